@@ -1,0 +1,3 @@
+from aecli.cli.app import main
+
+main()

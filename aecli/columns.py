@@ -1,0 +1,57 @@
+"""The column names that aecli gives a meaning. docs/features.md defines the features."""
+
+# Where and how a hit was recorded. Never model inputs unless named.
+HIT_COLUMNS = ("hit_id", "specimen", "channel", "time_s", "threshold_v", "clipped")
+
+CLASSIC_FEATURES = (
+    "amplitude_db",
+    "rise_time_s",
+    "duration_s",
+    "counts",
+    "counts_to_peak",
+    "marse_vs",
+    "signal_strength_vs",
+    "absolute_energy_aj",
+    "arrival_s",
+    "ra_s_per_v",
+    "average_frequency_hz",
+    "initiation_frequency_hz",
+    "reverberation_frequency_hz",
+    "weighted_peak_frequency_hz",
+    "aic_onset_s",
+)
+
+OPENAE_FEATURES = (
+    "peak_amplitude_v",
+    "rms_v",
+    "energy_v2s",
+    "skewness",
+    "kurtosis",
+    "zero_crossing_rate_hz",
+    "crest_factor",
+    "impulse_factor",
+    "shape_factor",
+    "clearance_factor",
+    "peak_frequency_hz",
+    "spectral_centroid_hz",
+    "spectral_variance_hz2",
+    "spectral_skewness",
+    "spectral_kurtosis",
+    "spectral_rolloff_hz",
+    "spectral_entropy",
+    "spectral_flatness",
+)
+
+# OpenAE's nineteenth feature has a column per band: partial_power_100k_200k.
+PARTIAL_POWER = "partial_power_"
+
+# In a features file, the instrument's own value of a feature: instrument_counts.
+INSTRUMENT = "instrument_"
+
+# The damage stages of a load curve, in their order.
+STAGES = ("compaction", "elastic", "yield", "post_peak")
+
+
+def is_feature(column: str) -> bool:
+    """Whether `column` is a recognised AE feature, and so a model input by default."""
+    return column in CLASSIC_FEATURES + OPENAE_FEATURES or column.startswith(PARTIAL_POWER)

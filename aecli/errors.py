@@ -1,0 +1,54 @@
+"""Errors that a user can act on: which file, what was found, what to do."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+
+FileName = str | PathLike[str]
+
+
+class AecliError(Exception):
+    """A job cannot be done. The command line prints it and exits with 1."""
+
+    exit_code = 1
+
+    def __init__(self, finding: str, remedy: str, file: FileName | None = None) -> None:
+        super().__init__(finding, remedy)
+        self.finding, self.remedy, self.file = finding, remedy, file
+
+    def __str__(self) -> str:
+        where = "" if self.file is None else f"{self.file}: "
+        return f"{where}{self.finding.rstrip('.')}. {self.remedy.rstrip('.')}."
+
+
+class UsageError(AecliError):
+    """The settings are wrong whatever the data. The command line exits with 2."""
+
+    exit_code = 2
+
+
+@contextmanager
+def concerning(*files: FileName) -> Iterator[None]:
+    """Name `files` in errors from code that sees only arrays."""
+    try:
+        yield
+    except AecliError as error:
+        if error.file is None:
+            error.file = listing(map(str, files), most=3)
+        raise
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Join names with commas, and count those past the first `most`."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A remedy for an unknown name: the nearest known one, or else all of them."""
+    known = list(known)
+    if nearest := difflib.get_close_matches(name, known, n=1):
+        return f"Use '{nearest[0]}' if that is what you meant"
+    return f"Choose from {listing(known, most=40)}"

@@ -1,0 +1,169 @@
+"""Continuous signals and hits, as sources yield them and the store keeps them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from aecli.records.tables import Array, Table, row_count
+
+Convention = Literal["astm", "vallen", "mistras"]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The interval [start_s, end_s) of one specimen's test, on the AE clock."""
+
+    specimen: str
+    name: str
+    start_s: float
+    end_s: float
+
+
+@dataclass
+class Meta:
+    """What is known of a recording, hits or features beyond their numbers.
+
+    A source may go on filling `losses`, `ended` and its side tables while it is being read.
+    """
+
+    source_format: str = ""
+    simulated: bool = False
+    convention: Convention = "astm"
+    gain_db: float | None = None  # already removed from all values
+    hdt_s: float | None = None  # the hit definition time that cut the hits
+    labels: list[str] = field(default_factory=list)  # which columns are labels
+    stages: list[Stage] = field(default_factory=list)
+    detection: dict[str, Any] = field(default_factory=dict)  # empty for an instrument's hits
+    extraction: dict[str, Any] = field(default_factory=dict)
+    losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
+    ended: str = ""  # why the data stops, if not simply at the end of its source
+
+
+@dataclass(frozen=True)
+class Signal:
+    """How to read a recording's samples: volts = (sample − zero_count) × volts_per_count."""
+
+    sample_rate_hz: float
+    channels: tuple[int, ...]
+    volts_per_count: tuple[float, ...]  # per channel, at the sensor
+    zero_count: tuple[float, ...]  # per channel
+    clip_counts: tuple[float, float] | None = None  # the converter's lowest and highest value
+    specimen: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive samples, shaped (channels, n), in the source's own type."""
+
+    samples: Array
+    start_s: float | None = None  # set at the start and after a gap; None continues the last block
+
+
+@dataclass(frozen=True)
+class Waveforms:
+    """Waveforms of unequal length: number i is samples[offsets[i]:offsets[i + 1]].
+
+    A hit with no waveform has length 0. The other arrays hold one value per waveform.
+    """
+
+    samples: Array  # in the source's own type
+    offsets: Array  # int64, starting at 0
+    sample_rate_hz: Array
+    volts_per_count: Array  # volts = (sample − zero_count) × volts_per_count, at the sensor
+    zero_count: Array
+    pretrigger: Array  # int64: the index of the sample at the hit's time_s
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Sequence[Array],
+        sample_rate_hz: float | Array,
+        volts_per_count: float | Array = 1.0,
+        zero_count: float | Array = 0.0,
+        pretrigger: int | Array = 0,
+    ) -> "Waveforms":
+        """Join one array per waveform. Each other argument is one value, or one per waveform."""
+        filled = [row for row in rows if len(row)]
+        return cls(
+            np.concatenate(filled) if filled else np.empty(0, np.int16),
+            np.cumsum([0, *map(len, rows)], dtype=np.int64),
+            np.full(len(rows), sample_rate_hz, float),
+            np.full(len(rows), volts_per_count, float),
+            np.full(len(rows), zero_count, float),
+            np.full(len(rows), pretrigger, np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def counts(self, index: int) -> Array:
+        return self.samples[self.offsets[index] : self.offsets[index + 1]]
+
+    def volts(self, index: int) -> Array:
+        centred = self.counts(index).astype(float) - self.zero_count[index]
+        return np.asarray(centred * self.volts_per_count[index])
+
+    def take(self, rows: Array) -> "Waveforms":
+        """The waveforms at the integer indices `rows`."""
+        return Waveforms.from_rows(
+            [self.counts(row) for row in rows],
+            self.sample_rate_hz[rows],
+            self.volts_per_count[rows],
+            self.zero_count[rows],
+            self.pretrigger[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Hits:
+    """A batch of hits: a table with a row each and, if they have any, their waveforms.
+
+    Columns named like features hold the instrument's own values until `extract` has run.
+    """
+
+    table: Table
+    waveforms: Waveforms | None = None
+
+    def __len__(self) -> int:
+        return row_count(self.table) if self.waveforms is None else len(self.waveforms)
+
+
+@dataclass(frozen=True)
+class LoadCurve:
+    """A press's record in SI units, with the signs that it was saved with."""
+
+    time_s: Array
+    load_n: Array | None = None
+    stress_pa: Array | None = None
+    displacement_m: Array | None = None
+    strain: Array | None = None
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class SignalSource:
+    """A continuous signal, read block by block."""
+
+    meta: Meta
+    signal: Signal
+    blocks: Iterable[Block]
+    side_tables: dict[str, Table] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HitSource:
+    """Hits, read batch by batch."""
+
+    meta: Meta
+    batches: Iterable[Hits]
+    side_tables: dict[str, Table] = field(default_factory=dict)
+
+
+Source = SignalSource | HitSource

@@ -1,0 +1,31 @@
+"""What `select` and the three `train-*` commands have in common."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aecli.settings.base import Settings, setting
+
+SplitMethod = Literal["specimen", "blocks", "random", "none"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningSettings(Settings):
+    target: str | None = setting(None, "The label or column whose classes are told apart.")
+    split: SplitMethod | None = setting(
+        None,
+        "What to hold out for scoring: whole specimens (the default), blocks of time, random "
+        "hits, or nothing. A selection brings its own.",
+    )
+    test_share: float = setting(0.3, "The share to hold out.", above=0, at_most=0.9)
+    test_specimens: tuple[str, ...] | None = setting(
+        None, "Hold out exactly these specimens, instead of a seeded draw."
+    )
+    seed: int = setting(0, "Seeds the split and every other draw.", at_least=0, at_most=2**31)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureLearningSettings(LearningSettings):
+    features: tuple[str, ...] | None = setting(
+        None, "The columns to use. By default, every recognised AE feature."
+    )
+    log_scale: bool = setting(True, "Take logarithms of heavy-tailed features first.")

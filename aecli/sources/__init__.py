@@ -1,0 +1,1 @@
+"""Devices, vendor files and text tables, read into records."""
