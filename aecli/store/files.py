@@ -1,0 +1,185 @@
+"""Opening and creating aecli files, whatever their kind."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, Self, TypeVar, cast, get_args
+
+import h5py
+import msgspec
+
+from aecli.errors import AecliError, FileName, concerning
+from aecli.store.atomic import replacing
+from aecli.store.datasets import read_record, write_record, write_text_attribute
+from aecli.store.history import History
+
+SCHEMA_VERSION = 1
+
+Kind = Literal["recording", "hits", "features", "selection", "model", "evaluation", "predictions"]
+Record = TypeVar("Record")
+
+_MADE_BY = {
+    "recording": "acquire",
+    "hits": "detect-hits",
+    "features": "extract",
+    "selection": "select",
+    "model": "train-svm, train-mlp or train-cnn",
+    "evaluation": "evaluate",
+    "predictions": "predict",
+}
+_BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
+_DEFLATE_RATIO = 1100  # more than deflate can achieve
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    RuntimeError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    msgspec.ValidationError,
+)
+
+
+@contextlib.contextmanager
+def reading(path: FileName) -> Iterator[None]:
+    """Report a failure to read from the HDF5 file `path` as damage to it."""
+    try:
+        with concerning(path):
+            yield
+    except _SIGNS_OF_DAMAGE as error:
+        remedy = "Copy it again, or rerun the command that made it"
+        raise AecliError(f"is cut short or damaged ({error})", remedy, path) from error
+
+
+def require_file(path: FileName) -> None:
+    """Refuse a path that is missing, a folder, unreadable or empty."""
+    if Path(path).is_dir():
+        raise AecliError("is a folder, not a file", "Name a file inside it", path)
+    if not Path(path).is_file():
+        raise AecliError("no such file", "Check the path", path)
+    try:
+        with Path(path).open("rb") as file:
+            empty = not file.read(1)
+    except OSError as error:
+        raise AecliError(f"cannot be read ({error.strerror})", "Check its access", path) from error
+    if empty:
+        raise AecliError("is empty", "Copy or save it again", path)
+
+
+def open_hdf5(path: FileName) -> h5py.File:
+    """Open any HDF5 file for reading, refusing one that reaches outside itself.
+
+    Locking is off: it fails on many cluster file systems, and no file is changed in place.
+    """
+    require_file(path)
+    with reading(path):
+        if not h5py.is_hdf5(path):
+            raise AecliError("is not an HDF5 file", "Read it in with aecli acquire first")
+        with contextlib.ExitStack() as on_failure:
+            file = on_failure.enter_context(h5py.File(path, "r", locking=False))
+            _require_self_contained(file, Path(path).stat().st_size)
+            on_failure.pop_all()
+    return file
+
+
+def _require_self_contained(file: h5py.File, size: int) -> None:
+    remedy = "Such files are not opened. Save the data in one plain HDF5 file"
+    links: list[tuple[bytes, int]] = []
+    file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+    for name, link_type in links:
+        shown = name.decode(errors="replace")
+        if link_type not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
+            raise AecliError(f"'{shown}' is a link to another file", remedy)
+        if link_type == h5py.h5l.TYPE_SOFT or not isinstance(node := file[name], h5py.Dataset):
+            continue
+        if node.external or node.is_virtual:
+            raise AecliError(f"'{shown}' keeps its data in another file", remedy)
+        plan = node.id.get_create_plist()
+        filters = {plan.get_filter(index)[0] for index in range(plan.get_nfilters())}
+        if filters - _BUILT_IN_FILTERS - {h5py.h5z.FILTER_LZF, h5py.h5z.FILTER_SZIP}:
+            raise AecliError(f"'{shown}' needs a plug-in filter", remedy)
+        if node.shape and node.nbytes > size * (_DEFLATE_RATIO if node.compression else 1):
+            raise ValueError(f"'{shown}' claims more data than the file holds")
+
+
+class StoredFile:
+    """An aecli file open for reading. With `kinds`, any other kind is refused."""
+
+    def __init__(self, path: FileName, *kinds: Kind) -> None:
+        self.path = Path(path)
+        self.file = open_hdf5(path)
+        try:
+            with reading(path):
+                self.kind = self._checked_kind(kinds)
+                self.schema_version = int(self.file.attrs["schema_version"])
+                self.simulated = bool(self.file.attrs["simulated"])
+                self.history: History = read_record(self.file, "history", History)
+                self._read_header()
+        except BaseException:
+            self.file.close()
+            raise
+
+    def _checked_kind(self, kinds: tuple[Kind, ...]) -> Kind:
+        attributes = self.file.attrs
+        if "schema_version" not in attributes or "kind" not in attributes:
+            raise AecliError("was not written by aecli", "Read it in with aecli acquire first")
+        if (version := int(attributes["schema_version"])) > SCHEMA_VERSION:
+            finding = f"has schema version {version}, and this aecli reads up to {SCHEMA_VERSION}"
+            raise AecliError(finding, "Upgrade aecli")
+        stored = attributes["kind"]
+        kind = stored.decode() if isinstance(stored, bytes) else stored
+        if kind not in get_args(Kind):
+            raise ValueError(f"unknown kind {kind!r}")
+        if kinds and kind not in kinds:
+            finding = f"is a {kind} file, but a {' or '.join(kinds)} file is needed"
+            raise AecliError(finding, f"Give the output of aecli {_MADE_BY[kinds[0]]}")
+        return cast(Kind, kind)
+
+    def _read_header(self) -> None:
+        """Read and check what a kind needs at once."""
+
+    def record(self, kind: type[Record]) -> Record:
+        """The content of a selection, model, evaluation or predictions file."""
+        with reading(self.path):
+            return read_record(self.file, "record", kind)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+
+def kind_of(path: FileName) -> Kind:
+    with StoredFile(path) as stored:
+        return stored.kind
+
+
+def new_hdf5(path: FileName, mode: Literal["w", "x"] = "w") -> h5py.File:
+    """Create a file with no chunk cache, so that a full disk fails the write that meets it."""
+    return h5py.File(path, mode, locking=False, rdcc_nbytes=0)
+
+
+def stamp(file: h5py.File, kind: Kind, history: History, simulated: bool) -> None:
+    """Write what every aecli file has."""
+    write_text_attribute(file, "kind", kind)
+    file.attrs["schema_version"] = SCHEMA_VERSION
+    file.attrs["simulated"] = int(simulated)
+    write_record(file, "history", history)
+
+
+@contextlib.contextmanager
+def creating(output: FileName) -> Iterator[h5py.File]:
+    """Yield a new HDF5 file that takes the place of `output` once the block has succeeded."""
+    with replacing(output) as partial, new_hdf5(partial) as file:
+        yield file
+
+
+def save_record(
+    output: FileName, kind: Kind, record: object, history: History, simulated: bool
+) -> None:
+    """Write a selection, model, evaluation or predictions file."""
+    with creating(output) as file:
+        stamp(file, kind, history, simulated)
+        write_record(file, "record", record)

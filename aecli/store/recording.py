@@ -1,0 +1,102 @@
+"""Recordings: samples shaped (channels, n), and the segments between their gaps."""
+
+from collections.abc import Iterator
+
+import h5py
+import numpy as np
+
+from aecli import limits
+from aecli.errors import FileName
+from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.tables import Array
+from aecli.store.datasets import TableWriter, read_record, read_table, write_record
+from aecli.store.files import creating, reading
+from aecli.store.history import History
+from aecli.store.signals import SignalFile, describe
+
+_CHUNK_SAMPLES = 2**17
+_BLOCK_SAMPLES = 2**22  # over all channels
+
+
+def _check_channels(signal: Signal) -> None:
+    remedy = "Check which axis holds the channels, or split the file"
+    limits.check(len(signal.channels), limits.CHANNELS, "channels", remedy)
+
+
+class RecordingWriter:
+    """Appends blocks to a new recording."""
+
+    def __init__(self, file: h5py.File, signal: Signal) -> None:
+        _check_channels(signal)
+        write_record(file, "signal", signal)
+        self.samples = 0
+        self._file = file
+        self._segments = TableWriter(file, "segments")
+        self._dataset: h5py.Dataset | None = None
+
+    def append(self, block: Block) -> None:
+        channels, count = block.samples.shape
+        if count == 0:
+            return
+        if self._dataset is None:
+            self._dataset = self._file.create_dataset(
+                "samples",
+                shape=(channels, 0),
+                maxshape=(channels, None),
+                dtype=block.samples.dtype,
+                chunks=(1, _CHUNK_SAMPLES),
+                fill_time="never",
+            )
+        if block.start_s is not None or self.samples == 0:
+            start_s = np.array([block.start_s or 0.0], float)
+            self._segments.append({"start_sample": np.array([self.samples]), "start_s": start_s})
+        self._dataset.resize(self.samples + count, axis=1)
+        self._dataset[:, self.samples :] = block.samples
+        self.samples += count
+
+
+def write_recording(output: FileName, source: SignalSource, history: History) -> int:
+    """Stream `source` into a recording, and return its samples per channel."""
+    with creating(output) as file:
+        writer = RecordingWriter(file, source.signal)
+        for block in source.blocks:
+            writer.append(block)
+        describe(file, "recording", source.meta, source.side_tables, history)
+    return writer.samples
+
+
+class RecordingFile(SignalFile):
+    """A recording open for reading."""
+
+    def __init__(self, path: FileName) -> None:
+        super().__init__(path, "recording")
+
+    def _read_header(self) -> None:
+        super()._read_header()
+        self.signal = read_record(self.file, "signal", Signal)
+        _check_channels(self.signal)
+        self._dataset = self.file["samples"]
+        self.dtype: np.dtype[np.generic] = self._dataset.dtype
+        channels, self.samples = map(int, self._dataset.shape)
+        if channels != len(self.signal.channels) or self.dtype.kind not in "iuf":
+            raise ValueError("the samples do not fit their description")
+        self.segments = read_table(self.file["segments"], ("start_sample", "start_s"))
+
+    def read(self, start: int, stop: int, channel: int | slice = slice(None)) -> Array:
+        """Samples `start` to `stop` of the channels at the index `channel`."""
+        with reading(self.path):
+            return np.asarray(self._dataset[channel, start:stop])
+
+    def spans(self) -> list[tuple[int, int, float]]:
+        """The first sample, the end and the start time of each stretch without a gap."""
+        starts = self.segments["start_sample"].tolist()
+        stops = [*starts[1:], self.samples]
+        return list(zip(starts, stops, self.segments["start_s"].tolist(), strict=False))
+
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        """All samples, at most `size` per channel at a time. No block spans a gap."""
+        size = size or _BLOCK_SAMPLES // len(self.signal.channels)
+        for first, end, start_s in self.spans():
+            for start in range(first, end, size):
+                samples = self.read(start, min(start + size, end))
+                yield Block(samples, start_s if start == first else None)
