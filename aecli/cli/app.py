@@ -1,0 +1,77 @@
+"""The `aecli` program."""
+
+import importlib
+import importlib.util
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from aecli import __version__
+from aecli.cli import terminal
+from aecli.cli.options import with_settings
+from aecli.errors import AecliError
+from aecli.settings.config import COMMANDS
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"aecli {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Acoustic emission from raw signal to scored models.
+
+    The chain: acquire, detect-hits, label, extract, select, train-svm (or train-mlp, train-cnn),
+    evaluate, predict. To try it: aecli simulate s && aecli init s && make -C s
+    """
+
+
+def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_program,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in names:
+        module = f"aecli.cli.commands.{name.replace('-', '_')}"
+        if importlib.util.find_spec(module):
+            app.command(name)(with_settings(name, importlib.import_module(module).command))
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    terminal.attach()
+    chosen = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        build_app(chosen or COMMANDS)(list(arguments), prog_name="aecli")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except AecliError as error:
+        terminal.tell(f"Error: {error}")
+        return error.exit_code
+    except MemoryError:
+        terminal.tell("Error: out of memory. Give the job more, or fewer hits.")
+        return 1
+    return 0
+
+
+def main() -> None:
+    # Exiting by exception lets a job that a scheduler ends remove its temporary file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

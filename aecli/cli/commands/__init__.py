@@ -1,0 +1,1 @@
+"""A module per command. Each defines `command` and imports its step only when run."""

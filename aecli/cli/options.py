@@ -1,0 +1,90 @@
+"""Turns a command's settings dataclass into its flags."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import MISSING, Field, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, flag, item_type, without_none
+from aecli.settings.config import load_settings
+from aecli.threads import limit_threads
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+
+_Config = Annotated[
+    Path | None, typer.Option(help="A TOML file with a table per command. Flags beat it.")
+]
+_Threads = Annotated[
+    int | None, typer.Option(min=1, help="Threads to use. By default, the CPUs allotted.")
+]
+
+
+def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None]:
+    """Replace the parameter `settings` of `command` by a flag per field, and add shared flags."""
+    parameters = dict(inspect.signature(command).parameters)
+    takes_settings = "settings" in parameters
+    kind = parameters.pop("settings").annotation if takes_settings else Settings
+
+    def run(config: Path | None, threads: int | None, **given: Any) -> None:
+        limit_threads(threads)
+        texts = {declared: given.pop(declared.name) for declared in fields(kind)}
+        flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
+        settings = load_settings(kind, name, config, **flags)
+        command(**given, **({"settings": settings} if takes_settings else {}))
+
+    options = {declared.name: _option(declared) for declared in fields(kind)}
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    signature = [parameter.replace(kind=keyword) for parameter in parameters.values()] + [
+        inspect.Parameter(key, keyword, default=None, annotation=annotation)
+        for key, annotation in (options | {"config": _Config, "threads": _Threads}).items()
+    ]
+    run.__signature__ = inspect.Signature(signature)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in signature}
+    run.__doc__ = command.__doc__
+    return run
+
+
+def _option(declared: Field[Any]) -> Any:
+    """The typer annotation of a setting. None stands for a flag that was not given."""
+    kind, names, metavar = without_none(declared.type), flag(declared.name), None
+    help = declared.metadata["help"]
+    if get_origin(kind) is tuple:
+        if get_origin(item := item_type(kind)) is Literal:
+            help += f" Any of {', '.join(get_args(item))}."
+        kind, metavar = str, "A,B,…"
+    elif get_origin(kind) is dict:
+        kind, metavar = list[str], "NAME=VALUE"
+    elif kind is bool:
+        names += "/" + flag(f"no_{declared.name}")
+    if declared.default not in (None, MISSING, ()):
+        help += f" [default: {_shown(declared.default)}]"
+    return Annotated[kind | None, typer.Option(names, help=help, metavar=metavar)]
+
+
+def _shown(default: Any) -> str:
+    if isinstance(default, bool):
+        return "on" if default else "off"
+    items = default if isinstance(default, tuple) else (default,)
+    return ",".join(f"{item:.10g}" if isinstance(item, float) else str(item) for item in items)
+
+
+def _parsed(declared: Field[Any], given: Any) -> Any:
+    origin, name = get_origin(without_none(declared.type)), flag(declared.name)
+    if origin is dict:
+        pairs = [pair.partition("=") for pair in given]
+        if not all(key.strip() and equals for key, equals, _ in pairs):
+            raise UsageError(f"{name} got {', '.join(given)}", f"Write it as {name} NAME=VALUE")
+        return {key.strip(): value.strip() for key, _, value in pairs}
+    if origin is tuple:
+        item = item_type(declared.type)
+        convert = item if item in (int, float) else str
+        try:
+            return tuple(convert(part.strip()) for part in given.split(",") if part.strip())
+        except ValueError as error:
+            remedy = "Give numbers with commas between them"
+            raise UsageError(f"{name} cannot be '{given}'", remedy) from error
+    return given
