@@ -1,0 +1,1 @@
+"""Ours beside a peer, on the same input in one run. See docs/performance.md."""
