@@ -1,0 +1,69 @@
+"""The settings of `acquire` that concern a serial device or raw binary samples."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aecli import limits
+from aecli.settings.base import Settings, setting
+
+Protocol = Literal["raw", "lines", "spotwave"]
+SampleType = Literal["int16", "uint16", "int8", "uint8", "int32", "uint32", "float32", "float64"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSettings(Settings):
+    protocol: Protocol | None = setting(
+        None,
+        "What a serial port sends: binary samples (raw, the default), text with a column per "
+        "channel, or the protocol of a Vallen spotWave.",
+    )
+    duration_s: float | None = setting(
+        None, "Seconds to record from a serial port. By default, until Ctrl-C.", above=0
+    )
+    baud_rate: int = setting(
+        115_200, "Bits per second of a serial port. USB devices ignore it.", above=0, at_most=1e9
+    )
+    silence_s: float = setting(
+        10.0, "End the recording when a serial port is silent for this many seconds.", above=0
+    )
+    sample_type: SampleType = setting(
+        "int16", "The type of the little-endian samples of a raw port or a raw binary file."
+    )
+    channels: int | None = setting(
+        None,
+        "Channels interleaved in a raw port or a raw binary file (by default 1), or columns of "
+        "a port's text (by default counted).",
+        at_least=1,
+        at_most=limits.CHANNELS,
+    )
+    zero_count: float | None = setting(
+        None,
+        "The sample value that means 0 V in a port or a raw binary file: 2048 for 12 bits "
+        "around mid-scale.",
+    )
+    adc_bits: int | None = setting(
+        None,
+        "Bits of a serial device's converter, by which clipping is recognised. By default, all "
+        "of --sample-type.",
+        at_least=2,
+        at_most=32,
+    )
+    continuous: bool = setting(False, "spotWave: record the whole signal instead of hits.")
+    threshold_db: float = setting(
+        40.0, "spotWave: the threshold of a hit, in dB re 1 µV at the sensor.", at_most=140
+    )
+    hdt_us: int = setting(
+        250, "spotWave: the quiet time that ends a hit (DDT), in µs.", above=0, at_most=1e6
+    )
+    pretrigger_us: float = setting(
+        100.0, "spotWave: µs of waveform to keep before a hit.", at_least=0, at_most=1e5
+    )
+    post_duration_us: float = setting(
+        100.0, "spotWave: µs of waveform to keep after a hit.", at_least=0, at_most=1e5
+    )
+    highpass_hz: float | None = setting(
+        None, "spotWave: the lower edge of its digital filter, in Hz.", above=0, at_most=1e6
+    )
+    lowpass_hz: float | None = setting(
+        None, "spotWave: the upper edge of its digital filter, in Hz.", above=0, at_most=1e6
+    )

@@ -1,0 +1,1 @@
+"""Live sources: serial ports and the protocols spoken on them."""
