@@ -1,0 +1,35 @@
+"""What settles the ambiguities of a text table or a spreadsheet. docs/tables.md has examples."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSettings(Settings):
+    encoding: str | None = setting(
+        None, "The encoding of text files, such as gbk or cp1252. By default, it is detected."
+    )
+    decimal: Literal["point", "comma"] | None = setting(
+        None, "The decimal mark of a table whose numbers do not show it."
+    )
+    sheet: str | None = setting(None, "The sheet to read, where several hold a table.")
+    header_line: int | None = setting(
+        None, "The line or row with a table's column names. By default, it is found.", at_least=1
+    )
+    column: dict[str, str] = setting(
+        {}, "Which header holds a quantity, such as rise_time=Tr or load='Ch 2 Force'."
+    )
+    unit: dict[str, str] = setting(
+        {}, "The unit of a quantity or a header, such as rise_time=us or load=kN."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError as error:
+            remedy = "Give a name such as utf-8, utf-16, gbk or cp1252"
+            raise UsageError(f"--encoding cannot be '{self.encoding}'", remedy) from error
