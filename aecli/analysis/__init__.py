@@ -1,0 +1,1 @@
+"""What rock-AE work plots, as numbers."""

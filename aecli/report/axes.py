@@ -1,0 +1,156 @@
+"""Axes in the units that AE work uses, and the parts that many figures have."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from aecli.columns import PARTIAL_POWER
+from aecli.records.signals import Stage
+from aecli.records.tables import Array, Table
+from aecli.report.style import GREY, new_figure, shown
+from aecli.units import split_unit
+
+# By SI unit: the customary one, and how many of it make the SI unit.
+_CUSTOMARY = {
+    "s": ("µs", 1e6),
+    "Hz": ("kHz", 1e-3),
+    "Hz²": ("kHz²", 1e-6),
+    "V": ("mV", 1e3),
+    "V·s": ("nV·s", 1e9),
+    "s/V": ("ms/V", 1e3),
+    "Pa": ("MPa", 1e-6),
+    "N": ("kN", 1e-3),
+    "m": ("mm", 1e3),
+}
+_CLOCKS = ("time_s", "start_s", "end_s")
+_ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
+_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_MOST_IN_LEGEND = 24
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure and the numbers that it shows, in SI units."""
+
+    figure: Figure
+    numbers: Table
+
+
+def _customary(column: str) -> tuple[str, float]:
+    unit = split_unit(column)[1]
+    return (unit, 1.0) if column in _CLOCKS else _CUSTOMARY.get(unit, (unit, 1.0))
+
+
+def quantity(column: str) -> str:
+    """A column's name in words: `rise_time_s` gives "Rise time"."""
+    if column.startswith(PARTIAL_POWER):
+        return "Power " + shown(column.removeprefix(PARTIAL_POWER).replace("_", "–")) + "Hz"
+    words = _ACRONYMS.sub(lambda found: found[0].upper(), split_unit(column)[0].replace("_", " "))
+    return shown(words[:1].upper() + words[1:])
+
+
+def axis_label(column: str) -> str:
+    """The label for the values of `in_axis_units`: `rise_time_s` gives "Rise time (µs)"."""
+    unit = _customary(column)[0]
+    return f"{quantity(column)} ({unit})" if unit else quantity(column)
+
+
+def in_axis_units(column: str, values: Array) -> Array:
+    """A column's SI values in the unit that `axis_label` names."""
+    return np.asarray(values * _customary(column)[1])
+
+
+def power_of_ten(exponent: int) -> str:
+    return f"{10.0**exponent:g}" if -2 <= exponent <= 3 else "10" + _raised(exponent)
+
+
+def _raised(exponent: int) -> str:
+    return str(exponent).translate(_SUPERSCRIPT)
+
+
+def label_logarithmic(axis: Axis) -> None:
+    """Label a logarithmic axis in plain text, since mathematical text is switched off."""
+
+    def label(value: float, _: int) -> str:
+        exponent = math.floor(math.log10(value) + 1e-9)
+        leading = round(value / 10.0**exponent, 3)
+        if leading == 1:
+            return power_of_ten(exponent)
+        return f"{value:g}" if -2 <= exponent <= 3 else f"{leading:g}×10{_raised(exponent)}"
+
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=6))
+    axis.set_major_formatter(FuncFormatter(label))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each row `height_in` high."""
+    columns = min(count, per_row)
+    rows = math.ceil(count / columns)
+    figure = new_figure(rows * height_in + 0.4, min(7.0, 3.5 * columns))
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def add_legend(figure: Figure, entries: Mapping[str, Artist], title: str = "") -> None:
+    """A legend below the panels, in as many columns as fit."""
+    if not 0 < len(entries) <= _MOST_IN_LEGEND:
+        return
+    labels = [shown(name, 60) for name in entries]
+    entry_in = 0.45 + 0.055 * max(map(len, labels))
+    rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() / entry_in)))
+    figure.legend(
+        list(entries.values()),
+        labels,
+        loc="outside lower center",
+        ncols=math.ceil(len(labels) / rows),
+        title=title or None,
+    )
+
+
+def swatches(colours: Mapping[str, str], alpha: float = 1.0) -> dict[str, Artist]:
+    """Legend entries for classes."""
+    return {name: Patch(color=colour, alpha=alpha, linewidth=0) for name, colour in colours.items()}
+
+
+def shade_stages(
+    all_axes: Sequence[Axes], stages: Sequence[Stage], colours: Mapping[str, str]
+) -> dict[str, Artist]:
+    """Shade the stages behind axes of time, without moving their limits; return legend entries."""
+    for axes in all_axes:
+        start, end = axes.get_xlim()
+        for stage in stages:
+            span = np.clip([stage.start_s, stage.end_s], start, end)
+            axes.axvspan(*span, color=colours[stage.name], alpha=0.22, linewidth=0, zorder=0)
+        axes.set_xlim(start, end)
+    return swatches({stage.name: colours[stage.name] for stage in stages}, alpha=0.35)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Label the rows of a horizontal chart, the first on top."""
+    axes.set_yticks(range(len(names)), [shown(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def name_columns(axes: Axes, names: Sequence[str], room: int = 60) -> None:
+    """Label the columns of a chart, aslant if the names exceed `room` characters together."""
+    labels = [shown(name, 24) for name in names]
+    if len(labels) * (max(map(len, labels)) + 1) > room:
+        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(range(len(labels)), labels)
+
+
+def say_on(axes: Axes, text: str) -> None:
+    """Explain an empty panel."""
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=GREY)
