@@ -66,18 +66,28 @@ class Fitted:
 
 
 @dataclass(frozen=True)
+class Conditions:
+    """How hits were recorded, cut and measured. Features compare only under equal conditions."""
+
+    sample_rates_hz: tuple[float, ...]  # empty if unknown
+    threshold_db: tuple[float, float] | None  # lowest and highest; None if unknown or adaptive
+    settings: dict[str, Any]  # the convention, and the settings of detection and extraction
+
+
+@dataclass(frozen=True)
 class Model:
     kind: ModelKind
     target: str
     classes: tuple[str, ...]
     class_counts: tuple[int, ...]  # training hits
     fitted: Fitted
-    calibration: dict[str, Array]  # from the classifier's scores to probabilities
+    sharpness: float  # probabilities are the softmax of this times the classifier's scores
+    over_time: bool  # a specimen passes through the classes, as with stages
     scaling: Scaling | None  # None for a CNN
     selection: Selection | None
     split: Split
     settings: dict[str, Any]  # enough to train again within each fold
-    conditions: dict[str, Any]  # sampling, detection and extraction of the training data
+    conditions: Conditions  # of the training hits
 
 
 @dataclass(frozen=True)

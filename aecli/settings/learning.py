@@ -1,8 +1,10 @@
 """What `select` and the three `train-*` commands have in common."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
 
 SplitMethod = Literal["specimen", "blocks", "random", "none"]
@@ -21,6 +23,15 @@ class LearningSettings(Settings):
         None, "Hold out exactly these specimens, instead of a seeded draw."
     )
     seed: int = setting(0, "Seeds the split and every other draw.", at_least=0, at_most=2**31)
+    allow_mismatch: bool = setting(
+        False, "Pool hits that differ in sample rate, threshold or feature convention."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.test_specimens and self.split not in (None, "specimen"):
+            finding = f"--test-specimens does not go with --split {self.split}"
+            raise UsageError(finding, "Give only one of them")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +40,12 @@ class FeatureLearningSettings(LearningSettings):
         None, "The columns to use. By default, every recognised AE feature."
     )
     log_scale: bool = setting(True, "Take logarithms of heavy-tailed features first.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureModelSettings(FeatureLearningSettings):
+    selection: Path | None = setting(
+        None,
+        "The output of aecli select: use its features, target and split.",
+        excludes=("features",),
+    )

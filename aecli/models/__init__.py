@@ -1,0 +1,1 @@
+"""The classifiers, from arrays to arrays."""

@@ -1,0 +1,53 @@
+"""From feature columns to model inputs. Fitted on training hits only."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aecli.records.learning import Scaling
+from aecli.records.tables import Array, Table
+
+
+def fit_scaling(table: Table, features: Sequence[str], log_scale: bool) -> Scaling:
+    """Standardise each feature, with its median for a missing value.
+
+    With `log_scale`, a feature that is never negative is logged if that makes it less skewed.
+    """
+    floors, fills, centres, scales = [], [], [], []
+    for name in features:
+        known = table[name][np.isfinite(table[name])].astype(float)
+        floor = _log_floor(known) if log_scale and not name.endswith("_db") else np.nan
+        known = _logged(known, floor) if len(known) else np.zeros(1)
+        floors.append(floor)
+        fills.append(np.median(known))
+        centres.append(known.mean())
+        scales.append(known.std() if np.ptp(known) > 0 else 1.0)
+    return Scaling(tuple(features), *map(np.array, (floors, fills, centres, scales)))
+
+
+def apply_scaling(scaling: Scaling, table: Table) -> Array:
+    """The inputs, shaped (hits, inputs)."""
+    x = np.empty((len(table[scaling.features[0]]), len(scaling.features)))
+    for index, name in enumerate(scaling.features):
+        values = _logged(table[name].astype(float), scaling.log_floor[index])
+        x[:, index] = np.where(np.isfinite(values), values, scaling.fill[index])
+    x -= scaling.centre
+    x /= scaling.scale
+    return x if scaling.components is None else x @ scaling.components.T
+
+
+def _logged(values: Array, floor: float) -> Array:
+    return values if np.isnan(floor) else np.asarray(np.log(np.maximum(values, 0) + floor))
+
+
+def _log_floor(known: Array) -> float:
+    """What to add before the logarithm so that a zero stays near the rest; NaN for none."""
+    if len(known) < 3 or known.min() < 0 or np.ptp(known) == 0:
+        return np.nan
+    floor = float(np.percentile(known[known > 0], 1))
+    return floor if abs(_skewness(_logged(known, floor))) < _skewness(known) else np.nan
+
+
+def _skewness(values: Array) -> float:
+    deviation = values - values.mean()
+    return float(np.mean((deviation / deviation.std()) ** 3)) if deviation.any() else 0.0

@@ -1,0 +1,1 @@
+"""Splits, folds and scores: what keeps a result honest."""

@@ -1,0 +1,83 @@
+"""Scores of a classification, and their intervals from resampling specimens."""
+
+import numpy as np
+
+from aecli.records.learning import Scores
+from aecli.records.tables import Array
+
+_RESAMPLES = 2000
+_FEWEST_FOR_AN_INTERVAL = 3
+
+
+def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def balanced_accuracy(truth: Array, predicted: Array) -> float:
+    """The mean recall of the classes that occur in `truth`."""
+    classes = int(max(truth.max(), predicted.max())) + 1
+    totals = _totals(confusion_matrix(truth, predicted, classes))
+    return float(_headline(totals)["balanced_accuracy"])
+
+
+def score(truth: Array, predicted: Array, classes: tuple[str, ...], specimen: Array) -> Scores:
+    """Score class indices. Precision or recall is NaN for a class never predicted or never true."""
+    confusion = confusion_matrix(truth, predicted, len(classes))
+    right, true, called = totals = _totals(confusion)
+    headline = _headline(totals)
+    return Scores(
+        accuracy=float(headline["accuracy"]),
+        balanced_accuracy=float(headline["balanced_accuracy"]),
+        matthews=float(headline["matthews"]),
+        per_class={
+            "class": np.array(classes, str),
+            "precision": _ratio(right, called),
+            "recall": _ratio(right, true),
+            "f1": _ratio(2 * right, true + called),
+            "support": true.astype(int),
+        },
+        confusion=confusion,
+        intervals=_intervals(truth, predicted, len(classes), specimen),
+    )
+
+
+def _totals(confusion: Array) -> Array:
+    """Per class: hits called rightly, hits that are of it, and hits that were called it."""
+    return np.stack([np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=float)
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+
+
+def _headline(totals: Array) -> dict[str, Array]:
+    """The three scores from totals shaped (3, …, classes)."""
+    right, true, called = totals
+    hits = true.sum(-1)
+    covariance = right.sum(-1) * hits - (true * called).sum(-1)
+    spread = np.sqrt((hits**2 - (true**2).sum(-1)) * (hits**2 - (called**2).sum(-1)))
+    return {
+        "accuracy": right.sum(-1) / hits,
+        "balanced_accuracy": np.nanmean(_ratio(right, true), axis=-1),
+        "matthews": np.nan_to_num(_ratio(covariance, spread)),
+    }
+
+
+def _intervals(
+    truth: Array, predicted: Array, classes: int, specimen: Array
+) -> dict[str, tuple[float, float]]:
+    """95 % percentile intervals. Specimens are resampled, since their hits are not independent."""
+    names, of_hit = np.unique(specimen, return_inverse=True)
+    if len(names) < _FEWEST_FOR_AN_INTERVAL:
+        return {}
+    totals = np.zeros((3, len(names), classes))
+    np.add.at(totals[0], (of_hit, truth), truth == predicted)
+    np.add.at(totals[1], (of_hit, truth), 1)
+    np.add.at(totals[2], (of_hit, predicted), 1)
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(names), size=len(names)) for _ in range(_RESAMPLES))
+    resampled = np.stack([totals[:, draw].sum(axis=1) for draw in draws], axis=1)
+    return {
+        name: (float(np.percentile(values, 2.5)), float(np.percentile(values, 97.5)))
+        for name, values in _headline(resampled).items()
+    }
