@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,8 +14,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from aecli.columns import PARTIAL_POWER
 from aecli.records.signals import Stage
-from aecli.records.tables import Array, Table
-from aecli.report.style import GREY, new_figure, shown
+from aecli.records.tables import Array
+from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure, shown
 from aecli.units import split_unit
 
 # By SI unit: the customary one, and how many of it make the SI unit.
@@ -35,14 +34,7 @@ _CLOCKS = ("time_s", "start_s", "end_s")
 _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_IN_LEGEND = 24
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A figure and the numbers that it shows, in SI units."""
-
-    figure: Figure
-    numbers: Table
+_MOST_WRITTEN_COLUMNS = 14
 
 
 def _customary(column: str) -> tuple[str, float]:
@@ -97,7 +89,7 @@ def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axe
     """A figure of `count` panels, each row `height_in` high."""
     columns = min(count, per_row)
     rows = math.ceil(count / columns)
-    figure = new_figure(rows * height_in + 0.4, min(7.0, 3.5 * columns))
+    figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 else 1))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
@@ -135,10 +127,34 @@ def shade_stages(
     return swatches({stage.name: colours[stage.name] for stage in stages}, alpha=0.35)
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
+def draw_matrix(
+    axes: Axes,
+    values: Array,
+    label: str,
+    *,
+    cell: Callable[[int, int], str],
+    limits: tuple[float, float] | tuple[None, None] = (None, None),
+    colours: str = "Blues",
+) -> None:
+    """A matrix in colour with its scale, and with the text `cell(row, column)` where it fits."""
+    image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto")
+    image.set_interpolation("none")
+    scale = axes.figure.colorbar(image, ax=axes, label=label, aspect=25, pad=0.03)
+    scale.outline.set_visible(False)  # type: ignore[operator]
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    if values.shape[1] > _MOST_WRITTEN_COLUMNS:
+        return
+    lightness = image.to_rgba(values)[..., :3] @ [0.3, 0.6, 0.1]
+    for row, column in np.argwhere(np.isfinite(values)):
+        ink = "white" if lightness[row, column] < 0.5 else INK
+        axes.text(column, row, cell(row, column), ha="center", va="center", color=ink, size=7)
+
+
+def name_rows(axes: Axes, names: Sequence[str], margin: float = 0.1) -> None:
     """Label the rows of a horizontal chart, the first on top."""
     axes.set_yticks(range(len(names)), [shown(name) for name in names])
-    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.set_ylim(len(names) - 0.5 + margin, -0.5 - margin)
     axes.tick_params(axis="y", length=0)
 
 

@@ -65,7 +65,6 @@ _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a $ in a label is a $
     "font.size": 8,
     "figure.titlesize": 9,
-    "figure.titleweight": "bold",
     "figure.labelsize": 8,
     "axes.titlesize": 8,
     "axes.titlelocation": "left",

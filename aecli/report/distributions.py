@@ -1,0 +1,136 @@
+"""Features by class, and their correlations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from aecli.records.tables import Array, Table, is_text, row_count
+from aecli.report.axes import (
+    add_legend,
+    axis_label,
+    draw_matrix,
+    in_axis_units,
+    label_logarithmic,
+    name_columns,
+    name_rows,
+    panels,
+    quantity,
+    swatches,
+)
+from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.style import INK, PAGE_WIDTH_IN, class_colours, new_figure, shown, styled
+
+MOST_FEATURES = 48
+_PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
+_MOST_RANKED_HITS = 200_000
+
+
+def _measured(features: Table) -> Table:
+    measured = {
+        name: column
+        for name, column in features.items()
+        if not is_text(column) and np.isfinite(column).any()
+    }
+    if not measured:
+        raise NothingToDraw("holds no values of any feature", "Run aecli extract first")
+    return measured
+
+
+def _percentiles(values: Array, members: dict[str, Array]) -> Table:
+    groups = [group[np.isfinite(group)] for group in (values[rows] for rows in members.values())]
+    levels = list(_PERCENTILES.values())
+    found = [np.percentile(group if len(group) else np.nan, levels) for group in groups]
+    sizes = {"class": np.array(list(members)), "hits": np.array([len(each) for each in groups])}
+    return sizes | dict(zip(_PERCENTILES, np.transpose(found), strict=True))
+
+
+def _separation(boxes: Table) -> float:
+    """How far the classes' medians lie apart, in widths of their boxes."""
+    present = boxes["hits"] > 0
+    if not present.any():
+        return 0.0
+    width = np.mean((boxes["p75"] - boxes["p25"])[present])
+    return float(np.ptp(boxes["median"][present]) / width) if width > 0 else 0.0
+
+
+@styled()
+def draw_distributions(
+    features: Table, labels: Array, classes: Sequence[str], target: str, most: int = MOST_FEATURES
+) -> Picture:
+    """A box per class for each feature or, of more than `most`, for those that differ most."""
+    members = {name: np.flatnonzero(labels == name) for name in classes}
+    boxes = {
+        name: _percentiles(column.astype(float), members)
+        for name, column in _measured(features).items()
+    }
+    best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[:most]
+    per_row = 2 if len(classes) > 12 else 3 if len(best) in (5, 6, 9) else 4 if most < 25 else 5
+    figure, all_axes = panels(len(best), per_row, 1.35 if len(best) > 2 * per_row else 1.7)
+    colours = class_colours(classes)
+    for axes, name in zip(all_axes, (name for name in boxes if name in best), strict=True):
+        _draw_boxes(axes, name, boxes[name], list(colours.values()))
+    if len(best) < len(boxes):
+        figure.suptitle(f"The {len(best)} of {len(boxes)} features whose classes differ most")
+    counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in classes}
+    add_legend(figure, swatches(counted), f"{shown(target)} (hits)" if target else "")
+    return Picture(figure, stacked("feature", boxes))
+
+
+def _draw_boxes(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> None:
+    low, lower, median, upper, high = (in_axis_units(feature, boxes[key]) for key in _PERCENTILES)
+    places = np.arange(len(colours))
+    axes.vlines(places, low, high, color=INK, linewidth=0.6, zorder=1)
+    axes.use_sticky_edges = False
+    axes.bar(places, upper - lower, 0.66, lower, color=colours, edgecolor=INK, linewidth=0.5)
+    axes.hlines(median, places - 0.33, places + 0.33, color=INK, linewidth=1.2)
+    ends = np.concatenate([low, lower])
+    least = np.min(ends[ends > 0], initial=np.inf)
+    if not np.any(lower <= 0) and not np.any(low < 0) and np.any(high > 30 * least):
+        axes.set_yscale("log")
+        axes.set_ylim(least / 1.4, np.nanmax(high) * 1.4)
+        label_logarithmic(axes.yaxis)
+        axes.minorticks_off()
+    else:
+        axes.locator_params(axis="y", nbins=4)
+    label = axis_label(feature)
+    if len(label) > 24:
+        middle = min(
+            (at for at, each in enumerate(label) if each == " "),
+            default=0,
+            key=lambda at: abs(at - len(label) / 2),
+        )
+        label = label[:middle] + "\n" + label[middle:].strip()
+    axes.set_title(label.strip(), fontsize=7.5)
+    axes.set(xticks=[], xlim=(-0.7, len(colours) - 0.3))
+
+
+@styled()
+def draw_correlations(features: Table) -> Picture:
+    """Spearman's rank correlation of each pair, which heavy tails do not distort."""
+    import pandas as pd
+
+    measured = _measured(features)
+    every = -(-row_count(measured) // _MOST_RANKED_HITS)
+    frame = pd.DataFrame({name: column[::every] for name, column in measured.items()})
+    frame = frame.loc[:, frame.nunique() > 1]
+    if frame.shape[1] < 2:
+        raise NothingToDraw("has fewer than two features that vary", "Choose another --kind")
+    matrix, names = frame.rank().corr().to_numpy(), list(frame.columns)
+    width_in = min(PAGE_WIDTH_IN, 2.6 + 0.38 * len(names))
+    figure = new_figure(0.87 * width_in, width_in)
+    axes = figure.subplots()
+    draw_matrix(
+        axes,
+        matrix,
+        "Spearman's rank correlation",
+        limits=(-1, 1),
+        colours="RdBu_r",
+        cell=lambda row, column: f"{matrix[row, column]:.2f}".replace("-", "−"),
+    )
+    if len(names) <= MOST_FEATURES:
+        name_rows(axes, [quantity(name) for name in names], margin=0)
+        name_columns(axes, [quantity(name) for name in names], room=0)
+        axes.tick_params(labelsize=7.5 if len(names) <= 24 else 6.5)
+    columns = dict(zip(names, matrix.T, strict=True))
+    return Picture(figure, {"feature": np.array(names)} | columns)

@@ -1,0 +1,37 @@
+"""The figures of one evaluated model, by kind: for the report and for `plot` alike."""
+
+from collections.abc import Callable
+
+from aecli.records.learning import Evaluation
+from aecli.report import scores
+from aecli.report.curves import draw_curves
+from aecli.report.distributions import draw_distributions
+from aecli.report.picture import NothingToDraw, Picture
+from aecli.report.selection import draw_choice
+
+_MOST_INPUTS = 16
+
+
+def _inputs(evaluation: Evaluation) -> Picture:
+    features = dict(evaluation.inputs)
+    if (truth := features.pop("truth", None)) is None:
+        raise NothingToDraw("holds no sample of the model's inputs", "Choose another --kind")
+    return draw_distributions(features, truth, evaluation.classes, evaluation.target, _MOST_INPUTS)
+
+
+def _choice(evaluation: Evaluation) -> Picture:
+    if evaluation.choice is None:
+        raise NothingToDraw("is of a model trained without a selection", "Choose another --kind")
+    return draw_choice(evaluation.choice, evaluation.classes)
+
+
+FIGURES: dict[str, Callable[[Evaluation], Picture]] = {
+    "confusion": scores.draw_confusion,
+    "classes": scores.draw_class_scores,
+    "specimens": scores.draw_specimen_scores,
+    "inputs": _inputs,
+    "selection": _choice,
+    "curves": lambda evaluation: draw_curves(evaluation.curves),
+    "noise": scores.draw_noise_sweep,
+    "tsne": scores.draw_embeddings,
+}
