@@ -3,6 +3,9 @@
 # Where and how a hit was recorded. Never model inputs unless named.
 HIT_COLUMNS = ("hit_id", "specimen", "channel", "time_s", "threshold_v", "clipped")
 
+# The length of a hit that detect-hits cut, which its stored waveform outlasts.
+HIT_SAMPLES = "hit_samples"
+
 CLASSIC_FEATURES = (
     "amplitude_db",
     "rise_time_s",

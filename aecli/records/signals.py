@@ -103,6 +103,10 @@ class Waveforms:
     def lengths(self) -> Array:
         return np.diff(self.offsets)
 
+    def end_before(self, duration_s: Array) -> Array:
+        """Which waveforms stop before the end of a hit that lasts `duration_s`."""
+        return np.asarray(self.pretrigger + duration_s * self.sample_rate_hz > self.lengths)
+
     def counts(self, index: int) -> Array:
         return self.samples[self.offsets[index] : self.offsets[index + 1]]
 
