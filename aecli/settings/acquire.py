@@ -1,0 +1,59 @@
+"""Settings of `acquire`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aecli.columns import HIT_COLUMNS, is_feature
+from aecli.errors import UsageError
+from aecli.settings.base import setting
+from aecli.settings.devices import DeviceSettings
+from aecli.settings.tables import TableSettings
+
+Layout = Literal["hit-per-row", "hit-per-column", "channel-per-row", "channel-per-column"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcquireSettings(TableSettings, DeviceSettings):
+    """What a source does not say of itself. A value that contradicts the source is refused."""
+
+    specimen: str | None = setting(
+        None, "The specimen's name. By default a table's specimen column, else the file's name."
+    )
+    label: dict[str, str] = setting({}, "A label of all that is read, such as rock=granite.")
+    sample_rate_hz: float | None = setting(
+        None, "Samples a second and channel, in Hz, where the source does not say.", above=0
+    )
+    volts_per_count: float | None = setting(
+        None,
+        "Volts per step of integer samples: at the sensor or, with --gain-db, at the converter.",
+        above=0,
+    )
+    gain_db: float | None = setting(
+        None, "The amplifier's gain to remove, in dB.", at_least=-200, at_most=200
+    )
+    format: str | None = setting(
+        None,
+        "The format, where the file's ending does not tell: vallen, mistras, wav, npy, matlab, "
+        "tdms, tpc5, hdf5, raw or text.",
+    )
+    dataset: str | None = setting(
+        None,
+        "The HDF5 dataset, MATLAB variable or TDMS channel to read. Several, with commas "
+        "between them, are the channels of one recording.",
+    )
+    layout: Layout | None = setting(
+        None, "What an array's axes are. By default a row is a hit, and a lone row a recording."
+    )
+    header_bytes: int = setting(0, "Bytes to skip at the start of a raw binary file.", at_least=0)
+    join: Literal["channels", "time"] | None = setting(
+        None, "How several recordings become one: side by side, or one after the other."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.specimen is not None and not self.specimen.strip():
+            raise UsageError("--specimen is empty", "Give a name, or leave the flag out")
+        for name in self.label:
+            if name in HIT_COLUMNS or is_feature(name):
+                finding = f"--label cannot be called '{name}', which is one of aecli's own columns"
+                raise UsageError(finding, "Give the label another name")

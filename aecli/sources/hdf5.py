@@ -1,0 +1,94 @@
+"""A named dataset of any HDF5 file, and aecli's own recordings and hits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from aecli import limits
+from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
+from aecli.records.tables import Array
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.arrays import Matrix, array_source, chosen_names, require_numbers, two_axes
+from aecli.sources.scale import check_calibrated, sample_rate
+from aecli.store.files import StoredFile, open_hdf5
+from aecli.store.history import History
+from aecli.store.hits import HitsFile
+from aecli.store.recording import RecordingFile
+
+_CHUNK_BYTES = 2**27  # HDF5 inflates a compressed chunk whole
+
+
+def read_hdf5(path: Path, settings: AcquireSettings) -> Source:
+    file = open_hdf5(path)  # it closes with the last reference to one of its datasets
+    if _is_ours(file):
+        file.close()
+        return _read_stored(path, settings)
+    arrays = numeric_datasets(file)
+    names = chosen_names([name for name, dataset in arrays.items() if dataset.size > 1], settings)
+    return array_source([dataset_matrix(arrays[name]) for name in names], settings, "HDF5")
+
+
+def numeric_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    found = {}
+
+    def visit(name: str, node: h5py.HLObject) -> None:
+        if isinstance(node, h5py.Dataset) and node.dtype.kind in "iuf" and node.size:
+            found[name] = node
+
+    file.visititems(visit)
+    return found
+
+
+def dataset_matrix(dataset: h5py.Dataset) -> Matrix:
+    require_numbers(dataset.dtype)
+    height, width = shape = two_axes(dataset.shape)
+    if dataset.chunks and dataset.id.get_create_plist().get_nfilters():
+        size = int(np.prod(dataset.chunks)) * dataset.dtype.itemsize
+        limits.check(size, _CHUNK_BYTES, "bytes in a chunk", "Repack it in smaller chunks")
+
+    def read(rows: slice, columns: slice) -> Array:
+        long_axes = iter([rows] * (height > 1) + [columns] * (width > 1))
+        index = tuple(next(long_axes) if size > 1 else 0 for size in dataset.shape)
+        return np.asarray(dataset[index]).reshape(len(range(height)[rows]), -1)
+
+    return Matrix(shape, read)
+
+
+def _is_ours(file: h5py.File) -> bool:
+    return "schema_version" in file.attrs and "kind" in file.attrs and "history" in file
+
+
+def stored_history(path: Path) -> History:
+    """The history of an aecli file; none for any other."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return ()
+    with open_hdf5(path) as file:
+        if not _is_ours(file):
+            return ()
+    with StoredFile(path) as stored:
+        return stored.history
+
+
+def _read_stored(path: Path, settings: AcquireSettings) -> Source:
+    """A manifest may name what a live `acquire` wrote, so such a file is a source too."""
+
+    def blocks() -> Iterator[Block]:
+        with RecordingFile(path) as recording:
+            yield from recording.blocks()
+
+    def batches() -> Iterator[Hits]:
+        with HitsFile(path, "hits") as hits:
+            yield from hits.batches()
+
+    with StoredFile(path, "recording", "hits") as stored:
+        kind = stored.kind
+    with RecordingFile(path) if kind == "recording" else HitsFile(path) as file:
+        check_calibrated(settings, None, file.meta.gain_db)
+        if isinstance(file, HitsFile):
+            return HitSource(file.meta, batches(), file.side_tables())
+        sample_rate(settings, file.signal.sample_rate_hz)
+        for volts_per_count in file.signal.volts_per_count:
+            check_calibrated(settings, volts_per_count, file.meta.gain_db)
+        return SignalSource(file.meta, file.signal, blocks(), file.side_tables())

@@ -1,0 +1,1 @@
+"""Mistras (Physical Acoustics) .DTA files."""

@@ -1,0 +1,54 @@
+"""Samples in pieces of bounded size: blocks of a recording, and batches of waveforms."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.records.signals import Block, Meta
+from aecli.records.tables import Array
+
+BLOCK_SAMPLES = 2**21  # over all channels, or all waveforms of a batch
+
+Piece = tuple[int, Array]  # the number of its first sample, and samples shaped (channels, n)
+
+
+def batch_spans(lengths: Sequence[int]) -> Iterator[slice]:
+    """Cut a run of waveforms with these lengths into batches."""
+    cuts = (np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_SAMPLES)) + 1).tolist()
+    return map(slice, [0, *cuts], [*cuts, len(lengths)])
+
+
+def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) -> Iterator[Block]:
+    """Blocks of the times that every stream covers. Other samples are counted as losses."""
+    pieces = [_in_order(stream) for stream in streams]
+    heads = [next(stream, None) for stream in pieces]
+    expected = None
+    while present := [head for head in heads if head is not None]:
+        start = max(first for first, _ in present)
+        stop = min(first + samples.shape[1] for first, samples in present)
+        shared = max(stop - start, 0) if len(present) == len(heads) else 0
+        if shared:
+            rows = [samples[:, start - first : stop - first] for first, samples in present]
+            yield Block(np.concatenate(rows), None if start == expected else start / rate)
+            expected = stop
+        for index, head in enumerate(heads):
+            if head is None or head[0] >= stop:
+                continue
+            first, samples = head
+            if lost := (stop - first - shared) * len(samples):
+                name = "samples_while_another_channel_had_none"
+                meta.losses[name] = meta.losses.get(name, 0) + lost
+            rest = samples[:, stop - first :]
+            heads[index] = (stop, rest) if rest.size else next(pieces[index], None)
+
+
+def _in_order(stream: Iterable[Piece]) -> Iterator[Piece]:
+    end = None
+    for first, samples in stream:
+        if end is not None and first < end:
+            finding = "has records that overlap in time, as when two tests are saved in one file"
+            raise AecliError(finding, "Save each test in a file of its own")
+        if samples.size:
+            end = first + samples.shape[1]
+            yield first, samples

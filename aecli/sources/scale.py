@@ -1,0 +1,107 @@
+"""Sample rate, scale and gain, from what a source states and what the flags say.
+
+Nothing is guessed: a missing value names its flag, and a flag against the source is refused.
+"""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from aecli.errors import AecliError
+from aecli.settings.acquire import AcquireSettings
+from aecli.settings.base import flag
+
+_TOLERANCE = 1e-3  # a flag may be a rounded copy of the stated value
+
+
+@dataclass(frozen=True)
+class Scale:
+    volts_per_count: float  # at the sensor
+    gain_db: float | None  # what was removed to get there, if known
+
+
+def amplification(gain_db: float | None) -> float:
+    """The voltage ratio of a gain; 1 for None."""
+    return math.pow(10, (gain_db or 0) / 20)
+
+
+def agreed(name: str, given: float | None, stated: float | None) -> float | None:
+    """The value that the source states, else the one given for the setting `name`."""
+    if stated is None:
+        return given
+    if given is not None and not math.isclose(given, stated, rel_tol=_TOLERANCE):
+        finding = f"{flag(name)} is {given:.10g}, but the source says {stated:.10g}"
+        raise AecliError(finding, f"Leave out {flag(name)} ({name} in a config file)")
+    return stated
+
+
+def sample_rate(settings: AcquireSettings, stated_hz: float | None = None) -> float:
+    """The sample rate in Hz."""
+    rate = agreed("sample_rate_hz", settings.sample_rate_hz, stated_hz)
+    if rate is None:
+        raise AecliError("does not state its sample rate", "Give --sample-rate-hz")
+    if not 0 < rate < math.inf:
+        raise AecliError(f"states a sample rate of {rate:g} Hz", "Copy or save it again")
+    return float(rate)
+
+
+def sensor_scale(
+    settings: AcquireSettings,
+    *,
+    counts: bool,
+    stated_volts_per_count: float | None = None,
+    stated_gain_db: float | None = None,
+    amplified: bool = False,
+) -> Scale:
+    """What turns a source's samples into volts at the sensor.
+
+    `--volts-per-count` is at the sensor unless `--gain-db` is given too.
+
+    Parameters
+    ----------
+    counts
+        Whether the samples are a converter's counts. If not, they are volts.
+    stated_volts_per_count
+        The source's own scale at the converter, so before the gain is removed.
+    stated_gain_db
+        The source's own figure for the gain that its samples include.
+    amplified
+        The samples are known to include a gain, so one must be stated or given.
+    """
+    gain_db = agreed("gain_db", settings.gain_db, stated_gain_db)
+    given = settings.volts_per_count
+    if given is not None and settings.gain_db is None:
+        given *= amplification(gain_db)
+    if not counts and given not in (None, 1):
+        remedy = "Leave out --volts-per-count; --gain-db removes an amplifier's gain"
+        raise AecliError("holds volts, not counts", remedy)
+    if amplified and gain_db is None and (given is None or stated_volts_per_count or not counts):
+        finding = "includes the amplifier's gain, and does not state it"
+        raise AecliError(finding, "Give --gain-db (0 if there was no amplifier)")
+
+    volts = agreed("volts_per_count", given, stated_volts_per_count) if counts else 1.0
+    if volts is None:
+        remedy = "Give --volts-per-count: at the sensor or, with --gain-db, at the converter"
+        raise AecliError("holds counts, and does not state their scale", remedy)
+    if not 0 < volts < math.inf:
+        raise AecliError(f"states a scale of {volts:g} V a count", "Copy or save it again")
+    return Scale(volts / amplification(gain_db), gain_db)
+
+
+def check_calibrated(
+    settings: AcquireSettings, volts_per_count: float | None, gain_db: float | None
+) -> None:
+    """Refuse flags that contradict a source whose scale is already at the sensor."""
+    agreed("gain_db", settings.gain_db, gain_db or 0.0)
+    stated = volts_per_count and volts_per_count * amplification(settings.gain_db)
+    agreed("volts_per_count", settings.volts_per_count, stated)
+
+
+def common_value(values: Iterable[float | None], what: str) -> float | None:
+    """The value that all channels or files share. None, with a message, if they differ."""
+    distinct = {value for value in values if value is not None and not math.isnan(value)}
+    if len(distinct) > 1:
+        shown = ", ".join(f"{value:g}" for value in sorted(distinct))
+        logging.getLogger(__name__).info(f"The {what} varies ({shown}), so none is stored.")
+    return distinct.pop() if len(distinct) == 1 else None

@@ -1,0 +1,1 @@
+"""Vallen .pridb (hits and load inputs) and .tradb (waveforms) files."""

@@ -1,0 +1,137 @@
+"""Opening Vallen's SQLite files, and finding the two that belong together.
+
+Only their tables are queried. Their views are SQL from a stranger, and may never end.
+"""
+
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from aecli.errors import AecliError, concerning
+
+_PARTNER = {".pridb": ".tradb", ".tradb": ".pridb"}
+_PREFIX = {".pridb": "ae", ".tradb": "tr"}
+_SETUP_BYTES = 2**24
+
+
+class Database:
+    """A .pridb or .tradb, open for reading."""
+
+    def __init__(self, connection: sqlite3.Connection, prefix: str) -> None:
+        self.execute = connection.execute
+        kinds = dict(self.execute("SELECT name, type FROM sqlite_master WHERE type != 'trigger'"))
+        self._tables = {name for name, kind in kinds.items() if kind == "table"}
+        if not {f"{prefix}_{name}" for name in ("data", "params", "globalinfo")} <= self._tables:
+            raise AecliError("is a database without Vallen's tables", "Check the file's ending")
+        self.info = dict(self.execute(f"SELECT Key, Value FROM {prefix}_globalinfo"))
+        self.ticks_per_s = float(self.info["TimeBase"])
+        if not self.ticks_per_s > 0:
+            raise ValueError("its time base is not positive")
+
+    def columns(self, table: str) -> list[str]:
+        """A table's columns; none if there is no such table."""
+        rows = self.execute(f"PRAGMA table_info({table})") if table in self._tables else []
+        return [row[1] for row in rows]
+
+
+@contextlib.contextmanager
+def open_database(path: Path) -> Iterator[Database]:
+    """Open `path` without changing it, in a folder that may be read-only."""
+    with concerning(path), contextlib.ExitStack() as stack:
+        try:
+            yield Database(_connect(path, stack), _PREFIX[path.suffix.lower()])
+        except sqlite3.Error as error:
+            finding = f"is cut short, damaged or no Vallen file ({error})"
+            raise AecliError(finding, "Copy it again, once the acquisition has ended") from error
+
+
+def _connect(path: Path, stack: contextlib.ExitStack) -> sqlite3.Connection:
+    def connected(file: Path, mode: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(f"{file.resolve().as_uri()}?{mode}", uri=True)
+        stack.callback(connection.close)
+        connection.execute("PRAGMA trusted_schema = OFF")
+        connection.execute("SELECT count(*) FROM sqlite_master")
+        return connection
+
+    journals = [path.with_name(path.name + ending) for ending in ("-wal", "-journal")]
+    journals = [journal for journal in journals if journal.is_file() and journal.stat().st_size]
+    if not journals:
+        return connected(path, "immutable=1")  # takes no lock and leaves no file
+    # The last records are still in a journal, and SQLite needs a writable folder to reach them.
+    try:
+        return connected(path, "mode=ro")
+    except sqlite3.OperationalError:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        for file in (path, *journals):
+            shutil.copyfile(file, folder / file.name)
+        return connected(folder / path.name, "mode=rw")
+
+
+def pairs(paths: Sequence[Path]) -> list[list[Path]]:
+    """Each file followed by its partner, if it has one. Both may have been given."""
+    groups: list[list[Path]] = []
+    for path in paths:
+        if path.suffix.lower() not in _PARTNER:
+            raise AecliError("ends in neither .pridb nor .tradb", "Give it its own ending", path)
+        if not any(path.samefile(file) for group in groups for file in group):
+            groups.append([path, *_partners(path)[:1]])
+    return groups
+
+
+def _partners(path: Path) -> list[Path]:
+    """The file of the same name or else, if one was renamed, the only one with the same id."""
+    suffix = _PARTNER[path.suffix.lower()]
+    others = [file for file in sorted(path.parent.iterdir()) if file.suffix.lower() == suffix]
+    if namesakes := [file for file in others if file.stem == path.stem]:
+        return namesakes
+    own = _pridb_id(path)
+    linked = [file for file in others if own and _pridb_id(file) == own]
+    return linked if len(linked) == 1 else []
+
+
+def _pridb_id(path: Path) -> object:
+    unreadable = contextlib.suppress(AecliError, LookupError, ValueError, TypeError)
+    with unreadable, open_database(path) as database:
+        return database.info["FileID" if path.suffix.lower() == ".pridb" else "ReferenceID"]
+    return None
+
+
+@dataclass(frozen=True)
+class ChannelSetup:
+    ddt_s: float
+    threshold_db: float
+    gain_db: float
+
+
+@dataclass(frozen=True)
+class Setup:
+    continuous: bool
+    channels: dict[int, ChannelSetup]  # the enabled ones
+
+
+def read_setups(pridb: Database) -> dict[int, Setup]:
+    """The acquisition settings, by the id that a hit's parameters refer to."""
+    if not pridb.columns("acq_setup"):
+        return {}
+    rows = pridb.execute("SELECT ID, CAST(Data AS BLOB) FROM acq_setup WHERE Data NOT NULL")
+    return {number: _parsed(data) for number, data in rows}
+
+
+def _parsed(data: bytes) -> Setup:
+    root = ElementTree.fromstring(zlib.decompressobj().decompress(data, _SETUP_BYTES))
+    channels = {
+        int(channel.attrib["Channel"]): ChannelSetup(
+            float(ae.get("DDT", "nan")) / 1e6,
+            float(ae.get("Thr", "nan")),
+            float(ae.get("CalcGain", "nan")),
+        )
+        for channel in root.iter("AEChannel")
+        for ae in channel.findall("AE[@Enabled='True']")
+    }
+    return Setup(root.find(".//Application[@ContinuousMode='True']") is not None, channels)

@@ -1,0 +1,105 @@
+"""The hits and load inputs of a .pridb, in SI units."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from aecli.records.tables import Array, Table
+from aecli.sources.vallen.database import Database, Setup
+from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+
+_PARAMETRIC, _HIT = 1, 2  # values of SetType
+_SATURATED = 1 << 4  # bits of Status
+_TEST_PULSE = 1 << 6 | 1 << 11
+_V2S_PER_EU = 1e-14
+_RMS_STEP = 0.0065536  # of a converter count
+_FIELDS = ("Time", "Chan", "Status", "TRAI", "Thr", "Amp", "RiseT", "Dur", "Counts", "Eny", "SS")
+_PARAMETERS = ("SetupID", "ADC_µV", "ADC_TE", "ADC_SS")
+_BATCH_ROWS = 2**14
+
+
+def hit_count(pridb: Database) -> int:
+    return int(pridb.execute(f"SELECT count(*) FROM ae_data WHERE SetType = {_HIT}").fetchone()[0])
+
+
+def hit_tables(pridb: Database, setups: dict[int, Setup]) -> Iterator[tuple[Table, Array]]:
+    """Batches of hits, each with its hits' waveform numbers (TRAI; 0 for none)."""
+    present = {name: "d" for name in (*_FIELDS, "RMS") if name in pridb.columns("ae_data")}
+    present |= {name: "p" for name in _PARAMETERS if name in pridb.columns("ae_params")}
+    cursor = pridb.execute(
+        f"SELECT {', '.join(f'{table}.{name}' for name, table in present.items())} FROM ae_data d "
+        f"LEFT JOIN ae_params p ON p.ID = d.ParamID WHERE d.SetType = {_HIT} ORDER BY d.SetID"
+    )
+    pulsed = pridb.execute(
+        f"SELECT 1 FROM ae_data WHERE SetType = {_HIT} AND Status & {_TEST_PULSE}"
+    ).fetchone()
+    while rows := cursor.fetchmany(_BATCH_ROWS):
+        raw = dict(zip(present, np.array(rows, float).T, strict=True))
+        table = _in_si_units(raw, pridb.ticks_per_s, setups)
+        if pulsed:
+            table["test_pulse"] = (_integers(raw["Status"]) & _TEST_PULSE) != 0
+        yield table, _integers(raw.get("TRAI", np.zeros(len(rows))))
+
+
+def _integers(values: Array) -> Array:
+    return np.nan_to_num(values).astype(np.int64)
+
+
+def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Table:
+    volts = raw["ADC_µV"] / 1e6
+    table = {
+        "channel": _integers(raw["Chan"]).astype(np.int32),
+        "time_s": raw["Time"] / ticks_per_s,
+        "threshold_v": raw["Thr"] * volts if "Thr" in raw else _set_thresholds(raw, setups),
+        "clipped": (_integers(raw["Status"]) & _SATURATED) != 0,
+    }
+    if "Amp" in raw:
+        table["amplitude_db"] = volts_to_db(raw["Amp"] * volts)
+    factors: dict[str, tuple[str, Any]] = {
+        "rise_time_s": ("RiseT", 1 / ticks_per_s),
+        "duration_s": ("Dur", 1 / ticks_per_s),
+        "counts": ("Counts", 1),
+        "signal_strength_vs": ("SS", raw.get("ADC_SS", np.nan) * 1e-9),
+        "absolute_energy_aj": ("Eny", raw.get("ADC_TE", np.nan) * _V2S_PER_EU * AJ_PER_V2S),
+        "noise_rms_v": ("RMS", volts * _RMS_STEP),  # before the hit, so no feature of it
+    }
+    return table | {name: raw[field] * by for name, (field, by) in factors.items() if field in raw}
+
+
+def _set_thresholds(raw: Table, setups: dict[int, Setup]) -> Array:
+    """The thresholds of the settings, for a file that keeps none with its hits."""
+    decibels = np.full(len(raw["Chan"]), np.nan)
+    for number, setup in setups.items():
+        for channel, each in setup.channels.items():
+            decibels[(raw["SetupID"] == number) & (raw["Chan"] == channel)] = each.threshold_db
+    return np.asarray(db_to_volts(decibels))
+
+
+def parametric_table(pridb: Database) -> Table:
+    """The load inputs in volts: PA0 is `parametric_0_v`. Empty if none was recorded."""
+    inputs = dict(_inputs_in_millivolts(pridb))
+    if not inputs:
+        return {}
+    cursor = pridb.execute(
+        f"SELECT d.Time, {', '.join(inputs.values())} FROM ae_data d LEFT JOIN ae_params p "
+        f"ON p.ID = d.ParamID WHERE d.SetType = {_PARAMETRIC} ORDER BY d.SetID"
+    )
+    ticks, *millivolts = np.fromiter(cursor, np.dtype((float, 1 + len(inputs)))).T
+    recorded = zip(inputs, millivolts, strict=True)
+    table = {name: values / 1e3 for name, values in recorded if not np.isnan(values).all()}
+    return table and {"time_s": ticks / pridb.ticks_per_s} | table
+
+
+def _inputs_in_millivolts(pridb: Database) -> Iterable[tuple[str, str]]:
+    """Each load input's column name, and the SQL for its value."""
+    factors = {}
+    if "Factor" in pridb.columns("ae_fieldinfo"):
+        factors = dict(pridb.execute("SELECT field, Factor FROM ae_fieldinfo"))
+    for field in pridb.columns("ae_data"):
+        if number := re.fullmatch(r"PA([0-9]+)", field):
+            own = f"{field}_mV" in pridb.columns("ae_params")
+            if own or factors.get(field) is not None:
+                factor = f"p.{field}_mV" if own else repr(float(factors[field]))
+                yield f"parametric_{number[1]}_v", f"d.{field} * {factor}"

@@ -1,0 +1,150 @@
+"""A Vallen test as hits or, if it was recorded continuously, as a recording."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aecli import limits, progress
+from aecli.errors import AecliError
+from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Source
+from aecli.records.tables import Array, Table, take
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.pieces import Piece, batch_spans, side_by_side
+from aecli.sources.scale import check_calibrated, common_value, sample_rate
+from aecli.sources.vallen import pridb, tradb
+from aecli.sources.vallen.database import Database, Setup, open_database, read_setups
+
+_FULL_SCALE = 2**15
+_SATURATION = 0.95  # of the input range, as in the instrument's own flag
+_BATCH_ROWS = 2**14
+
+
+def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
+    """Read a .pridb, a .tradb or a pair of them."""
+    by_suffix = {file.suffix.lower(): file for file in files}
+    pridb_path, tradb_path = by_suffix.get(".pridb"), by_suffix.get(".tradb")
+    setups: dict[int, Setup] = {}
+    parametric: Table = {}
+    if pridb_path:
+        with open_database(pridb_path) as hits:
+            setups, parametric = read_setups(hits), pridb.parametric_table(hits)
+    channels = [channel for setup in setups.values() for channel in setup.channels.values()]
+    meta = Meta(
+        source_format="Vallen",
+        convention="vallen",
+        gain_db=common_value((channel.gain_db for channel in channels), "gain"),
+    )
+    check_calibrated(settings, None, meta.gain_db)
+    side_tables = {"parametric": parametric} if parametric else {}
+
+    if tradb_path:
+        with open_database(tradb_path) as waves:
+            continuous = any(setup.continuous for setup in setups.values()) or _adjoining(waves)
+            kinds = _kinds_of_record(waves, settings, meta)
+        if continuous and kinds:
+            signal = _signal(kinds)
+            return SignalSource(meta, signal, _blocks(tradb_path, signal, meta), side_tables)
+    meta.hdt_s = common_value((channel.ddt_s for channel in channels), "hit definition time")
+    if pridb_path is None:
+        return HitSource(meta, _records_as_hits(files[0]))
+    return HitSource(meta, _hits(pridb_path, tradb_path, setups, meta), side_tables)
+
+
+def _adjoining(waves: Database) -> bool:
+    """Whether records follow each other without a pretrigger, as in continuous mode."""
+    ends: dict[int, int] = {}
+    adjoining = []
+    for record in tradb.records(waves, "d.rowid IN (SELECT rowid FROM tr_data LIMIT 1000)"):
+        if record.pretrigger:
+            return False
+        if record.channel in ends:
+            adjoining.append(record.first_sample == ends[record.channel])
+        ends[record.channel] = record.first_sample + record.length
+    return 2 * sum(adjoining) > len(adjoining)
+
+
+def _kinds_of_record(waves: Database, settings: AcquireSettings, meta: Meta) -> list[tradb.Record]:
+    """A record of each channel, rate and scale, checked against the flags."""
+    first = "d.rowid IN (SELECT min(rowid) FROM tr_data GROUP BY Chan, SampleRate, ParamID)"
+    kinds = list(tradb.records(waves, first))
+    for record in kinds:
+        sample_rate(settings, record.sample_rate_hz)
+        check_calibrated(settings, record.volts_per_count, meta.gain_db)
+    return kinds
+
+
+def _signal(kinds: list[tradb.Record]) -> Signal:
+    scales = sorted({(record.channel, record.volts_per_count) for record in kinds})
+    channels, volts = zip(*scales, strict=True)
+    limits.check(len(channels), limits.CHANNELS, "channels", "Record fewer")
+    if len(set(channels)) < len(channels) or len({each.sample_rate_hz for each in kinds}) > 1:
+        finding = "is a continuous recording with more than one sample rate or input range"
+        raise AecliError(finding, "Save the part with each setting in a file of its own")
+    rails = (-_SATURATION * _FULL_SCALE, _SATURATION * _FULL_SCALE)
+    return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
+
+
+def _blocks(path: Path, signal: Signal, meta: Meta) -> Iterator[Block]:
+    with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
+
+        def pieces(channel: int) -> Iterator[Piece]:
+            for record in tradb.records(waves, "d.Chan = ?", [channel]):
+                yield record.first_sample, tradb.samples(waves, record)[np.newaxis]
+                done()
+
+        yield from side_by_side(list(map(pieces, signal.channels)), signal.sample_rate_hz, meta)
+
+
+def _records_as_hits(path: Path) -> Iterator[Hits]:
+    with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
+        all_records = tradb.records(waves)
+        while batch := list(itertools.islice(all_records, _BATCH_ROWS)):
+            for span in batch_spans([record.length for record in batch]):
+                records = batch[span]
+                waveforms = tradb.waveforms(waves, [*records])
+                rows = map(waveforms.counts, range(len(records)))
+                peaks = [max(-int(row.min(initial=0)), int(row.max(initial=0))) for row in rows]
+                table = {
+                    "channel": np.array([record.channel for record in records], np.int32),
+                    "time_s": np.array([record.time_s for record in records]),
+                    "threshold_v": np.array([record.threshold_v for record in records], float),
+                    "clipped": np.array(peaks) >= _SATURATION * _FULL_SCALE,
+                }
+                yield Hits(table, waveforms)
+                done(len(records))
+
+
+def _hits(
+    pridb_path: Path, tradb_path: Path | None, setups: dict[int, Setup], meta: Meta
+) -> Iterator[Hits]:
+    def tables() -> Generator[tuple[Table, Array]]:
+        with (
+            open_database(pridb_path) as hits,
+            progress.task("Reading", pridb.hit_count(hits)) as done,
+        ):
+            for table, trais in pridb.hit_tables(hits, setups):
+                yield table, trais
+                done(len(trais))
+
+    if tradb_path is None:
+        yield from (Hits(table) for table, _ in tables())
+        return
+    matched = 0
+    with open_database(tradb_path) as waves, contextlib.closing(tables()) as batches:
+        for table, trais in batches:
+            records = tradb.records_of_hits(waves, trais, table["channel"], table["time_s"])
+            matched += len({record.row for record in records if record})
+            for row, record in enumerate(records):
+                if record and record.threshold_v:  # as the hardware rounded it
+                    table["threshold_v"][row] = record.threshold_v
+            for span in batch_spans([record.length if record else 0 for record in records]):
+                yield Hits(take(table, span), tradb.waveforms(waves, records[span]))
+        unmatched = tradb.record_count(waves) - matched
+        if unmatched and not matched:
+            finding = f"none of its waveforms belongs to a hit in {pridb_path.name}"
+            raise AecliError(finding, "To read either alone, put it in a folder of its own")
+    if unmatched > 0:
+        meta.losses["waveforms_without_a_hit"] = unmatched

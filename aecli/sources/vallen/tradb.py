@@ -1,0 +1,110 @@
+"""The waveform records of a .tradb."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from aecli import limits
+from aecli.errors import AecliError
+from aecli.records.signals import Waveforms
+from aecli.records.tables import Array
+from aecli.sources.vallen.database import Database
+
+_PLAIN, _FLAC = 0, 2  # values of DataFormat
+_MOST_TRAIS = 900  # in one query: old versions of SQLite take 999 values
+
+
+class Record(NamedTuple):
+    """A record without its samples."""
+
+    row: int
+    trai: int
+    channel: int
+    time_s: float  # of the sample at `pretrigger`
+    pretrigger: int
+    length: int
+    sample_rate_hz: float
+    volts_per_count: float
+    threshold_v: float | None
+
+    def index_of(self, time_s: float) -> int:
+        return self.pretrigger + round((time_s - self.time_s) * self.sample_rate_hz)
+
+    @property
+    def first_sample(self) -> int:
+        """The number of its first sample, counted from time 0."""
+        return -self.index_of(0.0)
+
+
+def records(tradb: Database, condition: str = "1", values: Iterable[int] = ()) -> Iterator[Record]:
+    """The records that meet an SQL condition, in order of time."""
+    threshold = "d.Thr * p.ADC_µV / 1e6" if "Thr" in tradb.columns("tr_data") else "NULL"
+    query = (
+        "SELECT d.rowid, d.TRAI, d.Chan, d.Time / ?, d.Pretrigger, d.Samples, d.SampleRate, "
+        f"p.TR_mV / 1e3, {threshold} FROM tr_data d LEFT JOIN tr_params p ON p.ID = d.ParamID "
+        f"WHERE {condition} ORDER BY d.Time, d.Chan"
+    )
+    for record in map(Record._make, tradb.execute(query, (tradb.ticks_per_s, *values))):
+        if None in record[2:-1] or min(record.sample_rate_hz, record.volts_per_count) <= 0:
+            raise AecliError(f"waveform {record.trai} has no valid rate or scale", "Copy it again")
+        remedy = "Record shorter waveforms"
+        limits.check(record.length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
+        yield record
+
+
+def record_count(tradb: Database) -> int:
+    return int(tradb.execute("SELECT count(*) FROM tr_data").fetchone()[0])
+
+
+def records_of_hits(
+    tradb: Database, trais: Array, channels: Array, times_s: Array
+) -> list[Record | None]:
+    """Each hit's record, with the hit's time as its trigger.
+
+    Labs reuse these files, so a number may recur: the record must also cover the hit's time.
+    """
+    numbers = np.unique(trais[trais > 0]).tolist()
+    candidates: dict[tuple[int, int], list[Record]] = {}
+    for start in range(0, len(numbers), _MOST_TRAIS):
+        some = numbers[start : start + _MOST_TRAIS]
+        for record in records(tradb, f"d.TRAI IN ({','.join('?' * len(some))})", some):
+            candidates.setdefault((record.trai, record.channel), []).append(record)
+
+    def matching(trai: int, channel: int, time_s: float) -> Record | None:
+        for record in candidates.get((trai, channel), []):
+            if 0 <= (index := record.index_of(time_s)) < record.length:
+                return record._replace(time_s=time_s, pretrigger=index)
+        return None
+
+    return list(map(matching, trais.tolist(), channels.tolist(), times_s.tolist()))
+
+
+def samples(tradb: Database, record: Record) -> Array:
+    query = "SELECT DataFormat, Data FROM tr_data WHERE rowid = ? AND length(Data) <= ?"
+    found = tradb.execute(query, (record.row, 4 * record.length + 2**14)).fetchone()
+    encoding, blob = found or (_PLAIN, b"")
+    if encoding == _PLAIN:
+        counts = np.frombuffer(blob, "<i2", len(blob) // 2)
+    elif encoding == _FLAC:
+        try:
+            counts = soundfile.read(io.BytesIO(blob), record.length + 1, dtype="int16")[0]
+        except soundfile.SoundFileError:
+            counts = np.empty(0, np.int16)
+    else:
+        finding = f"waveform {record.trai} has the unknown data format {encoding}"
+        raise AecliError(finding, "Save the waveforms uncompressed or as FLAC")
+    if counts.shape != (record.length,):
+        raise AecliError(f"waveform {record.trai} is damaged", "Copy the file again")
+    return counts
+
+
+def waveforms(tradb: Database, wanted: list[Record | None]) -> Waveforms:
+    return Waveforms.from_rows(
+        [samples(tradb, record) if record else np.empty(0, np.int16) for record in wanted],
+        np.array([record.sample_rate_hz if record else np.nan for record in wanted]),
+        np.array([record.volts_per_count if record else np.nan for record in wanted]),
+        pretrigger=np.array([record.pretrigger if record else 0 for record in wanted]),
+    )
