@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli.options import Output
+from aecli.cli.selection import show_choice, show_selection
+from aecli.settings.select import SelectSettings
+
+
+def command(
+    inputs: Annotated[list[Path], typer.Argument(metavar="IN.h5...", help="Labelled features.")],
+    output: Output,
+    settings: SelectSettings,
+) -> None:
+    """Draw the split, and choose the features that tell the classes apart.
+
+    Only the training hits are looked at. Give the output to train-svm or train-mlp as
+    --selection, and they use its features, target and split.
+
+    \b
+    Example:
+      aecli select features/*.h5 -o selection.h5 --target stage --compare
+    """
+    from aecli.selection.methods import NothingSelectedError
+    from aecli.steps.select import select
+
+    try:
+        show_selection(select(inputs, output, settings))
+    except NothingSelectedError as error:
+        show_choice(error.choice)
+        raise

@@ -1,0 +1,49 @@
+"""How a selection is printed, by `select` and by `info`."""
+
+from typing import TYPE_CHECKING
+
+from aecli.cli import terminal
+
+if TYPE_CHECKING:
+    from aecli.records.learning import Choice, Selection
+
+_DETAILS = {
+    "tuning": "Limits tried in folds of the training hits",
+    "clusterers": "Clusterers",
+    "components": "Principal components",
+}
+
+
+def show_choice(choice: "Choice") -> None:
+    """Print every feature's figures, and why it stayed or went."""
+    for name, title in _DETAILS.items():
+        if name in choice.details:
+            terminal.show_table(choice.details[name], title)
+            terminal.say()
+    figures = dict(choice.figures)
+    if not figures["missing"].any():
+        del figures["missing"]
+    decision = {name: figures.pop(name) for name in ("kept", "reason")}
+    terminal.show_table(figures | decision)
+
+
+def show_selection(selection: "Selection") -> None:
+    """Print the choice, the comparison of methods if there is one, and the outcome."""
+    show_choice(selection.choice)
+    terminal.say()
+    if selection.comparison:
+        title = "The methods with one SVM on the same folds of the training hits"
+        terminal.show_table(selection.comparison, title)
+        terminal.say()
+    split, selected = selection.split, selection.choice.selected
+    held_out = f"{len(split.test_ids):,} hits held out"
+    if split.method == "specimen":
+        held_out += f" ({', '.join(split.test_specimens)})"
+    terminal.show_facts(
+        [
+            ("target", f"{selection.target}: {', '.join(selection.classes)}"),
+            ("split", f"{split.method}: {len(split.train_ids):,} hits to train on, {held_out}"),
+            ("method", selection.method),
+            ("selected", f"{len(selected)}: {', '.join(selected)}"),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Which features a model gets: four methods, their tuning and their comparison."""

@@ -1,0 +1,56 @@
+"""`select`: features in, a selection out."""
+
+from aecli.errors import FileName, concerning
+from aecli.records.learning import Selection
+from aecli.selection.methods import choose
+from aecli.settings.select import SelectSettings
+from aecli.steps.pool import Inputs, Pool, as_paths
+from aecli.store.atomic import check_output
+from aecli.store.files import save_record
+from aecli.store.history import extend_history
+from aecli.validation.splits import draw_split, training_part
+
+
+def select(
+    inputs: Inputs, output: FileName, settings: SelectSettings = SelectSettings()
+) -> Selection:
+    """Draw the split, and choose features on its training hits alone.
+
+    Parameters
+    ----------
+    inputs
+        One or more features files, labelled with `settings.target`.
+    output
+        The selection file to write. The `train_*` steps inherit its features, target and split.
+
+    Returns
+    -------
+    Selection
+        What was written. `choice.figures` has each feature's figures and why it stayed or went.
+
+    Raises
+    ------
+    NothingSelectedError
+        If no feature passes. Its `choice` has the figures, and nothing is written.
+    """
+    check_output(output, as_paths(inputs))
+    pool = Pool(inputs, "features")
+    if not settings.allow_mismatch:
+        pool.require_alike()
+    with concerning(*pool.paths):
+        candidates = pool.candidates(settings.features, settings.target)
+        examples = pool.examples(settings.target, candidates)
+        split = draw_split(examples, settings)
+        training = training_part(examples, split)
+        choice = choose(training, candidates, split.method, settings)
+    selection = Selection(
+        method=settings.method,
+        target=str(settings.target),
+        classes=examples.classes,
+        choice=choice,
+        split=split,
+        settings=settings.as_dict(),
+    )
+    history = extend_history("select", settings, pool.paths, *pool.histories)
+    save_record(output, "selection", selection, history, pool.simulated)
+    return selection
