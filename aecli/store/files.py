@@ -1,6 +1,7 @@
 """Opening and creating aecli files, whatever their kind."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, Self, TypeVar, cast, get_args
@@ -12,6 +13,7 @@ from aecli.errors import AecliError, FileName, concerning
 from aecli.store.atomic import replacing
 from aecli.store.datasets import read_record, write_record, write_text_attribute
 from aecli.store.history import History
+from aecli.store.journal import with_journal
 
 SCHEMA_VERSION = 1
 
@@ -77,7 +79,7 @@ def open_hdf5(path: FileName) -> h5py.File:
         if not h5py.is_hdf5(path):
             raise AecliError("is not an HDF5 file", "Read it in with aecli acquire first")
         with contextlib.ExitStack() as on_failure:
-            file = on_failure.enter_context(h5py.File(path, "r", locking=False))
+            file = on_failure.enter_context(h5py.File(with_journal(path), "r", locking=False))
             _require_self_contained(file, Path(path).stat().st_size)
             on_failure.pop_all()
     return file
@@ -156,9 +158,9 @@ def kind_of(path: FileName) -> Kind:
         return stored.kind
 
 
-def new_hdf5(path: FileName, mode: Literal["w", "x"] = "w") -> h5py.File:
+def new_hdf5(path: FileName | io.RawIOBase) -> h5py.File:
     """Create a file with no chunk cache, so that a full disk fails the write that meets it."""
-    return h5py.File(path, mode, locking=False, rdcc_nbytes=0)
+    return h5py.File(path, "w", locking=False, rdcc_nbytes=0)
 
 
 def stamp(file: h5py.File, kind: Kind, history: History, simulated: bool) -> None:

@@ -1,0 +1,100 @@
+"""A file that changes in whole steps, whenever its writer is killed or the disk fills.
+
+HDF5 updates its indexes in place, in many small writes, and is unreadable between two of them.
+So its writes are held in memory. A commit appends the new bytes and a journal of the changes to
+old bytes, makes those changes, and cuts the journal off. A file that still ends in a journal is
+read as if the changes had been made.
+"""
+
+import io
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from aecli.errors import FileName
+
+_TRAILER = struct.Struct("<Q16s")  # the journal's length, and the mark
+_MARK = b"aecli journal 1\n"
+
+Patches = list[tuple[int, bytes]]
+
+
+class StagedFile(io.RawIOBase):
+    """The first `size` bytes of `disk`, seen with all that was written since the last commit."""
+
+    def __init__(self, disk: io.RawIOBase, size: int = 0, patches: Patches | None = None) -> None:
+        self.disk, self.size = disk, size
+        self._patches = patches or []
+        self._tail = bytearray()  # zero where unwritten, so that a commit claims all its room
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = (0, self._position, self.size + len(self._tail))[whence] + offset
+        return self._position
+
+    def truncate(self, size: int | None = None) -> int:
+        """Grow to `size`. The file never shrinks: HDF5 ignores what lies past its own end."""
+        self._tail += bytes(max((size or 0) - self.size - len(self._tail), 0))
+        return self.size + len(self._tail)
+
+    def write(self, buffer: Any) -> int:
+        data, start = bytes(buffer), self._position
+        self._position += len(data)
+        self.truncate(self._position)
+        old = max(self.size - start, 0)
+        if old:
+            self._patches.append((start, data[:old]))
+        if old < len(data):
+            self._tail[start + old - self.size : self._position - self.size] = data[old:]
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        view, start = memoryview(buffer).cast("B"), self._position
+        stop = max(min(start + len(view), self.size + len(self._tail)), start)
+        self.disk.seek(start)
+        self.disk.readinto(view[: stop - start])
+        for offset, data in [*self._patches, (self.size, self._tail)]:
+            first, last = max(start, offset), min(stop, offset + len(data))
+            if first < last:
+                view[first - start : last - start] = data[first - offset : last - offset]
+        self._position = stop
+        return stop - start
+
+    def commit(self, *, journal: bool = True) -> None:
+        """Put all writes on the disk. If there is no room, the file stays as it was."""
+        end = self.size + len(self._tail)
+        try:
+            self._put(self.size, self._tail)
+            if journal and self._patches:
+                text = msgspec.msgpack.encode(self._patches)
+                self._put(end, text + _TRAILER.pack(len(text), _MARK))
+        except OSError:
+            self.disk.truncate(self.size)
+            raise
+        for offset, data in self._patches:
+            self._put(offset, data)
+        self.disk.truncate(end)
+        self.size, self._patches, self._tail = end, [], bytearray()
+
+    def _put(self, offset: int, data: bytes | bytearray) -> None:
+        self.disk.seek(offset)
+        while data:
+            data = data[self.disk.write(data) :]
+
+
+def with_journal(path: FileName) -> FileName | StagedFile:
+    """What h5py should read: `path` itself unless a killed writer left a journal at its end."""
+    with Path(path).open("rb") as file:
+        end = file.seek(-_TRAILER.size, os.SEEK_END)
+        length, mark = _TRAILER.unpack(file.read(_TRAILER.size))
+        if mark != _MARK:
+            return path
+        size = file.seek(end - length)
+        try:
+            patches = msgspec.msgpack.decode(file.read(length), type=Patches)
+        except msgspec.DecodeError as error:
+            raise ValueError(f"its journal is unreadable: {error}") from error
+    return StagedFile(io.FileIO(path), size, patches)
