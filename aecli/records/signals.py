@@ -39,6 +39,7 @@ class Meta:
     extraction: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
     ended: str = ""  # why the data stops, if not simply at the end of its source
+    measured_rate_hz: float | None = None  # by the computer's clock, if far from the stated rate
 
 
 @dataclass(frozen=True)
