@@ -9,6 +9,9 @@ from aecli.settings.base import Settings, setting
 Protocol = Literal["raw", "lines", "spotwave"]
 SampleType = Literal["int16", "uint16", "int8", "uint8", "int32", "uint32", "float32", "float64"]
 
+# The window size of the simulated device's pseudo-terminal. Raw samples have no room for a mark.
+SIMULATED_WINDOW = (0xAEC1, 0x5131)
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceSettings(Settings):

@@ -1,0 +1,127 @@
+"""The lines protocol: a line of text per sample, with a column per channel."""
+
+import itertools
+import logging
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError
+from aecli.records.signals import Block, Meta, SignalSource
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.devices.link import Link
+from aecli.sources.devices.streams import count_loss, stream_signal
+from aecli.sources.scale import sample_rate
+
+log = logging.getLogger(__name__)
+
+_INTEGER = rb"[-+]?\d{1,9}+"
+_DECIMAL = rb"[-+]?(?:\d{1,20}+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,2}+)?"
+_SEPARATORS = (b";", b"\t", b",")  # the first that a line holds; else spaces
+_TO_SPACES = bytes.maketrans(b";\t,", b"   ")
+_ALIKE = 3  # lines in a row that end the banner
+_LONGEST_LINE = 32 * limits.CHANNELS
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: bytes
+    columns: int
+
+    def pattern(self, number: bytes) -> re.Pattern[bytes]:
+        """Matches a run of whole, well-formed lines."""
+        between = b" *+" + self.separator + b" *+" if self.separator else b" ++"
+        others = b"(?:%s%s){%d}" % (between, number, self.columns - 1)
+        line = rb"^ *+%s%s(?:%s)? *+\n++" % (number, others, between)
+        return re.compile(b"(?:%s)++" % line, re.MULTILINE)
+
+
+def _layout_of(line: bytes) -> _Layout | None:
+    """None unless `line` holds only numbers."""
+    separator = next((each for each in _SEPARATORS if each in line), b"")
+    columns = len(line.translate(_TO_SPACES).split())
+    if not (columns and re.fullmatch(rb"[-+.\deE ;\t,]+", line)):
+        return None
+    layout = _Layout(separator, columns)
+    return layout if layout.pattern(_DECIMAL).fullmatch(line + b"\n") else None
+
+
+def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """`pieces` cut at line ends, without the first line: "1023" cut to "23" looks whole."""
+    rest, joined = b"", False
+    for piece in pieces:
+        text = rest + piece.replace(b"\r", b"\n")
+        if not joined:
+            _, joined_at, text = text.partition(b"\n")
+            joined = bool(joined_at)
+        whole, end, rest = text.rpartition(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            rest = b"?"  # one garbled line, however long it goes on
+        yield whole + end
+
+
+def open_lines(link: Link, settings: AcquireSettings) -> SignalSource:
+    meta = Meta("serial lines", link.simulated, gain_db=settings.gain_db)
+    return lines_source(iter(link.block, None), meta, settings)
+
+
+def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings) -> SignalSource:
+    """Read past the banner, and learn the columns from the first lines of numbers."""
+    rate = sample_rate(settings)
+    texts = whole_lines(pieces)
+    layout, first = _after_banner(texts, settings.silence_s)
+    limits.check(layout.columns, limits.CHANNELS, "columns", "Send a line per sample")
+    if settings.channels not in (None, layout.columns):
+        finding = f"sends {layout.columns} columns, but --channels is {settings.channels}"
+        raise AecliError(finding, "Leave out --channels")
+    opening = b" ".join(first.split(b"\n", _ALIKE)[:_ALIKE])
+    decimal = settings.sample_type.startswith("float") or bool(re.search(rb"[.eE]", opening))
+    dtype = np.dtype(np.float64 if decimal else np.int32)
+    signal = stream_signal(settings, layout.columns, dtype, settings.adc_bits)
+    return SignalSource(
+        meta, signal, _blocks(itertools.chain([first], texts), layout, dtype, rate, meta)
+    )
+
+
+def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, bytes]:
+    """The layout of the first lines of numbers that are alike, and the text from there on."""
+    until = time.monotonic() + patience_s
+    run: list[bytes] = []
+    known, seen, last = None, 0, b""
+    for text in texts:
+        lines = [line for line in text.split(b"\n") if line.strip()]
+        for index, line in enumerate(lines):
+            layout = _layout_of(line)
+            run = [*run, line] if layout and layout == known else [line]
+            known, seen, last = layout, seen + 1, line
+            if layout and len(run) == _ALIKE:
+                log.info("Skipped %d opening lines (a banner, or cut).", seen - _ALIKE + 1)
+                return layout, b"\n".join([*run, *lines[index + 1 :], b""])
+        if time.monotonic() > until:
+            break
+    example = f" (it sent {last[:40].decode(errors='replace')!r})" if last else ""
+    finding = f"sent no lines of numbers in {patience_s:g} s{example}"
+    raise AecliError(finding, "Check --baud-rate and --protocol, or raise --silence-s")
+
+
+def _blocks(
+    texts: Iterable[bytes], layout: _Layout, dtype: np.dtype[np.generic], rate: float, meta: Meta
+) -> Iterator[Block]:
+    """A block per run of good lines. A garbled line is a gap of one sample."""
+    runs = layout.pattern(_DECIMAL if dtype.kind == "f" else _INTEGER)
+    runs = re.compile(b"(%s)" % runs.pattern, runs.flags)
+    position, gap = 0, False
+    for text in texts:
+        for index, part in enumerate(runs.split(text)):
+            if index % 2:
+                rows = np.fromstring(part.translate(_TO_SPACES), dtype, sep=" ")
+                block = Block(rows.reshape(-1, layout.columns).T, position / rate if gap else None)
+                position, gap = position + block.samples.shape[1], False
+                yield block
+            elif garbled := sum(bool(line.strip()) for line in part.split(b"\n")):
+                count_loss(meta, "garbled_lines", garbled)
+                position, gap = position + garbled, True

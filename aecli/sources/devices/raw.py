@@ -1,0 +1,56 @@
+"""The raw protocol: interleaved little-endian samples with no framing."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from aecli.records.signals import Block, Meta, SignalSource
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.devices.link import Link
+from aecli.sources.devices.streams import count_loss, stream_signal
+
+_PROBE_FRAMES = range(64, 1024)
+_SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
+
+
+def open_raw(link: Link, settings: AcquireSettings) -> SignalSource:
+    dtype = np.dtype(settings.sample_type).newbyteorder("<")
+    channels = settings.channels or 1
+    bits = settings.adc_bits or (None if dtype.kind == "f" else 8 * dtype.itemsize)
+    signal = stream_signal(settings, channels, dtype, bits)
+    meta = Meta("serial raw", link.simulated, gain_db=settings.gain_db)
+    return SignalSource(meta, signal, raw_blocks(iter(link.block, None), dtype, channels, meta))
+
+
+def raw_blocks(
+    pieces: Iterable[bytes], dtype: np.dtype[np.generic], channels: int, meta: Meta
+) -> Iterator[Block]:
+    """The whole frames in `pieces`, however they are cut."""
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        whole = len(data) - len(data) % (channels * dtype.itemsize)
+        data, rest = data[:whole], data[whole:]
+        if not data:
+            continue
+        frames = np.frombuffer(data, dtype).reshape(-1, channels)
+        if dtype.itemsize == 2 and _looks_misaligned(data, dtype, channels):
+            count_loss(meta, "misaligned_samples", len(frames))
+        if dtype.kind == "f":
+            count_loss(meta, "non_finite_samples", int(np.count_nonzero(~np.isfinite(frames))))
+        yield Block(frames.T)
+
+
+def _looks_misaligned(data: bytes, dtype: np.dtype[np.generic], channels: int) -> bool:
+    """Whether 16-bit words are far smoother when read one byte later, as after a lost byte."""
+    frames = min(len(data) // (2 * channels) - 1, _PROBE_FRAMES.stop)
+    if frames < _PROBE_FRAMES.start:
+        return False
+    stated, shifted = (
+        np.frombuffer(data, dtype, frames * channels, offset).reshape(frames, channels)
+        for offset in (0, 1)
+    )
+    if not (stated % 256).any():  # 8 bits sent in the upper byte
+        return False
+    rough, smooth = (np.abs(np.diff(x.astype(float), axis=0)).mean() for x in (stated, shifted))
+    return bool(rough > _SMOOTHER * smooth)

@@ -1,0 +1,139 @@
+"""A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from waveline import AERecord, RecordType, Setup, SpotWave
+
+from aecli.errors import AecliError, UsageError
+from aecli.records.signals import Block, HitSource, Meta, Signal, SignalSource, Source
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.devices.link import Ended, Ending
+from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hits
+from aecli.sources.devices.spotwave_link import SpotWaveLink, not_a_spotwave
+from aecli.sources.devices.streams import count_loss
+from aecli.sources.scale import amplification, sensor_scale
+from aecli.units import db_to_volts
+
+_RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
+_LONGEST_RECORD_S = 0.1
+_POLL_S = 0.005
+_SIGNS_OF_GARBLE = (KeyError, ValueError, AssertionError)  # as waveline raises them
+
+
+def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
+    decimation = _decimation(settings.sample_rate_hz)
+    try:
+        link.write(b"\nstop_acq\n")  # a killed recorder leaves it running
+        link.drain()
+        device = SpotWave(link)
+        setup = _set_up(device, settings, decimation)
+        link.polling = True
+        device.get_ae_data()  # what an earlier run left behind
+        device.get_tr_data(raw=True)
+    except (*_SIGNS_OF_GARBLE, IndexError) as error:
+        raise not_a_spotwave() from error
+    except RuntimeError as error:
+        raise AecliError(f"cannot be used ({error})", "Check its firmware") from error
+
+    scale = sensor_scale(settings, counts=True, stated_volts_per_count=setup.adc_to_volts)
+    rate = SpotWave.CLOCK / setup.tr_decimation
+    signal = Signal(
+        rate,
+        (1,),
+        (scale.volts_per_count,),
+        (0.0,),
+        CLIP_COUNTS,
+        settings.specimen or "",
+        settings.label,
+    )
+    meta = Meta("spotwave", link.simulated, "vallen", scale.gain_db)
+    if settings.continuous:
+        return SignalSource(meta, signal, continuous_blocks(_polls(device, link, meta), rate, meta))
+    meta.hdt_s, meta.labels = setup.ddt_seconds, list(settings.label)
+    duration_s = settings.duration_s or math.inf
+    polls = _polls(device, link, meta, duration_s)
+    return HitSource(meta, triggered_hits(polls, signal, setup, meta, duration_s))
+
+
+def _decimation(rate_hz: float | None) -> int:
+    wanted = SpotWave.CLOCK / (rate_hz or SpotWave.CLOCK)
+    decimation = max(round(wanted), 1)
+    if not math.isclose(wanted, decimation, rel_tol=1e-3):
+        finding = f"a spotWave samples at 2 MHz over a whole number, so not at {rate_hz:.10g} Hz"
+        raise UsageError(finding, f"Give --sample-rate-hz {SpotWave.CLOCK / decimation:.10g}")
+    return decimation
+
+
+def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Setup:
+    """Send every setting, and return what the device made of them."""
+    rate = SpotWave.CLOCK / decimation
+    record_us = round(1e6 * min(_RECORD_SAMPLES / rate, _LONGEST_RECORD_S))
+    margin = 0 if settings.continuous else rate / 1e6
+    threshold_v = float(db_to_volts(settings.threshold_db)) * amplification(settings.gain_db)
+    device.set_continuous_mode(settings.continuous)
+    device.set_threshold(round(threshold_v * 1e6, 2))
+    device.set_ddt(record_us if settings.continuous else settings.hdt_us)
+    device.set_status_interval(0)
+    device.set_tr_enabled(True)
+    device.set_tr_decimation(decimation)
+    device.set_tr_pretrigger(round(settings.pretrigger_us * margin))
+    device.set_tr_postduration(round(settings.post_duration_us * margin))
+    device.set_filter(settings.highpass_hz, settings.lowpass_hz)
+    setup = device.get_setup()
+    wanted = (settings.continuous, True, decimation)
+    if (setup.continuous_mode, setup.tr_enabled, setup.tr_decimation) != wanted:
+        finding = f"did not accept its setup (it reports {setup})"
+        raise AecliError(finding, "Try another --sample-rate-hz")
+    return setup
+
+
+def _polls(
+    device: SpotWave, link: SpotWaveLink, meta: Meta, duration_s: float = math.inf
+) -> Iterator[Poll]:
+    """Poll until the link ends. The last poll follows the stop, and empties the device."""
+    device.start_acquisition()
+    start, last = time.monotonic(), False
+    try:
+        while not last:
+            if (elapsed_s := time.monotonic() - start) > duration_s:
+                link.end(Ending.DURATION)
+            if last := link.ending is not None:
+                device.stop_acquisition()
+            poll = Poll(elapsed_s)
+            try:
+                poll.hits = [hit for hit in device.get_ae_data() if hit.type is RecordType.HIT]
+                poll.waveforms = device.get_tr_data(raw=True)
+            except _SIGNS_OF_GARBLE:
+                count_loss(meta, "garbled_replies")
+                link.drain()
+            except Ended as ended:
+                link.end(ended.ending)
+                last = True
+            count_loss(meta, "overflows", sum(map(_overflowed, poll.hits)))
+            yield poll
+            if not poll.waveforms:
+                time.sleep(_POLL_S)
+    finally:
+        with contextlib.suppress(Ended):
+            device.stop_acquisition()
+
+
+def _overflowed(hit: AERecord) -> bool:
+    return hit.trai == 0 or hit.flags > 0
+
+
+def continuous_blocks(polls: Iterable[Poll], rate: float, meta: Meta) -> Iterator[Block]:
+    """A block per record. One that does not adjoin the last starts at the device's own time."""
+    expected_s: float | None = None
+    for poll in polls:
+        for record in poll.waveforms:
+            missing = round((record.time - (expected_s or 0.0)) * rate)
+            if missing and expected_s is not None:
+                count_loss(meta, "gaps")
+                count_loss(meta, "lost_samples", missing)
+            adjoins = expected_s is not None and not missing
+            yield Block(record.data[None], None if adjoins else record.time)
+            expected_s = record.time + record.samples / rate

@@ -1,0 +1,121 @@
+"""A triggered spotWave's hits: each hit record joined to its waveform."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from waveline import AERecord, Setup, TRRecord
+
+from aecli.records.signals import Hits, Meta, Signal, Waveforms
+from aecli.records.tables import Array
+from aecli.sources.devices.link import Ended
+from aecli.sources.devices.streams import count_loss
+from aecli.units import AJ_PER_V2S, volts_to_db
+
+CLIP_COUNTS = (-32768.0, 32767.0)
+
+_V2S_PER_EU = 1e-14
+_BATCH_S = 0.2
+_PARTNER_S = 0.5  # how long one half of a hit waits for the other
+
+
+@dataclass
+class Poll:
+    """The device's answers to one round of questions."""
+
+    elapsed_s: float
+    hits: list[AERecord] = field(default_factory=list)
+    waveforms: list[TRRecord] = field(default_factory=list)
+
+
+@dataclass
+class _Hit:
+    """Its halves come in separate replies, in either order, and either may be lost."""
+
+    trai: int
+    time_s: float
+    record: AERecord | None = None
+    samples: Array | None = None
+    due_s: float | None = None
+
+    @property
+    def whole(self) -> bool:
+        return self.record is not None and (self.samples is not None or self.trai == 0)
+
+
+def triggered_hits(
+    polls: Iterable[Poll], signal: Signal, setup: Setup, meta: Meta, duration_s: float
+) -> Iterator[Hits]:
+    """Batches in order of time. A hit that lacks one half is kept and counted."""
+    last_trai = None
+    for batch in _joined(polls):
+        if not (batch := [hit for hit in batch if hit.time_s < duration_s]):
+            continue
+        for hit in batch:
+            count_loss(meta, "lost_waveforms", hit.samples is None)
+            count_loss(meta, "lost_hit_records", hit.record is None)
+            if hit.trai:
+                count_loss(meta, "lost_hits", hit.trai - (last_trai or hit.trai) - 1)
+                last_trai = max(hit.trai, last_trai or 0)
+        yield _as_hits(batch, signal, setup)
+
+
+def _joined(polls: Iterable[Poll]) -> Iterator[list[_Hit]]:
+    waiting: dict[tuple[int, float], _Hit] = {}
+
+    def entry(half: AERecord | TRRecord) -> _Hit:
+        key = (half.trai, 0.0 if half.trai else half.time)
+        return waiting.setdefault(key, _Hit(half.trai, half.time))
+
+    def release(now_s: float) -> list[_Hit]:
+        def ready(key: tuple[int, float]) -> bool:
+            due_s = waiting[key].due_s
+            return waiting[key].whole or now_s == np.inf or (due_s is not None and now_s > due_s)
+
+        keys = sorted(waiting, key=lambda key: waiting[key].time_s)
+        return [waiting.pop(key) for key in list(itertools.takewhile(ready, keys))]
+
+    next_s = 0.0
+    try:
+        for poll in polls:
+            for record in poll.hits:
+                entry(record).record = record
+            for waveform in poll.waveforms:
+                entry(waveform).samples = waveform.data
+            if poll.elapsed_s >= next_s:
+                yield release(poll.elapsed_s)
+                next_s = poll.elapsed_s + _BATCH_S
+                for hit in waiting.values():
+                    hit.due_s = hit.due_s or poll.elapsed_s + _PARTNER_S
+    except Ended:
+        yield release(np.inf)
+        raise
+    yield release(np.inf)
+
+
+def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
+    def reported(name: str) -> Array:
+        return np.array([getattr(hit.record, name, np.nan) for hit in batch], float)
+
+    count = len(batch)
+    volts_per_count = signal.volts_per_count[0]
+    to_sensor = volts_per_count / setup.adc_to_volts
+    rows = [np.empty(0, np.int16) if hit.samples is None else hit.samples for hit in batch]
+    peaks = np.array([max(row.max(initial=0), -int(row.min(initial=0))) for row in rows], float)
+    peaks = np.fmax(peaks, np.round(reported("amplitude") / setup.adc_to_volts))
+    table = {
+        "specimen": np.full(count, signal.specimen),
+        "channel": np.ones(count, np.int32),
+        "time_s": np.array([hit.time_s for hit in batch]),
+        "threshold_v": np.full(count, setup.threshold_volts * to_sensor),
+        "clipped": peaks >= CLIP_COUNTS[1],
+        "amplitude_db": volts_to_db(reported("amplitude") * to_sensor),
+        "rise_time_s": reported("rise_time"),
+        "duration_s": reported("duration"),
+        "counts": reported("counts"),
+        "absolute_energy_aj": reported("energy") * _V2S_PER_EU * to_sensor**2 * AJ_PER_V2S,
+    } | {name: np.full(count, value) for name, value in signal.labels.items()}
+    pretrigger = setup.tr_pretrigger_samples
+    waveforms = Waveforms.from_rows(rows, signal.sample_rate_hz, volts_per_count, 0.0, pretrigger)
+    return Hits(table, waveforms)

@@ -1,0 +1,76 @@
+"""The port that waveline talks through.
+
+On a bare port waveline reads a byte at a time, and waits for ever for a device that is silent.
+"""
+
+import time
+from typing import Any
+
+import serial
+
+from aecli.errors import AecliError, FileName
+from aecli.settings.devices import DeviceSettings
+from aecli.sources.devices.link import Ended, Ending, Link
+
+_QUIET_S = 0.1
+
+
+class CutReply(ValueError):
+    """The device stopped in the middle of a reply."""
+
+
+class SpotWaveLink(Link):
+    def __init__(self, port: FileName, settings: DeviceSettings) -> None:
+        super().__init__(port, settings)
+        self.polling = False  # before that, waveline takes a pause for the end of a reply
+        self._buffer = bytearray()
+        self._answered = False
+
+    def write(self, data: Any) -> int | None:
+        self._answered = False
+        try:
+            return super().write(data)
+        except OSError as error:
+            stuck = isinstance(error, serial.SerialTimeoutException)
+            raise Ended(Ending.SILENT if stuck else Ending.DISCONNECTED) from error
+
+    def read(self, size: int = 1) -> bytes:
+        while len(self._buffer) < size:
+            self._await_more()
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+    def readline(self, size: int | None = -1) -> bytes:
+        try:
+            while (end := self._buffer.find(b"\n")) < 0:
+                self._await_more()
+        except CutReply:
+            if self.polling:
+                raise
+            return self.read(len(self._buffer))
+        return self.read(end + 1)
+
+    def _await_more(self) -> None:
+        if data := self.receive():
+            self._buffer += data
+            self._answered = True
+            return
+        self.check_running()
+        if self._answered:
+            raise CutReply
+
+    def drain(self) -> None:
+        """Discard the rest of a reply, so that the next one starts clean."""
+        timeout, self.timeout = self.timeout, _QUIET_S
+        until = time.monotonic() + self.silence_s
+        while self.receive():
+            self.check_running()
+            if time.monotonic() > until:
+                raise not_a_spotwave()
+        self.timeout = timeout
+        self._buffer.clear()
+
+
+def not_a_spotwave() -> AecliError:
+    return AecliError("does not answer like a spotWave", "Check the port and --protocol")

@@ -1,0 +1,34 @@
+"""What the protocols share: the description of a signal, and the count of losses."""
+
+import numpy as np
+
+from aecli.records.signals import Meta, Signal
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.scale import sample_rate, sensor_scale
+
+
+def count_loss(meta: Meta, name: str, count: int = 1) -> None:
+    if count > 0:
+        meta.losses[name] = meta.losses.get(name, 0) + count
+
+
+def stream_signal(
+    settings: AcquireSettings, channels: int, dtype: np.dtype[np.generic], bits: int | None
+) -> Signal:
+    """The signal of a device that says nothing of itself. Its converter has `bits`, if known."""
+    counts = dtype.kind != "f" or settings.volts_per_count is not None
+    scale = sensor_scale(settings, counts=counts)
+    zero, clip = settings.zero_count, None
+    if bits is not None:
+        unsigned = dtype.kind == "u" or (settings.adc_bits and (zero or 0) >= 2 ** (bits - 2))
+        lowest = 0 if unsigned else -(2 ** (bits - 1))
+        clip = (float(lowest), float(lowest + 2**bits - 1))
+    return Signal(
+        sample_rate(settings),
+        tuple(range(1, channels + 1)),
+        (scale.volts_per_count,) * channels,
+        (zero or 0.0,) * channels,
+        clip,
+        settings.specimen or "",
+        settings.label,
+    )
