@@ -1,0 +1,128 @@
+"""A press's record of a test, from a table or a TDMS file."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError, FileName, concerning, listing
+from aecli.records.signals import LoadCurve
+from aecli.records.tables import Table
+from aecli.settings.tables import TableSettings
+from aecli.sources.tables import measures
+from aecli.sources.tables.headers import Header, assign, settle_units
+from aecli.sources.tables.reader import describe_columns, open_table
+from aecli.sources.tables.vocabulary import LOAD_CURVE
+
+log = logging.getLogger(__name__)
+
+_DATE_S = 1e8  # three years: a later time is a date, counted from 1904 or 1970
+
+
+def read_load_curve(path: FileName, settings: TableSettings = TableSettings()) -> LoadCurve:
+    """A load curve in SI units, with the signs and the order of rows that it was saved with."""
+    path = Path(path)
+    with concerning(path):
+        if path.suffix.lower() == ".tdms":
+            columns, simulated = _from_tdms(path, settings), False
+        else:
+            columns, simulated = _from_table(path, settings)
+        return LoadCurve(**_usable(columns, path), simulated=simulated)
+
+
+def _check_rows(count: int) -> None:
+    limits.check(count, limits.LOAD_ROWS, "rows of a load curve", "Export it at a lower rate")
+
+
+def _from_table(path: Path, settings: TableSettings) -> tuple[Table, bool]:
+    table = open_table(path, LOAD_CURVE, settings)
+    table.require("time")
+    table.require("load", "stress")
+    chunks = table.chunks()
+    table.describe(others="not used")
+    parts, count = [], 0
+    for chunk in chunks:
+        _check_rows(count := count + len(chunk))
+        parts.append({name: chunk.values[column.index] for name, column in table.by_name.items()})
+    columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in table.by_name}
+    strain = table.by_name.get("strain")
+    unstated = strain and not strain.unit and "strain" not in settings.unit
+    if strain and unstated and table.units[strain.index] == "1":
+        if (np.abs(columns["strain"]) > 1).any():
+            finding = f"'{strain.header.text}' has no unit, and is too large for a plain ratio"
+            raise AecliError(finding, "Give --unit strain=% or --unit strain=um/m")
+    return columns, table.layout.simulated
+
+
+def _from_tdms(path: Path, settings: TableSettings) -> Table:
+    from nptdms import TdmsFile
+
+    try:
+        with TdmsFile.open(path) as file:
+            channels = [each for group in file.groups() for each in group.channels() if len(each)]
+            return _tdms_columns(channels, path, settings)
+    except AecliError:
+        raise
+    except Exception as error:  # npTDMS raises all manner of errors on a damaged file
+        finding = f"cannot be read as TDMS ({error})"
+        raise AecliError(finding, "Check the path, and that the file is whole") from error
+
+
+def _tdms_columns(channels: list[Any], path: Path, settings: TableSettings) -> Table:
+    limits.check(len(channels), limits.COLUMNS, "channels", "Leave some of them out")
+    headers = [
+        # LabVIEW's time stamps are in seconds.
+        Header(each.name, str(each.properties.get("unit_string", "")), "s" * _is_stamp(each))
+        for each in channels
+    ]
+    found = assign(headers, LOAD_CURVE, settings)
+    names = {column.quantity.name: channels[column.index] for column in found}
+    load = names.get("load", names.get("stress"))
+    if load is None or not ("time" in names or "wf_increment" in load.properties):
+        lacking = "load" if load is None else "time"
+        finding = f"has no channel for the {lacking}: it has {listing(map(str, headers))}"
+        raise AecliError(finding, f"Name it with --column {lacking}=CHANNEL")
+    units = settle_units(found, settings)
+    _check_rows(len(load))
+    columns = {}
+    for column in found:
+        if len(channel := channels[column.index]) != len(load):
+            finding = (
+                f"'{channel.name}' has {len(channel):,} values and '{load.name}' {len(load):,}"
+            )
+            raise AecliError(
+                finding, f"Choose another with --column {column.quantity.name}=CHANNEL"
+            )
+        values = channel[:]
+        if values.dtype.kind == "M":
+            values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        ours = column.quantity
+        columns[ours.column] = measures.convert(
+            values.astype(float), units[column.index], ours.unit
+        )
+    if "time" not in names:
+        start, step = load.properties.get("wf_start_offset", 0), load.properties["wf_increment"]
+        columns["time_s"] = start + step * np.arange(len(load), dtype=float)
+    log.info(f"{path.name}: TDMS; {describe_columns(found, units)}")
+    return columns
+
+
+def _is_stamp(channel: Any) -> bool:
+    return bool(channel.dtype.kind == "M" or channel.name.casefold() == "timestamp")
+
+
+def _usable(columns: Table, path: Path) -> Table:
+    """The columns that hold anything, in the rows that are complete."""
+    columns = {name: values for name, values in columns.items() if np.isfinite(values).any()}
+    whole = np.all([np.isfinite(values) for values in columns.values()], axis=0)
+    if "time_s" not in columns or not {"load_n", "stress_pa"} & set(columns) or whole.sum() < 2:
+        raise AecliError("has fewer than two complete rows", "Check that this is the right file")
+    if not whole.all():
+        log.info(f"{path.name}: left out {np.sum(~whole):,} rows with a missing value")
+        columns = {name: values[whole] for name, values in columns.items()}
+    if columns["time_s"][0] > _DATE_S:
+        log.info(f"{path.name}: its times are dates, so they are counted from the first row")
+        columns["time_s"] = columns["time_s"] - columns["time_s"][0]
+    return columns

@@ -1,0 +1,1 @@
+"""The one reader of text tables and spreadsheets, and the sources that are built on it."""

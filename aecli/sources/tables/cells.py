@@ -1,0 +1,114 @@
+"""What a single cell says: a number, a time on a clock, a text or nothing."""
+
+import csv
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+Mark = Literal["point", "comma"]
+
+# In a column of numbers. In a column of text, "NA" is a name like any other.
+MISSING = frozenset(
+    {"", "-", "--", "---", "nan", "-nan", "na", "n/a", "n.a.", "null", "none"}
+    | {"#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+)
+
+_PADDING = " \t\0\x1a\xa0\u200b\u202f\u3000"
+_LOOKS_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:' \xa0\u202f]*(?:[eE][-+]?\d+)?")
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_PLAIN = {
+    "point": re.compile(rf"[-+]?(?:\d+(?:\.\d*)?|\.\d+){_EXPONENT}"),
+    "comma": re.compile(rf"[-+]?(?:\d+(?:,\d*)?|,\d+){_EXPONENT}"),
+}
+_GROUPED = {
+    "point": re.compile(r"[-+]?[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?:\.\d*)?"),
+    "comma": re.compile(r"[-+]?[1-9]\d{0,2}([. '])\d{3}(?:\1\d{3})*(?:,\d*)?"),
+}
+_SIGNED = re.compile(r"\(([\d., ']+)\)|([\d., ']+)-")
+_CLOCK = re.compile(r"(?:(\d+)[ :])??(?:(\d+):)?([0-5]?\d):([0-5]\d(?:\.\d+)?)")
+_GUARDED = re.compile(r"^'(?=[-=+@])")
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells of a line, without quotes and padding. The separator " " is any run of spaces."""
+    if '"' not in line:
+        cells = line.split(None if separator == " " else separator)
+    else:
+        line = line.replace("\t", " ").strip() if separator == " " else line
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:  # a cell far past the limit, which is refused where it is read
+            cells = [line]
+    return [cell.strip(_PADDING) for cell in cells]
+
+
+def filled_width(cells: list[str]) -> int:
+    """The number of cells up to the last one that holds something."""
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)
+
+
+def plain_text(cell: str) -> str:
+    """A text without its padding and the apostrophe that kept it from becoming a formula."""
+    return _GUARDED.sub("", cell.strip(_PADDING))
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether a cell could be a number or a clock time, whatever the decimal mark."""
+    return _LOOKS_NUMERIC.fullmatch(cell) is not None
+
+
+def number(cell: str, mark: Mark | None) -> float | None:
+    """The number in a cell, NaN if it is missing, or None if it holds something else.
+
+    Thousands separators are read only where the decimal mark is known.
+    """
+    plain = _PLAIN[mark or "point"]
+    if plain.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    if cell.casefold() in MISSING:
+        return math.nan
+    if signed := _SIGNED.fullmatch(cell):
+        cell = "-" + (signed[1] or signed[2])
+    if (grouped := _GROUPED[mark or "point"].fullmatch(cell)) and (mark or grouped[1] != ","):
+        cell = cell.replace(grouped[1], "")
+    return float(cell.replace(",", ".")) if plain.fullmatch(cell) else None
+
+
+def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
+    """The decimal mark that most cells show, and a cell such as 1,234 that reads either way."""
+    lead, either = 0, ""
+    for cell in cells:
+        if "," in cell or "." in cell:
+            cell = cell.rstrip("%") if looks_numeric(cell) else re.sub(r" ?[^\d)-]+$", "", cell)
+            point, comma = (number(cell, mark) is not None for mark in ("point", "comma"))
+            lead += point - comma
+            if point and comma and ("," in cell or "." in cell) and "," not in either:
+                either = cell
+            if abs(lead) > 20:
+                break
+    return (None if lead == 0 else "point" if lead > 0 else "comma"), either
+
+
+def clock_seconds(cell: str) -> float | None:
+    """Seconds of [days] hh:mm:ss, of mm:ss.f, or since 1970 of an ISO date and time."""
+    if cell.casefold() in MISSING:
+        return math.nan
+    if clock := _CLOCK.fullmatch(cell.replace(",", ".")):
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+        if clock[2] is None and "." not in clock[4]:
+            return None  # 12:30 may be hours or minutes
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    try:
+        moment = datetime.fromisoformat(cell.replace("/", "-"))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,206 @@
+"""Which column holds which quantity, and in what unit."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from aecli.errors import AecliError, UsageError, listing, suggestion
+from aecli.settings.tables import TableSettings
+from aecli.sources.tables import measures
+from aecli.sources.tables.vocabulary import QUANTITY_NAMES, Quantity, Vocabulary
+
+_LONGEST_NAME = 80
+_BRACKETED = re.compile(r"(.*?\S)\s*[(\[{<【](.*)[)\]}>】]\s*:?")
+_BEFORE_UNIT = re.compile(r"\s+in\s+|[_ /,:]+")
+_EXAMPLE_UNITS = {"Hz": "kHz", "N": "kN", "Pa": "MPa", "m": "mm", "strain": "%", "": "1"}
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str
+    unit_below: str = ""  # from the units row
+    usual_unit: str = ""  # what the vendor means where no unit is written
+
+    def __str__(self) -> str:
+        unit = self.unit_below.strip("()[] ")
+        return f"{self.text} ({unit})" if measures.spelling(unit) else self.text
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    header: Header
+    quantity: Quantity
+    unit: str  # as the table gives it, or ""
+
+
+def key(text: str) -> str:
+    """A name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+@lru_cache(4096)
+def name_and_unit(text: str) -> tuple[str, str]:
+    """The key of a header's name, and what stands in brackets at its end."""
+    text = unicodedata.normalize("NFKC", text)
+    bracketed = _BRACKETED.fullmatch(text[:_LONGEST_NAME])
+    return (key(bracketed[1]), bracketed[2]) if bracketed else (key(text), "")
+
+
+def _readings(header: Header, quantity: Quantity) -> Iterator[tuple[str, str]]:
+    """Each way of taking a header as a name and a unit."""
+    name, unit = name_and_unit(header.text)
+    written = [each for each in (unit, header.unit_below) if measures.spelling(each)]
+    yield name, written[0] if written else ""
+    if not quantity.text:
+        for gap in _BEFORE_UNIT.finditer(header.text):
+            if _fits(unit := header.text[gap.end() :], quantity):
+                yield key(header.text[: gap.start()]), unit
+
+
+def _fits(unit: str, quantity: Quantity) -> bool:
+    return measures.fits(unit, quantity.unit, quantity.level)
+
+
+def _matches(header: Header, quantity: Quantity) -> Iterator[tuple[int, str]]:
+    """The rank (0 is best) and the unit of each reading of `header` as `quantity`."""
+    if header.text.casefold() == quantity.column:
+        yield 0, "" if quantity.unit in ("", "strain") else quantity.unit
+    for name, unit in _readings(header, quantity):
+        if quantity.text and unit:
+            continue  # Load (kN) in a manifest is a label, not the file of a load curve
+        for rank, names in enumerate((quantity.names, quantity.lesser, quantity.by_unit), 1):
+            meant = rank < 3 or _fits(unit or header.usual_unit, quantity)
+            if meant and name and _pattern(names).fullmatch(name):
+                yield rank, unit
+
+
+_pattern = lru_cache(None)(re.compile)
+
+
+@lru_cache(4096)
+def recognise(header: Header, vocabulary: Vocabulary) -> tuple[Quantity, int, str] | None:
+    """The quantity that a header names, with the rank of the name and the unit beside it."""
+    if len(header.text) > _LONGEST_NAME:
+        return None
+
+    def merit(found: tuple[Quantity, int, str]) -> tuple[bool, bool, int, bool]:
+        quantity, rank, unit = found
+        misfit = bool(unit or quantity.unit) and not _fits(unit or header.usual_unit, quantity)
+        return rank > 0, misfit, rank, measures.size(unit, quantity.unit) != 1
+
+    found = [(each, *match) for each in vocabulary for match in _matches(header, each)]
+    return min(found, key=merit, default=None)
+
+
+def by_quantity(given: dict[str, str], flag: str) -> dict[str, str]:
+    """The entries of --column or --unit under the plain names of their quantities."""
+    for word in given:
+        if word.casefold() not in QUANTITY_NAMES:
+            remedy = suggestion(word.casefold(), dict.fromkeys(QUANTITY_NAMES.values()))
+            raise UsageError(f"{flag} names '{word}', which is no quantity", remedy)
+    return {QUANTITY_NAMES[word.casefold()]: value for word, value in given.items()}
+
+
+def is_called(header: Header, wanted: str) -> bool:
+    """Whether `wanted` is this header, with or without its unit."""
+    names = (key(header.text), key(str(header)), name_and_unit(header.text)[0])
+    return header.text == wanted or (key(wanted) != "" and key(wanted) in names)
+
+
+def assign(
+    headers: Sequence[Header], vocabulary: Vocabulary, settings: TableSettings
+) -> list[Column]:
+    """The columns that hold a quantity: those named by --column, then those known by name."""
+    mapping = by_quantity(settings.column, "--column")
+    columns, settled = [], set()
+    for quantity in vocabulary:
+        if quantity.name in mapping:
+            columns += _mapped(headers, quantity, mapping[quantity.name])
+            settled.add(quantity)
+    taken = {column.index for column in columns}
+    rivals: dict[Quantity, list[tuple[int, Column]]] = {}
+    for index, header in enumerate(headers):
+        if index not in taken and (found := recognise(header, vocabulary)):
+            quantity, rank, unit = found
+            if quantity not in settled:
+                rivals.setdefault(quantity, []).append(
+                    (rank, Column(index, header, quantity, unit))
+                )
+    for quantity, ranked in rivals.items():
+        least = min(rank for rank, _ in ranked)
+        best = [column for rank, column in ranked if rank == least or quantity.many]
+        columns += best if quantity.many else [_only(best)]
+    return sorted(columns, key=lambda column: column.index)
+
+
+def _only(columns: list[Column]) -> Column:
+    if len(columns) > 1:
+        name = columns[0].quantity.name
+        shown = listing(f"'{column.header}' (column {column.index + 1})" for column in columns)
+        remedy = f"Choose one with --column {name}=HEADER or --column {name}={columns[0].index + 1}"
+        raise AecliError(f"several columns could hold the {name}: {shown}", remedy)
+    return columns[0]
+
+
+def _mapped(headers: Sequence[Header], quantity: Quantity, entry: str) -> list[Column]:
+    """The columns that an entry of --column names, by header or by number. "" names none."""
+    columns = []
+    for wanted in filter(None, map(str.strip, entry.split(",") if quantity.many else [entry])):
+        places = (
+            [index for index, header in enumerate(headers) if header.text == wanted]
+            or [index for index, header in enumerate(headers) if is_called(header, wanted)]
+            or [index for index in range(len(headers)) if str(index + 1) == wanted]
+            # One mapping serves all of a study's tables, and some may have our names.
+            or [index for index, header in enumerate(headers) if header.text == quantity.column]
+        )
+        if not places:
+            remedy = suggestion(wanted, [header.text for header in headers if header.text])
+            raise AecliError(f"has no column '{wanted}' for --column {quantity.name}", remedy)
+        found = []
+        for index in places:
+            units = [unit for _, unit in _readings(headers[index], quantity) if unit]
+            unit = min(units, key=lambda unit: not _fits(unit, quantity), default="")
+            found.append(Column(index, headers[index], quantity, unit))
+        columns.append(_only(found))
+    return columns
+
+
+def settle_units(columns: Sequence[Column], settings: TableSettings) -> dict[int, str]:
+    """The unit of each column by its index: the table's, else --unit's, else the vendor's."""
+    given = by_quantity(settings.unit, "--unit")
+    units, findings, flags = {}, [], {}
+    for column in columns:
+        quantity, header = column.quantity, column.header
+        if (flagged := given.get(quantity.name)) and not _fits(flagged, quantity):
+            remedy = f"Give one of {listing(measures.SIZES[quantity.unit], most=20)}"
+            raise UsageError(f"--unit {quantity.name} cannot be '{flagged}'", remedy)
+        written = [unit for unit in (column.unit, header.unit_below) if measures.spelling(unit)]
+        sizes = {measures.size(unit, quantity.unit) for unit in written}
+        if written and len(sizes) == 1 and all(_fits(unit, quantity) for unit in written):
+            units[column.index] = written[0]
+        elif flagged:
+            units[column.index] = flagged
+        elif not written and (_fits(header.usual_unit, quantity) or _fits("1", quantity)):
+            units[column.index] = header.usual_unit or "1"
+        else:
+            findings.append(f"'{header.text}' {_unit_fault(written, quantity)}")
+            flags[quantity.name] = _example_unit(quantity)
+    if findings:
+        example = " ".join(f"--unit {name}={unit}" for name, unit in flags.items())
+        raise AecliError(listing(findings), f"Give the true unit, as in {example}")
+    return units
+
+
+def _example_unit(quantity: Quantity) -> str:
+    if quantity.name in ("rise_time", "duration"):
+        return "us"
+    return _EXAMPLE_UNITS.get(quantity.unit, quantity.unit)
+
+
+def _unit_fault(written: list[str], quantity: Quantity) -> str:
+    if unknown := [unit for unit in written if not _fits(unit, quantity)]:
+        return f"is in '{unknown[0]}', which is no known unit of {quantity.name}"
+    return f"is in both {' and '.join(written)}" if written else "has no unit"

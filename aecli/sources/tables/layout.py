@@ -1,0 +1,228 @@
+"""Where a page's table begins, how its cells are separated and what its headers are."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from aecli import limits
+from aecli.errors import AecliError
+from aecli.settings.tables import TableSettings
+from aecli.sources.tables import measures
+from aecli.sources.tables.cells import (
+    MISSING,
+    filled_width,
+    looks_numeric,
+    plain_text,
+    split,
+    tidy,
+)
+from aecli.sources.tables.headers import Header, is_called, key, recognise
+from aecli.sources.tables.lines import Lines, Page
+from aecli.sources.tables.vocabulary import Vocabulary
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+
+_TITLE_LINES = 300  # the header is among these
+_PROBE_LINES = 12  # and some of the next are data
+_WORD = re.compile(r"[^\W\d_eE]")
+_SPACED_HEADER = re.compile(
+    r'"[^"]*"|(?:SIG(?:NAL)? STRE?NGTH|ABS ENERGY|FREQ PP\d|\S+)(?: ?[(\[][^)\]]*[)\]])?', re.I
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    page: Page
+    separator: str
+    headers: tuple[Header, ...]
+    title: Lines  # what stands above the table
+    body: Lines  # the part of the page's head below the headers and their units
+    known: int  # how many headers name a quantity
+
+    @property
+    def simulated(self) -> bool:
+        title = "\n".join(self.title.texts)
+        return re.search(r"(?<!not )(?<![\w\\/-])simulated\b(?![\\/])", title, re.I) is not None
+
+    @property
+    def headerless(self) -> bool:
+        return not any(header.text for header in self.headers)
+
+
+def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> Layout | None:
+    """The header is the line with most known names above rows that fit it; a table of bare
+    numbers has none."""
+    lines = page.head[: max(_TITLE_LINES, settings.header_line or 0) + _PROBE_LINES]
+    text = "".join(lines.texts)
+    separators = ["\t"] if page.sheet else [each for each in SEPARATORS if each in text + " "]
+    finder = _Finder(page, vocabulary, settings)
+    best = None
+    if settings.header_line != 0:
+        best = finder.best_header(lines, separators)
+    if best is None or not (best.known or settings.header_line):
+        bare = finder.bare_numbers(lines, separators)
+        if bare and not (best and _stands_on(best, bare)):
+            best = bare
+    if best:
+        limits.check(len(best.headers), limits.COLUMNS, "columns", "Leave some of them out")
+        longest = max(len(header.text) for header in best.headers)
+        limits.check(longest, limits.CELL_CHARACTERS, "characters in a header", "Shorten it")
+    return best
+
+
+def _stands_on(named: Layout, bare: Layout) -> bool:
+    """Whether a line of unknown names has the shape of a header for the numbers below it."""
+    near = len(bare.title) - len(named.title) <= 3
+    return near and len(named.headers) == len(bare.headers) > 1 and named.separator != " "
+
+
+def header_cells(line: str, separator: str) -> Iterator[list[str]]:
+    """The ways to split a header. With spaces between the columns, a name may hold some too."""
+    if separator == " ":
+        line = line.lstrip("#% ")
+        ways = [_SPACED_HEADER.findall(line), re.split(r"\s{2,}|\t", line.strip())]
+    else:
+        ways = [split(line.removeprefix("# "), separator)]
+    for cells in ways:
+        yield [tidy(plain_text(cell.strip('"'))) for cell in cells[: filled_width(cells)]]
+
+
+class _Finder:
+    def __init__(self, page: Page, vocabulary: Vocabulary, settings: TableSettings) -> None:
+        self._page, self._vocabulary, self._settings = page, vocabulary, settings
+        self._numeric = not all(quantity.text for quantity in vocabulary)
+        self._shape = cache(self._row_shape)
+
+    def _row_shape(self, line: str, separator: str) -> tuple[int, bool]:
+        """A line's width, and whether it could be a row of data."""
+        cells = split(line, separator)[: limits.COLUMNS + 1]
+        numbers = any(re.match(r"[-+−(]?[.,]?\d", cell) for cell in cells)
+        return filled_width(cells), numbers or (any(cells) and not self._numeric)
+
+    def best_header(self, lines: Lines, separators: list[str]) -> Layout | None:
+        candidates = []
+        for index, line in enumerate(lines.texts):
+            if self._settings.header_line not in (None, lines.numbers[index]):
+                continue
+            if not (_WORD.search(line) or self._settings.header_line):
+                continue
+            for separator in separators:
+                for cells in header_cells(line, separator):
+                    if merit := self._merit(cells, lines.texts[index + 1 :], separator):
+                        candidates.append((merit, index, separator, cells))
+        if not candidates:
+            if self._settings.header_line:
+                finding = f"{self._page.place(self._settings.header_line)} holds no header"
+                raise AecliError(finding, "Check --header-line")
+            return None
+        merit, _, separator, cells = max(candidates, key=lambda candidate: candidate[0])
+        # A header may be repeated further down.
+        index = next(each[1] for each in candidates if each[2:] == (separator, cells))
+        headers = tuple(map(Header, cells))
+        head = self._page.head
+        layout = Layout(self._page, separator, headers, head[:index], head[index + 1 :], merit[0])
+        return self._with_units_row(layout)
+
+    def _merit(self, cells: list[str], below: list[str], separator: str) -> tuple[int, ...] | None:
+        width, cells = len(cells), cells[: limits.COLUMNS + 1]
+        if not cells or (2 * sum(map(looks_numeric, cells)) >= len(cells) and not self._forced):
+            return None
+        shapes = [self._shape(line, separator) for line in below[:_PROBE_LINES]]
+        widths = [count for count, data in shapes if data]
+        exact = widths.count(len(cells))
+        if separator == " " and not exact:
+            return None
+        if widths and 2 * max(widths) < len(cells) and width < 4:
+            return None
+        known = self.known(cells)
+        if known == 1 and width > 1 and self._numeric and any(map(looks_numeric, cells)):
+            known = 0  # such as "Time, 12.5" among a file's particulars
+        return known, exact, width
+
+    @property
+    def _forced(self) -> bool:
+        return self._settings.header_line is not None
+
+    def known(self, cells: list[str]) -> int:
+        mapped = self._settings.column.values()
+        return sum(
+            recognise(header, self._vocabulary) is not None
+            or key(header.text) in ("a", "r", "d")  # Vallen's, which wait for their units
+            or any(is_called(header, wanted) for wanted in mapped if wanted)
+            for header in map(Header, dict.fromkeys(filter(None, cells)))
+            if not looks_numeric(header.text)
+        )
+
+    def _with_units_row(self, layout: Layout) -> Layout:
+        texts = layout.body.texts[:3]
+        filled = [index for index, line in enumerate(texts) if any(split(line, layout.separator))]
+        if not filled:
+            return layout
+        cells = split(texts[filled[0]].removeprefix("#"), layout.separator)
+        found = [recognise(header, self._vocabulary) for header in layout.headers]
+        numeric = [
+            cell
+            for cell, quantity in zip(cells, found, strict=False)
+            if quantity and not quantity[0].text and cell.casefold() not in MISSING
+        ]
+        if not is_units_row(cells, numeric):
+            return layout
+        if layout.separator == " " and len(cells) != len(layout.headers):
+            cells = _under(self._page.head.texts[len(layout.title)], texts[filled[0]], layout)
+        cells += [""] * len(layout.headers)
+        headers = tuple(
+            Header(header.text, cell) for header, cell in zip(layout.headers, cells, strict=False)
+        )
+        return replace(layout, headers=headers, body=layout.body[filled[0] + 1 :])
+
+    def bare_numbers(self, lines: Lines, separators: list[str]) -> Layout | None:
+        """The table that starts at the first line with nothing but numbers."""
+        bare = (
+            index
+            for index, line in enumerate(lines.texts)
+            if re.search(r"\d", line) and not re.search(r"[^-+\d.,;|\s\"eE]|\..?.?\.\d{4}\b", line)
+        )
+        start = 0 if self._settings.header_line == 0 and lines.texts else next(bare, None)
+        if start is None:
+            return None
+        line = lines.texts[start].strip()
+        if self._settings.decimal == "comma" or re.fullmatch(r"[^.]*\d +[-+]?\d[^.]*", line):
+            separators = [each for each in separators if each != ","]
+        separator = next((each for each in separators if each in line), separators[-1])
+        headers = (Header(""),) * filled_width(split(line, separator))
+        head = self._page.head
+        return Layout(self._page, separator, headers, head[:start], head[start:], 0)
+
+
+def is_units_row(cells: list[str], numeric: list[str]) -> bool:
+    """Whether a row right below the header gives units. `numeric` are its cells under numbers."""
+    filled = [cell for cell in cells if cell.strip("-")]
+    if any(re.match(r"[-+−(]?[.,]?\d", cell) and not measures.is_unit(cell) for cell in numeric):
+        return False
+    if numeric:
+        words = [cell for cell in numeric if not looks_numeric(cell)]
+        return bool(words) and (len(filled) > 1 or measures.is_unit(words[0]))
+    units = [cell for cell in filled if measures.is_unit(cell) or cell[0] in "[(°"]
+    words = [cell for cell in units if not looks_numeric(cell)]
+    return (
+        bool(words)
+        and (len(units) == len(filled) or cells[0] in ("", "-"))
+        and not any(looks_numeric(cell) and cell != "1" for cell in filled)
+    )
+
+
+def _under(header_line: str, units_line: str, layout: Layout) -> list[str]:
+    """Give each unit of a row with blanks to the header that it stands under."""
+    spans, start = [], 0
+    for header in layout.headers:
+        start = max(header_line.find(header.text, start), start)
+        spans.append((start, start := start + len(header.text)))
+    cells = [""] * len(spans)
+    for unit in re.finditer(r"\S+", units_line):
+        above = [i for i, (a, b) in enumerate(spans) if a < unit.end() and unit.start() < b]
+        if len(above) != 1 or cells[above[0]]:
+            finding = f"the unit '{unit[0]}' stands under no single header"
+            raise AecliError(finding, "Write - where a column has no unit")
+        cells[above[0]] = unit[0]
+    return cells

@@ -1,0 +1,98 @@
+"""Units as tables spell them, and their conversion to the units in our column names."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+
+from aecli.records.tables import Array
+from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+
+_POUND_FORCE = 4.4482216152605
+
+# For each of our units: spellings, as `spelling` gives them, and how much of ours one of them is.
+_SIZES: dict[str, dict[str, float]] = {
+    "s": {
+        "s sec secs second seconds sek sekunde sekunden 秒": 1,
+        "ms msec millisecond milliseconds msus 毫秒": 1e-3,
+        "us usec microsecond microseconds 微秒": 1e-6,
+        "ns nsec 纳秒": 1e-9,
+        "min mins minute minutes 分 分钟": 60,
+        "h hr hrs hour hours 小时": 3600,
+        "d day days 天": 86400,
+    },
+    "Hz": {"hz 1/s 赫兹": 1, "khz 千赫 千赫兹": 1e3, "mhz 兆赫": 1e6},
+    "Hz²": {"hz2": 1, "khz2": 1e6},
+    "dB": {"db dbae dbuv 分贝": 1},
+    "V": {"v volt volts 伏": 1, "mv millivolt millivolts 毫伏": 1e-3, "uv 微伏": 1e-6},
+    "V·s": {"vs": 1, "mvs vms": 1e-3, "uvs vus mvms": 1e-6, "nvs mvus": 1e-9, "pvs uvus": 1e-12},
+    "V²·s": {"v2s": 1, "v2ms": 1e-3, "v2us": 1e-6, "eu": 1e-14},
+    "aJ": {"aj attoj eu": 1, "fj": 1e3, "pj": 1e6, "nj": 1e9, "j": 1e18, "v2s": AJ_PER_V2S},
+    "s/V": {"s/v ms/mv": 1, "ms/v us/mv": 1e-3, "us/v": 1e-6},
+    "N": {
+        "n newton newtons 牛": 1,
+        "dan": 10,
+        "kn 千牛": 1e3,
+        "MN": 1e6,
+        "mN": 1e-3,
+        "kgf": 9.80665,
+        "tf": 9806.65,
+        "lbf lb lbs": _POUND_FORCE,
+        "kip kips": 1e3 * _POUND_FORCE,
+    },
+    "Pa": {
+        "pa n/m2": 1,
+        "kpa kn/m2": 1e3,
+        "bar": 1e5,
+        "mpa n/mm2 mn/m2 兆帕": 1e6,
+        "gpa kn/mm2": 1e9,
+        "psi": _POUND_FORCE / 0.0254**2,
+        "ksi": 1e3 * _POUND_FORCE / 0.0254**2,
+    },
+    "m": {"m": 1, "cm": 1e-2, "mm 毫米": 1e-3, "um micron microns 微米": 1e-6, "in inch": 0.0254},
+    "strain": {
+        "1 strain ε m/m mm/mm in/in": 1,
+        "% percent pct": 1e-2,
+        "‰ mm/m mε millistrain": 1e-3,
+        "um/m uε ue ustrain microstrain 10-6 微应变": 1e-6,
+    },
+    "": {"1 # n count counts cnts 个 次": 1},
+}
+SIZES = {
+    ours: {word: size for words, size in sizes.items() for word in words.split()}
+    for ours, sizes in _SIZES.items()
+}
+_LEVELS = {"dB": "V", "V": "dB"}  # an amplitude or a threshold may be given as either
+
+
+@lru_cache(4096)
+def spelling(unit: str) -> str:
+    """One spelling of a unit: µV·s, [uVs] and UV*S all give "uvs". No unit gives ""."""
+    unit = re.sub(r"[_ ]per[_ ]", "/", unicodedata.normalize("NFKC", unit), flags=re.I)
+    unit = re.sub(r"[\s()\[\]{}<>【】·⋅•*^._]|^-+$|-(?!\d)", "", unit)
+    return unit if unit in ("MN", "mN") else unit.casefold().replace("μ", "u")
+
+
+def is_unit(unit: str) -> bool:
+    return any(spelling(unit) in sizes for sizes in SIZES.values())
+
+
+def size(unit: str, ours: str) -> float | None:
+    """How much of `ours` one `unit` is, or None if it measures something else."""
+    return SIZES[ours].get(spelling(unit))
+
+
+def fits(unit: str, ours: str, level: bool = False) -> bool:
+    """Whether values in `unit` convert to `ours`. Only a `level` converts between V and dB."""
+    return size(unit, ours) is not None or (level and size(unit, _LEVELS[ours]) is not None)
+
+
+def convert(values: Array, unit: str, ours: str) -> Array:
+    """`values` in `ours`, from a `unit` that fits it."""
+    if (factor := size(unit, ours)) is None:
+        other = convert(values, unit, _LEVELS[ours])
+        return np.asarray(volts_to_db(np.abs(other)) if ours == "dB" else db_to_volts(other))
+    exact = Fraction(str(factor))  # 24 / 10⁶ is the float 24e-6, but 24 × 1e-6 is not
+    return values * float(exact.numerator) / float(exact.denominator)

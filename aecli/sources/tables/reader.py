@@ -1,0 +1,280 @@
+"""The table reader: opens a text file or a workbook, and streams its quantities in our units."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from aecli.errors import AecliError, concerning, listing
+from aecli.records.tables import Array, is_text
+from aecli.settings.tables import TableSettings
+from aecli.sources.tables import measures
+from aecli.sources.tables.body import Body, Kind, Rows, is_empty
+from aecli.sources.tables.cells import Mark, clock_seconds, looks_numeric, mark_votes, split
+from aecli.sources.tables.headers import Column, assign, settle_units
+from aecli.sources.tables.layout import SEPARATORS, Layout, find_layout
+from aecli.sources.tables.lines import HEAD_CHARACTERS, Lines, Page, opening, text_page
+from aecli.sources.tables.vocabulary import Vocabulary
+from aecli.sources.tables.workbooks import sheet_pages
+
+log = logging.getLogger(__name__)
+
+DAY_S = 86_400
+
+_CHUNK_CELLS = 2**19
+_CHUNK_ROWS = 2**15
+_SAMPLE_CELLS = 2**14
+_LAST_LINES = 50  # where totals may stand
+_IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
+
+
+def open_pages(path: Path, settings: TableSettings) -> list[Page]:
+    """A text file's page, or a workbook's. The content tells them apart, not the name."""
+    with opening(path), path.open("rb") as file:
+        start = file.read(HEAD_CHARACTERS)
+    if start.startswith(b"PK\x03\x04"):
+        return sheet_pages(path, settings.sheet)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        finding = "is an Excel 97 workbook, or one with a password"
+        raise AecliError(finding, "Save it as .xlsx without a password, or as CSV", path)
+    if not start.strip():
+        raise AecliError("is empty", "Save or export it again", path)
+    return [text_page(path, start, settings.encoding)]
+
+
+def choose_layout(pages: list[Page], vocabulary: Vocabulary, settings: TableSettings) -> Layout:
+    """The layout of the one page that holds a table of this kind."""
+    path = pages[0].path if pages else None
+    with concerning(*[page.path for page in pages[:1]]):
+        layouts = [find_layout(page, vocabulary, settings) for page in pages]
+    found = sorted(filter(None, layouts), key=lambda layout: -layout.known)
+    if not found:
+        remedy = "Give a table with a header row and rows of values below it"
+        raise AecliError("holds no table", remedy, path)
+    rivals = [layout for layout in found if layout.known >= min(2, found[0].known)]
+    if len(rivals) > 1:
+        names = listing(f"'{layout.page.sheet}'" for layout in rivals)
+        raise AecliError(f"the sheets {names} each hold a table", "Choose one with --sheet", path)
+    return found[0]
+
+
+def open_table(path: Path, vocabulary: Vocabulary, settings: TableSettings) -> "TableReader":
+    layout = choose_layout(open_pages(path, settings), vocabulary, settings)
+    return TableReader(layout, vocabulary, settings)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows. Values are by column index, and those of quantities are in our units."""
+
+    lines: Array
+    values: list[Array]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
+class TableReader:
+    """A table whose columns have been matched with a vocabulary.
+
+    `sift` may remove the lines that a format knows to be no rows. With `others` as "text", the
+    columns that hold no quantity stay as they were typed.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        vocabulary: Vocabulary,
+        settings: TableSettings,
+        sample: Lines | None = None,
+    ) -> None:
+        self.layout, self.path = layout, layout.page.path
+        self._vocabulary, self._settings = vocabulary, settings
+        with concerning(self.path):
+            self.columns = assign(layout.headers, vocabulary, settings)
+        self.by_name = {column.quantity.column: column for column in self.columns}
+        taken = {column.index for column in self.columns}
+        self.others = [index for index in range(len(layout.headers)) if index not in taken]
+        lines = (layout.body if sample is None else sample)[: _SAMPLE_CELLS // len(layout.headers)]
+        self._sample = [split(text, layout.separator) for text in lines.texts[:1000]]
+        self.units: dict[int, str] = {}
+
+    def sample(self, index: int) -> list[str]:
+        """The first filled cells of a column."""
+        return [row[index] for row in self._sample if index < len(row) and row[index]]
+
+    def require(self, *names: str) -> None:
+        """Refuse the table unless it has one of the quantities `names`."""
+        if not any(column.quantity.name in names for column in self.columns):
+            raise AecliError(
+                f"has no column for the {' or '.join(names)}: {self.what_it_has()}",
+                f"Name it with --column {names[0]}=HEADER, or by its number",
+                self.path,
+            )
+
+    def what_it_has(self) -> str:
+        if self.layout.headerless:
+            return "it has no header"
+        shown = listing(f"'{header.text[:40]}'" for header in self.layout.headers if header.text)
+        return f"its headers are {shown}"
+
+    def other_names(self) -> dict[int, str]:
+        """A name for each column that holds no quantity: its header, unless that is taken."""
+        taken = {quantity.column for quantity in self._vocabulary if not quantity.many} - {"day"}
+        names: dict[int, str] = {}
+        for index in self.others:
+            header = self.layout.headers[index]
+            name = str(header) if header.text else f"column {index + 1}"
+            names[index] = f"{name} (column {index + 1})" if name in taken else name
+            taken.add(name)
+        return names
+
+    def filled(self, chunk: Chunk, column: Column) -> Array:
+        """The values of a column that must have one in every row."""
+        values = chunk.values[column.index]
+        if (gaps := is_empty(values)).any():
+            place = self.layout.page.place(chunk.lines[gaps.argmax()])
+            finding = f"{place} has no {column.quantity.name}"
+            raise AecliError(finding, "Fill it in, or remove the row", self.path)
+        return values
+
+    def is_clock(self, column: Column) -> bool:
+        cells = self.sample(column.index)
+        return column.quantity.unit == "s" and 2 * sum(":" in cell for cell in cells) > len(cells)
+
+    def chunks(
+        self, others: Kind = "either", sift: Callable[[Lines], Lines] | None = None
+    ) -> Iterator[Chunk]:
+        """All rows, a bounded number at a time. The units are settled before this returns."""
+        kinds = [self._kind(index, others) for index in range(len(self.layout.headers))]
+        with concerning(self.path):
+            numbers = [column for column in self.columns if kinds[column.index] == "number"]
+            self.units = settle_units(numbers, self._settings)
+            body = Body(self.layout, self._vocabulary, kinds, self.units, self._mark(kinds))
+        return self._chunks(body, kinds, sift)
+
+    def _kind(self, index: int, others: Kind) -> Kind:
+        for column in self.columns:
+            if column.index == index:
+                text = column.quantity.text
+                return "text" if text else "clock" if self.is_clock(column) else "number"
+        cells = self.sample(index)
+        numeric = sum(map(looks_numeric, cells))
+        words = cells and not numeric and not all(cell.casefold() == "nan" for cell in cells)
+        clock = any(":" in cell for cell in cells[:1])
+        return "text" if words or clock or any(map(_IDENTIFIER.fullmatch, cells)) else others
+
+    def _mark(self, kinds: list[Kind]) -> Mark | None:
+        if self._settings.decimal:
+            return self._settings.decimal
+        doubtful = ""
+        for wanted in ("number", "either"):
+            indices = [index for index, kind in enumerate(kinds) if kind == wanted]
+            cells = (row[i] for row in self._sample for i in indices if i < len(row))
+            mark, either = mark_votes(cells)
+            if mark:
+                return mark
+            doubtful = doubtful or either
+        # Only programs that write decimal commas separate by semicolons.
+        if "," in doubtful or (doubtful and self.layout.separator == ";"):
+            finding = f"'{doubtful}' may have a decimal mark or a thousands separator"
+            raise AecliError(finding, "Give --decimal point or --decimal comma")
+        return None
+
+    def _chunks(
+        self, body: Body, kinds: list[Kind], sift: Callable[[Lines], Lines] | None
+    ) -> Iterator[Chunk]:
+        clocks = {index: _Clock() for index, kind in enumerate(kinds) if kind == "clock"}
+        missing: Counter[str] = Counter()
+        step, count = min(_CHUNK_ROWS, _CHUNK_CELLS // len(kinds)), 0
+        with concerning(self.path):
+            for block in self._blocks(body):
+                lines = sift(block) if sift else block
+                for start in range(0, len(lines), step):
+                    if rows := body.rows(lines[start : start + step]):
+                        count += len(rows)
+                        yield self._converted(rows, clocks, body, missing)
+            self._report_skipped(body, missing)
+            if count == 0:
+                raise AecliError("has a header but no rows", "Check that this is the right file")
+
+    def _blocks(self, body: Body) -> Iterator[Lines]:
+        held, blocks = self.layout.body, self.layout.page.blocks()
+        next(blocks)
+        for block in blocks:
+            yield held[:-_LAST_LINES]
+            held = held[-_LAST_LINES:] + block
+        yield body.without_summary(held)
+
+    def _converted(
+        self, rows: Rows, clocks: dict[int, "_Clock"], body: Body, missing: Counter[str]
+    ) -> Chunk:
+        values = list(rows.cells)
+        for column in self.columns:
+            index = column.index
+            if index in clocks:
+                values[index] = clocks[index].seconds(rows, index, body)
+            elif not is_text(values[index]):
+                unit = self.units[index]
+                values[index] = measures.convert(values[index], unit, column.quantity.unit)
+            if not is_text(values[index]):
+                missing[column.header.text] += int(np.isnan(values[index]).sum())
+        return Chunk(rows.numbers, values)
+
+    def _report_skipped(self, body: Body, missing: Counter[str]) -> None:
+        name = self.path.name
+        for reason, count in body.skipped.items():
+            place = self.layout.page.place(body.first_skipped[reason])
+            more = f" and {count - 1:,} more" if count > 1 else ""
+            log.info(f"{name}: skipped {place}{more} as {reason}")
+        if gaps := [f"{count:,} under '{header}'" for header, count in missing.items() if count]:
+            log.info(f"{name}: values are missing: {listing(gaps)}")
+
+    def describe(self, others: str) -> None:
+        """Log what was understood. `others` says what becomes of the remaining columns."""
+        layout, name = self.layout, self.path.name
+        parts = [str(layout.page)] + ([] if layout.page.sheet else [SEPARATORS[layout.separator]])
+        if not layout.headerless:
+            parts.append(
+                f"header on {layout.page.place(layout.page.head.numbers[len(layout.title)])}"
+            )
+        log.info(f"{name}: {', '.join(parts)}; {describe_columns(self.columns, self.units)}")
+        if names := [text for index in self.others if (text := layout.headers[index].text)]:
+            log.info(f"{name}: {others}: {listing(names, most=40)}")
+
+
+def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
+    parts = []
+    for column in columns:
+        header, ours = column.header.text or f"column {column.index + 1}", column.quantity.column
+        unit = units.get(column.index, "1").strip("()[] ")
+        told = "" if unit == "1" or unit == column.unit and unit in header else f" in {unit}"
+        parts.append(ours if header == ours else f"'{header}'{told} → {ours}")
+    return ", ".join(parts)
+
+
+class _Clock:
+    """Turns a column of clock times into seconds that go on counting past midnight."""
+
+    def __init__(self) -> None:
+        self._last, self._days = np.nan, 0
+
+    def seconds(self, rows: Rows, index: int, body: Body) -> Array:
+        distinct, where = np.unique(rows.cells[index], return_inverse=True)
+        parsed = [clock_seconds(cell) for cell in distinct.tolist()]
+        if None in parsed:
+            row = np.argmax(np.array([each is None for each in parsed])[where])
+            wanted, remedy = "a time", "Write seconds, hh:mm:ss or yyyy-mm-dd hh:mm:ss"
+            raise body.fault(rows.numbers[row], index, rows.cells[index][row], wanted, remedy)
+        seconds = np.array(parsed, float)[where]
+        if (known := ~np.isnan(seconds)).any():
+            clock = seconds[known]
+            before = np.concatenate([[self._last], clock[:-1]])
+            days = self._days + np.cumsum((before < DAY_S) & (before - clock > 20 * 3600))
+            self._last, self._days = clock[-1], days[-1]
+            seconds[known] += DAY_S * days
+        return seconds
