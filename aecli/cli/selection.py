@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 _DETAILS = {
     "tuning": "Limits tried in folds of the training hits",
+    "stages": "Hits used",
     "clusterers": "Clusterers",
     "components": "Principal components",
 }

@@ -1,6 +1,7 @@
 """What every selector is given, and what it gives back."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,8 @@ from aecli.models.scaling import apply_scaling, fit_scaling
 from aecli.records.examples import Examples
 from aecli.records.learning import Scaling
 from aecli.records.tables import Array, Table
+from aecli.settings.select import SelectSettings
+from aecli.validation.usable import usable_features
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Candidates:
     scaling: Scaling
     values: Array  # (features, hits): logged and filled by `scaling`, then scaled to 0..1
     class_means: Array  # (features, classes)
+    measured: dict[Hashable, object] = field(default_factory=dict)  # a selector's own cache
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -36,13 +40,26 @@ class Verdict:
     details: dict[str, Table] = field(default_factory=dict)
     projection: Scaling | None = None
 
+    def inputs(self, names: Sequence[str]) -> tuple[str, ...]:
+        """What a model gets: the kept ones of the candidates `names`, or their components."""
+        if self.projection and self.projection.components is not None:
+            return component_names(len(self.projection.components))
+        return tuple(itertools.compress(names, self.kept))
+
+
+Selector = Callable[[Candidates, SelectSettings], Verdict]
+
+
+def component_names(count: int) -> tuple[str, ...]:
+    return tuple(f"pc{number}" for number in range(1, count + 1))
+
 
 def prepare(training: Examples, names: Sequence[str], log_scale: bool) -> Candidates:
-    scaling = fit_scaling(training.table, names, log_scale)
+    """Those of the columns `names` that vary, ready for a selector."""
+    scaling = fit_scaling(training.table, usable_features(training, names), log_scale)
     values = np.ascontiguousarray(apply_scaling(scaling, training.table).T)
     values -= values.min(axis=1, keepdims=True)
-    spans = values.max(axis=1, keepdims=True)
-    values /= np.where(spans > 0, spans, 1)
+    values /= values.max(axis=1, keepdims=True)
     return Candidates(training, scaling, values, means_by_class(values, training.y))
 
 

@@ -1,6 +1,6 @@
 """The selectors, and the one way in to them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,16 +8,24 @@ from aecli.errors import AecliError
 from aecli.records.examples import Examples
 from aecli.records.learning import Choice
 from aecli.records.tables import Array
-from aecli.selection.candidates import Candidates, Verdict, prepare
-from aecli.selection.pca import by_pca, component_names
+from aecli.selection.candidates import Candidates, Selector, Verdict, prepare
+from aecli.selection.pca import by_pca
 from aecli.selection.pearson import by_pearson
 from aecli.selection.sensitivity import by_sensitivity
+from aecli.selection.tuning import tuned
 from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings
-from aecli.validation.usable import usable_features
 
-SELECTORS: dict[str, Callable[[Candidates, SelectSettings], Verdict]] = {
+
+def _by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
+    from aecli.selection.two_step import by_two_steps  # the only one that loads numba and SciPy
+
+    return by_two_steps(candidates, settings)
+
+
+SELECTORS: dict[str, Selector] = {
     "sensitivity": by_sensitivity,
+    "two-step": _by_two_steps,
     "pearson": by_pearson,
     "pca": by_pca,
 }
@@ -45,8 +53,13 @@ def choose(
 
     With `settings.tune`, the folds that tune the limits are grouped like `split_method`.
     """
-    usable = prepare(training, usable_features(training, candidates), settings.log_scale)
-    choice = _as_choice(SELECTORS[settings.method](usable, settings), usable, candidates)
+    usable = prepare(training, candidates, settings.log_scale)
+    selector = SELECTORS[settings.method]
+    if settings.tune:
+        verdict = tuned(selector, usable, split_method, settings)
+    else:
+        verdict = selector(usable, settings)
+    choice = _as_choice(verdict, usable, candidates)
     if not choice.selected:
         raise NothingSelectedError(settings.method, choice)
     return choice
@@ -67,11 +80,8 @@ def _as_choice(verdict: Verdict, usable: Candidates, names: Sequence[str]) -> Ch
     kept = spread(verdict.kept) == 1
     figures = {"feature": np.array(names), "kept": kept, "reason": reasons.astype(str)}
     figures |= {name: spread(values) for name, values in verdict.figures.items()}
-    selected = tuple(figures["feature"][kept].tolist())
-    if verdict.projection and verdict.projection.components is not None:
-        selected = component_names(len(verdict.projection.components))
     return Choice(
-        selected=selected,
+        selected=verdict.inputs(usable.names),
         figures=figures | {"missing": missing},
         limits=verdict.limits,
         class_means=spread(usable.class_means),

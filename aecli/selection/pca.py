@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.models.scaling import apply_scaling
-from aecli.selection.candidates import Candidates, Verdict
+from aecli.selection.candidates import Candidates, Verdict, component_names
 from aecli.settings.select import SelectSettings
 
 _NO_VARIANCE = 1e-12  # relative to the first component; below it a direction is rounding error
@@ -42,7 +42,3 @@ def by_pca(candidates: Candidates, settings: SelectSettings) -> Verdict:
         },
         projection=replace(scaling, components=components),
     )
-
-
-def component_names(count: int) -> tuple[str, ...]:
-    return tuple(f"pc{number}" for number in range(1, count + 1))

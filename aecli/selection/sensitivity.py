@@ -1,20 +1,16 @@
 """Sensitivity selection: how far the class means lie apart, against the scatter within classes."""
 
-import logging
 from collections import defaultdict
 
 import numpy as np
 
-from aecli.errors import listing
 from aecli.records.examples import Examples
 from aecli.records.signals import Stage
-from aecli.records.tables import Array
+from aecli.records.tables import Array, Table
 from aecli.selection.candidates import Candidates, Verdict, keep_best, means_by_class
 from aecli.settings.select import SelectSettings
 
-log = logging.getLogger(__name__)
-
-BETA_OF_ALL = 0.35  # the default limit times the number of features: 0.05 for the study's seven
+_BETA_OF_ALL = 0.35  # the default limit times the number of features: 0.05 for the study's seven
 _FEWEST_IN_THE_MIDDLE = 5
 _LEAST_VARIANCE = 1e-12  # keeps alpha finite for a feature that is constant within each class
 
@@ -24,7 +20,7 @@ def by_sensitivity(candidates: Candidates, settings: SelectSettings) -> Verdict:
 
     P is the mean of the variances within classes, and Q the variance of the class means.
     """
-    rows = _telling_hits(candidates.training)
+    rows, details = _telling_hits(candidates.training)
     values, y = candidates.values[:, rows], candidates.training.y[rows]
     means = means_by_class(values, y)
     within = means_by_class((values - means[:, y]) ** 2, y).mean(axis=1)
@@ -33,25 +29,28 @@ def by_sensitivity(candidates: Candidates, settings: SelectSettings) -> Verdict:
     beta = alpha / (alpha.sum() or 1)
     figures = {"within": within, "between": between, "alpha": alpha, "beta": beta}
     if settings.keep:
-        return Verdict(*keep_best(-beta, settings.keep, "beta"), figures)
-    limit = BETA_OF_ALL / len(beta) if settings.beta_limit is None else settings.beta_limit
+        kept, reasons = keep_best(-beta, settings.keep, "beta")
+        return Verdict(kept, reasons, figures, {"beta": float(beta[kept].min())}, details)
+    limit = _BETA_OF_ALL / len(beta) if settings.beta_limit is None else settings.beta_limit
     kept = beta >= limit
     reasons = [f"beta is {'at least' if stays else 'below'} {limit:.3g}" for stays in kept]
-    return Verdict(kept, reasons, figures, {"beta": limit})
+    return Verdict(kept, reasons, figures, {"beta": limit}, details)
 
 
-def _telling_hits(training: Examples) -> Array | slice:
+def _telling_hits(training: Examples) -> tuple[Array | slice, dict[str, Table]]:
     """For stages the middle thirds, or all of a stage with too few hits there; else every hit."""
     if training.stages is None:
-        return slice(None)
+        return slice(None), {}
     middle = middle_thirds(training)
     sparse = np.bincount(training.y, middle) < _FEWEST_IN_THE_MIDDLE
-    if sparse.any():
-        log.info(
-            "Stage %s has under %d hits in its middle thirds, so all its hits count.",
-            *(listing(np.array(training.classes)[sparse]), _FEWEST_IN_THE_MIDDLE),
-        )
-    return np.flatnonzero(middle | sparse[training.y])
+    rows = np.flatnonzero(middle | sparse[training.y])
+    table = {
+        "stage": np.array(training.classes),
+        "hits": training.class_counts,
+        "used": np.bincount(training.y[rows]),
+        "part": np.where(sparse, "all: too few in the middle third", "the middle third in time"),
+    }
+    return rows, {"stages": table}
 
 
 def middle_thirds(examples: Examples) -> Array:

@@ -1,7 +1,10 @@
 """`select`: features in, a selection out."""
 
+import numpy as np
+
 from aecli.errors import FileName, concerning
 from aecli.records.learning import Selection
+from aecli.selection.comparison import compare
 from aecli.selection.methods import choose
 from aecli.settings.select import SelectSettings
 from aecli.steps.pool import Inputs, Pool, as_paths
@@ -43,6 +46,10 @@ def select(
         split = draw_split(examples, settings)
         training = training_part(examples, split)
         choice = choose(training, candidates, split.method, settings)
+        comparison = {}
+        if settings.compare:
+            varying = choice.figures["feature"][np.isfinite(choice.class_means[:, 0])]
+            comparison = compare(training, varying.tolist(), split.method, settings)
     selection = Selection(
         method=settings.method,
         target=str(settings.target),
@@ -50,6 +57,7 @@ def select(
         choice=choice,
         split=split,
         settings=settings.as_dict(),
+        comparison=comparison,
     )
     history = extend_history("select", settings, pool.paths, *pool.histories)
     save_record(output, "selection", selection, history, pool.simulated)
