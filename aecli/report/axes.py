@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -93,13 +93,13 @@ def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axe
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def add_legend(figure: Figure, entries: Mapping[str, Artist], title: str = "") -> None:
+def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title: str = "") -> None:
     """A legend below the panels, in as many columns as fit."""
     if not 0 < len(entries) <= _MOST_IN_LEGEND:
         return
     labels = [shown(name, 60) for name in entries]
     entry_in = 0.45 + 0.055 * max(map(len, labels))
-    rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() / entry_in)))
+    rows = math.ceil(len(labels) / max(1, int(figure.bbox.width / figure.dpi / entry_in)))
     figure.legend(
         list(entries.values()),
         labels,
@@ -127,6 +127,11 @@ def shade_stages(
     return swatches({stage.name: colours[stage.name] for stage in stages}, alpha=0.35)
 
 
+def ink_on(rgba: Array) -> str:
+    """The colour of text that can be read on the colour `rgba`."""
+    return "white" if rgba[:3] @ [0.3, 0.6, 0.1] < 0.53 else INK
+
+
 def draw_matrix(
     axes: Axes,
     values: Array,
@@ -145,9 +150,9 @@ def draw_matrix(
     axes.tick_params(length=0)
     if values.shape[1] > _MOST_WRITTEN_COLUMNS:
         return
-    lightness = image.to_rgba(values)[..., :3] @ [0.3, 0.6, 0.1]
+    painted = image.to_rgba(values)
     for row, column in np.argwhere(np.isfinite(values)):
-        ink = "white" if lightness[row, column] < 0.5 else INK
+        ink = ink_on(painted[row, column])
         axes.text(column, row, cell(row, column), ha="center", va="center", color=ink, size=7)
 
 

@@ -1,7 +1,5 @@
 """Features by class, and their correlations."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -18,8 +16,8 @@ from aecli.report.axes import (
     quantity,
     swatches,
 )
-from aecli.report.picture import NothingToDraw, Picture, stacked
-from aecli.report.style import INK, PAGE_WIDTH_IN, class_colours, new_figure, shown, styled
+from aecli.report.picture import Classes, NothingToDraw, Picture, stacked
+from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, styled
 
 MOST_FEATURES = 48
 _PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
@@ -55,25 +53,23 @@ def _separation(boxes: Table) -> float:
 
 
 @styled()
-def draw_distributions(
-    features: Table, labels: Array, classes: Sequence[str], target: str, most: int = MOST_FEATURES
-) -> Picture:
+def draw_distributions(features: Table, classes: Classes, most: int = MOST_FEATURES) -> Picture:
     """A box per class for each feature or, of more than `most`, for those that differ most."""
-    members = {name: np.flatnonzero(labels == name) for name in classes}
+    members, colours = classes.members(), classes.colours
     boxes = {
         name: _percentiles(column.astype(float), members)
         for name, column in _measured(features).items()
     }
     best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[:most]
-    per_row = 2 if len(classes) > 12 else 3 if len(best) in (5, 6, 9) else 4 if most < 25 else 5
+    per_row = 2 if len(colours) > 12 else 3 if len(best) in (5, 6, 9) else 4 if most < 25 else 5
     figure, all_axes = panels(len(best), per_row, 1.35 if len(best) > 2 * per_row else 1.7)
-    colours = class_colours(classes)
     for axes, name in zip(all_axes, (name for name in boxes if name in best), strict=True):
         _draw_boxes(axes, name, boxes[name], list(colours.values()))
+    counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in colours}
+    title = classes.title and f"{classes.title} (hits)"
     if len(best) < len(boxes):
-        figure.suptitle(f"The {len(best)} of {len(boxes)} features whose classes differ most")
-    counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in classes}
-    add_legend(figure, swatches(counted), f"{shown(target)} (hits)" if target else "")
+        title = f"The {len(best)} of {len(boxes)} features that differ most by {title or 'class'}"
+    add_legend(figure, swatches(counted), title)
     return Picture(figure, stacked("feature", boxes))
 
 

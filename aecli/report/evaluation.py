@@ -6,8 +6,9 @@ from aecli.records.learning import Evaluation
 from aecli.report import scores
 from aecli.report.curves import draw_curves
 from aecli.report.distributions import draw_distributions
-from aecli.report.picture import NothingToDraw, Picture
+from aecli.report.picture import Classes, NothingToDraw, Picture
 from aecli.report.selection import draw_choice
+from aecli.report.style import class_colours, shown
 
 _MOST_INPUTS = 16
 
@@ -16,7 +17,8 @@ def _inputs(evaluation: Evaluation) -> Picture:
     features = dict(evaluation.inputs)
     if (truth := features.pop("truth", None)) is None:
         raise NothingToDraw("holds no sample of the model's inputs", "Choose another --kind")
-    return draw_distributions(features, truth, evaluation.classes, evaluation.target, _MOST_INPUTS)
+    classes = Classes(shown(evaluation.target), truth, class_colours(evaluation.classes))
+    return draw_distributions(features, classes, _MOST_INPUTS)
 
 
 def _choice(evaluation: Evaluation) -> Picture:

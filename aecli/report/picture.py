@@ -17,6 +17,19 @@ class Picture:
 
     figure: Figure
     numbers: Table
+    subject: str = ""  # whose data it is, for a title
+
+
+@dataclass(frozen=True)
+class Classes:
+    """How the hits of a figure are grouped and coloured."""
+
+    title: str  # what they are classes of; "" if all hits form one group
+    labels: Array  # per hit
+    colours: dict[str, str]  # in the order of the classes
+
+    def members(self) -> dict[str, Array]:
+        return {name: np.flatnonzero(self.labels == name) for name in self.colours}
 
 
 class NothingToDraw(AecliError):

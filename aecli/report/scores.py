@@ -144,7 +144,7 @@ def draw_specimen_scores(evaluation: Evaluation) -> Picture:
 def draw_noise_sweep(evaluation: Evaluation) -> Picture:
     """The scores as more white noise is added."""
     if not (table := evaluation.noise_sweep):
-        raise NothingToDraw("holds no noise sweep", "See aecli evaluate --help for how to add one")
+        raise NothingToDraw("holds no noise sweep", "Evaluate a CNN to get one")
     order = np.argsort(-table["snr_db"])
     figure = new_figure(2.4, COLUMN_WIDTH_IN)
     axes = figure.subplots()
@@ -168,7 +168,7 @@ def draw_noise_sweep(evaluation: Evaluation) -> Picture:
 def draw_embeddings(evaluation: Evaluation) -> Picture:
     """The t-SNE map of each layer."""
     if not (layers := evaluation.embeddings):
-        raise NothingToDraw("holds no t-SNE", "See aecli evaluate --help for how to add one")
+        raise NothingToDraw("holds no t-SNE", "Evaluate a CNN to get one")
     colours = class_colours(evaluation.classes)
     figure, all_axes = panels(len(layers), 3, 2.3)
     for axes, (layer, table) in zip(all_axes, layers.items(), strict=True):

@@ -1,39 +1,144 @@
-"""Why each feature stayed or went."""
+"""Why each feature stayed or went, and how the methods of selection compare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from aecli.records.learning import Choice
+from aecli.records.tables import Table, row_count, take
 from aecli.report.axes import add_legend, name_rows, quantity, swatches
-from aecli.report.picture import Picture
-from aecli.report.style import INK, PALE, class_colours, new_figure, styled
+from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.style import GREY, INK, PALE, class_colours, new_figure, shown, styled
 
-_LABELS = {"r": "Close neighbours r", "e": "Clustering error E", "beta": "Sensitivity β"}
+# The columns of a choice's figures that get a panel.
+_MEASURES = {
+    "r": "Close class means r",
+    "e": "Clustering error E",
+    "beta": "Sensitivity β",
+    "correlation": "Largest |r| with another feature",
+    "explained": "Share of its variance in the components",
+}
+_KEPT = "#4d4d4d"
+_MARKERS = "osD^vPX"
+_MOST_ROWS = 100
+_DETAIL_HEIGHT_IN = 2.0
 
 
 @styled()
 def draw_choice(choice: Choice, classes: Sequence[str]) -> Picture:
-    """Each candidate's class means, and its figures against their limits."""
-    table = choice.figures
-    names, kept = list(table["feature"]), table["kept"].astype(bool)
-    places = np.arange(len(names))
-    figure = new_figure(1.2 + 0.16 * len(names))
-    means, *others = figure.subplots(1, 1 + len(choice.limits), sharey=True, squeeze=False)[0]
+    """Each candidate's class means and figures against the limits, above the method's details."""
+    table = choice.figures | {
+        f"mean_{name}": means for name, means in zip(classes, choice.class_means.T, strict=True)
+    }
+    table |= {f"limit_{name}": np.full(row_count(table), v) for name, v in choice.limits.items()}
+    rows = np.sort(np.argsort(~table["kept"], kind="stable")[:_MOST_ROWS])
+    details = {name: choice.details[name] for name in _DETAILS if name in choice.details}
+    heights_in = [1.1 + 0.14 * max(len(rows), 5)] + [_DETAIL_HEIGHT_IN] * len(details)
+    figure = new_figure(sum(heights_in))
+    top, *below = figure.subfigures(len(heights_in), height_ratios=heights_in, squeeze=False)[:, 0]
+    _draw_candidates(top, take(table, rows), classes, choice.limits)
+    for part, name in zip(below, details, strict=True):
+        _DETAILS[name](part, choice)
+    return Picture(figure, stacked("series", {"features": table} | details) if details else table)
+
+
+def _draw_candidates(
+    part: SubFigure, table: Table, classes: Sequence[str], limits: dict[str, float]
+) -> None:
+    kept, places = table["kept"], np.arange(row_count(table))
+    measures = [name for name in _MEASURES if name in table]
+    ratios = [1.5] + [0.7 if name == "r" else 1.2 for name in measures]
+    means, *others = part.subplots(1, len(ratios), sharey=True, squeeze=False, width_ratios=ratios)[
+        0
+    ]
     entries: dict[str, Artist] = {}
-    for (name, colour), column in zip(
-        class_colours(classes).items(), choice.class_means.T, strict=True
-    ):
-        (entries[name],) = means.plot(column, places, "o", color=colour, clip_on=False)
-    means.set(xlim=(0, 1), xlabel="Class mean, scaled to 0–1")
-    for axes, (column, limit) in zip(others, choice.limits.items(), strict=True):
-        axes.barh(places, table[column], 0.7, color=np.where(kept, INK, PALE))
-        axes.axvline(limit, color=INK, linestyle="--")
-        axes.set_xlabel(_LABELS.get(column, column))
-    name_rows(means, [quantity(name) for name in names])
-    entries |= swatches({"kept": INK, "dropped": PALE})
-    entries["limit"] = Line2D([], [], color=INK, linestyle="--")
-    add_legend(figure, entries)
+    for (name, colour), marker in zip(class_colours(classes).items(), cycle(_MARKERS)):
+        (entries[name],) = means.plot(
+            table[f"mean_{name}"], places, marker, c=colour, clip_on=False
+        )
+    means.set(xlim=(-0.02, 1), xlabel="Class mean, with the feature scaled to 0–1")
+    means.grid(axis="y")
+    for axes, name in zip(others, measures, strict=True):
+        axes.barh(places, table[name], 0.7, color=np.where(kept, _KEPT, PALE))
+        if name in limits:
+            axes.axvline(limits[name], color=INK, linestyle="--", linewidth=0.8)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=name == "r"))
+        axes.set_xlabel(_MEASURES[name])
+        axes.tick_params(axis="y", length=0)
+    name_rows(means, [quantity(name) for name in table["feature"]])
+    for label, stays in zip(means.get_yticklabels(), kept, strict=True):
+        label.set_color(INK if stays else GREY)
+    entries |= swatches({"kept": _KEPT} | ({} if kept.all() else {"dropped": PALE}))
+    if limits:
+        entries["limit"] = Line2D([], [], color=INK, linestyle="--", linewidth=0.8)
+    add_legend(part, entries)
+
+
+def _draw_silhouettes(part: SubFigure, choice: Choice) -> None:
+    table, judged = choice.details["silhouettes"], choice.details["clusterers"]
+    features = list(dict.fromkeys(table["feature"]))
+    all_axes = part.subplots(1, len(features), sharey=True, squeeze=False)[0]
+    entries: dict[str, Artist] = {}
+    for axes, feature in zip(all_axes, features, strict=True):
+        own = take(table, table["feature"] == feature)
+        for name, mean, chosen, marks in zip(
+            judged["clusterer"], judged["silhouette"], judged["chosen"], cycle(("o-", "s--", "^:"))
+        ):
+            line = take(own, own["clusterer"] == name)
+            (entries[f"{name} ({mean:.2f}{', chosen' * bool(chosen)})"],) = axes.plot(
+                line["k"], line["silhouette"], marks, c=INK if chosen else GREY, mfc="none"
+            )
+        entries["best K"] = axes.axvline(own["k"][own["best_k"]][0], c="#ececec", lw=8, zorder=0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set_title(quantity(feature))
+        axes.set_xlabel("Clusters K")
+    all_axes[0].set_ylabel("Silhouette")
+    add_legend(part, entries)
+
+
+def _draw_components(part: SubFigure, choice: Choice) -> None:
+    table = choice.details["components"]
+    axes, numbers = part.subplots(), np.arange(1, row_count(table) + 1)
+    axes.bar(numbers, 100 * table["variance_share"], color=np.where(table["kept"], _KEPT, PALE))
+    (line,) = axes.plot(numbers, 100 * table["cumulative_share"], "o-", color=INK, clip_on=False)
+    axes.set(xlabel="Principal component", ylabel="Variance (%)", ylim=(0, 100))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_xlim(0.4, len(numbers) + 0.6)
+    add_legend(part, swatches({"kept": _KEPT, "dropped": PALE}) | {"cumulative": line})
+
+
+_DETAILS: dict[str, Callable[[SubFigure, Choice], None]] = {
+    "silhouettes": _draw_silhouettes,
+    "components": _draw_components,
+}
+
+
+@styled()
+def draw_comparison(table: Table) -> Picture:
+    """The score, the number of inputs and the time of each method."""
+    if not table:
+        raise NothingToDraw("holds no comparison of methods", "Run aecli select with --compare")
+    figure = new_figure(0.7 + 0.25 * row_count(table))
+    all_axes = figure.subplots(1, 3, sharey=True, width_ratios=(2, 1, 1))
+    columns = {
+        "balanced_accuracy": ("Balanced accuracy in training folds", "%.2f"),
+        "inputs": ("Inputs kept", "%.3g"),
+        "select_s": ("Time to select (s)", "%.2g"),
+    }
+    for axes, (column, (label, digits)) in zip(all_axes, columns.items(), strict=True):
+        bars = axes.barh(range(row_count(table)), table[column], 0.7, color=_KEPT)
+        axes.bar_label(bars, fmt=digits, padding=2, fontsize=7)
+        axes.margins(x=0.25)
+        axes.locator_params(axis="x", nbins=4)
+        axes.set_xlabel(label)
+        axes.tick_params(axis="y", length=0)
+    all_axes[0].set_xlim(0, 1.1)
+    for row, note in enumerate(table["note"]):
+        all_axes[0].text(0.02, row, shown(note), va="center", color=GREY, fontsize=7)
+    name_rows(all_axes[0], list(table["method"]))
     return Picture(figure, table)

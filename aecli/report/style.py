@@ -115,6 +115,12 @@ def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:
     return Figure(figsize=(width_in, height_in), layout="constrained")
 
 
+@styled()
+def add_title(figure: Figure, title: str) -> None:
+    if title:
+        figure.suptitle(shown(title, 120), x=0.01, ha="left")
+
+
 def shown(text: object, most: int = 40) -> str:
     """A user's text on one line of at most `most` characters, control characters spelled out."""
     words = "".join(

@@ -1,0 +1,30 @@
+"""The least and greatest value in each bin of time: all that a figure can show of a long signal."""
+
+import numpy as np
+
+from aecli.records.tables import Array
+
+
+class Envelope:
+    """Takes a signal block by block, in memory that does not grow. Bins in a gap stay NaN."""
+
+    def __init__(self, channels: int, start_s: float, end_s: float, bins: int) -> None:
+        self.edges_s = np.linspace(start_s, end_s, bins + 1)
+        self.low = np.full((channels, bins), np.nan)
+        self.high = np.full((channels, bins), np.nan)
+
+    def add(self, samples: Array, start_s: float, sample_rate_hz: float) -> None:
+        """Take in `samples`, shaped (channels, n), of which the first was taken at `start_s`."""
+        # The tolerance keeps a sample that lies on an edge in the later bin, despite rounding.
+        cuts = np.ceil((self.edges_s - start_s) * sample_rate_hz - 1e-3)
+        cuts = np.clip(cuts, 0, samples.shape[1]).astype(np.int64)
+        if len(bins := np.flatnonzero(np.diff(cuts))) == 0:
+            return
+        inside = samples[:, : cuts[-1]]
+        least, greatest = (
+            (np.fmin, np.fmax) if samples.dtype.kind == "f" else (np.minimum, np.maximum)
+        )
+        self.low[:, bins] = np.fmin(self.low[:, bins], least.reduceat(inside, cuts[bins], axis=1))
+        self.high[:, bins] = np.fmax(
+            self.high[:, bins], greatest.reduceat(inside, cuts[bins], axis=1)
+        )

@@ -1,0 +1,43 @@
+"""`aecli plot`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli import terminal
+from aecli.cli.options import Output
+from aecli.settings.plot import PlotSettings
+
+
+def command(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE.h5...", help="Any aecli file, or several of hits or features."
+        ),
+    ],
+    output: Output,
+    settings: PlotSettings,
+) -> None:
+    """Draw a file as PNG, SVG or PDF, or write a figure's numbers as CSV.
+
+    The output's ending chooses the format. Each kind of file has these figures, and the first
+    that applies is the default.
+
+    \b
+      recording    envelope
+      hits         overview, hit, and those of features
+      features     distributions, correlations, overview, b-value, ra-af, bands
+      selection    selection, comparison
+      model        curves, selection
+      evaluation   scores, confusion, classes, specimens, inputs, selection, curves, noise, tsne
+      predictions  predictions
+
+    \b
+    Example:
+      aecli plot features.h5 --kind b-value -o b-value.pdf --csv b-value.csv
+    """
+    from aecli.steps.plot import plot
+
+    terminal.say(f"Wrote {output} ({plot(inputs, output, settings)}).")

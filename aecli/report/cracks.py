@@ -1,0 +1,138 @@
+"""RA against AF, and the bands of peak frequency."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from aecli import limits
+from aecli.analysis import cracks
+from aecli.analysis.activity import round_step
+from aecli.records.tables import Table
+from aecli.report.axes import (
+    add_legend,
+    axis_label,
+    in_axis_units,
+    ink_on,
+    label_logarithmic,
+    name_rows,
+    swatches,
+)
+from aecli.report.hit_set import read_hits
+from aecli.report.picture import NothingToDraw, Picture, drawn_rows, stacked
+from aecli.report.style import INK, new_figure, shown, styled
+from aecli.settings.plot import PlotSettings
+
+_RA, _AF, _PEAK = "ra_s_per_v", "average_frequency_hz", "peak_frequency_hz"
+_BETWEEN_SLOPES = "#ececec"
+_MOST_BANDS = 20
+
+
+@styled()
+def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+    """The hits in the RA–AF plane, and the tensile share for every published slope."""
+    hits, classes = read_hits(paths, settings, [_RA, _AF]).classified()
+    ra, frequency = hits.require(_RA), hits.require(_AF)
+    slopes = np.union1d(cracks.SLOPES, [settings.slope] if settings.slope else [])
+    shares = {
+        name: cracks.tensile_shares(ra[rows], frequency[rows], slopes)
+        for name, rows in classes.members().items()
+    }
+    if len(positive := np.flatnonzero((ra > 0) & (frequency > 0))) == 0:
+        raise NothingToDraw("has no hit with RA and AF above 0", "Use a lower threshold")
+    rows = positive[drawn_rows(len(positive))]
+    points = {"class": classes.labels[rows], _RA: ra[rows], _AF: frequency[rows]}
+
+    figure = new_figure(3.1)
+    plane, axes = figure.subplots(1, 2)
+    _draw_plane(plane, points, classes.colours, settings.slope)
+    if len(rows) < len(ra):
+        plane.set_title(f"{len(rows):,} of {len(ra):,} hits; the shares count all", fontsize=7)
+    for name, table in shares.items():
+        axes.plot(slopes, 100 * table["tensile_share"], color=classes.colours[name], lw=1.4)
+    axes.set(xscale="log", xlim=slopes[[0, -1]], ylim=(-1, 101), ylabel="Tensile hits (%)")
+    axes.set_xlabel("Slope of the dividing line (kHz per ms/V)")
+    axes.grid()
+    label_logarithmic(axes.xaxis)
+    entries = swatches(classes.colours)
+    entries["published slopes, 1 to 200"] = Patch(color=_BETWEEN_SLOPES)
+    if settings.slope:
+        axes.axvline(settings.slope, color=INK, linestyle="--", linewidth=0.8)
+        entries[f"slope {settings.slope:g}"] = Line2D([], [], color=INK, ls="--", lw=0.8)
+    add_legend(figure, entries, classes.title)
+    return Picture(
+        figure, stacked("series", {"share": stacked("class", shares), "hit": points}), hits.subject
+    )
+
+
+def _draw_plane(axes: Axes, points: Table, colours: dict[str, str], slope: float | None) -> None:
+    x, y = in_axis_units(_RA, points[_RA]), in_axis_units(_AF, points[_AF])
+    painted = [colours[name] for name in points["class"]]
+    size = np.clip(12_000 / len(x), 1.5, 9)
+    axes.scatter(x, y, size, painted, alpha=0.7, linewidths=0, rasterized=True, zorder=2)
+    ends = np.array([x.min() / 1.5, x.max() * 1.5])
+    axes.set(xscale="log", yscale="log", xlim=ends, ylim=(y.min() / 1.5, y.max() * 1.5))
+    least, most = cracks.PUBLISHED_SLOPES
+    axes.fill_between(ends, least * ends, most * ends, color=_BETWEEN_SLOPES, linewidth=0)
+    if slope:
+        axes.plot(ends, slope * ends, color=INK, linestyle="--", linewidth=0.8)
+    axes.text(0.02, 0.99, "Tensile", transform=axes.transAxes, va="top")
+    axes.text(0.99, 0.02, "Shear", transform=axes.transAxes, ha="right")
+    axes.set(xlabel=axis_label(_RA), ylabel=axis_label(_AF))
+    label_logarithmic(axes.xaxis)
+    label_logarithmic(axes.yaxis)
+
+
+@styled()
+def draw_bands(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+    """Each class's peak frequencies, and each band's share of its hits."""
+    hits, classes = read_hits(paths, settings, [_PEAK]).classified()
+    peak_hz = hits.require(_PEAK)
+    edges_hz = sorted(set(settings.band_edges_hz or cracks.even_band_edges(peak_hz)))
+    limits.check(len(edges_hz) + 1, _MOST_BANDS, "bands", "Give fewer --band-edges-hz")
+    members = classes.members()
+    shares = {name: cracks.band_shares(peak_hz[rows], edges_hz) for name, rows in members.items()}
+    top_hz = 1.15 * max([np.nanpercentile(peak_hz, 99.5), 1.0, *edges_hz])
+    step_hz = round_step(top_hz / 70)
+    fine_hz = np.arange(step_hz, top_hz + step_hz, step_hz).tolist()
+    spectra = {name: cracks.band_shares(peak_hz[rows], fine_hz) for name, rows in members.items()}
+
+    figure = new_figure(max(2.7, 1.3 + 0.2 * len(members)))
+    left, right = figure.subfigures(1, 2)
+    axes = left.subplots()
+    for name, table in spectra.items():
+        khz = in_axis_units(_PEAK, table["low_hz"])
+        axes.stairs(100 * table["share"][:-1], khz, color=classes.colours[name], linewidth=1.2)
+    for edge in in_axis_units(_PEAK, np.array(edges_hz)):
+        axes.axvline(edge, color=INK, linestyle=":", linewidth=0.5)
+    axes.set(xlabel=axis_label(_PEAK), ylabel=f"Hits per {step_hz / 1e3:g} kHz (%)")
+    axes.margins(x=0)
+    add_legend(left, swatches(classes.colours), classes.title)
+    add_legend(right, _draw_shares(right.subplots(), shares, edges_hz), "Peak frequency (kHz)")
+    numbers = {"band": stacked("class", shares), "histogram": stacked("class", spectra)}
+    return Picture(figure, stacked("series", numbers), hits.subject)
+
+
+def _draw_shares(
+    axes: Axes, shares: dict[str, Table], edges_hz: Sequence[float]
+) -> dict[str, Artist]:
+    edges = [f"{edge / 1e3:g}" for edge in (0, *edges_hz)]
+    names = [*map("–".join, pairwise(edges)), f"≥ {edges[-1]}"]
+    colours = matplotlib.colormaps["cividis"](np.linspace(0, 1, len(names)))
+    percent = 100 * np.nan_to_num([table["share"] for table in shares.values()])
+    starts = np.cumsum(percent, axis=1) - percent
+    entries: dict[str, Artist] = {}
+    for name, colour, width, start in zip(names, colours, percent.T, starts.T, strict=True):
+        bars = axes.barh(range(len(shares)), width, 0.72, start, color=colour, ec="white", lw=0.4)
+        written = [f"{each:.0f}" if each >= 6 else "" for each in width]
+        axes.bar_label(bars, written, label_type="center", color=ink_on(colour), fontsize=7)
+        entries[name] = bars[0]
+    name_rows(axes, [f"{shown(n, 20)} ({table['hits'].sum():,})" for n, table in shares.items()])
+    axes.set(xlim=(0, 100), xlabel="Share of hits (%)")
+    return entries

@@ -1,0 +1,73 @@
+"""What a model makes of each specimen: the predicted class over time."""
+
+import logging
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from aecli.records.learning import Predictions
+from aecli.records.tables import Table, row_count, take
+from aecli.report.axes import add_legend, panels, swatches
+from aecli.report.hit_set import wanted_rows
+from aecli.report.picture import Picture, stacked
+from aecli.report.style import class_colours, shown, styled
+from aecli.settings.plot import PlotSettings
+
+_MOST_SPECIMENS = 24
+_BINS = 40
+
+
+@styled()
+def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Picture:
+    """A panel per specimen: hits by predicted class in bins of time, under its verdicts."""
+    hits = take(predictions.hits, wanted_rows(predictions.hits, settings))
+    specimens = list(dict.fromkeys(hits["specimen"].tolist()))
+    if len(specimens) > _MOST_SPECIMENS:
+        message = "Drawing the first %d of %d specimens. Choose another with --specimen."
+        logging.getLogger(__name__).info(message, _MOST_SPECIMENS, len(specimens))
+        del specimens[_MOST_SPECIMENS:]
+    colours = class_colours(predictions.classes)
+    per_row = 1 if len(specimens) <= 2 else 2 if len(specimens) <= 8 else 3
+    figure, all_axes = panels(len(specimens), per_row, 2.0 if per_row == 1 else 1.35)
+    tables = {}
+    for axes, name in zip(all_axes, specimens, strict=True):
+        own = take(hits, hits["specimen"] == name)
+        verdicts = take(predictions.verdicts, predictions.verdicts["specimen"] == name)
+        tables[name] = _draw_shares(axes, own, colours)
+        _draw_verdicts(axes, verdicts, colours)
+        sole = f": {shown(verdicts['verdict'][0], 16)}" if row_count(verdicts) == 1 else ""
+        trained = " (trained on)" if np.any(own.get("trained_on", False)) else ""
+        axes.set_title(shown(name, 24) + sole + trained)
+    for axes in all_axes[::per_row]:
+        axes.set_ylabel("Hits (%)")
+    title = f"Predicted {shown(predictions.target)}; the strip on top is the verdict"
+    add_legend(figure, swatches(colours), title)
+    return Picture(figure, stacked("specimen", tables))
+
+
+def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:
+    timed = np.isfinite(hits["time_s"]).all()
+    when = hits["time_s"] if timed else np.arange(1.0, row_count(hits) + 1)
+    edges = np.histogram_bin_edges(when, int(np.clip(len(when) // 5, 1, _BINS)))
+    total = np.histogram(when, edges)[0]
+    unit = "s" if timed else "hit"
+    table = {f"start_{unit}": edges[:-1], f"end_{unit}": edges[1:], "hits": total}
+    below = np.zeros(len(total))
+    for name, colour in colours.items():
+        count = np.histogram(when[hits["predicted"] == name], edges)[0]
+        table[f"share_{name}"] = count / np.where(total > 0, total, np.nan)
+        above = below + 100 * np.nan_to_num(table[f"share_{name}"])
+        axes.stairs(above, edges, baseline=below, fill=True, color=colour, linewidth=0)
+        below = above
+    axes.set(xlim=edges[[0, -1]], ylim=(0, 116), yticks=(0, 50, 100))
+    axes.set_xlabel("Time (s)" if timed else "Hit")
+    axes.spines["left"].set_bounds(0, 100)
+    return table
+
+
+def _draw_verdicts(axes: Axes, verdicts: Table, colours: dict[str, str]) -> None:
+    """Each verdict lasts until the next begins."""
+    start, end = axes.get_xlim()
+    edges = np.clip([start, *verdicts["start_s"][1:], end], start, end)
+    spans = list(zip(edges[:-1], np.diff(edges), strict=True))
+    axes.broken_barh(spans, (106, 10), color=[colours[n] for n in verdicts["verdict"]], linewidth=0)

@@ -1,0 +1,147 @@
+"""One hit: its waveform with the features marked, its spectrum and its spectrogram."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from aecli.errors import AecliError
+from aecli.features.measure import HitPicture, Recipe, picture_hit
+from aecli.features.table import feature_table
+from aecli.records.signals import Hits
+from aecli.records.tables import Array, Table
+from aecli.report.axes import add_legend, axis_label, in_axis_units
+from aecli.report.hit_set import read_hits
+from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.style import BLUE, GREY, INK, RED, new_figure, shown, styled
+from aecli.settings.plot import PlotSettings
+from aecli.store.hits import HitsFile
+
+_QUOTED = ("amplitude_db", "rise_time_s", "duration_s", "counts", "absolute_energy_aj")
+_RANGE_DB = 60
+_SHOWN_POWER = 0.995
+_MOST_FRAMES = 400
+
+
+def _chosen_row(file: HitsFile, settings: PlotSettings) -> int:
+    if not file.has_waveforms:
+        raise NothingToDraw("holds no waveforms", "Choose another --kind")
+    if settings.hit is not None:
+        if settings.hit > len(file):
+            raise AecliError(f"has no hit {settings.hit}", f"Give --hit from 1 to {len(file)}")
+        return settings.hit - 1
+    wanted = read_hits([file.path], settings, ["amplitude_db"]).table
+    ids = file.table(["hit_id"])["hit_id"]
+    drawable = np.isin(wanted["hit_id"], ids[file.waveform_index()["length"] > 0])
+    strongest = np.argmax(np.where(drawable, np.nan_to_num(wanted["amplitude_db"]), -np.inf))
+    return int(np.argmax(ids == wanted["hit_id"][strongest]))
+
+
+@styled()
+def draw_hit(path: Path, settings: PlotSettings) -> Picture:
+    """The hit `settings.hit`, or the strongest, as `extract` measures it by default."""
+    with HitsFile(path, "hits") as file:
+        row = _chosen_row(file, settings)
+        waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
+        hit = Hits(file.table(rows=slice(row, row + 1)), waveforms)
+    marks = picture_hit(hit, recipe)
+    if marks is None or not np.isfinite(marks.power_share).all():
+        finding = f"hit {row + 1} has no waveform, or one that is constant or not finite"
+        raise NothingToDraw(finding, "Choose another with --hit")
+    values = {name: column[0] for name, column in feature_table(hit, recipe).items()}
+    volts, rate_hz = waveforms.volts(0), float(waveforms.sample_rate_hz[0])
+    waveform = {"record_time_s": np.arange(len(volts)) / rate_hz, "signal_v": volts}
+    spectrum = {"frequency_hz": marks.frequency_hz, "power_share": marks.power_share}
+    busy_hz = marks.frequency_hz[np.argmax(np.cumsum(marks.power_share) >= _SHOWN_POWER)]
+    top_hz = float(np.clip(1.5 * busy_hz, rate_hz / 50, rate_hz / 2))
+
+    figure = new_figure(4.4)
+    axes = figure.subplot_mosaic([["wave", "facts"], ["gram", "spectrum"]], width_ratios=(3, 1))
+    axes["gram"].sharex(axes["wave"])
+    axes["spectrum"].sharey(axes["gram"])
+    entries = _draw_waveform(axes["wave"], waveform, marks, values.get("threshold_v", np.nan))
+    frames = _draw_spectrogram(axes["gram"], volts, rate_hz, top_hz)
+    _draw_spectrum(axes["spectrum"], spectrum)
+    quoted = [*_QUOTED, "peak_frequency_hz", "spectral_centroid_hz"]
+    _write_facts(axes["facts"], {name: values[name] for name in quoted})
+    figure.align_ylabels([axes["wave"], axes["gram"]])
+    add_legend(figure, entries)
+    when = f", at {values['time_s']:.6f} s" if np.isfinite(values["time_s"]) else ""
+    subject = f"Specimen {shown(values['specimen'])}, hit {row + 1}, channel {values['channel']}"
+    numbers = {"features": {name: np.array([values[name]]) for name in quoted}}
+    numbers |= {"waveform": waveform, "spectrum": spectrum, "spectrogram": frames}
+    return Picture(figure, stacked("series", numbers), subject + when)
+
+
+def _draw_waveform(
+    axes: Axes, waveform: Table, marks: HitPicture, threshold_v: float
+) -> dict[str, Artist]:
+    time_us, mv = 1e6 * waveform["record_time_s"], 1e3 * waveform["signal_v"]
+    first, peak, last, onset = 1e6 * np.array(
+        [marks.first_s, marks.peak_s, marks.last_s, marks.onset_s]
+    )
+    axes.plot(time_us, mv, color=BLUE, linewidth=0.5)
+    entries: dict[str, Artist] = {}
+    if np.isfinite(threshold_v):
+        for sign in (1, -1):
+            entries["threshold"] = axes.axhline(sign * 1e3 * threshold_v, c=RED, ls="--", lw=0.7)
+    if np.isfinite(first):
+        entries["duration"] = axes.axvspan(first, last, color="#ededed", linewidth=0, zorder=0)
+        entries["rise time"] = axes.axvspan(first, peak, color="#c8c8c8", linewidth=0, zorder=0)
+    (entries["peak"],) = axes.plot(peak, np.interp(peak, time_us, mv), "o", color=INK, mfc="none")
+    if np.isfinite(onset):
+        entries["AIC onset"] = axes.axvline(onset, color=INK, linestyle=":", linewidth=0.9)
+    axes.set(xlim=time_us[[0, -1]], ylabel="Signal at the sensor (mV)")
+    axes.tick_params(labelbottom=False)
+    return entries
+
+
+def _draw_spectrogram(axes: Axes, volts: Array, rate_hz: float, top_hz: float) -> Table:
+    from scipy.signal import ShortTimeFFT
+
+    # Some 24 independent frequencies up to `top_hz`, unless the record is too short for that.
+    size = max(2, min(round(24 * rate_hz / top_hz), len(volts) // 4))
+    hop = max(1, size // 8, len(volts) // _MOST_FRAMES)
+    size = max(size, 2 * hop)  # frames of a long record must still cover all of it
+    transform = ShortTimeFFT.from_window("hann", rate_hz, size, size - hop, mfft=4 * size)
+    shown_rows = transform.f <= top_hz + transform.delta_f
+    power = transform.spectrogram(volts - volts.mean())[shown_rows]
+    level_db = 10 * np.log10(np.maximum(power / power.max(), 1e-12))
+    frequency_hz, time_s = transform.f[shown_rows], transform.t(len(volts))
+    mesh = axes.pcolormesh(
+        1e6 * time_s, frequency_hz / 1e3, level_db, vmin=-_RANGE_DB, cmap="magma", rasterized=True
+    )
+    axes.set(ylim=(0, top_hz / 1e3), xlabel="Time in the record (µs)", ylabel="Frequency (kHz)")
+    scale = axes.figure.colorbar(mesh, axes.inset_axes((0.7, 0.9, 0.27, 0.04)), location="bottom")
+    scale.set_ticks(
+        [-_RANGE_DB, -_RANGE_DB / 2, 0], labels=[f"−{_RANGE_DB}", f"−{_RANGE_DB // 2}", "0 dB"]
+    )
+    scale.ax.tick_params(colors="white", labelsize=6.5, length=2)
+    scale.ax.spines[:].set_color("white")
+    times, frequencies = np.meshgrid(time_s, frequency_hz)
+    cells = {"record_time_s": times, "frequency_hz": frequencies, "level_db": level_db}
+    return {name: values.ravel() for name, values in cells.items()}
+
+
+def _draw_spectrum(axes: Axes, spectrum: Table) -> None:
+    share = spectrum["power_share"]
+    axes.plot(10 * np.log10(share / share.max()), spectrum["frequency_hz"] / 1e3, c=BLUE, lw=0.8)
+    axes.set(xlim=(-_RANGE_DB, 2), xlabel="Power (dB re its peak)")
+    axes.tick_params(labelleft=False)
+
+
+def _write_facts(axes: Axes, values: dict[str, float]) -> None:
+    axes.set_axis_off()
+    for line, (name, value) in enumerate(values.items()):
+        number = float(in_axis_units(name, np.array(value)))
+        text = (
+            "–"
+            if np.isnan(number)
+            else f"{number:,.0f}"
+            if 1e3 <= number < 1e7
+            else f"{number:.4g}"
+        )
+        height = 0.92 - 0.135 * line
+        axes.text(0, height, axis_label(name), color=GREY, fontsize=7, transform=axes.transAxes)
+        axes.text(1.1, height, text, ha="right", fontsize=7, transform=axes.transAxes)
