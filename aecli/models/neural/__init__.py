@@ -1,0 +1,1 @@
+"""The two networks, and the one loop that trains them."""
