@@ -18,6 +18,7 @@ COMMANDS = (
     "train-mlp",
     "train-cnn",
     "evaluate",
+    "report",
     "predict",
     "info",
     "export",
@@ -27,7 +28,7 @@ COMMANDS = (
     "init",
     "plan",
 )
-TABLES = (*COMMANDS, "study")
+TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
@@ -45,13 +46,14 @@ def read_config(config: FileName) -> dict[str, dict[str, Any]]:
         if not isinstance(table, dict):
             remedy = "Put it below the name of its command, such as [detect-hits]"
             raise UsageError(f"'{name}' stands outside any table", remedy, config)
-        if name not in TABLES:
-            raise UsageError(f"[{name}] is no command", suggestion(name, TABLES), config)
+        if name not in TABLE_OF.values():
+            remedy = suggestion(name, TABLE_OF.values())
+            raise UsageError(f"[{name}] is no command", remedy, config)
     return tables
 
 
 def load_settings(
-    kind: type[SomeSettings], command: str, config: FileName | None = None, **flags: Any
+    kind: type[SomeSettings], command: str, /, config: FileName | None = None, **flags: Any
 ) -> SomeSettings:
     """The settings of `command`: its defaults, then its table in `config`, then `flags`."""
     values = {} if config is None else _table_values(kind, command, Path(config))
