@@ -104,6 +104,15 @@ class Waveforms:
     def lengths(self) -> Array:
         return np.diff(self.offsets)
 
+    def usable(self) -> Array:
+        """Which waveforms have samples, a rate and a scale, all finite in single precision."""
+        usable = (self.lengths > 0) & (self.sample_rate_hz > 0) & (self.volts_per_count != 0)
+        usable &= np.isfinite(self.sample_rate_hz + self.volts_per_count + self.zero_count)
+        if self.samples.dtype.kind == "f":
+            broken = np.flatnonzero(~(abs(self.samples) < np.finfo(np.float32).max))
+            usable[np.searchsorted(self.offsets, broken, side="right") - 1] = False
+        return np.asarray(usable)
+
     def end_before(self, duration_s: Array) -> Array:
         """Which waveforms stop before the end of a hit that lasts `duration_s`."""
         return np.asarray(self.pretrigger + duration_s * self.sample_rate_hz > self.lengths)

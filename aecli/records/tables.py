@@ -22,6 +22,13 @@ def is_text(column: Array) -> bool:
     return column.dtype.kind == "U"
 
 
+def numbers(table: Table, name: str) -> Array:
+    """A numeric column as floats, or NaN if the table has none of that name."""
+    if name not in table or is_text(table[name]):
+        return np.full(row_count(table), np.nan)
+    return table[name].astype(float)
+
+
 def as_text(column: Array) -> Array:
     """A column as text, with 25.0 as "25" and NaN as ""."""
     if is_text(column):
