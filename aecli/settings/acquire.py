@@ -48,6 +48,9 @@ class AcquireSettings(TableSettings, DeviceSettings):
     join: Literal["channels", "time"] | None = setting(
         None, "How several recordings become one: side by side, or one after the other."
     )
+    test_pulses: bool = setting(
+        False, "Keep the hits that a Vallen or Mistras system marks as its own sensor test."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

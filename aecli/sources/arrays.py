@@ -22,12 +22,11 @@ from aecli.records.signals import (
 )
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
-from aecli.sources.pieces import BLOCK_SAMPLES
+from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
 from aecli.sources.scale import sample_rate, sensor_scale
 
 # Rows outside this range may as well be channels, or single moments: --layout must say.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
-_BATCH_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -198,7 +197,7 @@ def _batches(
     matrix: Matrix, rate: float, volts: float, zero: float, rails: tuple[float, float] | None
 ) -> Iterator[Hits]:
     count, length = matrix.shape
-    for span in _spans(count, min(max(BLOCK_SAMPLES // length, 1), _BATCH_ROWS)):
+    for span in _spans(count, min(max(BLOCK_SAMPLES // length, 1), BATCH_ROWS)):
         rows = _native(matrix.read(span, slice(0, length)))
         waveforms = Waveforms.from_rows(_without_padding(rows), rate, volts, zero)
         hits = Hits({"threshold_v": np.full(len(rows), np.nan)}, waveforms)

@@ -9,7 +9,7 @@ from aecli.records.signals import Block, Hits, HitSource, Meta, SignalSource, So
 from aecli.records.tables import Table
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, side_by_side
-from aecli.sources.scale import common_value
+from aecli.sources.scale import usual_value
 
 _SEPARATELY = "Acquire each into a file of its own: select and train take several files"
 
@@ -69,7 +69,7 @@ def _finished(source: Source) -> Meta:
 def _merge(metas: Sequence[Meta], meta: Meta) -> None:
     meta.source_format = ", ".join(dict.fromkeys(each.source_format for each in metas))
     meta.simulated = any(each.simulated for each in metas)
-    meta.gain_db = common_value((each.gain_db for each in metas), "gain in dB")
+    meta.gain_db = usual_value((each.gain_db for each in metas), "gain in dB")
     meta.hdt_s = metas[0].hdt_s
     meta.labels = list(dict.fromkeys(name for each in metas for name in each.labels))
     meta.stages = [stage for each in metas for stage in each.stages]

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta
+from aecli.records.signals import Block, Meta, Waveforms
 from aecli.records.tables import Array
 
 BLOCK_SAMPLES = 2**21  # over all channels, or all waveforms of a batch
+BATCH_ROWS = 2**14
+SATURATION = 0.95  # of the input range: an AE system's amplifier saturates before its converter
 
 Piece = tuple[int, Array]  # the number of its first sample, and samples shaped (channels, n)
 
@@ -17,6 +19,15 @@ def batch_spans(lengths: Sequence[int]) -> Iterator[slice]:
     """Cut a run of waveforms with these lengths into batches."""
     cuts = (np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_SAMPLES)) + 1).tolist()
     return map(slice, [0, *cuts], [*cuts, len(lengths)])
+
+
+def peak_counts(waveforms: Waveforms) -> Array:
+    """Each waveform's largest magnitude; 0 for an absent one."""
+    peaks, stored = np.zeros(len(waveforms)), waveforms.lengths > 0
+    starts = waveforms.offsets[:-1][stored]
+    lowest = np.minimum.reduceat(waveforms.samples, starts).astype(float)
+    peaks[stored] = np.maximum(-lowest, np.maximum.reduceat(waveforms.samples, starts))
+    return peaks
 
 
 def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) -> Iterator[Block]:

@@ -5,6 +5,7 @@ Nothing is guessed: a missing value names its flag, and a flag against the sourc
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -98,10 +99,11 @@ def check_calibrated(
     agreed("volts_per_count", settings.volts_per_count, stated)
 
 
-def common_value(values: Iterable[float | None], what: str) -> float | None:
-    """The value that all channels or files share. None, with a message, if they differ."""
-    distinct = {value for value in values if value is not None and not math.isnan(value)}
-    if len(distinct) > 1:
-        shown = ", ".join(f"{value:g}" for value in sorted(distinct))
-        logging.getLogger(__name__).info(f"The {what} varies ({shown}), so none is stored.")
-    return distinct.pop() if len(distinct) == 1 else None
+def usual_value(values: Iterable[float | None], what: str) -> float | None:
+    """The commonest of the channels' or files' values, with a warning if they differ."""
+    counts = Counter(value for value in values if value is not None and not math.isnan(value))
+    usual = counts.most_common(1)[0][0] if counts else None
+    if len(counts) > 1:
+        shown = ", ".join(f"{value:g}" for value in sorted(counts))
+        logging.getLogger(__name__).warning(f"The {what} varies ({shown}). {usual:g} is noted.")
+    return usual

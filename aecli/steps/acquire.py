@@ -14,7 +14,8 @@ from aecli.records.tables import as_text
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.hdf5 import stored_history
 from aecli.sources.joining import joined
-from aecli.sources.registry import find_inputs
+from aecli.sources.pulses import without_test_pulses
+from aecli.sources.registry import Input, find_inputs
 from aecli.sources.summary import Acquired, watched
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
@@ -57,7 +58,7 @@ def acquire(
     check_output(output, files + [file for file in inside if file.suffix != ".h5"])
 
     with concerning(*given):
-        named = (_named(each.open(settings), each.files[0], settings) for each in inputs)
+        named = (_named(_opened(each, settings), each.files[0], settings) for each in inputs)
         source, summary = watched(next(named) if len(inputs) == 1 else joined(named, settings))
         history = extend_history("acquire", settings, files, *map(stored_history, files))
         if isinstance(source, SignalSource):
@@ -67,6 +68,13 @@ def acquire(
     summary.files = [file.name for file in files]
     _report_losses(summary)
     return summary
+
+
+def _opened(files: Input, settings: AcquireSettings) -> Source:
+    source = files.open(settings)
+    if isinstance(source, SignalSource) or settings.test_pulses:
+        return source
+    return replace(source, batches=without_test_pulses(source, lambda: files.open(settings)))
 
 
 def _named(source: Source, path: Path, settings: AcquireSettings) -> Source:

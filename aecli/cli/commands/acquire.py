@@ -23,9 +23,7 @@ def _list_ports(wanted: bool) -> None:
 def command(
     sources: Annotated[
         list[str],
-        typer.Argument(
-            metavar="SOURCE...", help="Files, a folder of text files, or a port."
-        ),
+        typer.Argument(metavar="SOURCE...", help="Files, a folder of text files, or a port."),
     ],
     output: Output,
     settings: AcquireSettings,

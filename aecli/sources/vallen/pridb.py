@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from aecli.records.tables import Array, Table
+from aecli.sources.pieces import BATCH_ROWS
+from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.vallen.database import Database, Setup
 from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 
 _PARAMETRIC, _HIT = 1, 2  # values of SetType
 _SATURATED = 1 << 4  # bits of Status
-_TEST_PULSE = 1 << 6 | 1 << 11
+_PULSED = 1 << 6 | 1 << 11
 _V2S_PER_EU = 1e-14
 _RMS_STEP = 0.0065536  # of a converter count
 _FIELDS = ("Time", "Chan", "Status", "TRAI", "Thr", "Amp", "RiseT", "Dur", "Counts", "Eny", "SS")
 _PARAMETERS = ("SetupID", "ADC_µV", "ADC_TE", "ADC_SS")
-_BATCH_ROWS = 2**14
 
 
 def hit_count(pridb: Database) -> int:
@@ -32,14 +33,9 @@ def hit_tables(pridb: Database, setups: dict[int, Setup]) -> Iterator[tuple[Tabl
         f"SELECT {', '.join(f'{table}.{name}' for name, table in present.items())} FROM ae_data d "
         f"LEFT JOIN ae_params p ON p.ID = d.ParamID WHERE d.SetType = {_HIT} ORDER BY d.SetID"
     )
-    pulsed = pridb.execute(
-        f"SELECT 1 FROM ae_data WHERE SetType = {_HIT} AND Status & {_TEST_PULSE}"
-    ).fetchone()
-    while rows := cursor.fetchmany(_BATCH_ROWS):
+    while rows := cursor.fetchmany(BATCH_ROWS):
         raw = dict(zip(present, np.array(rows, float).T, strict=True))
         table = _in_si_units(raw, pridb.ticks_per_s, setups)
-        if pulsed:
-            table["test_pulse"] = (_integers(raw["Status"]) & _TEST_PULSE) != 0
         yield table, _integers(raw.get("TRAI", np.zeros(len(rows))))
 
 
@@ -54,6 +50,7 @@ def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Ta
         "time_s": raw["Time"] / ticks_per_s,
         "threshold_v": raw["Thr"] * volts if "Thr" in raw else _set_thresholds(raw, setups),
         "clipped": (_integers(raw["Status"]) & _SATURATED) != 0,
+        TEST_PULSE: (_integers(raw["Status"]) & _PULSED) != 0,
     }
     if "Amp" in raw:
         table["amplitude_db"] = volts_to_db(raw["Amp"] * volts)

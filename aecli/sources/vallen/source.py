@@ -12,14 +12,19 @@ from aecli.errors import AecliError
 from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Source
 from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.pieces import Piece, batch_spans, side_by_side
-from aecli.sources.scale import check_calibrated, common_value, sample_rate
+from aecli.sources.pieces import (
+    BATCH_ROWS,
+    SATURATION,
+    Piece,
+    batch_spans,
+    peak_counts,
+    side_by_side,
+)
+from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb
 from aecli.sources.vallen.database import Database, Setup, open_database, read_setups
 
 _FULL_SCALE = 2**15
-_SATURATION = 0.95  # of the input range, as in the instrument's own flag
-_BATCH_ROWS = 2**14
 
 
 def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -35,7 +40,7 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
     meta = Meta(
         source_format="Vallen",
         convention="vallen",
-        gain_db=common_value((channel.gain_db for channel in channels), "gain"),
+        gain_db=usual_value((channel.gain_db for channel in channels), "gain in dB"),
     )
     check_calibrated(settings, None, meta.gain_db)
     side_tables = {"parametric": parametric} if parametric else {}
@@ -47,7 +52,7 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
         if continuous and kinds:
             signal = _signal(kinds)
             return SignalSource(meta, signal, _blocks(tradb_path, signal, meta), side_tables)
-    meta.hdt_s = common_value((channel.ddt_s for channel in channels), "hit definition time")
+    meta.hdt_s = usual_value((channel.ddt_s for channel in channels), "hit definition time in s")
     if pridb_path is None:
         return HitSource(meta, _records_as_hits(files[0]))
     return HitSource(meta, _hits(pridb_path, tradb_path, setups, meta), side_tables)
@@ -83,7 +88,7 @@ def _signal(kinds: list[tradb.Record]) -> Signal:
     if len(set(channels)) < len(channels) or len({each.sample_rate_hz for each in kinds}) > 1:
         finding = "is a continuous recording with more than one sample rate or input range"
         raise AecliError(finding, "Save the part with each setting in a file of its own")
-    rails = (-_SATURATION * _FULL_SCALE, _SATURATION * _FULL_SCALE)
+    rails = (-SATURATION * _FULL_SCALE, SATURATION * _FULL_SCALE)
     return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
 
 
@@ -101,17 +106,15 @@ def _blocks(path: Path, signal: Signal, meta: Meta) -> Iterator[Block]:
 def _records_as_hits(path: Path) -> Iterator[Hits]:
     with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
         all_records = tradb.records(waves)
-        while batch := list(itertools.islice(all_records, _BATCH_ROWS)):
+        while batch := list(itertools.islice(all_records, BATCH_ROWS)):
             for span in batch_spans([record.length for record in batch]):
                 records = batch[span]
                 waveforms = tradb.waveforms(waves, [*records])
-                rows = map(waveforms.counts, range(len(records)))
-                peaks = [max(-int(row.min(initial=0)), int(row.max(initial=0))) for row in rows]
                 table = {
                     "channel": np.array([record.channel for record in records], np.int32),
                     "time_s": np.array([record.time_s for record in records]),
                     "threshold_v": np.array([record.threshold_v for record in records], float),
-                    "clipped": np.array(peaks) >= _SATURATION * _FULL_SCALE,
+                    "clipped": peak_counts(waveforms) >= SATURATION * _FULL_SCALE,
                 }
                 yield Hits(table, waveforms)
                 done(len(records))

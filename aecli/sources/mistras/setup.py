@@ -1,0 +1,174 @@
+"""The acquisition setup of a .DTA file, which says how its hits and waveforms are laid out."""
+
+import io
+import logging
+import math
+import struct
+from dataclasses import dataclass, replace
+
+from aecli.columns import PARTIAL_POWER
+from aecli.sources.mistras.messages import HARDWARE, PRODUCT, WAVEFORM, Remainder, messages
+
+log = logging.getLogger(__name__)
+
+# By id: the struct code, the column, and the factor to its unit.
+_FEATURES = {
+    1: ("H", "rise_time_s", 1e-6),
+    2: ("H", "counts_to_peak", 1),
+    3: ("H", "counts", 1),
+    4: ("H", "energy_counts", 1),  # its step depends on the gain, so it is no feature
+    5: ("I", "duration_s", 1e-6),
+    6: ("B", "amplitude_db", 1),
+    7: ("B", "amplified_rms_v", 1 / 20),
+    8: ("B", "asl_db", 1),
+    9: ("B", "internal_gain_db", 1),
+    10: ("B", "threshold_db", 1),
+    11: ("B", "preamplifier_current", 1),
+    12: ("I", "lost_hits", 1),
+    13: ("H", "average_frequency_hz", 1e3),
+    17: ("H", "amplified_rms_v", 1 / 5000),
+    18: ("H", "reverberation_frequency_hz", 1e3),
+    19: ("H", "initiation_frequency_hz", 1e3),
+    20: ("I", "signal_strength_vs", 3.05e-12),
+    21: ("f", "absolute_energy_aj", 9.31e-4),
+    23: ("H", "spectral_centroid_hz", 1e3),
+    24: ("H", "peak_frequency_hz", 1e3),
+    27: ("H", "amplitude_db", 0.1),
+    28: ("H", "asl_db", 0.1),
+}
+_PARTIAL_POWERS = 22  # a byte per band, in percent
+_FFT_SAMPLES = 1024
+_MOST_BANDS = 32
+_HIT_DEFINITION, _TIME_DEFINITION, _BANDS = 5, 6, 109
+_PREAMPLIFIER, _THRESHOLD, _INTERNAL_GAIN, _HDT = 20, 22, 23, 24
+_FLOATING = 0x80  # a bit of the threshold
+_ALL_CHANNELS = 0
+
+
+@dataclass(frozen=True)
+class Channel:
+    preamplifier_db: float | None = None
+    internal_db: float = 0.0
+    threshold_db: float = math.nan
+    hdt_s: float | None = None
+    sample_rate_hz: float | None = None
+    pretrigger: int = 0
+    waveform_samples: int = 0
+    range_v: float = 10.0
+
+    @property
+    def gain_db(self) -> float | None:
+        return None if self.preamplifier_db is None else self.preamplifier_db + self.internal_db
+
+
+@dataclass(frozen=True)
+class HitLayout:
+    """What follows the time and channel of a hit."""
+
+    form: struct.Struct
+    columns: tuple[str, ...]
+    factors: tuple[float, ...]
+    parametrics: int  # at most so many readings end the message
+    complete: bool  # whether every feature is known
+
+
+class Setup:
+    """The settings in force. They may change in the middle of a test."""
+
+    def __init__(self) -> None:
+        self.product = b""
+        self.time_driven_inputs = b""
+        self._channels = {_ALL_CHANNELS: Channel()}
+        self._features: bytes | None = None
+        self._parametrics = 0
+        self._bands: list[tuple[int, int]] = []  # first and last bin
+        self._layout: HitLayout | None = None
+        self._warned = False
+
+    def channel(self, number: int) -> Channel:
+        return self._channels.get(number) or self._channels[_ALL_CHANNELS]
+
+    def update(self, body: bytes) -> None:
+        """Apply a message, if it is a setting. A short one raises IndexError or struct.error."""
+        if body[0] != HARDWARE:
+            self._apply(body)
+            return
+        for part in messages(io.BytesIO(body[4:]), Remainder()):
+            self._apply(part)
+
+    def _apply(self, body: bytes) -> None:
+        kind = body[0]
+        if kind == PRODUCT:
+            self.product = body[4:]
+        elif kind == _HIT_DEFINITION:
+            self._features, self._parametrics = body[2 : 2 + body[1]], body[2 + body[1]]
+            self._layout = None
+        elif kind == _TIME_DEFINITION:
+            first = 3 + body[1]
+            self.time_driven_inputs = body[first : first + body[first - 1]]
+        elif kind == _BANDS:
+            count = min(struct.unpack_from("<H", body, 2)[0], _MOST_BANDS)
+            self._bands = [struct.unpack_from("<2H", body, 6 + 6 * band) for band in range(count)]
+            self._layout = None
+        elif kind == _PREAMPLIFIER:
+            self._set(body[1], preamplifier_db=float(body[2]))
+        elif kind == _INTERNAL_GAIN:
+            self._set(body[1], internal_db=float(body[2]))
+        elif kind == _THRESHOLD:
+            self._set(body[1], threshold_db=math.nan if body[2] & _FLOATING else float(body[2]))
+        elif kind == _HDT:
+            self._set(body[1], hdt_s=2 * struct.unpack_from("<H", body, 2)[0] / 1e6)
+        elif body[:2] == bytes([WAVEFORM, HARDWARE]):
+            self._set_waveforms(body)
+
+    def _set_waveforms(self, body: bytes) -> None:
+        count, size = struct.unpack_from("<HH", body, 5)
+        for index in range(min(count, 256)):
+            fields = struct.unpack_from("<BH2xH4xhH", body, 9 + index * size)
+            number, kilosamples, kilohertz, delay, range_v = fields
+            self._set(
+                number,
+                sample_rate_hz=kilohertz * 1e3 or None,
+                pretrigger=-delay,
+                waveform_samples=kilosamples * 1024,
+                range_v=range_v or 10.0,
+            )
+
+    def _set(self, number: int, **values: float | None) -> None:
+        for each in list(self._channels) if number == _ALL_CHANNELS else [number]:
+            self._channels[each] = replace(self.channel(each), **values)  # type: ignore[arg-type]
+
+    @property
+    def layout(self) -> HitLayout | None:
+        """None until the hits have been defined."""
+        if self._layout is None and self._features is not None:
+            self._layout = self._new_layout(self._features)
+        return self._layout
+
+    def _new_layout(self, ids: bytes) -> HitLayout:
+        # The size of an unknown feature is unknown, and so is the place of all that follow it.
+        known = {*_FEATURES, _PARTIAL_POWERS}
+        usable = next((index for index, each in enumerate(ids) if each not in known), len(ids))
+        if known.intersection(ids[usable:]) and not self._warned:
+            log.warning(f"Feature {ids[usable]} is unknown, so those after it are not read.")
+            self._warned = True
+        bands = [("B", name, 0.01) for name in self._band_names()]
+        fields = [
+            field
+            for each in ids[:usable]
+            for field in (bands if each == _PARTIAL_POWERS else [_FEATURES[each]])
+        ]
+        return HitLayout(
+            struct.Struct("<" + "".join(code for code, _, _ in fields)),
+            tuple(column for _, column, _ in fields),
+            tuple(factor for _, _, factor in fields),
+            self._parametrics,
+            usable == len(ids),
+        )
+
+    def _band_names(self) -> list[str]:
+        rates = {channel.sample_rate_hz for channel in self._channels.values()} - {None}
+        if len(rates) != 1:
+            return [f"{PARTIAL_POWER}band_{number + 1}" for number in range(len(self._bands))]
+        khz = (rates.pop() or 0) / _FFT_SAMPLES / 1e3
+        return [f"{PARTIAL_POWER}{a * khz:.0f}k_{(b + 1) * khz:.0f}k" for a, b in self._bands]

@@ -1,0 +1,181 @@
+"""A Mistras test as hits, in SI units at the sensor."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from aecli import progress
+from aecli.errors import concerning
+from aecli.records.signals import Hits, HitSource, Meta, Waveforms
+from aecli.records.tables import Array, Table, concatenate
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.mistras.calibration import FULL_SCALE, input_range
+from aecli.sources.mistras.messages import CONTINUATION, TICKS_PER_S
+from aecli.sources.mistras.parser import Hit, Parser
+from aecli.sources.mistras.setup import Channel
+from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, SATURATION, peak_counts
+from aecli.sources.pulses import TEST_PULSE
+from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
+from aecli.units import db_to_volts
+
+_SMALL_RANGE_V = 2.0
+_SATURATING = {"rise_time_s": 0xFFFF, "counts": 0xFFFF, "counts_to_peak": 0xFFFF}
+
+
+def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
+    """Read the files of one test. A cut file gives what is whole, and `meta` says the rest."""
+    meta = Meta("Mistras", convention="mistras")
+    side_tables: dict[str, Table] = {}
+
+    def batches() -> Iterator[Hits]:
+        parser = Parser()
+        scaler = _Scaler(parser, settings)
+        hits_by_setup: Counter[Channel] = Counter()
+        for batch in _batched(_hits(files, parser, meta)):
+            hits_by_setup.update(hit.channel for hit in batch)
+            yield scaler.hits(batch)
+        setups = [channel for channel, _ in hits_by_setup.most_common()]
+        gains = (agreed("gain_db", settings.gain_db, channel.gain_db) for channel in setups)
+        meta.gain_db = usual_value(gains, "gain in dB")
+        meta.hdt_s = usual_value((channel.hdt_s for channel in setups), "hit definition time in s")
+        meta.losses |= parser.losses
+        if parametric := parser.parametric_table():
+            side_tables["parametric"] = parametric
+
+    return HitSource(meta, batches(), side_tables)
+
+
+def _hits(files: Sequence[Path], parser: Parser, meta: Meta) -> Iterator[Hit]:
+    findings = []
+    for path in files:
+        with (
+            concerning(path),
+            path.open("rb") as file,
+            progress.task(f"Reading {path.name}", path.stat().st_size) as advance,
+        ):
+            done = 0
+            for count, hit in enumerate(parser.hits(file)):
+                yield hit
+                if count % 1024 == 0:
+                    advance(file.tell() - done)
+                    done = file.tell()
+        if parser.remainder.unread:
+            parser.losses["bytes_after_the_last_whole_message"] += parser.remainder.unread
+        if finding := _early_end(parser, last=path == files[-1]):
+            findings.append(f"{path.name} {finding}")
+    meta.ended = "; ".join(findings)
+    yield from parser.last_hits()
+
+
+def _early_end(parser: Parser, last: bool) -> str:
+    if missing := parser.remainder.missing:
+        return f"is cut short inside a message, and at least {missing:,} bytes are missing"
+    if parser.remainder.unread:
+        return f"is damaged {parser.remainder.unread:,} bytes before its end"
+    if parser.ending is None:
+        return "stops without the mark that ends a test, so it may be cut short"
+    continued = last and parser.ending == CONTINUATION
+    return "goes on in a file that is not beside it" if continued else ""
+
+
+def _batched(hits: Iterable[Hit]) -> Iterator[list[Hit]]:
+    batch, samples = [], 0
+    for hit in hits:
+        batch.append(hit)
+        samples += 0 if hit.samples is None else len(hit.samples)
+        if len(batch) == BATCH_ROWS or samples >= BLOCK_SAMPLES:
+            yield batch
+            batch, samples = [], 0
+    if batch:
+        yield batch
+
+
+class _Scaler:
+    """Turns the parser's hits into volts at the sensor."""
+
+    def __init__(self, parser: Parser, settings: AcquireSettings) -> None:
+        self._parser, self._settings = parser, settings
+        self._calibrated = False
+        self._range_v: float | None = None
+
+    def hits(self, batch: list[Hit]) -> Hits:
+        batch.sort(key=attrgetter("ticks"))  # a hit is written when it ends
+        table = _table(batch)
+        waveforms = self._waveforms(batch, table)
+        # Amplitudes are rounded down to whole decibels.
+        most_v = db_to_volts(table.get("amplitude_db", np.full(len(batch), np.nan)) + 1)
+        gains = np.array([amplification(hit.channel.gain_db) for hit in batch])
+        clipped = most_v * gains > SATURATION * (self._range_v or self._stated_range(batch[0]))
+        if waveforms is not None:
+            clipped |= peak_counts(waveforms) >= SATURATION * FULL_SCALE
+        return Hits(table | {"clipped": clipped}, waveforms)
+
+    def _stated_range(self, hit: Hit) -> float:
+        return _SMALL_RANGE_V if self._parser.small_system else hit.channel.range_v
+
+    def _waveforms(self, batch: list[Hit], table: Table) -> Waveforms | None:
+        stored = [hit for hit in batch if hit.samples is not None]
+        if not stored:
+            return None
+        settings, channels = self._settings, {hit.channel for hit in stored}
+
+        def per_hit(values: dict[Channel, float]) -> Array:
+            return np.array([values.get(hit.channel, np.nan) for hit in batch])
+
+        def scales(settings: AcquireSettings, range_v: float | None) -> Array:
+            return per_hit({each: _volts_per_count(each, range_v, settings) for each in channels})
+
+        waveforms = Waveforms.from_rows(
+            [np.empty(0) if hit.samples is None else hit.samples for hit in batch],
+            per_hit({each: sample_rate(settings, each.sample_rate_hz) for each in channels}),
+            pretrigger=np.array([hit.channel.pretrigger for hit in batch]),
+        )
+        given = settings.volts_per_count is not None
+        gain_known = settings.gain_db is not None or all(c.gain_db is not None for c in channels)
+        if not self._calibrated and (gain_known or not given):
+            per_volt = scales(replace(settings, volts_per_count=None), 1.0)
+            scaled = replace(waveforms, volts_per_count=per_volt)
+            self._range_v = input_range(table, scaled, self._stated_range(stored[0]), given)
+        self._calibrated = True
+        return replace(waveforms, volts_per_count=scales(settings, self._range_v))
+
+
+def _volts_per_count(channel: Channel, range_v: float | None, settings: AcquireSettings) -> float:
+    return sensor_scale(
+        settings,
+        counts=True,
+        stated_volts_per_count=range_v and range_v / FULL_SCALE,
+        stated_gain_db=channel.gain_db,
+        amplified=True,
+    ).volts_per_count
+
+
+def _table(batch: list[Hit]) -> Table:
+    table = concatenate([_values(list(run)) for _, run in itertools.groupby(batch, _layout_id)])
+    set_db = np.array([hit.channel.threshold_db for hit in batch])
+    own_db = table.pop("threshold_db", set_db)
+    return table | {"threshold_v": db_to_volts(np.where(np.isnan(own_db), set_db, own_db))}
+
+
+def _layout_id(hit: Hit) -> int:
+    return id(hit.layout)
+
+
+def _values(hits: list[Hit]) -> Table:
+    """The table of hits that share a layout."""
+    table = {
+        "channel": np.array([hit.number for hit in hits], np.int32),
+        "time_s": np.array([hit.ticks for hit in hits]) / TICKS_PER_S,
+        TEST_PULSE: np.array([hit.test_pulse for hit in hits]),
+    }
+    if layout := hits[0].layout:
+        raw = np.array([hit.values for hit in hits], float).T
+        for name, factor, values in zip(layout.columns, layout.factors, raw, strict=True):
+            measured = np.isfinite(values) & (values != _SATURATING.get(name, np.nan))
+            table[name] = np.where(measured, values * factor, np.nan)
+    return table
