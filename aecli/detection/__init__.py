@@ -1,0 +1,1 @@
+"""Finding hits in signals. docs/detection.md describes the methods."""

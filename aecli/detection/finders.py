@@ -1,0 +1,136 @@
+"""Groups a channel's active samples into hits, block by block."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from aecli.compiled import kernel
+from aecli.detection.plan import Plan
+from aecli.detection.triggers import TRIGGERS, Channel
+from aecli.records.tables import Array, Table
+
+_STRIDE = 128  # samples that are tested at once
+_NONE = -1
+
+
+class Finder(Protocol):
+    """Finds the hits of one channel in one stretch without a gap."""
+
+    @property
+    def settled(self) -> int:
+        """No hit that is still to come begins before this sample."""
+
+    def feed(self, samples: Array, final: bool) -> Table:
+        """The hits that these samples complete: `first` and `last` sample, `level` in counts."""
+
+
+def finder(plan: Plan, channel: Channel) -> Finder:
+    return _Windows(plan) if plan.settings.method == "windows" else _Triggered(plan, channel)
+
+
+class _Windows:
+    def __init__(self, plan: Plan) -> None:
+        self.settled = self._seen = 0
+        self._size = plan.settings.window_samples
+        self._hop = plan.settings.hop_samples or self._size
+
+    def feed(self, samples: Array, final: bool) -> Table:
+        self._seen += len(samples)
+        first = np.arange(self.settled, self._seen - self._size + 1, self._hop, dtype=np.int64)
+        self.settled += len(first) * self._hop
+        return {"first": first, "last": first + self._size - 1, "level": first * np.nan}
+
+
+class _Triggered:
+    def __init__(self, plan: Plan, channel: Channel) -> None:
+        self._trigger = TRIGGERS[plan.settings.method](plan, channel)
+        self._times = plan.hdt, plan.hlt, plan.longest
+        self._state = np.array([_NONE, _NONE, 0], np.int64)  # first, last, end of the lockout
+        self._decided = 0
+        self._open_level = np.nan
+
+    @property
+    def settled(self) -> int:
+        return self._decided if self._state[0] == _NONE else int(self._state[0])
+
+    def feed(self, samples: Array, final: bool) -> Table:
+        values, low, high, levels = self._trigger(samples)
+        origin, self._decided = self._decided, self._decided + len(values)
+        first, last = _group(values, low, high, origin, *self._times, final, self._state)
+        level = np.full(len(first), self._open_level)
+        level[first >= origin] = levels[first[first >= origin] - origin]
+        if self._state[0] >= origin:
+            self._open_level = float(levels[self._state[0] - origin])
+        return {"first": first, "last": last, "level": level}
+
+
+@kernel(inline="always")
+def _is_active(values: Array, index: int, low: Any, high: Any) -> Any:
+    value = values[np.uint64(index)]  # unsigned, or numba's wrap-around would prevent SIMD
+    return (value < low) | (value > high)
+
+
+@kernel()
+def _any_active(values: Array, start: int, count: int, low: Any, high: Any) -> bool:
+    found = False
+    for index in range(count):
+        found |= _is_active(values, start + index, low, high)
+    return found
+
+
+@kernel()
+def _first_active(values: Array, start: int, stop: int, low: Any, high: Any) -> int:
+    while start + _STRIDE <= stop and not _any_active(values, start, _STRIDE, low, high):
+        start += _STRIDE
+    for index in range(start, stop):
+        if _is_active(values, index, low, high):
+            return index
+    return _NONE
+
+
+@kernel()
+def _last_active(values: Array, start: int, stop: int, low: Any, high: Any) -> int:
+    while stop - _STRIDE >= start and not _any_active(values, stop - _STRIDE, _STRIDE, low, high):
+        stop -= _STRIDE
+    for index in range(stop - 1, start - 1, -1):
+        if _is_active(values, index, low, high):
+            return index
+    return _NONE
+
+
+@kernel()
+def _group(
+    values: Array,
+    low: Any,
+    high: Any,
+    origin: int,
+    hdt: int,
+    hlt: int,
+    longest: int,
+    final: bool,
+    state: Array,
+) -> tuple[Array, Array]:
+    """The first and last samples of the hits that close. values[0] is sample number `origin`."""
+    first, last, deaf_until = state[0], state[1], state[2]
+    size, at, count = len(values), 0, 0
+    room = size // min(hdt, longest) + 2
+    firsts, lasts = np.empty(room, np.int64), np.empty(room, np.int64)
+    while True:
+        if first == _NONE:
+            index = _first_active(values, max(at, deaf_until - origin), size, low, high)
+            if index == _NONE:
+                break
+            first, last, at = origin + index, origin + index, index + 1
+        # Only the latest crossing within the definition time matters, so search backwards.
+        deadline = min(last + hdt + 1, first + longest) - origin
+        stop = min(deadline, size)
+        index, at = _last_active(values, at, stop, low, high), stop
+        if index != _NONE:
+            last = origin + index
+        elif deadline <= size or final:
+            firsts[count], lasts[count] = first, last
+            first, deaf_until, count = _NONE, origin + deadline + hlt, count + 1
+        else:
+            break
+    state[0], state[1], state[2] = first, last, deaf_until
+    return firsts[:count], lasts[:count]

@@ -1,0 +1,234 @@
+"""Hits that an instrument has already cut: kept as they are, or found anew in their waveforms."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from aecli.columns import HIT_SAMPLES, is_feature
+from aecli.compiled import native
+from aecli.detection import advice
+from aecli.detection.cutting import reaches, type_ends
+from aecli.detection.filters import Filter, design
+from aecli.detection.finders import finder
+from aecli.detection.noise import frame_noise
+from aecli.detection.plan import Plan, threshold_volts
+from aecli.detection.triggers import Channel
+from aecli.records.signals import Hits, Meta, Waveforms
+from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
+from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
+from aecli.units import db_to_volts
+
+log = logging.getLogger(__name__)
+
+_FRAME_SAMPLES = 64
+_QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
+_NOISE_SAMPLE = 1000  # records
+_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
+_SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
+
+_NOTES = {
+    "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
+    "split": (logging.INFO, "{} hold more than one hit with these settings, and are split."),
+    "unchanged": (
+        logging.WARNING,
+        "{} have no whole waveform to search. They keep the instrument's threshold and values.",
+    ),
+    "lowered": (
+        logging.WARNING,
+        "{} were recorded at a higher threshold. What the instrument missed cannot be found, and "
+        "a hit may now outlast its waveform.",
+    ),
+}
+
+
+def searches(settings: DetectSettings, has_waveforms: bool) -> bool:
+    """Whether these settings change stored hits, or just keep them."""
+    if threshold_volts(settings) is not None:
+        return True
+    filters = settings.highpass_hz is not None or settings.lowpass_hz is not None
+    return has_waveforms and (filters or settings.method != "threshold")
+
+
+def with_clipping(hits: Hits) -> Hits:
+    """Flag the waveforms that reach the ends of their type, unless the source has flags."""
+    waveforms = hits.waveforms
+    if waveforms is None or "clipped" in hits.table:
+        return hits
+    rows, clipped = np.flatnonzero(waveforms.lengths), np.zeros(len(hits), bool)
+    starts, stops = waveforms.offsets[rows], waveforms.offsets[rows + 1]
+    samples = native(waveforms.samples)
+    clipped[rows] = reaches(samples, starts, stops, type_ends(samples.dtype))
+    return Hits(hits.table | {"clipped": clipped}, waveforms)
+
+
+def earliest(batches: Iterable[Hits], most: int | None) -> Iterator[Hits]:
+    """The first `most` hits of each channel of each specimen, in the order of the file."""
+    seen: Counter[tuple[str, int]] = Counter()
+    for hits in batches:
+        if most is None:
+            yield hits
+            continue
+        rows = []
+        for row, key in enumerate(zip(hits.table["specimen"], hits.table["channel"], strict=True)):
+            seen[key] += 1
+            if seen[key] <= most:
+                rows.append(row)
+        kept = np.array(rows, np.intp)
+        yield Hits(take(hits.table, kept), hits.waveforms.take(kept) if hits.waveforms else None)
+
+
+class StoredDetector:
+    """Runs a method over each stored waveform, which then gives none, one or several hits."""
+
+    def __init__(self, meta: Meta, settings: DetectSettings) -> None:
+        if settings.hdt_us is None:
+            hdt_us = DEFAULT_HDT_US if meta.hdt_s is None else round(meta.hdt_s * 1e6, 6)
+            settings = replace(settings, hdt_us=hdt_us)
+        self.settings = settings
+        self._threshold_v = threshold_volts(settings) or 0.0
+        self._tally: Counter[str] = Counter()
+        self._noises_v: list[float] = []
+        self._peak_v = np.nan
+
+    def batches(self, stored: Iterable[Hits]) -> Iterator[Hits]:
+        """The new hits, in the order of the old. Raises if there is none."""
+        for hits in stored:
+            self._tally["old"] += len(hits)
+            found = self._search_batch(with_clipping(hits))
+            self._tally["new"] += len(found)
+            yield found
+        noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
+        if not self._tally["new"]:
+            raise advice.no_hits(self.settings, noise_v, self._peak_v)
+        for kind, (level, note) in _NOTES.items():
+            if self._tally[kind]:
+                log.log(level, note.format(f"{self._tally[kind]:,} of {self._tally['old']:,} hits"))
+        if advice.noise_triggers(self.settings, noise_v):
+            log.warning(f"Noise reaches the threshold. {advice.too_low(self.settings, noise_v)}")
+
+    def _search_batch(self, hits: Hits) -> Hits:
+        table, waveforms = hits.table, hits.waveforms
+        searchable = np.zeros(len(hits), bool)
+        if waveforms is not None:
+            searchable = waveforms.usable()
+            if self.settings.method != "windows":
+                searchable &= ~waveforms.end_before(numbers(table, "duration_s"))
+        unchanged = self._unchanged(table, ~searchable)
+        if waveforms is None:
+            return Hits(take(table, unchanged))
+
+        thresholds_v = numbers(table, "threshold_v")
+        lasts = np.fmin(
+            numbers(table, "duration_s") * waveforms.sample_rate_hz, numbers(table, HIT_SAMPLES)
+        )
+        tables, rows, zeros = [], [], waveforms.zero_count.copy()
+        for row in np.flatnonzero(searchable | unchanged):
+            samples, zeros[row] = self._prepared(waveforms, row, np.isnan(thresholds_v[row]))
+            found = None
+            if searchable[row]:
+                found = self._search(
+                    waveforms, row, samples, zeros[row], thresholds_v[row], lasts[row]
+                )
+            if found is None:
+                found = _whole_record(len(samples), waveforms.pretrigger[row])
+            count = len(found["first"])
+            tables.append(found | {"row": np.full(count, row), "sibling": np.arange(count)})
+            rows += [
+                samples[start:stop]
+                for start, stop in zip(found["start"], found["stop"], strict=True)
+            ]
+        if not rows:
+            return Hits({})
+        return _rebuilt(table, replace(waveforms, zero_count=zeros), concatenate(tables), rows)
+
+    def _unchanged(self, table: Table, unsearchable: Array) -> Array:
+        """Of the hits that cannot be searched, those that the instrument says are loud enough."""
+        if self.settings.method == "windows" and not unsearchable.all():
+            self._tally["dropped"] += int(unsearchable.sum())
+            return np.zeros_like(unsearchable)
+        peaks_v = np.fmax(
+            db_to_volts(numbers(table, "amplitude_db")), numbers(table, "peak_amplitude_v")
+        )
+        self._peak_v = np.fmax.reduce(peaks_v[unsearchable], initial=self._peak_v)
+        unchanged = unsearchable & ~(peaks_v < self._threshold_v * (1 - 1e-9))
+        self._tally["unchanged"] += int(unchanged.sum())
+        self._tally["dropped"] += int((unsearchable & ~unchanged).sum())
+        return np.asarray(unchanged)
+
+    def _prepared(self, waveforms: Waveforms, row: int, uncut: bool) -> tuple[Array, float]:
+        """A record after the filter, and its zero. An instrument has removed the offset itself."""
+        samples, zero = native(waveforms.counts(row)), float(waveforms.zero_count[row])
+        if not len(samples):
+            return samples, zero
+        if uncut:
+            median = float(np.median(samples))
+            if abs(median - zero) > 0.5 * np.median(abs(samples - median)):
+                zero = median
+        edges_hz = self.settings.highpass_hz, self.settings.lowpass_hz
+        if (sections := design(float(waveforms.sample_rate_hz[row]), *edges_hz)) is None:
+            return samples, zero
+        return Filter(sections, zero, samples)(samples), 0.0
+
+    def _search(
+        self, waveforms: Waveforms, row: int, samples: Array, zero: float, old_v: float, span: float
+    ) -> Table | None:
+        """The hits of one record that touch its old hit, or None if there is no threshold."""
+        threshold_v, method = self._threshold_v, self.settings.method
+        if method == "threshold" and not threshold_v:
+            if np.isnan(old_v):
+                return None
+            threshold_v = old_v
+        scale = abs(waveforms.volts_per_count[row])
+        noise = frame_noise(samples, _FRAME_SAMPLES, _QUIET_QUANTILE)
+        if len(self._noises_v) < _NOISE_SAMPLE:
+            self._noises_v.append(noise * scale)
+        peak = max(samples.max() - zero, zero - samples.min())
+        self._peak_v = np.fmax(self._peak_v, peak * scale)
+
+        plan = Plan(self.settings, float(waveforms.sample_rate_hz[row]))
+        channel = Channel(samples.dtype, zero, noise, threshold_v / scale)
+        found = finder(plan, channel).feed(samples, final=True)
+        if method != "windows" and not np.isnan(span):  # a record can run on into the next hit
+            trigger = waveforms.pretrigger[row]
+            found = take(found, (found["last"] >= trigger) & (found["first"] <= trigger + span + 1))
+        start = np.maximum(found["first"] - plan.pretrigger, 0)
+        stop = np.minimum(found["last"] + 1 + plan.posttrigger, len(samples))
+        if method != "windows":
+            start[:1], stop[-1:] = 0, len(samples)
+            self._tally["split"] += len(start) > 1
+        self._tally["dropped"] += len(start) == 0
+        self._tally["lowered"] += method == "threshold" and threshold_v < old_v * _SAME_THRESHOLD
+        return found | {"start": start, "stop": stop, "anew": np.ones(len(start), bool)}
+
+
+def _whole_record(size: int, trigger: int) -> Table:
+    values = {"first": trigger, "last": trigger, "level": np.nan, "start": 0, "stop": size}
+    return {name: np.array([value]) for name, value in (values | {"anew": False}).items()}
+
+
+def _rebuilt(old: Table, waveforms: Waveforms, found: Table, samples: list[Array]) -> Hits:
+    """The hits `found`, with the other columns of the records that they lie in."""
+    row, anew = found["row"], found["anew"]
+    table, rate_hz, scale = (
+        take(old, row),
+        waveforms.sample_rate_hz[row],
+        waveforms.volts_per_count[row],
+    )
+    for name in filter(is_feature, table):  # they described the old hit
+        if not is_text(table[name]):
+            table[name] = np.where(anew, np.nan, table[name])
+    shift_s = np.where(anew, (found["first"] - waveforms.pretrigger[row]) / rate_hz, 0)
+    lengths = found["last"] + 1 - found["first"]
+    table |= {
+        "hit_id": table["hit_id"] + found["sibling"].astype(np.uint64) * _SIBLING_STEP,
+        "time_s": table["time_s"] + shift_s,
+        "threshold_v": np.where(anew, found["level"] * abs(scale), numbers(table, "threshold_v")),
+        HIT_SAMPLES: np.where(anew, lengths, numbers(table, HIT_SAMPLES)),
+    }
+    pretrigger = found["first"] - found["start"]
+    return Hits(
+        table, Waveforms.from_rows(samples, rate_hz, scale, waveforms.zero_count[row], pretrigger)
+    )

@@ -1,0 +1,1 @@
+"""Features of hits. docs/features.md defines them."""

@@ -1,0 +1,181 @@
+"""Power spectra on a grid that does not depend on the length of the hit or its record."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import rfft
+
+from aecli.compiled import kernel
+from aecli.features.marks import Marks
+from aecli.records.tables import Array
+
+_FADE_SHARE = 8  # frames fade in and out over this fraction of their length
+_LEAST_SHARE = np.float32(1e-30)  # of the power in one bin: keeps its logarithm finite
+
+
+class Shape(NamedTuple):
+    """Of each spectrum, with frequencies in bins."""
+
+    peak: Array
+    centroid: Array
+    central2: Array
+    central3: Array
+    central4: Array
+    rolloff: Array
+    entropy: Array
+    flatness: Array
+
+
+def hit_spectra(values: Array, offsets: Array, marks: Marks, size: int) -> Array:
+    """Each bin's share of the power of each hit, shaped (hits, size / 2 + 1).
+
+    The hit, less its mean, fades in before its first crossing and out after its last. It is cut
+    into frames that cross-fade with constant power, so each of its samples counts equally.
+    """
+    fade = size // _FADE_SHARE
+    lengths = marks.loud_last + 1 - marks.loud_first
+    bounds = _bounds(-(-(lengths + fade) // (size - fade)))
+    frames = np.empty((bounds[-1], size), np.float32)
+    _fill_hit_frames(values, offsets, marks, _ramp(fade), bounds, frames)
+    return _shares(rfft(frames, overwrite_x=True).view(np.float32), bounds)
+
+
+def record_spectra(values: Array, offsets: Array, marks: Marks, size: int) -> Array:
+    """As `hit_spectra`, but as Mistras does it: adjoining Hamming blocks over the whole record."""
+    bounds = _bounds(-(-np.diff(offsets) // size))
+    frames = np.zeros((bounds[-1], size), np.float32)
+    _fill_record_frames(values, offsets, marks.peak, bounds * size, frames.reshape(-1))
+    frames *= np.hamming(size).astype(np.float32)
+    return _shares(rfft(frames, overwrite_x=True).view(np.float32), bounds)
+
+
+def _bounds(frame_counts: Array) -> Array:
+    bounds = np.zeros(len(frame_counts) + 1, np.int64)
+    np.cumsum(frame_counts, out=bounds[1:])
+    return bounds
+
+
+@cache
+def _ramp(fade: int) -> Array:
+    return np.sin(np.pi / 2 * (np.arange(fade) + 0.5) / fade).astype(np.float32)
+
+
+@kernel(fastmath=True)
+def _fill_hit_frames(
+    values: Array, offsets: Array, marks: Marks, ramp: Array, bounds: Array, frames: Array
+) -> None:
+    size, fade, fall = frames.shape[1], len(ramp), ramp[::-1].copy()
+    for hit in range(len(bounds) - 1):
+        begin, finish = marks.loud_first[hit] - fade, marks.loud_last[hit] + 1
+        low, high = max(begin, offsets[hit]), min(finish + fade, offsets[hit + 1])
+        span, total = values[low:high], 0.0
+        for index in range(len(span)):
+            total += span[index]
+        mean = np.float32(total / len(span))
+        scale = np.float32(1 / max(abs(values[marks.peak[hit]]), 1e-30))
+        for number in range(bounds[hit + 1] - bounds[hit]):
+            frame, start = frames[bounds[hit] + number], begin + number * (size - fade)
+            frame[:] = 0
+            source = values[max(start, low) : min(start + size, high)]
+            target = frame[max(low - start, 0) :]
+            for index in range(len(source)):
+                target[index] = (source[index] - mean) * scale
+            # The last frame fades out with the hit, the others at their own end.
+            ending = frame[min(finish - start, size - fade) :]
+            for index in range(fade):
+                frame[index] *= ramp[index]
+            for index in range(fade):
+                ending[index] *= fall[index]
+
+
+@kernel()
+def _fill_record_frames(
+    values: Array, offsets: Array, peaks: Array, starts: Array, out: Array
+) -> None:
+    for hit in range(len(peaks)):
+        record, target = values[offsets[hit] : offsets[hit + 1]], out[starts[hit] :]
+        scale = np.float32(1 / max(abs(values[peaks[hit]]), 1e-30))
+        for index in range(len(record)):
+            target[index] = record[index] * scale
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _shares(transforms: Array, bounds: Array) -> Array:
+    """Add up the power of each hit's frames and scale it to sum to 1. With none it is NaN."""
+    bins = transforms.shape[1] // 2
+    shares = np.zeros((len(bounds) - 1, bins), np.float32)
+    for hit in range(len(shares)):
+        power = shares[hit]
+        for frame in range(bounds[hit], bounds[hit + 1]):
+            parts = transforms[frame]
+            for index in range(bins):
+                real, imaginary = parts[np.uint64(2 * index)], parts[np.uint64(2 * index + 1)]
+                power[index] += real * real + imaginary * imaginary
+        total = np.float32(0)
+        for index in range(bins):
+            total += power[index]
+        scale = np.float32(1) / total
+        for index in range(bins):
+            power[index] = power[index] * scale + _LEAST_SHARE
+    return shares
+
+
+def describe(shares: Array, rolloff: float) -> Array:
+    """The fields of `Shape` as rows, with a column per spectrum."""
+    shapes = _describe(shares, np.log(shares), rolloff)
+    shapes[0] = shares.argmax(axis=1)
+    shapes[:, np.isnan(shares[:, 0])] = np.nan
+    return shapes
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _describe(shares: Array, logs: Array, rolloff: float) -> Array:
+    count, bins = shares.shape
+    shapes = np.empty((8, count))
+    grid = np.arange(bins).astype(np.float32)
+    for hit in range(count):
+        share, log = shares[hit], logs[hit]
+        centroid = entropy = log_sum = central2 = central3 = central4 = np.float32(0)
+        for index in range(bins):
+            centroid += share[index] * grid[index]
+            entropy -= share[index] * log[index]
+            log_sum += log[index]
+        for index in range(bins):
+            distance = grid[index] - centroid
+            weighted = share[index] * distance * distance
+            central2 += weighted
+            central3 += weighted * distance
+            central4 += weighted * distance * distance
+        below, edge = 0.0, bins - 1
+        for index in range(bins):
+            below += share[index]
+            if below > rolloff:
+                edge = index
+                break
+        shapes[1, hit], shapes[2, hit], shapes[3, hit] = centroid, central2, central3
+        shapes[4, hit], shapes[5, hit], shapes[6, hit] = central4, edge, entropy / np.log(bins)
+        shapes[7, hit] = np.exp(log_sum / bins) * bins
+    return shapes
+
+
+def magnitude_centroids(shares: Array) -> Array:
+    """Mistras' centroid, in bins: weighted by magnitude, and without the Nyquist bin."""
+    magnitudes = np.sqrt(shares[:, :-1], dtype=float)
+    return np.asarray(magnitudes @ np.arange(magnitudes.shape[1]) / magnitudes.sum(axis=1))
+
+
+@kernel(fastmath={"reassoc"})
+def partial_powers(shares: Array, rates_hz: Array, edges_hz: Array) -> Array:
+    """Each band's share of the power, shaped (bands, hits). A band with no bin is NaN."""
+    top = shares.shape[1] - 1
+    powers = np.empty((len(edges_hz) - 1, len(shares)))
+    for hit in range(len(shares)):
+        for band in range(len(powers)):
+            low = int(min(2 * top * edges_hz[band] / rates_hz[hit], top))
+            high = int(min(2 * top * edges_hz[band + 1] / rates_hz[hit], top))
+            inside, total = shares[hit, low:high], 0.0
+            for index in range(len(inside)):
+                total += inside[index]
+            powers[band, hit] = total if high > low else np.nan
+    return powers

@@ -1,0 +1,102 @@
+"""The settings of `detect-hits`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aecli import limits
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, flag, setting
+
+DEFAULT_THRESHOLD_DB = 40.0
+DEFAULT_HDT_US = 250.0
+
+_LONGEST_US = 1e9
+_RISING_PAIRS = (("highpass_hz", "lowpass_hz"), ("sta_us", "lta_us"), ("off_ratio", "on_ratio"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectSettings(Settings):
+    method: Literal["threshold", "floating", "sta-lta", "windows"] = setting(
+        "threshold", "A fixed or a floating threshold, STA/LTA, or fixed windows for the CNN."
+    )
+    threshold_db: float | None = setting(
+        None,
+        "The threshold in dB re 1 µV at the sensor. Without one an instrument's hits are kept, "
+        f"and a recording gets {DEFAULT_THRESHOLD_DB:g} dB, or more if its noise needs it. For "
+        "floating and sta-lta, the lowest threshold allowed.",
+        at_least=-200,
+        at_most=400,
+        excludes=("threshold_v",),
+    )
+    threshold_v: float | None = setting(
+        None, "The threshold in volts at the sensor.", above=0, at_most=1e14
+    )
+    hdt_us: float | None = setting(
+        None,
+        "Hit definition time in µs: a hit ends after this long without a crossing. By default, "
+        f"the instrument's for stored hits, or else {DEFAULT_HDT_US:g}.",
+        at_least=0,
+        at_most=_LONGEST_US,
+    )
+    hlt_us: float = setting(
+        0.0,
+        "Hit lockout time in µs: the channel is deaf for this long after the definition time.",
+        at_least=0,
+        at_most=_LONGEST_US,
+    )
+    max_duration_us: float = setting(
+        100_000.0, "A longer hit is split, in µs.", above=0, at_most=_LONGEST_US
+    )
+    pretrigger_us: float = setting(
+        100.0, "How much to store before each hit, in µs.", at_least=0, at_most=_LONGEST_US
+    )
+    min_samples: int = setting(
+        1024,
+        "Store at least this many samples of each hit, pre-trigger included.",
+        at_least=1,
+        at_most=limits.WAVEFORM_SAMPLES,
+    )
+    highpass_hz: float | None = setting(None, "Filter out what lies below this, in Hz.", above=0)
+    lowpass_hz: float | None = setting(None, "Filter out what lies above this, in Hz.", above=0)
+    first_hits: int | None = setting(
+        None, "Keep only this many of each channel's earliest hits.", at_least=1, at_most=2**62
+    )
+    floating_factor: float = setting(
+        4.0, "floating: the threshold as a multiple of the envelope's mean.", above=0
+    )
+    floating_window_us: float = setting(
+        50_000.0, "floating: the window of that mean, in µs.", above=0, at_most=_LONGEST_US
+    )
+    consecutive: int = setting(
+        3,
+        "floating: β, the half-cycles in a row above the threshold that begin a hit, and below "
+        "it that end one.",
+        at_least=1,
+        at_most=10_000,
+    )
+    sta_us: float = setting(50.0, "sta-lta: the short-term average's time, in µs.", above=0)
+    lta_us: float = setting(
+        10_000.0, "sta-lta: the long-term average's time, in µs.", above=0, at_most=_LONGEST_US
+    )
+    on_ratio: float = setting(8.0, "sta-lta: the power ratio that begins a hit.", above=1)
+    off_ratio: float = setting(2.0, "sta-lta: the power ratio that ends it.", above=0)
+    window_samples: int = setting(
+        256, "windows: their length in samples.", at_least=2, at_most=limits.WAVEFORM_SAMPLES
+    )
+    hop_samples: int | None = setting(
+        None,
+        "windows: samples from one's start to the next's. By default they adjoin.",
+        at_least=1,
+        at_most=2**62,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for low, high in _RISING_PAIRS:
+            values = getattr(self, low), getattr(self, high)
+            if None not in values and values[0] >= values[1]:
+                finding = f"{flag(low)} {values[0]:g} is not below {flag(high)} {values[1]:g}"
+                raise UsageError(finding, "Lower the first or raise the second")
+        if self.hop_samples is not None and self.hop_samples < self.window_samples:
+            finding = "overlapping windows would put the same samples in training and in scoring"
+            raise UsageError(finding, f"Give --hop-samples of at least {self.window_samples}")

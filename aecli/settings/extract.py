@@ -1,0 +1,38 @@
+"""The settings of `extract`."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, setting
+
+_MOST_BANDS = 256
+_EDGES_KHZ = (10, 20, 30, 40, 55, 75, 100, 130, 170, 220, 290, 380, 500, 700, 1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractSettings(Settings):
+    convention: Literal["astm", "vallen", "mistras"] | None = setting(
+        None, "Whose definitions of the features to use. By default, the source instrument's."
+    )
+    band_edges_hz: tuple[float, ...] = setting(
+        tuple(1e3 * edge for edge in _EDGES_KHZ),
+        "The edges of the adjoining partial-power bands, in Hz.",
+        at_least=0,
+    )
+    fft_samples: int = setting(
+        1024, "The length of each FFT, in samples, whatever the hit's.", at_least=64, at_most=2**16
+    )
+    rolloff: float = setting(
+        0.95, "The share of the power that lies below the roll-off frequency.", above=0, at_most=1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        edges = self.band_edges_hz
+        if not 2 <= len(edges) <= _MOST_BANDS + 1 or any(a >= b for a, b in pairwise(edges)):
+            remedy = f"Give 2 to {_MOST_BANDS + 1} rising frequencies, such as 20e3,100e3,200e3"
+            raise UsageError("--band-edges-hz does not describe bands", remedy)
+        if self.fft_samples % 2:
+            raise UsageError(f"--fft-samples cannot be {self.fft_samples}", "Give an even number")

@@ -1,0 +1,124 @@
+"""Hits to features."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aecli import progress
+from aecli.columns import is_feature
+from aecli.errors import AecliError, FileName, concerning
+from aecli.features.measure import Recipe
+from aecli.features.table import FROM_WAVEFORM, feature_table
+from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Table
+from aecli.settings.extract import ExtractSettings
+from aecli.store.atomic import check_output
+from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile, write_hits
+
+log = logging.getLogger(__name__)
+
+_NOTES = {
+    "short": (
+        logging.INFO,
+        "{} outlast their waveform or cannot be found in it, and keep the instrument's "
+        "amplitude, times, counts and energies",
+    ),
+    "absent": (logging.INFO, "{} have no waveform, and keep the instrument's values"),
+    "untimed": (
+        logging.INFO,
+        "{} have no threshold that they reach, so their rise time, duration, counts and arrival "
+        "are missing. To get them, run aecli detect-hits with --threshold-db",
+    ),
+    "broken": (logging.WARNING, "{} have NaN or infinite samples, so their waveforms are not used"),
+    "flat": (logging.WARNING, "{} have a constant waveform, and so no spectrum or shape"),
+    "clipped": (logging.WARNING, "{} are clipped: their amplitude and energy read too low"),
+}
+
+
+@dataclass(frozen=True)
+class Extracted:
+    hits: int
+    from_waveforms: int  # the others keep the instrument's amplitude, times, counts and energies
+    features: tuple[str, ...]  # those with a value for some hit
+    convention: str
+
+
+def extract(
+    hits: FileName, output: FileName, settings: ExtractSettings = ExtractSettings()
+) -> Extracted:
+    """Compute the features of every hit in the file `hits`, and write them to `output`.
+
+    Features come from the waveform where it holds the whole hit, and otherwise from the
+    instrument; the column `from_waveform` says which. The instrument's values stay as
+    `instrument_<name>`, and all other columns are kept. docs/features.md has the formulas.
+    """
+    check_output(output, [hits])
+    tally = _Tally()
+    with HitsFile(hits, "hits") as stored, concerning(hits):
+        recipe = Recipe.of(stored.meta, settings)
+        resolved = replace(settings, convention=settings.convention or stored.meta.convention)
+        meta = replace(stored.meta, extraction=resolved.as_dict())
+        source = HitSource(meta, _batches(stored, recipe, tally), stored.side_tables())
+        history = extend_history("extract", resolved, [hits], stored.history)
+        count = write_hits(output, "features", source, history)
+    tally.tell(count)
+    return Extracted(count, tally.hits["whole"], tuple(tally.features), recipe.convention)
+
+
+class _Tally:
+    """What became of the hits, for the messages at the end."""
+
+    def __init__(self) -> None:
+        self.hits: Counter[str] = Counter()
+        self.features: dict[str, None] = {}
+        self.rates_hz: set[float] = set()
+
+    def add(self, table: Table) -> None:
+        for name in filter(is_feature, table):
+            if name not in self.features and not np.isnan(table[name]).all():
+                self.features[name] = None
+        if "clipped" in table:
+            self.hits["clipped"] += int(np.count_nonzero(table["clipped"] == 1))
+
+    def add_waveforms(self, table: Table) -> None:
+        whole, stored = table[FROM_WAVEFORM], ~np.isnan(table["sample_rate_hz"])
+        usable = stored & ~np.isnan(table["zero_crossing_rate_hz"])
+        kinds = {
+            "whole": whole,
+            "short": usable & ~whole,
+            "absent": ~stored,
+            "untimed": whole & np.isnan(table["duration_s"]),
+            "broken": stored & ~usable,
+            "flat": usable & np.isnan(table["spectral_entropy"]),
+        }
+        self.hits.update({kind: int(np.count_nonzero(rows)) for kind, rows in kinds.items()})
+        self.rates_hz.update(np.unique(table["sample_rate_hz"][stored]).tolist())
+
+    def tell(self, count: int) -> None:
+        for kind, (level, note) in _NOTES.items():
+            if self.hits[kind]:
+                log.log(level, note.format(f"{self.hits[kind]:,} of {count:,} hits") + ".")
+        if len(self.rates_hz) > 1:
+            log.warning(
+                f"Sample rates run from {min(self.rates_hz):,.0f} to {max(self.rates_hz):,.0f} Hz. "
+                "Each hit is measured at its own (column sample_rate_hz), but spectral features "
+                "compare only between hits of one rate."
+            )
+
+
+def _batches(stored: HitsFile, recipe: Recipe, tally: _Tally) -> Iterator[Hits]:
+    with progress.task("Extracting features", len(stored)) as advance:
+        for hits in stored.batches():
+            table = feature_table(hits, recipe)
+            tally.add(table)
+            if hits.waveforms is not None:
+                tally.add_waveforms(table)
+            advance(len(hits))
+            yield Hits(table)
+    if tally.hits["broken"] == len(stored) and not tally.features:
+        remedy = "Remove them from the source, and acquire it again"
+        raise AecliError("every waveform has NaN or infinite samples", remedy)
