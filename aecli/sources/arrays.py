@@ -1,9 +1,9 @@
 """An array of samples in a file, read piece by piece as a recording or as hits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import IO, Any
 
 import numpy as np
 
@@ -23,10 +23,13 @@ from aecli.records.signals import (
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
-from aecli.sources.scale import sample_rate, sensor_scale
+from aecli.sources.samples import Encoding, encoding_of, native
+from aecli.sources.scale import sample_rate
 
 # Rows outside this range may as well be channels, or single moments: --layout must say.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def two_axes(shape: Sequence[int]) -> tuple[int, int]:
     if len(axes) > 4:
         finding = f"holds an array of {' × '.join(map(str, shape))}, with more than two axes"
         raise AecliError(finding, "Save each channel as an array of its own, a row per hit")
-    if 0 in axes or axes[-2:] == (1, 1):
+    if 0 in axes:
         raise AecliError("holds an array with no samples", "Check that this is the right file")
     return axes[-2], axes[-1]
 
@@ -60,25 +63,26 @@ def require_numbers(dtype: np.dtype[Any]) -> None:
         raise AecliError(f"holds values of type {dtype}, which are no samples", remedy)
 
 
-def file_matrix(path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Matrix:
+def file_matrix(opener: Opener, offset: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Matrix:
     """An array stored row after row from byte `offset`.
 
     It is read, not mapped: mapped pages count towards a job's memory.
     """
     require_numbers(dtype)
     height, width = two_axes(shape)
-    if (missing := offset + height * width * dtype.itemsize - path.stat().st_size) > 0:
+    with opener() as file:
+        missing = offset + height * width * dtype.itemsize - file.seek(0, 2)
+    if missing > 0:
         raise AecliError(f"is cut short by {missing:,} bytes", "Copy or save it again")
 
     def read(rows: slice, columns: slice) -> Array:
         wanted_rows, wanted_columns = range(height)[rows], range(width)[columns]
         values = np.empty((len(wanted_rows), len(wanted_columns)), dtype)
         runs = values.reshape(1, -1) if len(wanted_columns) == width else values
-        with path.open("rb") as file:
+        with opener() as file:
             for row, run in zip(wanted_rows, runs, strict=False):
                 file.seek(offset + (row * width + wanted_columns.start) * dtype.itemsize)
-                if file.readinto(run) < run.nbytes:
-                    raise EOFError("it shrank while it was read")
+                run[:] = np.frombuffer(file.read(run.nbytes), dtype)
         return values
 
     return Matrix((height, width), read)
@@ -113,25 +117,16 @@ def array_source(
     """One matrix as hits or a recording, as its layout has it; several vectors as channels."""
     matrix, layout = _oriented(matrices, settings.layout)
     rate = sample_rate(settings, stated_rate_hz)
-    first = _native(matrix.first_values())
-    scale = sensor_scale(settings, counts=_are_counts(first, settings))
-    if first.dtype.kind == "u" and settings.zero_count is None:
-        remedy = "Give --zero-count, such as 2048 for 12 bits around mid-scale"
-        raise AecliError("holds unsigned samples, and does not state which value is 0 V", remedy)
-    zero = settings.zero_count or 0.0
-    rails = None
-    if first.dtype.kind != "f":
-        rails = float(np.iinfo(first.dtype).min), float(np.iinfo(first.dtype).max)
-
-    meta = Meta(source_format=source_format, gain_db=scale.gain_db)
+    encoding = encoding_of(native(matrix.first_values()), settings)
+    meta = Meta(source_format, gain_db=encoding.gain_db)
     count, length = matrix.shape
     if layout.startswith("hit"):
         remedy = "If it is a recording, give --layout channel-per-row or channel-per-column"
         limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        return HitSource(meta, _batches(matrix, rate, scale.volts_per_count, zero, rails))
+        return HitSource(meta, _batches(matrix, rate, encoding))
     limits.check(count, limits.CHANNELS, "channels", "Check --layout, or split the file")
-    channels = tuple(range(1, count + 1))
-    signal = Signal(rate, channels, (scale.volts_per_count,) * count, (zero,) * count, rails)
+    scales, zeros = (encoding.volts_per_count,) * count, (encoding.zero_count,) * count
+    signal = Signal(rate, tuple(range(1, count + 1)), scales, zeros, encoding.rails)
     return SignalSource(meta, signal, _blocks(matrix, start_s))
 
 
@@ -141,6 +136,8 @@ def _oriented(matrices: Sequence[Matrix], layout: Layout | None) -> tuple[Matrix
         return _stacked(matrices), "channel-per-row"
     (matrix,) = matrices
     rows, columns = matrix.shape
+    if rows * columns == 1:
+        raise AecliError("holds a single number", "Check that this is the right file")
     if 1 in matrix.shape:
         return (matrix if rows == 1 else matrix.transposed()), layout or "channel-per-row"
     if layout is None and columns not in _USUAL_HIT_SAMPLES:
@@ -165,21 +162,6 @@ def _stacked(matrices: Sequence[Matrix]) -> Matrix:
     )
 
 
-def _are_counts(first: Array, settings: AcquireSettings) -> bool:
-    """Floating-point samples are volts, unless a scale is given and they are whole numbers.
-
-    MATLAB users often keep counts as doubles.
-    """
-    whole = np.array_equal(first, np.rint(first), equal_nan=True) and first.any()
-    return bool(first.dtype.kind != "f" or (whole and settings.volts_per_count is not None))
-
-
-def _native(values: Array) -> Array:
-    """Contiguous, in this machine's byte order and in a type that compiled loops take."""
-    dtype = values.dtype.newbyteorder("=")
-    return np.ascontiguousarray(values, np.float32 if dtype == np.float16 else dtype)
-
-
 def _spans(length: int, step: int) -> Iterator[slice]:
     starts = range(0, length, step)
     for start in track(starts, "Reading", len(starts)):
@@ -189,22 +171,16 @@ def _spans(length: int, step: int) -> Iterator[slice]:
 def _blocks(matrix: Matrix, start_s: float) -> Iterator[Block]:
     channels, length = matrix.shape
     for span in _spans(length, BLOCK_SAMPLES // channels):
-        samples = _native(matrix.read(slice(0, channels), span))
+        samples = native(matrix.read(slice(0, channels), span))
         yield Block(samples, None if span.start else start_s)
 
 
-def _batches(
-    matrix: Matrix, rate: float, volts: float, zero: float, rails: tuple[float, float] | None
-) -> Iterator[Hits]:
+def _batches(matrix: Matrix, rate: float, encoding: Encoding) -> Iterator[Hits]:
     count, length = matrix.shape
     for span in _spans(count, min(max(BLOCK_SAMPLES // length, 1), BATCH_ROWS)):
-        rows = _native(matrix.read(span, slice(0, length)))
-        waveforms = Waveforms.from_rows(_without_padding(rows), rate, volts, zero)
-        hits = Hits({"threshold_v": np.full(len(rows), np.nan)}, waveforms)
-        if rails:
-            clipped = (rows.min(axis=1) <= rails[0]) | (rows.max(axis=1) >= rails[1])
-            hits = replace(hits, table=hits.table | {"clipped": clipped})
-        yield hits
+        rows = _without_padding(native(matrix.read(span, slice(0, length))))
+        waveforms = Waveforms.from_rows(rows, rate, encoding.volts_per_count, encoding.zero_count)
+        yield Hits(encoding.columns(waveforms), waveforms)
 
 
 def _without_padding(rows: Array) -> list[Array]:

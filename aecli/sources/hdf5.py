@@ -12,7 +12,7 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import Matrix, array_source, chosen_names, require_numbers, two_axes
 from aecli.sources.scale import check_calibrated, sample_rate
-from aecli.store.files import StoredFile, open_hdf5
+from aecli.store.files import StoredFile, open_hdf5, reading
 from aecli.store.history import History
 from aecli.store.hits import HitsFile
 from aecli.store.recording import RecordingFile
@@ -61,10 +61,8 @@ def _is_ours(file: h5py.File) -> bool:
 
 
 def stored_history(path: Path) -> History:
-    """The history of an aecli file; none for any other."""
-    if not (path.is_file() and h5py.is_hdf5(path)):
-        return ()
-    with open_hdf5(path) as file:
+    """The history of an aecli file; none for another HDF5 file."""
+    with reading(path), open_hdf5(path) as file:
         if not _is_ours(file):
             return ()
     with StoredFile(path) as stored:

@@ -15,5 +15,7 @@ def read_npy(path: Path, settings: AcquireSettings) -> Source:
             shape, by_column, dtype = npy_format.read_array_header_1_0(file)
         else:
             shape, by_column, dtype = npy_format.read_array_header_2_0(file)
-        matrix = file_matrix(path, file.tell(), shape[::-1] if by_column else shape, dtype)
+        matrix = file_matrix(
+            lambda: path.open("rb"), file.tell(), shape[::-1] if by_column else shape, dtype
+        )
     return array_source([matrix.transposed() if by_column else matrix], settings, "NumPy")

@@ -10,6 +10,7 @@ from aecli.records.tables import Array
 
 BLOCK_SAMPLES = 2**21  # over all channels, or all waveforms of a batch
 BATCH_ROWS = 2**14
+FULL_SCALE = 2**15
 SATURATION = 0.95  # of the input range: an AE system's amplifier saturates before its converter
 
 Piece = tuple[int, Array]  # the number of its first sample, and samples shaped (channels, n)
@@ -21,18 +22,23 @@ def batch_spans(lengths: Sequence[int]) -> Iterator[slice]:
     return map(slice, [0, *cuts], [*cuts, len(lengths)])
 
 
-def peak_counts(waveforms: Waveforms) -> Array:
-    """Each waveform's largest magnitude; 0 for an absent one."""
-    peaks, stored = np.zeros(len(waveforms)), waveforms.lengths > 0
-    starts = waveforms.offsets[:-1][stored]
-    lowest = np.minimum.reduceat(waveforms.samples, starts).astype(float)
-    peaks[stored] = np.maximum(-lowest, np.maximum.reduceat(waveforms.samples, starts))
-    return peaks
+def extremes(waveforms: Waveforms) -> tuple[Array, Array]:
+    """Each waveform's lowest and highest sample; NaN for an absent one."""
+    lowest, highest = np.full((2, len(waveforms)), np.nan)
+    stored = waveforms.lengths > 0
+    lowest[stored] = np.minimum.reduceat(waveforms.samples, waveforms.offsets[:-1][stored])
+    highest[stored] = np.maximum.reduceat(waveforms.samples, waveforms.offsets[:-1][stored])
+    return lowest, highest
+
+
+def saturated(waveforms: Waveforms) -> Array:
+    """Which of an AE system's 16-bit waveforms come near the end of its input range."""
+    return np.asarray(np.abs(extremes(waveforms)).max(axis=0) >= SATURATION * FULL_SCALE)
 
 
 def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) -> Iterator[Block]:
     """Blocks of the times that every stream covers. Other samples are counted as losses."""
-    pieces = [_in_order(stream) for stream in streams]
+    pieces = [_gathered(stream, BLOCK_SAMPLES // len(streams)) for stream in streams]
     heads = [next(stream, None) for stream in pieces]
     expected = None
     while present := [head for head in heads if head is not None]:
@@ -54,12 +60,20 @@ def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) ->
             heads[index] = (stop, rest) if rest.size else next(pieces[index], None)
 
 
-def _in_order(stream: Iterable[Piece]) -> Iterator[Piece]:
-    end = None
+def _gathered(stream: Iterable[Piece], size: int) -> Iterator[Piece]:
+    """Adjoining pieces joined, up to about `size` samples, as small ones are slow to write."""
+    run: list[Array] = []
+    start = end = 0
     for first, samples in stream:
-        if end is not None and first < end:
+        if run and first < end:
             finding = "has records that overlap in time, as when two tests are saved in one file"
             raise AecliError(finding, "Save each test in a file of its own")
+        if run and (first > end or (end - start) * len(samples) >= size):
+            yield start, np.concatenate(run, axis=1)
+            run = []
         if samples.size:
+            start = start if run else first
             end = first + samples.shape[1]
-            yield first, samples
+            run.append(samples)
+    if run:
+        yield start, np.concatenate(run, axis=1)

@@ -1,7 +1,7 @@
 """Hits from an instrument's own sensor test, which are no emission of the specimen."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 

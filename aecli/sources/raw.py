@@ -18,7 +18,7 @@ def read_raw(path: Path, settings: AcquireSettings) -> Source:
     if spare:
         finding = f"its {size:,} bytes are no whole number of samples of {channels} × {dtype.name}"
         raise AecliError(finding, "Check --sample-type, --channels and --header-bytes")
-    matrix = file_matrix(path, settings.header_bytes, (length, channels), dtype)
+    matrix = file_matrix(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
     if length == 1:
         raise AecliError("holds a single sample", "Check --channels and --header-bytes")
     layout = settings.layout if channels == 1 else "channel-per-column"

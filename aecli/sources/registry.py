@@ -52,7 +52,7 @@ class Input:
     def open(self, settings: AcquireSettings) -> Source:
         read = pkgutil.resolve_name(f"aecli.sources.{self.reader.read}")
         with self._reading():
-            source = read(self.files if self.reader.group else self.files[0], settings)
+            source: Source = read(self.files if self.reader.group else self.files[0], settings)
         if isinstance(source, SignalSource):
             return replace(source, blocks=self._guarded(source.blocks))
         return replace(source, batches=self._guarded(source.batches))

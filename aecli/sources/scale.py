@@ -47,6 +47,11 @@ def sample_rate(settings: AcquireSettings, stated_hz: float | None = None) -> fl
     return float(rate)
 
 
+def rate_of(interval_s: float) -> float:
+    """The rate of a stored sample interval, without the error of its rounding."""
+    return float(f"{1 / interval_s:.12g}")
+
+
 def sensor_scale(
     settings: AcquireSettings,
     *,

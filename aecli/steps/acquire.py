@@ -15,7 +15,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.hdf5 import stored_history
 from aecli.sources.joining import joined
 from aecli.sources.pulses import without_test_pulses
-from aecli.sources.registry import Input, find_inputs
+from aecli.sources.registry import READERS, Input, find_inputs
 from aecli.sources.summary import Acquired, watched
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
@@ -60,7 +60,8 @@ def acquire(
     with concerning(*given):
         named = (_named(_opened(each, settings), each.files[0], settings) for each in inputs)
         source, summary = watched(next(named) if len(inputs) == 1 else joined(named, settings))
-        history = extend_history("acquire", settings, files, *map(stored_history, files))
+        stored = [each.files[0] for each in inputs if each.reader is READERS["hdf5"]]
+        history = extend_history("acquire", settings, files, *map(stored_history, stored))
         if isinstance(source, SignalSource):
             write_recording(output, source, history)
         else:

@@ -14,7 +14,6 @@ from aecli.units import volts_to_db
 
 log = logging.getLogger(__name__)
 
-FULL_SCALE = 2**15
 _RANGES_V = (10.0, 5.0, 2.5, 2.0, 1.0)
 _TOLERANCE_DB = 1.0  # around the middle of the step to which the instrument rounds down
 _LEAST_SHARE = 1 / 3  # a decimated waveform may miss its peak
@@ -47,6 +46,6 @@ def _amplitude_errors_db(table: Table, waveforms: Waveforms) -> Array:
     peak_stored = ~(start + table.get("rise_time_s", missing) * rate >= waveforms.lengths)
     ends = np.fmin(start + (table.get("duration_s", missing) + 2e-6) * rate, waveforms.lengths)
     rows = np.flatnonzero(peak_stored & (ends >= 1) & (start >= 0))
-    peaks = [np.abs(waveforms.volts(row)[: int(ends[row])]).max() for row in rows]
+    peaks = [np.abs(waveforms.volts(row)[: int(ends[row])]).max() for row in rows.tolist()]
     errors = volts_to_db(peaks) - (table.get("amplitude_db", missing)[rows] + 0.5)
     return np.asarray(errors[np.isfinite(errors)])

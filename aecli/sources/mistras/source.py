@@ -14,11 +14,11 @@ from aecli.errors import concerning
 from aecli.records.signals import Hits, HitSource, Meta, Waveforms
 from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.mistras.calibration import FULL_SCALE, input_range
+from aecli.sources.mistras.calibration import input_range
 from aecli.sources.mistras.messages import CONTINUATION, TICKS_PER_S
 from aecli.sources.mistras.parser import Hit, Parser
 from aecli.sources.mistras.setup import Channel
-from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, SATURATION, peak_counts
+from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
 from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts
@@ -112,7 +112,7 @@ class _Scaler:
         gains = np.array([amplification(hit.channel.gain_db) for hit in batch])
         clipped = most_v * gains > SATURATION * (self._range_v or self._stated_range(batch[0]))
         if waveforms is not None:
-            clipped |= peak_counts(waveforms) >= SATURATION * FULL_SCALE
+            clipped |= saturated(waveforms)
         return Hits(table | {"clipped": clipped}, waveforms)
 
     def _stated_range(self, hit: Hit) -> float:

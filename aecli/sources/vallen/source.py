@@ -14,17 +14,16 @@ from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import (
     BATCH_ROWS,
+    FULL_SCALE,
     SATURATION,
     Piece,
     batch_spans,
-    peak_counts,
+    saturated,
     side_by_side,
 )
 from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb
 from aecli.sources.vallen.database import Database, Setup, open_database, read_setups
-
-_FULL_SCALE = 2**15
 
 
 def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -88,7 +87,7 @@ def _signal(kinds: list[tradb.Record]) -> Signal:
     if len(set(channels)) < len(channels) or len({each.sample_rate_hz for each in kinds}) > 1:
         finding = "is a continuous recording with more than one sample rate or input range"
         raise AecliError(finding, "Save the part with each setting in a file of its own")
-    rails = (-SATURATION * _FULL_SCALE, SATURATION * _FULL_SCALE)
+    rails = (-SATURATION * FULL_SCALE, SATURATION * FULL_SCALE)
     return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
 
 
@@ -114,7 +113,7 @@ def _records_as_hits(path: Path) -> Iterator[Hits]:
                     "channel": np.array([record.channel for record in records], np.int32),
                     "time_s": np.array([record.time_s for record in records]),
                     "threshold_v": np.array([record.threshold_v for record in records], float),
-                    "clipped": peak_counts(waveforms) >= SATURATION * _FULL_SCALE,
+                    "clipped": saturated(waveforms),
                 }
                 yield Hits(table, waveforms)
                 done(len(records))

@@ -1,0 +1,188 @@
+"""Where the numbers of a MATLAB file before v7.3 lie, so that they can be read piece by piece.
+
+scipy.io.loadmat would load a variable whole, and one may be 2 GB.
+"""
+
+import contextlib
+import math
+import struct
+import tempfile
+import weakref
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.sources.arrays import Matrix, Opener, file_matrix
+from aecli.store.atomic import is_out_of_room
+
+_HEADER_BYTES = 128
+_MATRIX, _COMPRESSED = 14, 15  # types of element
+_STRUCT = 2  # a class of array
+_NOT_SAMPLES = 0x0A00  # the flags of complex and logical arrays
+_STORED = {
+    1: "i1",
+    2: "u1",
+    3: "i2",
+    4: "u2",
+    5: "i4",
+    6: "u4",
+    7: "f4",
+    9: "f8",
+    12: "i8",
+    13: "u8",
+}
+_CLASSES = dict(enumerate(["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=6))
+_V4_TYPES = ("f8", "f4", "i4", "i2", "u2", "u1")
+_PIECE_BYTES = 2**22
+_DEEPEST = 16
+
+
+@dataclass(frozen=True)
+class Variable:
+    size: int
+    matrix: Callable[[], Matrix]
+
+
+@dataclass(frozen=True)
+class _Element:
+    kind: int
+    start: int
+    size: int
+
+
+def variables(path: Path) -> dict[str, Variable]:
+    """The real numeric arrays, with a field of a struct as `name.field`."""
+
+    def opener() -> IO[bytes]:
+        return path.open("rb")
+
+    with opener() as file:
+        header, size = file.read(_HEADER_BYTES), path.stat().st_size
+        if 0 in header[:4]:
+            return dict(_v4_variables(file, opener, size))
+        order = {b"IM": "<", b"MI": ">"}.get(header[126:])
+        if order is None:
+            raise AecliError("is no MATLAB file", "Check its ending, or name its --format")
+        found: dict[str, Variable] = {}
+        walker = _Walker(file, opener, order)
+        for element in walker.elements(_HEADER_BYTES, size):
+            found |= walker.inflated(element) if element.kind == _COMPRESSED else walker.of(element)
+        return found
+
+
+def _variable(
+    opener: Opener, start: int, shape: tuple[int, ...], stored: str, own: str
+) -> Variable:
+    """An array stored column by column, perhaps in a smaller type than its `own`."""
+
+    def matrix() -> Matrix:
+        plain = file_matrix(opener, start, shape[::-1], np.dtype(stored)).transposed()
+        return replace(plain, read=lambda rows, columns: plain.read(rows, columns).astype(own))
+
+    return Variable(math.prod(shape), matrix)
+
+
+def _v4_variables(file: IO[bytes], opener: Opener, end: int) -> Iterator[tuple[str, Variable]]:
+    position = 0
+    while position < end:
+        file.seek(position)
+        head = file.read(20)
+        order = "<" if int.from_bytes(head[:4], "little") < 1000 else ">"
+        kind, rows, columns, imaginary, name_bytes = struct.unpack(f"{order}5I", head)
+        stored, start = _V4_TYPES[kind // 10 % 10], position + 20 + name_bytes
+        position = start + rows * columns * np.dtype(stored).itemsize * (2 if imaginary else 1)
+        if position > end or not 0 < name_bytes < 2**10:
+            raise EOFError("a variable does not fit into it")
+        name = file.read(name_bytes).rstrip(b"\0").decode("latin-1")
+        if kind % 10 == 0 and not imaginary:
+            yield name, _variable(opener, start, (rows, columns), order + stored, stored)
+
+
+@dataclass(frozen=True)
+class _Walker:
+    """Walks the tagged elements of a v5 to v7 file."""
+
+    file: IO[bytes]
+    opener: Opener
+    order: str
+
+    def elements(self, position: int, end: int) -> Iterator[_Element]:
+        while position < end:
+            self.file.seek(position)
+            kind, size = struct.unpack(f"{self.order}2I", self.file.read(8))
+            if kind >> 16:  # up to four bytes share the tag's room
+                yield _Element(kind & 0xFFFF, position + 4, min(kind >> 16, 4))
+                position += 8
+                continue
+            if kind == 0 or position + 8 + size > end:
+                raise EOFError("a variable does not fit into it")
+            yield _Element(kind, position + 8, size)
+            position += 8 + size + (0 if kind == _COMPRESSED else -size % 8)
+
+    def _bytes(self, element: _Element) -> bytes:
+        self.file.seek(element.start)
+        return self.file.read(min(element.size, _PIECE_BYTES))
+
+    def _integers(self, element: _Element) -> list[int]:
+        return list(np.frombuffer(self._bytes(element), f"{self.order}u4").tolist())
+
+    def of(self, array: _Element, path: tuple[str, ...] = ()) -> dict[str, Variable]:
+        """The variables in an array element. A field of a struct has no name but its `path`."""
+        if array.kind != _MATRIX or array.size == 0 or len(path) > _DEEPEST:
+            return {}
+        parts = self.elements(array.start, array.start + array.size)
+        flags = self._integers(next(parts))[0]
+        if flags & _NOT_SAMPLES or flags & 0xFF not in (_STRUCT, *_CLASSES):
+            return {}
+        shape, name = tuple(self._integers(next(parts))), self._bytes(next(parts))
+        path = path or (name.decode("latin-1"),)
+        if flags & 0xFF == _STRUCT:
+            return self._fields(parts, path) if math.prod(shape) == 1 else {}
+        data = next(parts)
+        stored = self.order + _STORED[data.kind]
+        if data.size != math.prod(shape) * np.dtype(stored).itemsize:
+            raise ValueError(f"'{path[-1]}' does not have the size that it states")
+        variable = _variable(self.opener, data.start, shape, stored, _CLASSES[flags & 0xFF])
+        return {".".join(path): variable} if path[0] else {}  # the nameless one is MATLAB's own
+
+    def _fields(self, parts: Iterator[_Element], path: tuple[str, ...]) -> dict[str, Variable]:
+        width, names = self._integers(next(parts))[0], self._bytes(next(parts))
+        found: dict[str, Variable] = {}
+        for index, field in enumerate(parts):
+            name = names[index * width : (index + 1) * width].split(b"\0")[0]
+            found |= self.of(field, (*path, name.decode("latin-1")))
+        return found
+
+    def inflated(self, element: _Element) -> dict[str, Variable]:
+        """The variables in a compressed element, which stay in a nameless temporary file."""
+        spool = tempfile.SpooledTemporaryFile(2**16)  # noqa: SIM115
+
+        def opener() -> contextlib.nullcontext[IO[bytes]]:
+            return contextlib.nullcontext(spool)
+
+        weakref.finalize(opener, spool.close)
+        try:
+            self._inflate(element, spool)
+        except OSError as error:
+            if not is_out_of_room(error):
+                raise
+            finding = "cannot be unpacked, as the folder for temporary files is full"
+            raise AecliError(finding, "Point TMPDIR at a larger one") from error
+        inner = _Walker(spool, opener, self.order)
+        return inner.of(next(inner.elements(0, spool.tell())))
+
+    def _inflate(self, element: _Element, spool: IO[bytes]) -> None:
+        self.file.seek(element.start)
+        inflater, left = zlib.decompressobj(), element.size
+        while not inflater.eof:
+            if not (packed := inflater.unconsumed_tail):
+                packed = self.file.read(min(left, _PIECE_BYTES))
+                left -= len(packed)
+            written = spool.write(inflater.decompress(packed, _PIECE_BYTES))
+            if not (packed or written or inflater.eof) or spool.tell() > 2**32 + 8:
+                raise EOFError("a compressed variable does not end")
