@@ -17,7 +17,9 @@ class TableSettings(Settings):
     )
     sheet: str | None = setting(None, "The sheet to read, where several hold a table.")
     header_line: int | None = setting(
-        None, "The line or row with a table's column names. By default, it is found.", at_least=1
+        None,
+        "The line or row with a table's headers, or 0 if it has none. By default, it is found.",
+        at_least=0,
     )
     column: dict[str, str] = setting(
         {}, "Which header holds a quantity, such as rise_time=Tr or load='Ch 2 Force'."

@@ -41,7 +41,7 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, bool]:
     table.require("time")
     table.require("load", "stress")
     chunks = table.chunks()
-    table.describe(others="not used")
+    table.describe("not used", table.other_names().values())
     parts, count = [], 0
     for chunk in chunks:
         _check_rows(count := count + len(chunk))

@@ -82,7 +82,7 @@ class Body:
                 once = sum(cells[0] in text for text in lines.texts) == 1
                 if not (once and all(map(looks_numeric, cells[1:]))):
                     break
-                self._skip("a summary", lines.numbers[end - 1])
+                self.skip("a summary", [lines.numbers[end - 1]])
             end -= 1
         return lines[:end]
 
@@ -155,13 +155,9 @@ class Body:
         remedy = "Correct or empty that cell"
         if number(wrong[0], other) is not None and number(wrong[0], self._mark) is None:
             remedy += f", or give --decimal {other} if all the numbers are written so"
-        raise self.fault(lines[cells.index(wrong[0])], index, wrong[0], "a number", remedy)
-
-    def fault(self, line: int, index: int, cell: object, wanted: str, remedy: str) -> AecliError:
-        name = self._layout.headers[index].text or f"column {index + 1}"
-        place = self._layout.page.place(line)
-        finding = f"{place} has {str(cell)[:40]!r} under '{name}', which is not {wanted}"
-        return AecliError(finding, remedy, self._layout.page.path)
+        raise cell_fault(
+            self._layout, lines[cells.index(wrong[0])], index, wrong[0], "a number", remedy
+        )
 
     def _number(self, cell: str, index: int) -> float | None:
         if len(cell) > 64:
@@ -185,7 +181,7 @@ class Body:
             if not any(cells):
                 continue
             if reason := self._reason_to_skip(line, text, cells):
-                self._skip(reason, line)
+                self.skip(reason, [line])
                 continue
             if len(cells) < least or filled_width(cells) > width:
                 count = len(cells) if len(cells) < least else filled_width(cells)
@@ -252,9 +248,19 @@ class Body:
             self._state = "other table"
         return ""
 
-    def _skip(self, reason: str, line: int) -> None:
-        self.skipped[reason] += 1
-        self.first_skipped.setdefault(reason, line)
+    def skip(self, reason: str, lines: list[int]) -> None:
+        self.skipped[reason] += len(lines)
+        self.first_skipped.setdefault(reason, lines[0])
+
+
+def cell_fault(
+    layout: Layout, line: int, index: int, cell: object, wanted: str, remedy: str
+) -> AecliError:
+    name = layout.headers[index].text or f"column {index + 1}"
+    finding = (
+        f"{layout.page.place(line)} has {str(cell)[:40]!r} under '{name}', which is not {wanted}"
+    )
+    return AecliError(finding, remedy, layout.page.path)
 
 
 def is_empty(column: Array) -> Array:

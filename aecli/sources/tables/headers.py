@@ -181,6 +181,11 @@ def settle_units(columns: Sequence[Column], settings: TableSettings) -> dict[int
         sizes = {measures.size(unit, quantity.unit) for unit in written}
         if written and len(sizes) == 1 and all(_fits(unit, quantity) for unit in written):
             units[column.index] = written[0]
+            if flagged and measures.size(flagged, quantity.unit) not in sizes:
+                finding = (
+                    f"--unit {quantity.name} is {flagged}, but '{header.text}' is in {written[0]}"
+                )
+                raise AecliError(finding, "Leave out that --unit, or correct the table")
         elif flagged:
             units[column.index] = flagged
         elif not written and (_fits(header.usual_unit, quantity) or _fits("1", quantity)):

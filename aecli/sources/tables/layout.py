@@ -26,6 +26,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": 
 _TITLE_LINES = 300  # the header is among these
 _PROBE_LINES = 12  # and some of the next are data
 _WORD = re.compile(r"[^\W\d_eE]")
+_BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
 _SPACED_HEADER = re.compile(
     r'"[^"]*"|(?:SIG(?:NAL)? STRE?NGTH|ABS ENERGY|FREQ PP\d|\S+)(?: ?[(\[][^)\]]*[)\]])?', re.I
 )
@@ -61,7 +62,7 @@ def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> 
     if settings.header_line != 0:
         best = finder.best_header(lines, separators)
     if best is None or not (best.known or settings.header_line):
-        bare = finder.bare_numbers(lines, separators)
+        bare = find_numbers(page, settings)
         if bare and not (best and _stands_on(best, bare)):
             best = bare
     if best:
@@ -176,23 +177,20 @@ class _Finder:
         )
         return replace(layout, headers=headers, body=layout.body[filled[0] + 1 :])
 
-    def bare_numbers(self, lines: Lines, separators: list[str]) -> Layout | None:
-        """The table that starts at the first line with nothing but numbers."""
-        bare = (
-            index
-            for index, line in enumerate(lines.texts)
-            if re.search(r"\d", line) and not re.search(r"[^-+\d.,;|\s\"eE]|\..?.?\.\d{4}\b", line)
-        )
-        start = 0 if self._settings.header_line == 0 and lines.texts else next(bare, None)
-        if start is None:
-            return None
-        line = lines.texts[start].strip()
-        if self._settings.decimal == "comma" or re.fullmatch(r"[^.]*\d +[-+]?\d[^.]*", line):
-            separators = [each for each in separators if each != ","]
-        separator = next((each for each in separators if each in line), separators[-1])
-        headers = (Header(""),) * filled_width(split(line, separator))
-        head = self._page.head
-        return Layout(self._page, separator, headers, head[:start], head[start:], 0)
+
+def find_numbers(page: Page, settings: TableSettings) -> Layout | None:
+    """The table without a header that starts at the first line with nothing but numbers."""
+    texts = page.head.texts[:_TITLE_LINES]
+    bare = (index for index, text in enumerate(texts) if _BARE.fullmatch(text))
+    start = 0 if settings.header_line == 0 and texts else next(bare, None)
+    if start is None:
+        return None
+    line = texts[start].strip()
+    comma = settings.decimal == "comma" or re.search(r"\d +[-+]?\d+,\d", line)
+    separators = [each for each in SEPARATORS if each in line and not (each == "," and comma)]
+    separator = "\t" if page.sheet else [*separators, " "][0]
+    headers = (Header(""),) * filled_width(split(texts[start], separator))
+    return Layout(page, separator, headers, page.head[:start], page.head[start:], 0)
 
 
 def is_units_row(cells: list[str], numeric: list[str]) -> bool:

@@ -43,6 +43,12 @@ class Lines:
 
 NO_LINES = Lines(np.empty(0, int), [])
 
+Sift = Callable[[Lines], Lines]
+
+
+def every_line(lines: Lines) -> Lines:
+    return lines
+
 
 @dataclass(frozen=True)
 class Page:

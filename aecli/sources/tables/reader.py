@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,19 @@ from aecli.errors import AecliError, concerning, listing
 from aecli.records.tables import Array, is_text
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
-from aecli.sources.tables.body import Body, Kind, Rows, is_empty
+from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
 from aecli.sources.tables.cells import Mark, clock_seconds, looks_numeric, mark_votes, split
 from aecli.sources.tables.headers import Column, assign, settle_units
 from aecli.sources.tables.layout import SEPARATORS, Layout, find_layout
-from aecli.sources.tables.lines import HEAD_CHARACTERS, Lines, Page, opening, text_page
+from aecli.sources.tables.lines import (
+    HEAD_CHARACTERS,
+    Lines,
+    Page,
+    Sift,
+    every_line,
+    opening,
+    text_page,
+)
 from aecli.sources.tables.vocabulary import Vocabulary
 from aecli.sources.tables.workbooks import sheet_pages
 
@@ -28,6 +37,7 @@ DAY_S = 86_400
 _CHUNK_CELLS = 2**19
 _CHUNK_ROWS = 2**15
 _SAMPLE_CELLS = 2**14
+_SAMPLE_ROWS = 500
 _LAST_LINES = 50  # where totals may stand
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
 
@@ -81,8 +91,7 @@ class Chunk:
 class TableReader:
     """A table whose columns have been matched with a vocabulary.
 
-    `sift` may remove the lines that a format knows to be no rows. With `others` as "text", the
-    columns that hold no quantity stay as they were typed.
+    `sift` may remove the lines that a format knows to be no rows of this table.
     """
 
     def __init__(
@@ -90,22 +99,36 @@ class TableReader:
         layout: Layout,
         vocabulary: Vocabulary,
         settings: TableSettings,
-        sample: Lines | None = None,
+        sift: Sift = every_line,
     ) -> None:
         self.layout, self.path = layout, layout.page.path
-        self._vocabulary, self._settings = vocabulary, settings
+        self._vocabulary, self._settings, self._sift = vocabulary, settings, sift
         with concerning(self.path):
             self.columns = assign(layout.headers, vocabulary, settings)
         self.by_name = {column.quantity.column: column for column in self.columns}
         taken = {column.index for column in self.columns}
         self.others = [index for index in range(len(layout.headers)) if index not in taken]
-        lines = (layout.body if sample is None else sample)[: _SAMPLE_CELLS // len(layout.headers)]
-        self._sample = [split(text, layout.separator) for text in lines.texts[:1000]]
         self.units: dict[int, str] = {}
+        self.mark: Mark | None = None
+
+    @cached_property
+    def _sample(self) -> list[list[str]]:
+        count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.layout.headers))
+        texts = self._sift(self.layout.body).texts[:count]
+        return [split(text, self.layout.separator) for text in texts]
 
     def sample(self, index: int) -> list[str]:
         """The first filled cells of a column."""
         return [row[index] for row in self._sample if index < len(row) and row[index]]
+
+    def assume_units(self, units: dict[int, str], instead: bool = False) -> None:
+        """Take these units, by column index, where none is written, or `instead` of what is."""
+        for place, column in enumerate(self.columns):
+            if column.index in units:
+                header = replace(column.header, usual_unit=units[column.index])
+                if instead:
+                    header, column = replace(header, unit_below=""), replace(column, unit="")
+                self.columns[place] = replace(column, header=header)
 
     def require(self, *names: str) -> None:
         """Refuse the table unless it has one of the quantities `names`."""
@@ -124,7 +147,7 @@ class TableReader:
 
     def other_names(self) -> dict[int, str]:
         """A name for each column that holds no quantity: its header, unless that is taken."""
-        taken = {quantity.column for quantity in self._vocabulary if not quantity.many} - {"day"}
+        taken = {quantity.column for quantity in self._vocabulary if not quantity.many}
         names: dict[int, str] = {}
         for index in self.others:
             header = self.layout.headers[index]
@@ -142,20 +165,28 @@ class TableReader:
             raise AecliError(finding, "Fill it in, or remove the row", self.path)
         return values
 
+    def fault(self, chunk: Chunk, wrong: Array, column: Column, wanted: str) -> AecliError:
+        """The error for the first of the rows `wrong`, whose value in `column` is not `wanted`."""
+        row = wrong.argmax()
+        cell = chunk.values[column.index][row]
+        return cell_fault(self.layout, chunk.lines[row], column.index, cell, wanted, "Correct it")
+
     def is_clock(self, column: Column) -> bool:
         cells = self.sample(column.index)
         return column.quantity.unit == "s" and 2 * sum(":" in cell for cell in cells) > len(cells)
 
-    def chunks(
-        self, others: Kind = "either", sift: Callable[[Lines], Lines] | None = None
-    ) -> Iterator[Chunk]:
-        """All rows, a bounded number at a time. The units are settled before this returns."""
+    def chunks(self, others: Kind = "either", quiet: bool = False) -> Iterator[Chunk]:
+        """All rows, a bounded number at a time. The units are settled before this returns.
+
+        With `others` as "text", the columns that hold no quantity stay as they were typed.
+        """
         kinds = [self._kind(index, others) for index in range(len(self.layout.headers))]
         with concerning(self.path):
             numbers = [column for column in self.columns if kinds[column.index] == "number"]
             self.units = settle_units(numbers, self._settings)
-            body = Body(self.layout, self._vocabulary, kinds, self.units, self._mark(kinds))
-        return self._chunks(body, kinds, sift)
+            self.mark = self._mark(kinds)
+        body = Body(self.layout, self._vocabulary, kinds, self.units, self.mark)
+        return self._chunks(body, kinds, quiet)
 
     def _kind(self, index: int, others: Kind) -> Kind:
         for column in self.columns:
@@ -185,20 +216,20 @@ class TableReader:
             raise AecliError(finding, "Give --decimal point or --decimal comma")
         return None
 
-    def _chunks(
-        self, body: Body, kinds: list[Kind], sift: Callable[[Lines], Lines] | None
-    ) -> Iterator[Chunk]:
+    def _chunks(self, body: Body, kinds: list[Kind], quiet: bool) -> Iterator[Chunk]:
         clocks = {index: _Clock() for index, kind in enumerate(kinds) if kind == "clock"}
         missing: Counter[str] = Counter()
         step, count = min(_CHUNK_ROWS, _CHUNK_CELLS // len(kinds)), 0
         with concerning(self.path):
             for block in self._blocks(body):
-                lines = sift(block) if sift else block
+                if len(lines := self._sift(block)) < len(block):
+                    body.skip("no hit", np.setdiff1d(block.numbers, lines.numbers).tolist())
                 for start in range(0, len(lines), step):
                     if rows := body.rows(lines[start : start + step]):
                         count += len(rows)
-                        yield self._converted(rows, clocks, body, missing)
-            self._report_skipped(body, missing)
+                        yield self._converted(rows, clocks, missing)
+            if not quiet:
+                self._report_skipped(body, missing)
             if count == 0:
                 raise AecliError("has a header but no rows", "Check that this is the right file")
 
@@ -210,14 +241,12 @@ class TableReader:
             held = held[-_LAST_LINES:] + block
         yield body.without_summary(held)
 
-    def _converted(
-        self, rows: Rows, clocks: dict[int, "_Clock"], body: Body, missing: Counter[str]
-    ) -> Chunk:
+    def _converted(self, rows: Rows, clocks: dict[int, "_Clock"], missing: Counter[str]) -> Chunk:
         values = list(rows.cells)
         for column in self.columns:
             index = column.index
             if index in clocks:
-                values[index] = clocks[index].seconds(rows, index, body)
+                values[index] = clocks[index].seconds(rows, index, self.layout)
             elif not is_text(values[index]):
                 unit = self.units[index]
                 values[index] = measures.convert(values[index], unit, column.quantity.unit)
@@ -234,8 +263,8 @@ class TableReader:
         if gaps := [f"{count:,} under '{header}'" for header, count in missing.items() if count]:
             log.info(f"{name}: values are missing: {listing(gaps)}")
 
-    def describe(self, others: str) -> None:
-        """Log what was understood. `others` says what becomes of the remaining columns."""
+    def describe(self, fate: str, others: Iterable[str]) -> None:
+        """Log what was understood. `fate` says what becomes of the columns `others`."""
         layout, name = self.layout, self.path.name
         parts = [str(layout.page)] + ([] if layout.page.sheet else [SEPARATORS[layout.separator]])
         if not layout.headerless:
@@ -243,8 +272,8 @@ class TableReader:
                 f"header on {layout.page.place(layout.page.head.numbers[len(layout.title)])}"
             )
         log.info(f"{name}: {', '.join(parts)}; {describe_columns(self.columns, self.units)}")
-        if names := [text for index in self.others if (text := layout.headers[index].text)]:
-            log.info(f"{name}: {others}: {listing(names, most=40)}")
+        if names := list(others):
+            log.info(f"{name}: {fate}: {listing(names, most=40)}")
 
 
 def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
@@ -263,13 +292,15 @@ class _Clock:
     def __init__(self) -> None:
         self._last, self._days = np.nan, 0
 
-    def seconds(self, rows: Rows, index: int, body: Body) -> Array:
+    def seconds(self, rows: Rows, index: int, layout: Layout) -> Array:
         distinct, where = np.unique(rows.cells[index], return_inverse=True)
         parsed = [clock_seconds(cell) for cell in distinct.tolist()]
         if None in parsed:
             row = np.argmax(np.array([each is None for each in parsed])[where])
             wanted, remedy = "a time", "Write seconds, hh:mm:ss or yyyy-mm-dd hh:mm:ss"
-            raise body.fault(rows.numbers[row], index, rows.cells[index][row], wanted, remedy)
+            raise cell_fault(
+                layout, rows.numbers[row], index, rows.cells[index][row], wanted, remedy
+            )
         seconds = np.array(parsed, float)[where]
         if (known := ~np.isnan(seconds)).any():
             clock = seconds[known]

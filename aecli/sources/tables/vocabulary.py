@@ -95,12 +95,13 @@ HITS = (
     Quantity("threshold_v", "thr(eshold)?|门槛值?|阈值|门限"),
     Quantity("parametric_v", by_unit=r"(pa|para|parametric|外参)\d{1,2}", many=True),
     Quantity("clipped", "clipped", text=True),
+    Quantity("simulated", "simulated", text=True),
     Quantity("hit_id", text=True),
-    # The parts of the vendors' clocks beside hh:mm:ss.
-    Quantity("day", by_unit="d{2,4}"),
-    Quantity("millisecond_s", by_unit="msec"),
     *FEATURES,
 )
+
+# The parts of the vendors' clocks beside hh:mm:ss.
+CLOCK_PARTS = (Quantity("day", "d{2,4}|day"), Quantity("millisecond_s", "msec"))
 
 WAVEFORMS = (
     Quantity("time_s", "time|x|t|seconds?|zeit|时间"),

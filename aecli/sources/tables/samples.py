@@ -1,0 +1,154 @@
+"""Samples in columns, as oscilloscopes save them: a time or an index, and one column a channel."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError
+from aecli.records.signals import Block, Meta, Signal, SignalSource
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.scale import sample_rate, sensor_scale
+from aecli.sources.tables.cells import number
+from aecli.sources.tables.headers import Column, Header, by_quantity, key
+from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.reader import Chunk, TableReader
+from aecli.sources.tables.sample_times import mean_step, measured_rate, uneven_row
+from aecli.sources.tables.vocabulary import WAVEFORMS
+
+_RATE_CHUNKS = 4  # the sample rate is measured over these
+_CHANNEL = re.compile(r"(?:ch(?:an|annel)?|c|ai|kanal|通道)\W*(\d{1,3}|[a-h])(?![a-uw-z\d])", re.I)
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What a file says of its samples outside its columns."""
+
+    rate_hz: float | None = None
+    start_s: float = 0.0
+    gain_db: float | None = None
+    amplified: bool = False
+
+
+def read_samples(
+    layout: Layout, settings: AcquireSettings, stated: Stated, quiet: bool
+) -> SignalSource:
+    """The table as a recording. Whole numbers without a unit are counts, and others are volts."""
+    table = TableReader(_with_names(layout, settings), WAVEFORMS, settings)
+    table.require("signal")
+    time = table.by_name.get("time_s")
+    signals = [column for column in table.columns if column is not time]
+    limits.check(len(signals), limits.CHANNELS, "channels", "Check that each column is a channel")
+    counts = "signal" not in by_quantity(settings.unit, "--unit") and not any(
+        column.unit or re.search(r"[.,eE]", "".join(table.sample(column.index)))
+        for column in signals
+    )
+    scale = sensor_scale(
+        settings, counts=counts, stated_gain_db=stated.gain_db, amplified=stated.amplified
+    )
+    table.assume_units({column.index: "V" for column in signals})
+    timed = time is not None and _settle_time(table, time, settings, stated)
+
+    chunks = table.chunks()
+    if not quiet:
+        table.describe("not used", table.other_names().values())
+    if time:
+        first = list(islice(chunks, _RATE_CHUNKS))
+        times = np.concatenate([table.filled(chunk, time) for chunk in first])
+        first = list(_even(table, time, first, mean_step(times)))
+        chunks = _even(table, time, chain(first, chunks), mean_step(times))
+        if timed:
+            rate_hz = stated.rate_hz or measured_rate(times)
+            stated = replace(stated, rate_hz=rate_hz, start_s=float(times[0]))
+    signal = Signal(
+        sample_rate(settings, stated.rate_hz),
+        _channels(signals),
+        (scale.volts_per_count,) * len(signals),
+        (0.0,) * len(signals),
+        specimen=table.path.stem,
+    )
+    meta = Meta("table of samples", layout.simulated, gain_db=scale.gain_db)
+    return SignalSource(meta, signal, _blocks(table, signals, chunks, counts, stated.start_s))
+
+
+def _with_names(layout: Layout, settings: AcquireSettings) -> Layout:
+    """Bare columns are channels, but for a first one that only rises."""
+    if not layout.headerless:
+        return layout
+    mapping, count = by_quantity(settings.column, "--column"), len(layout.headers)
+    headers = [Header("" if "signal" in mapping else f"signal {i + 1}") for i in range(count)]
+    if count > 1 and "time" not in mapping:
+        cells = TableReader(layout, (), settings).sample(0)
+        first = np.array([number(cell.replace(",", "."), None) for cell in cells], float)
+        if mean_step(first) > 0 and (np.diff(first) >= 0).all():
+            headers[0] = Header("time")
+    return replace(layout, headers=tuple(headers))
+
+
+def _settle_time(
+    table: TableReader, time: Column, settings: AcquireSettings, stated: Stated
+) -> bool:
+    """Whether the column gives seconds. If not, it only shows that no row is missing."""
+    if key(time.unit) == "sequence":
+        timed = False
+    elif time.unit or table.is_clock(time) or "time" in by_quantity(settings.unit, "--unit"):
+        return True
+    else:
+        names = [key(column.header.text) for column in table.columns]
+        timed = not stated.rate_hz and any(re.fullmatch(r"ch\dv?|seconds?", n) for n in names)
+        timed = timed and table.sample(time.index)[:3] not in (["0", "1", "2"], ["1", "2", "3"])
+        if not (timed or stated.rate_hz or settings.sample_rate_hz):
+            finding = f"'{time.header.text}' has no unit, so the sample rate is unknown"
+            raise AecliError(finding, "Give its unit, as in --unit time=s, or --sample-rate-hz")
+    table.assume_units({time.index: "s"}, instead=True)
+    return timed
+
+
+def rigol_axis(layout: Layout) -> Stated:
+    """Rigol's first column is an index. The times stand under the headers Start and Increment."""
+    below = {key(header.text): header.unit_below.replace(",", ".") for header in layout.headers}
+    start, step = (number(below.get(name, ""), None) for name in ("start", "increment"))
+    if start is None or step is None or not (step > 0 and math.isfinite(start)):
+        return Stated()
+    return Stated(float(f"{1 / step:.12g}"), start)
+
+
+def _channels(signals: list[Column]) -> tuple[int, ...]:
+    found = (_CHANNEL.match(column.header.text) for column in signals)
+    names = [each[1].lower() for each in found if each]
+    numbers = [int(name) if name.isdigit() else ord(name) - ord("a") + 1 for name in names]
+    return tuple(numbers if len(set(numbers)) == len(signals) else range(1, len(signals) + 1))
+
+
+def _even(
+    table: TableReader, time: Column, chunks: Iterable[Chunk], step: float
+) -> Iterator[Chunk]:
+    before = math.nan
+    for chunk in chunks:
+        times = table.filled(chunk, time)
+        if (row := uneven_row(times, before, step)) is not None:
+            place = table.layout.page.place(chunk.lines[row])
+            remedy = (
+                "Give a file for each capture or, if the rows are hits and not samples, "
+                "say so with --column amplitude=HEADER"
+            )
+            raise AecliError(f"its times are not evenly spaced, as on {place}", remedy, table.path)
+        before = times[-1]
+        yield chunk
+
+
+def _blocks(
+    table: TableReader, signals: list[Column], chunks: Iterable[Chunk], counts: bool, start_s: float
+) -> Iterator[Block]:
+    for index, chunk in enumerate(chunks):
+        samples = np.array([table.filled(chunk, column) for column in signals])
+        if counts:
+            for column, values in zip(signals, samples, strict=True):
+                if (wrong := (values % 1 != 0) | (np.abs(values) >= 2**31)).any():
+                    raise table.fault(chunk, wrong, column, "a count like those above it")
+            samples = samples.astype(np.int32)
+        yield Block(samples, None if index else start_s)

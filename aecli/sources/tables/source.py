@@ -1,0 +1,126 @@
+"""Text and Excel files as a source: tells hit tables from waveforms, and reads a folder of them."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from aecli import progress
+from aecli.errors import AecliError, UsageError, concerning
+from aecli.records.signals import Source
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.joining import joined
+from aecli.sources.registry import READERS
+from aecli.sources.tables import measures
+from aecli.sources.tables.aewin import aewin_layout, read_aewin
+from aecli.sources.tables.captures import Capture, as_hits
+from aecli.sources.tables.headers import by_quantity, recognise
+from aecli.sources.tables.hits import HitTable
+from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.lines import opening
+from aecli.sources.tables.reader import choose_layout, open_pages
+from aecli.sources.tables.samples import read_samples, rigol_axis
+from aecli.sources.tables.vocabulary import FEATURES, HITS, WAVEFORMS
+
+log = logging.getLogger(__name__)
+
+_KINDS = {
+    "table": "a table of hits",
+    "hit": "AEwin's waveform of a hit",
+    "stream": "AEwin's streamed waveform",
+    "shot": "a table of samples",
+}
+_HITS_ONLY = tuple(each for each in HITS if each.name not in ("time", "amplitude", "parametric"))
+
+
+def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source:
+    """Hit tables, files with a waveform each, or a recording, from text files and folders of them.
+
+    Files are read in natural order, so that hit 10 comes after hit 2.
+    """
+    files = _files(paths)
+    first = _open(files[0], settings, quiet=False)
+    opened = _alike(first, files[1:], settings)
+    if isinstance(first, HitTable):
+        if len(files) == 1:
+            return first.source(load_inputs=True)
+        tables = (each for each in opened if isinstance(each, HitTable))
+        return joined((table.source(load_inputs=False) for table in tables), settings)
+
+    captures = (each for each in opened if isinstance(each, Capture))
+    if first.kind != "hit" and len(files) == 1:
+        return first.source
+    if first.kind == "stream" or (first.kind == "shot" and settings.join):
+        return joined((each.source for each in captures), settings)
+    if len(files) > 1:
+        log.info(f"Each of the {len(files):,} files gives a hit on each of its channels.")
+    specimen = files[0].resolve().parent.name if len(files) > 1 else files[0].stem
+    return as_hits(captures, first.source.meta, specimen)
+
+
+def _alike(
+    first: HitTable | Capture, files: Sequence[Path], settings: AcquireSettings
+) -> Iterator[HitTable | Capture]:
+    yield first
+    for file in progress.track(files, "Reading files", len(files)):
+        opened = _open(file, settings, quiet=True)
+        if opened.kind != first.kind:
+            finding = f"is {_KINDS[opened.kind]}, but {first.path.name} is {_KINDS[first.kind]}"
+            raise AecliError(finding, "Name only the files of one kind", file)
+        yield opened
+
+
+def _natural_order(path: Path) -> list[list[str | int]]:
+    pieces = (re.split(r"(\d+)", part.casefold()) for part in path.parts)
+    return [[int(text) if i % 2 else text for i, text in enumerate(part)] for part in pieces]
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        for file in _inside(path) if path.is_dir() else [path]:
+            if (real := file.resolve()) in files:
+                raise UsageError(
+                    "is given twice, which would double its data", "Give it once", file
+                )
+            files[real] = file
+    return sorted(files.values(), key=_natural_order)
+
+
+def _inside(folder: Path) -> list[Path]:
+    with opening(folder):
+        entries = [each for each in folder.iterdir() if not each.name.startswith((".", "~$"))]
+    suffixes = READERS["text"].suffixes.split()
+    files = [each for each in entries if each.suffix.lower() in suffixes and each.is_file()]
+    if not files:
+        raise AecliError(
+            "is a folder with no text or Excel files", "Name the files to read", folder
+        )
+    if left := len(entries) - len(files):
+        log.info(f"{folder}: left out {left:,} of its entries, which are no text or Excel files")
+    return files
+
+
+def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capture:
+    with concerning(path):
+        pages = open_pages(path, settings)
+        if len(pages) == 1 and (layout := aewin_layout(pages[0], settings)):
+            return read_aewin(layout, settings, quiet)
+        layout = choose_layout(pages, HITS + WAVEFORMS, settings)
+        if _holds_samples(layout, settings):
+            return Capture(path, read_samples(layout, settings, rigol_axis(layout), quiet))
+        return HitTable(layout, settings)
+
+
+def _holds_samples(layout: Layout, settings: AcquireSettings) -> bool:
+    """Whether the rows are samples. An amplitude in volts, with at most a time, is a signal."""
+    named = {*by_quantity(settings.column, "--column"), *by_quantity(settings.unit, "--unit")}
+    if "signal" in named or any(feature.name in named for feature in FEATURES):
+        return "signal" in named
+    found = [recognise(header, WAVEFORMS) for header in layout.headers]
+    units = [each[2] for each in found if each and each[0].name == "signal"]
+    return layout.headerless or (
+        bool(units)
+        and not any(measures.size(unit, "dB") for unit in units)
+        and not any(recognise(header, _HITS_ONLY) for header in layout.headers)
+    )

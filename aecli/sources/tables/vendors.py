@@ -1,0 +1,93 @@
+"""What AEwin's and VisualAE's listings leave unsaid: their units, and which rows are hits."""
+
+import re
+from dataclasses import dataclass, replace
+
+from aecli.records.signals import Convention
+from aecli.sources.tables.cells import clock_seconds, split
+from aecli.sources.tables.headers import key, name_and_unit
+from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.lines import Sift
+
+
+@dataclass(frozen=True)
+class Vendor:
+    program: str
+    convention: Convention
+    own_names: str  # one of these tells the vendor
+    short_names: frozenset[str]  # and so do two of these, without units
+    units: dict[str, str]  # by the pattern of the name
+    hit_rows: str  # what a listing's ID column says of a hit
+
+
+AEWIN = Vendor(
+    "AEwin",
+    "mistras",
+    "coun|pcnts|sigstrngth|[aipr]frq|frqc|.*mmmuuun",
+    frozenset({"ch", "rise", "amp"}),
+    {
+        "time|s+mmmuuun": "s",
+        "rise|dur(a|ation)?": "us",
+        "amp|thr": "dB",
+        "[acipr]frq|frqc": "kHz",
+        "sigstre?ngth|sigs": "pVs",
+        "absener(gy)?": "aJ",
+        r"para\d+": "V",
+    },
+    "1",
+)
+VISUALAE = Vendor(
+    "VisualAE",
+    "vallen",
+    "cnts|dset|trai|hhmmss",
+    frozenset({"chan", "a", "r", "d"}),
+    {"time": "s", "msec": "ms", "r|d": "us", "a|thr": "dB", "e": "eu", "ss": "nVs"},
+    "Ht|Ev|LE",
+)
+
+
+def vendor_of(layout: Layout) -> Vendor | None:
+    """The vendor whose short names the headers are."""
+    names = [name_and_unit(header.text)[0] for header in layout.headers]
+    bare = {key(str(header)) for header in layout.headers}
+    for vendor in (AEWIN, VISUALAE):
+        own = any(re.fullmatch(vendor.own_names, name) for name in names)
+        if own or len(vendor.short_names & bare) >= 2:
+            return vendor
+    return None
+
+
+def with_usual_units(layout: Layout, vendor: Vendor) -> Layout:
+    headers = []
+    for header in layout.headers:
+        name = name_and_unit(header.text)[0]
+        units = [unit for names, unit in vendor.units.items() if re.fullmatch(names, name)]
+        headers.append(replace(header, usual_unit=units[0]) if units else header)
+    return replace(layout, headers=tuple(headers))
+
+
+def rows_of_kind(kinds: str) -> Sift:
+    """Keeps the lines of a listing whose ID is one of `kinds`, and its headers."""
+    start = re.compile(rf'[\s"]*(?:{kinds}|id)(?:[\s",;|]|$)', re.I).match
+    return lambda lines: lines.where([start(text) is not None for text in lines.texts])
+
+
+def is_listing(layout: Layout, vendor: Vendor) -> bool:
+    """Whether the first column tells hits from other records, and does not just number them."""
+    if key(layout.headers[0].text) != "id":
+        return False
+    rows = [split(text, layout.separator) for text in layout.body.texts[:1000]]
+    kinds = [row[0] for row in rows if len(row) > len(layout.headers) / 2 and row[0]]
+    hits = sum(re.fullmatch(vendor.hit_rows, kind, re.I) is not None for kind in kinds)
+    return hits > 1 or hits == len(kinds) or not all(map(str.isdigit, kinds))
+
+
+def host_time(layout: Layout) -> float | None:
+    """The time of day, in seconds, at which a VisualAE listing says that the test began."""
+    for text in layout.title.texts + layout.body.texts:
+        if found := re.match(r"\W*Dt\b.*?(\d+:\d\d:\d\d)\W*([AP]M)?\W*$", text, re.I):
+            seconds, half = clock_seconds(found[1]), 12 * 3600
+            if seconds is not None and found[2]:
+                return seconds % half + half * (found[2].upper() == "PM")
+            return seconds
+    return None
