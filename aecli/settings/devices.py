@@ -1,10 +1,12 @@
 """The settings of `acquire` that concern a serial device or raw binary samples."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from aecli import limits
-from aecli.settings.base import Settings, setting
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, flag, setting
 
 Protocol = Literal["raw", "lines", "spotwave"]
 SampleType = Literal["int16", "uint16", "int8", "uint8", "int32", "uint32", "float32", "float64"]
@@ -70,3 +72,17 @@ class DeviceSettings(Settings):
     lowpass_hz: float | None = setting(
         None, "spotWave: the upper edge of its digital filter, in Hz.", above=0, at_most=1e6
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for declared in fields(DeviceSettings):
+            given = getattr(self, declared.name) != declared.default
+            if (
+                given
+                and declared.metadata["help"].startswith("spotWave")
+                and self.protocol != "spotwave"
+            ):
+                remedy = "Give --protocol spotwave; other signals get their hits from detect-hits"
+                raise UsageError(f"{flag(declared.name)} is for a spotWave only", remedy)
+        if (self.highpass_hz or 0) >= (self.lowpass_hz or math.inf):
+            raise UsageError("--highpass-hz is not below --lowpass-hz", "Swap or correct them")

@@ -119,20 +119,21 @@ def _save(
     reader: Reader, link: Link, live: LiveFile, output: FileName, duration_s: float | None
 ) -> Ending:
     """Run `reader` to its end, saving what it reads, and close the file."""
-    ending = Ending.FAILED
     reader.start()
     try:
         _follow(reader, link, live, duration_s)
-        ending = link.ending or Ending.DURATION
     except OSError as error:
         if not is_out_of_room(error):
             raise write_error(output, error) from error
-        ending = Ending.DISK_FULL
-    finally:
-        link.end(ending)
+        link.end(Ending.DISK_FULL)
         reader.join()
+        link.ending = Ending.DISK_FULL  # also if the port ended first: not all of it was saved
+    finally:
+        link.end(Ending.FAILED)
+        reader.join()
+        ending = Ending(link.ending or "")
         try:
-            live.close(str(ending))
+            live.close(ending.value)
         except OSError as error:
             log.warning("%s: could not note why it ends (%s).", output, error.strerror)
     if reader.error is not None:
@@ -152,6 +153,8 @@ def _follow(reader: Reader, link: Link, live: LiveFile, duration_s: float | None
             elapsed_s = monitor.elapsed_s
             advance(elapsed_s - shown_s, monitor.status())
             shown_s = elapsed_s
+            for trouble in monitor.new_troubles():
+                log.warning("After %.1f s: %s.", elapsed_s, trouble)
             if duration_s and monitor.measuring_s > duration_s + _OVERTIME_S:
                 link.end(Ending.DURATION)
 

@@ -8,7 +8,6 @@ read as if the changes had been made.
 
 import io
 import os
-import struct
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ import msgspec
 
 from aecli.errors import FileName
 
-_TRAILER = struct.Struct("<Q16s")  # the journal's length, and the mark
 _MARK = b"aecli journal 1\n"
+_TRAILER_BYTES = 8 + len(_MARK)  # the journal's length, then the mark
 
 Patches = list[tuple[int, bytes]]
 
@@ -25,7 +24,9 @@ Patches = list[tuple[int, bytes]]
 class StagedFile(io.RawIOBase):
     """The first `size` bytes of `disk`, seen with all that was written since the last commit."""
 
-    def __init__(self, disk: io.RawIOBase, size: int = 0, patches: Patches | None = None) -> None:
+    def __init__(
+        self, disk: io.FileIO | io.BytesIO, size: int = 0, patches: Patches | None = None
+    ) -> None:
         self.disk, self.size = disk, size
         self._patches = patches or []
         self._tail = bytearray()  # zero where unwritten, so that a commit claims all its room
@@ -54,8 +55,9 @@ class StagedFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         view, start = memoryview(buffer).cast("B"), self._position
         stop = max(min(start + len(view), self.size + len(self._tail)), start)
-        self.disk.seek(start)
-        self.disk.readinto(view[: stop - start])
+        if start < self.size:
+            self.disk.seek(start)
+            self.disk.readinto(view[: min(stop, self.size) - start])
         for offset, data in [*self._patches, (self.size, self._tail)]:
             first, last = max(start, offset), min(stop, offset + len(data))
             if first < last:
@@ -70,7 +72,7 @@ class StagedFile(io.RawIOBase):
             self._put(self.size, self._tail)
             if journal and self._patches:
                 text = msgspec.msgpack.encode(self._patches)
-                self._put(end, text + _TRAILER.pack(len(text), _MARK))
+                self._put(end, text + len(text).to_bytes(8, "little") + _MARK)
         except OSError:
             self.disk.truncate(self.size)
             raise
@@ -78,6 +80,9 @@ class StagedFile(io.RawIOBase):
             self._put(offset, data)
         self.disk.truncate(end)
         self.size, self._patches, self._tail = end, [], bytearray()
+
+    def close(self) -> None:
+        self.disk.close()
 
     def _put(self, offset: int, data: bytes | bytearray) -> None:
         self.disk.seek(offset)
@@ -88,10 +93,11 @@ class StagedFile(io.RawIOBase):
 def with_journal(path: FileName) -> FileName | StagedFile:
     """What h5py should read: `path` itself unless a killed writer left a journal at its end."""
     with Path(path).open("rb") as file:
-        end = file.seek(-_TRAILER.size, os.SEEK_END)
-        length, mark = _TRAILER.unpack(file.read(_TRAILER.size))
-        if mark != _MARK:
+        end = file.seek(-_TRAILER_BYTES, os.SEEK_END)
+        trailer = file.read(_TRAILER_BYTES)
+        if trailer[8:] != _MARK:
             return path
+        length = int.from_bytes(trailer[:8], "little")
         size = file.seek(end - length)
         try:
             patches = msgspec.msgpack.decode(file.read(length), type=Patches)

@@ -48,7 +48,8 @@ class LiveFile:
         self.saved = 0  # samples per channel, or hits, on the disk
         self._output = Path(output)
         self._meta = source.meta
-        self._staged = StagedFile(io.FileIO(os.devnull))
+        self._first_commit = io.BytesIO()
+        self._staged = StagedFile(self._first_commit)
         self._file = new_hdf5(self._staged)
         self._count = 0
         continuous = isinstance(source, SignalSource)
@@ -76,16 +77,14 @@ class LiveFile:
         if meta != self._written:
             write_record(self._file, "meta", meta)
         self._file.flush()
-        if self.saved:
-            self._staged.commit()
-        else:
+        self._staged.commit()
+        if not self.saved:
             self._create()
         self.saved, self._written = self._count, meta
 
     def _create(self) -> None:
         with replacing(self._output) as partial:
-            with io.FileIO(partial, "w") as self._staged.disk:
-                self._staged.commit()
+            partial.write_bytes(self._first_commit.getvalue())
             try:
                 self._output.touch(exist_ok=False)
             except FileExistsError:
@@ -94,17 +93,15 @@ class LiveFile:
 
     def close(self, ended: str) -> None:
         """Drop what was not committed, and note in the file why it ends."""
-        size = self._staged.size
         self._file.close()
-        with self._staged.disk as disk:
-            if self.saved and os.fstat(disk.fileno()).st_size == size:  # else a journal is left
-                self._write_ending(StagedFile(disk, size), ended)
-                os.fsync(disk.fileno())
-
-    def _write_ending(self, staged: StagedFile, ended: str) -> None:
-        with h5py.File(staged, "r+") as file:
-            write_record(file, "meta", self._meta_now(ended))
-        try:
-            staged.commit()
-        except OSError:  # the note itself needs no room
-            staged.commit(journal=False)
+        with StagedFile(self._staged.disk, self._staged.size) as saved:
+            # A longer file ends in a journal that could not be applied, and has to stay so.
+            if not self.saved or saved.disk.seek(0, os.SEEK_END) != saved.size:
+                return
+            with h5py.File(saved, "r+") as file:
+                write_record(file, "meta", self._meta_now(ended))
+            try:
+                saved.commit()
+            except OSError:  # the note itself needs no room
+                saved.commit(journal=False)
+            os.fsync(saved.disk.fileno())

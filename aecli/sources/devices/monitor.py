@@ -25,6 +25,7 @@ class Monitor:
         self._clock = clock
         self._start_s = clock()
         self._hits = 0
+        self._told: list[str] = []
         self._peak = (-math.inf, math.nan)  # when, and the level in dB
         self._first: tuple[float, int] | None = None  # when, and the samples up to then
         self._span = (0.0, 0)  # seconds and samples since the first block
@@ -75,12 +76,20 @@ class Monitor:
         apart_s = abs(samples / self._signal.sample_rate_hz - seconds)
         return apart_s > _JITTER_S + _RATE_TOLERANCE * seconds
 
+    def new_troubles(self) -> list[str]:
+        """Each kind of trouble once, so that it can be mended before a long test is spoilt."""
+        troubles = [name.replace("_", " ") for name in self._meta.losses.copy()]
+        if self._meta.measured_rate_hz:
+            troubles.append("samples do not arrive at the stated rate")
+        new = [trouble for trouble in troubles if trouble not in self._told]
+        self._told += new
+        return new
+
     def status(self) -> str:
         if self._signal is None:
             rate = f"{self._hits:,} hits, {self._hits / max(self.elapsed_s, 1):.1f}/s"
         else:
             rate = f"{(self.measured_rate_hz or 0) / 1e3:,.2f} kS/s"
-            rate += " (not as stated)" if self._meta.measured_rate_hz else ""
         level = "–" if math.isnan(self._peak[1]) else f"{self._peak[1]:.0f}"
         losses = sum(self._meta.losses.copy().values())
         return f"{rate}  peak {level} dB  clipped {self.clipped:,}  losses {losses:,}"

@@ -9,6 +9,7 @@ from aecli.errors import FileName
 from aecli.settings.devices import DeviceSettings
 
 _WINDOWS_PORT = re.compile(r"(\\\\\.\\)?COM\d+", re.IGNORECASE)
+_POSIX_PORTS = ("/dev/tty", "/dev/cu.", "/dev/pts/", "/dev/serial/")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def is_port(source: FileName, settings: DeviceSettings) -> bool:
         return os.name == "nt" or not path.exists()
     if path.exists():
         return path.is_char_device()
-    return settings.protocol is not None or path.parent.parts[:2] == ("/", "dev")
+    return settings.protocol is not None or path.as_posix().startswith(_POSIX_PORTS)
 
 
 def attached_ports() -> list[Port]:

@@ -9,7 +9,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import count_loss, stream_signal
 
-_PROBE_FRAMES = range(64, 1024)
+_FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # of a block, to judge its alignment by
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
 
 
@@ -43,14 +43,16 @@ def raw_blocks(
 
 def _looks_misaligned(data: bytes, dtype: np.dtype[np.generic], channels: int) -> bool:
     """Whether 16-bit words are far smoother when read one byte later, as after a lost byte."""
-    frames = min(len(data) // (2 * channels) - 1, _PROBE_FRAMES.stop)
-    if frames < _PROBE_FRAMES.start:
+    frames = min(len(data) // (2 * channels) - 1, _MOST_FRAMES)
+    if frames < _FEWEST_FRAMES:
         return False
     stated, shifted = (
         np.frombuffer(data, dtype, frames * channels, offset).reshape(frames, channels)
         for offset in (0, 1)
     )
-    if not (stated % 256).any():  # 8 bits sent in the upper byte
+    rails = np.iinfo(stated.dtype)
+    clipped = np.isin(stated, (rails.min, rails.max)).mean() > 0.1
+    if clipped or not (stated % 256).any():  # both have a low byte that hardly varies
         return False
     rough, smooth = (np.abs(np.diff(x.astype(float), axis=0)).mean() for x in (stated, shifted))
     return bool(rough > _SMOOTHER * smooth)

@@ -83,4 +83,5 @@ class Reader(threading.Thread):
                     count_loss(self._source.meta, "dropped_samples", kept.shape[1])
             position += count
             if position >= wanted:
-                self._link.end(Ending.DURATION)
+                self._link.ending = Ending.DURATION  # whatever befell the port afterwards
+                return

@@ -1,6 +1,5 @@
 """A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode."""
 
-import contextlib
 import math
 import time
 from collections.abc import Iterable, Iterator
@@ -70,7 +69,8 @@ def _decimation(rate_hz: float | None) -> int:
 def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Setup:
     """Send every setting, and return what the device made of them."""
     rate = SpotWave.CLOCK / decimation
-    record_us = round(1e6 * min(_RECORD_SAMPLES / rate, _LONGEST_RECORD_S))
+    # Two samples last `decimation` µs, so a record of whole pairs is whole in both units.
+    record_us = decimation * math.ceil(min(_RECORD_SAMPLES, _LONGEST_RECORD_S * rate) / 2)
     margin = 0 if settings.continuous else rate / 1e6
     threshold_v = float(db_to_volts(settings.threshold_db)) * amplification(settings.gain_db)
     device.set_continuous_mode(settings.continuous)
@@ -95,30 +95,32 @@ def _polls(
 ) -> Iterator[Poll]:
     """Poll until the link ends. The last poll follows the stop, and empties the device."""
     device.start_acquisition()
-    start, last = time.monotonic(), False
-    try:
-        while not last:
-            if (elapsed_s := time.monotonic() - start) > duration_s:
-                link.end(Ending.DURATION)
+    start_s, last = math.inf, False
+    while not last:
+        poll = Poll(max(time.monotonic() - start_s, 0))
+        if poll.elapsed_s > duration_s:
+            link.end(Ending.DURATION)
+        try:
             if last := link.ending is not None:
                 device.stop_acquisition()
-            poll = Poll(elapsed_s)
-            try:
-                poll.hits = [hit for hit in device.get_ae_data() if hit.type is RecordType.HIT]
-                poll.waveforms = device.get_tr_data(raw=True)
-            except _SIGNS_OF_GARBLE:
-                count_loss(meta, "garbled_replies")
-                link.drain()
-            except Ended as ended:
-                link.end(ended.ending)
-                last = True
-            count_loss(meta, "overflows", sum(map(_overflowed, poll.hits)))
-            yield poll
-            if not poll.waveforms:
-                time.sleep(_POLL_S)
-    finally:
-        with contextlib.suppress(Ended):
-            device.stop_acquisition()
+            _ask(device, link, poll, meta)
+        except Ended as ended:
+            link.end(ended.ending)
+            last = True
+        start_s = min(start_s, time.monotonic())  # by its first answer, the device has started
+        count_loss(meta, "overflows", sum(map(_overflowed, poll.hits)))
+        yield poll
+        if not poll.waveforms:
+            time.sleep(_POLL_S)
+
+
+def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, meta: Meta) -> None:
+    try:
+        poll.hits = [hit for hit in device.get_ae_data() if hit.type is RecordType.HIT]
+        poll.waveforms = device.get_tr_data(raw=True)
+    except _SIGNS_OF_GARBLE:
+        count_loss(meta, "garbled_replies")
+        link.drain()
 
 
 def _overflowed(hit: AERecord) -> bool:

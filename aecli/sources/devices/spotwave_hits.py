@@ -9,7 +9,6 @@ from waveline import AERecord, Setup, TRRecord
 
 from aecli.records.signals import Hits, Meta, Signal, Waveforms
 from aecli.records.tables import Array
-from aecli.sources.devices.link import Ended
 from aecli.sources.devices.streams import count_loss
 from aecli.units import AJ_PER_V2S, volts_to_db
 
@@ -17,7 +16,7 @@ CLIP_COUNTS = (-32768.0, 32767.0)
 
 _V2S_PER_EU = 1e-14
 _BATCH_S = 0.2
-_PARTNER_S = 0.5  # how long one half of a hit waits for the other
+_PATIENCE = 3  # batches for which one half of a hit waits for the other
 
 
 @dataclass
@@ -37,11 +36,15 @@ class _Hit:
     time_s: float
     record: AERecord | None = None
     samples: Array | None = None
-    due_s: float | None = None
+    batches_waited: int = 0
 
     @property
-    def whole(self) -> bool:
-        return self.record is not None and (self.samples is not None or self.trai == 0)
+    def key(self) -> tuple[int, float]:
+        return self.trai, 0.0 if self.trai else self.time_s  # TRAI 0 means no waveform
+
+    def is_ready(self) -> bool:
+        whole = self.record is not None and (self.samples is not None or self.trai == 0)
+        return whole or self.batches_waited >= _PATIENCE
 
 
 def triggered_hits(
@@ -65,33 +68,25 @@ def _joined(polls: Iterable[Poll]) -> Iterator[list[_Hit]]:
     waiting: dict[tuple[int, float], _Hit] = {}
 
     def entry(half: AERecord | TRRecord) -> _Hit:
-        key = (half.trai, 0.0 if half.trai else half.time)
-        return waiting.setdefault(key, _Hit(half.trai, half.time))
+        hit = _Hit(half.trai, half.time)
+        return waiting.setdefault(hit.key, hit)
 
-    def release(now_s: float) -> list[_Hit]:
-        def ready(key: tuple[int, float]) -> bool:
-            due_s = waiting[key].due_s
-            return waiting[key].whole or now_s == np.inf or (due_s is not None and now_s > due_s)
-
-        keys = sorted(waiting, key=lambda key: waiting[key].time_s)
-        return [waiting.pop(key) for key in list(itertools.takewhile(ready, keys))]
+    def in_order() -> list[_Hit]:
+        return sorted(waiting.values(), key=lambda hit: hit.time_s)
 
     next_s = 0.0
-    try:
-        for poll in polls:
-            for record in poll.hits:
-                entry(record).record = record
-            for waveform in poll.waveforms:
-                entry(waveform).samples = waveform.data
-            if poll.elapsed_s >= next_s:
-                yield release(poll.elapsed_s)
-                next_s = poll.elapsed_s + _BATCH_S
-                for hit in waiting.values():
-                    hit.due_s = hit.due_s or poll.elapsed_s + _PARTNER_S
-    except Ended:
-        yield release(np.inf)
-        raise
-    yield release(np.inf)
+    for poll in polls:
+        for record in poll.hits:
+            entry(record).record = record
+        for waveform in poll.waveforms:
+            entry(waveform).samples = waveform.data
+        if poll.elapsed_s >= next_s:
+            next_s = poll.elapsed_s + _BATCH_S
+            ready = itertools.takewhile(_Hit.is_ready, in_order())
+            yield [waiting.pop(hit.key) for hit in ready]
+            for hit in waiting.values():
+                hit.batches_waited += 1
+    yield in_order()
 
 
 def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:

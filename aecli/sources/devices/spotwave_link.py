@@ -3,6 +3,7 @@
 On a bare port waveline reads a byte at a time, and waits for ever for a device that is silent.
 """
 
+import contextlib
 import time
 from typing import Any
 
@@ -13,10 +14,11 @@ from aecli.settings.devices import DeviceSettings
 from aecli.sources.devices.link import Ended, Ending, Link
 
 _QUIET_S = 0.1
+_LONGEST_REPLY_S = 10.0
 
 
 class CutReply(ValueError):
-    """The device stopped in the middle of a reply."""
+    """The device did not finish a reply."""
 
 
 class SpotWaveLink(Link):
@@ -24,10 +26,16 @@ class SpotWaveLink(Link):
         super().__init__(port, settings)
         self.polling = False  # before that, waveline takes a pause for the end of a reply
         self._buffer = bytearray()
-        self._answered = False
+        self._asked_s, self._answered = 0.0, False
+
+    def close(self) -> None:
+        if self.is_open:
+            with contextlib.suppress(Ended):
+                self.write(b"stop_acq\n")
+        super().close()
 
     def write(self, data: Any) -> int | None:
-        self._answered = False
+        self._asked_s, self._answered = time.monotonic(), False
         try:
             return super().write(data)
         except OSError as error:
@@ -52,6 +60,8 @@ class SpotWaveLink(Link):
         return self.read(end + 1)
 
     def _await_more(self) -> None:
+        if self._answered and time.monotonic() > self._asked_s + _LONGEST_REPLY_S:
+            raise CutReply
         if data := self.receive():
             self._buffer += data
             self._answered = True

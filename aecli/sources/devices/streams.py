@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from aecli.errors import AecliError
 from aecli.records.signals import Meta, Signal
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.scale import sample_rate, sensor_scale
@@ -19,6 +20,9 @@ def stream_signal(
     counts = dtype.kind != "f" or settings.volts_per_count is not None
     scale = sensor_scale(settings, counts=counts)
     zero, clip = settings.zero_count, None
+    if dtype.kind == "u" and zero is None:
+        remedy = "Give --zero-count, such as 2048 for 12 bits around mid-scale"
+        raise AecliError("sends unsigned samples, and does not state which value is 0 V", remedy)
     if bits is not None:
         unsigned = dtype.kind == "u" or (settings.adc_bits and (zero or 0) >= 2 ** (bits - 2))
         lowest = 0 if unsigned else -(2 ** (bits - 1))

@@ -1,0 +1,184 @@
+"""The raw and lines decoders, the monitor and the backlog, without a port."""
+
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aecli.errors import AecliError
+from aecli.records.signals import Block, Meta, SignalSource
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.devices import reader
+from aecli.sources.devices.lines import lines_source
+from aecli.sources.devices.monitor import Monitor
+from aecli.sources.devices.raw import raw_blocks
+from aecli.sources.devices.streams import stream_signal
+from tests.devices import loop
+
+INT16 = np.dtype("<i2")
+
+
+def settings(**given):
+    return AcquireSettings(**{"sample_rate_hz": 10, "volts_per_count": 1e-3} | given)
+
+
+def cut(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def parsed(data, size=10**6, **given):
+    meta = Meta()
+    blocks = list(lines_source(cut(data, size), meta, settings(**given)).blocks)
+    return np.hstack([block.samples for block in blocks]), blocks, meta.losses
+
+
+@given(st.integers(1, 40), st.integers(1, 4), st.sampled_from(["u1", "<i2", "<i4", "<f8"]))
+def test_raw_frames_do_not_depend_on_how_reads_cut_them(size, channels, kind):
+    frames = np.arange(30 * channels, dtype=kind).reshape(30, channels)
+    blocks = raw_blocks(cut(frames.tobytes(), size), np.dtype(kind), channels, Meta())
+    assert np.array_equal(np.hstack([block.samples for block in blocks]), frames.T)
+
+
+def test_a_lost_byte_is_noticed():
+    meta, data = Meta(), loop()[:8000].tobytes()
+    list(raw_blocks([data[:8000], data[8001:]], INT16, 1, meta))
+    assert meta.losses == {"misaligned_samples": 3999}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x,
+        lambda x: x * 0,
+        lambda x: np.clip(x, -128, 127) * 256,
+        lambda x: np.where(x > 0, 32767, -32768),
+        lambda x: np.random.default_rng(0).integers(-32768, 32768, len(x)),
+    ],
+    ids=["bursts", "constant", "upper byte", "clipped", "white"],
+)
+def test_sound_signals_are_not_called_misaligned(change):
+    meta = Meta()
+    list(raw_blocks(cut(change(loop()).astype(INT16).tobytes(), 2048), INT16, 1, meta))
+    assert meta.losses == {}
+
+
+@given(
+    st.integers(1, 60),
+    st.sampled_from([b",", b", ", b";", b"\t", b" ", b"  "]),
+    st.sampled_from([b"\n", b"\r\n", b"\r", b" \n\n"]),
+    st.sampled_from([b"23\n", b"3,4\n", b"\xff\x00boot\nv1.2\n115200\nch1,ch2\n"]),
+)
+def test_lines_survive_banners_cuts_and_dialects(size, separator, ending, opening):
+    rows = np.arange(-10, 10).reshape(-1, 2)
+    text = b"".join(b"%d%s%d%s" % (a, separator, b, ending) for a, b in rows)
+    samples, _, losses = parsed(opening + text, size)
+    assert np.array_equal(samples, rows.T) and samples.dtype == np.int32
+    assert losses == {}
+
+
+@pytest.mark.parametrize("size", [7, 4096, 10**6])
+@pytest.mark.parametrize(
+    "garble",
+    [
+        b"7",
+        b"7,8,9",
+        b"7,x",
+        b"7,,8",
+        b"7,\xfe8",
+        b"nan,1",
+        b"1.5,2",
+        b"1,99999999999",
+        b"1" * 9999,
+    ],
+    ids=lambda garble: repr(garble[:15]),
+)
+def test_a_garbled_line_is_counted_and_leaves_a_gap(garble, size):
+    samples, blocks, losses = parsed(b"\n0,0\n1,1\n2,2\n%s\n4,4\n" % garble, size)
+    assert samples.tolist() == [[0, 1, 2, 4]] * 2
+    assert losses == {"garbled_lines": 1}
+    assert [block.start_s for block in blocks if block.start_s] == [0.4]
+
+
+def test_decimals_are_volts():
+    text = b"\n0\n-1.5e-3\n.25\n3\n"
+    source = lines_source([text], Meta(), settings(volts_per_count=None, gain_db=40))
+    assert next(iter(source.blocks)).samples.tolist() == [[0, -1.5e-3, 0.25, 3]]
+    assert source.signal.volts_per_count == (0.01,)
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "remedy"),
+    [
+        (b"\xf8\x80\n" * 9, {}, "--baud-rate"),
+        (b"1,5;2,5\n" * 9, {}, "no lines of numbers"),
+        (b"1,2\n" * 9, {"channels": 3}, "sends 2 columns"),
+        (b"1,2\n" * 9, {"volts_per_count": None}, "--volts-per-count"),
+        (b"1,2\n" * 9, {"sample_rate_hz": None}, "--sample-rate-hz"),
+        ((b"1," * 300 + b"\n") * 9, {}, "limit of 256"),
+    ],
+    ids=["baud", "decimal commas", "channels", "scale", "rate", "limit"],
+)
+def test_lines_that_cannot_be_understood_are_refused(text, given, remedy):
+    with pytest.raises(AecliError, match=remedy):
+        parsed(text, **given)
+
+
+@pytest.mark.parametrize(
+    ("kind", "bits", "zero", "rails"),
+    [
+        ("i2", 16, None, (-32768, 32767)),
+        ("u2", 12, 2048, (0, 4095)),
+        ("i2", 12, 2010, (0, 4095)),
+        ("i2", 12, 3, (-2048, 2047)),
+    ],
+)
+def test_the_rails_follow_the_converter(kind, bits, zero, rails):
+    signal = stream_signal(settings(adc_bits=bits, zero_count=zero), 1, np.dtype(kind), bits)
+    assert signal.clip_counts == rails
+
+
+def source_of(blocks=()):
+    return SignalSource(Meta(), stream_signal(settings(), 1, INT16, 16), blocks)
+
+
+@pytest.mark.parametrize(("true_hz", "stored"), [(10, None), (10.1, None), (9, 9), (20, 20)])
+def test_a_rate_far_from_the_stated_one_is_kept(true_hz, stored):
+    source, now = source_of(), 0.0
+    monitor = Monitor(source, lambda: now)
+    for position in range(10, 1000, 10):
+        now = 3 + position / true_hz
+        monitor.see_samples(np.zeros((1, 10), INT16), position)
+    assert source.meta.measured_rate_hz == (stored and pytest.approx(stored))
+    assert len(monitor.new_troubles()) == bool(stored)
+    assert monitor.new_troubles() == []
+
+
+def test_the_status_gives_rate_level_clipping_and_losses():
+    source, now = source_of(), 0.0
+    monitor = Monitor(source, lambda: now)
+    monitor.see_samples(np.array([[32767, -32768, 5]], INT16), 0)
+    now, source.meta.losses["gaps"] = 2.0, 3
+    monitor.see_samples(np.array([[1, -10]], INT16), 3000)
+    assert monitor.status() == "1.50 kS/s  peak 80 dB  clipped 2  losses 3"
+
+
+def test_past_the_backlog_samples_are_counted_and_later_ones_keep_their_time(monkeypatch):
+    monkeypatch.setattr(reader, "BACKLOG_BYTES", 1500)
+    taken = []
+
+    def blocks():
+        for number in itertools.count():
+            if number == 5:  # the disk wakes up
+                taken.extend(thread.take(10**6))
+            yield Block(np.full((1, 10), number, INT16))
+
+    source = source_of(blocks())
+    thread = reader.Reader(SimpleNamespace(), source, duration_s=6.5)
+    thread.run()
+    taken += thread.take(10**6)
+    found = [(block.samples[0, 0], block.samples.size, block.start_s) for block in taken]
+    assert found == [(0, 10, None), (1, 10, None), (5, 10, 5.0), (6, 5, None)]
+    assert source.meta.losses == {"backlog_overflows": 3, "dropped_samples": 30}
