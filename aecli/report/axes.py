@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from aecli.columns import PARTIAL_POWER
 from aecli.records.signals import Stage
 from aecli.records.tables import Array
-from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure, shown
+from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown
 from aecli.units import split_unit
 
 # By SI unit: the customary one, and how many of it make the SI unit.
@@ -32,8 +32,10 @@ _CUSTOMARY = {
 }
 _CLOCKS = ("time_s", "start_s", "end_s")
 _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
+_BAND = re.compile(rf"{PARTIAL_POWER}([\d.]+)k_([\d.]+)k")
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_IN_LEGEND = 24
+_MOST_ASLANT = 20
 _MOST_WRITTEN_COLUMNS = 14
 
 
@@ -44,8 +46,8 @@ def _customary(column: str) -> tuple[str, float]:
 
 def quantity(column: str) -> str:
     """A column's name in words: `rise_time_s` gives "Rise time"."""
-    if column.startswith(PARTIAL_POWER):
-        return "Power " + shown(column.removeprefix(PARTIAL_POWER).replace("_", "–")) + "Hz"
+    if band := _BAND.fullmatch(column):
+        return f"Power {band[1]}–{band[2]} kHz"
     words = _ACRONYMS.sub(lambda found: found[0].upper(), split_unit(column)[0].replace("_", " "))
     return shown(words[:1].upper() + words[1:])
 
@@ -62,24 +64,19 @@ def in_axis_units(column: str, values: Array) -> Array:
 
 
 def power_of_ten(exponent: int) -> str:
-    return f"{10.0**exponent:g}" if -2 <= exponent <= 3 else "10" + _raised(exponent)
-
-
-def _raised(exponent: int) -> str:
-    return str(exponent).translate(_SUPERSCRIPT)
+    return "10" + str(exponent).translate(_SUPERSCRIPT)
 
 
 def label_logarithmic(axis: Axis) -> None:
     """Label a logarithmic axis in plain text, since mathematical text is switched off."""
+    low, high = sorted(axis.get_view_interval())
 
     def label(value: float, _: int) -> str:
+        if low > 1e-4 and high < 1e5:
+            return f"{value:,g}"
         exponent = math.floor(math.log10(value) + 1e-9)
-        leading = round(value / 10.0**exponent, 3)
-        if leading == 1:
-            return power_of_ten(exponent)
-        return f"{value:g}" if -2 <= exponent <= 3 else f"{leading:g}×10{_raised(exponent)}"
+        return f"{value / 10.0**exponent:.3g}×{power_of_ten(exponent)}".removeprefix("1×")
 
-    low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=6))
     axis.set_major_formatter(FuncFormatter(label))
     axis.set_minor_formatter(NullFormatter())
@@ -122,9 +119,9 @@ def shade_stages(
         start, end = axes.get_xlim()
         for stage in stages:
             span = np.clip([stage.start_s, stage.end_s], start, end)
-            axes.axvspan(*span, color=colours[stage.name], alpha=0.22, linewidth=0, zorder=0)
+            axes.axvspan(*span, color=colours[stage.name], alpha=0.16, linewidth=0, zorder=0)
         axes.set_xlim(start, end)
-    return swatches({stage.name: colours[stage.name] for stage in stages}, alpha=0.35)
+    return swatches({stage.name: colours[stage.name] for stage in stages}, alpha=0.25)
 
 
 def ink_on(rgba: Array) -> str:
@@ -165,13 +162,10 @@ def name_rows(axes: Axes, names: Sequence[str], margin: float = 0.1) -> None:
 
 def name_columns(axes: Axes, names: Sequence[str], room: int = 60) -> None:
     """Label the columns of a chart, aslant if the names exceed `room` characters together."""
-    labels = [shown(name, 24) for name in names]
-    if len(labels) * (max(map(len, labels)) + 1) > room:
+    labels = [shown(name, 28) for name in names]
+    if len(labels) > _MOST_ASLANT:
+        axes.set_xticks(range(len(labels)), labels, rotation=90)
+    elif len(labels) * (max(map(len, labels)) + 1) > room:
         axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor")
     else:
         axes.set_xticks(range(len(labels)), labels)
-
-
-def say_on(axes: Axes, text: str) -> None:
-    """Explain an empty panel."""
-    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=GREY)

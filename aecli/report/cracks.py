@@ -53,7 +53,7 @@ def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     plane, axes = figure.subplots(1, 2)
     _draw_plane(plane, points, classes.colours, settings.slope)
     if len(rows) < len(ra):
-        plane.set_title(f"{len(rows):,} of {len(ra):,} hits; the shares count all", fontsize=7)
+        plane.set_title(f"{len(rows):,} of {len(ra):,} hits are drawn", fontsize=7)
     for name, table in shares.items():
         axes.plot(slopes, 100 * table["tensile_share"], color=classes.colours[name], lw=1.4)
     axes.set(xscale="log", xlim=slopes[[0, -1]], ylim=(-1, 101), ylabel="Tensile hits (%)")

@@ -1,5 +1,7 @@
 """Features by class, and their correlations."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -19,7 +21,8 @@ from aecli.report.axes import (
 from aecli.report.picture import Classes, NothingToDraw, Picture, stacked
 from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, styled
 
-MOST_FEATURES = 48
+_MOST_NAMED = 60
+_FILL_A_PAGE = 20
 _PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
 _MOST_RANKED_HITS = 200_000
 
@@ -53,22 +56,33 @@ def _separation(boxes: Table) -> float:
 
 
 @styled()
-def draw_distributions(features: Table, classes: Classes, most: int = MOST_FEATURES) -> Picture:
+def draw_distributions(features: Table, classes: Classes, most: int | None = None) -> Picture:
     """A box per class for each feature or, of more than `most`, for those that differ most."""
     members, colours = classes.members(), classes.colours
     boxes = {
         name: _percentiles(column.astype(float), members)
         for name, column in _measured(features).items()
     }
-    best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[:most]
-    per_row = 2 if len(colours) > 12 else 3 if len(best) in (5, 6, 9) else 4 if most < 25 else 5
+    best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[
+        : min(most or _FILL_A_PAGE, _MOST_NAMED)
+    ]
+    per_row = (
+        2
+        if len(colours) > 12
+        else 3
+        if len(best) in (5, 6, 9)
+        else 4
+        if len(best) <= _FILL_A_PAGE
+        else 5
+    )
     figure, all_axes = panels(len(best), per_row, 1.35 if len(best) > 2 * per_row else 1.7)
     for axes, name in zip(all_axes, (name for name in boxes if name in best), strict=True):
         _draw_boxes(axes, name, boxes[name], list(colours.values()))
     counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in colours}
     title = classes.title and f"{classes.title} (hits)"
     if len(best) < len(boxes):
-        title = f"The {len(best)} of {len(boxes)} features that differ most by {title or 'class'}"
+        which = f" that differ most by {title}" if len(colours) > 1 else ""
+        title = f"{len(best)} of {len(boxes)} features{which}"
     add_legend(figure, swatches(counted), title)
     return Picture(figure, stacked("feature", boxes))
 
@@ -82,22 +96,14 @@ def _draw_boxes(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> N
     axes.hlines(median, places - 0.33, places + 0.33, color=INK, linewidth=1.2)
     ends = np.concatenate([low, lower])
     least = np.min(ends[ends > 0], initial=np.inf)
-    if not np.any(lower <= 0) and not np.any(low < 0) and np.any(high > 30 * least):
+    if not np.any(lower <= 0) and not np.any(low < 0) and np.any(high > 20 * least):
         axes.set_yscale("log")
         axes.set_ylim(least / 1.4, np.nanmax(high) * 1.4)
         label_logarithmic(axes.yaxis)
         axes.minorticks_off()
     else:
         axes.locator_params(axis="y", nbins=4)
-    label = axis_label(feature)
-    if len(label) > 24:
-        middle = min(
-            (at for at, each in enumerate(label) if each == " "),
-            default=0,
-            key=lambda at: abs(at - len(label) / 2),
-        )
-        label = label[:middle] + "\n" + label[middle:].strip()
-    axes.set_title(label.strip(), fontsize=7.5)
+    axes.set_title(textwrap.fill(axis_label(feature), 28), fontsize=7.5)
     axes.set(xticks=[], xlim=(-0.7, len(colours) - 0.3))
 
 
@@ -124,7 +130,7 @@ def draw_correlations(features: Table) -> Picture:
         colours="RdBu_r",
         cell=lambda row, column: f"{matrix[row, column]:.2f}".replace("-", "−"),
     )
-    if len(names) <= MOST_FEATURES:
+    if len(names) <= _MOST_NAMED:
         name_rows(axes, [quantity(name) for name in names], margin=0)
         name_columns(axes, [quantity(name) for name in names], room=0)
         axes.tick_params(labelsize=7.5 if len(names) <= 24 else 6.5)

@@ -10,21 +10,19 @@ from aecli.report.picture import Classes, NothingToDraw, Picture
 from aecli.report.selection import draw_choice
 from aecli.report.style import class_colours, shown
 
-_MOST_INPUTS = 16
-
 
 def _inputs(evaluation: Evaluation) -> Picture:
     features = dict(evaluation.inputs)
     if (truth := features.pop("truth", None)) is None:
         raise NothingToDraw("holds no sample of the model's inputs", "Choose another --kind")
     classes = Classes(shown(evaluation.target), truth, class_colours(evaluation.classes))
-    return draw_distributions(features, classes, _MOST_INPUTS)
+    return draw_distributions(features, classes)
 
 
 def _choice(evaluation: Evaluation) -> Picture:
     if evaluation.choice is None:
         raise NothingToDraw("is of a model trained without a selection", "Choose another --kind")
-    return draw_choice(evaluation.choice, evaluation.classes)
+    return draw_choice(evaluation.choice, evaluation.classes, evaluation.target)
 
 
 FIGURES: dict[str, Callable[[Evaluation], Picture]] = {

@@ -43,7 +43,9 @@ def _hit(paths: Sequence[Path], settings: PlotSettings) -> Picture:
 
 def _distributions(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     hits, classes = read_hits(paths, settings, settings.features).classified()
-    picture = distributions.draw_distributions(hits.features(), classes)
+    picture = distributions.draw_distributions(
+        hits.features(), classes, len(settings.features or ())
+    )
     return replace(picture, subject=hits.subject)
 
 
@@ -55,7 +57,7 @@ def _correlations(paths: Sequence[Path], settings: PlotSettings) -> Picture:
 def _selection(selection: Selection | None) -> Picture:
     if selection is None:
         raise NothingToDraw("was trained without a selection", "Choose another --kind")
-    return draw_choice(selection.choice, selection.classes)
+    return draw_choice(selection.choice, selection.classes, selection.target)
 
 
 def _of_one_model(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Picture:

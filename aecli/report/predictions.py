@@ -15,6 +15,7 @@ from aecli.settings.plot import PlotSettings
 
 _MOST_SPECIMENS = 24
 _BINS = 40
+_FEW_HITS = 5
 
 
 @styled()
@@ -40,7 +41,10 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
         axes.set_title(shown(name, 24) + sole + trained)
     for axes in all_axes[::per_row]:
         axes.set_ylabel("Hits (%)")
-    title = f"Predicted {shown(predictions.target)}; the strip on top is the verdict"
+    title = (
+        f"Predicted {shown(predictions.target)}. The strip on top is the verdict; "
+        f"pale bins hold under {_FEW_HITS} hits."
+    )
     add_legend(figure, swatches(colours), title)
     return Picture(figure, stacked("specimen", tables))
 
@@ -48,7 +52,7 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
 def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:
     timed = np.isfinite(hits["time_s"]).all()
     when = hits["time_s"] if timed else np.arange(1.0, row_count(hits) + 1)
-    edges = np.histogram_bin_edges(when, int(np.clip(len(when) // 5, 1, _BINS)))
+    edges = np.histogram_bin_edges(when, int(np.clip(len(when) // (2 * _FEW_HITS), 1, _BINS)))
     total = np.histogram(when, edges)[0]
     unit = "s" if timed else "hit"
     table = {f"start_{unit}": edges[:-1], f"end_{unit}": edges[1:], "hits": total}
@@ -59,6 +63,7 @@ def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:
         above = below + 100 * np.nan_to_num(table[f"share_{name}"])
         axes.stairs(above, edges, baseline=below, fill=True, color=colour, linewidth=0)
         below = above
+    axes.stairs(101 * (total < _FEW_HITS), edges, fill=True, color="white", alpha=0.6, lw=0)
     axes.set(xlim=edges[[0, -1]], ylim=(0, 116), yticks=(0, 50, 100))
     axes.set_xlabel("Time (s)" if timed else "Hit")
     axes.spines["left"].set_bounds(0, 100)

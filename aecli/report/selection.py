@@ -17,20 +17,21 @@ from aecli.report.style import GREY, INK, PALE, class_colours, new_figure, shown
 
 # The columns of a choice's figures that get a panel.
 _MEASURES = {
-    "r": "Close class means r",
+    "r": "Alike means r",
     "e": "Clustering error E",
     "beta": "Sensitivity β",
     "correlation": "Largest |r| with another feature",
     "explained": "Share of its variance in the components",
 }
-_KEPT = "#4d4d4d"
+_KEPT = "#707070"
+_BEST = "#ececec"
 _MARKERS = "osD^vPX"
 _MOST_ROWS = 100
 _DETAIL_HEIGHT_IN = 2.0
 
 
 @styled()
-def draw_choice(choice: Choice, classes: Sequence[str]) -> Picture:
+def draw_choice(choice: Choice, classes: Sequence[str], target: str) -> Picture:
     """Each candidate's class means and figures against the limits, above the method's details."""
     table = choice.figures | {
         f"mean_{name}": means for name, means in zip(classes, choice.class_means.T, strict=True)
@@ -41,7 +42,8 @@ def draw_choice(choice: Choice, classes: Sequence[str]) -> Picture:
     heights_in = [1.1 + 0.14 * max(len(rows), 5)] + [_DETAIL_HEIGHT_IN] * len(details)
     figure = new_figure(sum(heights_in))
     top, *below = figure.subfigures(len(heights_in), height_ratios=heights_in, squeeze=False)[:, 0]
-    _draw_candidates(top, take(table, rows), classes, choice.limits)
+    entries = _draw_candidates(top, take(table, rows), classes, choice.limits)
+    add_legend(top, entries, shown(target))
     for part, name in zip(below, details, strict=True):
         _DETAILS[name](part, choice)
     return Picture(figure, stacked("series", {"features": table} | details) if details else table)
@@ -49,7 +51,7 @@ def draw_choice(choice: Choice, classes: Sequence[str]) -> Picture:
 
 def _draw_candidates(
     part: SubFigure, table: Table, classes: Sequence[str], limits: dict[str, float]
-) -> None:
+) -> dict[str, Artist]:
     kept, places = table["kept"], np.arange(row_count(table))
     measures = [name for name in _MEASURES if name in table]
     ratios = [1.5] + [0.7 if name == "r" else 1.2 for name in measures]
@@ -63,11 +65,13 @@ def _draw_candidates(
         )
     means.set(xlim=(-0.02, 1), xlabel="Class mean, with the feature scaled to 0–1")
     means.grid(axis="y")
+    for row in np.flatnonzero(np.isnan(table[f"mean_{classes[0]}"])):
+        means.text(0, row, shown(table["reason"][row]), va="center", color=GREY, fontsize=7)
     for axes, name in zip(others, measures, strict=True):
         axes.barh(places, table[name], 0.7, color=np.where(kept, _KEPT, PALE))
         if name in limits:
             axes.axvline(limits[name], color=INK, linestyle="--", linewidth=0.8)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=name == "r"))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=name == "r"))
         axes.set_xlabel(_MEASURES[name])
         axes.tick_params(axis="y", length=0)
     name_rows(means, [quantity(name) for name in table["feature"]])
@@ -76,7 +80,7 @@ def _draw_candidates(
     entries |= swatches({"kept": _KEPT} | ({} if kept.all() else {"dropped": PALE}))
     if limits:
         entries["limit"] = Line2D([], [], color=INK, linestyle="--", linewidth=0.8)
-    add_legend(part, entries)
+    return entries
 
 
 def _draw_silhouettes(part: SubFigure, choice: Choice) -> None:
@@ -93,12 +97,12 @@ def _draw_silhouettes(part: SubFigure, choice: Choice) -> None:
             (entries[f"{name} ({mean:.2f}{', chosen' * bool(chosen)})"],) = axes.plot(
                 line["k"], line["silhouette"], marks, c=INK if chosen else GREY, mfc="none"
             )
-        entries["best K"] = axes.axvline(own["k"][own["best_k"]][0], c="#ececec", lw=8, zorder=0)
+        axes.axvline(own["k"][own["best_k"]][0], c=_BEST, lw=8, zorder=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set_title(quantity(feature))
         axes.set_xlabel("Clusters K")
     all_axes[0].set_ylabel("Silhouette")
-    add_legend(part, entries)
+    add_legend(part, entries | swatches({"best K": _BEST}), "Clusterer (mean silhouette at best K)")
 
 
 def _draw_components(part: SubFigure, choice: Choice) -> None:

@@ -66,6 +66,8 @@ _STYLE: dict[str, Any] = {
     "font.size": 8,
     "figure.titlesize": 9,
     "figure.labelsize": 8,
+    "figure.constrained_layout.w_pad": 0.07,
+    "figure.constrained_layout.h_pad": 0.05,
     "axes.titlesize": 8,
     "axes.titlelocation": "left",
     "axes.spines.top": False,

@@ -93,7 +93,7 @@ def draw_b_value(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     (line,) = axes.plot(time_s, b, "-" if len(b) > 10 else "o-", color=INK)
     band = axes.fill_between(time_s, b - error, b + error, color=INK, alpha=0.2, linewidth=0)
     entries: dict[str, Artist] = {
-        f"b of {windows['hits'][0]:,} hits": line,
+        f"b in windows of {windows['hits'][0]:,} hits": line,
         "standard error": band,
         "b of all hits": axes.axhline(law.b, color=INK, linestyle="--", linewidth=0.7),
     }

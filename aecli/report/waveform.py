@@ -34,13 +34,14 @@ def _chosen_row(file: HitsFile, settings: PlotSettings) -> int:
     wanted = read_hits([file.path], settings, ["amplitude_db"]).table
     ids = file.table(["hit_id"])["hit_id"]
     drawable = np.isin(wanted["hit_id"], ids[file.waveform_index()["length"] > 0])
-    strongest = np.argmax(np.where(drawable, np.nan_to_num(wanted["amplitude_db"]), -np.inf))
+    unclipped = np.broadcast_to(wanted.get("clipped", 0) != 1, len(drawable))
+    strongest = np.lexsort((np.nan_to_num(wanted["amplitude_db"]), unclipped, drawable))[-1]
     return int(np.argmax(ids == wanted["hit_id"][strongest]))
 
 
 @styled()
 def draw_hit(path: Path, settings: PlotSettings) -> Picture:
-    """The hit `settings.hit`, or the strongest, as `extract` measures it by default."""
+    """The hit `settings.hit` or the strongest unclipped one, as `extract` would measure it."""
     with HitsFile(path, "hits") as file:
         row = _chosen_row(file, settings)
         waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
@@ -139,7 +140,7 @@ def _write_facts(axes: Axes, values: dict[str, float]) -> None:
             "–"
             if np.isnan(number)
             else f"{number:,.0f}"
-            if 1e3 <= number < 1e7
+            if 1e3 <= number < 1e10
             else f"{number:.4g}"
         )
         height = 0.92 - 0.135 * line

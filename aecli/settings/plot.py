@@ -54,7 +54,9 @@ class PlotSettings(Settings):
         None, "For distributions and correlations: the columns. By default, every AE feature."
     )
     hit: int | None = setting(
-        None, "For hit: its number in the file, from 1. By default, the strongest.", at_least=1
+        None,
+        "For hit: its number in the file, from 1. By default, the strongest unclipped.",
+        at_least=1,
     )
     hits: Path | None = setting(None, "For envelope: a file of the recording's hits, to mark.")
     threshold_db: float | None = setting(

@@ -1,0 +1,93 @@
+"""What looks wrong in a recording or a set of hits, in words."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from aecli.columns import is_feature
+from aecli.errors import listing
+from aecli.records.signals import Meta, Signal
+from aecli.records.tables import Array, Table, as_text, is_text, row_count
+
+_DEAD_SHARE = 0.01  # of the liveliest channel's range, or of its hits
+
+
+def source_problems(meta: Meta) -> list[str]:
+    problems = [f"The data ends because: {meta.ended}."] if meta.ended else []
+    lost = [f"{n:,} {name.replace('_', ' ')}" for name, n in meta.losses.items() if n]
+    return problems + ([f"Lost or unread: {listing(lost)}."] if lost else [])
+
+
+def gap_problems(segments: Table, sample_rate_hz: float) -> list[str]:
+    gaps_s = np.diff(segments["start_s"]) - np.diff(segments["start_sample"]) / sample_rate_hz
+    return [f"Gaps: {len(gaps_s):,}, together {gaps_s.sum():.6g} s."] if len(gaps_s) else []
+
+
+def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:
+    """Clipped, missing and dead samples among blocks shaped (channels, n)."""
+    count = len(signal.channels)
+    lowest, highest = np.full(count, np.nan), np.full(count, np.nan)
+    clipped, missing = np.zeros(count, int), np.zeros(count, int)
+    for block in blocks:
+        low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
+        lowest, highest = np.fmin(lowest, low), np.fmax(highest, high)
+        if block.dtype.kind == "f":
+            missing += np.count_nonzero(~np.isfinite(block), axis=1)
+        floor, ceiling = signal.clip_counts or _type_limits(block)
+        if (low <= floor).any() or (high >= ceiling).any():
+            clipped += np.count_nonzero((block <= floor) | (block >= ceiling), axis=1)
+
+    spans_v, problems = np.nan_to_num(highest - lowest) * np.abs(signal.volts_per_count), []
+    for index, channel in enumerate(signal.channels):
+        if spans_v[index] == 0:
+            problems.append(f"Channel {channel} is dead: its samples never change.")
+        elif spans_v[index] < _DEAD_SHARE * spans_v.max():
+            problems.append(f"Channel {channel} may be dead: it has under 1 % of another's range.")
+        if clipped[index]:
+            problems.append(f"Channel {channel} is clipped in {clipped[index]:,} samples.")
+        if missing[index]:
+            problems.append(f"Channel {channel} has {missing[index]:,} samples that are no number.")
+    return problems
+
+
+def _type_limits(block: Array) -> tuple[float, float]:
+    if block.dtype.kind == "f":
+        return -np.inf, np.inf
+    return np.iinfo(block.dtype).min, np.iinfo(block.dtype).max
+
+
+class HitTally:
+    """Counts over batches of hits."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self.hits = self.clipped = 0
+        self.values: dict[str, Counter[str]] = {
+            name: Counter() for name in ("specimen", "channel", *labels)
+        }
+        self.known: Counter[str] = Counter()  # by feature: hits with a value
+        self.first_s = self.last_s = np.nan
+
+    def add(self, table: Table) -> None:
+        self.hits += row_count(table)
+        self.clipped += int(np.nansum(table.get("clipped", 0)))
+        self.first_s = np.fmin(self.first_s, np.fmin.reduce(table["time_s"]))
+        self.last_s = np.fmax(self.last_s, np.fmax.reduce(table["time_s"]))
+        for name, counter in self.values.items():
+            values, counts = np.unique(table[name], return_counts=True)
+            counter.update(dict(zip(as_text(values).tolist(), counts.tolist(), strict=True)))
+        for name, column in table.items():
+            if is_feature(name) and not is_text(column):
+                self.known[name] += int(np.isfinite(column).sum())
+
+    def problems(self) -> list[str]:
+        problems = []
+        if self.clipped:
+            problems.append(f"Clipped: {self.clipped:,} of {self.hits:,} hits.")
+        busiest = max(self.values["channel"].values())
+        for channel, hits in self.values["channel"].items():
+            if hits < _DEAD_SHARE * busiest:
+                problems.append(f"Channel {channel} may be dead: it has only {hits:,} hits.")
+        if empty := [name for name, known in self.known.items() if not known]:
+            problems.append(f"No hit has a value for {listing(empty)}.")
+        return problems
