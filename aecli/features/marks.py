@@ -9,6 +9,7 @@ from aecli.records.tables import Array
 
 # Without a threshold, the loud part of a record is what reaches this share of its peak.
 _LOUD_SHARE = 0.25
+_TRIGGER_LAG = 8  # an instrument's trigger may follow the first crossing by a few samples
 
 
 class Marks(NamedTuple):
@@ -20,6 +21,8 @@ class Marks(NamedTuple):
     end: Array  # integrals run from `first` to just before here
     loud_first: Array  # the spectrum is that of loud_first..loud_last
     loud_last: Array
+    own_first: Array  # before here, and from `own_end` on, the record may hold other hits
+    own_end: Array
     timed: Array  # whether `first` and `last` come from a threshold, or are the record's ends
 
 
@@ -82,7 +85,7 @@ def locate(
     `known_lengths` are the lengths that detect-hits found, or 0.
     """
     count = len(triggers)
-    found = np.empty((6, count), np.int64)
+    found = np.empty((8, count), np.int64)
     timed = np.zeros(count, np.bool_)
     for hit in range(count):
         record = values[offsets[hit] : offsets[hit + 1]]
@@ -92,7 +95,8 @@ def locate(
         if level > 0 and known_lengths[hit] > 0:
             first, last = trigger, min(trigger + known_lengths[hit], size) - 1
         elif level > 0:
-            first = trigger if starts_at_trigger else _first_crossing(record, level, trigger, size)
+            earliest = max(trigger - _TRIGGER_LAG, 0)
+            first = trigger if starts_at_trigger else _first_crossing(record, level, earliest, size)
             last = _last_crossing(record, level, first, gap) if first >= 0 else -1
         timed[hit] = first >= 0
         if not timed[hit]:
@@ -104,6 +108,10 @@ def locate(
             loud = _LOUD_SHARE * abs(record[peak])
             loud_first = _first_crossing(record, loud, 0, size)
             loud_last = _last_crossing(record, loud, peak, size)
-        for row, mark in enumerate((first, peak, last, end, loud_first, loud_last)):
+        own_first, own_end = max(first - gap, 0), min(last + 1 + gap, size)
+        marks = first, peak, last, end, loud_first, loud_last, own_first, own_end
+        for row, mark in enumerate(marks):
             found[row, hit] = offsets[hit] + mark
-    return Marks(found[0], found[1], found[2], found[3], found[4], found[5], timed)
+    return Marks(
+        found[0], found[1], found[2], found[3], found[4], found[5], found[6], found[7], timed
+    )

@@ -14,26 +14,41 @@ from aecli.features.conventions import CONVENTIONS, Convention
 from aecli.features.marks import Marks, centred, locate
 from aecli.features.onset import after_padding, pick_onsets
 from aecli.features.sums import Sums, add_up
+from aecli.records.signals import Convention as ConventionName
 from aecli.records.signals import Hits, Meta, Waveforms
 from aecli.records.tables import Array, Table, numbers
 from aecli.settings.extract import ExtractSettings
 from aecli.threads import thread_count
 
 _PART_SAMPLES = 2**18
-_ROUNDING = 1e-6  # a sample that equals the threshold must still reach it in float32
+_ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Everything but the hit itself that decides its features."""
 
-    convention: str
+    convention: ConventionName
     hdt_s: float | None
-    settings: ExtractSettings
+    fft_samples: int
+    band_edges_hz: tuple[float, ...]
+    rolloff: float
 
     @classmethod
     def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "Recipe":
-        return cls(settings.convention or meta.convention, meta.hdt_s, settings)
+        convention = settings.convention or meta.convention
+        size = settings.fft_samples or CONVENTIONS[convention].fft_samples
+        edges_hz = tuple(map(float, settings.band_edges_hz))
+        return cls(convention, meta.hdt_s, size, edges_hz, settings.rolloff)
+
+    def as_settings(self) -> ExtractSettings:
+        """The settings that give this recipe, with no default left open."""
+        return ExtractSettings(
+            convention=self.convention,
+            fft_samples=self.fft_samples,
+            band_edges_hz=self.band_edges_hz,
+            rolloff=self.rolloff,
+        )
 
     @property
     def rules(self) -> Convention:
@@ -77,7 +92,7 @@ class HitPicture:
 def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
     """Measure every hit whose waveform is there and finite."""
     batch = _Batch(table, waveforms, recipe)
-    bands = len(recipe.settings.band_edges_hz) - 1
+    bands = len(recipe.band_edges_hz) - 1
     heights = np.cumsum([len(Times._fields), len(Sums._fields), len(spectrum.Shape._fields), bands])
     found = np.empty((heights[-1], len(batch.rows)))
 
@@ -98,7 +113,7 @@ def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
         powers,
         rate_hz,
         abs(waveforms.volts_per_count),
-        rate_hz / recipe.settings.fft_samples,
+        rate_hz / recipe.fft_samples,
     )
 
 
@@ -109,7 +124,7 @@ def picture_hit(hit: Hits, recipe: Recipe) -> HitPicture | None:
     shares, times, *_ = batch.measure(slice(0, 1))
     rate_hz = batch.waveforms.sample_rate_hz[0]
     first_s, peak_s, last_s, onset_s = (times[:, 0] / rate_hz).tolist()
-    frequency_hz = np.fft.rfftfreq(recipe.settings.fft_samples, 1 / rate_hz)
+    frequency_hz = np.fft.rfftfreq(recipe.fft_samples, 1 / rate_hz)
     return HitPicture(first_s, peak_s, last_s, onset_s, frequency_hz, shares[0])
 
 
@@ -123,7 +138,8 @@ class _Batch:
             waveforms = waveforms.take(self.rows)
         self.waveforms = waveforms
         threshold_v = numbers(table, "threshold_v")[self.rows]
-        self.levels = (threshold_v / abs(waveforms.volts_per_count) * (1 - _ROUNDING)).astype("f4")
+        margin = 1 + _ROUNDING if recipe.rules.must_exceed else 1 - _ROUNDING
+        self.levels = (threshold_v / abs(waveforms.volts_per_count) * margin).astype(np.float32)
         lengths = waveforms.lengths
         self.triggers = np.clip(waveforms.pretrigger, 0, lengths - 1).astype(np.int64)
         known = np.nan_to_num(numbers(table, HIT_SAMPLES)[self.rows])
@@ -132,16 +148,16 @@ class _Batch:
         if recipe.hdt_s is not None:
             gaps = np.rint(recipe.hdt_s * waveforms.sample_rate_hz)
             self.gaps = np.clip(np.nan_to_num(gaps), 1, lengths).astype(np.int64)
-        self.edges_hz = np.array(recipe.settings.band_edges_hz, float)
+        self.edges_hz = np.array(recipe.band_edges_hz, float)
 
     def parts(self) -> list[slice]:
-        work = np.cumsum(np.maximum(self.waveforms.lengths, self.recipe.settings.fft_samples))
+        work = np.cumsum(np.maximum(self.waveforms.lengths, self.recipe.fft_samples))
         starts = np.flatnonzero(np.diff(work // _PART_SAMPLES, prepend=-1)).tolist()
         return [slice(start, stop) for start, stop in pairwise([*starts, len(work)])]
 
     def measure(self, part: slice) -> tuple[Array, Array, Array, Array, Array]:
         """The spectra of these hits, and their times, sums, spectral shapes and partial powers."""
-        waveforms, rules, settings = self.waveforms, self.recipe.rules, self.recipe.settings
+        waveforms, recipe, rules = self.waveforms, self.recipe, self.recipe.rules
         offsets = waveforms.offsets[part.start : part.stop + 1]
         samples = native(waveforms.samples[offsets[0] : offsets[-1]])
         offsets, levels = offsets - offsets[0], self.levels[part]
@@ -166,10 +182,14 @@ class _Batch:
         times = np.stack([marks.first, marks.peak, marks.last, onsets]) - starts
         times[0:3:2, ~marks.timed] = np.nan
 
-        spectra = spectrum.record_spectra if rules.record_spectrum else spectrum.hit_spectra
-        shares = spectra(values, offsets, marks, settings.fft_samples)
-        shape = spectrum.describe(shares, settings.rolloff)
         if rules.record_spectrum:
+            shares = spectrum.record_spectra(values, offsets, marks.peak, recipe.fft_samples)
+        else:
+            shares = spectrum.hit_spectra(values, marks, recipe.fft_samples)
+        shape = spectrum.describe(shares, recipe.rolloff)
+        if rules.magnitude_centroid:
             spectrum.Shape(*shape).centroid[:] = spectrum.magnitude_centroids(shares)
         powers = spectrum.partial_powers(shares, waveforms.sample_rate_hz[part], self.edges_hz)
+        if rules.shares_of_bands:
+            powers /= np.fmax(np.nansum(powers, axis=0), np.finfo(float).tiny)
         return shares, times, add_up(values, marks, levels, rules.counts_both_signs), shape, powers

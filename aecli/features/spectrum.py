@@ -10,7 +10,7 @@ from aecli.compiled import kernel
 from aecli.features.marks import Marks
 from aecli.records.tables import Array
 
-_FADE_SHARE = 8  # frames fade in and out over this fraction of their length
+_FADE_SHARE = 4  # frames fade in and out over this fraction of their length
 _LEAST_SHARE = np.float32(1e-30)  # of the power in one bin: keeps its logarithm finite
 
 
@@ -27,7 +27,7 @@ class Shape(NamedTuple):
     flatness: Array
 
 
-def hit_spectra(values: Array, offsets: Array, marks: Marks, size: int) -> Array:
+def hit_spectra(values: Array, marks: Marks, size: int) -> Array:
     """Each bin's share of the power of each hit, shaped (hits, size / 2 + 1).
 
     The hit, less its mean, fades in before its first crossing and out after its last. It is cut
@@ -37,15 +37,15 @@ def hit_spectra(values: Array, offsets: Array, marks: Marks, size: int) -> Array
     lengths = marks.loud_last + 1 - marks.loud_first
     bounds = _bounds(-(-(lengths + fade) // (size - fade)))
     frames = np.empty((bounds[-1], size), np.float32)
-    _fill_hit_frames(values, offsets, marks, _ramp(fade), bounds, frames)
+    _fill_hit_frames(values, marks, _ramp(fade), bounds, frames)
     return _shares(rfft(frames, overwrite_x=True).view(np.float32), bounds)
 
 
-def record_spectra(values: Array, offsets: Array, marks: Marks, size: int) -> Array:
+def record_spectra(values: Array, offsets: Array, peaks: Array, size: int) -> Array:
     """As `hit_spectra`, but as Mistras does it: adjoining Hamming blocks over the whole record."""
     bounds = _bounds(-(-np.diff(offsets) // size))
     frames = np.zeros((bounds[-1], size), np.float32)
-    _fill_record_frames(values, offsets, marks.peak, bounds * size, frames.reshape(-1))
+    _fill_record_frames(values, offsets, peaks, bounds * size, frames.reshape(-1))
     frames *= np.hamming(size).astype(np.float32)
     return _shares(rfft(frames, overwrite_x=True).view(np.float32), bounds)
 
@@ -63,12 +63,12 @@ def _ramp(fade: int) -> Array:
 
 @kernel(fastmath=True)
 def _fill_hit_frames(
-    values: Array, offsets: Array, marks: Marks, ramp: Array, bounds: Array, frames: Array
+    values: Array, marks: Marks, ramp: Array, bounds: Array, frames: Array
 ) -> None:
     size, fade, fall = frames.shape[1], len(ramp), ramp[::-1].copy()
     for hit in range(len(bounds) - 1):
         begin, finish = marks.loud_first[hit] - fade, marks.loud_last[hit] + 1
-        low, high = max(begin, offsets[hit]), min(finish + fade, offsets[hit + 1])
+        low, high = max(begin, marks.own_first[hit]), min(finish + fade, marks.own_end[hit])
         span, total = values[low:high], 0.0
         for index in range(len(span)):
             total += span[index]

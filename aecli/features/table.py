@@ -43,7 +43,7 @@ def _measure_into(features: Table, table: Table, waveforms: Waveforms, recipe: R
     for formulas, rows in ((OF_WHOLE_HIT, whole), (OF_STORED_PART, usable)):
         for name, formula in formulas.items():
             features[name] = np.where(rows, formula(measured), features[name])
-    names = band_names(recipe.settings.band_edges_hz)
+    names = band_names(recipe.band_edges_hz)
     for name, powers in zip(names, measured.partial_powers, strict=True):
         features[name] = np.where(usable, powers, numbers(table, name))
     return np.asarray(whole)

@@ -21,8 +21,11 @@ class ExtractSettings(Settings):
         "The edges of the adjoining partial-power bands, in Hz.",
         at_least=0,
     )
-    fft_samples: int = setting(
-        1024, "The length of each FFT, in samples, whatever the hit's.", at_least=64, at_most=2**16
+    fft_samples: int | None = setting(
+        None,
+        "The length of each FFT in samples, whatever the hit's: 2048, or 1024 for mistras.",
+        at_least=64,
+        at_most=2**16,
     )
     rolloff: float = setting(
         0.95, "The share of the power that lies below the roll-off frequency.", above=0, at_most=1
@@ -34,5 +37,5 @@ class ExtractSettings(Settings):
         if not 2 <= len(edges) <= _MOST_BANDS + 1 or any(a >= b for a, b in pairwise(edges)):
             remedy = f"Give 2 to {_MOST_BANDS + 1} rising frequencies, such as 20e3,100e3,200e3"
             raise UsageError("--band-edges-hz does not describe bands", remedy)
-        if self.fft_samples % 2:
+        if self.fft_samples and self.fft_samples % 2:
             raise UsageError(f"--fft-samples cannot be {self.fft_samples}", "Give an even number")

@@ -60,7 +60,7 @@ def extract(
     tally = _Tally()
     with HitsFile(hits, "hits") as stored, concerning(hits):
         recipe = Recipe.of(stored.meta, settings)
-        resolved = replace(settings, convention=settings.convention or stored.meta.convention)
+        resolved = recipe.as_settings()
         meta = replace(stored.meta, extraction=resolved.as_dict())
         source = HitSource(meta, _batches(stored, recipe, tally), stored.side_tables())
         history = extend_history("extract", resolved, [hits], stored.history)
