@@ -1,7 +1,8 @@
 """The column names that aecli gives a meaning. docs/features.md defines the features."""
 
 # Where and how a hit was recorded. Never model inputs unless named.
-HIT_COLUMNS = ("hit_id", "specimen", "channel", "time_s", "threshold_v", "clipped")
+IDENTITY = ("hit_id", "specimen", "channel", "time_s")  # every table of hits has these
+HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped")
 
 # The length of a hit that detect-hits cut, which its stored waveform outlasts.
 HIT_SAMPLES = "hit_samples"

@@ -83,6 +83,7 @@ class Model:
     fitted: Fitted
     sharpness: float  # probabilities are the softmax of this times the classifier's scores
     over_time: bool  # a specimen passes through the classes, as with stages
+    candidates: tuple[str, ...]  # the features on offer, before any selection
     scaling: Scaling | None  # None for a CNN
     selection: Selection | None
     split: Split

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from aecli import limits
-from aecli.columns import is_feature
+from aecli.columns import IDENTITY, is_feature
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.records.examples import Examples
 from aecli.records.learning import Conditions
@@ -21,15 +22,14 @@ from aecli.validation.conditions import conditions_of, differences, merged
 
 log = logging.getLogger(__name__)
 
-IDENTITY = ("hit_id", "specimen", "channel", "time_s")
-
 Inputs = FileName | Sequence[FileName]
 
 
 def as_paths(inputs: Inputs) -> list[Path]:
     """One file or several, as a list."""
-    many = isinstance(inputs, Sequence) and not isinstance(inputs, str)
-    return [Path(path) for path in inputs] if many else [Path(inputs)]  # type: ignore[arg-type, union-attr]
+    if isinstance(inputs, str | PathLike):
+        return [Path(inputs)]
+    return [Path(path) for path in inputs]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _read_member(path: Path, kind: HitsKind) -> _Member:
 
 
 class Pool:
-    """The hits of some files of one kind, in the order of the files' specimens and content."""
+    """The hits of some files of one kind, read as one table."""
 
     def __init__(self, inputs: Inputs, kind: HitsKind) -> None:
         self.paths = as_paths(inputs)
@@ -73,7 +73,7 @@ class Pool:
         self.simulated = any(member.meta.simulated for member in members)
         self.histories = [member.history for member in self._members]
         self.conditions = merged([member.conditions for member in self._members])
-        self.has_waveform = np.concatenate([member.has_waveform for member in self._members])
+        self._has_waveform = np.concatenate([member.has_waveform for member in self._members])
 
     def table(self, columns: Iterable[str]) -> Table:
         """Whole columns. One that a file lacks is missing in its rows."""
@@ -82,6 +82,17 @@ class Pool:
             with HitsFile(member.path) as file:
                 parts.append(file.table(name for name in columns if name in member.columns))
         return concatenate(parts)
+
+    def with_waveforms(self, rows: Array) -> Array:
+        """Which of `rows` have a waveform. The others are counted in a message."""
+        has = np.asarray(self._has_waveform[rows])
+        if not has.any():
+            with concerning(*self.paths):
+                finding = "these hits have no waveforms"
+                raise AecliError(finding, "A CNN needs them: use train-svm or train-mlp instead")
+        if not has.all():
+            log.info("Left out %s hits with no waveform.", f"{(~has).sum():,}")
+        return has
 
     def waveforms(self, rows: Array) -> Iterator[Waveforms]:
         """The waveforms at the ascending `rows`, in batches of bounded size."""

@@ -13,11 +13,16 @@ def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def balanced_accuracy(truth: Array, predicted: Array) -> float:
-    """The mean recall of the classes that occur in `truth`."""
+def headline_scores(truth: Array, predicted: Array) -> dict[str, float]:
+    """Accuracy, balanced accuracy and the Matthews coefficient."""
     classes = int(max(truth.max(), predicted.max())) + 1
     totals = _totals(confusion_matrix(truth, predicted, classes))
-    return float(_headline(totals)["balanced_accuracy"])
+    return {name: float(value) for name, value in _headline(totals).items()}
+
+
+def balanced_accuracy(truth: Array, predicted: Array) -> float:
+    """The mean recall of the classes that occur in `truth`."""
+    return headline_scores(truth, predicted)["balanced_accuracy"]
 
 
 def score(truth: Array, predicted: Array, classes: tuple[str, ...], specimen: Array) -> Scores:

@@ -1,0 +1,31 @@
+"""Settings of `evaluate` and `predict`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aecli.settings.base import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(Settings):
+    allow_mismatch: bool = setting(
+        False, "Accept data with another sample rate, threshold or convention than the model's."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(PredictSettings):
+    report: Path | None = setting(None, "Also write the report to this HTML file.")
+    folds: int | None = setting(
+        None,
+        "Cross-validate instead: refit the whole recipe, selection included, in this many folds "
+        "of whole specimens.",
+        at_least=2,
+        at_most=1000,
+    )
+    forest: bool = setting(True, "Score a random forest on the same hits, as a baseline.")
+    noise_sweep_db: tuple[float, ...] = setting(
+        (0.0, -3.0, -6.0, -9.0), "Signal-to-noise ratios, in dB, at which a CNN is also scored."
+    )
+    tsne: bool = setting(True, "Map a CNN's input, middle layer and pooled output by t-SNE.")
+    seed: int = setting(0, "Seeds the folds, the noise and t-SNE.", at_least=0, at_most=2**31)

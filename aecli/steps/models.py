@@ -1,0 +1,43 @@
+"""Opening a model together with data that it can be applied to."""
+
+import logging
+
+import numpy as np
+
+from aecli.errors import AecliError, FileName, listing
+from aecli.models.classifiers import input_columns, model_probabilities
+from aecli.records.learning import Model
+from aecli.records.tables import Table
+from aecli.store.files import StoredFile, reading
+from aecli.store.history import History
+from aecli.store.hits import HitsKind
+
+log = logging.getLogger(__name__)
+
+
+def load_model(path: FileName) -> tuple[Model, History, bool]:
+    """A model, its history, and whether it was trained on simulated data."""
+    with StoredFile(path, "model") as stored, reading(path):
+        model = stored.record(Model)
+        if model.kind != "cnn":  # a CNN checks its own arrays as it is rebuilt
+            trial = {name: np.zeros(1) for name in input_columns(model)}
+            if model_probabilities(model, trial, ()).shape != (1, len(model.classes)):
+                raise ValueError("its arrays do not fit its classes")
+        return model, stored.history, stored.simulated
+
+
+def input_kind(model: Model) -> HitsKind:
+    return "hits" if model.kind == "cnn" else "features"
+
+
+def require_values(model: Model, table: Table) -> None:
+    """Refuse a specimen that lacks most inputs altogether: its class would be guesswork."""
+    names, of_hit = np.unique(table["specimen"], return_inverse=True)
+    known = {name: np.bincount(of_hit, np.isfinite(table[name])) for name in input_columns(model)}
+    for index, specimen in enumerate(names):
+        absent = [name for name, counts in known.items() if counts[index] == 0]
+        finding = f"specimen {specimen} has no value for the model's input {listing(absent)}"
+        if absent and 2 * len(absent) >= len(known):
+            raise AecliError(finding, "Detect and extract it like the training data")
+        if absent:
+            log.warning("%s. The training median stands in.", finding)

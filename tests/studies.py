@@ -1,0 +1,52 @@
+"""Simulated feature tables with a known answer, for tests of selection, training and scoring."""
+
+import numpy as np
+
+from aecli.records.examples import Examples
+from aecli.records.signals import Waveforms
+from tests.builders import hits_file
+
+FEATURES = ("amplitude_db", "skewness", "spectral_skewness")
+
+
+def feature_files(folder, classes="abc", specimens=4, hits=40, effect=3.0, quirk=0.0, **meta):
+    """A file per specimen. `effect` separates the classes, and `quirk` the specimens."""
+    random, paths = np.random.default_rng(1), []
+    folder.mkdir(exist_ok=True)
+    for index, name in enumerate(classes):
+        for number in range(specimens):
+            x = random.normal(size=(3, hits)) + quirk * random.normal(size=(3, 1))
+            x[0] += effect * index
+            table = dict(zip(FEATURES, x, strict=True)) | {
+                "time_s": np.sort(random.uniform(0, 100, hits)),
+                "rock": np.full(hits, name),
+            }
+            path = folder / f"{name}{number}.h5"
+            paths.append(hits_file(path, table, kind="features", labels=["rock"], **meta))
+    return paths
+
+
+def tone_files(folder, specimens=3, hits=24, rate=1e6):
+    """Hits of class `low` ring at 60 kHz, and those of `high` at 240 kHz."""
+    random, paths, time = np.random.default_rng(2), [], np.arange(256) / 1e6
+    for name, hertz in {"low": 60e3, "high": 240e3}.items():
+        for number in range(specimens):
+            phases = random.uniform(0, 7, (hits, 1))
+            rows = 2000 * np.sin(2 * np.pi * hertz * time + phases) * np.exp(-time / 1e-4)
+            rows = (rows + random.normal(0, 50, rows.shape)).astype(np.int16)
+            table = {"time_s": np.arange(hits, dtype=float), "pitch": np.full(hits, name)}
+            waveforms = Waveforms.from_rows(list(rows), rate, 1e-6)
+            paths.append(
+                hits_file(folder / f"{name}{number}.h5", table, waveforms, labels=["pitch"])
+            )
+    return paths
+
+
+def examples(specimen, y, time_s=None):
+    y = np.asarray(y)
+    table = {
+        "hit_id": np.arange(len(y), dtype=np.uint64),
+        "specimen": np.asarray(specimen).astype(str),
+        "time_s": np.full(len(y), np.nan) if time_s is None else np.asarray(time_s, float),
+    }
+    return Examples(table, y, tuple(map(str, range(y.max() + 1))), np.arange(len(y)))

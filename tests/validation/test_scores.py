@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from aecli.validation.calibration import fit_sharpness, probabilities
+from aecli.validation.scores import score
+from aecli.validation.verdicts import verdicts
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_scores_agree_with_scikit_learn(classes):
+    random = np.random.default_rng(0)
+    truth = random.choice(classes, 500, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    called = np.where(random.random(500) < 0.6, truth, random.integers(classes, size=500))
+    scores = score(truth, called, tuple("abcde"[:classes]), np.zeros(500))
+    assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, called))
+    assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, called))
+    assert scores.matthews == pytest.approx(metrics.matthews_corrcoef(truth, called))
+    np.testing.assert_array_equal(scores.confusion, metrics.confusion_matrix(truth, called))
+    np.testing.assert_allclose(
+        [scores.per_class[name] for name in ("precision", "recall", "f1", "support")],
+        metrics.precision_recall_fscore_support(truth, called),
+    )
+    assert scores.intervals == {}  # one specimen cannot be resampled
+
+
+def test_intervals_follow_specimens_and_not_hits():
+    # Half of 20 specimens are all right and half all wrong: the count is binomial(20, 0.5).
+    specimen = np.repeat(np.arange(20), 500)
+    truth = np.arange(len(specimen)) % 2
+    scores = score(truth, np.where(specimen < 10, truth, 1 - truth), ("a", "b"), specimen)
+    assert scores.intervals["accuracy"] == pytest.approx((0.3, 0.7), abs=0.051)
+
+
+def test_calibration_finds_the_true_odds_whatever_the_class_sizes():
+    # For unit normals at ±1 the log-odds are 2x.
+    random = np.random.default_rng(0)
+    truth = (random.random(40_000) < 0.15).astype(int)
+    x = random.normal(2 * truth - 1)
+    scores = np.column_stack([-5 * x, 5 * x])
+    sharpness = fit_sharpness(scores, truth)
+    assert sharpness == pytest.approx(0.2, rel=0.04)
+    np.testing.assert_allclose(probabilities(scores, 0.2)[:, 1], 1 / (1 + np.exp(-2 * x)))
+
+
+def test_a_few_perfect_hits_do_not_claim_certainty():
+    scores, truth = np.array([[1.0, -1], [-1, 1]] * 4), np.array([0, 1] * 4)
+    assert probabilities(scores, fit_sharpness(scores, truth)).max() == pytest.approx(5 / 6, 1e-3)
+
+
+def test_verdicts_over_time_follow_the_stages():
+    time = np.arange(300.0)[::-1]
+    late = np.where(time >= 150, 0.8, 0.3)
+    hits = {"specimen": np.full(300, "s"), "time_s": time}
+    found = verdicts(hits, np.column_stack([1 - late, late]), ("early", "late"), over_time=True)
+    assert found["verdict"].tolist() == ["early", "late"]
+    assert (found["start_s"].tolist(), found["end_s"].tolist()) == ([0, 150], [149, 299])
+    assert found["probability"] == pytest.approx([0.7, 0.8])
