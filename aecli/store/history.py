@@ -46,4 +46,8 @@ def extend_history(
         parents=tuple(Path(parent).name for parent in parents),
         versions=versions,
     )
-    return (*{past.id: past for history in earlier for past in history}.values(), step)
+    return (*merge_histories(*earlier), step)
+
+
+def merge_histories(*histories: History) -> History:
+    return tuple({step.id: step for history in histories for step in history}.values())

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli.options import Output
+from aecli.settings.evaluate import EvaluateSettings
+
+
+def command(
+    model: Annotated[Path, typer.Argument(help="The model to score.")],
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(help="Labelled features (hits for a CNN), and any further models."),
+    ],
+    output: Output,
+    settings: EvaluateSettings,
+) -> None:
+    """Score a model on hits that did not train it.
+
+    Give it the files that the model was trained on, new ones, or both: training hits are
+    recognised and left out. Several models are set side by side.
+
+    \b
+    Example:
+      aecli evaluate svm.h5 features/*.h5 -o scores.h5 --report report.html
+      aecli evaluate svm.h5 cnn.h5 features/*.h5 hits/*.h5 -o scores.h5 --folds 5
+    """
+    from aecli.cli.learning import show_evaluations
+    from aecli.steps.evaluate import evaluate
+    from aecli.store.files import StoredFile, kind_of
+
+    further = [path for path in inputs if kind_of(path) == "model"]
+    data = [path for path in inputs if path not in further]
+    evaluations = evaluate([model, *further], data, output, settings)
+    with StoredFile(output) as stored:
+        show_evaluations(evaluations, stored.simulated)

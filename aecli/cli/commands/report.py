@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli.options import Output
+
+
+def command(
+    inputs: Annotated[list[Path], typer.Argument(help="Outputs of aecli evaluate.")],
+    output: Output,
+) -> None:
+    """Set the models of several evaluations side by side in one HTML report.
+
+    \b
+    Example:
+      aecli report svm-scores.h5 cnn-scores.h5 -o report.html
+    """
+    from aecli.cli.learning import show_side_by_side
+    from aecli.steps.report import write_report
+
+    show_side_by_side(write_report(inputs, output))

@@ -1,0 +1,116 @@
+"""`evaluate`: models scored on hits that did not train them."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from aecli.assessment.evaluation import evaluation_of
+from aecli.assessment.trials import cross_validation_trials, held_out_trial
+from aecli.errors import FileName, UsageError, concerning
+from aecli.models.classifiers import input_columns
+from aecli.records.learning import Evaluation, Evaluations, Model
+from aecli.records.tables import Table
+from aecli.settings.evaluate import EvaluateSettings
+from aecli.steps.models import input_kind, load_model, require_values
+from aecli.steps.pool import Inputs, Pool, as_paths
+from aecli.store.atomic import check_output, replacing
+from aecli.store.files import kind_of, save_record
+from aecli.store.history import extend_history
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    models: Inputs,
+    inputs: Inputs,
+    output: FileName,
+    settings: EvaluateSettings = EvaluateSettings(),
+) -> Evaluations:
+    """Score one model, or several side by side, and write the scores and perhaps a report.
+
+    A CNN reads the hits files among `inputs`, and the other models the features files.
+    """
+    model_paths, data_paths = as_paths(models), as_paths(inputs)
+    parents = model_paths + data_paths
+    check_output(output, parents)
+    if settings.report:
+        check_output(settings.report, parents)
+        if settings.report.resolve() == Path(output).resolve():
+            raise UsageError("is both the output and the report", "Give each its own name", output)
+
+    loaded, histories, marks = zip(*map(load_model, model_paths), strict=True)
+    kinds = {input_kind(model) for model in loaded}
+    of_kind = {kind: [path for path in data_paths if kind_of(path) == kind] for kind in kinds}
+    for path in set(data_paths).difference(*of_kind.values()):
+        Pool(path, min(kinds))  # says what kind of file was wanted
+    pools = {kind: Pool(paths, kind) for kind, paths in sorted(of_kind.items())}
+    evaluations = Evaluations(
+        tuple(
+            _evaluate(name, model, pools[input_kind(model)], settings)
+            for name, model in zip(_names(model_paths), loaded, strict=True)
+        )
+    )
+
+    simulated = any(marks) or any(pool.simulated for pool in pools.values())
+    earlier = [history for pool in pools.values() for history in pool.histories]
+    history = extend_history("evaluate", settings, parents, *earlier, *histories)
+    if settings.report is None:
+        save_record(output, "evaluation", evaluations, history, simulated)
+        return evaluations
+    from aecli.report.page import render_report
+
+    page = render_report(evaluations, history, simulated)
+    with replacing(settings.report) as partial:
+        partial.write_text(page, encoding="utf-8")
+        save_record(output, "evaluation", evaluations, history, simulated)
+    return evaluations
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The shortest names that tell the model files apart."""
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = ["/".join(path.with_suffix("").parts[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return names
+    raise UsageError("a model is given twice", "Give each model once")
+
+
+def _evaluate(name: str, model: Model, pool: Pool, settings: EvaluateSettings) -> Evaluation:
+    pool.require_conditions(model.conditions, settings.allow_mismatch)
+    columns = model.candidates if settings.folds else input_columns(model)
+    pool.require_columns(columns)
+    examples = pool.examples(model.target, columns, model.classes)
+    if model.kind == "cnn":
+        examples = examples.take(pool.with_waveforms(examples.rows))
+    with concerning(*pool.paths):
+        if settings.folds:
+            trials = cross_validation_trials(model, examples, settings.folds, settings.seed)
+        else:
+            trials = [held_out_trial(model, examples)]
+            require_values(model, trials[0].test.table)
+            if left_out := len(examples) - len(trials[0].test):
+                log.info("Left out %s hits that %s has learnt from.", f"{left_out:,}", name)
+        return evaluation_of(name, model, trials, _features(model, pool, settings), settings)
+
+
+def _features(model: Model, pool: Pool, settings: EvaluateSettings) -> Table:
+    """All features of all hits, for the forest and for showing the inputs."""
+    if model.kind != "cnn":
+        return _feature_table(pool, model)
+    if not settings.forest:
+        return {}
+    from aecli.steps.extract import extract
+
+    with tempfile.TemporaryDirectory() as folder:
+        # The same file names keep the hits in the same order.
+        paths = [Path(folder, str(number), path.name) for number, path in enumerate(pool.paths)]
+        for source, path in zip(pool.paths, paths, strict=True):
+            extract(source, path)
+        return _feature_table(Pool(paths, "features"), model)
+
+
+def _feature_table(pool: Pool, model: Model) -> Table:
+    names = [*pool.candidates(None, model.target), *input_columns(model)]
+    table = pool.numbers(names)
+    return {name: table[name] for name in names}
