@@ -2,9 +2,11 @@
 
 import importlib
 import importlib.util
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +14,7 @@ import typer
 from aecli import __version__
 from aecli.cli import terminal
 from aecli.cli.options import with_settings
-from aecli.errors import AecliError
+from aecli.errors import AecliError, UsageError
 from aecli.settings.config import COMMANDS
 
 
@@ -51,12 +53,27 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
     return app
 
 
+def _expanded(arguments: Sequence[str]) -> list[str]:
+    """Replace each `@NAME.args` by the arguments in that file, quoted as for a shell."""
+    expanded = []
+    for argument in arguments:
+        if not (argument.startswith("@") and argument.endswith(".args")):
+            expanded.append(argument)
+            continue
+        try:
+            expanded += shlex.split(Path(argument[1:]).read_text("utf-8-sig"), comments=True)
+        except (OSError, ValueError) as error:
+            finding = f"cannot be read as arguments ({getattr(error, 'strerror', error)})"
+            raise UsageError(finding, "Check its path and its quotes", argument[1:]) from error
+    return expanded
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     terminal.attach()
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        build_app(chosen or COMMANDS)(list(arguments), prog_name="aecli")
+        build_app(chosen or COMMANDS)(_expanded(arguments), prog_name="aecli")
     except SystemExit as stop:
         return int(stop.code or 0)
     except AecliError as error:

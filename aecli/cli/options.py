@@ -10,7 +10,7 @@ import typer
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, flag, item_type, without_none
-from aecli.settings.config import load_settings
+from aecli.settings.config import TABLE_OF, load_settings
 from aecli.threads import limit_threads
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
@@ -27,14 +27,17 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
     """Replace the parameter `settings` of `command` by a flag per field, and add shared flags."""
     parameters = dict(inspect.signature(command).parameters)
     takes_settings = "settings" in parameters
+    takes_config = parameters.pop("config", None) is not None
     kind = parameters.pop("settings").annotation if takes_settings else Settings
 
     def run(config: Path | None, threads: int | None, **given: Any) -> None:
         limit_threads(threads)
         texts = {declared: given.pop(declared.name) for declared in fields(kind)}
         flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
-        settings = load_settings(kind, name, config, **flags)
-        command(**given, **({"settings": settings} if takes_settings else {}))
+        settings = load_settings(kind, TABLE_OF[name], config, **flags)
+        given |= {"settings": settings} if takes_settings else {}
+        given |= {"config": config} if takes_config else {}
+        command(**given)
 
     options = {declared.name: _option(declared) for declared in fields(kind)}
     keyword = inspect.Parameter.KEYWORD_ONLY

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli.terminal import say
+from aecli.settings.study import StudySettings
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the plan.")],
+    config: Path | None,
+    settings: StudySettings,
+) -> None:
+    """Write the arguments of a study's jobs. make and Snakemake call this for you.
+
+    Its settings are the config's table [study]. It prints the specimens and the models to train.
+
+    \b
+    Example:
+      aecli plan -o results/plan --config aecli.toml
+    """
+    from aecli.steps.plan import plan
+
+    planned = plan(output, config, settings)
+    for name in planned.specimens:
+        say(f"specimen/{name}")
+    for run in planned.runs:
+        say(f"run/{run}")

@@ -1,0 +1,87 @@
+"""`plan`: a manifest and a config to the arguments files of a study's jobs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aecli.errors import AecliError, FileName, UsageError, concerning, listing
+from aecli.settings.base import Settings
+from aecli.settings.commands import CHAIN, settings_class
+from aecli.settings.config import load_settings
+from aecli.settings.label import LabelSettings
+from aecli.settings.study import StudySettings
+from aecli.sources.manifest import read_manifest, read_stages
+from aecli.store.atomic import replacing
+from aecli.workflow.jobs import Specimen, Study, file_names, job_arguments
+
+
+@dataclass(frozen=True)
+class Plan:
+    specimens: list[str]  # as they appear in file names
+    runs: list[str]  # a split and a model each: specimen-svm
+
+
+def plan(output: FileName, config: FileName | None, settings: StudySettings) -> Plan:
+    """Write the arguments of each job into the folder `output`, touching only those that changed.
+
+    All tables of `config` are checked now, so that a slip does not wait for its job to fail.
+    """
+    config = None if config is None else Path(config).resolve()
+    by_command = {name: load_settings(settings_class(name), name, config) for name in CHAIN}
+    folder = config.parent if config else Path()
+    manifest = (settings.manifest or folder / "manifest.csv").resolve()
+    label = load_settings(LabelSettings, "label", config)
+    stages = settings.stages or label.stages
+    if stages is None and manifest.with_name("stages.csv").is_file():
+        stages = manifest.with_name("stages.csv")
+    specimens = _specimens(manifest, stages, label)
+
+    learners = [f"train-{model}" for model in settings.models]
+    target = settings.target or _agreed("target", ["select", *learners], by_command, config)
+    if target is None:
+        labels = listing(dict.fromkeys([*specimens[0].labels, "stage"]))
+        remedy = f"Set target under [study], or run make TARGET=NAME, with one of {labels}"
+        raise UsageError("the study has no target", remedy, config or manifest)
+    for name in learners:
+        if getattr(by_command[name], "features", None):
+            finding = f"[{name}] names features, but in a study they come from the selection"
+            raise UsageError(finding, "Move them to [select]", config)
+    split = None if settings.splits else _agreed("split", ["select", *learners], by_command, config)
+    splits = settings.splits or (split or "specimen",)
+
+    stages = stages and stages.resolve()
+    study = Study(specimens, manifest, stages, config, by_command, target, settings.models, splits)
+    with concerning(manifest):
+        jobs = job_arguments(study)
+    for name, text in jobs.items():
+        path = Path(output, f"{name}.args")
+        if not (path.is_file() and path.read_bytes() == text.encode()):
+            with replacing(path) as partial:
+                partial.write_bytes(text.encode())
+    runs = dict.fromkeys(f"{split}-{model}" for split in splits for model in settings.models)
+    return Plan(list(file_names(each.name for each in specimens).values()), list(runs))
+
+
+def _specimens(manifest: Path, stages: Path | None, settings: LabelSettings) -> list[Specimen]:
+    rows = read_manifest(manifest, settings)
+    intervals = read_stages(stages, settings) if stages else []
+    specimens = []
+    for name in dict.fromkeys(row.specimen for row in rows):
+        own = [row for row in rows if row.specimen == name]
+        if not (files := [row.file for row in own if row.file]):
+            raise AecliError(f"specimen {name} has no file", "Fill in its file", manifest)
+        loads = [row.load for row in own if row.load]
+        labels = {key: value for row in own for key, value in row.labels.items()}
+        own_stages = [stage for stage in intervals if stage.specimen == name]
+        specimens.append(Specimen(name, files, loads, labels, own_stages))
+    return specimens
+
+
+def _agreed(
+    key: str, commands: list[str], by_command: dict[str, Settings], config: Path | None
+) -> str | None:
+    """The value that the tables of `commands` give `key`, if any does."""
+    values: set[str] = {getattr(by_command[name], key) for name in commands} - {None}
+    if len(values) > 1:
+        finding = f"its tables give {key} as {listing(sorted(values))}"
+        raise UsageError(finding, "Set it once, under [study]", config)
+    return min(values, default=None)

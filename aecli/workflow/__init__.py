@@ -1,0 +1,1 @@
+"""A study as jobs for make and Snakemake, and the files that `aecli init` writes."""
