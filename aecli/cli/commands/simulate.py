@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli import terminal
+from aecli.settings.simulate import SimulateSettings
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the study.")],
+    settings: SimulateSettings,
+) -> None:
+    """Write a simulated study: recordings, load curves, a manifest, a config and the truth.
+
+    No score on it says anything about real rock. No existing file is replaced.
+
+    \b
+    Example:
+      aecli simulate s && aecli init s && make -C s
+    """
+    from aecli.steps.simulate import simulate
+
+    study = simulate(folder, settings)
+    terminal.show_facts(
+        [
+            ("Study", f"{settings.study} (simulated)"),
+            ("Specimens", study.specimens),
+            ("True hits", study.hits),
+            ("Target", study.target),
+            ("Manifest", study.manifest),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Simulated studies and devices. Nothing here is measured."""

@@ -1,0 +1,103 @@
+"""Simulated hits, and the recording that an instrument makes of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from aecli.records.signals import Block
+from aecli.records.tables import Array, Table
+from aecli.simulation.loading import Loading
+from aecli.simulation.presets import Instrument, Material, Preset
+from aecli.units import db_to_volts, volts_to_db
+
+# By stage: the logarithm of a factor on each property, and decibels added to the amplitude.
+_BY_STAGE = {
+    "b_value": (0.2, 0.1, -0.1, -0.25),
+    "frequency_hz": (0.1, 0.25, -0.05, -0.25),
+    "rise_s": (-0.7, -0.25, 0.25, 0.7),
+    "decay_s": (-0.55, -0.2, 0.2, 0.5),
+    "weakest_db": (-2, 0, 3, 6),
+}
+_DB_PER_NEPER = 20 / np.log(10)
+_LAW_END_DB, _FAILURE_DB = -4, -0.5  # relative to the converter's full scale
+_FAILURE_DECAY = 4  # times the usual
+_BASE_RATE = 0.25  # at first contact; the square of the stress is added
+_DECAYS = 10  # a burst is cut after so many decay times, 87 dB down
+_SCATTER = 0.4  # broadband share of a burst, which makes the sensor ring
+_SENSOR_Q = 3
+_BLOCK_SAMPLES = 2**20
+
+
+def draw_hits(
+    rng: np.random.Generator, preset: Preset, material: Material, loading: Loading, count: int
+) -> Table:
+    """The true hits of one specimen, in time order. The strongest marks the failure."""
+    stages = loading.stages("")
+    grid_s = np.linspace(stages[0].start_s, loading.duration_s, 2000)
+    share = np.cumsum(_BASE_RATE + loading.stress(grid_s) ** 2)
+    time_s = np.interp(rng.uniform(share[0], share[-1], count - 1), share, grid_s)
+    time_s = np.sort(np.append(time_s, loading.failure_s))
+    stage = np.searchsorted([each.start_s for each in stages], time_s, side="right") - 1
+    shift = {name: preset.stage_effect * np.array(by)[stage] for name, by in _BY_STAGE.items()}
+
+    def varied(name: str, hit_spread: float = preset.hit_spread) -> Array:
+        own = rng.normal(rng.normal(0, preset.specimen_spread), hit_spread, count)
+        return np.asarray(getattr(material, name) * np.exp(shift[name] + own))
+
+    coupling_db = rng.normal(0, _DB_PER_NEPER * preset.specimen_spread)
+    weakest_db = material.weakest_db + shift["weakest_db"] + coupling_db
+    full_scale_db = volts_to_db(preset.instrument.range_v / preset.instrument.gain)
+    mean_db = _DB_PER_NEPER / varied("b_value", hit_spread=0)
+    # Wrapping an exponential law round its end truncates it exactly.
+    amplitude_db = weakest_db + rng.exponential(mean_db) % (
+        full_scale_db + _LAW_END_DB - weakest_db
+    )
+    hits = {"time_s": time_s, "amplitude_db": amplitude_db}
+    hits |= {name: varied(name) for name in ("frequency_hz", "rise_s", "decay_s")}
+    hits["frequency_hz"] = np.minimum(hits["frequency_hz"], 0.45 * preset.instrument.sample_rate_hz)
+    failure = np.searchsorted(time_s, loading.failure_s)
+    amplitude_db[failure] = full_scale_db + _FAILURE_DB
+    hits["decay_s"][failure] *= _FAILURE_DECAY
+    above_noise = (amplitude_db - volts_to_db(preset.instrument.noise_v)) / _DB_PER_NEPER
+    hits["end_s"] = time_s + hits["rise_s"] + hits["decay_s"] * above_noise
+    return hits | {"stage": np.array([each.name for each in stages])[stage]}
+
+
+def record(
+    rng: np.random.Generator, instrument: Instrument, hits: Table, samples: int
+) -> Iterator[Block]:
+    """The converter's counts: the hits, white noise and an offset, rounded and clipped."""
+    starts = np.ceil(hits["time_s"] * instrument.sample_rate_hz).astype(int)
+    offset_v, rail = rng.normal(0, instrument.noise_v), 2 ** (instrument.bits - 1)
+    volts = np.zeros(0)  # carries the bursts that run on into the next block
+    for first in range(0, samples, _BLOCK_SAMPLES):
+        size = min(_BLOCK_SAMPLES, samples - first)
+        volts = _at_least(volts, size)
+        for row in range(*np.searchsorted(starts, [first, first + size])):
+            burst = _burst(rng, instrument, {name: column[row] for name, column in hits.items()})
+            start = starts[row] - first
+            volts = _at_least(volts, start + len(burst))
+            volts[start : start + len(burst)] += burst
+        counts = rng.normal(volts[:size] + offset_v, instrument.noise_v)
+        counts /= instrument.volts_per_count
+        yield Block(np.clip(counts.round(), -rail, rail - 1).astype(np.int16)[None])
+        volts = volts[size:]
+
+
+def _at_least(values: Array, length: int) -> Array:
+    return values if len(values) >= length else np.pad(values, (0, length - len(values)))
+
+
+def _burst(rng: np.random.Generator, instrument: Instrument, hit: dict[str, float]) -> Array:
+    """A tone and scatter that rise and decay, as a resonant sensor passes them on, in volts."""
+    step_s = 1 / instrument.sample_rate_hz
+    time_s = np.arange(0, hit["rise_s"] + _DECAYS * hit["decay_s"], step_s)
+    rising = np.minimum(time_s / hit["rise_s"], 1)
+    envelope = rising * np.exp(-np.maximum(time_s - hit["rise_s"], 0) / hit["decay_s"])
+    tone = np.sin(2 * np.pi * (hit["frequency_hz"] * time_s + rng.random()))
+    source = envelope * rng.normal(tone, _SCATTER)
+    padded = 2 ** len(source).bit_length()
+    ratio = np.fft.rfftfreq(padded, step_s) / instrument.resonance_hz
+    response = 1 / (1 - ratio**2 + 1j * ratio / _SENSOR_Q)
+    sensed = np.fft.irfft(np.fft.rfft(source, padded) * response)[: len(source)]
+    return np.asarray(sensed * db_to_volts(hit["amplitude_db"]) / np.abs(sensed).max())
