@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from aecli.errors import AecliError
 from aecli.records.signals import Block, Hits, HitSource, Meta, SignalSource, Source
-from aecli.records.tables import Table
+from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, side_by_side
 from aecli.sources.scale import usual_value
@@ -19,10 +21,10 @@ def joined(sources: Iterable[Source], settings: AcquireSettings) -> Source:
     rest = iter(sources)
     first = next(rest)
     meta = replace(first.meta, losses={})
-    side_tables: dict[str, Table] = {}
     alike = _alike(first, rest)
     if isinstance(first, HitSource):
-        return HitSource(meta, _pooled(alike, meta), side_tables)
+        whole = HitSource(meta, ())
+        return replace(whole, batches=_pooled(alike, whole, settings))
     recordings = [source for source in alike if isinstance(source, SignalSource)]
     if settings.join is None:
         remedy = "Give --join channels or --join time, or acquire each into a file of its own"
@@ -31,7 +33,7 @@ def joined(sources: Iterable[Source], settings: AcquireSettings) -> Source:
         raise AecliError("are recordings with different sample rates", _SEPARATELY)
     join = _as_channels if settings.join == "channels" else _in_sequence
     source = join(recordings, meta)
-    return replace(source, blocks=_checked(source.blocks, recordings, meta))
+    return replace(source, blocks=_completing(source, recordings, settings))
 
 
 def _alike(first: Source, rest: Iterator[Source]) -> Iterator[Source]:
@@ -43,27 +45,35 @@ def _alike(first: Source, rest: Iterator[Source]) -> Iterator[Source]:
         yield source
 
 
-def _pooled(sources: Iterator[Source], meta: Meta) -> Iterator[Hits]:
-    metas = []
+def _pooled(
+    sources: Iterator[Source], whole: HitSource, settings: AcquireSettings
+) -> Iterator[Hits]:
+    parts = []
     for source in sources:
         assert isinstance(source, HitSource)
         yield from source.batches
-        metas.append(_finished(source))
-    if len({each.hdt_s for each in metas}) > 1:
+        parts.append(replace(source, batches=()))
+    if len({part.meta.hdt_s for part in parts}) > 1:
         raise AecliError("have different hit definition times", _SEPARATELY)
-    _merge(metas, meta)
+    _complete(whole, parts, settings)
 
 
-def _checked(blocks: Iterable[Block], parts: Sequence[Source], meta: Meta) -> Iterator[Block]:
-    yield from blocks
-    _merge(list(map(_finished, parts)), meta)
+def _completing(
+    whole: SignalSource, parts: Sequence[Source], settings: AcquireSettings
+) -> Iterator[Block]:
+    yield from whole.blocks
+    _complete(whole, parts, settings)
 
 
-def _finished(source: Source) -> Meta:
-    """What a source says of itself once it has been read."""
-    if source.side_tables:
-        raise AecliError("have load records on clocks of their own", _SEPARATELY)
-    return source.meta
+def _complete(whole: Source, parts: Sequence[Source], settings: AcquireSettings) -> None:
+    """Add what the parts say of themselves, which they may know only once they have been read."""
+    _merge([part.meta for part in parts], whole.meta)
+    for name in dict.fromkeys(name for part in parts for name in part.side_tables):
+        table = concatenate([part.side_tables[name] for part in parts if name in part.side_tables])
+        if not (settings.specimen and (np.diff(table["time_s"]) >= 0).all()):
+            remedy = "If they are one test, give them in order with --specimen; else one at a time"
+            raise AecliError("have load records that may be on clocks of their own", remedy)
+        whole.side_tables[name] = table
 
 
 def _merge(metas: Sequence[Meta], meta: Meta) -> None:

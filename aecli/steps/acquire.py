@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.records.signals import Hits, SignalSource, Source
+from aecli.records.signals import Hits, HitSource, SignalSource, Source
 from aecli.records.tables import as_text
 from aecli.settings.acquire import AcquireSettings
+from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import stored_history
 from aecli.sources.joining import joined
 from aecli.sources.pulses import without_test_pulses
@@ -52,6 +53,9 @@ def acquire(
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not given:
         raise UsageError("there is no source", "Name a file or a serial port")
+    if port := next((source for source in given if is_port(source, settings)), None):
+        remedy = "Give it as the only source, or in Python to aecli.steps.record.record"
+        raise UsageError("is a serial port", remedy, port)
     inputs = find_inputs(list(map(Path, given)), settings)
     files = [file for each in inputs for file in each.files]
     inside = [file for folder in files if folder.is_dir() for file in folder.iterdir()]
@@ -89,14 +93,12 @@ def _named(source: Source, path: Path, settings: AcquireSettings) -> Source:
         source.meta.stages = [
             replace(each, specimen=settings.specimen) for each in source.meta.stages
         ]
-    return replace(source, batches=_named_hits(source, source.batches, default, settings))
+    return replace(source, batches=_named_hits(source, default, settings))
 
 
-def _named_hits(
-    source: Source, batches: Iterable[Hits], default: str, settings: AcquireSettings
-) -> Iterator[Hits]:
+def _named_hits(source: HitSource, default: str, settings: AcquireSettings) -> Iterator[Hits]:
     specimens: set[str] = set()
-    for hits in batches:
+    for hits in source.batches:
         table = dict(hits.table)
         own = as_text(table.get("specimen", np.full(len(hits), "")))
         table["specimen"] = np.where(own == "", default, own)

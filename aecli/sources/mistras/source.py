@@ -35,14 +35,14 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
     def batches() -> Iterator[Hits]:
         parser = Parser()
         scaler = _Scaler(parser, settings)
-        hits_by_setup: Counter[Channel] = Counter()
+        setups: Counter[Channel] = Counter()
         for batch in _batched(_hits(files, parser, meta)):
-            hits_by_setup.update(hit.channel for hit in batch)
+            setups.update(hit.channel for hit in batch)
             yield scaler.hits(batch)
-        setups = [channel for channel, _ in hits_by_setup.most_common()]
-        gains = (agreed("gain_db", settings.gain_db, channel.gain_db) for channel in setups)
+        gains = (agreed("gain_db", settings.gain_db, each.gain_db) for each in setups.elements())
         meta.gain_db = usual_value(gains, "gain in dB")
-        meta.hdt_s = usual_value((channel.hdt_s for channel in setups), "hit definition time in s")
+        hdts = (each.hdt_s for each in setups.elements())
+        meta.hdt_s = usual_value(hdts, "hit definition time in s")
         meta.losses |= parser.losses
         if parametric := parser.parametric_table():
             side_tables["parametric"] = parametric

@@ -1,0 +1,89 @@
+import struct
+
+import numpy as np
+import pytest
+from nptdms import ChannelObject, TdmsWriter
+
+from aecli.sources import tdms
+from tests.acquiring import acquired, counts, cut, refused
+
+TIMED = {"wf_increment": 2e-7}
+
+
+def saved(folder, *segments):
+    with TdmsWriter(folder / "a.tdms") as writer:
+        for segment in segments:
+            writer.write_segment([ChannelObject(*channel) for channel in segment])
+    return folder / "a.tdms"
+
+
+def test_timed_channels_are_a_recording_in_volts(tmp_path, monkeypatch):
+    monkeypatch.setattr(tdms, "BLOCK_SAMPLES", 150)
+    values = counts(2, 600) / 7
+    segments = [
+        [("ae", "a", a, TIMED | {"unit_string": "mV"}), ("ae", "b", b, TIMED)]
+        for a, b in np.split(values, 3, axis=1)
+    ]
+    path = saved(tmp_path, *segments)
+    found = acquired(path, tmp_path, gain_db=20)
+    np.testing.assert_allclose(found.volts, values * [[1e-4], [0.1]])
+    assert (found.signal.sample_rate_hz, found.spans) == (5e6, [(0, 600, 0.0)])
+    np.testing.assert_array_equal(acquired(path, tmp_path, dataset="b").volts, values[1:])
+    assert "the source says 5000000" in refused(path, tmp_path, sample_rate_hz=1e6)
+
+
+def test_interleaved_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(tdms, "BLOCK_SAMPLES", 150)
+    values = counts(2, 200)
+    path = saved(tmp_path, [("ae", "a", values[0], TIMED), ("ae", "b", values[1], TIMED)])
+    content = bytearray(path.read_bytes()[: -values.nbytes] + values.T.tobytes())
+    content[4] |= 1 << 5
+    path.write_bytes(content)
+    np.testing.assert_array_equal(acquired(path, tmp_path, volts_per_count=1).samples, values)
+
+
+def test_a_group_per_trigger_gives_hits(tmp_path):
+    start, values = np.datetime64("2024-01-01T10:00:00"), counts(4, 100) / 7
+    channels = [
+        (
+            f"event {row // 2}",
+            "ab"[row % 2],
+            each,
+            TIMED | {"wf_start_time": start + 3 * (row // 2)},
+        )
+        for row, each in enumerate(values)
+    ]
+    path = saved(tmp_path, channels)
+    assert "--dataset" in refused(path, tmp_path)
+    found = acquired(path, tmp_path, layout="hit-per-row")
+    assert found.table["channel"].tolist() == [1, 2, 1, 2]
+    assert found.table["time_s"].tolist() == [0, 0, 3, 3]
+    np.testing.assert_array_equal(found.waveforms.samples, values.ravel())
+
+
+@pytest.mark.parametrize(
+    ("properties", "words"),
+    [
+        ({"wf_increment": 1e-3}, "differ in sample rate"),
+        ({"wf_increment": 1.0}, "Give --sample-rate-hz"),
+        (TIMED | {"unit_string": "kN"}, "'b' is in kN"),
+    ],
+)
+def test_channels_that_do_not_fit_are_refused(tmp_path, properties, words):
+    path = saved(tmp_path, [("ae", "a", np.ones(9), TIMED), ("ae", "b", np.ones(9), properties)])
+    assert words in refused(path, tmp_path)
+
+
+def test_a_cut_file_is_refused_and_an_unclosed_one_read(tmp_path):
+    path = saved(tmp_path, [("ae", "a", counts(500) / 7, TIMED)])
+    assert "cut short by 80 bytes" in refused(cut(path, path.stat().st_size - 80), tmp_path)
+    content = path.read_bytes()
+    path.write_bytes(content[:12] + struct.pack("<q", -1) + content[20:])
+    np.testing.assert_array_equal(acquired(path, tmp_path).volts[0], counts(500)[:490] / 7)
+
+
+def test_a_measured_file_without_timing_needs_its_channel_named(data, tmp_path):
+    path = data / "uniaxial/DG1_u1.tdms"
+    assert "--dataset: TimeStamp, Load" in refused(path, tmp_path)
+    found = acquired(path, tmp_path, dataset="Load", sample_rate_hz=1)
+    np.testing.assert_array_equal(found.volts[0], tdms.TdmsFile.read(path)["Numeric"]["Load"][:])
