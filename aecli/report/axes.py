@@ -95,7 +95,7 @@ def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title:
     if not 0 < len(entries) <= _MOST_IN_LEGEND:
         return
     labels = [shown(name, 60) for name in entries]
-    entry_in = 0.45 + 0.055 * max(map(len, labels))
+    entry_in = 0.42 + 0.055 * (max(map(len, labels)) + np.mean([*map(len, labels)])) / 2
     rows = math.ceil(len(labels) / max(1, int(figure.bbox.width / figure.dpi / entry_in)))
     figure.legend(
         list(entries.values()),

@@ -22,7 +22,7 @@ def draw_curves(curves: Table) -> Picture:
 def _epochs(curves: Table) -> Figure:
     measured = {name: column for name, column in curves.items() if np.isfinite(column).any()}
     accuracy = measured.get("validation_balanced_accuracy")
-    figure, all_axes = panels(1 if accuracy is None else 2, 2, 1.9)
+    figure, all_axes = panels(1 if accuracy is None else 2, 2, 2.0)
     epochs, marker = curves["epoch"], "o" if row_count(curves) <= 15 else ""
     entries: dict[str, Artist] = {}
     for name, column, colour, dashes in (
@@ -34,10 +34,12 @@ def _epochs(curves: Table) -> Figure:
     all_axes[0].set_ylabel("Cross-entropy loss")
     if accuracy is not None:
         all_axes[1].plot(epochs, accuracy, marker + "-", color=INK)
-        all_axes[1].set_ylabel("Balanced accuracy")
+        all_axes[1].set_ylabel("Balanced accuracy in validation")
     for axes in all_axes:
         axes.set_xlabel("Epoch")
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
         axes.grid(axis="y")
     add_legend(figure, entries)
     return figure

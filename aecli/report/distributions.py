@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 
+from aecli import limits
 from aecli.records.tables import Array, Table, is_text, row_count
 from aecli.report.axes import (
     add_legend,
@@ -18,13 +19,12 @@ from aecli.report.axes import (
     quantity,
     swatches,
 )
-from aecli.report.picture import Classes, NothingToDraw, Picture, stacked
+from aecli.report.picture import Classes, NothingToDraw, Picture, drawn_rows, stacked
 from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, styled
 
-_MOST_NAMED = 60
+_MOST_NAMED = 80
 _FILL_A_PAGE = 20
 _PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
-_MOST_RANKED_HITS = 200_000
 
 
 def _measured(features: Table) -> Table:
@@ -113,12 +113,13 @@ def draw_correlations(features: Table) -> Picture:
     import pandas as pd
 
     measured = _measured(features)
-    every = -(-row_count(measured) // _MOST_RANKED_HITS)
-    frame = pd.DataFrame({name: column[::every] for name, column in measured.items()})
+    limits.check(len(measured), _MOST_NAMED, "features", "Choose some with --features")
+    rows = drawn_rows(row_count(measured))
+    frame = pd.DataFrame({name: column[rows] for name, column in measured.items()})
     frame = frame.loc[:, frame.nunique() > 1]
     if frame.shape[1] < 2:
         raise NothingToDraw("has fewer than two features that vary", "Choose another --kind")
-    matrix, names = frame.rank().corr().to_numpy(), list(frame.columns)
+    matrix, names = frame.corr("spearman").to_numpy(), list(frame.columns)
     width_in = min(PAGE_WIDTH_IN, 2.6 + 0.38 * len(names))
     figure = new_figure(0.87 * width_in, width_in)
     axes = figure.subplots()
@@ -130,9 +131,8 @@ def draw_correlations(features: Table) -> Picture:
         colours="RdBu_r",
         cell=lambda row, column: f"{matrix[row, column]:.2f}".replace("-", "−"),
     )
-    if len(names) <= _MOST_NAMED:
-        name_rows(axes, [quantity(name) for name in names], margin=0)
-        name_columns(axes, [quantity(name) for name in names], room=0)
-        axes.tick_params(labelsize=7.5 if len(names) <= 24 else 6.5)
+    name_rows(axes, [quantity(name) for name in names], margin=0)
+    name_columns(axes, [quantity(name) for name in names], room=0)
+    axes.tick_params(labelsize=7.5 if len(names) <= 24 else 6.5)
     columns = dict(zip(names, matrix.T, strict=True))
     return Picture(figure, {"feature": np.array(names)} | columns)

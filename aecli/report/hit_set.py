@@ -45,9 +45,10 @@ class HitSet:
 
     def features(self) -> Table:
         """The columns of `--features`, each of which must have values, or else all AE features."""
-        if self.settings.features:
-            return {name: self.require(name) for name in self.settings.features}
-        return {name: column for name, column in self.table.items() if is_feature(name)}
+        named = self.settings.features or ()
+        if empty := [name for name in named if not self.measured(name)]:
+            raise AecliError(f"has no values of {listing(empty)}", "Name columns of numbers")
+        return {name: self.table[name] for name in named or filter(is_feature, self.table)}
 
     def require(self, column: str) -> Array:
         if not self.measured(column):

@@ -3,14 +3,14 @@
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jinja2
 
 from aecli import __version__, progress
 from aecli.errors import listing
-from aecli.records.learning import Evaluation, Evaluations
+from aecli.records.learning import Evaluation, Evaluations, Scores
 from aecli.records.tables import Table
 from aecli.report import answer
 from aecli.report.evaluation import FIGURES
@@ -31,7 +31,8 @@ class _Image:
 
 def render_report(evaluations: Evaluations, history: History, simulated: bool) -> str:
     """The page for one evaluated model, or for several side by side."""
-    models = evaluations.models
+    tests = answer.by_test(_named_apart(evaluations.models))
+    models = [model for rivals in tests for model in rivals]
     kinds = progress.track(FIGURES, "Drawing the report", len(FIGURES))
     commands: dict[str, list[Step]] = {}
     for step in history:
@@ -48,12 +49,33 @@ def render_report(evaluations: Evaluations, history: History, simulated: bool) -
         models=models,
         simulated=simulated,
         answer=answer,
-        baseline_names=BASELINE_NAMES,
+        tests=tests,
+        baselines=_baselines,
         summary=_image(draw_scores(models)),
         images={kind: _images(kind, models) for kind in kinds},
         commands=commands,
         version=__version__,
     )
+
+
+def _named_apart(models: Sequence[Evaluation]) -> list[Evaluation]:
+    """The models, with their split in their names if splits differ, and no name used twice."""
+    mixed = len({model.split for model in models}) > 1
+    names = [f"{model.name} ({model.split} split)" if mixed else model.name for model in models]
+    return [
+        replace(model, name=f"{name} #{place}" if names.count(name) > 1 else name)
+        for place, (model, name) in enumerate(zip(models, names, strict=True), 1)
+    ]
+
+
+def _baselines(rivals: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
+    """The baselines of the models of one test, each different one once."""
+    distinct = {
+        (name, scores.confusion.tobytes()): (BASELINE_NAMES[name], scores)
+        for model in rivals
+        for name, scores in model.baselines.items()
+    }
+    return list(distinct.values())
 
 
 def _image(picture: Picture) -> _Image:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table, concatenate, row_count
 
-MOST_POINTS = 20_000
+_MOST_POINTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,5 +44,5 @@ def stacked(key: str, tables: dict[str, Table]) -> Table:
 
 
 def drawn_rows(count: int) -> Array:
-    """Rows for a scatter plot: few enough to draw, and shuffled so that no class hides another."""
-    return np.random.default_rng(0).choice(count, min(count, MOST_POINTS), replace=False)
+    """A seeded sample of the rows, shuffled so that no class hides another in a scatter plot."""
+    return np.random.default_rng(0).choice(count, min(count, _MOST_POINTS), replace=False)
