@@ -23,13 +23,19 @@ class DeviceSettings(Settings):
         "channel, or the protocol of a Vallen spotWave.",
     )
     duration_s: float | None = setting(
-        None, "Seconds to record from a serial port. By default, until Ctrl-C.", above=0
+        None,
+        "Seconds to record from a serial port. By default, until Ctrl-C.",
+        above=0,
+        at_most=1e9,
     )
     baud_rate: int = setting(
-        115_200, "Bits per second of a serial port. USB devices ignore it.", above=0, at_most=1e9
+        115_200, "Bits per second of a serial port. A spotWave ignores it.", above=0, at_most=1e9
     )
     silence_s: float = setting(
-        10.0, "End the recording when a serial port is silent for this many seconds.", above=0
+        10.0,
+        "End the recording when a serial port is silent for this many seconds.",
+        above=0,
+        at_most=1e6,
     )
     sample_type: SampleType = setting(
         "int16", "The type of the little-endian samples of a raw port or a raw binary file."
@@ -48,8 +54,8 @@ class DeviceSettings(Settings):
     )
     adc_bits: int | None = setting(
         None,
-        "Bits of a serial device's converter, by which clipping is recognised. By default, all "
-        "of --sample-type.",
+        "Bits of a serial device's converter, by which clipping is recognised. For raw, by "
+        "default all of --sample-type.",
         at_least=2,
         at_most=32,
     )
@@ -63,8 +69,12 @@ class DeviceSettings(Settings):
     pretrigger_us: float = setting(
         100.0, "spotWave: µs of waveform to keep before a hit.", at_least=0, at_most=1e5
     )
-    post_duration_us: float = setting(
-        100.0, "spotWave: µs of waveform to keep after a hit.", at_least=0, at_most=1e5
+    post_duration_us: float | None = setting(
+        None,
+        "spotWave: µs of waveform to keep after a hit. By default --hdt-us, since a hit's energy "
+        "runs on for that long.",
+        at_least=0,
+        at_most=1e5,
     )
     highpass_hz: float | None = setting(
         None, "spotWave: the lower edge of its digital filter, in Hz.", above=0, at_most=1e6

@@ -119,19 +119,18 @@ def _save(
     reader: Reader, link: Link, live: LiveFile, output: FileName, duration_s: float | None
 ) -> Ending:
     """Run `reader` to its end, saving what it reads, and close the file."""
+    ending = Ending.FAILED
     reader.start()
     try:
         _follow(reader, link, live, duration_s)
+        ending = link.ending or Ending.DURATION
     except OSError as error:
         if not is_out_of_room(error):
             raise write_error(output, error) from error
-        link.end(Ending.DISK_FULL)
-        reader.join()
-        link.ending = Ending.DISK_FULL  # also if the port ended first: not all of it was saved
+        ending = Ending.DISK_FULL
     finally:
-        link.end(Ending.FAILED)
+        link.end(ending)
         reader.join()
-        ending = Ending(link.ending or "")
         try:
             live.close(ending.value)
         except OSError as error:
@@ -188,8 +187,8 @@ def _report(
     kind, unit = ("recording", "samples") if isinstance(source, SignalSource) else ("hits", "hits")
     if isinstance(source, SignalSource) and source.meta.measured_rate_hz:
         log.warning(
-            "The rate is stated as %.10g Hz, but about %s Hz arrived. The file keeps the stated "
-            "rate: check --sample-rate-hz, --channels, --sample-type and --baud-rate.",
+            "The rate is stated as %.10g Hz, but about %s Hz arrived. Samples are timed by the "
+            "stated rate: check --sample-rate-hz, --channels, --sample-type and --baud-rate.",
             source.signal.sample_rate_hz,
             f"{source.meta.measured_rate_hz:,.0f}",
         )

@@ -58,7 +58,8 @@ class StagedFile(io.RawIOBase):
         if start < self.size:
             self.disk.seek(start)
             self.disk.readinto(view[: min(stop, self.size) - start])
-        for offset, data in [*self._patches, (self.size, self._tail)]:
+        layers: list[tuple[int, bytes | bytearray]] = [*self._patches, (self.size, self._tail)]
+        for offset, data in layers:
             first, last = max(start, offset), min(stop, offset + len(data))
             if first < last:
                 view[first - start : last - start] = data[first - offset : last - offset]

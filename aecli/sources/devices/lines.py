@@ -14,7 +14,7 @@ from aecli.errors import AecliError
 from aecli.records.signals import Block, Meta, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
-from aecli.sources.devices.streams import count_loss, stream_signal
+from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
 from aecli.sources.scale import sample_rate
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def open_lines(link: Link, settings: AcquireSettings) -> SignalSource:
     meta = Meta("serial lines", link.simulated, gain_db=settings.gain_db)
-    return lines_source(iter(link.block, None), meta, settings)
+    return lines_source(port_pieces(link, settings, meta), meta, settings)
 
 
 def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings) -> SignalSource:
@@ -74,6 +74,7 @@ def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings)
     rate = sample_rate(settings)
     texts = whole_lines(pieces)
     layout, first = _after_banner(texts, settings.silence_s)
+    meta.losses.clear()  # a board may pause after its banner
     limits.check(layout.columns, limits.CHANNELS, "columns", "Send a line per sample")
     if settings.channels not in (None, layout.columns):
         finding = f"sends {layout.columns} columns, but --channels is {settings.channels}"

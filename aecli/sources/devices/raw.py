@@ -7,7 +7,7 @@ import numpy as np
 from aecli.records.signals import Block, Meta, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
-from aecli.sources.devices.streams import count_loss, stream_signal
+from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
 
 _FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # of a block, to judge its alignment by
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
@@ -19,7 +19,8 @@ def open_raw(link: Link, settings: AcquireSettings) -> SignalSource:
     bits = settings.adc_bits or (None if dtype.kind == "f" else 8 * dtype.itemsize)
     signal = stream_signal(settings, channels, dtype, bits)
     meta = Meta("serial raw", link.simulated, gain_db=settings.gain_db)
-    return SignalSource(meta, signal, raw_blocks(iter(link.block, None), dtype, channels, meta))
+    pieces = port_pieces(link, settings, meta)
+    return SignalSource(meta, signal, raw_blocks(pieces, dtype, channels, meta))
 
 
 def raw_blocks(

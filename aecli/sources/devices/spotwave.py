@@ -1,10 +1,11 @@
 """A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode."""
 
+import logging
 import math
 import time
 from collections.abc import Iterable, Iterator
 
-from waveline import AERecord, RecordType, Setup, SpotWave
+from waveline import RecordType, Setup, SpotWave
 
 from aecli.errors import AecliError, UsageError
 from aecli.records.signals import Block, HitSource, Meta, Signal, SignalSource, Source
@@ -14,7 +15,9 @@ from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hit
 from aecli.sources.devices.spotwave_link import SpotWaveLink, not_a_spotwave
 from aecli.sources.devices.streams import count_loss
 from aecli.sources.scale import amplification, sensor_scale
-from aecli.units import db_to_volts
+from aecli.units import db_to_volts, volts_to_db
+
+log = logging.getLogger(__name__)
 
 _RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
 _LONGEST_RECORD_S = 0.1
@@ -52,6 +55,12 @@ def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
     if settings.continuous:
         return SignalSource(meta, signal, continuous_blocks(_polls(device, link, meta), rate, meta))
     meta.hdt_s, meta.labels = setup.ddt_seconds, list(settings.label)
+    log.info(
+        "The spotWave triggers at %.1f dB with a DDT of %g µs, and samples at %s Hz.",
+        volts_to_db(setup.threshold_volts / amplification(scale.gain_db)),
+        setup.ddt_seconds * 1e6,
+        f"{rate:,.10g}",
+    )
     duration_s = settings.duration_s or math.inf
     polls = _polls(device, link, meta, duration_s)
     return HitSource(meta, triggered_hits(polls, signal, setup, meta, duration_s))
@@ -72,6 +81,7 @@ def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Set
     # Two samples last `decimation` µs, so a record of whole pairs is whole in both units.
     record_us = decimation * math.ceil(min(_RECORD_SAMPLES, _LONGEST_RECORD_S * rate) / 2)
     margin = 0 if settings.continuous else rate / 1e6
+    after_us = settings.hdt_us if settings.post_duration_us is None else settings.post_duration_us
     threshold_v = float(db_to_volts(settings.threshold_db)) * amplification(settings.gain_db)
     device.set_continuous_mode(settings.continuous)
     device.set_threshold(round(threshold_v * 1e6, 2))
@@ -80,7 +90,7 @@ def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Set
     device.set_tr_enabled(True)
     device.set_tr_decimation(decimation)
     device.set_tr_pretrigger(round(settings.pretrigger_us * margin))
-    device.set_tr_postduration(round(settings.post_duration_us * margin))
+    device.set_tr_postduration(math.ceil(after_us * margin))
     device.set_filter(settings.highpass_hz, settings.lowpass_hz)
     setup = device.get_setup()
     wanted = (settings.continuous, True, decimation)
@@ -108,7 +118,7 @@ def _polls(
             link.end(ended.ending)
             last = True
         start_s = min(start_s, time.monotonic())  # by its first answer, the device has started
-        count_loss(meta, "overflows", sum(map(_overflowed, poll.hits)))
+        count_loss(meta, "overflows", sum(hit.trai == 0 or hit.flags > 0 for hit in poll.hits))
         yield poll
         if not poll.waveforms:
             time.sleep(_POLL_S)
@@ -121,10 +131,6 @@ def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, meta: Meta) -> None:
     except _SIGNS_OF_GARBLE:
         count_loss(meta, "garbled_replies")
         link.drain()
-
-
-def _overflowed(hit: AERecord) -> bool:
-    return hit.trai == 0 or hit.flags > 0
 
 
 def continuous_blocks(polls: Iterable[Poll], rate: float, meta: Meta) -> Iterator[Block]:

@@ -99,7 +99,7 @@ def test_triggered_hits_are_at_the_sensor_and_match_their_waveforms(aecli, tmp_p
         hit = volts[first : last + 1]
         assert table["time_s"][row] == first / 2e6
         assert waveforms.pretrigger[row] == 200
-        assert waveforms.volts(row) == pytest.approx(volts[first - 200 : last + 201])
+        assert waveforms.volts(row) == pytest.approx(volts[first - 200 : last + 401])
         assert table["amplitude_db"][row] == pytest.approx(20 * np.log10(abs(hit).max() / 1e-6))
         assert table["rise_time_s"][row] == abs(hit).argmax() / 2e6
         assert table["duration_s"][row] == (last - first) / 2e6

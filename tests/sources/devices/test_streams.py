@@ -15,7 +15,7 @@ from aecli.sources.devices import reader
 from aecli.sources.devices.lines import lines_source
 from aecli.sources.devices.monitor import Monitor
 from aecli.sources.devices.raw import raw_blocks
-from aecli.sources.devices.streams import stream_signal
+from aecli.sources.devices.streams import port_pieces, stream_signal
 from tests.devices import loop
 
 INT16 = np.dtype("<i2")
@@ -138,6 +138,16 @@ def test_lines_that_cannot_be_understood_are_refused(text, given, remedy):
 def test_the_rails_follow_the_converter(kind, bits, zero, rails):
     signal = stream_signal(settings(adc_bits=bits, zero_count=zero), 1, np.dtype(kind), bits)
     assert signal.clip_counts == rails
+
+
+def test_a_pause_between_samples_is_counted():
+    moments = [(b"", 5), (b"a", 0), (b"", 1.1), (b"b", 0), (b"", 1.3), (b"", 9), (b"c", 0)]
+    link, meta = SimpleNamespace(), Meta()
+    pieces = port_pieces(link, settings(), meta)
+    for piece, link.quiet_s in moments:
+        link.block = lambda piece=piece: piece
+        assert next(pieces) == piece
+    assert meta.losses == {"pauses": 1}
 
 
 def source_of(blocks=()):
