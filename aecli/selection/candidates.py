@@ -71,6 +71,5 @@ def means_by_class(values: Array, y: Array) -> Array:
 def keep_best(costs: Array, count: int, figure: str) -> tuple[Array, list[str]]:
     """Which `count` features have the least cost, the earlier on a tie, and each one's reason."""
     places = np.argsort(np.argsort(costs, kind="stable")) + 1
-    return places <= count, [
-        f"place {place} by {figure}; the best {count} stay" for place in places
-    ]
+    reasons = [f"place {place} by {figure}; the best {count} stay" for place in places]
+    return places <= count, reasons

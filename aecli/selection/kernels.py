@@ -86,10 +86,10 @@ def mixture_labels(points: Array, weights: Array, start: Array) -> Array:
     first, second = np.bincount(start, weights * points), np.bincount(start, weights * points**2)
     likelihood, settled = -np.inf, False
     for _ in range(_EM_STEPS + 1):
-        mass += _ADDED_WEIGHT
-        mean = first / mass
-        precision = 1 / (second / mass - mean**2 + _ADDED_VARIANCE)
-        height = np.log(mass / hits) + 0.5 * np.log(precision)
+        size = mass + _ADDED_WEIGHT
+        mean = first / size
+        precision = 1 / (second / size - mean**2 + _ADDED_VARIANCE)
+        height = np.log(size / hits) + 0.5 * np.log(precision)
         mass[:], first[:], second[:] = 0, 0, 0
         earlier, likelihood = likelihood, 0.0
         for i in range(len(points)):

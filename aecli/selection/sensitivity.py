@@ -63,14 +63,12 @@ def middle_thirds(examples: Examples) -> Array:
         known[stage.specimen, stage.name].append(stage)
     middle = np.zeros(len(examples), bool)
     timed = np.flatnonzero(np.isfinite(examples.table["time_s"]))
-    specimens, of_hit = np.unique(examples.table["specimen"][timed], return_inverse=True)
+    _, of_hit = np.unique(examples.table["specimen"][timed], return_inverse=True)
     group = of_hit * len(examples.classes) + examples.y[timed]
     for each in np.unique(group):
         rows = timed[group == each]
         times = examples.table["time_s"][rows]
-        stages = known[
-            specimens[each // len(examples.classes)], examples.classes[examples.y[rows[0]]]
-        ]
+        stages = known[examples.table["specimen"][rows[0]], examples.classes[examples.y[rows[0]]]]
         for edges in [(stage.start_s, stage.end_s) for stage in stages] or [(np.nan, np.nan)]:
             start, end = np.where(np.isfinite(edges), edges, (times.min(), times.max()))
             third = (end - start) / 3

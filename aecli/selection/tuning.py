@@ -69,7 +69,8 @@ def _try_in_fold(
 ) -> Array:
     """A row of true classes, then a row of predictions per try: -1 if it keeps no feature."""
     fitting, held_out = fold_samples(part.training, held_out, tries[0].seed)
-    rows, by_inputs = [held_out.y], {(): np.full(len(held_out), -1)}
+    rows = [held_out.y]
+    by_inputs: dict[tuple[str, ...], Array] = {(): np.full(len(held_out), -1)}
     for settings in tries:
         verdict = selector(part, settings)
         if (inputs := verdict.inputs(part.names)) not in by_inputs:

@@ -54,6 +54,15 @@ def test_pca_gives_scikit_learns_components(standardise):
     assert shares[:4] == pytest.approx(theirs.explained_variance_ratio_)
 
 
+def test_unscaled_pca_keeps_the_components_of_small_units():
+    sizes = {"hertz": 1e5, "counts": 10, "seconds": 1e-4, "volt_seconds": 1e-7}
+    random = np.random.default_rng(0)
+    columns = {name: random.normal(0, size, 2000) for name, size in sizes.items()}
+    choice = chosen(columns, np.arange(2000) % 2, method="pca", standardise=False)
+    spreads = apply_scaling(choice.projection, columns).std(axis=0)
+    assert spreads == pytest.approx(list(sizes.values()), rel=0.05)
+
+
 def test_pca_keeps_no_component_without_variance():
     first, other = np.random.default_rng(0).random((2, 100))
     columns = {"first": first, "other": other, "sum": first + other}
