@@ -12,12 +12,13 @@ from aecli.records.signals import LoadCurve
 from aecli.records.tables import Table
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
-from aecli.sources.tables.headers import Header, assign, settle_units
+from aecli.sources.tables.headers import Header, assign, by_quantity, settle_units
 from aecli.sources.tables.reader import describe_columns, open_table
 from aecli.sources.tables.vocabulary import LOAD_CURVE
 
 log = logging.getLogger(__name__)
 
+_FEW_GAPS = 0.01  # of the rows
 _DATE_S = 1e8  # three years: a later time is a date, counted from 1904 or 1970
 
 
@@ -48,11 +49,10 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, bool]:
         parts.append({name: chunk.values[column.index] for name, column in table.by_name.items()})
     columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in table.by_name}
     strain = table.by_name.get("strain")
-    unstated = strain and not strain.unit and "strain" not in settings.unit
-    if strain and unstated and table.units[strain.index] == "1":
-        if (np.abs(columns["strain"]) > 1).any():
-            finding = f"'{strain.header.text}' has no unit, and is too large for a plain ratio"
-            raise AecliError(finding, "Give --unit strain=% or --unit strain=um/m")
+    stated = not strain or strain.unit or "strain" in by_quantity(settings.unit, "--unit")
+    if not stated and (np.abs(columns["strain"]) > 1).any():
+        finding = "its strain has no unit, and is too large for a plain ratio"
+        raise AecliError(finding, "Give its unit, as in --unit strain=% or --unit strain=um/m")
     return columns, table.layout.simulated
 
 
@@ -114,10 +114,16 @@ def _is_stamp(channel: Any) -> bool:
 
 
 def _usable(columns: Table, path: Path) -> Table:
-    """The columns that hold anything, in the rows that are complete."""
-    columns = {name: values for name, values in columns.items() if np.isfinite(values).any()}
-    whole = np.all([np.isfinite(values) for values in columns.values()], axis=0)
-    if "time_s" not in columns or not {"load_n", "stress_pa"} & set(columns) or whole.sum() < 2:
+    """Complete rows. A column with many gaps, as of a gauge that came off, is left out instead."""
+    known = {name: np.isfinite(values) for name, values in columns.items()}
+    load = max({"load_n", "stress_pa"} & set(known), key=lambda name: (known[name].sum(), name))
+    needed = known["time_s"] & known[load]
+    for name in list(columns):
+        if (gaps := np.sum(needed & ~known[name])) > max(1, _FEW_GAPS * needed.sum()):
+            log.warning(f"{path.name}: {name} is not used, as {gaps:,} rows have no value for it")
+            del columns[name]
+    whole = np.all([known[name] for name in columns], axis=0)
+    if whole.sum() < 2:
         raise AecliError("has fewer than two complete rows", "Check that this is the right file")
     if not whole.all():
         log.info(f"{path.name}: left out {np.sum(~whole):,} rows with a missing value")

@@ -1,12 +1,13 @@
 """A study's manifest, and stages given by hand."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from aecli import limits
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Stage
 from aecli.settings.tables import TableSettings
@@ -24,21 +25,33 @@ class ManifestRow:
     labels: dict[str, str]
 
 
+def _open(path: FileName, names: vocabulary.Vocabulary, settings: TableSettings) -> TableReader:
+    """--header-line is left to the load curve or the hit table that is read beside this table."""
+    return open_table(Path(path), names, replace(settings, header_line=None))
+
+
+def _chunks(table: TableReader) -> Iterator[Chunk]:
+    count, remedy = 0, "Check that this is the right file"
+    for chunk in table.chunks(others="text"):
+        limits.check(count := count + len(chunk), limits.MANIFEST_ROWS, "rows", remedy, table.path)
+        yield chunk
+
+
 def read_manifest(path: FileName, settings: TableSettings = TableSettings()) -> list[ManifestRow]:
     """The rows of a manifest, with paths resolved against it. All other columns are labels."""
-    table = open_table(Path(path), vocabulary.MANIFEST, settings)
+    table = _open(path, vocabulary.MANIFEST, settings)
     table.require("specimen")
     names = table.other_names()
     spellings = {index: Spellings(name) for index, name in names.items()}
     rows = []
-    for chunk in table.chunks(others="text"):
+    for chunk in _chunks(table):
         labels = {
             name: spellings[index].unify(chunk.values[index], table.path).tolist()
             for index, name in names.items()
             if table.layout.headers[index].text or (chunk.values[index] != "").any()
         }
-        specimens = _filled(table, chunk, "specimen")
-        files, loads = (list(_paths(table, chunk, name)) for name in ("file", "load"))
+        specimens = table.filled(chunk, table.by_name["specimen"]).tolist()
+        files, loads = (list(_paths(table, chunk, name)) for name in ("file", "load_file"))
         for row, specimen in enumerate(specimens):
             own = {name: values[row] for name, values in labels.items()}
             rows.append(ManifestRow(tidy(specimen), files[row], loads[row], own))
@@ -51,19 +64,14 @@ def _paths(table: TableReader, chunk: Chunk, name: str) -> Iterator[Path | None]
         yield table.path.parent / cell.replace("\\", "/") if cell else None
 
 
-def _filled(table: TableReader, chunk: Chunk, name: str) -> list[str]:
-    cells: list[str] = table.filled(chunk, table.by_name[name]).tolist()
-    return cells
-
-
 def read_stages(path: FileName, settings: TableSettings = TableSettings()) -> list[Stage]:
     """The intervals of a table with the columns specimen, stage, start_s and end_s."""
-    table = open_table(Path(path), vocabulary.STAGES, settings)
+    table = _open(path, vocabulary.STAGES, settings)
     for quantity in vocabulary.STAGES:
         table.require(quantity.name)
     spellings = Spellings("stage")
     lines: dict[Stage, int] = {}
-    for chunk in table.chunks(others="text"):
+    for chunk in _chunks(table):
         specimens, names, starts, ends = (
             table.filled(chunk, table.by_name[quantity.column]) for quantity in vocabulary.STAGES
         )

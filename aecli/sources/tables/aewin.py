@@ -10,6 +10,7 @@ from aecli.errors import AecliError
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.tables.captures import Capture
+from aecli.sources.tables.cells import plain_text
 from aecli.sources.tables.headers import Header
 from aecli.sources.tables.layout import Layout, find_numbers
 from aecli.sources.tables.lines import Page
@@ -81,7 +82,7 @@ def _header(layout: Layout) -> dict[str, str]:
     """The values by their keys, in capitals and without a unit in brackets."""
     pairs = (text.partition(":") for text in layout.title.texts)
     return {
-        name.partition("(")[0].strip('" \t').upper(): value.strip('",; \t')
+        name.partition("(")[0].strip('" \t').upper(): plain_text(value.strip('",; \t'))
         for name, colon, value in pairs
         if colon
     }

@@ -16,7 +16,7 @@ from aecli.sources.scale import usual_value
 
 @dataclass(frozen=True)
 class Capture:
-    """One file of samples. An oscilloscope's "shot" is a recording alone, and a hit among others."""
+    """One file of samples. An oscilloscope's "shot" is a recording if alone, else a hit."""
 
     path: Path
     source: SignalSource

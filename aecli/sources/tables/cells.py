@@ -5,7 +5,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Literal
 
 Mark = Literal["point", "comma"]
@@ -18,6 +17,9 @@ MISSING = frozenset(
 
 _PADDING = " \t\0\x1a\xa0\u200b\u202f\u3000"
 _LOOKS_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:' \xa0\u202f]*(?:[eE][-+]?\d+)?")
+_STARTS_NUMERIC = re.compile(r"[-+−(]?[.,]?\d")
+_NUMBER_AND_UNIT = re.compile(r"(.*?\d\)?) ?(?![eE][-+]?\d)([^\d\s.,)-]\D*2?)")
+_LONGEST_NUMBER = 64
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _PLAIN = {
     "point": re.compile(rf"[-+]?(?:\d+(?:\.\d*)?|\.\d+){_EXPONENT}"),
@@ -28,7 +30,6 @@ _GROUPED = {
     "comma": re.compile(r"[-+]?[1-9]\d{0,2}([. '])\d{3}(?:\1\d{3})*(?:,\d*)?"),
 }
 _SIGNED = re.compile(r"\(([\d., ']+)\)|([\d., ']+)-")
-_CLOCK = re.compile(r"(?:(\d+)[ :])??(?:(\d+):)?([0-5]?\d):([0-5]\d(?:\.\d+)?)")
 _GUARDED = re.compile(r"^'(?=[-=+@])")
 
 
@@ -65,14 +66,32 @@ def looks_numeric(cell: str) -> bool:
     return _LOOKS_NUMERIC.fullmatch(cell) is not None
 
 
+def starts_numeric(cell: str) -> bool:
+    return _STARTS_NUMERIC.match(cell) is not None
+
+
+def without_unit(cell: str) -> tuple[str, str]:
+    """The two parts of a cell such as "12.5 kN"."""
+    typed = _NUMBER_AND_UNIT.fullmatch(cell) if len(cell) <= _LONGEST_NUMBER else None
+    return (typed[1], typed[2]) if typed else (cell, "")
+
+
+def is_rule(cells: list[str]) -> bool:
+    """Whether a row is empty, or only dashes."""
+    return not "".join(cells).strip("-=_")
+
+
 def number(cell: str, mark: Mark | None) -> float | None:
     """The number in a cell, NaN if it is missing, or None if it holds something else.
 
     Thousands separators are read only where the decimal mark is known.
     """
+    if len(cell) > _LONGEST_NUMBER:
+        return None
     plain = _PLAIN[mark or "point"]
     if plain.fullmatch(cell):
-        return float(cell.replace(",", "."))
+        value = float(cell.replace(",", "."))
+        return value if math.isfinite(value) else None
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
     if cell.casefold() in MISSING:
         return math.nan
@@ -80,7 +99,7 @@ def number(cell: str, mark: Mark | None) -> float | None:
         cell = "-" + (signed[1] or signed[2])
     if (grouped := _GROUPED[mark or "point"].fullmatch(cell)) and (mark or grouped[1] != ","):
         cell = cell.replace(grouped[1], "")
-    return float(cell.replace(",", ".")) if plain.fullmatch(cell) else None
+    return number(cell, mark) if plain.fullmatch(cell) else None
 
 
 def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
@@ -88,27 +107,11 @@ def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
     lead, either = 0, ""
     for cell in cells:
         if "," in cell or "." in cell:
-            cell = cell.rstrip("%") if looks_numeric(cell) else re.sub(r" ?[^\d)-]+$", "", cell)
+            cell = without_unit(cell)[0]
             point, comma = (number(cell, mark) is not None for mark in ("point", "comma"))
             lead += point - comma
-            if point and comma and ("," in cell or "." in cell) and "," not in either:
+            if point and comma and not cell.isdigit() and "," not in either:
                 either = cell
             if abs(lead) > 20:
                 break
     return (None if lead == 0 else "point" if lead > 0 else "comma"), either
-
-
-def clock_seconds(cell: str) -> float | None:
-    """Seconds of [days] hh:mm:ss, of mm:ss.f, or since 1970 of an ISO date and time."""
-    if cell.casefold() in MISSING:
-        return math.nan
-    if clock := _CLOCK.fullmatch(cell.replace(",", ".")):
-        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
-        if clock[2] is None and "." not in clock[4]:
-            return None  # 12:30 may be hours or minutes
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    try:
-        moment = datetime.fromisoformat(cell.replace("/", "-"))
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -16,10 +16,11 @@ from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors
 from aecli.sources.tables.body import is_empty
 from aecli.sources.tables.cells import split
-from aecli.sources.tables.headers import Column, key
+from aecli.sources.tables.clock import DAY_S
+from aecli.sources.tables.headers import Column, by_quantity, key
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import Lines, every_line
-from aecli.sources.tables.reader import DAY_S, Chunk, TableReader
+from aecli.sources.tables.reader import Chunk, TableReader
 from aecli.sources.tables.spellings import Spellings, tidied
 from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, Quantity, Vocabulary
 
@@ -109,10 +110,11 @@ class HitTable:
 
     def _check_usual_units(self, chunk: Chunk) -> None:
         """Short names without units mean the vendor's units, unless the values rule those out."""
+        given = by_quantity(self._settings.unit, "--unit")
         least = {"amplitude": 10, "rise_time": 1e-7, "duration": 1e-6}
         for column in self.table.columns:
             name, header, values = column.quantity.name, column.header, chunk.values[column.index]
-            assumed = not (column.unit or name in self._settings.unit) and name in least
+            assumed = name in least and not (column.unit or name in given)
             if assumed and len(chunk) > 2 and 0 < np.nanmax(values, initial=0) < least[name]:
                 finding = f"'{header.text}' has no unit, and is too small for {header.usual_unit}"
                 raise AecliError(finding, f"Give --unit {name}=UNIT", self.path)
@@ -152,6 +154,8 @@ class HitTable:
                     self._origin_s = host - DAY_S
             if self._origin_s:
                 self._log("times count from the host time of its first Dt row")
+            elif self.table.is_clock(self.table.by_name["time_s"]):
+                self._log("times are as its clock shows them, in seconds")
         return np.round(times - self._origin_s, 9) if self._origin_s else times
 
     def _features(self, chunk: Chunk) -> Table:
@@ -180,7 +184,7 @@ class HitTable:
                 riders[name] = values
         for column in _load_columns(self.table):
             size = measures.size(self.table.units[column.index], "V") or 1
-            riders[str(column.header)] = chunk.values[column.index] / size
+            riders[column.header.text] = chunk.values[column.index] / size
         return riders
 
     def _timed_loads(self) -> list[Table]:
@@ -200,7 +204,7 @@ class HitTable:
         if channel.index < width or not any(sift(block) for block in layout.page.blocks()):
             return []
         layout = replace(layout, headers=layout.headers[:width])
-        settings = replace(self._settings, column={}, decimal=self.table.mark)
+        settings = replace(self._settings, column={}, decimal=self.table.marks[width - 1])
         table = TableReader(layout, vocabulary_of(layout), settings, sift)
         return [_load_inputs(table, each, _times(table, each)) for each in table.chunks(quiet=True)]
 

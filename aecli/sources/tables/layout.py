@@ -12,9 +12,11 @@ from aecli.sources.tables import measures
 from aecli.sources.tables.cells import (
     MISSING,
     filled_width,
+    is_rule,
     looks_numeric,
     plain_text,
     split,
+    starts_numeric,
     tidy,
 )
 from aecli.sources.tables.headers import Header, is_called, key, recognise
@@ -28,7 +30,8 @@ _PROBE_LINES = 12  # and some of the next are data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
 _SPACED_HEADER = re.compile(
-    r'"[^"]*"|(?:SIG(?:NAL)? STRE?NGTH|ABS ENERGY|FREQ PP\d|\S+)(?: ?[(\[][^)\]]*[)\]])?', re.I
+    r'"[^"]*"|(?:SIG(?:NAL)?\sSTRE?NGTH|ABS\sENERGY|FREQ\sPP\d|\S+)(?:\s[(\[][^)\]]{0,20}[)\]])?',
+    re.I,
 )
 
 
@@ -52,8 +55,10 @@ class Layout:
 
 
 def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> Layout | None:
-    """The header is the line with most known names above rows that fit it; a table of bare
-    numbers has none."""
+    """The header is the line with most known names, and then with most rows of its width below.
+
+    A table of bare numbers has no header. A page with neither has no layout.
+    """
     lines = page.head[: max(_TITLE_LINES, settings.header_line or 0) + _PROBE_LINES]
     text = "".join(lines.texts)
     separators = ["\t"] if page.sheet else [each for each in SEPARATORS if each in text + " "]
@@ -63,11 +68,11 @@ def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> 
         best = finder.best_header(lines, separators)
     if best is None or not (best.known or settings.header_line):
         bare = find_numbers(page, settings)
-        if bare and not (best and _stands_on(best, bare)):
+        if bare and bare.headers and not (best and _stands_on(best, bare)):
             best = bare
     if best:
         limits.check(len(best.headers), limits.COLUMNS, "columns", "Leave some of them out")
-        longest = max(len(header.text) for header in best.headers)
+        longest = max(len(header.text + header.unit_below) for header in best.headers)
         limits.check(longest, limits.CELL_CHARACTERS, "characters in a header", "Shorten it")
     return best
 
@@ -81,8 +86,9 @@ def _stands_on(named: Layout, bare: Layout) -> bool:
 def header_cells(line: str, separator: str) -> Iterator[list[str]]:
     """The ways to split a header. With spaces between the columns, a name may hold some too."""
     if separator == " ":
-        line = line.lstrip("#% ")
-        ways = [_SPACED_HEADER.findall(line), re.split(r"\s{2,}|\t", line.strip())]
+        texts = dict.fromkeys([line.lstrip("#% "), line])  # a remark's sign, or a column's name
+        ways = [_SPACED_HEADER.findall(text) for text in texts]
+        ways += [re.split(r"\s{2,}|\t", text.strip()) for text in texts]
     else:
         ways = [split(line.removeprefix("# "), separator)]
     for cells in ways:
@@ -98,7 +104,7 @@ class _Finder:
     def _row_shape(self, line: str, separator: str) -> tuple[int, bool]:
         """A line's width, and whether it could be a row of data."""
         cells = split(line, separator)[: limits.COLUMNS + 1]
-        numbers = any(re.match(r"[-+−(]?[.,]?\d", cell) for cell in cells)
+        numbers = any(map(starts_numeric, cells))
         return filled_width(cells), numbers or (any(cells) and not self._numeric)
 
     def best_header(self, lines: Lines, separators: list[str]) -> Layout | None:
@@ -127,40 +133,39 @@ class _Finder:
 
     def _merit(self, cells: list[str], below: list[str], separator: str) -> tuple[int, ...] | None:
         width, cells = len(cells), cells[: limits.COLUMNS + 1]
-        if not cells or (2 * sum(map(looks_numeric, cells)) >= len(cells) and not self._forced):
+        numeric = 2 * sum(map(looks_numeric, cells)) >= len(cells)
+        if not cells or (numeric and not self._settings.header_line):
             return None
         shapes = [self._shape(line, separator) for line in below[:_PROBE_LINES]]
         widths = [count for count, data in shapes if data]
         exact = widths.count(len(cells))
         if separator == " " and not exact:
             return None
-        if widths and 2 * max(widths) < len(cells) and width < 4:
-            return None
-        known = self.known(cells)
+        known = self._known(cells)
         if known == 1 and width > 1 and self._numeric and any(map(looks_numeric, cells)):
             known = 0  # such as "Time, 12.5" among a file's particulars
         return known, exact, width
 
-    @property
-    def _forced(self) -> bool:
-        return self._settings.header_line is not None
-
-    def known(self, cells: list[str]) -> int:
+    def _known(self, cells: list[str]) -> int:
         mapped = self._settings.column.values()
         return sum(
             recognise(header, self._vocabulary) is not None
             or key(header.text) in ("a", "r", "d")  # Vallen's, which wait for their units
             or any(is_called(header, wanted) for wanted in mapped if wanted)
             for header in map(Header, dict.fromkeys(filter(None, cells)))
-            if not looks_numeric(header.text)
+            if not (looks_numeric(header.text) or header.text.endswith(":"))
         )
 
     def _with_units_row(self, layout: Layout) -> Layout:
         texts = layout.body.texts[:3]
-        filled = [index for index, line in enumerate(texts) if any(split(line, layout.separator))]
+        filled = [
+            index for index, line in enumerate(texts) if not is_rule(split(line, layout.separator))
+        ]
         if not filled:
             return layout
         cells = split(texts[filled[0]].removeprefix("#"), layout.separator)
+        names = {header.text for header in layout.headers} if self._page.sheet else set()
+        cells = ["" if tidy(cell) in names else cell for cell in cells]  # merged with its header
         found = [recognise(header, self._vocabulary) for header in layout.headers]
         numeric = [
             cell
@@ -196,7 +201,7 @@ def find_numbers(page: Page, settings: TableSettings) -> Layout | None:
 def is_units_row(cells: list[str], numeric: list[str]) -> bool:
     """Whether a row right below the header gives units. `numeric` are its cells under numbers."""
     filled = [cell for cell in cells if cell.strip("-")]
-    if any(re.match(r"[-+−(]?[.,]?\d", cell) and not measures.is_unit(cell) for cell in numeric):
+    if any(starts_numeric(cell) and not measures.is_unit(cell) for cell in numeric):
         return False
     if numeric:
         words = [cell for cell in numeric if not looks_numeric(cell)]

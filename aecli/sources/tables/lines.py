@@ -19,7 +19,16 @@ from aecli.records.tables import Array
 HEAD_CHARACTERS = 2**18
 BLOCK_CHARACTERS = 2**21
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "gb18030",
+    "cp1252",
+)
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) *"(?:[^"]|"")*+$')
 
 
@@ -88,6 +97,7 @@ def text_page(path: Path, start: bytes, encoding: str | None) -> Page:
     if encoding is None:
         remedy = "Give a CSV, text or .xlsx file, and --encoding if it is text after all"
         raise AecliError("is not text in UTF-8, UTF-16, GBK or Windows-1252", remedy, path)
+    encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
     return Page(path, lambda: _blocks(path, encoding), encoding=encoding)
 
 

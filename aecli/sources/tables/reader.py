@@ -15,24 +15,15 @@ from aecli.records.tables import Array, is_text
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
-from aecli.sources.tables.cells import Mark, clock_seconds, looks_numeric, mark_votes, split
+from aecli.sources.tables.cells import MISSING, Mark, looks_numeric, mark_votes, split
+from aecli.sources.tables.clock import Clock
 from aecli.sources.tables.headers import Column, assign, settle_units
-from aecli.sources.tables.layout import SEPARATORS, Layout, find_layout
-from aecli.sources.tables.lines import (
-    HEAD_CHARACTERS,
-    Lines,
-    Page,
-    Sift,
-    every_line,
-    opening,
-    text_page,
-)
+from aecli.sources.tables.layout import SEPARATORS, Layout
+from aecli.sources.tables.lines import Lines, Sift, every_line
+from aecli.sources.tables.pages import choose_layout, open_pages
 from aecli.sources.tables.vocabulary import Vocabulary
-from aecli.sources.tables.workbooks import sheet_pages
 
 log = logging.getLogger(__name__)
-
-DAY_S = 86_400
 
 _CHUNK_CELLS = 2**19
 _CHUNK_ROWS = 2**15
@@ -40,36 +31,6 @@ _SAMPLE_CELLS = 2**14
 _SAMPLE_ROWS = 500
 _LAST_LINES = 50  # where totals may stand
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
-
-
-def open_pages(path: Path, settings: TableSettings) -> list[Page]:
-    """A text file's page, or a workbook's. The content tells them apart, not the name."""
-    with opening(path), path.open("rb") as file:
-        start = file.read(HEAD_CHARACTERS)
-    if start.startswith(b"PK\x03\x04"):
-        return sheet_pages(path, settings.sheet)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        finding = "is an Excel 97 workbook, or one with a password"
-        raise AecliError(finding, "Save it as .xlsx without a password, or as CSV", path)
-    if not start.strip():
-        raise AecliError("is empty", "Save or export it again", path)
-    return [text_page(path, start, settings.encoding)]
-
-
-def choose_layout(pages: list[Page], vocabulary: Vocabulary, settings: TableSettings) -> Layout:
-    """The layout of the one page that holds a table of this kind."""
-    path = pages[0].path if pages else None
-    with concerning(*[page.path for page in pages[:1]]):
-        layouts = [find_layout(page, vocabulary, settings) for page in pages]
-    found = sorted(filter(None, layouts), key=lambda layout: -layout.known)
-    if not found:
-        remedy = "Give a table with a header row and rows of values below it"
-        raise AecliError("holds no table", remedy, path)
-    rivals = [layout for layout in found if layout.known >= min(2, found[0].known)]
-    if len(rivals) > 1:
-        names = listing(f"'{layout.page.sheet}'" for layout in rivals)
-        raise AecliError(f"the sheets {names} each hold a table", "Choose one with --sheet", path)
-    return found[0]
 
 
 def open_table(path: Path, vocabulary: Vocabulary, settings: TableSettings) -> "TableReader":
@@ -109,7 +70,7 @@ class TableReader:
         taken = {column.index for column in self.columns}
         self.others = [index for index in range(len(layout.headers)) if index not in taken]
         self.units: dict[int, str] = {}
-        self.mark: Mark | None = None
+        self.marks: list[Mark | None] = []
 
     @cached_property
     def _sample(self) -> list[list[str]]:
@@ -147,11 +108,14 @@ class TableReader:
 
     def other_names(self) -> dict[int, str]:
         """A name for each column that holds no quantity: its header, unless that is taken."""
-        taken = {quantity.column for quantity in self._vocabulary if not quantity.many}
+        taken = {quantity.column for quantity in self._vocabulary}
+        # A table that has our own names in capitals has had all of its names put in capitals.
+        capitals = not any(map(str.islower, "".join(each.text for each in self.layout.headers)))
+        capitals &= any(each.header.text == each.quantity.column.upper() for each in self.columns)
         names: dict[int, str] = {}
         for index in self.others:
-            header = self.layout.headers[index]
-            name = str(header) if header.text else f"column {index + 1}"
+            name = self.layout.headers[index].text or f"column {index + 1}"
+            name = name.lower() if capitals else name
             names[index] = f"{name} (column {index + 1})" if name in taken else name
             taken.add(name)
         return names
@@ -161,7 +125,7 @@ class TableReader:
         values = chunk.values[column.index]
         if (gaps := is_empty(values)).any():
             place = self.layout.page.place(chunk.lines[gaps.argmax()])
-            finding = f"{place} has no {column.quantity.name}"
+            finding = f"{place} has no value under '{column.header.text or column.index + 1}'"
             raise AecliError(finding, "Fill it in, or remove the row", self.path)
         return values
 
@@ -184,8 +148,8 @@ class TableReader:
         with concerning(self.path):
             numbers = [column for column in self.columns if kinds[column.index] == "number"]
             self.units = settle_units(numbers, self._settings)
-            self.mark = self._mark(kinds)
-        body = Body(self.layout, self._vocabulary, kinds, self.units, self.mark)
+            self.marks = self._marks(kinds)
+        body = Body(self.layout, self._vocabulary, kinds, self.units, self.marks)
         return self._chunks(body, kinds, quiet)
 
     def _kind(self, index: int, others: Kind) -> Kind:
@@ -194,36 +158,37 @@ class TableReader:
                 text = column.quantity.text
                 return "text" if text else "clock" if self.is_clock(column) else "number"
         cells = self.sample(index)
-        numeric = sum(map(looks_numeric, cells))
-        words = cells and not numeric and not all(cell.casefold() == "nan" for cell in cells)
-        clock = any(":" in cell for cell in cells[:1])
-        return "text" if words or clock or any(map(_IDENTIFIER.fullmatch, cells)) else others
+        numbers = sum(looks_numeric(cell) and ":" not in cell for cell in cells)
+        missing = sum(cell.casefold() in (MISSING if numbers else ("nan",)) for cell in cells)
+        words = len(cells) - numbers - missing
+        return "text" if words > numbers or any(map(_IDENTIFIER.fullmatch, cells)) else others
 
-    def _mark(self, kinds: list[Kind]) -> Mark | None:
-        if self._settings.decimal:
-            return self._settings.decimal
-        doubtful = ""
-        for wanted in ("number", "either"):
-            indices = [index for index, kind in enumerate(kinds) if kind == wanted]
-            cells = (row[i] for row in self._sample for i in indices if i < len(row))
-            mark, either = mark_votes(cells)
-            if mark:
-                return mark
-            doubtful = doubtful or either
-        # Only programs that write decimal commas separate by semicolons.
-        if "," in doubtful or (doubtful and self.layout.separator == ";"):
-            finding = f"'{doubtful}' may have a decimal mark or a thousands separator"
-            raise AecliError(finding, "Give --decimal point or --decimal comma")
-        return None
+    def _marks(self, kinds: list[Kind]) -> list[Mark | None]:
+        """Each column's decimal mark: the one it shows, else the others show, else --decimal's."""
+        votes = [
+            mark_votes(self.sample(index)) if kind in ("number", "either") else (None, "")
+            for index, kind in enumerate(kinds)
+        ]
+        shown = {mark for mark, _ in votes if mark}
+        usual = next(iter(shown)) if len(shown) == 1 else self._settings.decimal
+        for mark, either in votes:
+            # Between commas or tabs, and with no sign of a decimal comma, 1.234 is a decimal.
+            doubted = "," in either or (either and (shown or self.layout.separator == ";"))
+            if doubted and not (mark or usual):
+                finding = f"'{either}' may have a decimal mark or a thousands separator"
+                raise AecliError(finding, "Give --decimal point or --decimal comma")
+        return [mark or usual for mark, _ in votes]
 
     def _chunks(self, body: Body, kinds: list[Kind], quiet: bool) -> Iterator[Chunk]:
-        clocks = {index: _Clock() for index, kind in enumerate(kinds) if kind == "clock"}
+        clocks = {index: Clock() for index, kind in enumerate(kinds) if kind == "clock"}
         missing: Counter[str] = Counter()
         step, count = min(_CHUNK_ROWS, _CHUNK_CELLS // len(kinds)), 0
         with concerning(self.path):
             for block in self._blocks(body):
                 if len(lines := self._sift(block)) < len(block):
-                    body.skip("no hit", np.setdiff1d(block.numbers, lines.numbers).tolist())
+                    body.sifter.skip_records(
+                        block.where(np.isin(block.numbers, lines.numbers, invert=True).tolist())
+                    )
                 for start in range(0, len(lines), step):
                     if rows := body.rows(lines[start : start + step]):
                         count += len(rows)
@@ -239,14 +204,14 @@ class TableReader:
         for block in blocks:
             yield held[:-_LAST_LINES]
             held = held[-_LAST_LINES:] + block
-        yield body.without_summary(held)
+        yield body.sifter.without_summary(held)
 
-    def _converted(self, rows: Rows, clocks: dict[int, "_Clock"], missing: Counter[str]) -> Chunk:
+    def _converted(self, rows: Rows, clocks: dict[int, Clock], missing: Counter[str]) -> Chunk:
         values = list(rows.cells)
         for column in self.columns:
             index = column.index
             if index in clocks:
-                values[index] = clocks[index].seconds(rows, index, self.layout)
+                values[index] = clocks[index].unwrapped(values[index])
             elif not is_text(values[index]):
                 unit = self.units[index]
                 values[index] = measures.convert(values[index], unit, column.quantity.unit)
@@ -256,10 +221,13 @@ class TableReader:
 
     def _report_skipped(self, body: Body, missing: Counter[str]) -> None:
         name = self.path.name
-        for reason, count in body.skipped.items():
-            place = self.layout.page.place(body.first_skipped[reason])
+        for reason, count in body.sifter.skipped.items():
+            place = self.layout.page.place(body.sifter.first_skipped[reason])
             more = f" and {count - 1:,} more" if count > 1 else ""
             log.info(f"{name}: skipped {place}{more} as {reason}")
+        for index, (line, cell) in body.turned_to_text.items():
+            header, place = self.layout.headers[index].text, self.layout.page.place(line)
+            log.warning(f"{name}: '{header}' is kept as text, since {place} has {cell[:40]!r}")
         if gaps := [f"{count:,} under '{header}'" for header, count in missing.items() if count]:
             log.info(f"{name}: values are missing: {listing(gaps)}")
 
@@ -267,10 +235,8 @@ class TableReader:
         """Log what was understood. `fate` says what becomes of the columns `others`."""
         layout, name = self.layout, self.path.name
         parts = [str(layout.page)] + ([] if layout.page.sheet else [SEPARATORS[layout.separator]])
-        if not layout.headerless:
-            parts.append(
-                f"header on {layout.page.place(layout.page.head.numbers[len(layout.title)])}"
-            )
+        first = layout.page.place(layout.page.head.numbers[len(layout.title)])
+        parts.append(f"from {first}")
         log.info(f"{name}: {', '.join(parts)}; {describe_columns(self.columns, self.units)}")
         if names := list(others):
             log.info(f"{name}: {fate}: {listing(names, most=40)}")
@@ -281,31 +247,6 @@ def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
     for column in columns:
         header, ours = column.header.text or f"column {column.index + 1}", column.quantity.column
         unit = units.get(column.index, "1").strip("()[] ")
-        told = "" if unit == "1" or unit == column.unit and unit in header else f" in {unit}"
+        told = "" if unit == "1" or (unit == column.unit and unit in header) else f" in {unit}"
         parts.append(ours if header == ours else f"'{header}'{told} → {ours}")
     return ", ".join(parts)
-
-
-class _Clock:
-    """Turns a column of clock times into seconds that go on counting past midnight."""
-
-    def __init__(self) -> None:
-        self._last, self._days = np.nan, 0
-
-    def seconds(self, rows: Rows, index: int, layout: Layout) -> Array:
-        distinct, where = np.unique(rows.cells[index], return_inverse=True)
-        parsed = [clock_seconds(cell) for cell in distinct.tolist()]
-        if None in parsed:
-            row = np.argmax(np.array([each is None for each in parsed])[where])
-            wanted, remedy = "a time", "Write seconds, hh:mm:ss or yyyy-mm-dd hh:mm:ss"
-            raise cell_fault(
-                layout, rows.numbers[row], index, rows.cells[index][row], wanted, remedy
-            )
-        seconds = np.array(parsed, float)[where]
-        if (known := ~np.isnan(seconds)).any():
-            clock = seconds[known]
-            before = np.concatenate([[self._last], clock[:-1]])
-            days = self._days + np.cumsum((before < DAY_S) & (before - clock > 20 * 3600))
-            self._last, self._days = clock[-1], days[-1]
-            seconds[known] += DAY_S * days
-        return seconds

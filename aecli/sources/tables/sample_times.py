@@ -31,8 +31,11 @@ def uneven_row(times: Array, before: float, step: float) -> int | None:
     """The row of the worst gap or step back that rounding does not explain, if there is one."""
     errors = np.nan_to_num(np.abs(np.diff(times, prepend=before) - step))
     worst = int(errors.argmax())
-    even = errors[worst] <= step / 2 or errors[worst] < 0.999 * _resolution(times)
-    return None if even and step > 0 else worst
+    if step > 0 and errors[worst] <= step / 2:
+        return None
+    resolution = _resolution(times)
+    exact = abs(resolution - step) < step / 10  # whole steps with a gap, not slightly longer ones
+    return None if step > 0 and errors[worst] < 0.999 * resolution and not exact else worst
 
 
 def _resolution(times: Array) -> float:

@@ -18,7 +18,7 @@ from aecli.sources.tables.headers import by_quantity, recognise
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import opening
-from aecli.sources.tables.reader import choose_layout, open_pages
+from aecli.sources.tables.pages import choose_layout, open_pages
 from aecli.sources.tables.samples import read_samples, rigol_axis
 from aecli.sources.tables.vocabulary import FEATURES, HITS, WAVEFORMS
 
@@ -107,9 +107,19 @@ def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capt
         if len(pages) == 1 and (layout := aewin_layout(pages[0], settings)):
             return read_aewin(layout, settings, quiet)
         layout = choose_layout(pages, HITS + WAVEFORMS, settings)
+        if layout.headerless and len(layout.headers) > 2 and not _explained(settings):
+            remedy = (
+                "Name its columns by number, as in --column amplitude=3, or its header with "
+                "--header-line; if they are channels of samples, give --sample-rate-hz"
+            )
+            raise AecliError("has no header with known names", remedy)
         if _holds_samples(layout, settings):
             return Capture(path, read_samples(layout, settings, rigol_axis(layout), quiet))
         return HitTable(layout, settings)
+
+
+def _explained(settings: AcquireSettings) -> bool:
+    return bool(settings.column or settings.unit or settings.sample_rate_hz)
 
 
 def _holds_samples(layout: Layout, settings: AcquireSettings) -> bool:

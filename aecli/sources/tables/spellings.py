@@ -9,11 +9,11 @@ import numpy as np
 
 from aecli import limits
 from aecli.records.tables import Array
-from aecli.sources.tables.cells import tidy
+from aecli.sources.tables.cells import MISSING, tidy
 
 log = logging.getLogger(__name__)
 
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})[.,]\d{1,15}")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?([eE][-+]\d\d?)?")  # but 007 is a name
 
 
 def tidied(cells: Array) -> Array:
@@ -22,29 +22,38 @@ def tidied(cells: Array) -> Array:
 
 
 class Spellings:
-    """Gives all spellings of a label in one column the first that was met, and says so."""
+    """Gives all spellings of a label in one column the commonest, and says so."""
 
     def __init__(self, column: str) -> None:
         self._column = column
-        self._first: dict[str | float, str] = {}
+        self._chosen: dict[str | float, str] = {}
         self._told: set[str] = set()
 
     def unify(self, cells: Array, path: Path) -> Array:
-        distinct, firsts, where = np.unique(cells, return_index=True, return_inverse=True)
-        labels = distinct.tolist()
-        for index in np.argsort(firsts):
-            labels[index] = self._label(tidy(labels[index]), path)
+        distinct, firsts, where, counts = np.unique_all(cells)
+        labels = [_plain_number(tidy(label)) for label in distinct.tolist()]
+        words = [label for label in labels if label.casefold() not in MISSING]
+        if words and all(_NUMBER.fullmatch(word) for word in words):
+            labels = ["" if label.casefold() in MISSING else label for label in labels]
+        for index in np.lexsort((firsts, -counts)):
+            labels[index] = self._label(labels[index], path)
         return np.array(labels, str)[where]
 
     def _label(self, label: str, path: Path) -> str:
-        if _DECIMAL.fullmatch(label):
-            label = re.sub(r"\.0+$", "", label.replace(",", "."))
-        folded = unicodedata.normalize("NFKC", label).casefold()
-        meaning = float(label) if _DECIMAL.fullmatch(label) else folded
-        if len(self._first) <= limits.CLASSES:  # more than that is free text
-            self._first.setdefault(meaning, label)
-        first = self._first.get(meaning, label)
-        if first != label and label not in self._told:
+        folded = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        meaning = float(folded) if _NUMBER.fullmatch(folded) else folded
+        if len(self._chosen) <= limits.CLASSES:  # more than that is free text
+            self._chosen.setdefault(meaning, label)
+        chosen = self._chosen.get(meaning, label)
+        if chosen != label and label not in self._told:
             self._told.add(label)
-            log.warning(f"{path.name}: the {self._column} '{label}' is read as '{first}'")
-        return first
+            log.warning(f"{path.name}: the {self._column} '{label}' is read as '{chosen}'")
+        return chosen
+
+
+def _plain_number(label: str) -> str:
+    """A number with a decimal point, no exponent and no ".0". Other labels stay as they are."""
+    plain = unicodedata.normalize("NFKC", label).replace(",", ".")
+    if not _NUMBER.fullmatch(plain):
+        return label
+    return re.sub(r"\.0+$", "", str(float(plain)) if "e" in plain.lower() else plain)

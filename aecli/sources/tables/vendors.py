@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 
 from aecli.records.signals import Convention
-from aecli.sources.tables.cells import clock_seconds, split
+from aecli.sources.tables.cells import split
+from aecli.sources.tables.clock import clock_seconds
 from aecli.sources.tables.headers import key, name_and_unit
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import Sift
@@ -85,7 +86,7 @@ def is_listing(layout: Layout, vendor: Vendor) -> bool:
 def host_time(layout: Layout) -> float | None:
     """The time of day, in seconds, at which a VisualAE listing says that the test began."""
     for text in layout.title.texts + layout.body.texts:
-        if found := re.match(r"\W*Dt\b.*?(\d+:\d\d:\d\d)\W*([AP]M)?\W*$", text, re.I):
+        if found := re.match(r"\W*Dt\b.*?(\d\d?:\d\d:\d\d) ?([AP]M\b)?", text[:200], re.I):
             seconds, half = clock_seconds(found[1]), 12 * 3600
             if seconds is not None and found[2]:
                 return seconds % half + half * (found[2].upper() == "PM")

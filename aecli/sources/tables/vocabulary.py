@@ -148,7 +148,7 @@ LOAD_CURVE = (
 MANIFEST = (
     Quantity("specimen", SPECIMEN.names, lesser=SPECIMEN.lesser + "|sample|probe", text=True),
     Quantity("file", "(ae|data)?file(name|path)?|path|datei(name)?|文件(名|路径)?", text=True),
-    Quantity("load", "load(curve)?(file|path)?|(载荷|荷载)(曲线|文件)", text=True),
+    Quantity("load_file", "load(curve)?(file|path)?|(载荷|荷载)(曲线|文件)", text=True),
 )
 
 STAGES = (

@@ -1,7 +1,10 @@
 """The sheets of an Excel workbook as pages of tab-separated lines."""
 
+import re
 import warnings
-from collections.abc import Iterator
+import zipfile
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import partial
@@ -12,7 +15,10 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, suggestion
-from aecli.sources.tables.lines import HEAD_CHARACTERS, Lines, Page
+from aecli.sources.tables.lines import HEAD_CHARACTERS, Lines, Page, opening
+
+_EXCEL_ROWS = 2**20
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):\1(\d+)"')
 
 
 @contextmanager
@@ -29,44 +35,90 @@ def _parsing(path: Path) -> Iterator[None]:
 
 
 def sheet_pages(path: Path, wanted: str | None) -> list[Page]:
-    """The sheet `wanted`, or else all the visible ones."""
-    import openpyxl
-
-    with _parsing(path), path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, keep_links=False)
-        names = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        if wanted is not None:
-            names = [name for name in book.sheetnames if name.casefold() == wanted.casefold()]
-            if not names:
-                remedy = suggestion(wanted, book.sheetnames)
-                raise AecliError(f"has no sheet '{wanted}'", remedy, path)
+    """The sheet `wanted` if there are several, or else all the visible ones."""
+    with _workbook(path) as book:
+        sheets = book.worksheets
+        names = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
+        if wanted is not None and len(sheets) > 1:
+            names = [each.title for each in sheets if each.title.casefold() == wanted.casefold()]
+        if not names:
+            remedy = suggestion(wanted or "", book.sheetnames)
+            raise AecliError(f"has no sheet '{wanted or 'that is visible'}'", remedy, path)
+    limits.check(len(names), limits.SHEETS, "sheets", "Choose one with --sheet", path)
     return [Page(path, partial(_blocks, path, name), sheet=name) for name in names]
 
 
-def _blocks(path: Path, name: str) -> Iterator[Lines]:
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
     import openpyxl
 
-    with path.open("rb") as file:
+    with opening(path), path.open("rb") as file:
         with _parsing(path):
+            for part in zipfile.ZipFile(file).infolist():
+                if part.filename.endswith((".xml", ".rels")):
+                    is_sheet = re.search(r"worksheets/[^/]*$|calcChain|chart|pivot", part.filename)
+                    limit = limits.SHEET_BYTES if is_sheet else limits.WORKBOOK_PART_BYTES
+                    what = f"unpacked bytes in {part.filename}"
+                    limits.check(part.file_size, limit, what, "Save the table as CSV", path)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            book[name].reset_dimensions()  # other programs often state them wrongly
+        yield book
+
+
+def _blocks(path: Path, name: str) -> Iterator[Lines]:
+    with _workbook(path) as book, closing(_row_texts(book[name], path)) as rows:
         first = 1
-        with closing(book[name].iter_rows()) as rows:
-            while texts := _next_texts(rows, path):
-                yield Lines(first + np.arange(len(texts)), texts)
-                first += len(texts)
+        while texts := _next_texts(rows, path):
+            yield Lines(first + np.arange(len(texts)), texts)
+            first += len(texts)
 
 
-def _next_texts(rows: Iterator[Any], path: Path) -> list[str]:
+def _next_texts(rows: Iterator[str], path: Path) -> list[str]:
     texts, size = [], 0
     with _parsing(path):
-        for row in rows:
-            texts.append("\t".join(map(_text, row)))
-            if (size := size + len(texts[-1]) + 1) > HEAD_CHARACTERS:
+        for text in rows:
+            limits.check(
+                len(text), limits.LINE_CHARACTERS, "characters in a row", "Shorten it", path
+            )
+            texts.append(text)
+            if (size := size + len(text) + 1) > HEAD_CHARACTERS:
                 break
-    longest = max(map(len, texts), default=0)
-    limits.check(longest, limits.LINE_CHARACTERS, "characters in a row", "Shorten it", path)
     return texts
+
+
+def _row_texts(sheet: Any, path: Path) -> Generator[str, None, None]:
+    """Each row as a line. A cell that is merged down a column stands in all of its rows."""
+    sheet.reset_dimensions()  # other programs often state them wrongly
+    merged = _merged_down(sheet)
+    carried: dict[int, tuple[int, str]] = {}  # the last row and the text, by column
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        limits.check(number, _EXCEL_ROWS, "rows", "Save it again", path)
+        cells = list(map(_text, row))
+        carried = {column: held for column, held in carried.items() if number <= held[0]}
+        for column, last in merged.get(number, []):
+            carried[column] = last, "".join(cells[column : column + 1])
+        if any(cells):
+            for column, (_, text) in carried.items():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+        yield "\t".join(cells)
+
+
+def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """The column and the last row of each merged cell, by its first row.
+
+    openpyxl tells of merged cells only when it holds a whole sheet in memory.
+    """
+    from openpyxl.utils import column_index_from_string
+
+    ranges, text = set(), b""
+    with sheet._get_source() as source:
+        while block := source.read(2**20):
+            text = text[-100:] + block
+            ranges.update(_MERGED.findall(text))
+    merged = defaultdict(list)
+    for letters, first, last in ranges:
+        merged[int(first)].append((column_index_from_string(letters.decode()) - 1, int(last)))
+    return merged
 
 
 def _text(cell: Any) -> str:

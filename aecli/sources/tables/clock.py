@@ -1,0 +1,48 @@
+"""Times written as a clock shows them."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+
+from aecli.records.tables import Array
+from aecli.sources.tables.cells import MISSING
+
+DAY_S = 86_400
+
+_CLOCK = re.compile(r"(?:(?:(\d+)[ :])?(\d+):)?([0-5]?\d):([0-5]\d(?:\.\d+)?)")
+_MIDNIGHT_DROP_S = 20 * 3600
+
+
+def clock_seconds(cell: str) -> float | None:
+    """Seconds of [days] hh:mm:ss, of mm:ss.f, or since 1970 of an ISO date and time."""
+    if cell.casefold() in MISSING:
+        return math.nan
+    if clock := _CLOCK.fullmatch(cell.replace(",", ".")):
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+        if clock[2] is None and "." not in clock[4]:
+            return None  # 12:30 may be hours or minutes
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    try:
+        moment = datetime.fromisoformat(cell.replace("/", "-"))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class Clock:
+    """Makes consecutive times of day go on counting past midnight."""
+
+    def __init__(self) -> None:
+        self._last, self._days = np.nan, 0
+
+    def unwrapped(self, seconds: Array) -> Array:
+        seconds = seconds.copy()
+        if (known := ~np.isnan(seconds)).any():
+            shown = seconds[known]
+            before = np.concatenate([[self._last], shown[:-1]])
+            days = self._days + np.cumsum((before < DAY_S) & (before - shown > _MIDNIGHT_DROP_S))
+            self._last, self._days = shown[-1], days[-1]
+            seconds[known] += DAY_S * days
+        return seconds

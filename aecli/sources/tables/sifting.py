@@ -1,0 +1,147 @@
+"""Which lines below a header are rows of the table, and which are remarks, totals or headers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from aecli.columns import is_feature
+from aecli.errors import AecliError
+from aecli.sources.tables import measures
+from aecli.sources.tables.cells import (
+    MISSING,
+    filled_width,
+    is_rule,
+    looks_numeric,
+    split,
+    starts_numeric,
+)
+from aecli.sources.tables.headers import Header, key, recognise
+from aecli.sources.tables.layout import Layout, header_cells
+from aecli.sources.tables.lines import Lines
+from aecli.sources.tables.vocabulary import Vocabulary
+
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum(me)?|gesamt|mean|average|mittelwert|median|std\.?( ?dev\.?)?"
+    r"|(max|min)(imum|\.)?( \w+)?|合计|总计|平均值?|最[大小]值",
+    re.I,
+)
+_RECORD_KIND = re.compile(r'[\s"]*([^\s",;|\[]{0,8})')
+_MOST_REASONS = 12
+
+
+class Sifter:
+    """Goes through lines in order, and counts those that it skips by their reason.
+
+    `numeric` are the indices of the columns that must hold numbers.
+    """
+
+    def __init__(self, layout: Layout, vocabulary: Vocabulary, numeric: list[int]) -> None:
+        self.skipped: Counter[str] = Counter()
+        self.first_skipped: dict[str, int] = {}
+        self.state: Literal["rows", "below header", "other table"] = "rows"
+        self._layout, self._vocabulary, self._numeric = layout, vocabulary, numeric
+        self._names = [key(header.text) for header in layout.headers]
+
+    def _skip(self, reason: str, line: int) -> None:
+        self.skipped[reason] += 1
+        self.first_skipped.setdefault(reason, line)
+
+    def skip_records(self, lines: Lines) -> None:
+        """Count the lines of a listing that are no hits, by their kind."""
+        for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
+            if (found := _RECORD_KIND.match(text)) and found[1]:
+                reason = f"no hit (ID {found[1]})"
+                few = reason in self.skipped or len(self.skipped) < _MOST_REASONS
+                self._skip(reason if few else "no hit", line)
+
+    def without_summary(self, lines: Lines) -> Lines:
+        """The last lines of a table without totals, which under a text column look like data."""
+        end = len(lines)
+        while end:
+            cells = list(filter(None, split(lines.texts[end - 1], self._layout.separator)))
+            if cells:
+                if not _SUMMARY.fullmatch(cells[0].rstrip(":")):
+                    break
+                once = sum(cells[0] in text for text in lines.texts) == 1
+                if not (once and all(map(looks_numeric, cells[1:]))):
+                    break
+                self._skip("a summary", lines.numbers[end - 1])
+            end -= 1
+        return lines[:end]
+
+    def rows(self, lines: Lines) -> Iterator[tuple[int, list[str]]]:
+        """The number and the cells of each row of data."""
+        width, separator = len(self._names), self._layout.separator
+        # A sheet and a person both leave out the empty cells at the end of a row.
+        least = 0 if self._layout.page.sheet else max(self._numeric, default=0) + 1
+        least = width if separator == " " else least
+        for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
+            cells = split(text, separator)
+            if is_rule(cells):
+                continue
+            if reason := self._reason_to_skip(line, text, cells):
+                self._skip(reason, line)
+                continue
+            if len(cells) < least or filled_width(cells) > width:
+                count = len(cells) if len(cells) < least else filled_width(cells)
+                finding = f"{self._layout.page.place(line)} has {count} cells, not {width}"
+                remedy = (
+                    "Complete or remove it; the file may have been cut"
+                    if count < width
+                    else "Name every column, and put quotes around a cell that holds the separator"
+                )
+                raise AecliError(finding, remedy)
+            yield line, cells + [""] * (width - len(cells))
+
+    def _reason_to_skip(self, line: int, text: str, cells: list[str]) -> str:
+        """Why a line is no row of the table, or "" if it is one."""
+        own = [cells[index] for index in self._numeric if index < len(cells)]
+        if self.state == "rows" and own and all(map(looks_numeric, own)) and text[0] != "#":
+            return ""
+        if text.startswith("```") or (text[0] == "#" and self._is_comment(cells)):
+            return "a comment"
+        if not any(map(looks_numeric, cells)) and (reason := self._heading(line, text, cells)):
+            return reason
+        if self.state == "other table":
+            return "part of another table"
+        self.state = "rows"
+        if not self._numeric or len(self._names) == 1:
+            return ""
+        first = next(index for index, cell in enumerate(cells) if cell)
+        if first in self._numeric and (_SUMMARY.fullmatch(cells[first]) or cells[first][-1] == ":"):
+            return "a summary"
+        filled = list(filter(None, cells))
+        fits = filled_width(cells) <= len(self._names) <= len(cells)
+        no_words = all(cell.casefold() in MISSING for cell in own) and len(filled) > 1
+        is_row = any(map(starts_numeric, filled if fits else own)) or (fits and no_words)
+        return "" if is_row else "text"
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """#1 may be a specimen, and #N/A a number."""
+        named = 0 not in self._numeric and filled_width(cells) > 1 and cells[0][:2] != "# "
+        return not named and cells[0].casefold() not in MISSING
+
+    def _heading(self, line: int, text: str, cells: list[str]) -> str:
+        """Follow the headers of further blocks. Returns a reason if this line is one of them."""
+        layout = self._layout
+        if self.state == "below header" and self._numeric and any(map(measures.is_unit, cells)):
+            units = [measures.spelling(header.unit_below) for header in layout.headers]
+            given = list(map(measures.spelling, cells))
+            if list(filter(None, given)) != list(filter(None, units)):
+                finding = f"the units change on {layout.page.place(line)}"
+                raise AecliError(finding, "Put each part in a file of its own")
+            return "a repeated header"
+        ways = list(header_cells(text, layout.separator))
+        if any(list(map(key, names)) == self._names for names in ways):
+            self.state = "below header"
+            return "a repeated header"
+        found = filter(None, (recognise(Header(name), self._vocabulary) for name in ways[0]))
+        columns = [quantity.column for quantity, _, _ in found]
+        if self._numeric and len(columns) >= max(2, len(ways[0]) / 3):
+            # A press may put its peaks and valleys, without times, between two blocks.
+            if any(name == "time_s" or is_feature(name) for name in columns):
+                finding = f"a table with other columns begins on {layout.page.place(line)}"
+                raise AecliError(finding, "Put each table in a file of its own")
+            self.state = "other table"
+        return ""

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aecli.errors import AecliError, UsageError
+from aecli.store.hits import HitsFile
+from aecli.units import volts_to_db
+
+VOLTS = np.round(np.sin(np.arange(100)) / 2, 4)
+
+
+def rows(form, step=1.0, start=0.0):
+    return "".join(
+        form.format(t=start + i * step, v=v, mv=v * 1e3) + "\n" for i, v in enumerate(VOLTS)
+    )
+
+
+def aewin(*keys, form="{v:.8f}", interval="0.0000002000"):
+    header = [
+        r"SOURCE FILE NAME: D:\tests\core-07__2.DTA",
+        "TIME: 09:41:02",
+        f"SAMPLE INTERVAL (Seconds): {interval}",
+        "SIGNAL UNITS: volts",
+        "TIME UNITS: Seconds",
+        "NUMBER OF DATA POINTS PER WAVEFORM: 100",
+        "CHANNEL NUMBER: 3",
+    ]
+    return "\n".join([*header, *keys, "", rows(form, 2e-7)])
+
+
+@pytest.fixture
+def acquired(aecli, tmp_path):
+    def acquire(*arguments):
+        aecli("acquire", *arguments, "-o", tmp_path / "hits.h5")
+        with HitsFile(tmp_path / "hits.h5") as file:
+            return file.table(), file.waveforms(slice(None))
+
+    return acquire
+
+
+@pytest.mark.parametrize("as_folder", [True, False])
+def test_aewin_files_give_their_known_amplitudes(data, acquired, as_folder):
+    folder = data / "made-up/aewin-waveforms"
+    table, waveforms = acquired(
+        *([folder] if as_folder else sorted(folder.iterdir())), "--gain-db", 40
+    )
+    peaks = [np.abs(waveforms.volts(hit)).max() for hit in range(3)]
+    assert volts_to_db(peaks) == pytest.approx([60, 80, 40], abs=0.01)
+    assert table["time_s"].tolist() == [3.25, 4.5, 12.75]
+    assert (set(table["specimen"]), set(waveforms.sample_rate_hz)) == ({"core-07"}, {5e6})
+
+
+def test_aewin_gain_is_stated_or_asked_for(saved, read, acquired):
+    with pytest.raises(AecliError, match="--gain-db"):
+        read(aewin("TIME OF TEST: 1.5"))
+    text = aewin("TIME OF TEST: 1.5", "PRE-AMP GAIN (dB): 20", interval="0.0000003333")
+    table, waveforms = acquired(saved(text.replace(".", ",").replace(",DTA", ".DTA")))
+    np.testing.assert_allclose(waveforms.volts(0), VOLTS / 10)
+    assert [table[name][0] for name in ("specimen", "channel", "time_s")] == ["core-07", 3, 1.5]
+    assert waveforms.sample_rate_hz[0] == 3e6
+
+
+def test_aewin_files_without_a_header(saved, acquired):
+    paths = [saved(rows("{v}"), f"hits/core_2_{hit}_{hit}500000.txt") for hit in (10, 2)]
+    table, waveforms = acquired(*paths, "--gain-db", 0, "--sample-rate-hz", 1e6)
+    assert (table["time_s"].tolist(), table["channel"].tolist()) == ([2.5, 10.5], [2, 2])
+    np.testing.assert_array_equal(waveforms.volts(1), VOLTS)
+
+
+def test_an_aewin_stream_is_a_recording(read):
+    source, samples = read(aewin("PRE-AMP GAIN (dB): 40", form="{t:.10f}, {v:.8f}"))
+    assert (source.signal.sample_rate_hz, source.signal.channels) == (5e6, (3,))
+    np.testing.assert_allclose(samples[0] * source.signal.volts_per_count[0], VOLTS / 100)
+
+
+@pytest.mark.parametrize("lines, message", [(50, "header says 100"), (8, "no samples")])
+def test_a_cut_aewin_file_is_refused(read, lines, message):
+    with pytest.raises(AecliError, match=message):
+        read("\n".join(aewin().splitlines()[:lines]), gain_db=40)
+
+
+@pytest.mark.parametrize(
+    "text, channels",
+    [
+        ("X,CH2,Start,Increment,\nSequence,Volt,-2e-6,2e-7,\n" + rows("{t:.0f},{v:.3e},"), (2,)),
+        ("Time(s),CH1V,CH3V\n" + rows("{t:.6e},{v},0", 2e-7, -2e-6), (1, 3)),
+        ("Model,MSO\nChannel,CH1\nSample Interval,2e-07\n\nTIME,CH1\n" + rows("{t:.4e},{v}", 2e-7, -2e-6), (1,)),
+        ("Time\tChannel B\n(µs)\t(mV)\n\n" + rows("{t:.2f}\t{mv:.1f}", 0.2, -2).replace(".", ","), (2,)),
+        ("x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+.4E},{v:+.4E},+0.0E+00", 2e-7, -2e-6), (1, 2)),
+        ("Time (us),Amplitude (V)\n" + rows("{t:.1f},{v}", 0.2, -2), (1,)),
+    ],
+    ids=["Rigol", "newer Rigol", "Tektronix", "PicoScope", "numbered", "amplitude"],
+)  # fmt: skip
+def test_oscilloscopes(saved, acquired, read, text, channels):
+    source, samples = read(text)
+    assert (source.signal.sample_rate_hz, source.signal.channels) == (5e6, channels)
+    np.testing.assert_allclose(samples[0], VOLTS)
+    table, waveforms = acquired(*(saved(text, f"shots/{name}.csv") for name in "ab"))
+    assert (table["channel"].tolist(), set(table["specimen"])) == ([*channels] * 2, {"shots"})
+    assert set(waveforms.pretrigger) == {10}
+
+
+@given(
+    st.sampled_from([44100, 1e6, 3e6, 1 / 1.6e-8]), st.sampled_from([4, 6, 15]), st.floats(-1, 0)
+)
+def test_rounded_times_give_the_true_rate(read, rate, digits, start):
+    times = (np.arange(5000) + round(5000 * start)) / rate
+    text = "Time (s),CH1 (V)\n" + "".join(f"{time:.{digits}e},0.5\n" for time in times)
+    assert read(text)[0].signal.sample_rate_hz == pytest.approx(rate, rel=1e-12)
+
+
+@pytest.mark.parametrize("change", ["gap", "twice"])
+def test_uneven_times_are_refused(read, change):
+    lines = rows("{t:.0f},{v}").splitlines(keepends=True)
+    lines = lines[:40] + lines[41:] if change == "gap" else lines[:40] + lines
+    with pytest.raises(AecliError, match="not evenly spaced, as on line 42"):
+        read("Time (us),CH1 (V)\n" + "".join(lines))
+
+
+def test_no_rate_or_scale_is_guessed(read):
+    with pytest.raises(AecliError, match="--sample-rate-hz"):
+        read(rows("{v}"))
+    with pytest.raises(AecliError, match="--unit time=s"):
+        read(rows("{t},{v}"))
+    assert read(rows("{t},{v}"), unit={"time": "us"})[0].signal.sample_rate_hz == 1e6
+    with pytest.raises(AecliError, match="--volts-per-count"):
+        read(rows("{mv:.0f}"), sample_rate_hz=1e6)
+    source, samples = read(rows("{mv:.0f}"), sample_rate_hz=1e6, volts_per_count=1e-3)
+    assert (samples.dtype, source.signal.volts_per_count) == (np.int32, (1e-3,))
+
+
+def test_samples_beside_other_text_are_read_by_column_number(read):
+    text = "Record Length,100,,-1,0.25\n" + rows(",,,{t},{v}")
+    settings = {"column": {"time": "4", "signal": "5"}, "unit": {"time": "us"}}
+    source, samples = read(text, header_line=0, **settings)
+    assert (source.signal.sample_rate_hz, samples[0].tolist()) == (1e6, [0.25, *VOLTS])
+
+
+@pytest.mark.parametrize("cell", ["∞", "nan"])
+def test_a_missing_sample_is_never_closed_up(read, cell):
+    with pytest.raises(AecliError, match="line 102"):
+        read("CH1 (V)\n" + rows("{v}") + f"{cell}\n0.5\n", sample_rate_hz=1e6)
+
+
+def test_a_folder_holds_one_kind_of_file_and_each_once(saved, read):
+    wave = saved(aewin(), "test/a.csv")
+    with pytest.raises(UsageError, match="given twice"):
+        read(wave.parent, wave, gain_db=0)
+    saved("counts\n1\n", "test/b.csv")
+    with pytest.raises(AecliError, match=r"b\.csv: is a table of hits"):
+        read(wave.parent, gain_db=0)

@@ -1,0 +1,126 @@
+import numpy as np
+import openpyxl
+import pytest
+from nptdms import ChannelObject, TdmsWriter
+
+from aecli import limits
+from aecli.errors import AecliError
+from aecli.settings.tables import TableSettings
+from aecli.sources.load_curves import read_load_curve
+
+
+@pytest.fixture
+def curve(tmp_path):
+    def read(text, **settings):
+        (tmp_path / "load.csv").write_text(text, encoding="utf-8")
+        return read_load_curve(tmp_path / "load.csv", TableSettings(**settings))
+
+    return read
+
+
+def test_all_pla_curves_read_as_they_are(data):
+    paths = list((data / "pla-tension/Datos_MTS").glob("*.csv"))
+    assert len(paths) == 17
+    for path in paths:
+        lines = path.read_text("utf-8-sig").replace('"', "").replace(",", ".").splitlines()
+        mm, kn, s = np.loadtxt(lines[2:], delimiter=";").T
+        curve = read_load_curve(path)
+        found = [curve.displacement_m, curve.load_n, curve.time_s]
+        np.testing.assert_allclose(found, [mm / 1e3, kn * 1e3, s], rtol=1e-12)
+
+
+def test_the_concrete_cube_joins_its_blocks_and_ignores_the_set_point(data):
+    curve = read_load_curve(data / "concrete/cube.dat")
+    peak = curve.load_n.argmin()
+    assert curve.load_n[peak] == pytest.approx(-932.01e3, abs=5)
+    assert curve.time_s[peak] == pytest.approx(271.18, abs=0.005)
+    assert np.diff(curve.time_s) == pytest.approx(0.2, abs=0.01)
+    assert curve.displacement_m[0] == pytest.approx(-0.0020809472e-3)
+
+
+@pytest.mark.parametrize("name, mpa", [("25_u1", 21.7), ("80_u1", 79.9), ("DG1_u1", 31.9)])
+def test_uniaxial_peaks(data, name, mpa):
+    curve = read_load_curve(data / f"uniaxial/{name}.csv")
+    assert curve.stress_pa.max() == pytest.approx(mpa * 1e6, abs=0.05e6)
+    assert curve.strain[curve.stress_pa.argmax()] > 0
+
+
+def test_a_tdms_file_agrees_with_its_conversion(data):
+    with pytest.raises(AecliError, match="--unit load=kN --unit displacement=mm"):
+        read_load_curve(data / "uniaxial/DG1_u1.tdms")
+    settings = TableSettings(unit={"load": "kN", "displacement": "mm"})
+    curve = read_load_curve(data / "uniaxial/DG1_u1.tdms", settings)
+    converted = read_load_curve(data / "uniaxial/DG1_u1.csv")
+    np.testing.assert_allclose(curve.time_s, converted.time_s, atol=1e-3)
+    np.testing.assert_allclose(curve.load_n + 440, converted.load_n, atol=0.01)  # it was tared
+
+
+def test_tdms_channels_with_their_own_units_and_interval(tmp_path):
+    properties = {"unit_string": "kN", "wf_increment": 0.5, "wf_start_offset": 1.0}
+    with TdmsWriter(path := tmp_path / "load.TDMS") as writer:
+        writer.write_segment([ChannelObject("Press", "Force", np.array([1.0, 2.0]), properties)])
+    curve = read_load_curve(path)
+    assert (curve.time_s.tolist(), curve.load_n.tolist()) == ([1, 1.5], [1e3, 2e3])
+    path.write_bytes(b"no TDMS file, but long enough to look like one")
+    with pytest.raises(AecliError, match="cannot be read as TDMS"):
+        read_load_curve(path)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "时间/s,试验力/kN,位移/mm",
+        "Prüfzeit,Standardkraft,Dehnung\ns,kN,mm",
+        "Elapsed Time (sec),Axial Force [KN],Extension (mm)",
+    ],
+)
+def test_headers_of_presses(curve, header):
+    found = curve(f"{header}\n0,1,2\n1,-2,3\n")
+    assert (found.load_n.tolist(), found.displacement_m.tolist()) == ([1e3, -2e3], [2e-3, 3e-3])
+    assert found.strain is None and not found.simulated
+
+
+@pytest.mark.parametrize(
+    "first, second, seconds",
+    [
+        ("00:00:05", "00:01:05.5", [5, 65.5]),
+        ("23:59:59", "00:00:01", [86399, 86401]),
+        ("2026-03-09 23:59:59", "2026-03-10T00:00:01", [0, 2]),
+    ],
+)
+def test_clock_times(curve, first, second, seconds):
+    assert curve(f"Time,load_n\n{first},1\n{second},2\n").time_s.tolist() == seconds
+
+
+def test_what_is_ambiguous_names_its_flag(curve):
+    two = "time_s,Ch 1 Force (N),Ch 2 Force (N)\n0,1,3\n1,2,4\n"
+    with pytest.raises(AecliError, match="--column load="):
+        curve(two)
+    assert curve(two, column={"load": "Ch 2 Force"}).load_n.tolist() == [3, 4]
+    percent = "time_s,load_n,strain\n0,1,0.5\n1,2,1.5\n"
+    with pytest.raises(AecliError, match="--unit strain=%"):
+        curve(percent)
+    assert curve(percent, unit={"strain": "%"}).strain.tolist() == [0.005, 0.015]
+    with pytest.raises(AecliError, match="no column for the time"):
+        curve("strain,stress_MPa\n0,1\n0.1,2\n")
+
+
+def test_a_gauge_that_comes_off_does_not_cost_the_peak(curve, caplog):
+    found = curve("# simulated\ntime_s,load_n,strain\n0,1,0\n1,,0.1\n2,3,0.2\n3,9,\n4,2,\n")
+    assert (found.load_n.tolist(), found.strain, found.simulated) == ([1, 3, 9, 2], None, True)
+    assert "strain is not used" in caplog.text
+
+
+def test_a_cell_shown_as_a_percentage_is_not_divided_again(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["time_s", "load_n", "Strain (%)"], [0, 1, 0.005], [1, 2, 0.015]):
+        book.active.append(row)
+    book.active["C2"].number_format = book.active["C3"].number_format = "0.0%"
+    book.save(tmp_path / "load.xlsx")
+    assert read_load_curve(tmp_path / "load.xlsx").strain.tolist() == [0.005, 0.015]
+
+
+def test_too_many_rows_are_refused(curve, monkeypatch):
+    monkeypatch.setattr(limits, "LOAD_ROWS", 2)
+    with pytest.raises(AecliError, match="lower rate"):
+        curve("time_s,load_n\n0,1\n1,2\n2,3\n")
