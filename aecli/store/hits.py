@@ -10,7 +10,7 @@ from aecli import limits
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, take
-from aecli.store.datasets import TableWriter, column_names, read_table
+from aecli.store.datasets import TableWriter, column_names, open_uncached, read_table
 from aecli.store.files import creating, reading
 from aecli.store.history import History
 from aecli.store.identity import hit_ids
@@ -146,7 +146,7 @@ class HitsFile(SignalFile):
             _check_lengths(index["length"])
             offsets = np.concatenate([[0], np.cumsum(index["length"])])
             start = int(index["offset"][0])
-            samples = self.file["waveforms/samples"][start : start + offsets[-1]]
+            samples = open_uncached(self.file, "waveforms/samples")[start : start + offsets[-1]]
             # Compiled loops trust these, so they are checked here.
             if len(samples) != offsets[-1] or index["length"].min() < 0:
                 raise ValueError("its waveforms do not fit their index")

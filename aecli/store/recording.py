@@ -9,7 +9,7 @@ from aecli import limits
 from aecli.errors import FileName
 from aecli.records.signals import Block, Signal, SignalSource
 from aecli.records.tables import Array
-from aecli.store.datasets import TableWriter, read_record, read_table, write_record
+from aecli.store.datasets import TableWriter, open_uncached, read_record, read_table, write_record
 from aecli.store.files import creating, reading
 from aecli.store.history import History
 from aecli.store.signals import SignalFile, describe
@@ -75,7 +75,7 @@ class RecordingFile(SignalFile):
         super()._read_header()
         self.signal = read_record(self.file, "signal", Signal)
         _check_channels(self.signal)
-        self._dataset = self.file["samples"]
+        self._dataset = open_uncached(self.file, "samples")
         self.dtype: np.dtype[np.generic] = self._dataset.dtype
         channels, self.samples = map(int, self._dataset.shape)
         if channels != len(self.signal.channels) or self.dtype.kind not in "iuf":
