@@ -1,10 +1,16 @@
 """The settings of `label`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from aecli.columns import STAGES
+from aecli.errors import UsageError, suggestion
 from aecli.settings.base import setting
 from aecli.settings.tables import TableSettings
+
+Control = Literal["auto", "displacement", "load"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,5 +19,74 @@ class LabelSettings(TableSettings):
         None, "A table with specimen, file and perhaps load. Every other column is a label."
     )
     stages: Path | None = setting(
-        None, "A table with specimen, stage, start_s and end_s, in seconds on the AE clock."
+        None,
+        "Stages by hand: a table with specimen, stage, start_s and end_s, in seconds on the AE "
+        "clock. They win over those of a load curve.",
     )
+    load: Path | None = setting(
+        None,
+        "One specimen's load curve: time, load or stress, and perhaps displacement or strain.",
+        excludes=("load_input",),
+    )
+    manifest_load: bool | None = setting(
+        None, "Use the curves in the manifest's load column. By default on, unless with --stages."
+    )
+    load_input: int | None = setting(
+        None,
+        "The number of the AE system's own input that recorded the load. With nothing else to "
+        "label by, its only input is used.",
+        at_least=0,
+    )
+    displacement_input: int | None = setting(
+        None, "The number of the AE system's own input that recorded displacement.", at_least=0
+    )
+    newtons_per_volt: float | None = setting(
+        None, "The scale of the load input in N/V. Without it, hits get load_v.", above=0
+    )
+    clock_offset_s: float | None = setting(
+        None,
+        "Seconds to add to the curve's times to get the AE clock's. By default 0.",
+        excludes=("align_failure",),
+    )
+    align_failure: bool = setting(
+        False, "Find that offset, by putting the largest load drop on the largest burst of AE."
+    )
+    find_stages: bool = setting(True, "Find the stages of the curve. If off, hits get only a load.")
+    control: Control = setting(
+        "auto",
+        "What the press raised at a constant rate. Under load control, stages need a displacement "
+        "or strain. auto judges by the curve.",
+    )
+    tolerance: float = setting(
+        0.01,
+        "How far the elastic stage may be from its line, as a share of the peak.",
+        above=0,
+        at_most=0.2,
+    )
+    start_s: dict[str, str] = setting(
+        {}, "Move a stage's start, in seconds on the AE clock: yield=310. yield=none removes it."
+    )
+    figure: Path | None = setting(
+        None, "Also draw the curve, its stages and the AE bursts to this .png, .svg or .pdf."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.starts_by_hand()
+
+    def starts_by_hand(self) -> dict[str, float | None]:
+        """`start_s` as numbers, with None for a stage to remove."""
+        return {name: _start(name, str(text)) for name, text in self.start_s.items()}
+
+
+def _start(name: str, text: str) -> float | None:
+    if name not in STAGES:
+        raise UsageError(f"--start-s knows no stage '{name}'", suggestion(name, STAGES))
+    if text.casefold() == "none":
+        return None
+    try:
+        if math.isfinite(start_s := float(text)):
+            return start_s
+    except ValueError:
+        pass
+    raise UsageError(f"--start-s {name} cannot be '{text}'", "Give seconds, or none")

@@ -1,0 +1,72 @@
+"""From one specimen's load curve to its clock, its stages and its hits' loads."""
+
+import logging
+import re
+
+import numpy as np
+
+from aecli.errors import AecliError, listing
+from aecli.records.tables import Table
+from aecli.settings.label import LabelSettings
+from aecli.stages import alignment
+from aecli.stages.curves import regular
+from aecli.stages.labels import Labelling, intervals
+from aecli.stages.rule import find_stages
+
+log = logging.getLogger(__name__)
+
+_APART = 4  # times the resolution: clocks that seem further apart get a warning
+
+
+def own_curve(parametric: Table, settings: LabelSettings) -> Table:
+    """The curve that the AE system recorded on its own inputs."""
+    inputs = {
+        int(found[1]): values
+        for name, values in parametric.items()
+        if (found := re.fullmatch(r"parametric_(\d+)_v", name))
+    }
+    if not inputs:
+        remedy = "Give the press's curve with --load"
+        raise AecliError("has no load input of its own to label by", remedy)
+    known = listing(map(str, inputs))
+    for number in (settings.load_input, settings.displacement_input):
+        if number is not None and number not in inputs:
+            raise AecliError(f"has no input {number}", f"Choose from {known}")
+    others = [number for number in inputs if number != settings.displacement_input]
+    if settings.load_input is None and len(others) != 1:
+        raise AecliError(f"has the inputs {known}", "Say which is the load with --load-input")
+    volts = inputs[others[0] if settings.load_input is None else settings.load_input]
+    scale = settings.newtons_per_volt
+    curve = {"time_s": parametric["time_s"]}
+    curve |= {"load_n": volts * scale} if scale else {"load_v": volts}
+    if settings.displacement_input is not None:
+        curve["displacement_v"] = inputs[settings.displacement_input]
+    return curve
+
+
+def apply_curve(labelling: Labelling, curve: Table, settings: LabelSettings) -> None:
+    """Put `curve` on the AE clock and, unless the specimen has stages already, find them."""
+    curve = regular(curve)
+    offset_s = settings.clock_offset_s or 0.0
+    if settings.align_failure:
+        offset_s = alignment.failure_offset_s(curve, labelling.bursts)
+    labelling.curve = curve = curve | {"time_s": curve["time_s"] + offset_s}
+    labelling.clock_offset_s = offset_s
+    if labelling.stages is None and settings.find_stages:
+        labelling.finding = find_stages(curve, settings.tolerance, settings.control)
+        starts_s = labelling.finding.starts_s | settings.starts_by_hand()
+        labelling.stages = intervals(labelling.specimen, starts_s, float(curve["time_s"][-1]))
+
+
+def warn_of_other_clock(labelling: Labelling) -> None:
+    """Say so if the failure comes at one time in the curve and at another in the AE."""
+    if len(labelling.bursts.time_s) and alignment.largest_drops(labelling.curve):
+        apart_s = alignment.failure_offset_s(labelling.curve, labelling.bursts)
+        if np.abs(apart_s) > _APART * alignment.resolution_s(labelling.curve):
+            log.warning(
+                "%s: the largest burst of AE is %.1f s %s the load's drop. If the clocks differ, "
+                "give --align-failure or --clock-offset-s.",
+                labelling.specimen,
+                abs(apart_s),
+                "after" if apart_s > 0 else "before",
+            )
