@@ -69,7 +69,7 @@ class Input:
             except (AecliError, MemoryError):
                 raise
             except Exception as error:  # the formats' libraries raise every kind on a bad file
-                finding = f"is cut short, damaged or of another format ({error})"
+                finding = f"is cut short, damaged or of another format ({error!s:.200})"
                 raise AecliError(finding, "Copy it again, or name its --format") from error
 
 

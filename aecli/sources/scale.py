@@ -99,7 +99,10 @@ def check_calibrated(
     settings: AcquireSettings, volts_per_count: float | None, gain_db: float | None
 ) -> None:
     """Refuse flags that contradict a source whose scale is already at the sensor."""
-    agreed("gain_db", settings.gain_db, gain_db or 0.0)
+    if gain_db is None and settings.gain_db:
+        finding = "is calibrated at the sensor already, so --gain-db would remove a gain twice"
+        raise AecliError(finding, "Leave out --gain-db (gain_db in a config file)")
+    agreed("gain_db", settings.gain_db, gain_db)
     stated = volts_per_count and volts_per_count * amplification(settings.gain_db)
     agreed("volts_per_count", settings.volts_per_count, stated)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
+from nptdms.log import log_manager
 
 from aecli import limits, progress
 from aecli.errors import AecliError
@@ -27,7 +28,7 @@ from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, side_by_side
 from aecli.sources.samples import Encoding, encoding_of, native
 from aecli.sources.scale import rate_of, sample_rate
 
-logging.getLogger("nptdms.reader").setLevel(logging.ERROR)  # what matters is reported here
+log_manager.set_level(logging.ERROR)  # what matters is reported here
 
 _VOLTS = {"": 1, "v": 1, "volt": 1, "volts": 1, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6}
 _LEAD_IN = 28  # bytes at the start of each segment

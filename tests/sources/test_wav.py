@@ -53,8 +53,9 @@ def test_what_is_written_reads_back_with_no_flags(tmp_path, suffix, dtype):
     np.testing.assert_allclose(found.volts, (samples - [[0.0], [12.0]]) * [[1e-6], [3e-6]])
     assert (found.signal.sample_rate_hz, found.signal.channels) == (2.5e6 + 0.5, (2, 7))
     assert (found.spans, found.meta.simulated) == ([(0, 300, 1.5)], True)
-    for flags in ({"volts_per_count": 1e-3}, {"gain_db": 40}, {"sample_rate_hz": 1e6}):
+    for flags in ({"volts_per_count": 1e-3}, {"sample_rate_hz": 1e6}):
         assert "but the source says" in refused(path, tmp_path, **flags)
+    assert "remove a gain twice" in refused(path, tmp_path, gain_db=40)
 
 
 def test_the_shortest_description_is_enough(tmp_path):
