@@ -79,7 +79,9 @@ def fit_law(amplitude_db: Array, completeness_db: float | None = None) -> Law:
 
 def _require_enough(hits: int, which: str, remedy: str, fewest: int = FEWEST_HITS) -> None:
     if hits < fewest:
-        raise AecliError(f"has {hits:,} hits {which}, and the b-value needs {fewest:,}", remedy)
+        raise AecliError(
+            f"the b-value needs {fewest:,} hits {which}, but there are {hits:,}", remedy
+        )
 
 
 def sliding_b(

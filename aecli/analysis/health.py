@@ -15,6 +15,8 @@ _DEAD_SHARE = 0.01  # of the liveliest channel's range, or of its hits
 
 def source_problems(meta: Meta) -> list[str]:
     problems = [f"The data ends because: {meta.ended}."] if meta.ended else []
+    if meta.measured_rate_hz:
+        problems.append(f"Samples arrived at {meta.measured_rate_hz:,.0f} Hz, not the stated rate.")
     lost = [f"{n:,} {name.replace('_', ' ')}" for name, n in meta.losses.items() if n]
     return problems + ([f"Lost or unread: {listing(lost)}."] if lost else [])
 

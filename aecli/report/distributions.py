@@ -102,7 +102,7 @@ def _draw_boxes(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> N
         label_logarithmic(axes.yaxis)
         axes.minorticks_off()
     else:
-        axes.locator_params(axis="y", nbins=4)
+        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     axes.set_title(textwrap.fill(axis_label(feature), 28), fontsize=7.5)
     axes.set(xticks=[], xlim=(-0.7, len(colours) - 0.3))
 

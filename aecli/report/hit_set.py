@@ -161,7 +161,7 @@ def read_hits(
             for batch in _batches(file):
                 columns.update(batch)
                 names = [n for n in batch if n in wanted or (features is None and is_feature(n))]
-                batches.append({name: batch[name] for name in names})
+                batches.append({name: _finite(batch[name]) for name in names})
             tables.append(concatenate(batches))
     for name in filter(None, (settings.target, *(settings.features or ()))):
         if name not in columns:
@@ -173,6 +173,11 @@ def read_hits(
     rows = wanted_rows(table, settings)
     table = table if rows.all() else take(table, rows)
     return HitSet(table, settings, labels, stages, concatenate(loads))
+
+
+def _finite(column: Array) -> Array:
+    """An infinite value has no place on an axis, so it counts as missing."""
+    return np.where(np.isinf(column), np.nan, column) if column.dtype.kind == "f" else column
 
 
 def _batches(file: HitsFile) -> Iterator[Table]:

@@ -28,7 +28,8 @@ from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 
 _ENERGIES = ("absolute_energy_aj", "energy_v2s", "marse_vs", "signal_strength_vs", "counts")
-_BINS, _MOST_BINS = 200, 20_000
+_BINS, _MOST_BINS = 250, 20_000
+_FINE_BINS = 4000  # for the cumulative curve, so that a burst stands at its own time
 
 
 @styled()
@@ -37,24 +38,24 @@ def draw_overview(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     hits = read_hits(paths, settings, _ENERGIES).one_test()
     time_s, load = hits.table["time_s"], hits.load_curve()
     energy = next(filter(hits.measured, _ENERGIES), "hits")
-    span_s = float(np.nanmax(time_s) - np.nanmin(time_s))
-    bin_s = settings.bin_s or round_step(max(span_s, 1e-3) / min(_BINS, 20 + len(time_s)))
+    times = np.concatenate([time_s, load.get("time_s", [])])
+    span_s = max(float(np.nanmax(times) - np.nanmin(times)), 1e-3)
+    bin_s = settings.bin_s or round_step(span_s / min(_BINS, 20 + len(time_s)))
     limits.check(int(span_s / bin_s), _MOST_BINS, "bins", "Give a longer --bin-s")
-    bins = activity(time_s, hits.table.get(energy, np.ones(len(time_s))), bin_s)
-    edges = np.append(bins["start_s"], bins["end_s"][-1])
+    released = hits.table.get(energy, np.ones(len(time_s)))
+    bins = activity(time_s, released, bin_s)
 
     figure = new_figure(4.3 if load else 3.2)
     *_, rate_axes, energy_axes = all_axes = figure.subplots(3 if load else 2, sharex=True)
     for name in load.keys() - {"time_s"}:
         all_axes[0].plot(load["time_s"], in_axis_units(name, load[name]), color=INK)
         all_axes[0].set_ylabel(axis_label(name))
-    rate_axes.stairs(bins["hit_rate_hz"], edges, fill=True, color="#555555")
+    rate_axes.stairs(bins["hit_rate_hz"], _edges(bins), fill=True, color="#555555")
     rate_axes.set_ylabel(f"Hit rate (1/s)\nin bins of {bin_s:g} s")
-    _draw_cumulative(energy_axes, edges, bins["cumulative"], energy)
+    _draw_cumulative(energy_axes, activity(time_s, released, span_s / _FINE_BINS), energy)
     energy_axes.set_xlabel("Time (s)")
-    drawn = np.concatenate([edges, load.get("time_s", [])])
-    margin_s = 0.01 * np.ptp(drawn)
-    energy_axes.set_xlim(drawn.min() - margin_s, drawn.max() + margin_s)
+    for axes in all_axes:
+        axes.margins(x=0.01)
     add_legend(figure, shade_stages(all_axes, hits.own_stages(), hits.stage_colours()))
     figure.align_ylabels()
     bins[f"cumulative_{energy}"] = bins.pop("cumulative")
@@ -63,11 +64,16 @@ def draw_overview(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     )
 
 
-def _draw_cumulative(axes: Axes, edges: Array, total: Array, column: str) -> None:
+def _edges(bins: Table) -> Array:
+    return np.append(bins["start_s"], bins["end_s"][-1])
+
+
+def _draw_cumulative(axes: Axes, bins: Table, column: str) -> None:
     """Large and small totals get a power of ten in the label, not above the axis."""
+    total = bins["cumulative"]
     exponent = int(np.floor(np.log10(total[-1]))) if total[-1] > 0 else 0
     exponent = 0 if -1 <= exponent <= 3 else exponent
-    axes.plot(edges, np.append(0, total) / 10.0**exponent, color=INK)
+    axes.plot(_edges(bins), np.append(0, total) / 10.0**exponent, color=INK)
     unit = f"{power_of_ten(exponent) if exponent else ''} {split_unit(column)[1]}".strip()
     name = "energy" if column == _ENERGIES[0] else quantity(column)
     axes.set_ylabel(f"Cumulative\n{name.lower()}" + (f" ({unit})" if unit else ""))

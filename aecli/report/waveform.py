@@ -21,7 +21,9 @@ from aecli.store.hits import HitsFile
 _QUOTED = ("amplitude_db", "rise_time_s", "duration_s", "counts", "absolute_energy_aj")
 _RANGE_DB = 60
 _SHOWN_POWER = 0.995
-_MOST_FRAMES = 400
+_MOST_FRAMES = 16_000
+_MOST_COLUMNS = 400
+_MOST_SAMPLES = 100_000
 
 
 def _chosen_row(file: HitsFile, settings: PlotSettings) -> int:
@@ -52,7 +54,7 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
         raise NothingToDraw(finding, "Choose another with --hit")
     values = {name: column[0] for name, column in feature_table(hit, recipe).items()}
     volts, rate_hz = waveforms.volts(0), float(waveforms.sample_rate_hz[0])
-    waveform = {"record_time_s": np.arange(len(volts)) / rate_hz, "signal_v": volts}
+    waveform = _thinned(volts, rate_hz)
     spectrum = {"frequency_hz": marks.frequency_hz, "power_share": marks.power_share}
     busy_hz = marks.frequency_hz[np.argmax(np.cumsum(marks.power_share) >= _SHOWN_POWER)]
     top_hz = float(np.clip(1.5 * busy_hz, rate_hz / 50, rate_hz / 2))
@@ -62,7 +64,8 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     axes["gram"].sharex(axes["wave"])
     axes["spectrum"].sharey(axes["gram"])
     entries = _draw_waveform(axes["wave"], waveform, marks, values.get("threshold_v", np.nan))
-    frames = _draw_spectrogram(axes["gram"], volts, rate_hz, top_hz)
+    scale = axes["spectrum"].inset_axes((0, -0.05, 1, 0.05))  # serves as the spectrum's axis too
+    frames = _draw_spectrogram(axes["gram"], scale, volts, rate_hz, top_hz)
     _draw_spectrum(axes["spectrum"], spectrum)
     quoted = [*_QUOTED, "peak_frequency_hz", "spectral_centroid_hz"]
     _write_facts(axes["facts"], {name: values[name] for name in quoted})
@@ -73,6 +76,15 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     numbers = {"features": {name: np.array([values[name]]) for name in quoted}}
     numbers |= {"waveform": waveform, "spectrum": spectrum, "spectrogram": frames}
     return Picture(figure, stacked("series", numbers), subject + when)
+
+
+def _thinned(volts: Array, rate_hz: float) -> Table:
+    """The samples or, of a very long record, the least and greatest of each short run."""
+    run = -(-len(volts) // _MOST_SAMPLES)
+    runs = np.pad(volts, (0, -len(volts) % run), mode="edge").reshape(-1, run)
+    starts = run * np.arange(len(runs))
+    kept = np.union1d(starts + runs.argmin(axis=1), starts + runs.argmax(axis=1))
+    return {"record_time_s": kept / rate_hz, "signal_v": volts[kept]}
 
 
 def _draw_waveform(
@@ -98,28 +110,29 @@ def _draw_waveform(
     return entries
 
 
-def _draw_spectrogram(axes: Axes, volts: Array, rate_hz: float, top_hz: float) -> Table:
+def _draw_spectrogram(
+    axes: Axes, scale: Axes, volts: Array, rate_hz: float, top_hz: float
+) -> Table:
     from scipy.signal import ShortTimeFFT
 
     # Some 24 independent frequencies up to `top_hz`, unless the record is too short for that.
     size = max(2, min(round(24 * rate_hz / top_hz), len(volts) // 4))
     hop = max(1, size // 8, len(volts) // _MOST_FRAMES)
-    size = max(size, 2 * hop)  # frames of a long record must still cover all of it
-    transform = ShortTimeFFT.from_window("hann", rate_hz, size, size - hop, mfft=4 * size)
-    shown_rows = transform.f <= top_hz + transform.delta_f
-    power = transform.spectrogram(volts - volts.mean())[shown_rows]
+    size = max(size, 2 * hop)  # the frames of a long record must still cover all of it
+    padded = max(size, min(4 * size, 1024))
+    transform = ShortTimeFFT.from_window("hann", rate_hz, size, size - hop, mfft=padded)
+    frequency_hz = transform.f[transform.f <= top_hz + transform.delta_f]
+    power = transform.spectrogram(volts - volts.mean())[: len(frequency_hz)]
+    joined = -(-power.shape[1] // _MOST_COLUMNS)
+    starts = np.arange(0, power.shape[1], joined)
+    power = np.add.reduceat(power, starts, axis=1)
+    time_s = transform.t(len(volts))[starts] + (joined - 1) / 2 * transform.delta_t
     level_db = 10 * np.log10(np.maximum(power / power.max(), 1e-12))
-    frequency_hz, time_s = transform.f[shown_rows], transform.t(len(volts))
     mesh = axes.pcolormesh(
         1e6 * time_s, frequency_hz / 1e3, level_db, vmin=-_RANGE_DB, cmap="magma", rasterized=True
     )
     axes.set(ylim=(0, top_hz / 1e3), xlabel="Time in the record (µs)", ylabel="Frequency (kHz)")
-    scale = axes.figure.colorbar(mesh, axes.inset_axes((0.7, 0.9, 0.27, 0.04)), location="bottom")
-    scale.set_ticks(
-        [-_RANGE_DB, -_RANGE_DB / 2, 0], labels=[f"−{_RANGE_DB}", f"−{_RANGE_DB // 2}", "0 dB"]
-    )
-    scale.ax.tick_params(colors="white", labelsize=6.5, length=2)
-    scale.ax.spines[:].set_color("white")
+    axes.figure.colorbar(mesh, scale, location="bottom", label="Power (dB re its peak)")
     times, frequencies = np.meshgrid(time_s, frequency_hz)
     cells = {"record_time_s": times, "frequency_hz": frequencies, "level_db": level_db}
     return {name: values.ravel() for name, values in cells.items()}
@@ -128,7 +141,7 @@ def _draw_spectrogram(axes: Axes, volts: Array, rate_hz: float, top_hz: float) -
 def _draw_spectrum(axes: Axes, spectrum: Table) -> None:
     share = spectrum["power_share"]
     axes.plot(10 * np.log10(share / share.max()), spectrum["frequency_hz"] / 1e3, c=BLUE, lw=0.8)
-    axes.set(xlim=(-_RANGE_DB, 2), xlabel="Power (dB re its peak)")
+    axes.set(xlim=(-_RANGE_DB, 0), xticks=[])
     axes.tick_params(labelleft=False)
 
 

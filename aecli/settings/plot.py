@@ -68,7 +68,7 @@ class PlotSettings(Settings):
     )
     threshold_v: float | None = setting(None, "The same, in V at the sensor.", above=0)
     bin_s: float | None = setting(
-        None, "For overview: the bin of the hit rate, in s. By default, about 150 bins.", above=0
+        None, "For overview: the bin of the hit rate, in s. By default, up to 250 bins.", above=0
     )
     window_hits: int | None = setting(
         None, "For b-value: hits in a window. By default a twentieth, or 50.", at_least=50

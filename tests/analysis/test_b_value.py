@@ -75,8 +75,8 @@ def test_counts_of_a_converter_are_no_grid_in_db():
 @pytest.mark.parametrize(
     ("db", "message"),
     [
-        (law(1, 49), "has 49 hits"),
-        (np.full(60, np.nan), "has 0 hits"),
+        (law(1, 49), "there are 49"),
+        (np.full(60, np.nan), "there are 0"),
         (np.append(law(1, 100), np.full(60, 130)), "same amplitude"),
     ],
 )

@@ -151,6 +151,19 @@ def test_correlations_are_spearmans_over_the_hits_that_have_both(draw, tmp_path)
     assert numbers.set_index("feature").counts["skewness"] == pytest.approx(-1)
 
 
+@pytest.mark.parametrize("kind", FIGURES["features"])
+def test_infinite_values_count_as_missing(tmp_path, kind):
+    values = np.append(np.inf, np.random.default_rng(0).exponential(9, 199))
+    columns = ("time_s", "amplitude_db", "absolute_energy_aj", "ra_s_per_v", "peak_frequency_hz")
+    numbers = []
+    for first in (np.inf, np.nan):
+        values[0] = first
+        path = features_file(tmp_path / "A.h5", 200, **dict.fromkeys(columns, values))
+        plot(path, tmp_path / "out.csv", PlotSettings(kind=kind))
+        numbers.append((tmp_path / "out.csv").read_text())
+    assert numbers[0] == numbers[1]
+
+
 def test_a_class_keeps_its_colour_where_others_are_absent(draw, tmp_path):
     path = features_file(tmp_path / "A.h5", water=np.full(2000, 50.0))
     draw(path, "--start-s", 60, "--features", "counts")
