@@ -23,8 +23,6 @@ def no_hits(settings: DetectSettings, noise_v: float, peak_v: float) -> AecliErr
     if settings.method == "windows":
         finding = f"has no stretch as long as a window of {settings.window_samples:,} samples"
         return AecliError(finding, "Give a smaller --window-samples")
-    if math.isnan(peak_v):
-        return AecliError("has no waveform to search", "Leave out --method to keep its hits")
     if peak_v == 0:
         finding = "has no hits: the signal is constant, with no noise at all"
         return AecliError(finding, "No threshold can help: check the sensor and its cable")

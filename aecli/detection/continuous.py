@@ -23,6 +23,7 @@ from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, concatenate, take
 from aecli.settings.detect_hits import DEFAULT_HDT_US, DEFAULT_THRESHOLD_DB, DetectSettings
 from aecli.threads import thread_count
+from aecli.units import db_to_volts
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ BLOCK_SAMPLES = 2**22  # over all channels
 
 _THRESHOLD_STEP_DB = 5  # coarse, so that the specimens of one study get the same threshold
 _WANDER_HIGHPASS_HZ = 1000.0
-_ENDLESS_SHARE = 0.9
+_HARMLESS_WANDER = 0.1  # of the threshold
+_ENDLESS_SHARE = 0.75  # of the time
 
 
 class RecordingDetector:
@@ -65,7 +67,9 @@ class RecordingDetector:
         self._sections = design(rate_hz, settings.highpass_hz, settings.lowpass_hz)
         self.noise = measure_noise(self._recording, self._sections)
         unfiltered = settings.highpass_hz is None and settings.method != "windows"
-        if unfiltered and any(noise.wanders for noise in self.noise):
+        threshold_v = threshold_volts(settings) or db_to_volts(DEFAULT_THRESHOLD_DB)
+        harmless_v = _HARMLESS_WANDER * threshold_v if settings.method == "threshold" else 0
+        if unfiltered and any(noise.wander_v > harmless_v for noise in self.noise):
             edge_hz = min(_WANDER_HIGHPASS_HZ, rate_hz / 1000)
             log.info(f"The baseline wanders, so a {edge_hz:g} Hz high-pass removes it.")
             self._sections = design(rate_hz, edge_hz, settings.lowpass_hz)

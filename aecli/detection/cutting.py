@@ -91,7 +91,8 @@ class Gatherer:
             lengths = hits["stop"] - hits["start"]
             filled = np.cumsum(lengths)
             count = int(np.searchsorted(filled, _BATCH_SAMPLES - self._used, side="right"))
-            if count == 0 or self._hits >= _BATCH_HITS:
+            count = min(count, _BATCH_HITS - self._hits)
+            if count == 0:
                 yield from self.flush()
                 continue
             part, hits = take(hits, slice(count)), take(hits, slice(count, None))

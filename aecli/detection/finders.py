@@ -9,7 +9,6 @@ from aecli.detection.plan import Plan
 from aecli.detection.triggers import TRIGGERS, Channel
 from aecli.records.tables import Array, Table
 
-_STRIDE = 128  # samples that are tested at once
 _NONE = -1
 
 
@@ -65,37 +64,33 @@ class _Triggered:
 
 
 @kernel(inline="always")
-def _is_active(values: Array, index: int, low: Any, high: Any) -> Any:
-    value = values[np.uint64(index)]  # unsigned, or numba's wrap-around would prevent SIMD
-    return (value < low) | (value > high)
-
-
-@kernel()
 def _any_active(values: Array, start: int, count: int, low: Any, high: Any) -> bool:
     found = False
     for index in range(count):
-        found |= _is_active(values, start + index, low, high)
+        value = values[np.uint64(start + index)]  # unsigned, or numba's wrap-around prevents SIMD
+        found |= (value < low) | (value > high)
     return found
 
 
-@kernel()
+@kernel(inline="always")
 def _first_active(values: Array, start: int, stop: int, low: Any, high: Any) -> int:
-    while start + _STRIDE <= stop and not _any_active(values, start, _STRIDE, low, high):
-        start += _STRIDE
-    for index in range(start, stop):
-        if _is_active(values, index, low, high):
-            return index
-    return _NONE
+    """Skips quiet samples in ever shorter strides."""
+    while start + 256 <= stop and not _any_active(values, start, 256, low, high):
+        start += 256
+    while start + 64 <= stop and not _any_active(values, start, 64, low, high):
+        start += 64
+    while start < stop and not _any_active(values, start, 1, low, high):
+        start += 1
+    return start if start < stop else _NONE
 
 
-@kernel()
+@kernel(inline="always")
 def _last_active(values: Array, start: int, stop: int, low: Any, high: Any) -> int:
-    while stop - _STRIDE >= start and not _any_active(values, stop - _STRIDE, _STRIDE, low, high):
-        stop -= _STRIDE
-    for index in range(stop - 1, start - 1, -1):
-        if _is_active(values, index, low, high):
-            return index
-    return _NONE
+    while stop - 64 >= start and not _any_active(values, stop - 64, 64, low, high):
+        stop -= 64
+    while stop > start and not _any_active(values, stop - 1, 1, low, high):
+        stop -= 1
+    return stop - 1 if stop > start else _NONE
 
 
 @kernel()

@@ -35,7 +35,7 @@ class Noise:
 
     zero_count: float  # the baseline: the converter's zero and the DC offset
     rms_v: float  # at the sensor; 0 for a dead channel
-    wanders: bool  # the baseline moves by more than the noise
+    wander_v: float  # the baseline's interquartile range, or 0 if the noise hides it
 
 
 def measure_noise(recording: Recording, sections: Array | None = None) -> list[Noise]:
@@ -53,21 +53,27 @@ def measure_noise(recording: Recording, sections: Array | None = None) -> list[N
         probes = np.array([recording.read(start, start + size, row) for start in starts], float)
         probes = probes[np.isfinite(probes).all(axis=1)]
         if not len(probes):
-            found.append(Noise(recording.signal.zero_count[row], math.nan, False))
+            found.append(Noise(recording.signal.zero_count[row], math.nan, 0.0))
             continue
-        low, zero, high = np.percentile(np.median(probes, axis=1), [25, 50, 75]).tolist()
-        wanders = high - low > max(frame_noise(probes), step)
+        zero = float(np.median(np.median(probes, axis=1)))
+        wander = float(np.ptp(np.percentile(_frames(probes).mean(axis=1), [25, 75])))
+        wander *= wander > max(frame_noise(probes), step)
         if sections is not None:
             probes = np.array([Filter(sections, zero, probe)(probe) for probe in probes])
-        found.append(Noise(zero, frame_noise(probes) * abs(scale), wanders))
+        found.append(Noise(zero, frame_noise(probes) * abs(scale), wander * abs(scale)))
     return found
+
+
+def _frames(samples: Array, frame: int = _FRAME_SAMPLES) -> Array:
+    frame = min(frame, samples.shape[-1])
+    return samples[..., : samples.shape[-1] // frame * frame].reshape(-1, frame)
 
 
 def frame_noise(samples: Array, frame: int = _FRAME_SAMPLES, quantile: float = 0.5) -> float:
     """A quantile of the standard deviations of the frames that fit along the last axis."""
-    frame = min(frame, samples.shape[-1])
-    whole = samples[..., : samples.shape[-1] // frame * frame].reshape(-1, frame)
-    deviations = np.sort((whole - whole[:, :1].astype(float)).std(axis=1))
+    frames = _frames(samples, frame)
+    # Less its first sample, a constant frame has a deviation of exactly 0.
+    deviations = np.sort((frames - frames[:, :1].astype(float)).std(axis=1))
     return float(deviations[int(quantile * (len(deviations) - 1))])
 
 

@@ -99,7 +99,8 @@ class StoredDetector:
             self._tally["old"] += len(hits)
             found = self._search_batch(with_clipping(hits))
             self._tally["new"] += len(found)
-            yield found
+            if len(found):
+                yield found
         noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
         if not self._tally["new"]:
             raise advice.no_hits(self.settings, noise_v, self._peak_v)
@@ -146,7 +147,7 @@ class StoredDetector:
 
     def _unchanged(self, table: Table, unsearchable: Array) -> Array:
         """Of the hits that cannot be searched, those that the instrument says are loud enough."""
-        if self.settings.method == "windows" and not unsearchable.all():
+        if self.settings.method == "windows":
             self._tally["dropped"] += int(unsearchable.sum())
             return np.zeros_like(unsearchable)
         peaks_v = np.fmax(

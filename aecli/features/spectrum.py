@@ -95,9 +95,12 @@ def _fill_record_frames(
 ) -> None:
     for hit in range(len(peaks)):
         record, target = values[offsets[hit] : offsets[hit + 1]], out[starts[hit] :]
-        scale = np.float32(1 / max(abs(values[peaks[hit]]), 1e-30))
+        scale, varies = np.float32(1 / max(abs(values[peaks[hit]]), 1e-30)), False
         for index in range(len(record)):
             target[index] = record[index] * scale
+            varies |= record[index] != record[0]
+        if not varies:
+            target[: len(record)] = 0
 
 
 @kernel(fastmath={"reassoc", "contract"})

@@ -28,7 +28,9 @@ def feature_table(hits: Hits, recipe: Recipe) -> Table:
             derived = formula(features)
             missing = np.isnan(features[name]) & np.isfinite(derived)
             features[name] = np.where(missing, derived, features[name])
-    return others | features | {INSTRUMENT + name: column for name, column in given.items()}
+    # A table that was exported from features has the instrument's values already.
+    copies = {INSTRUMENT + name: given[name] for name in given if INSTRUMENT + name not in others}
+    return others | features | copies
 
 
 def _measure_into(features: Table, table: Table, waveforms: Waveforms, recipe: Recipe) -> Array:

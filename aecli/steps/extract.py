@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aecli import progress
-from aecli.columns import is_feature
+from aecli.columns import INSTRUMENT, is_feature
 from aecli.errors import AecliError, FileName, concerning
 from aecli.features.measure import Recipe
 from aecli.features.table import FROM_WAVEFORM, feature_table
-from aecli.records.signals import Hits, HitSource
-from aecli.records.tables import Table
+from aecli.records.signals import Hits, HitSource, Waveforms
+from aecli.records.tables import Table, concatenate, numbers, row_count
 from aecli.settings.extract import ExtractSettings
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
@@ -21,6 +21,8 @@ from aecli.store.hits import HitsFile, write_hits
 
 log = logging.getLogger(__name__)
 
+_WRITE_ROWS = 2**14  # each write has a fixed cost per column
+_LEAST_QUIET_SHARE = 0.05
 _NOTES = {
     "short": (
         logging.INFO,
@@ -32,6 +34,11 @@ _NOTES = {
         logging.INFO,
         "{} have no threshold that they reach, so their rise time, duration, counts and arrival "
         "are missing. To get them, run aecli detect-hits with --threshold-db",
+    ),
+    "open": (
+        logging.WARNING,
+        "{} still cross the threshold where their waveform ends: their duration, counts and "
+        "energy may read too low",
     ),
     "broken": (logging.WARNING, "{} have NaN or infinite samples, so their waveforms are not used"),
     "flat": (logging.WARNING, "{} have a constant waveform, and so no spectrum or shape"),
@@ -84,10 +91,14 @@ class _Tally:
         if "clipped" in table:
             self.hits["clipped"] += int(np.count_nonzero(table["clipped"] == 1))
 
-    def add_waveforms(self, table: Table) -> None:
+    def add_waveforms(self, table: Table, waveforms: Waveforms, hdt_s: float | None) -> None:
         whole, stored = table[FROM_WAVEFORM], ~np.isnan(table["sample_rate_hz"])
         usable = stored & ~np.isnan(table["zero_crossing_rate_hz"])
+        length_s = waveforms.lengths / table["sample_rate_hz"]
+        quiet_s = length_s - table["arrival_s"] - table["duration_s"]
+        open_ended = quiet_s < np.minimum(_LEAST_QUIET_SHARE * length_s, (hdt_s or np.inf) / 2)
         kinds = {
+            "open": open_ended & np.isnan(numbers(table, INSTRUMENT + "duration_s")),
             "whole": whole,
             "short": usable & ~whole,
             "absent": ~stored,
@@ -111,14 +122,19 @@ class _Tally:
 
 
 def _batches(stored: HitsFile, recipe: Recipe, tally: _Tally) -> Iterator[Hits]:
+    waiting: list[Table] = []
     with progress.task("Extracting features", len(stored)) as advance:
         for hits in stored.batches():
             table = feature_table(hits, recipe)
             tally.add(table)
             if hits.waveforms is not None:
-                tally.add_waveforms(table)
+                tally.add_waveforms(table, hits.waveforms, recipe.hdt_s)
             advance(len(hits))
-            yield Hits(table)
+            waiting.append(table)
+            if sum(map(row_count, waiting)) >= _WRITE_ROWS:
+                yield Hits(concatenate(waiting))
+                waiting = []
+    yield Hits(concatenate(waiting))
     if tally.hits["broken"] == len(stored) and not tally.features:
         remedy = "Remove them from the source, and acquire it again"
         raise AecliError("every waveform has NaN or infinite samples", remedy)

@@ -1,0 +1,37 @@
+"""extract beside a loop of vallenae and openae-core, in process and as a whole process."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from aecli.features.measure import Recipe
+from aecli.features.table import feature_table
+from aecli.settings.detect_hits import DetectSettings
+from aecli.settings.extract import ExtractSettings
+from aecli.steps.detect_hits import detect_hits
+from aecli.store.hits import HitsFile
+from benchmarks import bursts, extract_peer
+from benchmarks.harness import Result, aecli, python, seconds
+
+_PEER = "a loop of vallenae and openae-core"
+
+
+def run(scratch: Path, scale: float) -> Iterator[Result]:
+    recording = bursts.write(scratch / "recording.h5", bursts.FULL_SAMPLES * scale)
+    hits, edges_hz = scratch / "hits.h5", ExtractSettings().band_edges_hz
+    count = detect_hits(recording, hits, DetectSettings(threshold_db=40)).hits
+    recording.unlink()
+
+    with HitsFile(hits) as stored:
+        batches, recipe = list(stored.batches()), Recipe.of(stored.meta)
+    ours_s = seconds(lambda: [feature_table(batch, recipe) for batch in batches])
+    rows = list(extract_peer.read(hits))
+    extract_peer.features(rows[:1], edges_hz)  # compiles vallenae's picker
+    peer_s = seconds(lambda: extract_peer.features(rows, edges_hz), 1)
+    yield Result(f"extract, in process, {count:,} hits", _PEER, ours_s, peer_s, target=10)
+
+    ours_s = seconds(lambda: aecli("extract", hits, "-o", scratch / "features.h5"))
+    peer_s = seconds(
+        lambda: python(extract_peer.__file__, hits, scratch / "peer.npy", *edges_hz), 1
+    )
+    yield Result(f"extract, whole process, {count:,} hits", _PEER, ours_s, peer_s, target=3)
+    hits.unlink()

@@ -1,0 +1,69 @@
+"""Simulated signals at 1 MHz and 1 µV a count, so that samples are µs and 100 counts are 40 dB."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli.detection.continuous import RecordingDetector
+from aecli.records.signals import Signal
+from aecli.records.tables import concatenate
+from aecli.settings.detect_hits import DetectSettings
+from aecli.store.hits import HitsFile
+
+
+def burst(peak, size=600, decay=60, frequency=0.11):
+    time = np.arange(size)
+    wave = np.sin(2 * np.pi * frequency * time) * np.exp(-time / decay) * (1 - np.exp(-time / 3))
+    return wave * peak / abs(wave).max()
+
+
+def with_bursts(size, peaks_by_start, noise=10, seed=0, dtype=np.int16, offset=0):
+    signal = np.random.default_rng(seed).normal(offset, noise, size)
+    for start, peak in peaks_by_start.items():
+        signal[start : start + 600] += burst(peak)[: size - start]
+    return signal.astype(dtype) if np.dtype(dtype).kind == "f" else np.rint(signal).astype(dtype)
+
+
+@dataclass
+class InMemory:
+    """A recording whose gaps lie before the samples `gaps`, and last until the next second."""
+
+    values: np.ndarray
+    gaps: tuple = ()
+    clip_counts: tuple | None = None
+
+    def __post_init__(self):
+        self.values = np.atleast_2d(self.values)
+        (count, self.samples), self.dtype = self.values.shape, self.values.dtype
+        channels = tuple(range(1, count + 1))
+        self.signal = Signal(1e6, channels, (1e-6,) * count, (0,) * count, self.clip_counts)
+
+    def read(self, start, stop, channel=slice(None)):
+        return self.values[channel, start:stop]
+
+    def spans(self):
+        starts = [0, *self.gaps]
+        return list(zip(starts, [*self.gaps, self.samples], range(len(starts)), strict=True))
+
+
+def detect(recording, block=2**22, **settings):
+    """The table of hits, and each one's waveform in volts."""
+    recording = recording if isinstance(recording, InMemory) else InMemory(recording)
+    batches = list(RecordingDetector(recording, DetectSettings(**settings), block).batches())
+    return _joined(batches)
+
+
+def stored(path):
+    with HitsFile(path) as file:
+        return _joined(list(file.batches()))
+
+
+def _joined(batches):
+    with_waveforms = [hits.waveforms for hits in batches if hits.waveforms is not None]
+    volts = [each.volts(index) for each in with_waveforms for index in range(len(each))]
+    return concatenate([hits.table for hits in batches]), volts
+
+
+def spans(table):
+    first = np.rint(table["time_s"] * 1e6).astype(int)
+    return list(zip(first, first + table["hit_samples"] - 1, strict=True))

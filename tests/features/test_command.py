@@ -1,0 +1,184 @@
+import numpy as np
+import pytest
+
+from aecli.columns import PARTIAL_POWER
+from aecli.records.signals import Waveforms
+from aecli.records.tables import concatenate
+from aecli.store.hits import HitsFile
+from tests.builders import hits_file, recording_file
+from tests.detection.signals import stored, with_bursts
+
+
+@pytest.fixture
+def extract(aecli, tmp_path):
+    """The features of a hits file, and the messages."""
+
+    def run(source, *flags):
+        result = aecli("extract", source, "-o", tmp_path / "features.h5", *flags)
+        return stored(tmp_path / "features.h5")[0], result.err
+
+    return run
+
+
+@pytest.fixture
+def measured(aecli, extract, tmp_path):
+    def run(source, *flags):
+        aecli("acquire", source, "-o", tmp_path / "hits.h5")
+        return extract(tmp_path / "hits.h5", *flags)[0]
+
+    return run
+
+
+def error(table, name):
+    return abs(table[name] - table["instrument_" + name])
+
+
+def test_the_instruments_values_stand_in_for_short_and_absent_waveforms(extract, tmp_path):
+    row = with_bursts(1000, {100: 1000})
+    given = {
+        "threshold_v": [1e-4] * 3,
+        "amplitude_db": [61.0, 80, 40],
+        "rise_time_s": [9e-6, 2e-3, 1e-5],
+        "duration_s": [140e-6, 5e-3, 1e-4],
+        "counts": [99, 500, 20],
+        "peak_frequency_hz": [1e3, 2e3, 3e3],
+        "energy_db": [1.0, 2, 3],
+        "grade": ["x", "y", "z"],
+    }
+    waveforms = Waveforms.from_rows([row, row, np.empty(0)], 1e6, 1e-6, 0, 100)
+    source = hits_file(tmp_path / "hits.h5", given, waveforms, labels=["grade"])
+    table, messages = extract(source)
+    assert table["from_waveform"].tolist() == [True, False, False]
+    np.testing.assert_allclose(table["amplitude_db"], [60, 80, 40], atol=0.2)
+    np.testing.assert_allclose(table["counts"], [16, 500, 20], atol=1)
+    np.testing.assert_allclose(table["peak_frequency_hz"], [110e3, 110e3, 3e3], rtol=0.01)
+    np.testing.assert_allclose(table["ra_s_per_v"][1:], [0.2, 0.1])
+    np.testing.assert_equal(table["sample_rate_hz"], [1e6, 1e6, np.nan])
+    assert np.isnan(table["absolute_energy_aj"][1:]).all()
+    assert table["instrument_counts"].tolist() == given["counts"]
+    for name in ("hit_id", "energy_db", "grade"):
+        np.testing.assert_equal(table[name], stored(source)[0][name])
+    assert "1 of 3 hits outlast" in messages
+    assert "1 of 3 hits have no waveform" in messages
+
+
+def test_a_table_gets_what_can_be_derived(extract, tmp_path):
+    given = {
+        "amplitude_db": [60.0, 40],
+        "rise_time_s": [1e-5, 0],
+        "duration_s": [1e-4, 0],
+        "counts": [20, 1],
+        "counts_to_peak": [2, 1],
+        "partial_power_0k_100k": [0.25, 0.5],
+    }
+    table, _ = extract(hits_file(tmp_path / "hits.h5", given))
+    for name, values in given.items():
+        assert table[name].tolist() == values
+    np.testing.assert_allclose(table["ra_s_per_v"], [0.01, 0])
+    for name in ("average", "initiation", "reverberation"):
+        np.testing.assert_allclose(table[f"{name}_frequency_hz"], [2e5, np.nan])
+
+
+def test_hits_keep_the_ends_that_detection_gave_them(aecli, extract, tmp_path):
+    source = recording_file(tmp_path / "in.h5", with_bursts(9000, {2000: 9000}))
+    aecli("detect-hits", source, "-o", tmp_path / "hits.h5", "--max-duration-us", 100)
+    table, _ = extract(tmp_path / "hits.h5")
+    assert len(table["counts"]) == 3
+    np.testing.assert_allclose(table["duration_s"] * 1e6, table["hit_samples"] - 1)
+    assert (np.diff(table["amplitude_db"]) < -10).all()
+
+
+def test_messages_name_missing_thresholds_odd_waveforms_and_mixed_rates(extract, tmp_path):
+    rows = [with_bursts(1000, {100: 900}, dtype=float), np.full(9, np.nan), np.ones(99)]
+    waveforms = Waveforms.from_rows(rows, np.array([1e6, 1e6, 2e6]))
+    _, messages = extract(hits_file(tmp_path / "hits.h5", {}, waveforms))
+    for finding in ("--threshold-db", "have NaN", "constant", "1,000,000 to 2,000,000 Hz"):
+        assert finding in messages
+
+
+def test_a_hit_that_its_waveform_cuts_short_is_reported(extract, tmp_path):
+    rows = [with_bursts(size, {100: 9000}) for size in (200, 1000)]
+    waveforms = Waveforms.from_rows(rows, 1e6, 1e-6)
+    source = hits_file(tmp_path / "hits.h5", {"threshold_v": [1e-4] * 2}, waveforms)
+    assert "1 of 2 hits still cross" in extract(source)[1]
+
+
+def test_only_broken_waveforms_are_refused(aecli, tmp_path):
+    source = hits_file(tmp_path / "hits.h5", {}, Waveforms.from_rows([np.full(9, np.nan)], 1e6))
+    assert "NaN" in aecli("extract", source, "-o", tmp_path / "out.h5", code=1).err
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_recorded_settings_do_not_vary_with_the_file(extract, tmp_path):
+    recorded = []
+    for rate in (192e3, 1e7):
+        waveforms = Waveforms.from_rows([with_bursts(1000, {100: 900})], rate)
+        table, _ = extract(hits_file(tmp_path / "hits.h5", {}, waveforms))
+        with HitsFile(tmp_path / "features.h5") as file:
+            recorded.append((file.meta.extraction, list(table)))
+    assert recorded[0] == recorded[1]
+
+
+def test_bands_are_configurable_and_checked(aecli, extract, tmp_path):
+    waveforms = Waveforms.from_rows([with_bursts(1000, {100: 9000})], 1e6)
+    source = hits_file(tmp_path / "hits.h5", {}, waveforms)
+    table, _ = extract(source, "--band-edges-hz", "0,62500,2e5")
+    bands = {name: column[0] for name, column in table.items() if PARTIAL_POWER in name}
+    expected = {"partial_power_0k_62.5k": 0, "partial_power_62.5k_200k": 1}
+    assert bands == pytest.approx(expected, abs=0.01)
+    aecli("extract", source, "-o", tmp_path / "out.h5", "--band-edges-hz", "2e5,1e5", code=2)
+
+
+def test_a_recording_is_sent_to_detect_hits(aecli, tmp_path):
+    source = recording_file(tmp_path / "in.h5", np.zeros(9, np.int16))
+    assert "detect-hits" in aecli("extract", source, "-o", tmp_path / "out.h5", code=1).err
+
+
+def test_agreement_with_vallen_on_measured_specimens(data, measured):
+    table = concatenate([measured(path) for path in sorted(data.glob("pla-tension/*/*/*.tradb"))])
+    assert len(table["counts"]) == 6034
+    assert table["from_waveform"].all()
+    for name, tolerance, share in [
+        ("amplitude_db", 0.2, 0.97),
+        ("duration_s", 1e-6, 0.97),
+        ("rise_time_s", 1e-6, 0.97),
+        ("absolute_energy_aj", 0.02 * table["instrument_absolute_energy_aj"], 0.97),
+        ("counts", np.maximum(1, 0.05 * table["instrument_counts"]), 0.93),
+    ]:
+        assert share <= np.mean(error(table, name) <= tolerance) < 1, name
+
+
+def test_agreement_with_mistras_on_a_measured_test(data, measured):
+    edges_hz = ",".join(str((edge + 0.01) * 5e6 / 1024) for edge in (102, 204, 307, 410, 512))
+    table = measured(data / "mistras/260114-4ch-1para__2.DTA", "--band-edges-hz", edges_hz)
+    whole, recorded = table["from_waveform"], ~np.isnan(table["sample_rate_hz"])
+    assert (whole.sum(), recorded.sum()) == (31, 243)
+    assert (np.floor(table["amplitude_db"]) == table["instrument_amplitude_db"])[whole].sum() >= 29
+    assert (error(table, "counts")[whole] == 0).sum() >= 23
+    for name in ("rise_time_s", "duration_s"):
+        assert error(table, name).max() <= 1.2e-6
+    for name, share in [
+        ("absolute_energy_aj", 0.025),
+        ("signal_strength_vs", 0.015),
+        ("spectral_centroid_hz", 0.01),
+    ]:
+        assert (error(table, name) <= share * table["instrument_" + name]).all(), name
+    assert error(table, "peak_frequency_hz").max() < 1e3  # it floors to kHz
+    ours, theirs = (
+        np.array(
+            [table[name][recorded] for name in table if name.startswith(start + PARTIAL_POWER)]
+        )
+        for start in ("", "instrument_")
+    )
+    np.testing.assert_allclose(ours, theirs, atol=0.006)
+
+
+def test_agreement_with_a_second_mistras_system(data, measured):
+    table = measured(data / "mistras/210527-CH1-15.DTA")
+    assert table["from_waveform"].sum() == 7
+    np.testing.assert_equal(
+        np.floor(table["amplitude_db"] + 1e-9), table["instrument_amplitude_db"]
+    )
+    assert error(table, "rise_time_s").max() <= 1.01e-6
+    assert error(table, "peak_frequency_hz").max() < 1e3
+    assert (error(table, "spectral_centroid_hz") <= 0.012 * table["spectral_centroid_hz"]).all()
