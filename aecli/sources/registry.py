@@ -1,6 +1,7 @@
 """Which reader reads which file. A new format is one function and one line in `READERS`."""
 
 import contextlib
+import itertools
 import pkgutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -79,17 +80,14 @@ def together(paths: Sequence[Path]) -> list[list[Path]]:
 
 def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]:
     """Group `paths` into sources, with the files that belong to them."""
+    if settings.format is not None and settings.format not in READERS:
+        finding = f"--format cannot be '{settings.format}'"
+        raise UsageError(finding, suggestion(settings.format, READERS))
     by_format: dict[str, list[Path]] = {}
-    seen = set()
     for path in paths:
-        if not path.is_dir():
-            require_file(path)
-        status = path.stat()
-        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-        if identity in seen:
-            raise UsageError("is given twice, which would double its data", "Give it once", path)
-        seen.add(identity)
-        by_format.setdefault(_format_of(path, settings), []).append(path)
+        name, files = _in_folder(path, settings) if path.is_dir() else _one_file(path, settings)
+        by_format.setdefault(name, []).extend(files)
+    _require_distinct(itertools.chain(*by_format.values()))
 
     inputs = []
     for name, files in by_format.items():
@@ -101,24 +99,48 @@ def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]
     return inputs
 
 
-def _format_of(path: Path, settings: AcquireSettings) -> str:
-    if settings.format is not None and settings.format not in READERS:
-        finding = f"--format cannot be '{settings.format}'"
-        raise UsageError(finding, suggestion(settings.format, READERS))
-    if path.is_dir():
-        files = sorted(file for file in path.iterdir() if file.is_file())
-        if settings.format not in (None, "text") or (
-            files and "text" not in map(_format_by_suffix, files)
-        ):
-            remedy = f"Name the files to read: it holds {listing((f.name for f in files), most=4)}"
-            raise AecliError("is a folder, and only text files are read by folder", remedy, path)
-        return "text"
+def _one_file(path: Path, settings: AcquireSettings) -> tuple[str, list[Path]]:
+    require_file(path)
     if name := settings.format or _format_by_suffix(path):
-        return name
+        return name, [path]
     finding = f"the ending '{path.suffix}' is of no format that aecli reads"
     raise AecliError(finding, f"Give --format, one of {listing(READERS)}", path)
+
+
+def _in_folder(folder: Path, settings: AcquireSettings) -> tuple[str, list[Path]]:
+    """The format of a folder's files, and those files. The text reader takes the folder itself."""
+    try:
+        files = [each for each in folder.iterdir() if each.is_file() and each.name[0] != "."]
+    except OSError as error:
+        raise AecliError(
+            f"cannot be read ({error.strerror})", "Check its access", folder
+        ) from error
+    # An HDF5 file there is most likely an earlier output.
+    formats = sorted({name for name in map(_format_by_suffix, files) if name} - {"hdf5"})
+    if settings.format is None and len(formats) > 1:
+        finding = f"is a folder with files of several formats ({listing(formats)})"
+        raise AecliError(finding, "Choose one with --format, or name the files", folder)
+    name = settings.format or next(iter(formats), "")
+    if name == "text":
+        return name, [folder]
+    files = [file for file in files if _format_by_suffix(file) == name]
+    if not files:
+        raise AecliError("is a folder with no file to read", "Name the files themselves", folder)
+    for file in files:
+        require_file(file)
+    return name, sorted(files, key=lambda file: (len(file.name), file.name))  # 10 after 2
 
 
 def _format_by_suffix(path: Path) -> str | None:
     suffix = path.suffix.lower()
     return next((name for name, each in READERS.items() if suffix in each.suffixes.split()), None)
+
+
+def _require_distinct(paths: Iterable[Path]) -> None:
+    seen = set()
+    for path in paths:
+        status = path.stat()
+        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+        if identity in seen:
+            raise UsageError("is given twice, which would double its data", "Give it once", path)
+        seen.add(identity)

@@ -3,6 +3,7 @@
 They have no place for a scale, so those that aecli writes describe themselves in the comment tag.
 """
 
+import contextlib
 import errno
 import itertools
 import re
@@ -123,22 +124,24 @@ def write_wav(path: FileName, source: SignalSource, suffix: str = ".wav", sample
     if (first := next(blocks, None)) is None:
         raise AecliError("holds no samples", "Check that this is the right file")
     subtype, dtype, shift = _encoding_for(first.samples.dtype)
-    frame_bytes = len(signal.channels) * dtype.itemsize
+    count = len(signal.channels)
+    frame_bytes = count * dtype.itemsize
     container = "RF64" if samples * frame_bytes > _WAV_BYTES else "WAV"
     rate = min(max(round(signal.sample_rate_hz), 1), 2**31 // frame_bytes - 1)
     comment = _comment(source, first.start_s or 0.0, shift)
     if suffix.lower() == ".flac":
         container = "FLAC"
-        if subtype != "PCM_16" or len(signal.channels) > 8:
+        if subtype != "PCM_16" or count > 8:
             raise AecliError("FLAC holds at most 8 channels of 16 bits", "Write a .wav instead")
         while rate > 655_350 or (rate > 65_535 and rate % 10):  # the comment has the true rate
             rate //= 10
     elif len(comment) > _WAV_COMMENT_BYTES:
         raise AecliError("has too many channels to describe in a WAV", "Write a .npy instead")
 
-    with soundfile.SoundFile(
-        path, "w", rate, len(signal.channels), subtype, format=container
-    ) as file:
+    with (
+        _checked_writing(path),
+        soundfile.SoundFile(path, "w", rate, count, subtype, format=container) as file,
+    ):
         file.comment = comment
         for block in itertools.chain([first], blocks):
             if block is not first and block.start_s is not None:
@@ -146,11 +149,21 @@ def write_wav(path: FileName, source: SignalSource, suffix: str = ".wav", sample
             frames = block.samples.T - np.int32(shift) if shift else block.samples.T
             if container == "WAV" and (file.frames + len(frames)) * frame_bytes > _WAV_BYTES:
                 raise AecliError("is longer than expected, and than a WAV", "Write a .npy instead")
-            try:
-                file.write(np.ascontiguousarray(frames, dtype))
-            except (AssertionError, soundfile.LibsndfileError) as error:  # a short write
-                raise OSError(errno.ENOSPC, "No space left on device") from error
+            file.write(np.ascontiguousarray(frames, dtype))
         return int(file.frames)
+
+
+@contextlib.contextmanager
+def _checked_writing(path: FileName) -> Iterator[None]:
+    """Raise a full disk as an OSError. libsndfile misses one that meets its last write."""
+    Path(path).touch()  # any other reason for failing is raised here, under its own name
+    try:
+        yield
+        with soundfile.SoundFile(path) as file:
+            file.seek(-1, soundfile.SEEK_END)
+            file.read()
+    except (AssertionError, soundfile.LibsndfileError) as error:  # soundfile asserts a whole write
+        raise OSError(errno.ENOSPC, "No space left on device") from error
 
 
 def _encoding_for(dtype: np.dtype[Any]) -> tuple[str, np.dtype[Any], int]:

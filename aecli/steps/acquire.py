@@ -39,7 +39,7 @@ def acquire(
     Parameters
     ----------
     sources
-        One or more files, or folders of text files. A Vallen file finds its partner.
+        One or more files, or folders of them. A Vallen file finds its partner.
     output
         The HDF5 file to write.
     settings

@@ -83,6 +83,21 @@ def test_a_cut_file_is_refused(tmp_path, suffix, samples):
     assert "is cut short" in refused(cut(path, 30_000), tmp_path)
 
 
+@pytest.mark.parametrize("suffix", [".wav", ".flac"])
+@pytest.mark.parametrize("share", [0.001, 0.5, 0.999])
+def test_a_full_disk_is_noticed(tmp_path, suffix, share):
+    resource = pytest.importorskip("resource")
+    wav.write_wav(tmp_path / "whole", source(counts(2, 9000)), suffix)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    room = int(share * (tmp_path / "whole").stat().st_size)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match="No space left"):
+            wav.write_wav(tmp_path / "cut", source(counts(2, 9000)), suffix)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_a_lossy_encoding_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", counts(500), 8000, "ULAW")
     assert "does not keep the samples" in refused(tmp_path / "a.wav", tmp_path, volts_per_count=1)

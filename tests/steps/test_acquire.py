@@ -64,6 +64,16 @@ def test_files_of_hits_are_pooled_under_their_own_names(npy, tmp_path):
     assert "both hits and recordings" in refused(files, tmp_path, **FLAGS)
 
 
+def test_a_folder_is_read_in_order(npy, tmp_path):
+    for number in (10, 2, 1):
+        npy(f"hit{number}", np.full(50, number, np.int16))
+    flags = FLAGS | {"layout": "hit-per-row", "specimen": "A"}
+    assert acquired(tmp_path, tmp_path, **flags).waveforms.samples[::50].tolist() == [1, 2, 10]
+    (tmp_path / "load.csv").write_text("time,load")
+    assert "several formats (npy, text)" in refused(tmp_path, tmp_path, **flags)
+    assert len(acquired(tmp_path, tmp_path, format="npy", **flags).waveforms) == 3
+
+
 def test_recordings_are_joined_only_as_told(npy, tmp_path):
     values = counts(2, 500)
     files = [npy("a", values[0]), npy("b", values[1])]
@@ -119,8 +129,8 @@ def test_its_own_recordings_and_hits_are_sources(tmp_path):
 
 def test_what_is_no_source_is_refused(npy, tmp_path):
     assert "no such file" in refused(tmp_path / "none.wav", tmp_path)
+    assert "is a folder with no file" in refused(tmp_path, tmp_path)
     path = npy("a", counts(50))
-    assert "is a folder" in refused(tmp_path, tmp_path)
     assert "Use 'matlab'" in refused(path, tmp_path, format="mathlab")
     assert "Give --format" in refused(path.rename(tmp_path / "a.xyz"), tmp_path)
     assert acquired(tmp_path / "a.xyz", tmp_path, format="npy", **FLAGS).kind == "recording"

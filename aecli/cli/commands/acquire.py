@@ -23,7 +23,7 @@ def _list_ports(wanted: bool) -> None:
 def command(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="Files, a folder of text files, or a port."),
+        typer.Argument(metavar="SOURCE...", help="Files, a folder of them, or a serial port."),
     ],
     output: Output,
     settings: AcquireSettings,
@@ -69,7 +69,7 @@ def _facts(acquired: "Acquired") -> Iterator[tuple[str, object]]:
     yield "Channels", listing(f"{channel:g}" for channel in sorted(acquired.channels))
     if acquired.sample_rates_hz:
         yield "Sample rate", _values(acquired.sample_rates_hz, ",.10g") + " Hz"
-        yield "Scale", _values(acquired.volts_per_count, ".6g") + " V at the sensor per unit"
+        yield "Scale", _values(acquired.volts_per_count, ".6g") + " V at the sensor per stored unit"
     if meta.gain_db is not None:
         yield "Gain", f"{meta.gain_db:g} dB, removed"
     if meta.hdt_s is not None:
