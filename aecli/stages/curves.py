@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aecli.errors import AecliError
+from aecli.records.signals import LoadCurve
 from aecli.records.tables import Array, Table, row_count, take
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,10 @@ _MOST_BACKWARD = 0.1  # of the clock's steps
 _DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
 _OFFSET = 0.05  # of a column's range: an end this near to zero is the unloaded one
 _SPIKE = 0.1  # of a column's range
+
+
+def columns_of(curve: LoadCurve) -> Table:
+    return {name: each for name, each in vars(curve).items() if isinstance(each, np.ndarray)}
 
 
 def load_column(curve: Table) -> str:

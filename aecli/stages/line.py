@@ -10,7 +10,7 @@ from aecli.records.tables import Array
 _STRETCH = 0.25  # of the peak
 _STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
 _BENDS = 4  # times the tolerance: how far off the line the bends are fitted
-_KNOTS = 50
+_KNOTS = 40
 _STEADY_SLOPE = 0.03
 
 

@@ -52,11 +52,10 @@ def find_stages(curve: Table, tolerance: float, control: Control) -> Finding:
         raise _load_controlled("the test is load-controlled")
     x = despiked(curve[abscissa])
     x0, span = x[loading].min(), np.ptp(x[loading])
-    paths = _paths(time_s[loading], (x[loading] - x0) / (span or 1), y[loading], drop)
-    if abscissa == "time_s" and control == "auto" and _is_ramp(paths[-1], tolerance):
+    path = _path(time_s[loading], (x[loading] - x0) / (span or 1), y[loading], drop)
+    if abscissa == "time_s" and control == "auto" and _is_ramp(path, tolerance):
         raise _load_controlled("the load rises in a straight line up to failure, as if controlled")
-    fits = [(path, straight_part(path["x"], path["y"], tolerance)) for path in paths]
-    path, straight = max(fits, key=lambda fit: fit[0]["y"][fit[1].last] - fit[0]["y"][fit[1].first])
+    straight = straight_part(path["x"], path["y"], tolerance)
 
     falls = y[peak:].min() < 1 - drop
     top_s = time_s[peak] if falls else time_s[-1]
@@ -123,10 +122,11 @@ def _follows(curve: Table, name: str, loading: slice) -> bool:
     )
 
 
-def _paths(time_s: Array, x: Array, y: Array, drop: float) -> list[Table]:
-    """The smoothed rise without its drops and unloadings: as it lies, and with their gaps closed.
+def _path(time_s: Array, x: Array, y: Array, drop: float) -> Table:
+    """The smoothed rise without its drops and unloadings.
 
-    After a drop the curve either returns to its line or goes on beside it; one path suits each.
+    After a drop the curve either returns to its line or goes on beside it. So the gaps are left
+    open or closed, whichever is smoother; `closed` is how far each point was moved.
     """
     highest = np.maximum.accumulate(y)
     records = np.flatnonzero(y == highest)
@@ -137,7 +137,8 @@ def _paths(time_s: Array, x: Array, y: Array, drop: float) -> list[Table]:
         closed[right:] += x[right - 1] - x[left]
     columns = {"time_s": time_s[kept], "y": y[kept]}
     shifts = [np.zeros(len(y))] + ([] if kept.all() else [closed])
-    return [_smoothed(columns | {"x": (x - each)[kept], "closed": each[kept]}) for each in shifts]
+    paths = (_smoothed(columns | {"x": (x - by)[kept], "closed": by[kept]}) for by in shifts)
+    return min(paths, key=lambda path: float(np.sum(np.diff(path["y"], 2) ** 2)))
 
 
 def _smoothed(path: Table) -> Table:

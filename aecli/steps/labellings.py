@@ -15,7 +15,7 @@ from aecli.settings.label import LabelSettings
 from aecli.sources.load_curves import read_load_curve
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.stages import alignment, loads
-from aecli.stages.curves import LOADS
+from aecli.stages.curves import LOADS, columns_of
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen
 from aecli.store.hits import HitsFile
 
@@ -70,7 +70,7 @@ def plan_labels(file: HitsFile, settings: LabelSettings) -> Plan:
 def _for_lists(settings: LabelSettings) -> LabelSettings:
     """The settings without those that describe the layout of a load curve."""
     if settings.load:
-        return replace(settings, sheet=None, header_line=None, column={}, unit={})
+        return replace(settings, sheet=None, header_line=None)
     return settings
 
 
@@ -144,7 +144,7 @@ def _from_curves(plan: Plan, file: HitsFile, settings: LabelSettings, own_load: 
             curve = loads.own_curve(file.side_tables().get("parametric", {}), settings)
         elif name in plan.load_files:
             read = read_load_curve(plan.load_files[name], settings)
-            curve = {key: each for key, each in vars(read).items() if isinstance(each, np.ndarray)}
+            curve = columns_of(read)
             plan.simulated |= read.simulated
         else:
             log.warning("The manifest has no load curve for %s.", labelling.specimen)

@@ -39,7 +39,8 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
     suffix = ".flac" if preset.instrument.sample_rate_hz <= _FASTEST_FLAC_HZ else ".wav"
     given = " ".join(f"--{name} {value}" for name, value in vars(settings).items() if value)
     note = f"# Simulated, not measured: aecli simulate {given}\n"
-    rows, stages, hits = [], [], 0
+    rows: list[dict[str, str]] = []
+    stages, hits = [], 0
     with _new_files(Path(folder)) as new_file:
         manifest, config, true_stages, true_hits = map(
             new_file, ("manifest.csv", "aecli.toml", "true_stages.csv", "true_hits.csv")
@@ -59,16 +60,13 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
             hits += len(truth)
         pd.DataFrame(rows).to_csv(manifest, **_CSV)
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
-        tables = {"study": {"target": preset.target}, "detect-hits": preset.detection}
-        config.write_bytes((note + _toml(tables)).encode())
+        tables = _toml("study", {"target": preset.target}) + _toml("detect-hits", preset.detection)
+        config.write_bytes((note + tables).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)
 
 
-def _toml(tables: Mapping[str, Mapping[str, object]]) -> str:
-    return "".join(
-        f"\n[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
-        for name, table in tables.items()
-    )
+def _toml(name: str, table: Mapping[str, object]) -> str:
+    return f"\n[{name}]\n" + "".join(f"{key} = {json.dumps(each)}\n" for key, each in table.items())
 
 
 @contextlib.contextmanager

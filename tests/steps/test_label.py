@@ -1,0 +1,252 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from aecli.columns import STAGES
+from aecli.records.signals import Hits, HitSource, Meta, Stage, Waveforms
+from aecli.settings.label import LabelSettings
+from aecli.simulation.loading import Loading
+from aecli.steps.acquire import acquire
+from aecli.steps.label import label
+from aecli.store.hits import HitsFile, write_hits
+from tests.builders import history, hits_file
+
+LOADING = Loading(100, 5e7, 0.1, 0.3, 0.75, 2, 2, 0.5)
+CURVE = LOADING.record(np.random.default_rng(0), 1000)
+TIMES_S = np.array([-5, 20, 43, 65, 86, 120.0])
+EXPECTED = ["", *STAGES, ""]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hits_file(tmp_path / "A.h5", {"time_s": TIMES_S})
+    hits_file(tmp_path / "AB.h5", {"specimen": list("ABABAB"), "time_s": [20, 20, 65, 65, 2, 2.0]})
+    np.savetxt("a.csv", np.column_stack([*CURVE.values()]), "%g", ",", header=",".join(CURVE))
+    files = {
+        "a.csv": (tmp_path / "a.csv").read_text().removeprefix("# "),
+        "manifest.csv": "specimen,file,load,rock,water\nA,x.wav,a.csv,砂岩,007\nB,y.wav,,granite,",
+        "stages.csv": "specimen,stage,start_s,end_s\nA,late,43,86\nA,early,0,43\nB,early,0,30",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    return tmp_path
+
+
+def read(path="out.h5"):
+    with HitsFile(path) as file:
+        return file.table(), file.meta, file.side_tables()
+
+
+def test_manifest_labels_each_specimen(aecli):
+    aecli("label", "AB.h5", "-o", "out.h5", "--manifest", "manifest.csv", "--no-manifest-load")
+    table, meta, side_tables = read()
+    assert table["rock"].tolist() == ["砂岩", "granite"] * 3
+    assert table["water"].tolist() == ["007", ""] * 3
+    assert meta.labels == ["rock", "water"] and not side_tables
+
+
+@pytest.mark.parametrize("kind", ["hits", "features"])
+def test_all_that_the_input_had_is_kept(folder, kind):
+    waveforms = Waveforms.from_rows([np.arange(n, dtype=np.int16) for n in range(6)], 1e6)
+    table = {"specimen": np.full(6, "A"), "time_s": TIMES_S, "lab": np.full(6, "x")}
+    meta = Meta(convention="vallen", labels=["lab"], hdt_s=1e-4)
+    parametric = {"time_s": TIMES_S, "parametric_1_v": TIMES_S}
+    batch = Hits(table, waveforms if kind == "hits" else None)
+    write_hits("in.h5", kind, HitSource(meta, [batch], {"parametric": parametric}), history())
+    label("in.h5", "out.h5", LabelSettings(load="a.csv"))
+    with HitsFile("in.h5") as before, HitsFile("out.h5", kind) as after:
+        np.testing.assert_equal(after.table(before.columns), before.table())
+        np.testing.assert_equal(after.side_tables()["parametric"], parametric)
+        assert (after.meta.convention, after.meta.hdt_s) == ("vallen", 1e-4)
+        assert after.meta.labels == ["lab", "stage"]
+        assert [step.command for step in after.history] == ["test", "label"]
+        if kind == "hits":
+            np.testing.assert_equal(vars(after.waveforms(slice(None))), vars(waveforms))
+
+
+def test_a_specimen_named_after_its_file_gets_the_manifests_name(aecli, folder):
+    hits_file(folder / "y.h5", {"time_s": TIMES_S})
+    aecli("label", "y.h5", "-o", "out.h5", "--manifest", "manifest.csv")
+    table = read()[0]
+    assert set(table["specimen"]) == {"B"} and set(table["rock"]) == {"granite"}
+
+
+def test_intervals_are_half_open_and_in_time_order(aecli):
+    aecli("label", "A.h5", "-o", "out.h5", "--manifest", "manifest.csv", "--stages", "stages.csv")
+    table, meta, _ = read()
+    assert table["stage"].tolist() == ["", "early", "late", "late", "", ""]
+    assert meta.stages == [Stage("A", "early", 0, 43), Stage("A", "late", 43, 86)]
+    assert "load_n" not in table
+
+
+@pytest.mark.parametrize("flags", [("--load", "a.csv"), ("--manifest", "manifest.csv")])
+def test_a_curve_gives_stage_and_load_and_none_outside(aecli, flags):
+    assert "post_peak" in aecli("label", "A.h5", "-o", "out.h5", *flags).out
+    table, meta, side_tables = read()
+    assert table["stage"].tolist() == EXPECTED
+    assert [stage.name for stage in meta.stages] == list(STAGES)
+    true_pa = np.where(table["stage"] == "", np.nan, 5e7 * LOADING.stress(TIMES_S))
+    np.testing.assert_allclose(table["stress_pa"], true_pa, atol=4e5)
+    assert set(side_tables["load"]) == {"specimen", *CURVE}
+    np.testing.assert_allclose(side_tables["load"]["load_n"], CURVE["load_n"], rtol=1e-5)
+
+
+def test_a_specimen_without_a_curve_gets_no_stage(aecli):
+    assert (
+        "no load curve for B" in aecli("label", "AB.h5", "-oout.h5", "--manifest=manifest.csv").err
+    )
+    assert read()[0]["stage"].tolist() == ["compaction", "", "yield", "", "", ""]
+
+
+def test_labelling_again_replaces_stages_and_curve(aecli):
+    aecli("label", "A.h5", "-o", "one.h5", "--load", "a.csv", "--clock-offset-s", 24)
+    assert read("one.h5")[0]["stage"].tolist() == ["", "", *STAGES]
+    aecli("label", "one.h5", "-o", "two.h5", "--load", "a.csv")
+    aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv")
+    np.testing.assert_equal(read("two.h5"), read())
+
+
+@pytest.mark.parametrize("source", ["absolute_energy_aj", "amplitude_db", "waveforms"])
+def test_align_failure_finds_the_offset(folder, source):
+    size = np.array([3, 9, 5, 4, 60, 7], np.int16)
+    table = {"time_s": np.array([10, 32, 55, 77, LOADING.failure_s + 12, 105])}
+    waveforms = Waveforms.from_rows(np.outer(size, [1, -1, 1]) + 100, 1e6, zero_count=100)
+    if source != "waveforms":
+        table[source], waveforms = size.astype(float), None
+    hits_file(folder / "in.h5", table, waveforms)
+    result = label("in.h5", "out.h5", LabelSettings(load="a.csv", align_failure=True))
+    assert result.clock_offsets_s["in"] == pytest.approx(12, abs=0.1)
+    assert read()[0]["stage"].tolist() == ["", *STAGES, "post_peak"]
+    assert read()[2]["load"]["time_s"][0] == result.clock_offsets_s["in"]
+
+
+def test_clocks_that_seem_apart_get_a_warning(aecli, folder):
+    for late_s in (0, 9):
+        table = {"time_s": [20, LOADING.failure_s + late_s], "amplitude_db": [40.0, 90]}
+        hits_file(folder / "in.h5", table)
+        told = aecli("label", "in.h5", "-o", "out.h5", "--load", "a.csv").err
+        assert ("s after the load's drop" in told) == bool(late_s)
+
+
+def test_boundaries_by_hand(aecli):
+    flags = ("--start-s", "elastic=15", "--start-s", "yield=none")
+    aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv", *flags)
+    assert read()[0]["stage"].tolist() == ["", "elastic", "elastic", "elastic", "post_peak", ""]
+    aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv", "--stages", "stages.csv")
+    table = read()[0]
+    assert table["stage"][1] == "early" and table["load_n"][1] > 0
+
+
+def with_inputs(**inputs):
+    batch = Hits({"specimen": np.full(6, "A"), "time_s": TIMES_S})
+    tables = {"parametric": {"time_s": CURVE["time_s"], **inputs}}
+    write_hits("in.h5", "hits", HitSource(Meta(), [batch], tables), history())
+
+
+def test_the_systems_own_load_input_needs_no_curve(aecli):
+    volts = CURVE["load_n"] / 2e4
+    with_inputs(parametric_1_v=-volts)
+    aecli("label", "in.h5", "-o", "out.h5")
+    table = read()[0]
+    assert table["stage"].tolist() == EXPECTED
+    expected_v = np.interp(TIMES_S[1:-1], CURVE["time_s"], volts)
+    np.testing.assert_allclose(table["load_v"][1:-1], expected_v)
+
+    with_inputs(parametric_0_v=CURVE["displacement_m"], parametric_1_v=volts)
+    assert "--load-input" in aecli("label", "in.h5", "-o", "out.h5", code=1).err
+    flags = ("--load-input=1", "--displacement-input=0", "--newtons-per-volt=2e4", "--control=load")
+    aecli("label", "in.h5", "-o", "out.h5", *flags)
+    np.testing.assert_allclose(read()[0]["load_n"][1:-1], 2e4 * expected_v)
+
+
+def test_the_figure_is_written(aecli, folder):
+    aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv", "--figure", "f.svg")
+    drawn = (folder / "f.svg").read_text("utf-8")
+    assert all(text in drawn for text in (*STAGES, "Stress (MPa)", "elastic line"))
+
+
+@pytest.mark.parametrize(
+    ("line", "table", "code", "finding"),
+    [
+        ("A.h5", "", 2, "nothing to label"),
+        ("A.h5 --manifest t.csv", "specimen,rock\nC,x", 1, "t.csv: has no specimen 'A', only C"),
+        ("A.h5 --manifest t.csv", "specimen,rock\nA,x\nA,y", 1, "differ in rock"),
+        ("A.h5 --manifest t.csv", "specimen,counts\nA,1", 1, "would replace"),
+        ("A.h5 --manifest t.csv", "specimen,load\nA,gone.csv", 1, "gone.csv: cannot be read"),
+        ("A.h5 --stages t.csv", "specimen,stage,start_s,end_s\nC,x,0,1", 1, "no specimen 'A'"),
+        ("A.h5 --stages stages.csv --align-failure", "", 2, "needs a load curve"),
+        ("AB.h5 --load a.csv", "", 1, "several specimens"),
+        ("A.h5 --load-input 1", "", 1, "no load input"),
+        ("A.h5 --load a.csv --align-failure", "", 1, "no energy"),
+        ("A.h5 --load a.csv --start-s yield=5", "", 1, "elastic would start"),
+        ("A.h5 --load a.csv --start-s yeild=5", "", 2, "Use 'yield'"),
+        ("A.h5 --load a.csv --start-s yield=nan", "", 2, "Give seconds"),
+        ("A.h5 --load a.csv --figure f.jpg", "", 2, ".png"),
+        ("A.h5 --load a.csv --figure a.csv", "", 2, "both an input"),
+        (
+            "A.h5 --load t.csv --figure f.png",
+            "time_s,load_n\n" + "\n".join(f"{n},{n * (n < 90)}" for n in range(99)),
+            1,
+            "t.csv: the load rises in a straight line",
+        ),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_input_gets_one_message_and_no_output(aecli, folder, line, table, code, finding):
+    (folder / "t.csv").write_text(table)
+    before = set(folder.iterdir())
+    assert finding in aecli("label", *line.split(), "-o", "out.h5", code=code).err
+    assert set(folder.iterdir()) == before
+
+
+def test_a_manifests_curve_is_never_the_output(aecli):
+    result = aecli("label", "A.h5", "-o", "a.csv", "--manifest", "manifest.csv", code=2)
+    assert "both an input" in result.err
+
+
+def test_hits_without_times_take_a_manifest_but_no_stages(aecli, folder):
+    hits_file(folder / "A.h5", {"counts": [1.0, 2]})
+    aecli("label", "A.h5", "-o", "out.h5", "--manifest", "manifest.csv")
+    assert read()[1].labels == ["rock", "water"]
+    assert "no times" in aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv", code=1).err
+
+
+def test_memory_does_not_grow_with_the_hits(folder):
+    peaks = []
+    for count in (70_000, 280_000):
+        table = {"time_s": np.linspace(0, 100, count), "amplitude_db": np.full(count, 50.0)}
+        hits_file(folder / "A.h5", table)
+        tracemalloc.start()
+        label("A.h5", "out.h5", LabelSettings(manifest="manifest.csv", align_failure=True))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_measured_pla_has_no_compaction_and_fails_in_its_rupture(data):
+    study = data / "pla-tension"
+    acquire(sorted(study.glob("Datos_EA/*/*.tradb")), "in.h5")
+    label("in.h5", "hand.h5", LabelSettings(stages=study / "stages.csv"))
+    table, by_author, _ = read("hand.h5")
+    assert set(table["stage"]) == {"before_rupture", "rupture"}
+
+    settings = LabelSettings(manifest=study / "manifest.csv", align_failure=True)
+    offsets_s = label("in.h5", "out.h5", settings).clock_offsets_s
+    stages = read()[1].stages
+    assert [stage.name for stage in stages] == ["elastic", "yield", "post_peak"] * 17
+    assert all(-1 < offset_s < 16 for offset_s in offsets_s.values())
+    ruptures = {stage.specimen: stage for stage in by_author.stages if stage.name == "rupture"}
+    for last in stages[2::3]:
+        assert ruptures[last.specimen].start_s < last.end_s < ruptures[last.specimen].end_s
+
+
+def test_a_measured_fatigue_load_gives_loads_but_no_stages(aecli, data):
+    acquire([data / "mistras/260114-4ch-1para__2.DTA"], "in.h5")
+    assert "--no-find-stages" in aecli("label", "in.h5", "-o", "out.h5", code=1).err
+    aecli("label", "in.h5", "-o", "out.h5", "--no-find-stages")
+    table = read()[0]
+    assert (
+        "stage" not in table and 0.1 < np.nanmin(table["load_v"]) < np.nanmax(table["load_v"]) < 7.3
+    )
