@@ -79,6 +79,10 @@ def run(arguments: Sequence[str]) -> int:
     except AecliError as error:
         terminal.tell(f"Error: {error}")
         return error.exit_code
+    except OSError as error:
+        remedy = "Check the path, its access and the free space"
+        terminal.tell(f"Error: {AecliError(error.strerror or str(error), remedy, error.filename)}")
+        return 1
     except MemoryError:
         terminal.tell("Error: out of memory. Give the job more, or fewer hits.")
         return 1

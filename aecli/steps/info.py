@@ -26,7 +26,7 @@ _MOST_BLOCKS = 256  # a longer recording is checked at this many evenly spaced p
 
 
 def info(path: FileName) -> Facts:
-    """Describe any aecli file, in plain values as JSON holds them. docs/file-format.md lists them."""
+    """Describe any aecli file, in plain values as JSON holds them."""
     with StoredFile(path) as stored:
         facts = {"kind": stored.kind, "schema_version": stored.schema_version}
         facts |= {"simulated": stored.simulated} | _FACTS[stored.kind](stored)

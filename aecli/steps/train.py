@@ -35,7 +35,7 @@ def train_mlp(inputs: Inputs, output: FileName, settings: MlpSettings) -> Model:
 
 
 def train_cnn(inputs: Inputs, output: FileName, settings: CnnSettings) -> Model:
-    """Train a multi-scale CNN on the waveforms of hits files. After a kill, the same call resumes."""
+    """Train a multi-scale CNN on hits files. After a kill, the same call resumes."""
     return _train(inputs, output, settings)
 
 
