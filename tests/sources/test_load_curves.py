@@ -71,6 +71,7 @@ def test_tdms_channels_with_their_own_units_and_interval(tmp_path):
     [
         "时间/s,试验力/kN,位移/mm",
         "Prüfzeit,Standardkraft,Dehnung\ns,kN,mm",
+        "Rate,1\n\nTime,Compressive load,Displacement (gauge)\n(s),(kN),(mm)",
         "Elapsed Time (sec),Axial Force [KN],Extension (mm)",
     ],
 )

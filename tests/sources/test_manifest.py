@@ -23,17 +23,29 @@ def test_the_pla_study(data):
     assert len(stages) == 34 and stages[1] == Stage("P0_2", "rupture", 344.325271, 366)
 
 
+CLEAN = "specimen,file,load,water\n007,ae/a  1.wav,a.csv,0.5\nNA,b.wav,,\n#3,c.wav,,20\n"
+SPREADSHEET = """# simulated, all of it
+SPECIMEN;FILE;LOAD;WATER
+;;;%
+007 ;ae\\a  1.wav;a.csv;0,5
+;;;
+NA;b.wav;;n/a
+# gone
+#3;c.wav;;20,0
+Total;;;20,5
+"""
+CHINESE = """砂岩试验
+试样编号\t文件\t载荷曲线\twater
+007\tae/a  1.wav\ta.csv\t0.5
+NA\tb.wav
+#3\tc.wav\t\t20"""
+
+
 @pytest.mark.parametrize(
     "text, encoding",
-    [
-        ("specimen,file,load,water\n007,ae/a  1.wav,a.csv,0.5\nNA,b.wav,,\n#3,c.wav,,20\n", "utf-8"),
-        ("# simulated, all of it\nSPECIMEN;FILE;LOAD;WATER\n;;;%\n007 ;ae\\a  1.wav;a.csv;0,5\n;;;\n"
-         "NA;b.wav;;n/a\n# gone\n#3;c.wav;;20,0\nTotal;;;20,5\n", "utf-8-sig"),
-        ("砂岩试验\r\n试样编号\t文件\t载荷曲线\twater\r\n007\tae/a  1.wav\ta.csv\t0.5\r\nNA\tb.wav\r\n"
-         "#3\tc.wav\t\t20", "gbk"),
-    ],
+    [(CLEAN, "utf-8"), (SPREADSHEET, "utf-8-sig"), (CHINESE, "gbk")],
     ids=["clean", "spreadsheet", "Chinese"],
-)  # fmt: skip
+)
 def test_manifests_as_people_save_them(saved, tmp_path, text, encoding):
     assert read_manifest(saved(text, encoding)) == [
         ManifestRow("007", tmp_path / "ae/a  1.wav", tmp_path / "a.csv", {"water": "0.5"}),

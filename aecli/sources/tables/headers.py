@@ -53,7 +53,7 @@ def _readings(header: Header, quantity: Quantity) -> Iterator[tuple[str, str]]:
     """Each way of taking a header as a name and a unit."""
     name, unit = name_and_unit(header.text)
     written = [each for each in (unit, header.unit_below) if measures.spelling(each)]
-    yield name, written[0] if written else ""
+    yield name, max(written, key=measures.is_unit, default="")
     if not quantity.text:
         for gap in _BEFORE_UNIT.finditer(header.text):
             if _fits(unit := header.text[gap.end() :], quantity):

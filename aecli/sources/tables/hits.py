@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.columns import PARTIAL_POWER, is_feature
-from aecli.errors import AecliError
+from aecli.errors import AecliError, listing
 from aecli.records.signals import Hits, HitSource, Meta
 from aecli.records.tables import Array, Table, concatenate, is_text, take
 from aecli.settings.acquire import AcquireSettings
@@ -19,7 +19,7 @@ from aecli.sources.tables.cells import split
 from aecli.sources.tables.clock import DAY_S
 from aecli.sources.tables.headers import Column, by_quantity, key
 from aecli.sources.tables.layout import Layout
-from aecli.sources.tables.lines import Lines, every_line
+from aecli.sources.tables.lines import Lines, Sift, every_line
 from aecli.sources.tables.reader import Chunk, TableReader
 from aecli.sources.tables.spellings import Spellings, tidied
 from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, Quantity, Vocabulary
@@ -44,12 +44,10 @@ class HitTable:
     kind = "table"
 
     def __init__(self, layout: Layout, settings: AcquireSettings) -> None:
-        self.path, self._settings, self._vendor = (
-            layout.page.path,
-            settings,
-            vendors.vendor_of(layout),
-        )
-        self._listing, sift = False, every_line
+        self.path, self._settings = layout.page.path, settings
+        self._vendor = vendors.vendor_of(layout)
+        self._listing = False
+        sift: Sift = every_line
         self._meta = Meta("hit table", layout.simulated)
         if self._vendor:
             layout = vendors.with_usual_units(layout, self._vendor)
@@ -73,13 +71,14 @@ class HitTable:
         load_inputs &= "specimen" not in self.table.by_name
         chunks = self.table.chunks()
         self.table.describe("kept as they are", self._others.values())
-        if self._amplified():
-            self._meta.gain_db = self._settings.gain_db
-            names = ", ".join(f"'{column.header.text}'" for column in self._amplified())
-            gain = self._settings.gain_db
-            told = "taken as at the sensor; --gain-db removes an amplifier's gain"
-            self._log(f"{names}: {told if gain is None else f'{gain:g} dB of gain removed'}")
-        elif self._settings.gain_db:
+        gain_db = self._settings.gain_db
+        names = listing(f"'{column.header.text}'" for column in self._amplified())
+        if names and gain_db is None:
+            self._log(f"{names}: taken as at the sensor; --gain-db removes an amplifier's gain")
+        elif names:
+            self._meta.gain_db = gain_db
+            self._log(f"{names}: {gain_db:g} dB of gain removed")
+        elif gain_db:
             self._log("--gain-db is not used, as its values are at the sensor")
         return HitSource(self._meta, self._batches(chunks, load_inputs), self._side_tables)
 
@@ -177,7 +176,9 @@ class HitTable:
         for index, name in self._others.items():
             values = chunk.values[index]
             if self.table.layout.headers[index].text or not is_empty(values).all():
-                if is_text(values):
+                if is_text(values) and np.isin(values, ["True", "False"]).all():
+                    values = values == "True"
+                elif is_text(values):
                     values = self._spellings[index].unify(values, self.path)
                     if name not in self._meta.labels:
                         self._meta.labels.append(name)

@@ -26,7 +26,8 @@ from aecli.sources.tables.vocabulary import Vocabulary
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 _TITLE_LINES = 300  # the header is among these
-_PROBE_LINES = 12  # and some of the next are data
+_TITLE_CELLS = 5_000  # and within so many cells
+_PROBE_LINES = 12  # some of the lines after it are data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
 _SPACED_HEADER = re.compile(
@@ -108,16 +109,17 @@ class _Finder:
         return filled_width(cells), numbers or (any(cells) and not self._numeric)
 
     def best_header(self, lines: Lines, separators: list[str]) -> Layout | None:
-        candidates = []
+        candidates, tried = [], 0
         for index, line in enumerate(lines.texts):
             if self._settings.header_line not in (None, lines.numbers[index]):
                 continue
-            if not (_WORD.search(line) or self._settings.header_line):
+            if tried > _TITLE_CELLS or not (_WORD.search(line) or self._settings.header_line):
                 continue
             for separator in separators:
                 for cells in header_cells(line, separator):
                     if merit := self._merit(cells, lines.texts[index + 1 :], separator):
                         candidates.append((merit, index, separator, cells))
+                        tried += len(cells)
         if not candidates:
             if self._settings.header_line:
                 finding = f"{self._page.place(self._settings.header_line)} holds no header"

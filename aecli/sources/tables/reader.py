@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aecli import limits
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.tables import Array, is_text
 from aecli.settings.tables import TableSettings
@@ -21,15 +22,16 @@ from aecli.sources.tables.headers import Column, assign, settle_units
 from aecli.sources.tables.layout import SEPARATORS, Layout
 from aecli.sources.tables.lines import Lines, Sift, every_line
 from aecli.sources.tables.pages import choose_layout, open_pages
+from aecli.sources.tables.sifting import LAST_LINES
 from aecli.sources.tables.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 _CHUNK_CELLS = 2**19
+_CHUNK_CHARACTERS = 2**23
 _CHUNK_ROWS = 2**15
 _SAMPLE_CELLS = 2**14
 _SAMPLE_ROWS = 500
-_LAST_LINES = 50  # where totals may stand
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
 
 
@@ -169,7 +171,11 @@ class TableReader:
             mark_votes(self.sample(index)) if kind in ("number", "either") else (None, "")
             for index, kind in enumerate(kinds)
         ]
-        shown = {mark for mark, _ in votes if mark}
+        # Between commas, a cell such as "1,2" outside our quantities is more likely a list.
+        trusted = ("number",) if self.layout.separator == "," else ("number", "either")
+        shown = {
+            mark for (mark, _), kind in zip(votes, kinds, strict=True) if mark and kind in trusted
+        }
         usual = next(iter(shown)) if len(shown) == 1 else self._settings.decimal
         for mark, either in votes:
             # Between commas or tabs, and with no sign of a decimal comma, 1.234 is a decimal.
@@ -182,13 +188,14 @@ class TableReader:
     def _chunks(self, body: Body, kinds: list[Kind], quiet: bool) -> Iterator[Chunk]:
         clocks = {index: Clock() for index, kind in enumerate(kinds) if kind == "clock"}
         missing: Counter[str] = Counter()
-        step, count = min(_CHUNK_ROWS, _CHUNK_CELLS // len(kinds)), 0
+        count = 0
         with concerning(self.path):
             for block in self._blocks(body):
                 if len(lines := self._sift(block)) < len(block):
                     body.sifter.skip_records(
                         block.where(np.isin(block.numbers, lines.numbers, invert=True).tolist())
                     )
+                step = _rows_at_a_time(lines, kinds)
                 for start in range(0, len(lines), step):
                     if rows := body.rows(lines[start : start + step]):
                         count += len(rows)
@@ -202,8 +209,8 @@ class TableReader:
         held, blocks = self.layout.body, self.layout.page.blocks()
         next(blocks)
         for block in blocks:
-            yield held[:-_LAST_LINES]
-            held = held[-_LAST_LINES:] + block
+            yield held[:-LAST_LINES]
+            held = held[-LAST_LINES:] + block
         yield body.sifter.without_summary(held)
 
     def _converted(self, rows: Rows, clocks: dict[int, Clock], missing: Counter[str]) -> Chunk:
@@ -240,6 +247,13 @@ class TableReader:
         log.info(f"{name}: {', '.join(parts)}; {describe_columns(self.columns, self.units)}")
         if names := list(others):
             log.info(f"{name}: {fate}: {listing(names, most=40)}")
+
+
+def _rows_at_a_time(lines: Lines, kinds: list[Kind]) -> int:
+    """In an array of texts, each takes the room of the longest."""
+    longest = min(max(map(len, lines.texts), default=0), limits.CELL_CHARACTERS)
+    characters = longest * kinds.count("text") + longest + 1
+    return min(_CHUNK_ROWS, _CHUNK_CELLS // len(kinds), _CHUNK_CHARACTERS // characters)
 
 
 def describe_columns(columns: list[Column], units: dict[int, str]) -> str:

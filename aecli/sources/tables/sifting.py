@@ -21,6 +21,8 @@ from aecli.sources.tables.layout import Layout, header_cells
 from aecli.sources.tables.lines import Lines
 from aecli.sources.tables.vocabulary import Vocabulary
 
+LAST_LINES = 50  # where totals may stand
+
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?|sum(me)?|gesamt|mean|average|mittelwert|median|std\.?( ?dev\.?)?"
     r"|(max|min)(imum|\.)?( \w+)?|合计|总计|平均值?|最[大小]值",
@@ -58,7 +60,7 @@ class Sifter:
     def without_summary(self, lines: Lines) -> Lines:
         """The last lines of a table without totals, which under a text column look like data."""
         end = len(lines)
-        while end:
+        while end > max(len(lines) - LAST_LINES, 0):
             cells = list(filter(None, split(lines.texts[end - 1], self._layout.separator)))
             if cells:
                 if not _SUMMARY.fullmatch(cells[0].rstrip(":")):
@@ -142,6 +144,7 @@ class Sifter:
             # A press may put its peaks and valleys, without times, between two blocks.
             if any(name == "time_s" or is_feature(name) for name in columns):
                 finding = f"a table with other columns begins on {layout.page.place(line)}"
-                raise AecliError(finding, "Put each table in a file of its own")
+                remedy = "Put each table in a file of its own, or give the last one's --header-line"
+                raise AecliError(finding, remedy)
             self.state = "other table"
         return ""

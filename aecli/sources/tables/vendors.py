@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass, replace
 
 from aecli.records.signals import Convention
-from aecli.sources.tables.cells import split
+from aecli.sources.tables.cells import filled_width, looks_numeric, split
 from aecli.sources.tables.clock import clock_seconds
-from aecli.sources.tables.headers import key, name_and_unit
+from aecli.sources.tables.headers import key, name_and_unit, recognise
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import Sift
+from aecli.sources.tables.vocabulary import FEATURES
+
+_FIRST_MESSAGE_ID = 128  # below it, only AEwin's hits have features
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,15 @@ def is_listing(layout: Layout, vendor: Vendor) -> bool:
     """Whether the first column tells hits from other records, and does not just number them."""
     if key(layout.headers[0].text) != "id":
         return False
-    rows = [split(text, layout.separator) for text in layout.body.texts[:1000]]
-    kinds = [row[0] for row in rows if len(row) > len(layout.headers) / 2 and row[0]]
-    hits = sum(re.fullmatch(vendor.hit_rows, kind, re.I) is not None for kind in kinds)
-    return hits > 1 or hits == len(kinds) or not all(map(str.isdigit, kinds))
+    known = [index for index, each in enumerate(layout.headers) if recognise(each, FEATURES)]
+    last, width = max(known, default=0), len(layout.headers)
+    rows = (split(text, layout.separator) for text in layout.body.texts[:1000])
+    kinds = {
+        row[0] for row in rows if last < filled_width(row) <= width and looks_numeric(row[last])
+    }
+    others = {kind for kind in kinds if not re.fullmatch(vendor.hit_rows, kind, re.I)}
+    numbered = any(kind.isdecimal() and float(kind) < _FIRST_MESSAGE_ID for kind in others)
+    return not numbered and (others != kinds or not kinds)
 
 
 def host_time(layout: Layout) -> float | None:

@@ -133,6 +133,7 @@ def test_an_export_reads_back(aecli, tmp_path, count):
         "specimen": np.resize(["=1+1", "007", "NA"], count),
         "time_s": np.arange(count) / 8,
         "clipped": np.resize([True, False], count),
+        "checked": np.resize([False, True], count),
         "state": np.resize(["@home", "", "-dry"], count),
         "threshold_v": np.full(count, 1e-4),
         "peak_amplitude_v": np.resize([0.5, np.nan], count),
@@ -154,5 +155,12 @@ def test_a_labs_own_or_a_rounded_id_is_no_identity(hits, cell):
 
 
 def test_several_tables_are_specimens_in_natural_order(saved, hits):
-    folder = [saved(AEWIN, f"study/core-{number}.txt") for number in (10, 2)][0].parent
+    saved(AEWIN, "study/core-10.txt")
+    folder = saved(AEWIN, "study/core-2.txt").parent
     assert hits(folder)["specimen"] == ["core-2"] * 2 + ["core-10"] * 2
+
+
+@pytest.mark.parametrize("ids", ["1 2 1 2", "1 1 2 2", "A B C D"])
+def test_an_id_that_names_rows_drops_none(hits, ids):
+    rows = "".join(f"{each},1,20,45,\n" for each in ids.split())
+    assert hits("ID,CH,RISE,AMP,note\n" + rows)["amplitude_db"] == [45] * 4

@@ -167,9 +167,14 @@ def test_each_column_may_have_its_own_mark(hits, filler):
 
 @pytest.mark.parametrize(
     "row, message",
-    [("9.5,4", "has 2 cells, not 3"), ("9,5,41,5,2", "has 5 cells, not 3"), ('9.5,"41,2', "never closed"),
-     ("counts,time_s,amplitude_db", "other columns"), ("Time (ms),amplitude_db,counts", "other columns")],
-)  # fmt: skip
+    [
+        ("9.5,4", "has 2 cells, not 3"),
+        ("9,5,41,5,2", "has 5 cells, not 3"),
+        ('9.5,"41,2', "never closed"),
+        ("counts,time_s,amplitude_db", "other columns"),
+        ("Time (ms),amplitude_db,counts", "other columns"),
+    ],
+)
 def test_a_row_that_does_not_fit_is_refused(hits, filler, row, message):
     with pytest.raises(AecliError, match=message):
         hits(f"{HEADER}0.5,40.5,1\n{filler}{row}\n")
@@ -316,3 +321,7 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(saved, hits):
         book.writestr("xl/sharedStrings2.xml", bytes(limits.WORKBOOK_PART_BYTES + 1))
     with pytest.raises(AecliError, match="unpacked bytes"):
         hits(path)
+
+
+def test_a_list_in_another_column_is_no_decimal_comma(hits):
+    assert hits('amplitude_db,sensors\n41.250,"1,2"\n')["amplitude_db"] == [41.25]

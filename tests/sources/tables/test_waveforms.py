@@ -85,13 +85,24 @@ def test_a_cut_aewin_file_is_refused(read, lines, message):
     [
         ("X,CH2,Start,Increment,\nSequence,Volt,-2e-6,2e-7,\n" + rows("{t:.0f},{v:.3e},"), (2,)),
         ("Time(s),CH1V,CH3V\n" + rows("{t:.6e},{v},0", 2e-7, -2e-6), (1, 3)),
-        ("Model,MSO\nChannel,CH1\nSample Interval,2e-07\n\nTIME,CH1\n" + rows("{t:.4e},{v}", 2e-7, -2e-6), (1,)),
-        ("Time\tChannel B\n(µs)\t(mV)\n\n" + rows("{t:.2f}\t{mv:.1f}", 0.2, -2).replace(".", ","), (2,)),
-        ("x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+.4E},{v:+.4E},+0.0E+00", 2e-7, -2e-6), (1, 2)),
+        (
+            "Model,MSO\nChannel,CH1\nSample Interval,2e-07\n\nTIME,CH1\n"
+            + rows("{t:.4e},{v}", 2e-7, -2e-6),
+            (1,),
+        ),
+        (
+            "Time\tChannel B\n(µs)\t(mV)\n\n"
+            + rows("{t:.2f}\t{mv:.1f}", 0.2, -2).replace(".", ","),
+            (2,),
+        ),
+        (
+            "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+.4E},{v:+.4E},+0.0E+00", 2e-7, -2e-6),
+            (1, 2),
+        ),
         ("Time (us),Amplitude (V)\n" + rows("{t:.1f},{v}", 0.2, -2), (1,)),
     ],
     ids=["Rigol", "newer Rigol", "Tektronix", "PicoScope", "numbered", "amplitude"],
-)  # fmt: skip
+)
 def test_oscilloscopes(saved, acquired, read, text, channels):
     source, samples = read(text)
     assert (source.signal.sample_rate_hz, source.signal.channels) == (5e6, channels)
