@@ -35,7 +35,8 @@ def load_column(curve: Table) -> str:
 
 def regular(curve: Table) -> Table:
     """`curve` with its clock mended, loading positive and at most 50,000 rows. Offsets stay."""
-    curve = take(curve, np.all([np.isfinite(column) for column in curve.values()], axis=0))
+    if not (whole := np.all([np.isfinite(column) for column in curve.values()], axis=0)).all():
+        curve = take(curve, whole)
     if (rows := row_count(curve)) < _FEWEST_ROWS:
         raise AecliError(f"the load has only {rows} readings", "Give a curve of the whole test")
     curve = _thinned(_running_forward(curve))
@@ -68,6 +69,8 @@ def _direction(values: Array) -> float:
 
 def _running_forward(curve: Table) -> Table:
     """Drop readings with a stray time, and let a clock that was set back run on."""
+    if np.all(curve["time_s"][1:] > curve["time_s"][:-1]):
+        return curve
     if np.all(np.diff(curve["time_s"]) <= 0):  # saved latest first
         curve = take(curve, slice(None, None, -1))
     time_s = curve["time_s"]

@@ -1,16 +1,18 @@
-"""The straight part of a smooth rising curve y(x), where y is a share of the peak."""
+"""The straight part of a smooth rising curve y(x), both scaled to about 0..1."""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from aecli.errors import AecliError
 from aecli.records.tables import Array
 
 _STRETCH = 0.25  # of the peak
 _STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
 _BENDS = 4  # times the tolerance: how far off the line the bends are fitted
 _KNOTS = 40
+_STILL = 1e-9  # of the range of x: a gauge too coarse to have moved
 _STEADY_SLOPE = 0.03
 
 
@@ -63,13 +65,18 @@ def _steepest_steady(x: Array, y: Array, tolerance: float) -> tuple[float, float
     """The slope, intercept and middle point of the best stretch that rises by a quarter."""
     stops = np.searchsorted(np.maximum.accumulate(y), y + _STRETCH)
     stops = np.maximum(stops, np.arange(len(y)) + 2)
-    stretches = [(start, stop) for start, stop in enumerate(stops.tolist()) if stop < len(y)]
+    stretches = [
+        slice(start, stop + 1) for start, stop in enumerate(stops.tolist()) if stop < len(y)
+    ]
     fits = []
-    for start, stop in stretches or [(0, len(y) - 1)]:
-        rows = slice(start, stop + 1)
-        slope, intercept = np.polyfit(x[rows], y[rows], 1)
-        spread = np.std(y[rows] - slope * x[rows])
-        fits.append((slope, intercept, (start + stop) // 2, spread))
+    for rows in stretches or [slice(0, len(y))]:
+        (spread_x, together), _ = np.cov(x[rows], y[rows])
+        if np.ptp(x[rows]) > _STILL and together > 0:
+            slope = together / spread_x
+            rest = y[rows] - slope * x[rows]
+            fits.append((slope, rest.mean(), (rows.start + rows.stop) // 2, rest.std()))
+    if not fits:
+        raise AecliError("the load has no steady rise", "Give the stages with --stages")
     steady = max(_STEADY * tolerance, 1.5 * min(each[3] for each in fits))
     return max(each[:3] for each in fits if each[3] <= steady)
 

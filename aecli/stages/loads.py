@@ -3,13 +3,10 @@
 import logging
 import re
 
-import numpy as np
-
 from aecli.errors import AecliError, listing
 from aecli.records.tables import Table
 from aecli.settings.label import LabelSettings
 from aecli.stages import alignment
-from aecli.stages.curves import regular
 from aecli.stages.labels import Labelling, intervals
 from aecli.stages.rule import find_stages
 
@@ -45,8 +42,7 @@ def own_curve(parametric: Table, settings: LabelSettings) -> Table:
 
 
 def apply_curve(labelling: Labelling, curve: Table, settings: LabelSettings) -> None:
-    """Put `curve` on the AE clock and, unless the specimen has stages already, find them."""
-    curve = regular(curve)
+    """Put a regular curve on the AE clock and, unless the specimen has stages, find them."""
     offset_s = settings.clock_offset_s or 0.0
     if settings.align_failure:
         offset_s = alignment.failure_offset_s(curve, labelling.bursts)
@@ -60,13 +56,18 @@ def apply_curve(labelling: Labelling, curve: Table, settings: LabelSettings) -> 
 
 def warn_of_other_clock(labelling: Labelling) -> None:
     """Say so if the failure comes at one time in the curve and at another in the AE."""
-    if len(labelling.bursts.time_s) and alignment.largest_drops(labelling.curve):
-        apart_s = alignment.failure_offset_s(labelling.curve, labelling.bursts)
-        if np.abs(apart_s) > _APART * alignment.resolution_s(labelling.curve):
-            log.warning(
-                "%s: the largest burst of AE is %.1f s %s the load's drop. If the clocks differ, "
-                "give --align-failure or --clock-offset-s.",
-                labelling.specimen,
-                abs(apart_s),
-                "after" if apart_s > 0 else "before",
-            )
+    curve, bursts = labelling.curve, labelling.bursts
+    if not (len(bursts.time_s) and alignment.largest_drops(curve)):
+        return
+    apart_s = alignment.failure_offset_s(curve, bursts)
+    start_s, end_s = curve["time_s"][[0, -1]]
+    # Hits that stop early in the test, as the first N do, did not hear the failure at all.
+    cut_short = start_s <= bursts.time_s[0] and bursts.time_s[-1] < end_s - (end_s - start_s) / 4
+    if abs(apart_s) > _APART * alignment.resolution_s(curve) and not cut_short:
+        log.warning(
+            "%s: the largest burst of AE is %.1f s %s the load's drop. If the clocks differ, give "
+            "--align-failure or --clock-offset-s.",
+            labelling.specimen,
+            abs(apart_s),
+            "after" if apart_s > 0 else "before",
+        )

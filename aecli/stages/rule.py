@@ -54,7 +54,9 @@ def find_stages(curve: Table, tolerance: float, control: Control) -> Finding:
     x0, span = x[loading].min(), np.ptp(x[loading])
     path = _path(time_s[loading], (x[loading] - x0) / (span or 1), y[loading], drop)
     if abscissa == "time_s" and control == "auto" and _is_ramp(path, tolerance):
-        raise _load_controlled("the load rises in a straight line up to failure, as if controlled")
+        raise _load_controlled(
+            "the load rises in a straight line up to failure, as under load control"
+        )
     straight = straight_part(path["x"], path["y"], tolerance)
 
     falls = y[peak:].min() < 1 - drop
@@ -73,10 +75,10 @@ def find_stages(curve: Table, tolerance: float, control: Control) -> Finding:
 
 def _load_controlled(finding: str) -> AecliError:
     return AecliError(
-        f"{finding}, and the curve has no displacement or strain that follows the load. Under load "
-        "control, load against time shows no stages",
-        "Give a curve with displacement, or --control displacement if its rate was constant. "
-        + _BY_HAND.replace("Give", "Or give"),
+        f"{finding}, and the curve has no displacement or strain that follows the load. Load "
+        "against time then shows no stages",
+        "Give a curve with displacement, --control displacement if its rate was constant, the "
+        "stages with --stages, or --no-find-stages",
     )
 
 

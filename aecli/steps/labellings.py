@@ -10,12 +10,13 @@ import numpy as np
 
 from aecli.columns import HIT_COLUMNS, is_feature
 from aecli.errors import AecliError, UsageError, concerning, listing
+from aecli.records.tables import Table
 from aecli.settings.base import flag
 from aecli.settings.label import LabelSettings
 from aecli.sources.load_curves import read_load_curve
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.stages import alignment, loads
-from aecli.stages.curves import LOADS, columns_of
+from aecli.stages.curves import LOADS, columns_of, regular
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen
 from aecli.store.hits import HitsFile
 
@@ -89,12 +90,14 @@ def _from_manifest(plan: Plan, manifest: Sequence[ManifestRow]) -> None:
     for row in manifest:
         by_specimen[row.specimen].append(row)
         by_stem[row.file and row.file.stem].add(row.specimen)
+    shared: dict[str, Labelling] = {}  # the files of one specimen have one clock and one curve
     for name, labelling in plan.labellings.items():
         if name not in by_specimen:
             if len(by_stem[name]) != 1:
                 raise _no_specimen(name, by_specimen)
             (labelling.specimen,) = by_stem[name]
             log.info("%s is the manifest's specimen %s.", name, labelling.specimen)
+        plan.labellings[name] = shared.setdefault(labelling.specimen, labelling)
         rows = by_specimen[labelling.specimen]
         for column in rows[0].labels:
             if column in _NOT_LABELS or is_feature(column):
@@ -138,14 +141,16 @@ def _from_stages(plan: Plan, path: Path, settings: LabelSettings) -> None:
 
 def _from_curves(plan: Plan, file: HitsFile, settings: LabelSettings, own_load: bool) -> None:
     unstated_clock = not (own_load or settings.align_failure) and settings.clock_offset_s is None
-    _gather_bursts(plan, file, from_waveforms=bool(settings.align_failure or settings.figure))
+    if unstated_clock or settings.align_failure or settings.figure:
+        _gather_bursts(plan, file)
     for name, labelling in plan.labellings.items():
+        if labelling.curve:
+            continue
         if own_load:
-            curve = loads.own_curve(file.side_tables().get("parametric", {}), settings)
+            curve = regular(loads.own_curve(file.side_tables().get("parametric", {}), settings))
         elif name in plan.load_files:
-            read = read_load_curve(plan.load_files[name], settings)
-            curve = columns_of(read)
-            plan.simulated |= read.simulated
+            curve, simulated = _read_curve(plan.load_files[name], settings)
+            plan.simulated |= simulated
         else:
             log.warning("The manifest has no load curve for %s.", labelling.specimen)
             continue
@@ -162,12 +167,17 @@ def _from_curves(plan: Plan, file: HitsFile, settings: LabelSettings, own_load: 
             loads.warn_of_other_clock(labelling)
 
 
-def _gather_bursts(plan: Plan, file: HitsFile, from_waveforms: bool) -> None:
-    """Energy comes from the best column or, if there is none and that is wanted, the waveforms."""
+def _read_curve(path: Path, settings: LabelSettings) -> tuple[Table, bool]:
+    """The regular curve, and whether it is simulated. The whole record is let go at once."""
+    with concerning(path):
+        curve = read_load_curve(path, settings)
+        return regular(columns_of(curve)), curve.simulated
+
+
+def _gather_bursts(plan: Plan, file: HitsFile) -> None:
+    """Energy comes from the best column or, if there is none, from the waveforms."""
     energies = [name for name in alignment.ENERGIES if name in file.columns]
-    from_waveforms &= not energies and file.has_waveforms
-    if energies or from_waveforms:
-        for hits in file.batches(["specimen", "time_s", *energies], waveforms=from_waveforms):
-            energy = alignment.hit_energy(hits)
-            for name, rows in rows_by_specimen(hits.table).items():
-                plan.labellings[name].bursts.add(hits.table["time_s"][rows], energy[rows])
+    for hits in file.batches(["specimen", "time_s", *energies], waveforms=not energies):
+        energy = alignment.hit_energy(hits)
+        for name, rows in rows_by_specimen(hits.table).items():
+            plan.labellings[name].bursts.add(hits.table["time_s"][rows], energy[rows])

@@ -71,6 +71,7 @@ FAULTS = {
     "much noise": lambda: press(noise=0.005),
     "few readings": lambda: press(np.linspace(0, 1.9, 80), noise=0),
     "many readings": lambda: press(np.linspace(0, 1.9, 300_000), noise=0.002),
+    "coarse gauge": lambda: changed("displacement_m", lambda travel: travel.round(5)),
     "time alone": lambda: without(press(), "displacement_m"),
     "idle lead-in": lambda: press(np.linspace(-3, 1.9, 4000)),
     "offset": lambda: changed("load_n", lambda load: load - 3e4),
@@ -184,5 +185,5 @@ def test_the_concrete_cube_needs_its_displacement(data):
     finding = find_stages(regular(curve), 0.01, "auto")
     assert finding.abscissa == "displacement_m"
     assert finding.starts_s["post_peak"] == pytest.approx(271.18, abs=0.01)
-    with pytest.raises(AecliError, match="load control"):
+    with pytest.raises(AecliError, match="under load control"):
         shares(without(curve, "displacement_m"))

@@ -73,6 +73,17 @@ def test_a_specimen_named_after_its_file_gets_the_manifests_name(aecli, folder):
     assert set(table["specimen"]) == {"B"} and set(table["rock"]) == {"granite"}
 
 
+def test_the_files_of_one_specimen_share_one_clock(folder):
+    (folder / "t.csv").write_text("specimen,file,load\nA,x.wav,a.csv\nA,y.wav,a.csv")
+    times_s = [25, 48, LOADING.failure_s + 5]
+    table = {"specimen": list("xxy"), "time_s": times_s, "amplitude_db": [40.0, 50, 90]}
+    hits_file(folder / "in.h5", table)
+    label("in.h5", "out.h5", LabelSettings(manifest="t.csv", align_failure=True))
+    table, meta, _ = read()
+    assert table["stage"].tolist() == ["compaction", "elastic", "post_peak"]
+    assert len(meta.stages) == 4
+
+
 def test_intervals_are_half_open_and_in_time_order(aecli):
     aecli("label", "A.h5", "-o", "out.h5", "--manifest", "manifest.csv", "--stages", "stages.csv")
     table, meta, _ = read()
