@@ -53,6 +53,8 @@ class RecordingDetector:
         self._threshold_v = threshold_volts(settings) or 0.0
 
         rows, step = len(self._scales), self._plan.block_step
+        if self._sections is not None:
+            block_samples //= 4  # the filter works on copies in double precision
         self._block = max(block_samples // rows // step, 1) * step
         self._raw_dtype = native(np.empty(0, recording.dtype)).dtype
         self._dtype = self._raw_dtype if self._sections is None else np.dtype(np.float32)

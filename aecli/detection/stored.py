@@ -126,7 +126,7 @@ class StoredDetector:
             numbers(table, "duration_s") * waveforms.sample_rate_hz, numbers(table, HIT_SAMPLES)
         )
         tables, rows, zeros = [], [], waveforms.zero_count.copy()
-        for row in np.flatnonzero(searchable | unchanged):
+        for row in np.flatnonzero(searchable | unchanged).tolist():
             samples, zeros[row] = self._prepared(waveforms, row, np.isnan(thresholds_v[row]))
             found = None
             if searchable[row]:

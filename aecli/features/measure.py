@@ -11,7 +11,7 @@ from aecli.columns import HIT_SAMPLES
 from aecli.compiled import native
 from aecli.features import spectrum
 from aecli.features.conventions import CONVENTIONS, Convention
-from aecli.features.marks import Marks, centred, locate
+from aecli.features.marks import centred, locate
 from aecli.features.onset import after_padding, pick_onsets
 from aecli.features.sums import Sums, add_up
 from aecli.records.signals import Convention as ConventionName
@@ -166,7 +166,7 @@ class _Batch:
             samples, offsets, waveforms.zero_count[part], waveforms.volts_per_count[part], values
         )
 
-        marks: Marks = locate(
+        marks = locate(
             values,
             offsets,
             self.triggers[part],
@@ -178,7 +178,7 @@ class _Batch:
         )
         starts = offsets[:-1]
         windows = after_padding(values, starts, marks.peak) if rules.pads_with_zeros else starts
-        onsets = pick_onsets(values, windows, marks.peak, samples.dtype.kind != "f")
+        onsets = pick_onsets(values, windows, marks, samples.dtype.kind != "f")
         times = np.stack([marks.first, marks.peak, marks.last, onsets]) - starts
         times[0:3:2, ~marks.timed] = np.nan
 

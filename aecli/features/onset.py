@@ -3,28 +3,35 @@
 import numpy as np
 
 from aecli.compiled import kernel
+from aecli.features.marks import Marks
 from aecli.records.tables import Array
 
 _SHORTEST_PART = 2  # one sample has no variance
+_REACH = 2**18  # samples either side of the first crossing: bounds the memory of a long hit
 _FLOOR = 1e-12  # of the squared peak: keeps the logarithm of digital silence finite
 _QUANTISATION_VARIANCE = 1 / 12
 
 
-def pick_onsets(values: Array, starts: Array, peaks: Array, quantised: bool) -> Array:
+def pick_onsets(values: Array, starts: Array, marks: Marks, quantised: bool) -> Array:
     """The k that minimises k ln var(x[:k]) + (N − k − 1) ln var(x[k:]), or NaN if N < 4.
 
-    x is values[start : peak + 1], and the result is an index into `values`.
+    x runs from `starts` to the peak, and the result is an index into `values`.
     """
+    starts = np.maximum(starts, marks.loud_first - _REACH)
+    lasts = np.maximum(np.minimum(marks.peak, marks.loud_first + _REACH), starts)
     bounds = np.zeros(len(starts) + 1, np.int64)
-    np.cumsum(peaks + 1 - starts, out=bounds[1:])
+    np.cumsum(lasts + 1 - starts, out=bounds[1:])
     variances = np.empty((2, bounds[-1]), np.float32)
-    _split_variances(values, starts, bounds, _QUANTISATION_VARIANCE * quantised, variances)
+    least = _QUANTISATION_VARIANCE * quantised
+    _split_variances(values, starts, bounds, values[marks.peak], least, variances)
     np.log(variances, out=variances)  # NumPy's logarithm is vectorised, numba's is not
     return np.asarray(starts + _best_splits(variances, bounds))
 
 
 @kernel(fastmath=True)
-def _split_variances(values: Array, starts: Array, bounds: Array, least: float, out: Array) -> None:
+def _split_variances(
+    values: Array, starts: Array, bounds: Array, peaks: Array, least: float, out: Array
+) -> None:
     """At position k − 1 of each window: var(x[:k]) and var(x[k:]), over the peak's square."""
     longest = 0
     for hit in range(len(starts)):
@@ -39,7 +46,7 @@ def _split_variances(values: Array, starts: Array, bounds: Array, least: float, 
             total += value
             square += value * value
             sums[index], squares[index] = total, square
-        scale = 1 / max(np.float64(window[-1]) ** 2, 1e-100)
+        scale = 1 / max(np.float64(peaks[hit]) ** 2, 1e-100)
         floor = max(least * scale, _FLOOR)
         left, right = out[0, bounds[hit] : bounds[hit + 1]], out[1, bounds[hit] : bounds[hit + 1]]
         for index in range(size):
