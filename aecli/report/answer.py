@@ -1,6 +1,7 @@
 """An evaluation in plain words. No sentence claims more than the intervals bear."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,16 @@ _FEW_SPECIMENS = 10
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def named_apart(models: Sequence[Evaluation]) -> list[Evaluation]:
+    """The models, with their split in their names if splits differ, and no name used twice."""
+    mixed = len({model.split for model in models}) > 1
+    names = [f"{model.name} ({model.split} split)" if mixed else model.name for model in models]
+    return [
+        replace(model, name=f"{name} #{place}" if names.count(name) > 1 else name)
+        for place, (model, name) in enumerate(zip(models, names, strict=True), 1)
+    ]
 
 
 def by_test(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
@@ -61,7 +72,7 @@ def findings(rivals: Sequence[Evaluation]) -> list[str]:
     elif best.specimen_scores is not None:
         right = np.sum(best.specimens["truth"] == best.specimens["verdict"])
         specimens = counted(count, "specimen")
-        sentences.append(f"With one verdict a specimen, it gets {right} of {specimens} right.")
+        sentences.append(f"The model's overall verdict is right for {right} of {specimens}.")
     if _interval(best.scores) and count < _FEW_SPECIMENS:
         sentences.append(f"An interval from only {count} specimens tends to be too narrow.")
     if others:
@@ -73,6 +84,10 @@ def findings(rivals: Sequence[Evaluation]) -> list[str]:
 def _against_guessing(evaluation: Evaluation) -> str:
     chance = evaluation.baselines["majority"].balanced_accuracy
     guessing = f"Always naming the most common class scores {chance:.2f}"
+    # Across folds, the most common class of the training hits can score below chance.
+    at_random = 1 / np.count_nonzero(evaluation.scores.per_class["support"])
+    if at_random > chance + 0.005:
+        chance, guessing = at_random, f"{guessing} and guessing at random {at_random:.2f}"
     interval = _interval(evaluation.scores)
     if evaluation.scores.balanced_accuracy <= chance:
         return f"{guessing}, so the model does no better than guessing."

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -83,10 +84,10 @@ def label_logarithmic(axis: Axis) -> None:
 
 
 def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each row `height_in` high."""
+    """A figure of `count` panels, each row `height_in` high. A lone panel of a row is narrow."""
     columns = min(count, per_row)
     rows = math.ceil(count / columns)
-    figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 else 1))
+    figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 < per_row else 1))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
@@ -95,14 +96,15 @@ def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title:
     if not 0 < len(entries) <= _MOST_IN_LEGEND:
         return
     labels = [shown(name, 60) for name in entries]
+    width_in = figure.bbox.width / figure.dpi
     entry_in = 0.42 + 0.055 * (max(map(len, labels)) + np.mean([*map(len, labels)])) / 2
-    rows = math.ceil(len(labels) / max(1, int(figure.bbox.width / figure.dpi / entry_in)))
+    rows = math.ceil(len(labels) / max(1, int(width_in / entry_in)))
     figure.legend(
         list(entries.values()),
         labels,
         loc="outside lower center",
         ncols=math.ceil(len(labels) / rows),
-        title=title or None,
+        title=textwrap.fill(title, int(16 * width_in)) or None,
     )
 
 
@@ -142,7 +144,7 @@ def draw_matrix(
     image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto")
     image.set_interpolation("none")
     scale = axes.figure.colorbar(image, ax=axes, label=label, aspect=25, pad=0.03)
-    scale.outline.set_visible(False)  # type: ignore[operator]
+    scale.outline.set_visible(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     if values.shape[1] > _MOST_WRITTEN_COLUMNS:

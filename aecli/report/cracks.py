@@ -104,7 +104,7 @@ def draw_bands(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     spectra = {name: cracks.band_shares(peak_hz[rows], fine_hz) for name, rows in members.items()}
 
     figure = new_figure(max(2.7, 1.3 + 0.2 * len(members)))
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
     axes = left.subplots()
     for name, table in spectra.items():
         khz = in_axis_units(_PEAK, table["low_hz"])

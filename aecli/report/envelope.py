@@ -51,7 +51,8 @@ def _measure(file: RecordingFile, channels: range, settings: PlotSettings) -> En
     ends_s = max((at_s + (end - first) / rate for first, end, at_s in spans), default=0.0)
     start_s = begins_s if settings.start_s is None else max(settings.start_s, begins_s)
     end_s = ends_s if settings.end_s is None else min(settings.end_s, ends_s)
-    if (samples := round((end_s - start_s) * rate)) < 1:
+    # Rounded down, since a bin shorter than a sample could be empty and pass for a gap.
+    if (samples := math.floor((end_s - start_s) * rate + 1e-4)) < 1:
         remedy = f"Give a time between {begins_s:g} and {ends_s:g} s"
         raise AecliError("has no samples between --start-s and --end-s", remedy)
     envelope = Envelope(len(channels), start_s, end_s, min(samples, _BINS))
@@ -152,6 +153,6 @@ def _draw_channel(axes: Axes, table: Table) -> dict[str, Artist]:
     axes.margins(y=0.1)
     if "hits" in table:
         marked = time_s[table["hits"] > 0]
-        marks = {"color": INK, "markersize": 4, "markeredgewidth": 0.5, "transform": across}
-        (entries["hits"],) = axes.plot(marked, np.full(len(marked), 0.98), "|", **marks)
+        heights = np.full(len(marked), 0.98)
+        (entries["hits"],) = axes.plot(marked, heights, "|", c=INK, ms=4, mew=0.5, transform=across)
     return entries

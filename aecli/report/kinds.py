@@ -10,6 +10,7 @@ from typing import TypeVar
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluations, Model, Predictions, Selection
 from aecli.report import cracks, distributions, evaluation, timeline
+from aecli.report.answer import named_apart
 from aecli.report.curves import draw_curves
 from aecli.report.envelope import draw_envelope
 from aecli.report.hit_set import read_hits
@@ -68,7 +69,14 @@ def _of_one_model(kind: str, paths: Sequence[Path], settings: PlotSettings) -> P
         raise AecliError(f"holds no model '{name}'", suggestion(name, names))
     if len(models) > 1 and not settings.model:
         logging.getLogger(__name__).info("Drawing %s. Choose another with --model.", name)
-    return evaluation.FIGURES[kind](models[names.index(name)])
+    model = models[names.index(name)]
+    return replace(evaluation.FIGURES[kind](model), subject=f"Model {name}, {model.split} split")
+
+
+def _scores(paths: Sequence[Path], _: PlotSettings) -> Picture:
+    models = _record(paths, Evaluations).models
+    splits = " and ".join(dict.fromkeys(model.split for model in models))
+    return replace(draw_scores(named_apart(models)), subject=f"{splits} split")
 
 
 _OF_FEATURES: dict[str, Draw] = {
@@ -92,7 +100,7 @@ FIGURES: dict[Kind, dict[str, Draw]] = {
         "curves": lambda paths, _: draw_curves(_record(paths, Model).fitted.curves),
         "selection": lambda paths, _: _selection(_record(paths, Model).selection),
     },
-    "evaluation": {"scores": lambda paths, _: draw_scores(_record(paths, Evaluations).models)}
+    "evaluation": {"scores": _scores}
     | {kind: partial(_of_one_model, kind) for kind in evaluation.FIGURES},
     "predictions": {
         "predictions": lambda paths, settings: draw_predictions(

@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jinja2
@@ -31,7 +31,7 @@ class _Image:
 
 def render_report(evaluations: Evaluations, history: History, simulated: bool) -> str:
     """The page for one evaluated model, or for several side by side."""
-    tests = answer.by_test(_named_apart(evaluations.models))
+    tests = answer.by_test(answer.named_apart(evaluations.models))
     models = [model for rivals in tests for model in rivals]
     kinds = progress.track(FIGURES, "Drawing the report", len(FIGURES))
     commands: dict[str, list[Step]] = {}
@@ -56,16 +56,6 @@ def render_report(evaluations: Evaluations, history: History, simulated: bool) -
         commands=commands,
         version=__version__,
     )
-
-
-def _named_apart(models: Sequence[Evaluation]) -> list[Evaluation]:
-    """The models, with their split in their names if splits differ, and no name used twice."""
-    mixed = len({model.split for model in models}) > 1
-    names = [f"{model.name} ({model.split} split)" if mixed else model.name for model in models]
-    return [
-        replace(model, name=f"{name} #{place}" if names.count(name) > 1 else name)
-        for place, (model, name) in enumerate(zip(models, names, strict=True), 1)
-    ]
 
 
 def _baselines(rivals: Sequence[Evaluation]) -> list[tuple[str, Scores]]:

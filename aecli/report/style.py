@@ -61,7 +61,7 @@ _CHINESE_FONTS = (
     "WenQuanYi Zen Hei",
     "Arial Unicode MS",
 )
-_STYLE: dict[str, Any] = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a label is a $
     "font.size": 8,
     "figure.titlesize": 9,

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from aecli.errors import AecliError
 from aecli.features.measure import HitPicture, Recipe, picture_hit
-from aecli.features.table import feature_table
+from aecli.features.table import FROM_WAVEFORM, feature_table
 from aecli.records.signals import Hits
 from aecli.records.tables import Array, Table
 from aecli.report.axes import add_legend, axis_label, in_axis_units
@@ -33,17 +33,17 @@ def _chosen_row(file: HitsFile, settings: PlotSettings) -> int:
         if settings.hit > len(file):
             raise AecliError(f"has no hit {settings.hit}", f"Give --hit from 1 to {len(file)}")
         return settings.hit - 1
-    wanted = read_hits([file.path], settings, ["amplitude_db"]).table
+    wanted = read_hits([file.path], settings, ["amplitude_db", FROM_WAVEFORM]).table
     ids = file.table(["hit_id"])["hit_id"]
     drawable = np.isin(wanted["hit_id"], ids[file.waveform_index()["length"] > 0])
-    unclipped = np.broadcast_to(wanted.get("clipped", 0) != 1, len(drawable))
-    strongest = np.lexsort((np.nan_to_num(wanted["amplitude_db"]), unclipped, drawable))[-1]
+    intact = wanted[FROM_WAVEFORM] & (wanted.get("clipped", 0) != 1)
+    strongest = np.lexsort((np.nan_to_num(wanted["amplitude_db"]), intact, drawable))[-1]
     return int(np.argmax(ids == wanted["hit_id"][strongest]))
 
 
 @styled()
 def draw_hit(path: Path, settings: PlotSettings) -> Picture:
-    """The hit `settings.hit` or the strongest unclipped one, as `extract` would measure it."""
+    """The hit `settings.hit` or the strongest intact one, as `extract` would measure it."""
     with HitsFile(path, "hits") as file:
         row = _chosen_row(file, settings)
         waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
@@ -69,6 +69,9 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     _draw_spectrum(axes["spectrum"], spectrum)
     quoted = [*_QUOTED, "peak_frequency_hz", "spectral_centroid_hz"]
     _write_facts(axes["facts"], {name: values[name] for name in quoted})
+    if not values[FROM_WAVEFORM]:
+        note = "The record lacks part of the hit: amplitude to energy are the instrument's values"
+        axes["wave"].set_title(note, color=GREY, fontsize=7)
     figure.align_ylabels([axes["wave"], axes["gram"]])
     add_legend(figure, entries)
     when = f", at {values['time_s']:.6f} s" if np.isfinite(values["time_s"]) else ""
@@ -117,7 +120,7 @@ def _draw_spectrogram(
 
     # Some 24 independent frequencies up to `top_hz`, unless the record is too short for that.
     size = max(2, min(round(24 * rate_hz / top_hz), len(volts) // 4))
-    hop = max(1, size // 8, len(volts) // _MOST_FRAMES)
+    hop = max(1, size // 32, len(volts) // _MOST_FRAMES)
     size = max(size, 2 * hop)  # the frames of a long record must still cover all of it
     padded = max(size, min(4 * size, 1024))
     transform = ShortTimeFFT.from_window("hann", rate_hz, size, size - hop, mfft=padded)

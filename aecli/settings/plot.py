@@ -55,7 +55,7 @@ class PlotSettings(Settings):
     )
     hit: int | None = setting(
         None,
-        "For hit: its number in the file, from 1. By default, the strongest unclipped.",
+        "For hit: its number in the file, from 1. By default, the strongest intact.",
         at_least=1,
     )
     hits: Path | None = setting(None, "For envelope: a file of the recording's hits, to mark.")

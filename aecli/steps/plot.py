@@ -1,7 +1,6 @@
 """Any aecli file to a figure, and to that figure's numbers."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
@@ -9,21 +8,20 @@ from aecli.report.kinds import FIGURES
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import add_title, image_format, save_figure
 from aecli.settings.plot import PlotSettings
+from aecli.steps.pool import Inputs, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.csv_export import write_csv
 from aecli.store.files import Kind, StoredFile
 
 
-def plot(
-    inputs: FileName | Sequence[FileName], output: FileName, settings: PlotSettings = PlotSettings()
-) -> str:
+def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings()) -> str:
     """Draw `inputs` as PNG, SVG or PDF, by the ending of `output`, and return the figure's kind.
 
     The kind is `settings.kind`, or else the natural one for the file. Several hits or features
     files are drawn together. An `output` that ends in .csv gets the figure's numbers instead;
     `settings.csv` gets them as well. docs/figures.md describes each kind.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else list(map(Path, inputs))
+    paths = as_paths(inputs)
     if not paths:
         raise UsageError("there is nothing to draw", "Give a file")
     numbers_only = Path(output).suffix.lower() == ".csv"

@@ -15,7 +15,7 @@ from aecli.report import answer
 from aecli.report.page import render_report
 from aecli.settings.base import Settings
 from aecli.store.history import extend_history
-from tests.report.records import evaluation
+from tests.report.records import evaluation, scores
 
 MARKUP = "<script>document.title='run'</script>"
 CLASSES = ("干燥", "$a_b$ & \x07", "_<img src=x>")
@@ -104,7 +104,7 @@ def test_one_model_on_measured_data_has_only_the_parts_that_apply():
     [
         ({}, "0.75 (95 % interval 0.70 to 0.80). Always naming the most common class scores 0.33"),
         ({}, "the model beats guessing"),
-        ({}, "gets 3 of 3 specimens right"),
+        ({}, "right for 3 of 3 specimens"),
         ({"interval": (0.3, 0.9)}, "within the interval, so the lead may be luck"),
         ({"interval": None}, "too few specimens for an interval, the lead may be luck"),
         ({"right": 20, "interval": (0.1, 0.3)}, "no better than guessing"),
@@ -123,6 +123,13 @@ def test_only_a_split_by_specimen_speaks_of_unseen_specimens(split):
     assert "does not measure how well it does on a new specimen" in " ".join(
         answer.findings(rivals)
     )
+
+
+def test_a_baseline_below_chance_does_not_make_chance_a_success():
+    truth = np.repeat(["dry", "damp", "wet"], 100)
+    wrong = {"majority": scores(truth, np.roll(truth, 100), ("dry", "damp", "wet"))}
+    said = answer.findings([evaluation(right=33, interval=(0.2, 0.4), baselines=wrong)])[0]
+    assert "scores 0.00 and guessing at random 0.33, so the model does no better" in said
 
 
 def test_a_flattering_split_neither_leads_nor_is_ranked():

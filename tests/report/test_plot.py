@@ -215,6 +215,8 @@ def test_the_envelope_shows_one_sample_its_hit_and_a_gap(draw, tmp_path):
     assert "simulated" not in text.lower()
     _, zoomed = draw(tmp_path / "r.h5", "--channel", 7, "--start-s", 1.75, "--end-s", 1.7502)
     assert np.flatnonzero(zoomed.minimum_v).tolist() == [100]
+    _, between_samples = draw(tmp_path / "r.h5", "--start-s", 10.2e-6, "--end-s", 20.9e-6)
+    assert between_samples.minimum_v.notna().all()
 
 
 def test_a_long_recording_is_not_held_in_memory(tmp_path):
