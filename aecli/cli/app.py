@@ -1,5 +1,6 @@
 """The `aecli` program."""
 
+import gc
 import importlib
 import importlib.util
 import shlex
@@ -96,3 +97,5 @@ def main() -> None:
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # collecting numba's objects on the way out takes a third of a short run
