@@ -27,8 +27,7 @@ from aecli.units import db_to_volts
 
 log = logging.getLogger(__name__)
 
-BLOCK_SAMPLES = 2**22  # over all channels
-
+_BLOCK_SAMPLES = 2**22  # over all channels
 _THRESHOLD_STEP_DB = 5  # coarse, so that the specimens of one study get the same threshold
 _WANDER_HIGHPASS_HZ = 1000.0
 _HARMLESS_WANDER = 0.1  # of the threshold
@@ -39,7 +38,7 @@ class RecordingDetector:
     """Measures the noise, settles the defaults that depend on it, and then finds the hits."""
 
     def __init__(
-        self, recording: Recording, settings: DetectSettings, block_samples: int = BLOCK_SAMPLES
+        self, recording: Recording, settings: DetectSettings, block_samples: int = _BLOCK_SAMPLES
     ) -> None:
         self._recording, self._signal = recording, recording.signal
         self._scales = np.array(self._signal.volts_per_count)
@@ -181,9 +180,7 @@ class RecordingDetector:
         found = take(found, slice(self._wanted[row] - self._found[row]))
         first, lengths = found["first"], found["last"] + 1 - found["first"]
         self._found[row] += len(first)
-        self._busy[row] += (
-            np.minimum(lengths + plan.hdt, plan.longest).sum() + len(first) * plan.hlt
-        )
+        self._busy[row] += np.minimum(lengths + plan.hdt, plan.longest).sum()
         self._split[row] += np.count_nonzero(lengths + plan.hdt > plan.longest)
         start = np.maximum(first - plan.pretrigger, 0)
         stop = np.maximum(first + lengths + plan.posttrigger, start + plan.shortest_stored)
