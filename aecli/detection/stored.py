@@ -46,7 +46,7 @@ _NOTES = {
 
 def searches(settings: DetectSettings, has_waveforms: bool) -> bool:
     """Whether these settings change stored hits, or just keep them."""
-    if threshold_volts(settings) is not None:
+    if settings.method == "threshold" and threshold_volts(settings) is not None:
         return True
     filters = settings.highpass_hz is not None or settings.lowpass_hz is not None
     return has_waveforms and (filters or settings.method != "threshold")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from aecli import progress
 from aecli.detection.continuous import RecordingDetector
-from aecli.detection.plan import deciding_settings, threshold_volts
+from aecli.detection.plan import deciding_settings
 from aecli.detection.stored import StoredDetector, earliest, searches, with_clipping
 from aecli.errors import FileName, concerning
 from aecli.records.signals import Hits, HitSource, Meta
@@ -69,10 +69,6 @@ def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> 
         batches = earliest(map(with_clipping, batches), settings.first_hits)
         result = _write(stored, output, stored.meta, batches, settings)
         return replace(result, method="", threshold_db=None)
-    if not stored.has_waveforms:  # only its amplitudes can be held against the threshold
-        settings = DetectSettings(
-            threshold_v=threshold_volts(settings), first_hits=settings.first_hits
-        )
     detector = StoredDetector(stored.meta, settings)
     batches = earliest(detector.batches(batches), settings.first_hits)
     meta = _detected(stored.meta, detector.settings)

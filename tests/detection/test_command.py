@@ -157,7 +157,7 @@ def test_windows_of_stored_waveforms(aecli, instrument, out):
 
 def test_a_table_passes_through_or_is_thinned_by_amplitude(aecli, tmp_path, out):
     source = hits_file(tmp_path / "in.h5", {"amplitude_db": [41.0, 50, 60], "counts": [1, 5, 9]})
-    for flags in ([], ["--method", "floating"], ["--method", "windows", "--highpass-hz", 1e4]):
+    for flags in ([], ["--method", "floating", "--threshold-db", 70], ["--highpass-hz", 1e4]):
         aecli("detect-hits", source, "-o", out, *flags)
         np.testing.assert_equal(stored(out), stored(source))
     aecli("detect-hits", source, "-o", out, "--threshold-db", 50)
