@@ -10,7 +10,7 @@ from aecli.settings.training import TrainingSettings
 
 Activation = Literal["selu", "relu", "elu", "leaky-relu"]
 Attention = Literal["eca", "se", "cbam", "coordinate", "none"]
-WindowScaling = Literal["asinh", "min-max"]
+WindowScaling = Literal["linear", "asinh", "min-max"]
 
 MOST_WINDOW_SAMPLES = 2**14
 MOST_DECIMATION = 64
@@ -29,19 +29,24 @@ class Architecture(Settings):
     )
     strides: tuple[int, ...] | None = setting(
         None,
-        "The first stride of each branch, or one for all. By default a sixteenth of the kernel, "
-        "rounded down to a power of two, and at least 2.",
+        "The first stride of each branch, or one for all. By default an eighth of the kernel, "
+        "rounded down to a power of two.",
         at_least=1,
-        at_most=64,
+        at_most=128,
+    )
+    filter_bank: bool = setting(
+        True,
+        "Start each branch with fixed band-pass filters of its kernel's length, and take their log "
+        "power. Without it, the first block learns its kernels from the samples.",
     )
     widths: tuple[int, ...] = setting(
-        (16, 32, 32), "Channels in each block of a branch.", at_least=1, at_most=256
+        (16, 16, 16), "Channels in each block of a branch.", at_least=1, at_most=256
     )
     inner_kernel: int = setting(3, "The kernel of the later blocks.", at_least=1, at_most=33)
     activation: Activation = setting("selu", "What follows each convolution.")
     attention: Attention = setting("eca", "What follows each activation.")
     lstm: bool = setting(True, "Pass the joined branches through a bidirectional LSTM.")
-    lstm_width: int = setting(32, "The LSTM's units in each direction.", at_least=1, at_most=512)
+    lstm_width: int = setting(16, "The LSTM's units in each direction.", at_least=1, at_most=512)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,7 +67,7 @@ class Architecture(Settings):
     @property
     def branch_strides(self) -> tuple[int, ...]:
         if self.strides is None:
-            return tuple(min(k, 2 ** max(k.bit_length() - 5, 1)) for k in self.kernels)
+            return tuple(1 << max(kernel.bit_length() - 4, 0) for kernel in self.kernels)
         return tuple(self.strides) * (len(self.kernels) // len(self.strides))
 
     @property
@@ -84,7 +89,7 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
     window_samples: int | None = setting(
         None,
         "The window's length after decimation. By default, what nearly every training waveform "
-        "fills, up to 512.",
+        "fills, up to 1,024.",
         at_least=2,
         at_most=MOST_WINDOW_SAMPLES,
     )
@@ -95,10 +100,14 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
         at_least=1,
         at_most=MOST_DECIMATION,
     )
-    scaling: WindowScaling = setting(
-        "asinh", "asinh compresses but keeps amplitude; min-max scales each window to 0..1."
+    scaling: WindowScaling | None = setting(
+        None,
+        "linear keeps amplitude, asinh compresses it, min-max scales each window to 0..1. By "
+        "default linear with the filter bank and asinh without.",
     )
-    augment: bool = setting(True, "Shift and flip each training window at random.")
+    augment: bool = setting(
+        True, "Shift and flip each training window, and vary the level of its bands, at random."
+    )
     train_snr_db: float | None = setting(
         None,
         "Add white noise to the training windows at this signal-to-noise ratio, in dB.",

@@ -23,40 +23,33 @@ def _bottleneck(channels: int) -> nn.Module:
     return nn.Sequential(nn.Linear(channels, narrow), nn.ReLU(), nn.Linear(narrow, channels))
 
 
-class ChannelGate(nn.Module):
-    """Attention that rescales whole channels, knowing only their means over time."""
-
-    def gated(self, x: Tensor, means: Tensor) -> Tensor:
-        return x
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.gated(x, x.mean(dim=0))
-
-
-class Eca(ChannelGate):
+class Eca(nn.Module):
     """Efficient channel attention: one small convolution across the channels' means."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         size = eca_kernel(channels)
         self.weight = nn.Parameter(torch.empty(size).uniform_(-(size**-0.5), size**-0.5))
-        offsets = torch.arange(channels)[:, None] - torch.arange(channels)
+        offsets = torch.arange(channels) - torch.arange(channels)[:, None]
         self.bands: Tensor
         bands = offsets[..., None] == torch.arange(size) - size // 2
         self.register_buffer("bands", bands.float(), persistent=False)
 
-    def gated(self, x: Tensor, means: Tensor) -> Tensor:
-        # As a banded matrix, the convolution costs a fraction of a call of conv1d.
-        return x * torch.sigmoid(means @ (self.bands @ self.weight))
+    def mixing(self) -> Tensor:
+        """The convolution as a banded matrix."""
+        return self.bands @ self.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(x.mean(dim=0) @ self.mixing().T)
 
 
-class SqueezeExcitation(ChannelGate):
+class SqueezeExcitation(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.mix = _bottleneck(channels)
 
-    def gated(self, x: Tensor, means: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.mix(means))
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(self.mix(x.mean(dim=0)))
 
 
 class Cbam(nn.Module):
@@ -94,5 +87,5 @@ ATTENTIONS: dict[Attention, Callable[[int], nn.Module]] = {
     "se": SqueezeExcitation,
     "cbam": Cbam,
     "coordinate": Coordinate,
-    "none": lambda channels: ChannelGate(),
+    "none": nn.Identity,
 }

@@ -38,7 +38,9 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-_SURVEYED_HITS = 2000  # that the window and the level are chosen from
+_SURVEYED_HITS = 2000  # that the window is chosen from
+_SURVEYED_CELLS = 2**18  # window samples that set the level, and each band's mean and spread
+_JITTER = 0.3  # of each band's level, in standard deviations
 _SCORED_CELLS = 2**16  # window samples scored at once
 
 
@@ -65,20 +67,22 @@ def fit_cnn(
     )
     layout = Architecture(**{f.name: getattr(settings, f.name) for f in fields(Architecture)})
     with _stored_windows(training, window) as windows:
-        level_v = typical_level(windows[:: len(windows) // _SURVEYED_HITS + 1])
-        config = Config(layout, window, settings.scaling, level_v, len(training.classes))
+        surveyed = np.array(windows[:: windows.size // _SURVEYED_CELLS + 1])
+        scaling = settings.scaling or ("linear" if layout.filter_bank else "asinh")
+        config = Config(layout, window, scaling, typical_level(surveyed), len(training.classes))
+        jitter = _JITTER if settings.augment else 0.0
 
-        def inputs(rows: Array, random: np.random.Generator | None) -> Array:
-            batch = np.asarray(windows[rows])
+        def prepared(batch: Array, random: np.random.Generator | None) -> Array:
             if random and settings.augment:
                 batch = augmented(batch, random)
             if random and settings.train_snr_db is not None:
                 batch = with_noise(batch, settings.train_snr_db, random)
-            return scaled(batch, config.scaling, level_v)
+            return scaled(batch, scaling, config.level_v)
 
+        typical = torch.from_numpy(prepared(surveyed, np.random.default_rng(settings.seed)))
         task = Task(
-            build=lambda: Network(layout, config.classes),
-            inputs=inputs,
+            build=lambda: Network(layout, config.classes, jitter).standardised_on(typical),
+            inputs=lambda rows, random: prepared(np.asarray(windows[rows]), random),
             y=training.y,
             config=msgspec.to_builtins(config),
             budget=Budget(epochs=20, fewest_steps=300, most_steps=20_000),
@@ -151,13 +155,15 @@ def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:
         outline = Network(config.architecture, config.classes)
     arrays = fitted.arrays
     count = next((len(array) for array in arrays.values() if array.ndim), 0)
-    shapes = {name: (count, *value.shape) for name, value in outline.named_parameters()}
+    shapes = {name: (count, *value.shape) for name, value in outline.state_dict().items()}
     if {name: array.shape for name, array in arrays.items()} != shapes:
         raise _damaged("its weights do not fit its layers")
     if not 1 <= count <= MOST_NETWORKS:
         raise _damaged(f"it has {count} networks")
     if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays.values()):
         raise _damaged("its weights are not all finite numbers")
+    if any(name.endswith(".spread") and (array <= 0).any() for name, array in arrays.items()):
+        raise _damaged("a band has no spread")
     with torch.random.fork_rng(devices=[]):
         networks = [Network(config.architecture, config.classes) for _ in range(count)]
     for number, network in enumerate(networks):

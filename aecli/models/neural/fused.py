@@ -1,28 +1,31 @@
-"""A block's activation, mean over time and max-pool in one pass over memory, for the CPU.
+"""A whole block with ECA as one step of autograd, for the CPU.
 
-A channel gate is positive and constant in time, so it can be applied after the pool, to half the
-values or fewer. Time is the first axis: every loop here runs along a long contiguous row.
+Values are shaped (time, channels, windows). What a kernel meets at one step is then a contiguous
+matrix, so a convolution is a stack of matrix products that copies nothing. One pass over its
+result adds the bias, activates, averages and pools. ECA's gate is positive and constant in time,
+so it can come after the pool, where there are half the values or fewer.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
 from aecli.compiled import kernel
+from aecli.models.neural.filter_bank import padding_for
 from aecli.records.tables import Array
 
 _F = np.float32
 _FLAGS = {"contract"}  # fused multiply-add, but no reordering, and NaN stays NaN
 
 
-class Curve(NamedTuple):
-    """An activation: `slope` × x above 0, and `depth` × (eˣ − 1) + `leak` × x below."""
-
-    slope: float
-    depth: float
-    leak: float
+class Plan(NamedTuple):
+    stride: int
+    pool: int
+    # The activation as (slope, depth, leak): slope × x above 0, depth × (eˣ − 1) + leak × x below.
+    curve: tuple[float, float, float]
 
 
 @kernel(fastmath=_FLAGS, inline="always")
@@ -37,72 +40,101 @@ def _expm1(x: Any) -> Any:
 
 
 @kernel(fastmath=_FLAGS)
-def _forward(x: Array, curve: Any, pool: int, values: Array, pooled: Array, sums: Array) -> None:
+def _activate(values: Array, bias: Array, curve: Any, pool: int) -> tuple[Array, Array]:
+    """Activate `values` (time, cells) in place. Return them max-pooled, and their sums."""
     slope, depth, leak = _F(curve[0]), _F(curve[1]), _F(curve[2])
-    for time in range(len(x)):
-        given, row = x[time], values[time]
+    pooled, sums = np.empty((len(values) // pool, len(bias)), _F), np.zeros_like(bias)
+    for time in range(len(values)):
+        row = values[time]
         for i in range(len(row)):
-            v = given[i]
+            v = row[i] + bias[i]
             row[i] = slope * v if v > 0 else depth * _expm1(v) + leak * v
-        for i in range(len(row)):
             sums[i] += row[i]
         if time // pool < len(pooled):
             highest, first = pooled[time // pool], time % pool == 0
             for i in range(len(row)):
                 highest[i] = row[i] if first | (row[i] > highest[i]) else highest[i]
+    return pooled, sums
 
 
 @kernel(fastmath=_FLAGS)
-def _backward(
-    values: Array,
-    curve: Any,
-    pool: int,
-    pooled: Array,
-    by_pooled: Array,
-    by_all: Array,
-    by_x: Array,
-) -> None:
+def _back_through_activation(
+    values: Array, curve: Any, pool: int, pooled: Array, by_pooled: Array, by_all: Array, out: Array
+) -> Array:
+    """Fill `out` with the gradient by what `_activate` was given, and return that by its bias."""
     slope, depth, leak = _F(curve[0]), _F(curve[1]), _F(curve[2])
-    rise = _F(depth > 0)
+    rise, by_bias = _F(depth > 0), np.zeros_like(by_all)
     unclaimed = np.zeros_like(by_all)  # of equal maxima, the first takes the whole gradient
     for time in range(len(values)):
-        if time % pool == 0:
-            inside = time // pool < len(pooled)
-            source = by_pooled[min(time // pool, len(pooled) - 1)]
-            for i in range(len(unclaimed)):
-                unclaimed[i] = source[i] * _F(inside)
-        row, highest, out = values[time], pooled[min(time // pool, len(pooled) - 1)], by_x[time]
+        step = min(time // pool, len(pooled) - 1)
+        row, highest, source, result = values[time], pooled[step], by_pooled[step], out[time]
+        if time == step * pool:
+            for i in range(len(row)):
+                unclaimed[i] = source[i]
         for i in range(len(row)):
             v, left = row[i], unclaimed[i]
             claimed = left * _F(v == highest[i])
             unclaimed[i] = left - claimed
-            out[i] = (claimed + by_all[i]) * (slope if v > 0 else rise * v + depth + leak)
+            result[i] = (claimed + by_all[i]) * (slope if v > 0 else rise * v + depth + leak)
+        for i in range(len(row)):
+            by_bias[i] += result[i]
+    return by_bias
 
 
-def _rows(tensor: Tensor) -> Array:
-    return tensor.detach().contiguous().numpy().reshape(len(tensor), -1)
+def _with_margins(shape: tuple[int, ...], before: int, after: int) -> tuple[Array, Array]:
+    """An array with zeros before and after in time, and the view of `shape` between them."""
+    whole = np.empty((before + shape[0] + after, *shape[1:]), _F)
+    whole[:before] = whole[before + shape[0] :] = 0
+    return whole, whole[before : before + shape[0]]
 
 
-class _ActivateAndPool(torch.autograd.Function):
+def _patches(padded: Array, size: int, stride: int) -> Array:
+    """A view of what a kernel meets at each step: (time, size × channels, windows)."""
+    time, channels, windows = padded.shape
+    shape = (time - size) // stride + 1, size * channels, windows
+    return as_strided(padded, shape, (stride * padded[0].nbytes, padded[0, 0].nbytes, _F().nbytes))
+
+
+def _rows(array: Array) -> Array:
+    return array.reshape(len(array), -1)
+
+
+class _Block(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, curve: Curve, pool: int) -> tuple[Tensor, Tensor]:
-        values, sums = x.new_empty(x.shape), x.new_zeros(x.shape[1:])
-        pooled = x.new_empty((len(x) // pool, *x.shape[1:]))
-        _forward(_rows(x), tuple(curve), pool, _rows(values), _rows(pooled), sums.numpy().ravel())
-        context.save_for_backward(values, pooled)
-        context.curve, context.pool = tuple(curve), pool
-        return pooled, sums / len(x)
+    def forward(context: Any, plan: Plan, *tensors: Tensor) -> Tensor:
+        x, weight, bias, mixing = (tensor.detach().numpy() for tensor in tensors)
+        padded, inside = _with_margins(x.shape, *padding_for(weight.shape[2], plan.stride))
+        inside[:] = x
+        patches = _patches(padded, weight.shape[2], plan.stride)
+        values = _rows(weight.transpose(0, 2, 1)) @ patches
+        pooled, sums = _activate(_rows(values), bias.repeat(x.shape[2]), plan.curve, plan.pool)
+        means = sums.reshape(values.shape[1:]) / len(values)
+        gate = 0.5 + 0.5 * np.tanh(0.5 * (mixing @ means))  # a sigmoid that cannot overflow
+        pooled = pooled.reshape(-1, *gate.shape)
+        context.kept = plan, patches, weight, values, pooled, means, mixing, gate
+        return torch.from_numpy(pooled * gate)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (values, pooled), (by_pooled, by_means) = context.saved_tensors, gradients
-        by_x, by_all = torch.empty_like(values), (by_means / len(values)).numpy().ravel()
-        given = _rows(pooled), _rows(by_pooled), by_all
-        _backward(_rows(values), context.curve, context.pool, *given, _rows(by_x))
-        return by_x, None, None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        plan, patches, weight, values, pooled, means, mixing, gate = context.kept
+        outputs, inputs, size = weight.shape
+        by_pooled = np.multiply(gradients[0].numpy(), gate, order="C")
+        by_mixed = np.einsum("tcw,tcw->cw", by_pooled, pooled) * (1 - gate)
+        by_all = (mixing.T @ by_mixed).ravel() / len(values)
+
+        padded, by_values = _with_margins(values.shape, *padding_for(size, 1)[::-1])
+        given = _rows(pooled), _rows(by_pooled), by_all, _rows(by_values)
+        by_bias = _back_through_activation(_rows(values), plan.curve, plan.pool, *given)
+        by_weight = (by_values @ patches.mT).sum(axis=0).reshape(outputs, size, inputs)
+        by_x = None
+        if context.needs_input_grad[1]:  # never in a first block, the only one with a stride
+            mirrored = _rows(weight[..., ::-1].transpose(1, 2, 0))
+            by_x = torch.from_numpy(np.ascontiguousarray(mirrored) @ _patches(padded, size, 1))
+        others = by_weight.mT.copy(), by_bias.reshape(outputs, -1).sum(axis=1), by_mixed @ means.T
+        return None, by_x, *map(torch.from_numpy, others)
 
 
-def activate_and_pool(x: Tensor, curve: Curve, pool: int) -> tuple[Tensor, Tensor]:
-    """The activation of float32 `x` (time, …), max-pooled over time, and its mean over time."""
-    pooled, means = _ActivateAndPool.apply(x, curve, pool)  # type: ignore[no-untyped-call]
-    return pooled, means
+def fused_block(plan: Plan, x: Tensor, weight: Tensor, bias: Tensor, mixing: Tensor) -> Tensor:
+    """Convolve float32 `x`, activate, gate by sigmoid(`mixing` @ channel means) and max-pool."""
+    result: Tensor = _Block.apply(plan, x, weight, bias, mixing)  # type: ignore[no-untyped-call]
+    return result

@@ -27,7 +27,7 @@ def fit_mlp(
 
     widths = layer_widths(x.shape[1], int(y.max()) + 1, settings)
     task = Task(
-        build=lambda: Perceptron(widths),
+        build=lambda: Perceptron(widths, settings.jitter),
         inputs=lambda rows, random: x[rows].astype(np.float32),
         y=y,
         config={"widths": widths},

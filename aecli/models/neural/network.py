@@ -1,8 +1,4 @@
-"""The multi-scale CNN. Inside, values are shaped (time, windows, channels).
-
-The LSTM wants that order, the CPU's convolutions take it without copying, and pooling runs along
-contiguous rows.
-"""
+"""The multi-scale CNN. Between blocks, values are shaped (time, channels, windows)."""
 
 import itertools
 from collections.abc import Callable
@@ -11,16 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aecli.models.neural.attention import ATTENTIONS, ChannelGate
-from aecli.models.neural.fused import Curve, activate_and_pool
-from aecli.models.neural.training import Dropout, no_dropout
+from aecli.models.neural.attention import ATTENTIONS, Eca
+from aecli.models.neural.filter_bank import FilterBank, padding_for
+from aecli.models.neural.fused import Plan, fused_block
+from aecli.models.neural.noise import Noise
 from aecli.settings.train_cnn import Activation, Architecture
 
-_ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], Curve]] = {
-    "selu": (functional.selu, Curve(1.0507009873554805, 1.7580993408473766, 0.0)),
-    "relu": (functional.relu, Curve(1.0, 0.0, 0.0)),
-    "elu": (functional.elu, Curve(1.0, 1.0, 0.0)),
-    "leaky-relu": (functional.leaky_relu, Curve(1.0, 0.0, 0.01)),
+_ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, float, float]]] = {
+    "selu": (functional.selu, (1.0507009873554805, 1.7580993408473766, 0.0)),
+    "relu": (functional.relu, (1.0, 0.0, 0.0)),
+    "elu": (functional.elu, (1.0, 1.0, 0.0)),
+    "leaky-relu": (functional.leaky_relu, (1.0, 0.0, 0.01)),
 }
 
 
@@ -32,55 +29,68 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         inputs, outputs = widths
-        self.stride, self.pool = stride, pool
-        self.padding = (kernel - stride) // 2, (kernel - stride + 1) // 2
         # LeCun's variance, which SELU presumes.
         self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel) * (inputs * kernel) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.activation, self.curve = _ACTIVATIONS[layout.activation]
+        self.activation, curve = _ACTIVATIONS[layout.activation]
+        self.plan = Plan(stride, pool, curve)
         self.attention = ATTENTIONS[layout.attention](outputs)
 
-    def _convolve(self, x: Tensor) -> Tensor:
-        _, inputs, kernel = self.weight.shape
-        if inputs == 1:  # one matrix product beats the library's convolution of a single channel
-            patches = functional.pad(x[..., 0].T, self.padding).unfold(1, kernel, self.stride)
-            patches = patches.transpose(0, 1).contiguous()
-            return functional.linear(patches, self.weight[:, 0], self.bias)
-        before, after = self.padding
-        if after > before:
-            x = functional.pad(x, (0, 0, 0, 0, 0, 1))
-        image = x[None].permute(0, 3, 1, 2)
-        y = functional.conv2d(image, self.weight[..., None], self.bias, padding=(before, 0))
-        return y.permute(0, 2, 3, 1).squeeze(0)
-
     def forward(self, x: Tensor) -> Tensor:
-        x = self._convolve(x)
-        if isinstance(self.attention, ChannelGate) and x.is_cpu and x.dtype == torch.float32:
-            return self.attention.gated(*activate_and_pool(x, self.curve, self.pool))
-        x = self.attention(self.activation(x))
-        steps = len(x) // self.pool
-        return x[: steps * self.pool].reshape(steps, self.pool, *x.shape[1:]).amax(dim=1)
+        if isinstance(self.attention, Eca) and x.is_cpu and not torch.is_autocast_enabled("cpu"):
+            return fused_block(self.plan, x, self.weight, self.bias, self.attention.mixing())
+        stride, pool, _ = self.plan
+        x = functional.pad(x.permute(2, 1, 0), padding_for(self.weight.shape[2], stride))
+        x = self.activation(functional.conv1d(x, self.weight, self.bias, stride))
+        x = self.attention(x.permute(2, 0, 1)).permute(1, 2, 0)
+        return functional.max_pool1d(x, pool).permute(2, 1, 0)
+
+
+class Branch(nn.Module):
+    """The blocks of one scale. Its kernel and stride go to the filter bank, if there is one."""
+
+    def __init__(self, kernel: int, stride: int, layout: Architecture) -> None:
+        super().__init__()
+        pool = max(layout.branch_strides) // stride  # so that all branches end equally long
+        self.bank = FilterBank(kernel, stride, pool) if layout.filter_bank else None
+        if self.bank is None:
+            first = Block((1, layout.widths[0]), kernel, stride, 2 * pool, layout)
+        else:
+            first = Block((self.bank.bands, layout.widths[0]), layout.inner_kernel, 1, 2, layout)
+        later = itertools.pairwise(layout.widths)
+        self.blocks = nn.Sequential(
+            first, *(Block(widths, layout.inner_kernel, 1, 2, layout) for widths in later)
+        )
+
+    def forward(self, windows: Tensor, noise: Noise | None, jitter: float) -> Tensor:
+        x: Tensor = windows.T[:, None] if self.bank is None else self.bank(windows)
+        if noise and jitter and self.bank is not None:
+            x = noise.jittered(x, jitter)
+        x = self.blocks(x)
+        return x
 
 
 class Network(nn.Module):
     """Parallel branches, joined; a bidirectional LSTM; the mean over time; a linear layer."""
 
-    def __init__(self, layout: Architecture, classes: int) -> None:
+    def __init__(self, layout: Architecture, classes: int, jitter: float = 0.0) -> None:
         super().__init__()
-        self.branches = nn.ModuleList()
-        for kernel, stride in zip(layout.kernels, layout.branch_strides, strict=True):
-            first_pool = 2 * max(layout.branch_strides) // stride  # so that all end equally long
-            blocks = [Block((1, layout.widths[0]), kernel, stride, first_pool, layout)]
-            for widths in itertools.pairwise(layout.widths):
-                blocks.append(Block(widths, layout.inner_kernel, 1, 2, layout))
-            self.branches.append(nn.Sequential(*blocks))
+        self.jitter = jitter
+        scales = zip(layout.kernels, layout.branch_strides, strict=True)
+        self.branches = nn.ModuleList(Branch(kernel, stride, layout) for kernel, stride in scales)
         width = len(layout.kernels) * layout.widths[-1]
         self.lstm = nn.LSTM(width, layout.lstm_width, bidirectional=True) if layout.lstm else None
         self.output = nn.Linear(2 * layout.lstm_width if layout.lstm else width, classes)
 
-    def middle(self, windows: Tensor) -> Tensor:
-        """The joined branches, for `windows` shaped (windows, samples)."""
-        return torch.cat([branch(windows.T[..., None]) for branch in self.branches], dim=2)
+    def standardised_on(self, windows: Tensor) -> "Network":
+        for module in self.modules():
+            if isinstance(module, FilterBank):
+                module.standardise_on(windows)
+        return self
+
+    def middle(self, windows: Tensor, noise: Noise | None = None) -> Tensor:
+        """The joined branches: from (windows, samples) to (time, windows, channels)."""
+        return torch.cat([branch(windows, noise, self.jitter).mT for branch in self.branches], 2)
 
     def pooled(self, middle: Tensor) -> Tensor:
         if self.lstm is not None:
@@ -88,6 +98,7 @@ class Network(nn.Module):
                 middle, _ = self.lstm(middle.float())
         return middle.mean(dim=0)
 
-    def forward(self, windows: Tensor, dropout: Dropout = no_dropout) -> Tensor:
-        logits: Tensor = self.output(dropout(self.pooled(self.middle(windows))))
+    def forward(self, windows: Tensor, noise: Noise | None = None) -> Tensor:
+        pooled = self.pooled(self.middle(windows, noise))
+        logits: Tensor = self.output(noise.dropped(pooled) if noise else pooled)
         return logits

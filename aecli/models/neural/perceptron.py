@@ -4,15 +4,20 @@ import itertools
 
 from torch import Tensor, nn
 
-from aecli.models.neural.training import Dropout, no_dropout
+from aecli.models.neural.noise import Noise
 
 
 class Perceptron(nn.Module):
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, widths: list[int], jitter: float) -> None:
         super().__init__()
+        self.jitter = jitter
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
 
-    def forward(self, x: Tensor, dropout: Dropout = no_dropout) -> Tensor:
+    def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
         for index, layer in enumerate(self.layers):
-            x = layer(dropout(x.relu()) if index else x)
+            if index:
+                x = x.relu()
+            if noise:
+                x = noise.dropped(x) if index else noise.jittered(x, self.jitter)
+            x = layer(x)
         return x

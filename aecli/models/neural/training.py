@@ -21,6 +21,7 @@ from torch.nn import functional
 from aecli import progress
 from aecli.errors import AecliError
 from aecli.models.neural.devices import best_device, mixed_precision, single_threaded
+from aecli.models.neural.noise import Noise
 from aecli.records.examples import Checkpoints, Fold, Trained
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
@@ -55,7 +56,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Task:
-    """What to learn. A network is called with a batch and, in training, a `Dropout`."""
+    """What to learn. A network is called with a batch and, in training, a `Noise`."""
 
     build: Callable[[], nn.Module]
     inputs: Inputs
@@ -64,13 +65,6 @@ class Task:
     budget: Budget
     seed: int
     threads: int
-
-
-Dropout = Callable[[Tensor], Tensor]
-
-
-def no_dropout(x: Tensor) -> Tensor:
-    return x
 
 
 class _Member:
@@ -100,12 +94,8 @@ class _Member:
 
     def train(self, epoch: int, epochs: int, after_step: Callable[[int], None]) -> float:
         """Run `epoch`, counted from 1, and return its mean loss."""
-        random, keep = self._random(epoch), 1 - self.settings.dropout
-
-        def dropout(x: Tensor) -> Tensor:
-            kept = random.random(x.shape, np.float32) < keep
-            return x * self._tensor(kept * np.float32(1 / keep))
-
+        random = self._random(epoch)
+        noise = Noise(random, self.settings.dropout)
         batches = self._batches(random.permutation(len(self.rows)))
         total = torch.zeros((), device=self.device)
         self.network.train()
@@ -114,7 +104,7 @@ class _Member:
             self.optimiser.param_groups[0]["lr"] = _learning_rate(self.settings, done)
             rows = self.rows[batch]
             with mixed_precision(self.device):
-                logits = self.network(self._tensor(self.task.inputs(rows, random)), dropout)
+                logits = self.network(self._tensor(self.task.inputs(rows, random)), noise)
             truth = self._tensor(self.task.y[rows].astype(np.int64))
             losses = functional.cross_entropy(logits.float(), truth, reduction="none")
             loss = (losses * self._tensor(self.hit_weights[batch])).mean()
@@ -134,7 +124,7 @@ class _Member:
             return torch.cat([self.network(x) for x in batches]).double().cpu().numpy()
 
     def weights(self) -> dict[str, Array]:
-        return {name: _copy(value) for name, value in self.network.named_parameters()}
+        return {name: _copy(value) for name, value in self.network.state_dict().items()}
 
     def state(self) -> dict[str, Array]:
         return self.weights() | {
@@ -144,9 +134,8 @@ class _Member:
         }
 
     def restore(self, state: dict[str, Array]) -> None:
+        self.network.load_state_dict({k: self._tensor(state[k]) for k in self.network.state_dict()})
         for name, value in self.network.named_parameters():
-            with torch.no_grad():
-                value.copy_(self._tensor(state[name]))
             self.optimiser.state[value] = {
                 key: self._tensor(np.array(state[f"{name}.{key}"])) for key in _ADAM_STATE
             }

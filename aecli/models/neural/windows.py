@@ -17,15 +17,16 @@ from aecli.settings.train_cnn import (
     WindowScaling,
 )
 
-_DEFAULT_SAMPLES = 512
+_WANTED_SAMPLES = 256
+_MOST_DEFAULT_SAMPLES = 1024
 _SHORTEST_PERCENT = 5  # so many waveforms may end before the default window does
-_KEPT_POWER = 0.9  # of the mean spectrum, which the default decimation must pass
+_KEPT_POWER = 0.8  # of the mean spectrum, which the default decimation must pass
 _SPECTRUM_SAMPLES = 4096
 _LONGEST_LEAD = 0.25  # of the window
 _PADDING_ZEROS = 16  # a run of so many at either end of a record is not signal
 _BACKGROUND_SAMPLES = 128
 _SHIFT = 1 / 32  # of the window, either way
-_CELLS = 2**21  # samples cut at once
+_CELLS = 2**19  # samples cut at once
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ def choose_window(waveforms: Iterable[Waveforms], settings: CnnSettings) -> Wind
 
     band = np.searchsorted(spectrum.cumsum(), _KEPT_POWER * spectrum.sum()) + 1
     allowed = min(len(spectrum) // int(band), MOST_DECIMATION)
-    wanted = span // (settings.window_samples or _DEFAULT_SAMPLES)
+    wanted = span // (settings.window_samples or _WANTED_SAMPLES)
     decimation = settings.decimation or max(min(wanted, allowed), 1)
-    filled = max(min(span // decimation, _DEFAULT_SAMPLES), settings.shortest_window)
-    samples = settings.window_samples or filled
+    # Pooling would drop the part of a step.
+    steps = min(span // decimation, _MOST_DEFAULT_SAMPLES) / settings.shortest_window
+    samples = settings.window_samples or max(round(steps), 1) * settings.shortest_window
     return Window(samples, decimation, int(min(lead, _LONGEST_LEAD * samples * decimation)))
 
 
@@ -138,8 +140,9 @@ def with_noise(windows: Array, snr_db: float, random: np.random.Generator) -> Ar
 
 
 def scaled(windows: Array, scaling: WindowScaling, level_v: float) -> Array:
-    """asinh(v / `level_v`), or each window from 0 to 1."""
-    if scaling == "asinh":
-        return np.asarray(np.arcsinh(windows / np.float32(level_v)))
+    """v / `level_v`, its asinh, or each window from 0 to 1."""
+    if scaling != "min-max":
+        linear = np.asarray(windows / np.float32(level_v))
+        return linear if scaling == "linear" else np.asarray(np.arcsinh(linear))
     lowest, extent = windows.min(axis=1, keepdims=True), np.ptp(windows, axis=1, keepdims=True)
     return np.asarray((windows - lowest) / np.where(extent > 0, extent, 1))
