@@ -46,8 +46,9 @@ def evaluation_of(
     def scored(predicted: Array) -> Scores:
         return score(truth, predicted, classes, identity["specimen"])
 
-    majority = [np.full(len(t.test), np.argmax(t.model.class_counts)) for t in trials]
-    baselines = {"majority": scored(np.concatenate(majority))}
+    # One class for all folds: each fold's own majority would score below chance.
+    majority = np.sum([trial.model.class_counts for trial in trials], axis=0).argmax()
+    baselines = {"majority": scored(np.full(len(truth), majority))}
     if settings.forest and features and all(map(_has_all_its_training_hits, trials)):
         guesses = [_forest_classes(trial, features, settings.seed) for trial in trials]
         baselines["forest"] = scored(np.concatenate(guesses))

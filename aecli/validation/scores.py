@@ -71,7 +71,13 @@ def _headline(totals: Array) -> dict[str, Array]:
 def _intervals(
     truth: Array, predicted: Array, classes: int, specimen: Array
 ) -> dict[str, tuple[float, float]]:
-    """95 % percentile intervals. Specimens are resampled, since their hits are not independent."""
+    """95 % intervals. Specimens are resampled, since their hits are not independent.
+
+    The spread of the resamples is scaled by Student's t: their percentiles would be far too
+    narrow for the handful of specimens that a study has.
+    """
+    from scipy.special import stdtrit
+
     names, of_hit = np.unique(specimen, return_inverse=True)
     if len(names) < _FEWEST_FOR_AN_INTERVAL:
         return {}
@@ -82,7 +88,12 @@ def _intervals(
     random = np.random.default_rng(0)
     draws = (random.integers(len(names), size=len(names)) for _ in range(_RESAMPLES))
     resampled = np.stack([totals[:, draw].sum(axis=1) for draw in draws], axis=1)
-    return {
-        name: (float(np.percentile(values, 2.5)), float(np.percentile(values, 97.5)))
-        for name, values in _headline(resampled).items()
-    }
+    spreads = {name: float(values.std()) for name, values in _headline(resampled).items()}
+    if spreads["accuracy"] < 1e-12:  # all specimens score alike, which bounds nothing
+        return {}
+    reach = float(stdtrit(len(names) - 1, 0.975) * np.sqrt(len(names) / (len(names) - 1)))
+    intervals = {}
+    for name, value in _headline(totals.sum(axis=1)).items():
+        half, lowest = reach * spreads[name], -1.0 if name == "matthews" else 0.0
+        intervals[name] = (max(float(value) - half, lowest), min(float(value) + half, 1.0))
+    return intervals

@@ -78,8 +78,8 @@ def split_of(examples: Examples, held_out: Array, method: SplitMethod, confounde
     return Split(
         method=method,
         confounded=confounded,
-        train_ids=np.unique(ids[~held_out]),
-        test_ids=np.setdiff1d(ids[held_out], ids[~held_out]),
+        train_ids=np.sort(ids[~held_out]),
+        test_ids=np.sort(ids[held_out]),
         train_specimens=tuple(np.unique(specimens[~held_out]).tolist()),
         test_specimens=tuple(np.unique(specimens[held_out]).tolist()),
     )

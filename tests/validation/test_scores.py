@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from aecli.validation.calibration import fit_sharpness, probabilities
@@ -24,12 +25,18 @@ def test_scores_agree_with_scikit_learn(classes):
     assert scores.intervals == {}  # one specimen cannot be resampled
 
 
-def test_intervals_follow_specimens_and_not_hits():
-    # Half of 20 specimens are all right and half all wrong: the count is binomial(20, 0.5).
-    specimen = np.repeat(np.arange(20), 500)
-    truth = np.arange(len(specimen)) % 2
-    scores = score(truth, np.where(specimen < 10, truth, 1 - truth), ("a", "b"), specimen)
-    assert scores.intervals["accuracy"] == pytest.approx((0.3, 0.7), abs=0.051)
+@pytest.mark.parametrize("specimens", [4, 20])
+def test_intervals_are_those_of_a_mean_over_specimens(specimens):
+    shares = np.random.default_rng(0).integers(300, 400, specimens) / 500
+    right = (np.arange(500) < 500 * shares[:, None] - 0.5).ravel()
+    truth, specimen = np.arange(len(right)) % 2, np.repeat(np.arange(specimens), 500)
+    scores = score(truth, np.where(right, truth, 1 - truth), ("a", "b"), specimen)
+    expected = stats.ttest_1samp(shares, 0).confidence_interval()
+    assert scores.intervals["accuracy"] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_few_perfect_specimens_get_no_interval():
+    assert score(np.arange(3), np.arange(3), ("a", "b", "c"), np.arange(3)).intervals == {}
 
 
 def test_calibration_finds_the_true_odds_whatever_the_class_sizes():
