@@ -1,22 +1,23 @@
 """`evaluate`: models scored on hits that did not train them."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from aecli.assessment.evaluation import evaluation_of
 from aecli.assessment.trials import cross_validation_trials, held_out_trial
+from aecli.columns import is_feature
 from aecli.errors import FileName, UsageError, concerning
 from aecli.models.classifiers import input_columns
 from aecli.records.learning import Evaluation, Evaluations, Model
-from aecli.records.tables import Table
+from aecli.records.tables import Table, concatenate
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.steps.models import input_kind, load_model, require_values
 from aecli.steps.pool import Inputs, Pool, as_paths
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
 from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
 
@@ -97,20 +98,21 @@ def _evaluate(name: str, model: Model, pool: Pool, settings: EvaluateSettings) -
 def _features(model: Model, pool: Pool, settings: EvaluateSettings) -> Table:
     """All features of all hits, for the forest and for showing the inputs."""
     if model.kind != "cnn":
-        return _feature_table(pool, model)
-    if not settings.forest:
-        return {}
-    from aecli.steps.extract import extract
-
-    with tempfile.TemporaryDirectory() as folder:
-        # The same file names keep the hits in the same order.
-        paths = [Path(folder, str(number), path.name) for number, path in enumerate(pool.paths)]
-        for source, path in zip(pool.paths, paths, strict=True):
-            extract(source, path)
-        return _feature_table(Pool(paths, "features"), model)
+        names = [*pool.candidates(None, model.target), *input_columns(model)]
+        table = pool.numbers(names)
+        return {name: table[name] for name in names}
+    return _measured(pool, model.target) if settings.forest else {}
 
 
-def _feature_table(pool: Pool, model: Model) -> Table:
-    names = [*pool.candidates(None, model.target), *input_columns(model)]
-    table = pool.numbers(names)
-    return {name: table[name] for name in names}
+def _measured(pool: Pool, target: str) -> Table:
+    """What `extract` would give a CNN's hits."""
+    from aecli.features.measure import Recipe
+    from aecli.features.table import feature_table
+
+    parts = []
+    for path in pool.paths:
+        with HitsFile(path) as file:
+            for hits in file.batches():
+                table = feature_table(hits, Recipe.of(file.meta))
+                parts.append({k: v for k, v in table.items() if is_feature(k) and k != target})
+    return concatenate(parts)

@@ -42,6 +42,11 @@ class _Member:
     conditions: Conditions
     history: History
 
+    def column(self, name: str) -> str | None:
+        """The column called `name`, in whatever letter case."""
+        alike = (column for column in self.columns if column.casefold() == name.casefold())
+        return name if name in self.columns else next(alike, None)
+
 
 def _read_member(path: Path, kind: HitsKind) -> _Member:
     with HitsFile(path, kind) as file:
@@ -61,13 +66,13 @@ class Pool:
     """The hits of some files of one kind, read as one table."""
 
     def __init__(self, inputs: Inputs, kind: HitsKind) -> None:
-        self.paths = as_paths(inputs)
-        if not self.paths:
+        if not (paths := as_paths(inputs)):
             raise UsageError("no data was given", f"Name at least one {kind} file")
-        members = [_read_member(path, kind) for path in self.paths]
+        members = [_read_member(path, kind) for path in paths]
         _refuse_repeats(members)
         # A fixed order makes a model independent of how a shell happened to list the files.
         self._members = sorted(members, key=lambda member: (member.path.name, member.ids[0]))
+        self.paths = [member.path for member in self._members]
         self.columns = list(dict.fromkeys(c for member in self._members for c in member.columns))
         self.labels = list(dict.fromkeys(c for member in members for c in member.meta.labels))
         self.simulated = any(member.meta.simulated for member in members)
@@ -80,7 +85,9 @@ class Pool:
         columns, parts = list(dict.fromkeys([*IDENTITY, *columns])), []
         for member in self._members:
             with HitsFile(member.path) as file:
-                parts.append(file.table(name for name in columns if name in member.columns))
+                stored = {name: own for name in columns if (own := member.column(name))}
+                table = file.table(stored.values())
+                parts.append({name: table[own] for name, own in stored.items()})
         return concatenate(parts)
 
     def with_waveforms(self, rows: Array) -> Array:
@@ -138,19 +145,20 @@ class Pool:
         """Refuse a file that lacks one of the columns."""
         for name in names:
             for member in self._members:
-                if name not in member.columns:
+                if not member.column(name):
                     remedy = suggestion(name, member.columns)
                     raise AecliError(f"has no column '{name}'", remedy, member.path)
 
     def candidates(self, named: Sequence[str] | None, target: str | None) -> list[str]:
         """The columns `named`, or else the recognised features that every file has."""
         if named:
-            if target in named:
+            if str(target).casefold() in map(str.casefold, named):
                 finding = f"'{target}' is both the target and one of --features"
                 raise UsageError(finding, "Take it out of --features")
             self.require_columns(named)
             return list(dict.fromkeys(named))
-        features = [name for name in self.columns if is_feature(name) and name != target]
+        features = [name for name in self.columns if is_feature(name)]
+        features = [name for name in features if name != str(target).casefold()]
         shared = [name for name in features if all(name in m.columns for m in self._members)]
         if left_out := [name for name in features if name not in shared]:
             log.info("Left out, as some files lack them: %s.", listing(left_out))
@@ -179,7 +187,7 @@ class Pool:
             )
             raise UsageError("no --target was given", f"Name the label to learn: {labels}")
         with concerning(*self.paths):
-            if target not in self.columns:
+            if not any(member.column(target) for member in self._members):
                 remedy = "Add it with aecli label"
                 if self.labels:
                     remedy = f"{suggestion(target, self.labels)}, or add it with aecli label"
@@ -200,7 +208,7 @@ class Pool:
             classes=classes,
             rows=np.arange(len(y)),
             ordered=have_an_order(classes, order),
-            stages=stages if target == "stage" else None,
+            stages=stages if target.casefold() == "stage" else None,
             read_waveforms=self.waveforms,
         ).take(y >= 0)
 

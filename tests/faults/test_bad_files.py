@@ -46,8 +46,15 @@ def spoil(path, how):
 @pytest.mark.parametrize("name", READERS)
 @pytest.mark.parametrize(
     "finding",
-    ["no such file", "is a folder", "is empty", "is not an HDF5 file", "is cut short"]
-    + ["was not written by aecli", "Upgrade aecli"],
+    [
+        "no such file",
+        "is a folder",
+        "is empty",
+        "is not an HDF5 file",
+        "is cut short",
+        "was not written by aecli",
+        "Upgrade aecli",
+    ],
 )
 def test_every_command_refuses_an_unreadable_input(commands, aecli, tmp_path, name, finding):
     (command, first, *rest), good = commands[name]

@@ -19,7 +19,23 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 OLD = b"the old file"
 every_command = pytest.mark.parametrize(
     "name",
-    ["acquire", "detect-hits", "label", "extract", "select", "train-svm", "train-mlp", "train-cnn", "evaluate", "predict", "report", "plot", "export-csv", "export-wav", "export-npy"],
+    [
+        "acquire",
+        "detect-hits",
+        "label",
+        "extract",
+        "select",
+        "train-svm",
+        "train-mlp",
+        "train-cnn",
+        "evaluate",
+        "predict",
+        "report",
+        "plot",
+        "export-csv",
+        "export-wav",
+        "export-npy",
+    ],
 )
 
 

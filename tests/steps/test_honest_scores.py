@@ -148,3 +148,13 @@ def test_the_order_of_files_does_not_change_a_model(aecli, tmp_path):
         aecli("train-mlp", *order, "-o", tmp_path / "m.h5", "--target", "rock", *QUICK["mlp"])
         arrays.append(record(tmp_path / "m.h5", Model).fitted.arrays)
     np.testing.assert_equal(*arrays)
+
+
+def test_a_label_is_found_in_any_letter_case(aecli, tmp_path):
+    files = feature_files(tmp_path)
+    with HitsFile(files[0]) as file:
+        table = file.table()
+    table["ROCK"] = table.pop("rock")
+    hits_file(files[0], table, kind="features")
+    aecli("train-svm", *files, "-o", tmp_path / "m.h5", "--target", "Rock", "--split", "none")
+    assert record(tmp_path / "m.h5", Model).class_counts == (160, 160, 160)

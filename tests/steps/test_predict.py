@@ -71,7 +71,7 @@ def test_a_cnn_is_trained_scored_swept_and_applied(aecli, tmp_path):
     files, model, scores = tone_files(tmp_path), tmp_path / "cnn.h5", tmp_path / "scores.h5"
     aecli("train-cnn", *files, "-o", model, "--target", "pitch", "--epochs", 20)
     assert not list(tmp_path.glob("*.checkpoint"))
-    sweep = ["--noise-sweep-db", "10,-40"]
+    sweep = ["--noise-sweep-db", "30,-40"]
     aecli("evaluate", model, *files, "-o", scores, "--report", tmp_path / "r.html", *sweep)
     facts = json.loads(aecli("info", scores, "--json").out)
     assert facts["balanced_accuracy"] == facts["baselines"]["forest"]["balanced_accuracy"] == 1
