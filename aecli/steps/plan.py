@@ -45,6 +45,9 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
         if getattr(by_command[name], "features", None):
             finding = f"[{name}] names features, but in a study they come from the selection"
             raise UsageError(finding, "Move them to [select]", config)
+    if label.figure or label.load:
+        finding = "[label] names one figure or load curve, but a study has many specimens"
+        raise UsageError(finding, "Give that flag to aecli label, for one specimen", config)
     split = None if settings.splits else _agreed("split", ["select", *learners], by_command, config)
     splits = settings.splits or (split or "specimen",)
 

@@ -1,8 +1,7 @@
 """`simulate`: a folder with a simulated study."""
 
 import contextlib
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from aecli.simulation.presets import PRESETS
 from aecli.simulation.study import specimens
 from aecli.sources.wav import write_wav
 from aecli.store.atomic import replacing
+from aecli.workflow.config_template import config_template
 
 _FASTEST_FLAC_HZ = 655_350
 _MARK = {"origin": "simulated"}
@@ -60,13 +60,9 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
             hits += len(truth)
         pd.DataFrame(rows).to_csv(manifest, **_CSV)
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
-        tables = _toml("study", {"target": preset.target}) + _toml("detect-hits", preset.detection)
-        config.write_bytes((note + tables).encode())
+        chosen = {"study": {"target": preset.target}, "detect-hits": preset.detection}
+        config.write_bytes((note + config_template(chosen)).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)
-
-
-def _toml(name: str, table: Mapping[str, object]) -> str:
-    return f"\n[{name}]\n" + "".join(f"{key} = {json.dumps(each)}\n" for key, each in table.items())
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import get_args, get_origin
 
@@ -14,20 +15,28 @@ _HEADING = """\
 # The settings of this study, a table per command. To change one, remove the # before it.
 # make and Snakemake then redo only the jobs that it affects. Paths are relative to this file.
 """
-_RAW_FILE_SETTINGS = {"sample_type", "channels", "zero_count"}
-# The rules give these themselves, or they concern a live device.
-_NOT_FOR_A_STUDY = {"specimen", "manifest", "stages", "load", "figure", "target", "selection"}
-_NOT_FOR_A_STUDY |= {"report"} | {each.name for each in fields(DeviceSettings)} - _RAW_FILE_SETTINGS
+_LIVE = {each.name for each in fields(DeviceSettings)} - {"sample_type", "channels", "zero_count"}
+# The rules give these themselves, or they concern a single specimen or a live device.
+_LEFT_OUT = {
+    "acquire": {"specimen", *_LIVE},
+    "label": {"manifest", "stages", "load", "figure", "start_s"},
+    "select": {"target"},
+    "train-svm": {"target", "selection", "features"},
+    "train-mlp": {"target", "selection", "features"},
+    "train-cnn": {"target"},
+    "evaluate": {"report"},
+}
 
 
-def config_template() -> str:
-    tables = [_table("study", StudySettings, set())]
-    tables += [_table(name, settings_class(name), _NOT_FOR_A_STUDY) for name in CHAIN]
+def config_template(chosen: Mapping[str, Mapping[str, object]] | None = None) -> str:
+    """The text of the file. The values `chosen`, by table and key, are set in it."""
+    kinds = {"study": StudySettings} | {name: settings_class(name) for name in CHAIN}
+    tables = [_table(name, kind, (chosen or {}).get(name, {})) for name, kind in kinds.items()]
     return "\n".join([_HEADING, *tables])
 
 
-def _table(name: str, kind: type[Settings], left_out: set[str]) -> str:
-    lines = [f"[{name}]"]
+def _table(name: str, kind: type[Settings], chosen: Mapping[str, object]) -> str:
+    lines, left_out = [f"[{name}]"], _LEFT_OUT.get(name, ())
     for declared in (each for each in fields(kind) if each.name not in left_out):
         help, item = declared.metadata["help"], item_type(declared.type)
         if choices := [each for each in get_args(item) if isinstance(each, str)]:
@@ -39,6 +48,9 @@ def _table(name: str, kind: type[Settings], left_out: set[str]) -> str:
             value = f"[{value}]" if get_origin(without_none(declared.type)) is tuple else value
         else:
             value = json.dumps(declared.default)
-        lines += textwrap.wrap(help, 100, initial_indent="## ", subsequent_indent="## ")
-        lines.append(f"# {declared.name} = {value}")
+        lines += [f"## {line}" for line in textwrap.wrap(help, 97, break_on_hyphens=False)]
+        if declared.name in chosen:
+            lines.append(f"{declared.name} = {json.dumps(chosen[declared.name])}")
+        else:
+            lines.append(f"# {declared.name} = {value}")
     return "\n".join(lines) + "\n"
