@@ -77,7 +77,7 @@ class HitSet:
 
     def load_curve(self) -> Table:
         """The first specimen's time and stress, or else load; empty if it has neither."""
-        for name in ("stress_pa", "load_n"):
+        for name in ("stress_pa", "load_n", "load_v"):
             if name in self.load:
                 rows = self.load["specimen"] == self.table["specimen"][0]
                 rows &= np.isfinite(self.load[name]) & _in_time(self.load["time_s"], self.settings)
