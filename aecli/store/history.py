@@ -13,7 +13,7 @@ from aecli import __version__
 from aecli.errors import FileName
 from aecli.settings.base import Settings
 
-_LIBRARIES = ("numpy", "scipy", "h5py", "numba", "pandas", "sklearn", "torch", "vallenae")
+_LIBRARIES = ("numpy", "scipy", "h5py", "numba", "pandas", "sklearn", "torch")
 
 
 @dataclass(frozen=True)
