@@ -1,5 +1,6 @@
 """The simulated signal that the detection, extraction and scale benchmarks share."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,4 +38,6 @@ def write(path: Path, samples: float) -> Path:
     signal = Signal(RATE_HZ, (1,), (VOLTS_PER_COUNT,), (0.0,), specimen="simulated")
     source = SignalSource(Meta(simulated=True), signal, (Block(b[None]) for b in blocks(samples)))
     write_recording(path, source, extend_history("benchmark", Settings(), []))
+    with path.open("r+b") as file:  # or the disk would still be busy while we time
+        os.fsync(file)
     return path
