@@ -1,5 +1,7 @@
 """The column names that aecli gives a meaning. docs/features.md defines the features."""
 
+from itertools import pairwise
+
 # Where and how a hit was recorded. Never model inputs unless named.
 IDENTITY = ("hit_id", "specimen", "channel", "time_s")  # every table of hits has these
 HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped")
@@ -49,6 +51,21 @@ OPENAE_FEATURES = (
 # OpenAE's nineteenth feature has a column per band: partial_power_100k_200k.
 PARTIAL_POWER = "partial_power_"
 
+# How a hit's level and spectrum change from its start.
+EVOLUTION_EDGES_KHZ = (10, 40, 70, 100, 140, 200, 300, 500, 1000)
+EVOLUTION_FEATURES = (
+    "background_db",
+    "precursor_db",
+    *(f"level_{window}_db" for window in (1, 2, 3, 4)),
+    *(
+        f"{part}_{low}k_{high}k_db"
+        for part in ("onset", "coda")
+        for low, high in pairwise(EVOLUTION_EDGES_KHZ)
+    ),
+)
+
+_NAMED_FEATURES = frozenset(CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES)
+
 # In a features file, the instrument's own value of a feature: instrument_counts.
 INSTRUMENT = "instrument_"
 
@@ -58,4 +75,4 @@ STAGES = ("compaction", "elastic", "yield", "post_peak")
 
 def is_feature(column: str) -> bool:
     """Whether `column` is a recognised AE feature, and so a model input by default."""
-    return column in CLASSIC_FEATURES + OPENAE_FEATURES or column.startswith(PARTIAL_POWER)
+    return column in _NAMED_FEATURES or column.startswith(PARTIAL_POWER)

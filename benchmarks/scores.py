@@ -1,6 +1,7 @@
 """Our three models with default settings beside the usual tools, on the same held-out specimens."""
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -124,6 +125,7 @@ def main() -> None:
     parser.add_argument("--targets", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--only", default="", help="run the tools whose name contains this")
     given = parser.parse_args()
+    logging.disable(logging.WARNING)
     svm = partial(SVC, class_weight="balanced")
     forest = partial(RandomForestClassifier, 300, class_weight="balanced", random_state=0, n_jobs=2)
     tools = {f"aecli {kind.upper()}": partial(ours, kind) for kind in ("svm", "mlp", "cnn")} | {
@@ -147,7 +149,8 @@ def main() -> None:
                 called = np.concatenate([tools[tool](fold) for fold in folds])
                 found = score(truth, called, folds[0].test.classes, specimen)
                 interval = "{:.2f}–{:.2f}".format(*found.intervals["balanced_accuracy"])
-                cells = f"{found.balanced_accuracy:.3f} | {interval} | {time.perf_counter() - start:.0f}"
+                seconds = time.perf_counter() - start
+                cells = f"{found.balanced_accuracy:.3f} | {interval} | {seconds:.0f}"
                 print(f"| {target} | {tool} | {cells} |", flush=True)
 
 

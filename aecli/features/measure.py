@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aecli.columns import HIT_SAMPLES
+from aecli.columns import EVOLUTION_FEATURES, HIT_SAMPLES
 from aecli.compiled import native
 from aecli.features import spectrum
 from aecli.features.conventions import CONVENTIONS, Convention
+from aecli.features.evolution import evolution
 from aecli.features.marks import centred, locate
 from aecli.features.onset import after_padding, pick_onsets
 from aecli.features.sums import Sums, add_up
@@ -33,13 +34,14 @@ class Recipe:
     fft_samples: int
     band_edges_hz: tuple[float, ...]
     rolloff: float
+    evolution_us: float
 
     @classmethod
     def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "Recipe":
         convention = settings.convention or meta.convention
         size = settings.fft_samples or CONVENTIONS[convention].fft_samples
         edges_hz = tuple(map(float, settings.band_edges_hz))
-        return cls(convention, meta.hdt_s, size, edges_hz, settings.rolloff)
+        return cls(convention, meta.hdt_s, size, edges_hz, settings.rolloff, settings.evolution_us)
 
     def as_settings(self) -> ExtractSettings:
         """The settings that give this recipe, with no default left open."""
@@ -48,6 +50,7 @@ class Recipe:
             fft_samples=self.fft_samples,
             band_edges_hz=self.band_edges_hz,
             rolloff=self.rolloff,
+            evolution_us=self.evolution_us,
         )
 
     @property
@@ -72,6 +75,7 @@ class Measured:
     sums: Sums
     shape: spectrum.Shape
     partial_powers: Array  # (bands, hits)
+    evolution: Array  # (features, hits)
     rate_hz: Array
     volts_per_count: Array
     bin_hz: Array
@@ -93,7 +97,8 @@ def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
     """Measure every hit whose waveform is there and finite."""
     batch = _Batch(table, waveforms, recipe)
     bands = len(recipe.band_edges_hz) - 1
-    heights = np.cumsum([len(Times._fields), len(Sums._fields), len(spectrum.Shape._fields), bands])
+    groups = (Times._fields, Sums._fields, spectrum.Shape._fields, EVOLUTION_FEATURES)
+    heights = np.cumsum([*map(len, groups), bands])
     found = np.empty((heights[-1], len(batch.rows)))
 
     def measure_part(part: slice) -> None:
@@ -104,13 +109,14 @@ def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
     if len(batch.rows) < len(waveforms):
         found, usable = np.full((len(found), len(waveforms)), np.nan), found
         found[:, batch.rows] = usable
-    times, sums, shape, powers = np.split(found, heights[:-1])
+    times, sums, shape, changes, powers = np.split(found, heights[:-1])
     rate_hz = waveforms.sample_rate_hz
     return Measured(
         Times(*times),
         Sums(*sums),
         spectrum.Shape(*shape),
         powers,
+        changes,
         rate_hz,
         abs(waveforms.volts_per_count),
         rate_hz / recipe.fft_samples,
@@ -155,8 +161,8 @@ class _Batch:
         starts = np.flatnonzero(np.diff(work // _PART_SAMPLES, prepend=-1)).tolist()
         return [slice(start, stop) for start, stop in pairwise([*starts, len(work)])]
 
-    def measure(self, part: slice) -> tuple[Array, Array, Array, Array, Array]:
-        """The spectra of these hits, and their times, sums, spectral shapes and partial powers."""
+    def measure(self, part: slice) -> tuple[Array, ...]:
+        """The spectra of these hits, and their times, sums, shapes, evolution and partial powers."""
         waveforms, recipe, rules = self.waveforms, self.recipe, self.recipe.rules
         offsets = waveforms.offsets[part.start : part.stop + 1]
         samples = native(waveforms.samples[offsets[0] : offsets[-1]])
@@ -192,4 +198,13 @@ class _Batch:
         powers = spectrum.partial_powers(shares, waveforms.sample_rate_hz[part], self.edges_hz)
         if rules.shares_of_bands:
             powers /= np.fmax(np.nansum(powers, axis=0), np.finfo(float).tiny)
-        return shares, times, add_up(values, marks, levels, rules.counts_both_signs), shape, powers
+        sums = add_up(values, marks, levels, rules.counts_both_signs)
+        changes = evolution(
+            values,
+            offsets,
+            np.where(marks.timed, marks.first, np.nan_to_num(onsets, nan=-1)).astype(np.int64),
+            waveforms.sample_rate_hz[part],
+            waveforms.volts_per_count[part],
+            recipe.evolution_us * 1e-6,
+        )
+        return shares, times, sums, shape, changes, powers

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from aecli.columns import CLASSIC_FEATURES, INSTRUMENT, OPENAE_FEATURES, is_feature
+from aecli.columns import (
+    CLASSIC_FEATURES,
+    EVOLUTION_FEATURES,
+    INSTRUMENT,
+    OPENAE_FEATURES,
+    is_feature,
+)
 from aecli.features.definitions import DERIVED, OF_STORED_PART, OF_WHOLE_HIT, band_names
 from aecli.features.measure import Recipe, measure
 from aecli.records.signals import Hits, Waveforms
@@ -45,7 +51,7 @@ def _measure_into(features: Table, table: Table, waveforms: Waveforms, recipe: R
     for formulas, rows in ((OF_WHOLE_HIT, whole), (OF_STORED_PART, usable)):
         for name, formula in formulas.items():
             features[name] = np.where(rows, formula(measured), features[name])
-    names = band_names(recipe.band_edges_hz)
-    for name, powers in zip(names, measured.partial_powers, strict=True):
-        features[name] = np.where(usable, powers, numbers(table, name))
+    names = [*band_names(recipe.band_edges_hz), *EVOLUTION_FEATURES]
+    for name, values in zip(names, [*measured.partial_powers, *measured.evolution], strict=True):
+        features[name] = np.where(usable, values, numbers(table, name))
     return np.asarray(whole)

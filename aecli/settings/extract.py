@@ -30,6 +30,12 @@ class ExtractSettings(Settings):
     rolloff: float = setting(
         0.95, "The share of the power that lies below the roll-off frequency.", above=0, at_most=1
     )
+    evolution_us: float = setting(
+        250.0,
+        "How long after its start a hit's level and spectrum are followed, in µs.",
+        above=0,
+        at_most=1e7,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

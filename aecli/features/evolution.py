@@ -1,0 +1,98 @@
+"""How a hit's level and spectrum change, in windows at fixed times from its start.
+
+Whole-hit features cannot tell a sharp high onset with a low coda from the reverse. A window that
+the stored waveform does not wholly cover gives NaN.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.fft import rfft
+
+from aecli.columns import EVOLUTION_EDGES_KHZ
+from aecli.compiled import kernel
+from aecli.records.tables import Array
+from aecli.units import volts_to_db
+
+# From the hit's start, as shares of the span, in the order of columns.EVOLUTION_FEATURES.
+_LEVEL_WINDOWS = np.array([-0.2, -0.1, 0, 0.08, 0.24, 0.48, 1])
+_BAND_WINDOWS = np.array([[-0.1, 0.2], [0.2, 1]])  # onset and coda
+_EDGES_HZ = 1e3 * np.array(EVOLUTION_EDGES_KHZ)
+_FEWEST_FOR_A_SPECTRUM = 8
+_TINY = np.finfo(float).tiny
+
+
+def evolution(
+    values: Array, offsets: Array, starts: Array, rates_hz: Array, volts: Array, span_s: float
+) -> Array:
+    """The features as rows, with a column per hit.
+
+    `values` are the joined waveforms in counts of `volts` each, and `starts` index into them.
+    """
+    spans = span_s * rates_hz
+    edges = starts[:, None] + np.rint(spans[:, None] * _LEVEL_WINDOWS).astype(np.int64)
+    levels = volts_to_db(np.sqrt(_mean_squares(values, offsets, edges)) * abs(volts))
+    shares = np.full((len(_BAND_WINDOWS), len(_EDGES_HZ) - 1, len(starts)), np.nan)
+    for rate_hz in np.unique(rates_hz):
+        for window, (first, end) in enumerate(
+            np.rint(span_s * rate_hz * _BAND_WINDOWS).astype(int)
+        ):
+            inside = (starts + first >= offsets[:-1]) & (starts + end <= offsets[1:])
+            hits = np.flatnonzero(inside & (rates_hz == rate_hz))
+            if len(hits) and end - first >= _FEWEST_FOR_A_SPECTRUM:
+                powers = _band_powers(values, starts[hits] + first, int(end - first), rate_hz)
+                shares[window][:, hits] = powers.T / np.fmax(powers.sum(axis=1), _TINY)
+    shares = shares.reshape(-1, len(starts))
+    return np.concatenate([levels, 10 * np.log10(np.where(shares > 0, shares, np.nan))])
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _mean_squares(values: Array, offsets: Array, edges: Array) -> Array:
+    squares = np.full((edges.shape[1] - 1, len(edges)), np.nan)
+    for hit in range(len(edges)):
+        for window in range(len(squares)):
+            first, end = edges[hit, window], edges[hit, window + 1]
+            if offsets[hit] <= first < end <= offsets[hit + 1]:
+                part, total = values[first:end], 0.0
+                for index in range(len(part)):
+                    total += np.float64(part[index]) ** 2
+                squares[window, hit] = total / len(part)
+    return squares
+
+
+def _band_powers(values: Array, firsts: Array, length: int, rate_hz: float) -> Array:
+    taper, size, bins = _grid(length, rate_hz)
+    frames = np.zeros((len(firsts), size), np.float32)
+    _fill(values, firsts, taper, frames)
+    return _add_bands(rfft(frames, overwrite_x=True).view(np.float32), bins)
+
+
+@cache
+def _grid(length: int, rate_hz: float) -> tuple[Array, int, Array]:
+    """The Hann taper, the FFT's size, and the first bin at or above each band edge."""
+    size = 1 << (length - 1).bit_length()
+    bins = np.minimum(np.ceil(_EDGES_HZ * size / rate_hz), size // 2 + 1).astype(np.int64)
+    return np.hanning(length).astype(np.float32), size, bins
+
+
+@kernel(fastmath=True)
+def _fill(values: Array, firsts: Array, taper: Array, frames: Array) -> None:
+    for hit in range(len(firsts)):
+        part, frame, total = values[firsts[hit] : firsts[hit] + len(taper)], frames[hit], 0.0
+        for index in range(len(part)):
+            total += part[index]
+        mean = np.float32(total / len(part))
+        for index in range(len(part)):
+            frame[index] = (part[index] - mean) * taper[index]
+
+
+@kernel(fastmath=True)
+def _add_bands(transforms: Array, bins: Array) -> Array:
+    powers = np.empty((len(transforms), len(bins) - 1))
+    for hit in range(len(transforms)):
+        for band in range(len(bins) - 1):
+            parts, total = transforms[hit, 2 * bins[band] : 2 * bins[band + 1]], 0.0
+            for index in range(len(parts)):
+                total += np.float64(parts[index]) ** 2
+            powers[hit, band] = total
+    return powers
