@@ -1,6 +1,6 @@
 """Write manifest.csv and stages.csv into a clone of B. Barriga-Machado's PLA tension tests.
 
-    python -m benchmarks.pla_tables Damage_identification_AE_AI
+    make pla-tables DATA=Damage_identification_AE_AI
 
 The data is at github.com/ByronGermanB/Damage_identification_AE_AI (MIT licence, commit 2df7c54).
 """

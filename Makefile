@@ -1,0 +1,83 @@
+# make demo    the whole chain on simulated data          make test    the tests
+# make study MANIFEST=… TARGET=…    any study             make lint    ruff, mypy, the import rule
+# make moisture | damage-stage | brittleness | cnn-comparison    the published recipes, simulated
+# make demo-serial    record from a simulated device      make bench | scores    speed, accuracy
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+RECIPES := moisture damage-stage brittleness
+
+# Studies run on the rules that `aecli init` hands out.
+RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/templates/Makefile AECLI=$(BIN)/aecli
+
+.PHONY: demo study pla-tables $(RECIPES) cnn-comparison demo-serial test lint
+.PHONY: bench scores docs constraints
+
+demo: $(VENV)/has-core
+	+$(RUN_STUDY) MANIFEST=sample_data/manifest.csv OUT=$(or $(OUT),results/demo)
+
+study: $(VENV)/has-core
+	$(if $(MANIFEST),,$(error name the study: make study MANIFEST=path/manifest.csv TARGET=label))
+	+$(RUN_STUDY) OUT=$(or $(OUT),results/study)
+
+$(RECIPES): %: results/%/simulated/manifest.csv
+	+$(RUN_STUDY) MANIFEST=$< CONFIG=configs/$@.toml OUT=results/$@
+
+pla-tables: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks.pla_tables "$(DATA)"
+
+cnn-comparison: results/brittleness/simulated/manifest.csv
+	+$(RUN_STUDY) MANIFEST=$< CONFIG=configs/brittleness.toml OUT=results/brittleness labelled
+	$(BIN)/python -m benchmarks.cnn_variants results/brittleness/labelled/*.h5 $(ARGS)
+
+$(RECIPES:%=results/%/simulated/manifest.csv): results/%/simulated/manifest.csv: | $(VENV)/has-core
+	$(BIN)/aecli simulate $(@D) --study $*
+
+demo-serial: $(VENV)/has-core
+	rm -f results/demo-serial.h5
+	$(BIN)/aecli simulate-device --protocol spotwave --once --duration-s 120 | { read port; \
+		$(BIN)/aecli acquire "$$port" -o results/demo-serial.h5 --protocol spotwave --duration-s 3; }
+	$(BIN)/aecli info results/demo-serial.h5
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# aeon holds numba and pandas back, so the peers get an environment of their own.
+scores: $(VENV)/has-core $(VENV)/peers/ready
+	$(BIN)/python -m benchmarks.scores --peer-python $(VENV)/peers/bin/python $(ARGS)
+
+$(VENV)/peers/ready: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet aeon==1.6.0
+	touch $@
+
+docs: $(VENV)/has-core
+	$(BIN)/python -m aecli.cli.reference > docs/commands.md
+
+# After trying newer versions in the environment, this records them as the tested ones.
+constraints: $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-bench
+	{ echo "# The tested versions. Written by make constraints."; \
+	  $(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//'; } > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"aecli needs Python 3.11 or newer: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-core: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-core
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@
