@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import importlib.util
 import shlex
 import signal
 import sys
@@ -48,9 +47,8 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in names:
-        module = f"aecli.cli.commands.{name.replace('-', '_')}"
-        if importlib.util.find_spec(module):
-            app.command(name)(with_settings(name, importlib.import_module(module).command))
+        module = importlib.import_module(f"aecli.cli.commands.{name.replace('-', '_')}")
+        app.command(name)(with_settings(name, module.command))
     return app
 
 

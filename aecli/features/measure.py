@@ -162,7 +162,7 @@ class _Batch:
         return [slice(start, stop) for start, stop in pairwise([*starts, len(work)])]
 
     def measure(self, part: slice) -> tuple[Array, ...]:
-        """The spectra of these hits, and their times, sums, shapes, evolution and partial powers."""
+        """These hits' spectra, times, sums, shapes, evolution and partial powers."""
         waveforms, recipe, rules = self.waveforms, self.recipe, self.recipe.rules
         offsets = waveforms.offsets[part.start : part.stop + 1]
         samples = native(waveforms.samples[offsets[0] : offsets[-1]])

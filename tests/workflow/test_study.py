@@ -1,12 +1,8 @@
 """The files that `init` writes, run by the real make and Snakemake on a simulated study."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -14,10 +10,8 @@ import aecli as api
 from aecli.settings.commands import CHAIN, settings_class
 from aecli.workflow.config_template import config_template
 from tests.conftest import ROOT
+from tests.shell import call
 
-# A make that runs these tests must not pass its own variables on.
-ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-ENVIRONMENT["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 CONFIG = """
 [study]
 target = "material"
@@ -32,12 +26,6 @@ epochs = 1
 tsne = false
 """
 AWKWARD = "岩 $(touch hacked) 'a' #1"
-
-
-def call(folder, *command):
-    result = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,68 @@
+import re
+import shlex
+import sys
+
+import pytest
+
+from aecli.cli.terminal import printable
+from aecli.settings.config import COMMANDS
+from aecli.threads import thread_count
+from tests.conftest import ROOT
+from tests.shell import call
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_whose_flags_exist(aecli, name):
+    about, options = aecli(name, "--help").out.split("\nOptions:")
+    examples = re.findall(rf"^ +aecli {name} (.*?)(?: [&|].*)?$", about, re.MULTILINE)
+    assert "Example:" in about and examples
+    for word in shlex.split(" ".join(examples)):
+        assert not word.startswith("--") or word in options
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from aecli.cli.app import run; run(['--help']); print(*sys.modules)"
+    loaded = set(call(ROOT, sys.executable, "-c", script).split())
+    assert "aecli.cli.commands.train_cnn" in loaded
+    assert not loaded & {"numpy", "h5py", "torch", "sklearn", "numba", "matplotlib", "pandas"}
+
+
+def test_only_the_simulated_device_needs_posix():
+    posix = re.compile(r"^\s*(import|from) (fcntl|pty|pwd|resource|termios|tty)\b|os\.fork", re.M)
+    users = [
+        path for path in (ROOT / "aecli").rglob("*.py") if posix.search(path.read_text("utf-8"))
+    ]
+    assert [path.name for path in users] == ["device.py"]
+
+
+def test_wrong_usage_exits_with_2(aecli, tmp_path):
+    assert "No such option" in aecli("extract", "a.h5", "-o", "b.h5", "--colour", code=2).err
+    assert "x.args: cannot be read" in aecli("info", "@x.args", code=2).err
+
+
+def test_arguments_come_from_a_file(aecli, tmp_path):
+    (tmp_path / "a.args").write_text(f"# a comment\n'{tmp_path}/my study'\n")
+    aecli("init", f"@{tmp_path}/a.args")
+    assert (tmp_path / "my study/Makefile").exists()
+
+
+def test_control_characters_are_spelled_out():
+    assert printable("岩\x1b[2J\u202e") == "岩\\x1b[2J\\u202e"
+
+
+def test_threads_follow_the_allotment(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "7")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert thread_count() == 3
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert thread_count() == 7
+
+
+def test_the_threads_flag_reaches_blas_and_torch(tmp_path):
+    script = (
+        "from aecli.cli.app import run; run(['init', '.', '--threads', '1'])\n"
+        "import numpy, threadpoolctl, torch\n"
+        "print(torch.get_num_threads(), *(p['num_threads'] for p in threadpoolctl.threadpool_info()))"
+    )
+    counts = call(tmp_path, sys.executable, "-c", script, OMP_NUM_THREADS="2").splitlines()[-1]
+    assert set(counts.split()) == {"1"}
