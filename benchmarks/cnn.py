@@ -27,7 +27,7 @@ SAMPLES = 256
 CLASSES = 4
 FOLDS = 4
 
-DEFAULT = CnnSettings(epochs=3, window_samples=SAMPLES, decimation=1)
+DEFAULT = CnnSettings(epochs=6, whole_networks=0, window_samples=SAMPLES, decimation=1)
 PUBLISHED = replace(
     DEFAULT, filter_bank=False, strides=(1,), widths=(16, 32, 32), lstm_width=32, epochs=1
 )

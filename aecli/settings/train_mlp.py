@@ -16,9 +16,3 @@ class MlpSettings(TrainingSettings, FeatureModelSettings):
         at_least=0,
         at_most=2048,
     )
-    jitter: float = setting(
-        0.3,
-        "Noise added to the inputs in training, in standard deviations.",
-        at_least=0,
-        at_most=10,
-    )

@@ -34,7 +34,7 @@ class TrainingSettings(Settings):
         at_most=MOST_NETWORKS // 2,
     )
     whole_networks: int = setting(
-        0,
+        2,
         "Further networks that train on all the training hits. The model is the mean of all.",
         at_least=0,
         at_most=MOST_NETWORKS // 2,

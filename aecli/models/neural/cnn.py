@@ -6,6 +6,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -16,9 +17,10 @@ from torch import Tensor
 
 from aecli import limits, progress
 from aecli.errors import AecliError
-from aecli.models.neural.devices import best_device, mixed_precision
+from aecli.models.neural.devices import best_device, mixed_precision, network_threads
+from aecli.models.neural.member import Budget, Task
 from aecli.models.neural.network import Network
-from aecli.models.neural.training import Budget, Task, train_ensemble
+from aecli.models.neural.training import train_ensemble
 from aecli.models.neural.windows import (
     Window,
     augmented,
@@ -85,7 +87,7 @@ def fit_cnn(
             inputs=lambda rows, random: prepared(np.asarray(windows[rows]), random),
             y=training.y,
             config=msgspec.to_builtins(config),
-            budget=Budget(epochs=20, fewest_steps=300, most_steps=20_000),
+            budget=Budget(6 if layout.filter_bank else 20, fewest_steps=200, most_steps=20_000),
             seed=settings.seed,
             threads=thread_count(),
         )
@@ -117,12 +119,17 @@ def cnn_scores(
     """The networks' mean logits, shaped (waveforms, classes), with white noise at `snr_db`."""
     config, networks = rebuild(fitted)
     random, parts = np.random.default_rng(seed), [np.empty((0, config.classes))]
-    for windows in cut_windows(waveforms, config.window):
-        if snr_db < math.inf:
-            windows = with_noise(windows, snr_db, random)
-        inputs = scaled(windows, config.scaling, config.level_v)
-        parts.append(np.mean([_applied(network, inputs) for network in networks], 0, dtype=float))
-    return np.concatenate(parts)
+    with network_threads(thread_count()) as pool:
+        for windows in cut_windows(waveforms, config.window):
+            if snr_db < math.inf:
+                windows = with_noise(windows, snr_db, random)
+            inputs = scaled(windows, config.scaling, config.level_v)
+            each = list(pool.map(partial(_applied, inputs=inputs), networks))
+            parts.append(np.mean(each, axis=0, dtype=float))
+    if not np.isfinite(scores := np.concatenate(parts)).all():
+        finding = "the waveforms are too far from the model's scale to be scored"
+        raise AecliError(finding, "Check --volts-per-count and --gain-db of aecli acquire")
+    return scores
 
 
 def cnn_layers(fitted: Fitted, waveforms: Iterable[Waveforms]) -> dict[str, Array]:
@@ -130,11 +137,10 @@ def cnn_layers(fitted: Fitted, waveforms: Iterable[Waveforms]) -> dict[str, Arra
     config, (network, *_) = rebuild(fitted)
     windows = np.concatenate(list(cut_windows(waveforms, config.window)))
     inputs = scaled(windows, config.scaling, config.level_v)
-    return {
-        "input": inputs,
-        "middle": _applied(lambda x: network.middle(x).transpose(0, 1).flatten(1), inputs),
-        "pooled": _applied(lambda x: network.pooled(network.middle(x)), inputs),
-    }
+    with network_threads(1):
+        middle = _applied(lambda x: network.middle(x).transpose(0, 1).flatten(1), inputs)
+        pooled = _applied(lambda x: network.pooled(network.middle(x)), inputs)
+    return {"input": inputs, "middle": middle, "pooled": pooled}
 
 
 def _applied(layers: Callable[[Tensor], Tensor], inputs: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -18,12 +19,13 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 @contextlib.contextmanager
-def single_threaded() -> Iterator[None]:
-    """Keep each operation on its caller's thread, so that sums are always taken in one order."""
+def network_threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads for whole networks. No operation is split, so sums are always taken in one order."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with threadpool_limits(1):
-            yield
+        pool = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
+        with threadpool_limits(1), pool:
+            yield pool
     finally:
         torch.set_num_threads(before)

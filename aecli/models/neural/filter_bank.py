@@ -5,13 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-POWER_FLOOR = 1e-6  # 60 dB below a typical window
+from aecli.models.neural.fused import band_power, has_fast_path, padding_for
+
+_POWER_FLOOR = 1e-6  # 60 dB below a typical window
 _LEAST_SPREAD = 0.1  # of a band's log power, so that a constant band stays finite
-
-
-def padding_for(kernel: int, stride: int) -> tuple[int, int]:
-    """The zeros before and after that make a convolution give a step for each whole stride."""
-    return (kernel - stride) // 2, (kernel - stride + 1) // 2
 
 
 class FilterBank(nn.Module):
@@ -33,14 +30,15 @@ class FilterBank(nn.Module):
         self.register_buffer("spread", torch.ones(self.bands, 1))
 
     def _log_power(self, windows: Tensor) -> Tensor:
-        kernel = self.filters.shape[1]
-        padded = functional.pad(windows, padding_for(kernel, self.stride)).T.contiguous()
-        steps = windows.shape[1] // (self.stride * self.pool)
-        patches = padded.unfold(0, kernel, self.stride)[: steps * self.pool].mT
+        if has_fast_path(windows):
+            power = band_power(windows.numpy(), self.filters.numpy(), self.stride, self.pool)
+            power += _POWER_FLOOR
+            return torch.from_numpy(np.log(power, out=power))
+        padded = functional.pad(windows, padding_for(self.filters.shape[1], self.stride))
         with torch.autocast(windows.device.type, enabled=False):  # weak bands need float32
-            squares = torch.bmm(self.filters.expand(len(patches), -1, -1), patches).square_()
-        power = squares.view(steps, 2 * self.pool, self.bands, len(windows)).sum(dim=1)
-        return power.div_(self.pool).add_(POWER_FLOOR).log_()
+            waves = functional.conv1d(padded[:, None], self.filters[:, None], stride=self.stride)
+        cosines, sines = functional.avg_pool1d(waves.square(), self.pool).chunk(2, dim=1)
+        return (cosines + sines + _POWER_FLOOR).log().permute(2, 1, 0)
 
     def standardise_on(self, windows: Tensor) -> None:
         """Give each band a mean of 0 and a deviation of 1 on `windows`, however weak it is."""

@@ -22,16 +22,17 @@ def fit_mlp(
     x: Array, y: Array, folds: list[Fold], settings: MlpSettings, checkpoints: Checkpoints | None
 ) -> Trained:
     """Train on the scaled inputs `x`."""
+    from aecli.models.neural.member import Budget, Task
     from aecli.models.neural.perceptron import Perceptron
-    from aecli.models.neural.training import Budget, Task, train_ensemble
+    from aecli.models.neural.training import train_ensemble
 
     widths = layer_widths(x.shape[1], int(y.max()) + 1, settings)
     task = Task(
-        build=lambda: Perceptron(widths, settings.jitter),
+        build=lambda: Perceptron(widths),
         inputs=lambda rows, random: x[rows].astype(np.float32),
         y=y,
         config={"widths": widths},
-        budget=Budget(epochs=30, fewest_steps=600, most_steps=30_000),
+        budget=Budget(epochs=15, fewest_steps=500, most_steps=30_000),
         seed=settings.seed,
         threads=1,  # such small steps hold the interpreter's lock nearly throughout
     )
@@ -44,7 +45,7 @@ def mlp_scores(fitted: Fitted, x: Array) -> Array:
         (fitted.arrays[f"layers.{index}.weight"].mT, fitted.arrays[f"layers.{index}.bias"][:, None])
         for index in range(len(fitted.arrays) // 2)
     ]
-    step, parts = max(_CELLS // max(bias.size for _, bias in layers), 1), []
+    step, parts = max(_CELLS // max(weight[:, 0].size for weight, _ in layers), 1), []
     for start in range(0, max(len(x), 1), step):
         values = x[start : start + step]
         for index, (weight, bias) in enumerate(layers):

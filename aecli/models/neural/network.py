@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aecli.models.neural.attention import ATTENTIONS, Eca
-from aecli.models.neural.filter_bank import FilterBank, padding_for
-from aecli.models.neural.fused import Plan, fused_block
+from aecli.models.neural.filter_bank import FilterBank
+from aecli.models.neural.fused import Plan, fused_block, has_fast_path, padding_for
 from aecli.models.neural.noise import Noise
 from aecli.settings.train_cnn import Activation, Architecture
 
@@ -37,7 +37,7 @@ class Block(nn.Module):
         self.attention = ATTENTIONS[layout.attention](outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        if isinstance(self.attention, Eca) and x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if isinstance(self.attention, Eca) and has_fast_path(x):
             return fused_block(self.plan, x, self.weight, self.bias, self.attention.mixing())
         stride, pool, _ = self.plan
         x = functional.pad(x.permute(2, 1, 0), padding_for(self.weight.shape[2], stride))
@@ -58,15 +58,16 @@ class Branch(nn.Module):
         else:
             first = Block((self.bank.bands, layout.widths[0]), layout.inner_kernel, 1, 2, layout)
         later = itertools.pairwise(layout.widths)
-        self.blocks = nn.Sequential(
-            first, *(Block(widths, layout.inner_kernel, 1, 2, layout) for widths in later)
+        self.blocks = nn.ModuleList(
+            [first, *(Block(widths, layout.inner_kernel, 1, 2, layout) for widths in later)]
         )
 
     def forward(self, windows: Tensor, noise: Noise | None, jitter: float) -> Tensor:
         x: Tensor = windows.T[:, None] if self.bank is None else self.bank(windows)
         if noise and jitter and self.bank is not None:
             x = noise.jittered(x, jitter)
-        x = self.blocks(x)
+        for block in self.blocks:
+            x = block(x)
         return x
 
 

@@ -20,8 +20,10 @@ from aecli.settings.train_cnn import CnnSettings
 from aecli.settings.train_mlp import MlpSettings
 from aecli.store.checkpoints import CheckpointFile
 
-SMALL_CNN = CnnSettings(epochs=4, batch_size=16, widths=(4, 4), lstm_width=4, learning_rate=0.02)
-SMALL_MLP = MlpSettings(epochs=4, batch_size=16)
+SMALL_CNN = CnnSettings(
+    epochs=4, batch_size=16, widths=(4, 4), lstm_width=4, learning_rate=0.02, whole_networks=0
+)
+SMALL_MLP = MlpSettings(epochs=4, batch_size=16, whole_networks=1)
 
 
 def halves(count):
@@ -106,6 +108,13 @@ def test_training_with_noise_helps_in_noise():
     assert losses[1] < losses[0]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_waveforms_that_overflow_are_refused(cnn):
+    huge = Waveforms.from_rows([np.sin(np.arange(256))], 1e6, volts_per_count=1e25)
+    with pytest.raises(AecliError, match="too far from the model's scale"):
+        cnn_scores(cnn, [huge])
+
+
 def test_layers_have_a_row_per_waveform(cnn):
     shapes = {name: rows.shape for name, rows in cnn_layers(cnn, bursts(5).waveforms()).items()}
     assert shapes == {"input": (5, 256), "middle": (5, 4 * 3 * 4), "pooled": (5, 8)}
@@ -113,10 +122,12 @@ def test_layers_have_a_row_per_waveform(cnn):
 
 @pytest.mark.parametrize("settings", [SMALL_MLP, SMALL_CNN], ids=["mlp", "cnn"])
 class TestBothNetworks:
-    def test_the_seed_alone_decides_the_model(self, settings, monkeypatch):
+    def test_the_seed_alone_decides_the_model(self, settings, monkeypatch, request):
         first = train(settings)
         monkeypatch.setenv("OMP_NUM_THREADS", "3")
         torch.manual_seed(99)
+        torch.set_num_threads(3)
+        request.addfinalizer(lambda: torch.set_num_threads(1))
         assert_same(first, train(settings))
         other = train(replace(settings, seed=1))
         assert not np.array_equal(first.held_out_scores, other.held_out_scores)
