@@ -61,8 +61,8 @@ def test_threads_follow_the_allotment(monkeypatch):
 def test_the_threads_flag_reaches_blas_and_torch(tmp_path):
     script = (
         "from aecli.cli.app import run; run(['init', '.', '--threads', '1'])\n"
-        "import numpy, threadpoolctl, torch\n"
-        "print(torch.get_num_threads(), *(p['num_threads'] for p in threadpoolctl.threadpool_info()))"
+        "import numpy, torch; from threadpoolctl import threadpool_info\n"
+        "print(torch.get_num_threads(), *(pool['num_threads'] for pool in threadpool_info()))"
     )
     counts = call(tmp_path, sys.executable, "-c", script, OMP_NUM_THREADS="2").splitlines()[-1]
     assert set(counts.split()) == {"1"}
