@@ -1,6 +1,7 @@
 """`train-cnn` against the same networks, folds and epochs in plain eager PyTorch.
 
-Ours also cuts and augments its windows within the time taken. The peer gets them ready-made.
+Ours also cuts and augments its windows within the time taken; the peer gets them ready-made. The
+peer runs the fixed filter bank in every step, as a layer, where ours runs it once.
 """
 
 from collections.abc import Iterator

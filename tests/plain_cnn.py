@@ -5,6 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from aecli.models.neural.filter_bank import filters
+
 ACTIVATIONS = {"selu": nn.SELU, "relu": nn.ReLU, "elu": nn.ELU, "leaky-relu": nn.LeakyReLU}
 
 
@@ -25,16 +27,15 @@ def linear(ours):
 
 
 class FilterBank(nn.Module):
-    def __init__(self, ours):
+    def __init__(self, kernel, stride, pool):
         super().__init__()
-        self.filters = convolution(ours.filters[:, None], stride=ours.stride)
+        self.filters = convolution(torch.from_numpy(filters(kernel))[:, None], stride=stride)
         self.filters.requires_grad_(False)
-        self.pool = nn.AvgPool1d(ours.pool) if ours.pool > 1 else nn.Identity()
-        self.centre, self.spread = ours.centre, ours.spread
+        self.pool = nn.AvgPool1d(pool) if pool > 1 else nn.Identity()
 
     def forward(self, x):
         cosines, sines = self.filters(x).square().chunk(2, dim=1)
-        return (torch.log(self.pool(cosines + sines) + 1e-6) - self.centre) / self.spread
+        return torch.log(self.pool(cosines + sines) + 1e-6)
 
 
 class Eca(nn.Module):
@@ -91,9 +92,10 @@ class PlainCnn(nn.Module):
     def __init__(self, ours, layout):
         super().__init__()
         self.branches = nn.ModuleList()
-        for branch in ours.branches:
-            layers = [FilterBank(branch.bank)] if layout.filter_bank else []
-            for block in branch.blocks:
+        strides = layout.branch_strides
+        for branch, kernel, stride in zip(ours.branches, layout.kernels, strides, strict=True):
+            layers = [FilterBank(kernel, stride, max(strides) // stride)] * layout.filter_bank
+            for block in branch:
                 layers += [
                     convolution(block.weight, block.bias, block.plan.stride),
                     ACTIVATIONS[layout.activation](),

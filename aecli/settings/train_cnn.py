@@ -106,7 +106,9 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
         "default linear with the filter bank and asinh without.",
     )
     augment: bool = setting(
-        True, "Shift and flip each training window, and vary the level of its bands, at random."
+        True,
+        "Vary each training window at random: its bands' levels or, without the filter bank, its "
+        "start and sign.",
     )
     train_snr_db: float | None = setting(
         None,

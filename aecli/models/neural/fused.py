@@ -1,4 +1,4 @@
-"""The CPU's fast path: band powers, and a whole block with ECA as one step of autograd.
+"""The CPU's fast path: a whole block with ECA as one step of autograd.
 
 Values are shaped (time, channels, windows). What a kernel meets at one step is then a contiguous
 matrix, so a convolution is a stack of matrix products that copies nothing. One pass over its
@@ -79,22 +79,6 @@ def _back_through_activation(
     return by_bias
 
 
-@kernel(fastmath=_FLAGS)
-def _summed_squares(values: Array, scale: float) -> Array:
-    """`scale` × the sum of squares over the middle axis."""
-    sums = np.zeros((values.shape[0], values.shape[2]), _F)
-    for step in range(len(values)):
-        total = sums[step]
-        for row in values[step]:
-            for i in range(len(row)):
-                total[i] += _F(scale) * row[i] * row[i]
-    return sums
-
-
-def has_fast_path(x: Tensor) -> bool:
-    return x.is_cpu and not torch.is_autocast_enabled("cpu")
-
-
 def padding_for(size: int, stride: int) -> tuple[int, int]:
     """The zeros before and after that make a convolution give a step for each whole stride."""
     return (size - stride) // 2, (size - stride + 1) // 2
@@ -115,18 +99,11 @@ def _patches(padded: Array, size: int, stride: int) -> Array:
     return np.ndarray(shape, _F, padded, strides=strides)
 
 
-def _padded_patches(x: Array, size: int, stride: int) -> Array:
+def patches_of(x: Array, size: int, stride: int) -> Array:
+    """The patches of a padded copy of `x`."""
     padded, inside = _with_margins(x.shape, *padding_for(size, stride))
     inside[:] = x
     return _patches(padded, size, stride)
-
-
-def band_power(windows: Array, filters: Array, stride: int, pool: int) -> Array:
-    """From (windows, samples) to (time, bands, windows), for `filters` of cosines, then sines."""
-    steps = windows.shape[1] // (stride * pool)
-    values = filters @ _padded_patches(windows.T[:, None], filters.shape[1], stride)[: steps * pool]
-    power = _summed_squares(values.reshape(steps, 2 * pool, -1), 1 / pool)
-    return power.reshape(steps, -1, len(windows))
 
 
 def _rows(array: Array) -> Array:
@@ -137,7 +114,7 @@ class _Block(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, plan: Plan, *tensors: Tensor) -> Tensor:
         x, weight, bias, mixing = (tensor.detach().numpy() for tensor in tensors)
-        patches = _padded_patches(x, weight.shape[2], plan.stride)
+        patches = patches_of(x, weight.shape[2], plan.stride)
         values = _rows(weight.transpose(0, 2, 1)) @ patches
         pooled, sums = _activate(_rows(values), bias.repeat(x.shape[2]), plan.curve, plan.pool)
         means = sums.reshape(values.shape[1:]) / len(values)

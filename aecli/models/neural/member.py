@@ -106,7 +106,7 @@ class Member:
             return [self.network(x).double().cpu().numpy() for x in inputs]
 
     def weights(self) -> dict[str, Array]:
-        return {name: _copy(value) for name, value in self.network.state_dict().items()}
+        return {name: _copy(value) for name, value in self.network.named_parameters()}
 
     def state(self) -> dict[str, Array]:
         return self.weights() | {
@@ -116,8 +116,8 @@ class Member:
         }
 
     def restore(self, state: dict[str, Array]) -> None:
-        self.network.load_state_dict({k: self._tensor(state[k]) for k in self.network.state_dict()})
         for name, value in self.network.named_parameters():
+            value.detach().copy_(self._tensor(state[name]))
             self.optimiser.state[value] = {
                 key: self._tensor(np.array(state[f"{name}.{key}"])) for key in _ADAM_STATE
             }

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aecli.models.neural.attention import ATTENTIONS, Eca
-from aecli.models.neural.filter_bank import FilterBank
-from aecli.models.neural.fused import Plan, fused_block, has_fast_path, padding_for
+from aecli.models.neural.filter_bank import band_count
+from aecli.models.neural.fused import Plan, fused_block, padding_for
 from aecli.models.neural.noise import Noise
 from aecli.settings.train_cnn import Activation, Architecture
 
@@ -37,7 +37,7 @@ class Block(nn.Module):
         self.attention = ATTENTIONS[layout.attention](outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        if isinstance(self.attention, Eca) and has_fast_path(x):
+        if isinstance(self.attention, Eca) and x.is_cpu and not torch.is_autocast_enabled("cpu"):
             return fused_block(self.plan, x, self.weight, self.bias, self.attention.mixing())
         stride, pool, _ = self.plan
         x = functional.pad(x.permute(2, 1, 0), padding_for(self.weight.shape[2], stride))
@@ -46,52 +46,42 @@ class Block(nn.Module):
         return functional.max_pool1d(x, pool).permute(2, 1, 0)
 
 
-class Branch(nn.Module):
-    """The blocks of one scale. Its kernel and stride go to the filter bank, if there is one."""
-
-    def __init__(self, kernel: int, stride: int, layout: Architecture) -> None:
-        super().__init__()
-        pool = max(layout.branch_strides) // stride  # so that all branches end equally long
-        self.bank = FilterBank(kernel, stride, pool) if layout.filter_bank else None
-        if self.bank is None:
-            first = Block((1, layout.widths[0]), kernel, stride, 2 * pool, layout)
-        else:
-            first = Block((self.bank.bands, layout.widths[0]), layout.inner_kernel, 1, 2, layout)
-        later = itertools.pairwise(layout.widths)
-        self.blocks = nn.ModuleList(
-            [first, *(Block(widths, layout.inner_kernel, 1, 2, layout) for widths in later)]
-        )
-
-    def forward(self, windows: Tensor, noise: Noise | None, jitter: float) -> Tensor:
-        x: Tensor = windows.T[:, None] if self.bank is None else self.bank(windows)
-        if noise and jitter and self.bank is not None:
-            x = noise.jittered(x, jitter)
-        for block in self.blocks:
-            x = block(x)
-        return x
+def _branch(kernel: int, stride: int, layout: Architecture) -> nn.Module:
+    """The blocks of one scale. Its kernel and stride are the filter bank's, if there is one."""
+    if layout.filter_bank:
+        first = Block((band_count(kernel), layout.widths[0]), layout.inner_kernel, 1, 2, layout)
+    else:
+        pool = 2 * max(layout.branch_strides) // stride  # so that all branches end equally long
+        first = Block((1, layout.widths[0]), kernel, stride, pool, layout)
+    later = itertools.pairwise(layout.widths)
+    return nn.Sequential(first, *(Block(pair, layout.inner_kernel, 1, 2, layout) for pair in later))
 
 
 class Network(nn.Module):
-    """Parallel branches, joined; a bidirectional LSTM; the mean over time; a linear layer."""
+    """Parallel branches, joined; a bidirectional LSTM; the mean over time; a linear layer.
+
+    It takes (windows, time, channels): the filter bank's bands, or one channel of samples.
+    """
 
     def __init__(self, layout: Architecture, classes: int, jitter: float = 0.0) -> None:
         super().__init__()
         self.jitter = jitter
+        self.bands = [band_count(kernel) for kernel in layout.kernels if layout.filter_bank]
         scales = zip(layout.kernels, layout.branch_strides, strict=True)
-        self.branches = nn.ModuleList(Branch(kernel, stride, layout) for kernel, stride in scales)
+        self.branches = nn.ModuleList(_branch(kernel, stride, layout) for kernel, stride in scales)
         width = len(layout.kernels) * layout.widths[-1]
         self.lstm = nn.LSTM(width, layout.lstm_width, bidirectional=True) if layout.lstm else None
         self.output = nn.Linear(2 * layout.lstm_width if layout.lstm else width, classes)
 
-    def standardised_on(self, windows: Tensor) -> "Network":
-        for module in self.modules():
-            if isinstance(module, FilterBank):
-                module.standardise_on(windows)
-        return self
-
-    def middle(self, windows: Tensor, noise: Noise | None = None) -> Tensor:
-        """The joined branches: from (windows, samples) to (time, windows, channels)."""
-        return torch.cat([branch(windows, noise, self.jitter).mT for branch in self.branches], 2)
+    def middle(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+        """The joined branches, shaped (time, windows, channels)."""
+        if noise and self.jitter:
+            x = noise.jittered(x, self.jitter)
+        x = x.permute(1, 2, 0)
+        parts = torch.split(x, self.bands, dim=1) if self.bands else [x] * len(self.branches)
+        return torch.cat(
+            [each(part).mT for each, part in zip(self.branches, parts, strict=True)], 2
+        )
 
     def pooled(self, middle: Tensor) -> Tensor:
         if self.lstm is not None:
@@ -99,7 +89,7 @@ class Network(nn.Module):
                 middle, _ = self.lstm(middle.float())
         return middle.mean(dim=0)
 
-    def forward(self, windows: Tensor, noise: Noise | None = None) -> Tensor:
-        pooled = self.pooled(self.middle(windows, noise))
+    def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+        pooled = self.pooled(self.middle(x, noise))
         logits: Tensor = self.output(noise.dropped(pooled) if noise else pooled)
         return logits

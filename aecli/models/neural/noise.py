@@ -19,6 +19,6 @@ class Noise:
         return x * torch.from_numpy(kept * np.float32(1 / (1 - self.dropout))).to(x.device)
 
     def jittered(self, x: Tensor, spread: float) -> Tensor:
-        """Add a normal offset to each value of the last two axes, the same along any other."""
-        offsets = self.random.standard_normal(x.shape[-2:], np.float32)
+        """Add to `x` (windows, time, channels) a normal offset for each window and channel."""
+        offsets = self.random.standard_normal((len(x), 1, x.shape[2]), np.float32)
         return x.add(torch.from_numpy(offsets).to(x.device), alpha=spread)

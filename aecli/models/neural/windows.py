@@ -26,7 +26,7 @@ _LONGEST_LEAD = 0.25  # of the window
 _PADDING_ZEROS = 16  # a run of so many at either end of a record is not signal
 _BACKGROUND_SAMPLES = 128
 _SHIFT = 1 / 32  # of the window, either way
-_CELLS = 2**19  # samples cut at once
+_CELLS = 2**16  # window samples in a batch
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def cut_windows(waveforms: Iterable[Waveforms], window: Window) -> Iterator[Arra
     span, rows = window.samples * window.decimation, []
     for volts, trigger in _records(waveforms):
         rows.append(_stretch(volts, trigger - window.lead, span))
-        if len(rows) * span >= _CELLS:
+        if len(rows) * window.samples >= _CELLS:
             yield _decimated(rows, window.decimation)
             rows = []
     if rows:
@@ -130,11 +130,13 @@ def augmented(windows: Array, random: np.random.Generator) -> Array:
     reach = int(samples * _SHIFT)
     views = sliding_window_view(np.pad(windows, ((0, 0), (reach, reach)), "reflect"), samples, 1)
     shifted = views[np.arange(count), random.integers(2 * reach + 1, size=count)]
-    return np.asarray(shifted * random.choice(np.float32([-1, 1]), (count, 1)))
+    return np.asarray(shifted * random.choice(np.array([-1, 1], np.float32), (count, 1)))
 
 
-def with_noise(windows: Array, snr_db: float, random: np.random.Generator) -> Array:
-    """Add white noise `snr_db` below each window's zero-mean power."""
+def with_noise(windows: Array, snr_db: float | None, random: np.random.Generator) -> Array:
+    """Add white noise `snr_db` below each window's zero-mean power; None for no noise."""
+    if snr_db is None or snr_db == np.inf:
+        return windows
     level = windows.std(axis=1, keepdims=True) * np.float32(10 ** (-snr_db / 20))
     return np.asarray(windows + level * random.standard_normal(windows.shape, np.float32))
 

@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from aecli.errors import UsageError
 from aecli.models.neural.attention import eca_kernel
-from aecli.models.neural.filter_bank import FilterBank
+from aecli.models.neural.filter_bank import log_powers
 from aecli.models.neural.fused import Plan, fused_block
 from aecli.models.neural.network import Network
 from aecli.settings.train_cnn import Architecture, CnnSettings
@@ -24,21 +24,22 @@ VARIANTS = [
 ]
 
 
-def network_and_windows(layout):
+def network_windows_and_inputs(layout):
     torch.manual_seed(0)
     windows = torch.randn(6, 259)  # pooling leaves a remainder
-    return Network(layout, 3).standardised_on(windows), windows
+    bands = torch.from_numpy(log_powers(windows.numpy(), layout))
+    return Network(layout, 3), windows, bands if layout.filter_bank else windows[..., None]
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_logits_match_plain_pytorch_through_training(variant):
     layout = Architecture(**variant)
-    ours, windows = network_and_windows(layout)
+    ours, windows, inputs = network_windows_and_inputs(layout)
     histories = []
-    for network in (ours, PlainCnn(ours, layout)):
+    for network, x in ((ours, inputs), (PlainCnn(ours, layout), windows)):
         optimiser, history = torch.optim.SGD(network.parameters(), lr=0.3), []
         for _ in range(3):
-            history.append(logits := network(windows))
+            history.append(logits := network(x))
             optimiser.zero_grad()
             functional.cross_entropy(logits, torch.arange(6) % 3).backward()
             optimiser.step()
@@ -65,27 +66,27 @@ def test_the_fused_block_matches_torch_with_ties_and_extremes(pool):
 
 @pytest.mark.parametrize("variant", [{}, PUBLISHED])
 def test_the_mixed_precision_path_stays_close(variant):
-    network, windows = network_and_windows(Architecture(**variant))
+    network, _, inputs = network_windows_and_inputs(Architecture(**variant))
     with torch.autocast("cpu", torch.bfloat16):
-        logits = network(windows)
+        logits = network(inputs)
     logits.sum().backward()
     assert logits.dtype == torch.bfloat16
     assert all(each.grad.isfinite().all() for each in network.parameters())
-    torch.testing.assert_close(logits.float(), network(windows), atol=0.03, rtol=0)
+    torch.testing.assert_close(logits.float(), network(inputs), atol=0.03, rtol=0)
 
 
 def test_a_tone_lights_its_band_with_its_power():
-    tone = torch.sin(torch.pi * (10.5 / 32) * torch.arange(512))[None]
-    quiet, loud = (FilterBank(64, 8, 1)(gain * tone)[20, :, 0] for gain in (1, 10))
+    tones = np.float32([[1], [10]]) * np.sin(np.pi * (10.5 / 32) * np.arange(512, dtype="f4"))
+    quiet, loud = log_powers(tones, Architecture(kernels=(64,)))[:, 20]
     assert quiet.argmax() == 10
     # Half the amplitude meets a unit-norm sine taper, whose sum is (2K/π) / √(K/2).
-    assert quiet[10].exp() == pytest.approx(2 * 64 / np.pi**2, rel=0.01)
+    assert np.exp(quiet[10]) == pytest.approx(2 * 64 / np.pi**2, rel=0.01)
     assert loud[10] - quiet[10] == pytest.approx(np.log(100), abs=1e-4)
 
 
 def test_published_branches_end_32_steps_long():
     network = Network(Architecture(**PUBLISHED, widths=(16, 32, 32)), 4)
-    assert network.middle(torch.zeros(2, 256)).shape == (32, 2, 96)
+    assert network.middle(torch.zeros(2, 256, 1)).shape == (32, 2, 96)
 
 
 def test_eca_kernel_is_the_nearest_odd_number():

@@ -117,10 +117,14 @@ def test_waveforms_that_overflow_are_refused(cnn):
 
 def test_layers_have_a_row_per_waveform(cnn):
     shapes = {name: rows.shape for name, rows in cnn_layers(cnn, bursts(5).waveforms()).items()}
-    assert shapes == {"input": (5, 256), "middle": (5, 4 * 3 * 4), "pooled": (5, 8)}
+    assert shapes == {"input": (5, 16 * (8 + 32 + 64)), "middle": (5, 4 * 3 * 4), "pooled": (5, 8)}
 
 
-@pytest.mark.parametrize("settings", [SMALL_MLP, SMALL_CNN], ids=["mlp", "cnn"])
+@pytest.mark.parametrize(
+    "settings",
+    [SMALL_MLP, SMALL_CNN, replace(SMALL_CNN, filter_bank=False)],
+    ids=["mlp", "cnn", "no bank"],
+)
 class TestBothNetworks:
     def test_the_seed_alone_decides_the_model(self, settings, monkeypatch, request):
         first = train(settings)
@@ -152,7 +156,7 @@ class TestBothNetworks:
 
     def test_stored_weights_give_the_held_out_scores(self, settings):
         trained = train(replace(settings, fold_networks=1, whole_networks=0))
-        if settings is SMALL_CNN:
+        if isinstance(settings, CnnSettings):
             scores = cnn_scores(trained.fitted, bursts().waveforms())
         else:
             scores = mlp_scores(trained.fitted, quadrants(96)[0])
@@ -177,7 +181,7 @@ def test_divergence_is_an_error():
 
 
 def test_windows_are_not_held_in_memory():
-    count, samples = 16_000, 1024  # 66 MB as float32
+    count, samples = 12_000, 1024  # 49 MB as float32
     rows = np.random.default_rng(0).integers(-99, 99, (100, samples), np.int16)
     batch = Waveforms.from_rows(list(rows), 1e6)
     examples = replace(
@@ -237,7 +241,7 @@ def test_a_strangers_config_is_checked(cnn, part, key, value):
         lambda arrays: arrays | {"output.bias": arrays["output.bias"] * np.nan},
         lambda arrays: arrays | {"output.bias": arrays["output.bias"].astype(str)},
         lambda arrays: arrays | {"output.bias": np.zeros((2, 7), np.float32)},
-        lambda arrays: arrays | {"branches.0.bank.spread": arrays["branches.0.bank.spread"] * 0},
+        lambda arrays: arrays | {"band_levels": arrays["band_levels"] * 0},
     ],
 )
 def test_a_strangers_weights_are_checked(cnn, change):
