@@ -7,6 +7,7 @@ import numpy as np
 from aecli.assessment.trials import Trial
 from aecli.assessment.waveform_studies import embeddings, noise_sweep
 from aecli.columns import IDENTITY
+from aecli.errors import listing
 from aecli.models import forest
 from aecli.models.classifiers import input_columns, model_probabilities
 from aecli.records.examples import Examples
@@ -26,10 +27,9 @@ _CAVEATS = {
     "recognises those specimens, not how it does on a new one.",
     "random": "Hits were held out at random, so the same specimens both trained and scored the "
     "model. That flatters it, and does not show how it does on a new specimen.",
-    "none": "The scored hits did not train the model, but their specimens have the names of ones "
-    "that did. This does not show how it does on a new specimen.",
+    "none": "Some scored hits are of specimens that trained the model, and may be its training "
+    "hits cut or listed anew. This does not show how it does on a new specimen.",
 }
-_CONFOUNDED = " A class has only one specimen, so class and specimen cannot be told apart."
 
 
 def evaluation_of(
@@ -54,7 +54,6 @@ def evaluation_of(
         baselines["forest"] = scored(np.concatenate(guesses))
 
     specimens, specimen_scores = _by_specimen(identity, truth, probabilities, model)
-    confounded = first.model.split.confounded and first.split != "specimen"
     evaluation = Evaluation(
         name=name,
         kind=model.kind,
@@ -62,7 +61,7 @@ def evaluation_of(
         classes=classes,
         split=first.split,
         folds=len(trials) if settings.folds else 0,
-        caveat=_CAVEATS[first.split] + _CONFOUNDED * confounded,
+        caveat=_caveat(first, truth),
         train_specimens=tuple(sorted({s for t in trials for s in t.model.split.train_specimens})),
         scores=scored(probabilities.argmax(axis=1)),
         baselines=baselines,
@@ -80,6 +79,15 @@ def evaluation_of(
         noise_sweep=noise_sweep(trials, settings.noise_sweep_db, settings.seed),
         embeddings=embeddings(first, settings.seed) if settings.tsne else {},
     )
+
+
+def _caveat(trial: Trial, truth: Array) -> str:
+    caveat = _CAVEATS[trial.split]
+    if trial.model.split.confounded and trial.split != "specimen":
+        caveat += " A class has only one specimen, so class and specimen cannot be told apart."
+    if unscored := np.delete(trial.model.classes, np.unique(truth)).tolist():
+        caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave that out."
+    return caveat
 
 
 def _has_all_its_training_hits(trial: Trial) -> bool:

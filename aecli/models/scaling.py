@@ -7,6 +7,8 @@ import numpy as np
 from aecli.records.learning import Scaling
 from aecli.records.tables import Array, Table
 
+_FARTHEST = 1e30  # keeps any input within single precision
+
 
 def fit_scaling(table: Table, features: Sequence[str], log_scale: bool) -> Scaling:
     """Standardise each feature, with its median for a missing value.
@@ -21,7 +23,7 @@ def fit_scaling(table: Table, features: Sequence[str], log_scale: bool) -> Scali
         floors.append(floor)
         fills.append(np.median(known))
         centres.append(known.mean())
-        scales.append(known.std() if np.ptp(known) > 0 else 1.0)
+        scales.append(known.std() if np.ptp(known) > 0 and known.std() > 0 else 1.0)
     return Scaling(tuple(features), *map(np.array, (floors, fills, centres, scales)))
 
 
@@ -33,6 +35,7 @@ def apply_scaling(scaling: Scaling, table: Table) -> Array:
         x[:, index] = np.where(np.isfinite(values), values, scaling.fill[index])
     x -= scaling.centre
     x /= scaling.scale
+    np.clip(x, -_FARTHEST, _FARTHEST, out=x)
     return x if scaling.components is None else x @ scaling.components.T
 
 

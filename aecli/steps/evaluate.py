@@ -1,6 +1,7 @@
 """`evaluate`: models scored on hits that did not train them."""
 
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
+from aecli.validation.usable import gaps
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ def evaluate(
     check_output(output, parents)
     if settings.report:
         check_output(settings.report, parents)
-        if settings.report.resolve() == Path(output).resolve():
+        if os.path.realpath(settings.report) == os.path.realpath(output):
             raise UsageError("is both the output and the report", "Give each its own name", output)
 
     loaded, histories, marks = zip(*map(load_model, model_paths), strict=True)
@@ -91,17 +93,27 @@ def _evaluate(name: str, model: Model, pool: Pool, settings: EvaluateSettings) -
             trials = [held_out_trial(model, examples)]
             require_values(model, trials[0].test.table)
             if left_out := len(examples) - len(trials[0].test):
-                log.info("Left out %s hits that %s has learnt from.", f"{left_out:,}", name)
+                log.info(
+                    "Left out %s hits, as they or their specimens trained %s.",
+                    f"{left_out:,}",
+                    name,
+                )
         return evaluation_of(name, model, trials, _features(model, pool, settings), settings)
 
 
 def _features(model: Model, pool: Pool, settings: EvaluateSettings) -> Table:
-    """All features of all hits, for the forest and for showing the inputs."""
-    if model.kind != "cnn":
-        names = [*pool.candidates(None, model.target), *input_columns(model)]
+    """For the forest and for showing the inputs: the features of all hits, less any with gaps."""
+    inputs = input_columns(model)
+    if inputs:
+        names = [*pool.candidates(None, model.target), *inputs]
         table = pool.numbers(names)
-        return {name: table[name] for name in names}
-    return _measured(pool, model.target) if settings.forest else {}
+    elif settings.forest:
+        table = _measured(pool, model.target)
+        names, table = list(table), table | pool.table(())
+    else:
+        return {}
+    with_gaps = gaps(table, names)
+    return {name: table[name] for name in names if name in inputs or name not in with_gaps}
 
 
 def _measured(pool: Pool, target: str) -> Table:

@@ -11,6 +11,7 @@ from aecli.records.tables import Table
 from aecli.store.files import StoredFile, reading
 from aecli.store.history import History
 from aecli.store.hits import HitsKind
+from aecli.validation.usable import absent_by_specimen
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,8 @@ def load_model(path: FileName) -> tuple[Model, History, bool]:
         model = stored.record(Model)
         if model.kind != "cnn":  # a CNN checks its own arrays as it is rebuilt
             trial = {name: np.zeros(1) for name in input_columns(model)}
-            if model_probabilities(model, trial, ()).shape != (1, len(model.classes)):
+            chances = model_probabilities(model, trial, ())
+            if chances.shape != (1, len(model.classes)) or not np.isfinite(chances).all():
                 raise ValueError("its arrays do not fit its classes")
         return model, stored.history, stored.simulated
 
@@ -32,12 +34,10 @@ def input_kind(model: Model) -> HitsKind:
 
 def require_values(model: Model, table: Table) -> None:
     """Refuse a specimen that lacks most inputs altogether: its class would be guesswork."""
-    names, of_hit = np.unique(table["specimen"], return_inverse=True)
-    known = {name: np.bincount(of_hit, np.isfinite(table[name])) for name in input_columns(model)}
-    for index, specimen in enumerate(names):
-        absent = [name for name, counts in known.items() if counts[index] == 0]
+    lacking = absent_by_specimen(table, input_columns(model))
+    for specimen in sorted({each for specimens in lacking.values() for each in specimens}):
+        absent = [name for name, specimens in lacking.items() if specimen in specimens]
         finding = f"specimen {specimen} has no value for the model's input {listing(absent)}"
-        if absent and 2 * len(absent) >= len(known):
+        if 2 * len(absent) >= len(lacking):
             raise AecliError(finding, "Detect and extract it like the training data")
-        if absent:
-            log.warning("%s. The training median stands in.", finding)
+        log.warning("%s. The training median stands in.", finding)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
@@ -15,12 +16,18 @@ from aecli.records.examples import Examples
 from aecli.records.learning import Conditions
 from aecli.records.signals import Meta, Waveforms
 from aecli.records.tables import Array, Table, as_text, concatenate, is_text
+from aecli.sources.tables.spellings import Spellings
 from aecli.store.history import History
 from aecli.store.hits import HitsFile, HitsKind
-from aecli.validation.classes import have_an_order, ordered_classes
-from aecli.validation.conditions import conditions_of, differences, merged
+from aecli.validation.classes import have_an_order, order_in_time, ordered_classes, require_classes
+from aecli.validation.conditions import conditions_of, differences, merged, require_alike
+from aecli.validation.repeats import has_repeats, repeated_group
+from aecli.validation.usable import without_gaps
 
 log = logging.getLogger(__name__)
+
+_FEWEST_REPEATS = 5  # hits, before two specimens are taken for one
+_LARGEST = 1e30  # no feature comes near it, but programs write more than this for "no value"
 
 Inputs = FileName | Sequence[FileName]
 
@@ -69,7 +76,6 @@ class Pool:
         if not (paths := as_paths(inputs)):
             raise UsageError("no data was given", f"Name at least one {kind} file")
         members = [_read_member(path, kind) for path in paths]
-        _refuse_repeats(members)
         # A fixed order makes a model independent of how a shell happened to list the files.
         self._members = sorted(members, key=lambda member: (member.path.name, member.ids[0]))
         self.paths = [member.path for member in self._members]
@@ -79,6 +85,8 @@ class Pool:
         self.histories = [member.history for member in self._members]
         self.conditions = merged([member.conditions for member in self._members])
         self._has_waveform = np.concatenate([member.has_waveform for member in self._members])
+        self._edges = np.cumsum([0, *(len(member.ids) for member in self._members)])
+        self._refuse_repeats()
 
     def table(self, columns: Iterable[str]) -> Table:
         """Whole columns. One that a file lacks is missing in its rows."""
@@ -103,10 +111,8 @@ class Pool:
 
     def waveforms(self, rows: Array) -> Iterator[Waveforms]:
         """The waveforms at the ascending `rows`, in batches of bounded size."""
-        start = 0
-        for member in self._members:
-            own = rows[(rows >= start) & (rows < start + len(member.ids))] - start
-            start += len(member.ids)
+        for member, (start, stop) in zip(self._members, pairwise(self._edges), strict=True):
+            own = rows[(rows >= start) & (rows < stop)] - start
             if len(own) == 0:
                 continue
             with HitsFile(member.path) as file:
@@ -118,18 +124,22 @@ class Pool:
                         yield waveforms if whole else waveforms.take(own[low:high] - first)
                     first += len(hits)
 
+    def _refuse_repeats(self) -> None:
+        """Refuse a file or a specimen most of whose hits are another's, under whatever name."""
+        ids, paths = np.concatenate([member.ids for member in self._members]), self.paths
+        if not has_repeats(ids):
+            return
+        remedy = "Give each set of hits once"
+        if pair := repeated_group(ids, np.repeat(np.arange(len(paths)), np.diff(self._edges))):
+            raise AecliError(f"holds the same hits as {paths[pair[1]]}", remedy, paths[pair[0]])
+        names, of_hit = np.unique(self.table(())["specimen"], return_inverse=True)
+        if pair := repeated_group(ids, of_hit, _FEWEST_REPEATS):
+            with concerning(*paths):
+                finding = f"specimens {names[pair[1]]} and {names[pair[0]]} have the same hits"
+                raise AecliError(finding, remedy)
+
     def require_alike(self) -> None:
-        """Refuse files whose features a model could tell apart by their settings alone."""
-        remedy = "Process all alike, or give --allow-mismatch to pool them anyway"
-        first = self._members[0]
-        for member in self._members:
-            if len(rates := member.conditions.sample_rates_hz) > 1 and rates[-1] > rates[0] * 1.001:
-                finding = f"mixes sample rates from {rates[0]:,.0f} to {rates[-1]:,.0f} Hz"
-                raise AecliError(finding, remedy, member.path)
-            found = differences(member.conditions, first.conditions)
-            if found and differences(first.conditions, member.conditions):
-                finding = f"differs from {first.path}: {'; '.join(found)}"
-                raise AecliError(finding, remedy, member.path)
+        require_alike({member.path: member.conditions for member in self._members})
 
     def require_conditions(self, expected: Conditions, allow_mismatch: bool) -> None:
         """Refuse files that differ from what a model was trained on."""
@@ -155,6 +165,9 @@ class Pool:
             if str(target).casefold() in map(str.casefold, named):
                 finding = f"'{target}' is both the target and one of --features"
                 raise UsageError(finding, "Take it out of --features")
+            if names := {"specimen", "hit_id"}.intersection(map(str.casefold, named)):
+                finding = f"'{min(names)}' is a name, not a feature"
+                raise UsageError(finding, "Take it out of --features")
             self.require_columns(named)
             return list(dict.fromkeys(named))
         features = [name for name in self.columns if is_feature(name)]
@@ -168,13 +181,15 @@ class Pool:
         """A table in which `columns` are numbers, even if they were stored as labels."""
         table = self.table([*columns, *others])
         for name in columns:
-            if is_text(table[name]):
-                try:
-                    table[name] = np.where(table[name] == "", "nan", table[name]).astype(float)
-                except ValueError as error:
-                    finding, remedy = f"column '{name}' holds text", "Use numbers as features"
-                    with concerning(*self.paths):
-                        raise AecliError(finding, remedy) from error
+            values = table[name]
+            try:
+                values = np.where(values == "", "nan", values) if is_text(values) else values
+                table[name] = values = values.astype(float, copy=False)
+            except ValueError as error:
+                finding, remedy = f"column '{name}' holds text", "Use numbers as features"
+                with concerning(*self.paths):
+                    raise AecliError(finding, remedy) from error
+            values[np.abs(values) > _LARGEST] = np.nan
         return table
 
     def examples(
@@ -193,11 +208,11 @@ class Pool:
                     remedy = f"{suggestion(target, self.labels)}, or add it with aecli label"
                 raise AecliError(f"there is no label or column '{target}'", remedy)
             table = self.numbers(columns, target)
-            values, of_hit = np.unique(as_text(table[target]), return_inverse=True)
+            values, of_hit = self._spelt_alike(table[target], target, classes or ())
             stages = tuple(stage for member in self._members for stage in member.meta.stages)
-            order = _stage_order([member.meta for member in self._members])
-            found = ordered_classes(values.tolist(), order)
-            _check_classes(found, classes, target)
+            order = order_in_time(stages)
+            found = ordered_classes(values, order)
+            require_classes(found, classes, target)
         classes = classes or found
         y = np.array([classes.index(value) if value else -1 for value in values])[of_hit]
         if unlabelled := int((y < 0).sum()):
@@ -212,39 +227,26 @@ class Pool:
             read_waveforms=self.waveforms,
         ).take(y >= 0)
 
-
-def _stage_order(metas: list[Meta]) -> list[str]:
-    """Stage names in order of time, led by the specimen that has the most of them."""
-    by_specimen: dict[str, list[str]] = {}
-    for stage in sorted((s for meta in metas for s in meta.stages), key=lambda s: s.start_s):
-        by_specimen.setdefault(stage.specimen, []).append(stage.name)
-    fullest_first = sorted(by_specimen.values(), key=lambda names: -len(set(names)))
-    return list(dict.fromkeys(name for names in fullest_first for name in names))
-
-
-def _check_classes(found: tuple[str, ...], known: tuple[str, ...] | None, target: str) -> None:
-    if not found:
-        raise AecliError(f"no hit has a value for '{target}'", "Label them with aecli label")
-    if known is None:
+    def _spelt_alike(
+        self, column: Array, target: str, classes: tuple[str, ...]
+    ) -> tuple[Array, Array]:
+        """A column's values and each hit's index among them, in one spelling across the files."""
+        distinct, of_hit = np.unique(column, return_inverse=True)
+        values = as_text(distinct)
         remedy = "Choose a target with a few distinct values, or bin this one"
-        limits.check(len(found), limits.CLASSES, f"classes of '{target}'", remedy)
-        if len(found) == 1:
-            finding = f"'{target}' has only one class, '{found[0]}'"
-            raise AecliError(finding, "Add files of another class, or choose another --target")
-    elif unknown := [name for name in found if name not in known]:
-        finding = f"'{target}' is {listing(unknown)} here, but the model knows {listing(known)}"
-        raise AecliError(finding, "Correct the labels, or leave those files out")
+        limits.check(int((values != "").sum()), limits.CLASSES, f"classes of '{target}'", remedy)
+        spellings, spelt = Spellings(target), values.astype(object)
+        spellings.unify(np.array(classes, str), self.paths[0])  # a model's spellings come first
+        for path, own in zip(self.paths, np.split(of_hit, self._edges[1:-1]), strict=True):
+            present = np.flatnonzero(np.bincount(own))
+            spelt[present] = spellings.unify(values[present], path)
+        return spelt, of_hit
 
-
-def _refuse_repeats(members: list[_Member]) -> None:
-    """Refuse a file most of whose hits are in an earlier one, under whatever name."""
-    ids = np.concatenate([member.ids for member in members])
-    owner = np.repeat(np.arange(len(members)), [len(member.ids) for member in members])
-    _, first, same_as = np.unique(ids, return_index=True, return_inverse=True)
-    first_owner = owner[first][same_as]
-    repeated = first_owner != owner
-    pairs, counts = np.unique([owner[repeated], first_owner[repeated]], axis=1, return_counts=True)
-    for (later, earlier), count in zip(pairs.T, counts, strict=True):
-        if 2 * count > min(len(members[later].ids), len(members[earlier].ids)):
-            finding = f"holds the same hits as {members[earlier].path}"
-            raise AecliError(finding, "Give each set of hits once", members[later].path)
+    def learning_data(
+        self, target: str | None, named: Sequence[str] | None
+    ) -> tuple[Examples, list[str]]:
+        """The labelled hits, and the features `named` or else those that all specimens have."""
+        candidates = self.candidates(named, target)
+        examples = self.examples(target, candidates)
+        with concerning(*self.paths):
+            return examples, candidates if named else without_gaps(examples.table, candidates)

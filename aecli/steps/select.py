@@ -40,9 +40,8 @@ def select(
     pool = Pool(inputs, "features")
     if not settings.allow_mismatch:
         pool.require_alike()
+    examples, candidates = pool.learning_data(settings.target, settings.features)
     with concerning(*pool.paths):
-        candidates = pool.candidates(settings.features, settings.target)
-        examples = pool.examples(settings.target, candidates)
         split = draw_split(examples, settings)
         training = training_part(examples, split)
         choice = choose(training, candidates, split.method, settings)

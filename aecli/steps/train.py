@@ -55,8 +55,10 @@ def _train(inputs: Inputs, output: FileName, settings: ModelSettings) -> Model:
             _require_agreement(selection, settings)
         choice, target = selection.choice, selection.target
         named = choice.projection.features if choice.projection else choice.selected
-    candidates = [] if isinstance(settings, CnnSettings) else pool.candidates(named, target)
-    examples = pool.examples(target, candidates)
+    if isinstance(settings, CnnSettings):
+        examples, candidates = pool.examples(target, ()), list[str]()
+    else:
+        examples, candidates = pool.learning_data(target, named)
 
     with concerning(*pool.paths):
         if selection:
@@ -67,7 +69,7 @@ def _train(inputs: Inputs, output: FileName, settings: ModelSettings) -> Model:
             training = training.take(pool.with_waveforms(training.rows))
         offered = selection.choice.figures["feature"].tolist() if selection else candidates
         recipe = Recipe(settings, str(target), offered, pool.conditions)
-        checkpoints = CheckpointFile(output, _digest(recipe, training))
+        checkpoints = CheckpointFile(output, _digest(recipe, training, selection))
         model = fit_model(recipe, training, split, selection, checkpoints)
     history = extend_history(f"train-{model.kind}", settings, parents, *histories)
     save_record(output, "model", model, history, pool.simulated)
@@ -77,11 +79,12 @@ def _train(inputs: Inputs, output: FileName, settings: ModelSettings) -> Model:
 
 def _require_agreement(selection: Selection, settings: ModelSettings) -> None:
     """The selector has seen its training hits, so no other split or target would be honest."""
-    split = selection.split
+    split, drawn_share = selection.split, selection.settings.get("test_share")
     agreeing = {
-        "--target": settings.target in (None, selection.target),
+        "--target": (settings.target or selection.target).casefold() == selection.target.casefold(),
         "--split": settings.split in (None, split.method, selection.settings.get("split")),
         "--test-specimens": set(settings.test_specimens or ()) in (set(), {*split.test_specimens}),
+        "--test-share": settings.test_share in (type(settings).test_share, drawn_share),
     }
     if differing := [flag for flag, agrees in agreeing.items() if not agrees]:
         raise UsageError(
@@ -100,9 +103,10 @@ def _require_drawn_from(selection: Selection, examples: Examples) -> None:
         raise AecliError(finding, "Run aecli select on the same files as this command")
 
 
-def _digest(recipe: Recipe, training: Examples) -> str:
+def _digest(recipe: Recipe, training: Examples, selection: Selection | None) -> str:
     about = [__version__, recipe.kind, portable(recipe.settings), vars(recipe.conditions)]
-    digest = hashlib.sha256(json.dumps([*about, training.classes]).encode())
+    selected_by = selection.settings if selection else None
+    digest = hashlib.sha256(json.dumps([*about, training.classes, selected_by]).encode())
     for column in (training.y, *training.table.values()):
         digest.update(column.tobytes())
     return digest.hexdigest()

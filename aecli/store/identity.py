@@ -13,14 +13,17 @@ def hit_ids(hits: Hits, first_row: int) -> Array:
     """A 64-bit hash of each hit's time, channel, instrument values and waveform.
 
     It leaves out file and specimen names, so that a renamed copy is still recognised. Rows of a
-    table with neither time nor waveform may be alike by chance, so their row number counts too.
+    table may be alike by chance. So where they lack a time or any known feature, their other
+    numbers count too, and without a time their row number.
     """
-    ids = np.zeros(len(hits), np.uint64)
+    ids, featureless = np.zeros(len(hits), np.uint64), np.ones(len(hits), bool)
     for name in sorted(hits.table):
         column = hits.table[name]
         if (name in ("time_s", "channel") or is_feature(name)) and not is_text(column):
             ids = _mix(ids, column)
-    anonymous = np.isnan(hits.table["time_s"])
+            featureless &= np.isnan(column) | (not is_feature(name))
+    untimed = np.isnan(hits.table["time_s"])
+    anonymous = untimed | featureless
     if (waveforms := hits.waveforms) is not None and len(waveforms.samples):
         lengths = waveforms.lengths
         anonymous &= lengths == 0
@@ -33,7 +36,7 @@ def hit_ids(hits: Hits, first_row: int) -> Array:
         for name in sorted(hits.table):
             if not is_text(column := hits.table[name]):
                 ids = _mix(ids, np.where(anonymous, column, np.nan))
-        ids = _mix(ids, np.where(anonymous, first_row + np.arange(len(ids)), np.nan))
+        ids = _mix(ids, np.where(anonymous & untimed, first_row + np.arange(len(ids)), np.nan))
     return ids
 
 

@@ -1,10 +1,13 @@
 """Whether two sets of hits were recorded, cut and measured alike."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from aecli.errors import AecliError
 from aecli.records.learning import Conditions
 from aecli.records.signals import Meta
 from aecli.records.tables import Array
@@ -61,6 +64,22 @@ def differences(found: Conditions, expected: Conditions) -> list[str]:
         if (wanted := expected.settings.get(name, value)) != value:
             words.append(f"{name} {value} against {wanted}")
     return words
+
+
+def require_alike(by_file: Mapping[Path, Conditions]) -> None:
+    """Refuse files whose features a model could tell apart by their settings alone."""
+    remedy = "Process all alike, or give --allow-mismatch to pool them anyway"
+    distinct: dict[str, tuple[Path, Conditions]] = {}
+    for path, each in by_file.items():
+        rates = each.sample_rates_hz
+        if rates and rates[-1] > rates[0] * (1 + _RATE_SLACK):
+            finding = f"mixes sample rates from {rates[0]:,.0f} to {rates[-1]:,.0f} Hz"
+            raise AecliError(finding, remedy, path)
+        distinct.setdefault(repr(each), (path, each))
+    # Every pair, since a file of unknown conditions agrees with any two that differ.
+    for (earlier, expected), (path, each) in itertools.combinations(distinct.values(), 2):
+        if (found := differences(each, expected)) and differences(expected, each):
+            raise AecliError(f"differs from {earlier}: {'; '.join(found)}", remedy, path)
 
 
 def _hertz(conditions: Conditions) -> str:

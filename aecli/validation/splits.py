@@ -86,7 +86,10 @@ def split_of(examples: Examples, held_out: Array, method: SplitMethod, confounde
 
 
 def training_part(examples: Examples, split: Split) -> Examples:
-    return examples.take(np.isin(examples.table["hit_id"], split.train_ids))
+    trains = np.isin(examples.table["hit_id"], split.train_ids)
+    if split.method == "specimen":  # a held-out row of a coarse table can equal a training row
+        trains &= ~np.isin(examples.table["specimen"], split.test_specimens)
+    return examples.take(trains)
 
 
 def require_trainable(training: Examples) -> None:
@@ -105,7 +108,11 @@ def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array
         for name in settings.test_specimens:
             if name not in names:
                 raise AecliError(f"no labelled specimen is named '{name}'", suggestion(name, names))
-        return np.isin(examples.table["specimen"], settings.test_specimens)
+        named = np.isin(names, settings.test_specimens)
+        if lost := np.flatnonzero(~specimens.has[~named].any(axis=0)).tolist():
+            finding = f"--test-specimens holds out all of class '{examples.classes[lost[0]]}'"
+            raise AecliError(finding, "Leave a specimen of each class to train on")
+        return np.asarray(named[specimens.of_hit])
     for groups in specimens.shuffles(settings.seed):
         held_out = np.zeros(len(specimens.names), bool)
         for group in groups:
