@@ -20,9 +20,13 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_output(output: FileName, inputs: Iterable[FileName | None] = ()) -> None:
-    """Refuse an output that is a folder, a device or one of the inputs."""
+    """Refuse, before any work, an output that cannot be written or is one of the inputs."""
     output = Path(output)
     if not output.exists():
+        folder = next(each for each in Path(os.path.realpath(output)).parents if each.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            finding = f"cannot be written, as {folder} is read-only or no folder"
+            raise AecliError(finding, "Write to a folder that you may change", output)
         return
     if not output.is_file():
         raise UsageError("is a folder or a device", "Give the name of a file to write", output)
@@ -35,7 +39,7 @@ def check_output(output: FileName, inputs: Iterable[FileName | None] = ()) -> No
 def replacing(output: FileName) -> Iterator[Path]:
     """Yield a temporary path beside `output`, and rename it into place if the block succeeds."""
     check_output(output)
-    target = Path(output).resolve()
+    target = Path(os.path.realpath(output))  # unlike Path.resolve, it bears a loop of links
     partial = target.with_name(f".aecli-{_HOST}-{os.getpid()}-{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ import msgspec
 
 from aecli.errors import AecliError, FileName, concerning
 from aecli.store.atomic import replacing
+from aecli.store.consistency import require_consistent
 from aecli.store.datasets import read_record, write_record, write_text_attribute
 from aecli.store.history import History
 from aecli.store.journal import with_journal
@@ -38,7 +39,7 @@ _SIGNS_OF_DAMAGE = (
     ValueError,
     TypeError,
     AttributeError,
-    OverflowError,
+    ArithmeticError,
     msgspec.ValidationError,
 )
 
@@ -134,7 +135,7 @@ class StoredFile:
         if kind not in get_args(Kind):
             raise ValueError(f"unknown kind {kind!r}")
         if kinds and kind not in kinds:
-            finding = f"is a {kind} file, but a {' or '.join(kinds)} file is needed"
+            finding = f"is {_a(kind)} file, but {_a(' or '.join(kinds))} file is needed"
             raise AecliError(finding, f"Give the output of aecli {_MADE_BY[kinds[0]]}")
         return cast(Kind, kind)
 
@@ -144,13 +145,18 @@ class StoredFile:
     def record(self, kind: type[Record]) -> Record:
         """The content of a selection, model, evaluation or predictions file."""
         with reading(self.path):
-            return read_record(self.file, "record", kind)
+            require_consistent(record := read_record(self.file, "record", kind))
+        return record
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.file.close()
+
+
+def _a(noun: str) -> str:
+    return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
 
 
 def kind_of(path: FileName) -> Kind:

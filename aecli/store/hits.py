@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from aecli import limits
+from aecli.columns import IDENTITY
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, take
@@ -121,8 +122,14 @@ class HitsFile(SignalFile):
         columns = [*self._table.values(), *self.file.get("waveforms/index", {}).values()]
         if any(column.shape != (self.rows,) for column in columns):
             raise ValueError("its columns differ in length")
-        if missing := {"specimen", "channel", "time_s"} - set(self.columns):
-            raise ValueError(f"it lacks the column {min(missing)}")
+        if self.rows == 0:
+            raise ValueError("it holds no hits")
+        for name in IDENTITY:
+            kinds = "S" if name == "specimen" else "iuf"
+            if name not in self.columns or self._table[name].dtype.kind not in kinds:
+                raise ValueError(f"it lacks the column {name}")
+        if any(column.dtype.kind not in "biufS" for column in columns):
+            raise ValueError("a column holds neither numbers nor text")
 
     def __len__(self) -> int:
         return self.rows
