@@ -1,17 +1,26 @@
 """`plan`: a manifest and a config to the arguments files of a study's jobs."""
 
+import logging
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
+from aecli.records.signals import HitSource, Stage
+from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import Settings
 from aecli.settings.commands import CHAIN, settings_class
 from aecli.settings.config import load_settings
+from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.label import LabelSettings
 from aecli.settings.study import StudySettings
-from aecli.sources.manifest import read_manifest, read_stages
+from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
+from aecli.sources.registry import READERS, find_inputs
 from aecli.store.atomic import replacing
 from aecli.workflow.jobs import Specimen, Study, file_names, job_arguments
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,9 +59,13 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
         raise UsageError(finding, "Give that flag to aecli label, for one specimen", config)
     split = None if settings.splits else _agreed("split", ["select", *learners], by_command, config)
     splits = settings.splits or (split or "specimen",)
+    if "none" in splits and not load_settings(EvaluateSettings, "evaluate", config).folds:
+        finding = "with the split 'none', a study has no hits left to score"
+        raise UsageError(finding, "Choose another split, or set folds under [evaluate]", config)
+    models = _models(settings, specimens[0], load_settings(AcquireSettings, "acquire", config))
 
     stages = stages and stages.resolve()
-    study = Study(specimens, manifest, stages, config, by_command, target, settings.models, splits)
+    study = Study(specimens, manifest, stages, config, by_command, target, models, splits)
     with concerning(manifest):
         jobs = job_arguments(study)
     for name, text in jobs.items():
@@ -60,23 +73,45 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
         if not (path.is_file() and path.read_bytes() == text.encode()):
             with replacing(path) as partial:
                 partial.write_bytes(text.encode())
-    runs = dict.fromkeys(f"{split}-{model}" for split in splits for model in settings.models)
+    runs = dict.fromkeys(f"{split}-{model}" for split in splits for model in models)
     return Plan(list(file_names(each.name for each in specimens).values()), list(runs))
 
 
 def _specimens(manifest: Path, stages: Path | None, settings: LabelSettings) -> list[Specimen]:
-    rows = read_manifest(manifest, settings)
-    intervals = read_stages(stages, settings) if stages else []
+    rows: dict[str, list[ManifestRow]] = defaultdict(list)
+    intervals: dict[str, list[Stage]] = defaultdict(list)
+    for row in read_manifest(manifest, settings):
+        rows[row.specimen].append(row)
+    for stage in read_stages(stages, settings) if stages else ():
+        intervals[stage.specimen].append(stage)
     specimens = []
-    for name in dict.fromkeys(row.specimen for row in rows):
-        own = [row for row in rows if row.specimen == name]
+    for name, own in rows.items():
         if not (files := [row.file for row in own if row.file]):
             raise AecliError(f"specimen {name} has no file", "Fill in its file", manifest)
         loads = [row.load for row in own if row.load]
         labels = {key: value for row in own for key, value in row.labels.items()}
-        own_stages = [stage for stage in intervals if stage.specimen == name]
-        specimens.append(Specimen(name, files, loads, labels, own_stages))
+        specimens.append(Specimen(name, files, loads, labels, intervals[name]))
     return specimens
+
+
+def _models(settings: StudySettings, first: Specimen, acquire: AcquireSettings) -> list[str]:
+    """The models asked for, less a CNN that would keep a study of hit tables from its report."""
+    others: list[str] = [model for model in settings.models if model != "cnn"]
+    if not settings.models:
+        raise UsageError("the study has no models", "Name some of svm, mlp and cnn")
+    if others and "cnn" in settings.models and _is_hit_table(first.files[0], acquire):
+        log.info("The CNN is left out, as hit tables have no waveforms.")
+        return others
+    return list(settings.models)
+
+
+def _is_hit_table(path: Path, settings: AcquireSettings) -> bool:
+    if not path.is_file() or (found := find_inputs([path], settings)[0]).reader != READERS["text"]:
+        return False
+    source = found.open(settings)
+    return isinstance(source, HitSource) and all(
+        hits.waveforms is None for hits in islice(source.batches, 1)
+    )
 
 
 def _agreed(

@@ -9,6 +9,7 @@ import json
 import re
 import shlex
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -43,11 +44,11 @@ class Study:
 def file_names(specimens: Iterable[str]) -> dict[str, str]:
     """A name for each specimen's files that is safe in make, a shell and any file system."""
     specimens = list(specimens)
-    folded = [name.casefold() for name in specimens]
+    folded = Counter(name.casefold() for name in specimens)
 
     def safe(name: str) -> str:
         plain = re.sub(r"[^A-Za-z0-9_.-]+|^[.-]", "_", name)[:60]
-        if plain == name and folded.count(name.casefold()) == 1:
+        if plain == name and folded[name.casefold()] == 1:
             return name
         return f"{plain}-{zlib.crc32(name.encode()):08x}"
 

@@ -7,15 +7,18 @@
 
 AECLI ?= aecli
 OUT ?= results
-CONFIG ?= $(wildcard $(dir $(MANIFEST))aecli.toml)
+quoted = '$(subst ','\'',$(1))'
+# The config lies beside the manifest. The shell looks for it, as make splits a path at a space.
+CONFIG ?= $(shell toml="$$(dirname -- $(call quoted,$(MANIFEST)))/aecli.toml"; \
+	test -f "$$toml" && printf %s "$$toml")
 
 # Waiting threads sleep, so that jobs side by side do not spin against each other.
 export OMP_WAIT_POLICY ?= PASSIVE
 MAKEFLAGS += --no-builtin-rules
 
 # Each job reads its arguments from a file in the plan, which changes only when the job is stale.
-PLAN := $(OUT)/plan
-option = $(if $(2),--$(1) '$(subst ','\'',$(2))')
+PLAN := $(if $(word 2,$(OUT)),$(error OUT may not contain a space),$(OUT)/plan)
+option = $(if $(2),--$(1) $(call quoted,$(2)))
 PLANNED := $(shell $(AECLI) plan -o $(PLAN) $(call option,config,$(CONFIG)) \
 	$(call option,manifest,$(MANIFEST)) $(call option,stages,$(STAGES)) \
 	$(call option,target,$(TARGET)) $(call option,models,$(MODELS)) $(call option,splits,$(SPLITS)))
@@ -35,14 +38,16 @@ KEPT := $(SPECIMENS:%=$(OUT)/acquired/%.h5) $(SPECIMENS:%=$(OUT)/hits/%.h5) $(LA
 	$(FEATURES) $(RUNS:%=$(OUT)/models/%.h5) \
 	$(foreach run,$(RUNS),$(OUT)/selections/$(firstword $(subst -, ,$(run))).h5)
 
+# With no command to run here, make -q can tell that the study is up to date.
 all: $(OUT)/report.html
-	@echo "The report is $(abspath $<)"
+	$(info The report is $(abspath $<))
 
 labelled: $(LABELLED)
 
 features: $(FEATURES)
 
 specimen: $(word $(or $(N),1),$(FEATURES))
+	$(if $<,,$(error there is no specimen $(N): the study has $(words $(SPECIMENS))))
 
 count:
 	@echo $(words $(SPECIMENS))
