@@ -127,7 +127,7 @@ class StoredDetector:
         )
         tables, rows, zeros = [], [], waveforms.zero_count.copy()
         for row in np.flatnonzero(searchable | unchanged).tolist():
-            samples, zeros[row] = self._prepared(waveforms, row, np.isnan(thresholds_v[row]))
+            samples, zeros[row] = self._filtered(waveforms, row)
             found = None
             if searchable[row]:
                 found = self._search(
@@ -159,15 +159,11 @@ class StoredDetector:
         self._tally["dropped"] += int((unsearchable & ~unchanged).sum())
         return np.asarray(unchanged)
 
-    def _prepared(self, waveforms: Waveforms, row: int, uncut: bool) -> tuple[Array, float]:
-        """A record after the filter, and its zero. An instrument has removed the offset itself."""
+    def _filtered(self, waveforms: Waveforms, row: int) -> tuple[Array, float]:
+        """A record after the filter, and its zero."""
         samples, zero = native(waveforms.counts(row)), float(waveforms.zero_count[row])
         if not len(samples):
             return samples, zero
-        if uncut:
-            median = float(np.median(samples))
-            if abs(median - zero) > 0.5 * np.median(abs(samples - median)):
-                zero = median
         edges_hz = self.settings.highpass_hz, self.settings.lowpass_hz
         if (sections := design(float(waveforms.sample_rate_hz[row]), *edges_hz)) is None:
             return samples, zero

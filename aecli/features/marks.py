@@ -76,13 +76,15 @@ def locate(
     levels: Array,
     gaps: Array,
     known_lengths: Array,
+    ends_late: bool,
     starts_at_trigger: bool,
     energy_runs_on: bool,
 ) -> Marks:
     """Mark each waveform, none of which is empty.
 
     `levels` are thresholds in counts, or NaN. `gaps` are hit definition times in samples, or -1.
-    `known_lengths` are the lengths that detect-hits found, or 0.
+    `known_lengths` are the lengths that detect-hits found, or 0. With `ends_late` they run on
+    past the last crossing.
     """
     count = len(triggers)
     found = np.empty((8, count), np.int64)
@@ -94,6 +96,9 @@ def locate(
         first, last = -1, -1
         if level > 0 and known_lengths[hit] > 0:
             first, last = trigger, min(trigger + known_lengths[hit], size) - 1
+            if ends_late:
+                crossing = _last_crossing(record[: last + 1], level, first, size)
+                last = crossing if crossing > first else last
         elif level > 0:
             earliest = max(trigger - _TRIGGER_LAG, 0)
             first = trigger if starts_at_trigger else _first_crossing(record, level, earliest, size)

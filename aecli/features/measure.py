@@ -35,13 +35,23 @@ class Recipe:
     band_edges_hz: tuple[float, ...]
     rolloff: float
     evolution_us: float
+    ends_late: bool = False  # STA/LTA holds a hit open until its short average has decayed
 
     @classmethod
     def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "Recipe":
         convention = settings.convention or meta.convention
         size = settings.fft_samples or CONVENTIONS[convention].fft_samples
         edges_hz = tuple(map(float, settings.band_edges_hz))
-        return cls(convention, meta.hdt_s, size, edges_hz, settings.rolloff, settings.evolution_us)
+        ends_late = meta.detection.get("method") == "sta-lta"
+        return cls(
+            convention,
+            meta.hdt_s,
+            size,
+            edges_hz,
+            settings.rolloff,
+            settings.evolution_us,
+            ends_late,
+        )
 
     def as_settings(self) -> ExtractSettings:
         """The settings that give this recipe, with no default left open."""
@@ -179,6 +189,7 @@ class _Batch:
             levels,
             self.gaps[part],
             self.known_lengths[part],
+            recipe.ends_late,
             rules.starts_at_trigger,
             rules.energy_runs_on,
         )

@@ -184,10 +184,11 @@ def _batches(file: HitsFile) -> Iterator[Table]:
     if file.kind == "features":
         yield from (hits.table for hits in file.batches(waveforms=False))
         return
+    from aecli.detection.offsets import without_offsets
     from aecli.features.measure import Recipe
     from aecli.features.table import feature_table
 
     with progress.task("Measuring the hits", len(file)) as advance:
-        for hits in file.batches():
+        for hits in without_offsets(file.batches(), file.meta):
             yield feature_table(hits, Recipe.of(file.meta))
             advance(len(hits))

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from aecli.detection.offsets import without_offsets
 from aecli.errors import AecliError
 from aecli.features.measure import HitPicture, Recipe, picture_hit
 from aecli.features.table import FROM_WAVEFORM, feature_table
@@ -47,7 +48,9 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     with HitsFile(path, "hits") as file:
         row = _chosen_row(file, settings)
         waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
-        hit = Hits(file.table(rows=slice(row, row + 1)), waveforms)
+        stored = Hits(file.table(rows=slice(row, row + 1)), waveforms)
+        (hit,) = without_offsets([stored], file.meta)
+        waveforms = hit.waveforms or waveforms
     marks = picture_hit(hit, recipe)
     if marks is None or not np.isfinite(marks.power_share).all():
         finding = f"hit {row + 1} has no waveform, or one that is constant or not finite"

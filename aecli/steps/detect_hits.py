@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from aecli import progress
 from aecli.detection.continuous import RecordingDetector
+from aecli.detection.offsets import without_offsets
 from aecli.detection.plan import deciding_settings
 from aecli.detection.stored import StoredDetector, earliest, searches, with_clipping
 from aecli.errors import FileName, concerning
@@ -61,7 +62,7 @@ def _from_recording(
 
 
 def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> Detected:
-    batches = _tracked(stored)
+    batches = without_offsets(_tracked(stored), stored.meta)
     if not searches(settings, stored.has_waveforms):
         if replace(settings, first_hits=None) != DetectSettings():
             why = "no threshold was given" if stored.has_waveforms else "they have no waveforms"

@@ -9,6 +9,7 @@ import numpy as np
 
 from aecli import progress
 from aecli.columns import INSTRUMENT, is_feature
+from aecli.detection.offsets import without_offsets
 from aecli.errors import AecliError, FileName, concerning
 from aecli.features.measure import Recipe
 from aecli.features.table import FROM_WAVEFORM, feature_table
@@ -124,7 +125,7 @@ class _Tally:
 def _batches(stored: HitsFile, recipe: Recipe, tally: _Tally) -> Iterator[Hits]:
     waiting: list[Table] = []
     with progress.task("Extracting features", len(stored)) as advance:
-        for hits in stored.batches():
+        for hits in without_offsets(stored.batches(), stored.meta):
             table = feature_table(hits, recipe)
             tally.add(table)
             if hits.waveforms is not None:

@@ -182,3 +182,27 @@ def test_agreement_with_a_second_mistras_system(data, measured):
     assert error(table, "rise_time_s").max() <= 1.01e-6
     assert error(table, "peak_frequency_hz").max() < 1e3
     assert (error(table, "spectral_centroid_hz") <= 0.012 * table["spectral_centroid_hz"]).all()
+
+
+@pytest.mark.parametrize("detect", [False, True])
+def test_waveforms_with_no_threshold_lose_their_dc_offset(aecli, extract, tmp_path, detect):
+    rows = np.random.default_rng(0).normal(0, 1e-6, (3, 2048))
+    rows[:, 500:900] += 1e-2 * np.sin(np.arange(400) * np.pi / 4)
+    waveforms = Waveforms.from_rows(list(rows + np.array([[0], [0.02], [-1.65]])), 1e6)
+    path = hits_file(tmp_path / "h.h5", {}, waveforms)
+    if detect:
+        assert "offset of 2 " in aecli("detect-hits", path, "-o", tmp_path / "d.h5").err
+        path = tmp_path / "d.h5"
+    table, _ = extract(path)
+    assert table["amplitude_db"] == pytest.approx([80] * 3, abs=0.01)
+    assert table["absolute_energy_aj"] == pytest.approx([2e6] * 3, rel=1e-3)
+
+
+def test_an_sta_lta_hit_ends_at_its_last_crossing(aecli, extract, tmp_path):
+    samples = np.random.default_rng(0).uniform(-5, 5, 20_000)
+    samples[9000:9400] += 1e4 * np.sin(np.arange(400) * np.pi / 4)
+    path = recording_file(tmp_path / "r.h5", samples.round().astype(np.int16))
+    aecli("detect-hits", path, "-o", tmp_path / "h.h5", "--method", "sta-lta")
+    table, _ = extract(tmp_path / "h.h5")
+    assert table["duration_s"] == pytest.approx([398e-6])
+    assert table["average_frequency_hz"] == pytest.approx([125e3], rel=0.01)
