@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from aecli import limits
+from aecli.compiled import native
 from aecli.errors import AecliError, listing, suggestion
 from aecli.progress import track
 from aecli.records.signals import (
@@ -15,7 +16,6 @@ from aecli.records.signals import (
     Hits,
     HitSource,
     Meta,
-    Signal,
     SignalSource,
     Source,
     Waveforms,
@@ -23,7 +23,7 @@ from aecli.records.signals import (
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
-from aecli.sources.samples import Encoding, encoding_of, native
+from aecli.sources.samples import Encoding, encoding_of
 from aecli.sources.scale import sample_rate
 
 # Rows outside this range may as well be channels, or single moments: --layout must say.
@@ -125,9 +125,7 @@ def array_source(
         limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
         return HitSource(meta, _batches(matrix, rate, encoding))
     limits.check(count, limits.CHANNELS, "channels", "Check --layout, or split the file")
-    scales, zeros = (encoding.volts_per_count,) * count, (encoding.zero_count,) * count
-    signal = Signal(rate, tuple(range(1, count + 1)), scales, zeros, encoding.rails)
-    return SignalSource(meta, signal, _blocks(matrix, start_s))
+    return SignalSource(meta, encoding.signal(rate, count), _blocks(matrix, start_s))
 
 
 def _oriented(matrices: Sequence[Matrix], layout: Layout | None) -> tuple[Matrix, Layout]:

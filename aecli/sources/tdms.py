@@ -3,6 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ from nptdms import TdmsChannel, TdmsFile
 from nptdms.log import log_manager
 
 from aecli import limits, progress
+from aecli.compiled import native
 from aecli.errors import AecliError
 from aecli.records.signals import (
     Block,
     Hits,
     HitSource,
     Meta,
-    Signal,
     SignalSource,
     Source,
     Waveforms,
@@ -25,7 +26,7 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names
 from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, side_by_side
-from aecli.sources.samples import Encoding, encoding_of, native
+from aecli.sources.samples import Encoding, encoding_of
 from aecli.sources.scale import rate_of, sample_rate
 
 log_manager.set_level(logging.ERROR)  # what matters is reported here
@@ -55,8 +56,7 @@ def read_tdms(path: Path, settings: AcquireSettings) -> Source:
     limits.check(len(names), limits.CHANNELS, "channels", "Choose some with --dataset")
     if len(set(rates)) > 1:
         raise AecliError("its channels differ in sample rate", "Choose some with --dataset")
-    numbers, zeros = tuple(range(1, len(names) + 1)), (encoding.zero_count,) * len(names)
-    signal = Signal(rates[0], numbers, tuple(volts), zeros, encoding.rails)
+    signal = replace(encoding.signal(rates[0], len(names)), volts_per_count=tuple(volts))
     return SignalSource(meta, signal, _blocks(path, names, rates[0], interleaved, meta))
 
 

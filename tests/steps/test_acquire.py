@@ -190,3 +190,9 @@ def test_a_corrupted_header_is_read_or_refused(tmp_path, name):
             read += acquire(path, tmp_path / "a.h5", AcquireSettings(**FLAGS)).samples > 0
     assert read > 0
     assert {file.name for file in tmp_path.iterdir()} == {name, "a.h5"}
+
+
+def test_a_negative_duration_is_refused(aecli, tmp_path):
+    (tmp_path / "t.csv").write_text("counts,duration_s\n3,1e-4\n4,-1\n")
+    error = aecli("acquire", tmp_path / "t.csv", "-o", tmp_path / "t.h5", code=1).err
+    assert "line 3" in error and "not 0 or more" in error

@@ -15,6 +15,7 @@ from aecli.records.signals import Block, Meta, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
+from aecli.sources.samples import encoding_of
 from aecli.sources.scale import sample_rate
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,8 @@ def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings)
     opening = b" ".join(first.split(b"\n", _ALIKE)[:_ALIKE])
     decimal = settings.sample_type.startswith("float") or bool(re.search(rb"[.eE]", opening))
     dtype = np.dtype(np.float64 if decimal else np.int32)
-    signal = stream_signal(settings, layout.columns, dtype, settings.adc_bits)
+    values = np.array(opening.translate(_TO_SPACES).split(), float).astype(dtype)
+    signal = stream_signal(settings, layout.columns, encoding_of(values, settings, padded=True))
     return SignalSource(
         meta, signal, _blocks(itertools.chain([first], texts), layout, dtype, rate, meta)
     )
@@ -100,7 +102,7 @@ def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, b
             run = [*run, line] if layout and layout == known else [line]
             known, seen, last = layout, seen + 1, line
             if layout and len(run) == _ALIKE:
-                log.info("Skipped %d opening lines (a banner, or cut).", seen - _ALIKE + 1)
+                log.info("Skipped %d opening line(s) (a banner, or cut).", seen - _ALIKE + 1)
                 return layout, b"\n".join([*run, *lines[index + 1 :], b""])
         if time.monotonic() > until:
             break

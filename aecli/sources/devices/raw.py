@@ -1,5 +1,6 @@
 """The raw protocol: interleaved little-endian samples with no framing."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from aecli.records.signals import Block, Meta, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
+from aecli.sources.samples import encoding_of
 
 _FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # of a block, to judge its alignment by
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
@@ -16,11 +18,14 @@ _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than
 def open_raw(link: Link, settings: AcquireSettings) -> SignalSource:
     dtype = np.dtype(settings.sample_type).newbyteorder("<")
     channels = settings.channels or 1
-    bits = settings.adc_bits or (None if dtype.kind == "f" else 8 * dtype.itemsize)
-    signal = stream_signal(settings, channels, dtype, bits)
     meta = Meta("serial raw", link.simulated, gain_db=settings.gain_db)
-    pieces = port_pieces(link, settings, meta)
-    return SignalSource(meta, signal, raw_blocks(pieces, dtype, channels, meta))
+    blocks = raw_blocks(port_pieces(link, settings, meta), dtype, channels, meta)
+    first = np.empty(0, dtype)
+    if dtype.kind == "f" and settings.volts_per_count is not None:  # only values show counts
+        block = next(blocks)
+        first, blocks = block.samples, itertools.chain([block], blocks)
+    signal = stream_signal(settings, channels, encoding_of(first, settings))
+    return SignalSource(meta, signal, blocks)
 
 
 def raw_blocks(

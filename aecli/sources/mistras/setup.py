@@ -16,7 +16,7 @@ _FEATURES = {
     1: ("H", "rise_time_s", 1e-6),
     2: ("H", "counts_to_peak", 1),
     3: ("H", "counts", 1),
-    4: ("H", "energy_counts", 1),  # its step depends on the gain, so it is no feature
+    4: ("H", "ENER", 1),  # its step depends on the gain, so it is no feature
     5: ("I", "duration_s", 1e-6),
     6: ("B", "amplitude_db", 1),
     7: ("B", "amplified_rms_v", 1 / 20),

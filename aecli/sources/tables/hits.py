@@ -27,6 +27,8 @@ from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, Quantity, Vocabul
 log = logging.getLogger(__name__)
 
 _LOAD_STEP_S = 0.01  # a load input is kept once in this time, however many hits carry it
+# A -1 under these stands for "unknown" in some program, and would be learnt as a value.
+_NEVER_NEGATIVE = {"duration_s", "counts", "absolute_energy_aj"}
 _TRUE = ("true", "wahr", "yes", "1", "1.0")
 _FALSE = ("false", "falsch", "no", "0", "0.0", "")
 
@@ -163,6 +165,9 @@ class HitTable:
             for name, column in self.table.by_name.items()
             if is_feature(name) or name == "threshold_v"
         }
+        for name in _NEVER_NEGATIVE & features.keys():
+            if (wrong := features[name] < 0).any():
+                raise self.table.fault(chunk, wrong, self.table.by_name[name], "0 or more")
         gain_db = self._settings.gain_db or 0
         for column in self._amplified():
             values = features[name := column.quantity.column]

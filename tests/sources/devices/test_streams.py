@@ -14,8 +14,8 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices import reader
 from aecli.sources.devices.lines import lines_source
 from aecli.sources.devices.monitor import Monitor
-from aecli.sources.devices.raw import raw_blocks
-from aecli.sources.devices.streams import port_pieces, stream_signal
+from aecli.sources.devices.raw import open_raw, raw_blocks
+from aecli.sources.devices.streams import port_pieces
 from tests.devices import loop
 
 INT16 = np.dtype("<i2")
@@ -136,8 +136,24 @@ def test_lines_that_cannot_be_understood_are_refused(text, given, remedy):
     ],
 )
 def test_the_rails_follow_the_converter(kind, bits, zero, rails):
-    signal = stream_signal(settings(adc_bits=bits, zero_count=zero), 1, np.dtype(kind), bits)
-    assert signal.clip_counts == rails
+    given = settings(sample_type=np.dtype(kind).name, adc_bits=bits, zero_count=zero)
+    assert open_raw(link_with(b""), given).signal.clip_counts == rails
+
+
+def link_with(data):
+    return SimpleNamespace(simulated=True, block=lambda: data)
+
+
+def test_floats_take_a_scale_only_if_they_are_whole_as_in_a_file():
+    given = settings(sample_type="float32")
+    source = open_raw(link_with(np.float32([512, 3]).tobytes()), given)
+    assert source.signal.volts_per_count == (1e-3,)
+    assert next(iter(source.blocks)).samples.tolist() == [[512, 3]]
+    assert lines_source([b"\n512.00\n" * 4], Meta(), given).signal.volts_per_count == (1e-3,)
+    with pytest.raises(AecliError, match="holds volts"):
+        open_raw(link_with(np.float32([0.5, 0.25]).tobytes()), given)
+    with pytest.raises(AecliError, match="holds volts"):
+        parsed(b"\n0.25\n" * 4)
 
 
 def test_a_pause_between_samples_is_counted():
@@ -151,7 +167,7 @@ def test_a_pause_between_samples_is_counted():
 
 
 def source_of(blocks=()):
-    return SignalSource(Meta(), stream_signal(settings(), 1, INT16, 16), blocks)
+    return SignalSource(Meta(), open_raw(link_with(b""), settings()).signal, blocks)
 
 
 @pytest.mark.parametrize(("true_hz", "stored"), [(10, None), (10.1, None), (9, 9), (20, 20)])
