@@ -1,5 +1,6 @@
 """Giving hits the labels, the stage and the load of their specimen."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -71,6 +72,17 @@ def labelled(table: Table, labellings: Mapping[str, Labelling]) -> Table:
             elif name in table:  # from an earlier curve
                 _put(table, name, rows, np.array(np.nan))
     return table
+
+
+def contradicted(table: Table, rows: Array, labels: Mapping[str, str]) -> Counter[str]:
+    """By label, how many of `rows` already have another value for it."""
+    return Counter(
+        {
+            name: int(np.count_nonzero(~np.isin(as_text(table[name][rows]), ["", value])))
+            for name, value in labels.items()
+            if value and name in table
+        }
+    )
 
 
 def rows_by_specimen(table: Table) -> dict[str, Array]:

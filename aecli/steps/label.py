@@ -13,10 +13,17 @@ import numpy as np
 from aecli import progress
 from aecli.errors import FileName, UsageError, concerning, listing
 from aecli.records.signals import Hits, HitSource, Meta
-from aecli.records.tables import Table, concatenate, row_count, take
+from aecli.records.tables import Table, as_text, concatenate, row_count, take
 from aecli.settings.label import LabelSettings
 from aecli.stages.curves import load_column
-from aecli.stages.labels import STAGE, Labelling, interval_at, labelled, rows_by_specimen
+from aecli.stages.labels import (
+    STAGE,
+    Labelling,
+    contradicted,
+    interval_at,
+    labelled,
+    rows_by_specimen,
+)
 from aecli.steps.labellings import Plan, plan_labels
 from aecli.store.atomic import check_output, replacing
 from aecli.store.history import extend_history
@@ -33,7 +40,7 @@ class Labelled:
     labels: list[str]
     clock_offsets_s: dict[str, float]  # by specimen with a curve
     stages: Table  # specimen, stage, start_s, end_s, share_of_peak (at its start), hits
-    without_stage: int  # hits outside the stages of their specimen
+    without_stage: int  # hits that have none
 
 
 def label(
@@ -69,15 +76,24 @@ def label(
 
 def _batches(file: HitsFile, plan: Plan, counts: _Counts) -> Iterator[Hits]:
     """The labelled hits. They are counted into `counts` as they pass."""
+    replaced: Counter[str] = Counter()
     with progress.task("Labelling", len(file)) as advance:
         for hits in file.batches():
+            table = labelled(hits.table, plan.labellings)
             for name, rows in rows_by_specimen(hits.table).items():
-                if (each := plan.labellings[name]).stages:
+                each = plan.labellings[name]
+                replaced += contradicted(hits.table, rows, each.labels)
+                if each.stages:
                     places = interval_at(hits.table["time_s"][rows], each.stages)
                     for place, count in zip(*np.unique(places, return_counts=True), strict=True):
                         counts[each.specimen, int(place)] += int(count)
-            yield Hits(labelled(hits.table, plan.labellings), hits.waveforms)
+                else:  # they may have a stage from earlier
+                    earlier = as_text(table[STAGE][rows]) if STAGE in table else np.empty(0, str)
+                    counts[each.specimen, -1] += len(rows) - int(np.count_nonzero(earlier))
+            yield Hits(table, hits.waveforms)
             advance(len(hits))
+    for name, count in replaced.items():
+        log.warning(f"The manifest replaces another '{name}' in {count:,} of {len(file):,} hits.")
 
 
 def _warn_of_no_stage(labellings: Sequence[Labelling], counts: _Counts) -> None:

@@ -261,3 +261,16 @@ def test_a_measured_fatigue_load_gives_loads_but_no_stages(aecli, data):
     assert (
         "stage" not in table and 0.1 < np.nanmin(table["load_v"]) < np.nanmax(table["load_v"]) < 7.3
     )
+
+
+def test_a_specimen_with_no_stages_is_counted_as_without(folder):
+    (folder / "s.csv").write_text("specimen,stage,start_s,end_s\nA,early,0,43\n")
+    assert label("AB.h5", "out.h5", LabelSettings(stages="s.csv")).without_stage == 4
+    assert (read()[0]["stage"] == "").sum() == 4
+
+
+def test_a_replaced_label_is_reported(aecli, folder):
+    hits_file(folder / "B.h5", {"rock": ["granite", "marble", ""]}, labels=["rock"])
+    result = aecli("label", "B.h5", "-o", "out.h5", "--manifest", "manifest.csv")
+    assert "replaces another 'rock' in 1 of 3 hits" in result.err
+    assert read()[0]["rock"].tolist() == ["granite"] * 3
