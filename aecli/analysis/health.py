@@ -82,7 +82,8 @@ class HitTally:
             if is_feature(name) and not is_text(column):
                 self.known[name] += int(np.isfinite(column).sum())
 
-    def problems(self) -> list[str]:
+    def problems(self, expects_values: bool) -> list[str]:
+        """With `expects_values`, a feature that no hit has is a problem too."""
         problems = []
         if self.clipped:
             problems.append(f"Clipped: {self.clipped:,} of {self.hits:,} hits.")
@@ -90,6 +91,7 @@ class HitTally:
         for channel, hits in self.values["channel"].items():
             if hits < _DEAD_SHARE * busiest:
                 problems.append(f"Channel {channel} may be dead: it has only {hits:,} hits.")
-        if empty := [name for name, known in self.known.items() if not known]:
+        empty = [name for name, known in self.known.items() if not known]
+        if empty and expects_values:
             problems.append(f"No hit has a value for {listing(empty)}.")
         return problems

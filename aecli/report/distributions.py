@@ -93,6 +93,7 @@ def _draw_boxes(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> N
     axes.vlines(places, low, high, color=INK, linewidth=0.6, zorder=1)
     axes.use_sticky_edges = False
     axes.bar(places, upper - lower, 0.66, lower, color=colours, edgecolor=INK, linewidth=0.5)
+    axes.hlines(median, places - 0.45, places + 0.45, color=colours, linewidth=2)  # for a flat box
     axes.hlines(median, places - 0.33, places + 0.33, color=INK, linewidth=1.2)
     ends = np.concatenate([low, lower])
     least = np.min(ends[ends > 0], initial=np.inf)

@@ -9,7 +9,6 @@ import numpy as np
 
 from aecli import progress
 from aecli.analysis import health
-from aecli.columns import is_feature
 from aecli.errors import FileName
 from aecli.records.learning import Evaluation, Evaluations, Model, Predictions, Selection, Split
 from aecli.records.signals import Meta
@@ -74,7 +73,8 @@ def _hits(stored: StoredFile) -> Facts:
             tally.add(hits.table)
         columns, has_waveforms = file.columns, file.has_waveforms
 
-    problems = health.source_problems(meta) + tally.problems()
+    # The features of a hit table lack all that only a waveform can give.
+    problems = health.source_problems(meta) + tally.problems(stored.kind == "hits" or bool(rates))
     if has_waveforms and waveforms < tally.hits:
         problems.append(f"No waveform: {tally.hits - waveforms:,} of {tally.hits:,} hits.")
     if len(rates) > 1:
@@ -96,7 +96,7 @@ def _hits(stored: StoredFile) -> Facts:
         "last_s": float(tally.last_s),
         "labels": counts,
         "stages": [asdict(stage) for stage in meta.stages],
-        "features": [name for name in columns if is_feature(name)],
+        "features": [name for name in columns if tally.known[name]],
         "columns": columns,
         "convention": meta.convention,
         "problems": problems,

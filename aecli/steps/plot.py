@@ -1,5 +1,6 @@
 """Any aecli file to a figure, and to that figure's numbers."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from aecli.steps.pool import Inputs, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.csv_export import write_csv
 from aecli.store.files import Kind, StoredFile
+
+log = logging.getLogger(__name__)
 
 
 def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings()) -> str:
@@ -33,6 +36,10 @@ def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings
         raise UsageError("is both the output and --csv", "Give them different names", output)
 
     file_kind, simulated = _inspect(paths)
+    if settings.hits and file_kind != "recording":
+        log.info(
+            f"--hits is not used: it marks hits on a recording, and this is a {file_kind} file."
+        )
     with concerning(*paths):
         kind, picture = _draw(paths, file_kind, settings)
     if numbers_only:

@@ -66,3 +66,7 @@ def test_the_threads_flag_reaches_blas_and_torch(tmp_path):
     )
     counts = call(tmp_path, sys.executable, "-c", script, OMP_NUM_THREADS="2").splitlines()[-1]
     assert set(counts.split()) == {"1"}
+
+
+def test_no_summary_is_cut_off(aecli):
+    assert "..." not in aecli("--help").out.split("Commands:")[1]

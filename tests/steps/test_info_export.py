@@ -56,3 +56,9 @@ def test_no_cell_becomes_a_formula_and_numbers_stay_exact(aecli, tmp_path):
     assert [row["'=note"] for row in rows] == ["'" + note for note in notes[:4]] + notes[4:]
     assert [float(row["skewness"]) for row in rows] == values.tolist()
     assert {(row["time_s"], row["simulated"]) for row in rows} == {("", "True")}
+
+
+def test_info_does_not_fault_a_table_for_what_needs_waveforms(aecli, tmp_path):
+    aecli("extract", hits_file(tmp_path / "h.h5", {"counts": [3.0]}), "-o", tmp_path / "f.h5")
+    facts = json.loads(aecli("info", tmp_path / "f.h5", "--json").out)
+    assert (facts["features"], facts["problems"]) == (["counts"], [])

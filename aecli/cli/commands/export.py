@@ -11,7 +11,7 @@ def command(
     file: Annotated[Path, typer.Argument(help="Any file that aecli wrote, except a model.")],
     output: Output,
 ) -> None:
-    """Write a table as CSV, or a recording as WAV, FLAC or NumPy.
+    """Write a table as CSV, or a signal as WAV, FLAC or NumPy.
 
     Hits, features, predictions and evaluations give a row per hit, in SI units; a selection gives
     a row per feature. A .wav keeps the samples and notes their scale; a .npy holds volts at the

@@ -8,7 +8,7 @@ def command(
     file: Annotated[Path, typer.Argument(help="Any file that aecli wrote.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, in SI units.")] = False,
 ) -> None:
-    """Show what a file holds, how it was made, and what looks wrong.
+    """Show a file's contents, history and what looks wrong.
 
     \b
     Example:

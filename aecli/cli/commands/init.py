@@ -11,7 +11,7 @@ def command(
     folder: Annotated[Path, typer.Argument(help="The study's folder. It is made if need be.")],
     settings: InitSettings,
 ) -> None:
-    """Set a folder up to run a study with make, Snakemake or Slurm.
+    """Set a study's folder up for make, Snakemake or Slurm.
 
     Writes a Makefile, a Snakefile with a Slurm profile, a job-array script, a commented config
     and a manifest to fill in. Files that are already there are kept.

@@ -14,7 +14,7 @@ def command(
     output: Output,
     settings: LabelSettings,
 ) -> None:
-    """Give each hit its specimen's labels, its damage stage and its load.
+    """Give each hit its labels, its damage stage and its load.
 
     Labels come from a manifest. Stages come from a table, or from a load curve: compaction,
     elastic, yield and post_peak. Hits outside the stages get none.

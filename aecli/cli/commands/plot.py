@@ -20,7 +20,7 @@ def command(
     output: Output,
     settings: PlotSettings,
 ) -> None:
-    """Draw a file as PNG, SVG or PDF, or write a figure's numbers as CSV.
+    """Draw a file as PNG, SVG or PDF; give its numbers as CSV.
 
     The output's ending chooses the format. Each kind of file has these figures, and the first
     that applies is the default.

@@ -10,7 +10,7 @@ def command(
     inputs: Annotated[list[Path], typer.Argument(help="Outputs of aecli evaluate.")],
     output: Output,
 ) -> None:
-    """Set the models of several evaluations side by side in one HTML report.
+    """Set several evaluations side by side in one HTML report.
 
     \b
     Example:

@@ -13,7 +13,7 @@ def command(
     output: Output,
     settings: SelectSettings,
 ) -> None:
-    """Draw the split, and choose the features that tell the classes apart.
+    """Draw the split, and choose the most telling features.
 
     Only the training hits are looked at. Give the output to train-svm or train-mlp as
     --selection, and they use its features, target and split.

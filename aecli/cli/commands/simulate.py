@@ -11,7 +11,9 @@ def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the study.")],
     settings: SimulateSettings,
 ) -> None:
-    """Write a simulated study: recordings, load curves, a manifest, a config and the truth.
+    """Write a simulated study, to try the chain on.
+
+    It has recordings, load curves, a manifest, a config and the true hits.
 
     No score on it says anything about real rock. No existing file is replaced.
 

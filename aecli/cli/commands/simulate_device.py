@@ -5,7 +5,7 @@ from aecli.settings.simulate_device import SimulateDeviceSettings
 
 
 def command(settings: SimulateDeviceSettings) -> None:
-    """Run a simulated serial device, to try acquire without hardware.
+    """Run a simulated serial device, to try acquire on.
 
     It prints the name of its port, a pseudo-terminal, and runs until Ctrl-C. Whatever is recorded
     from it is marked as simulated.
