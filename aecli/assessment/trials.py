@@ -78,24 +78,25 @@ def cross_validation_trials(model: Model, examples: Examples, count: int, seed: 
         finding = f"{specimens} specimens cannot fill {count} folds"
         raise AecliError(finding, f"Give --folds {specimens} or fewer")
     settings = _restored(model.settings, SETTINGS[model.kind])
-    recipe = Recipe(settings, model.target, model.candidates, model.conditions)
+    # What is constant in all hits is so in each fold, and need be mentioned only once.
+    candidates = usable_features(examples, model.candidates) if model.candidates else []
+    recipe = Recipe(settings, model.target, candidates, model.conditions)
     trials = []
     for train, test in progress.track(draw_folds(examples, method, count, seed), "Folds", count):
         training, held_out = examples.take(train), np.isin(np.arange(len(examples)), test)
         split = split_of(examples, held_out, method, confounded=method == "blocks")
-        selection = model.selection and _select_again(model, model.selection, training, split)
+        selection = model.selection and _select_again(model.selection, candidates, training, split)
         refitted = fit_model(recipe, training, split, selection)
         trials.append(Trial(refitted, training, examples.take(test), method))
     return trials
 
 
 def _select_again(
-    model: Model, selection: Selection, training: Examples, split: Split
+    selection: Selection, candidates: list[str], training: Examples, split: Split
 ) -> Selection:
     settings = _restored(selection.settings, SelectSettings)
-    usable = usable_features(training, model.candidates)
     try:
-        choice = choose(training, usable, split.method, settings)
+        choice = choose(training, candidates, split.method, settings)
     except NothingSelectedError as error:
         remedy = "Run aecli select again with --keep N or --tune, and train on that selection"
         raise AecliError(f"in one fold, {error.finding}", remedy) from error

@@ -11,12 +11,13 @@ import numpy as np
 from aecli.errors import AecliError, listing, suggestion
 from aecli.records.examples import Examples, Fold
 from aecli.records.learning import Split
-from aecli.records.tables import Array
+from aecli.records.tables import Array, numbers
 from aecli.settings.learning import LearningSettings, SplitMethod
 
 log = logging.getLogger(__name__)
 
 _DRAWS = 200
+_EVENT_S = 100e-6  # about what a wave takes to cross a laboratory specimen
 _FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner folds
 
 
@@ -57,7 +58,7 @@ def draw_split(examples: Examples, settings: LearningSettings) -> Split:
     lone = lone_classes(examples)
     if method == "specimen" and lone and not settings.test_specimens:
         log.warning(
-            "class %s has only one specimen, so blocks of time are held out instead. "
+            "there is only one specimen of class %s, so blocks of time are held out instead. "
             "Class and specimen cannot be told apart.",
             listing(lone),
         )
@@ -127,8 +128,8 @@ def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array
 def _places(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, Array]:
     """Each hit's place in its group, and that group's size.
 
-    For blocks a group is one class of one specimen, in order of time and then of rows. For a
-    random split it is a whole class, shuffled.
+    For blocks a group is one class of one specimen, in order of time and then of rows, and the
+    hits of one event share a place. For a random split it is a whole class, shuffled.
     """
     if method == "blocks":
         group = _Specimens(examples).of_hit * len(examples.classes) + examples.y
@@ -140,7 +141,18 @@ def _places(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, 
     order = np.lexsort((key, group))
     place = np.empty(len(examples), int)
     place[order] = np.arange(len(examples)) - np.searchsorted(group[order], group[order])
+    if method == "blocks":
+        place[order] -= _places_in_events(examples, order, place[order] == 0)
     return place, np.bincount(group)[group]
+
+
+def _places_in_events(examples: Examples, order: Array, starts_group: Array) -> Array:
+    """For the hits in `order`, how many channels caught the same event before them."""
+    time_s, channel = examples.table["time_s"][order], numbers(examples.table, "channel")[order]
+    follows = np.r_[False, (np.diff(time_s) < _EVENT_S) & (np.diff(channel) != 0)] & ~starts_group
+    index = np.arange(len(order))
+    in_run = index - np.maximum.accumulate(np.where(follows, 0, index))
+    return np.asarray(in_run % len(np.unique(channel)))  # fixed windows form one endless run
 
 
 def draw_folds(examples: Examples, method: SplitMethod, count: int, seed: int) -> list[Fold]:

@@ -69,6 +69,17 @@ def test_a_class_of_one_specimen_holds_out_its_latest_hits(caplog):
     assert "cannot be told apart" in caplog.text
 
 
+@pytest.mark.parametrize(("event_s", "delay_s"), [(1.0, 20e-6), (50e-6, 0.0)])
+def test_blocks_keep_the_channels_of_an_event_or_a_window_together(event_s, delay_s):
+    event, channel = np.divmod(np.arange(40), 4)
+    study = examples(event // 5, event // 5, event * event_s + channel * delay_s)
+    study.table["channel"] = channel
+    held_out = draw_split(study, LearningSettings()).test_ids
+    assert event[held_out].tolist() == [4] * 4 + [9] * 4
+    for train, test in inner_folds(study, "blocks", seed=0):
+        assert not set(event[train]) & set(event[test])
+
+
 def test_without_a_time_blocks_are_of_rows():
     study = examples(["a"] * 10 + ["b"] * 10, [0] * 10 + [1] * 10)
     assert draw_split(study, LearningSettings()).test_ids.tolist() == [7, 8, 9, 17, 18, 19]
