@@ -50,6 +50,10 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
         labels = listing(dict.fromkeys([*specimens[0].labels, "stage"]))
         remedy = f"Set target under [study], or run make TARGET=NAME, with one of {labels}"
         raise UsageError("the study has no target", remedy, config or manifest)
+    unstaged = [each.name for each in specimens if not each.stages]
+    if stages and unstaged and target.casefold() == "stage":
+        remedy = "Add their stages, or take them out of the manifest"
+        raise AecliError(f"has no stages for {listing(unstaged)}", remedy, stages)
     for name in learners:
         if getattr(by_command[name], "features", None):
             finding = f"[{name}] names features, but in a study they come from the selection"

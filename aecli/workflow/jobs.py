@@ -68,8 +68,8 @@ def job_arguments(study: Study) -> dict[str, str]:
     jobs = {command: job(command) for command in ("detect-hits", "extract", "evaluate")}
     for command in ("select", "train-svm", "train-mlp", "train-cnn"):
         jobs[command] = job(command, target, depends_on=everyone)
-    stages = ("--stages", study.stages) if study.stages else ()
     for each in study.specimens:
+        stages = ("--stages", study.stages) if each.stages else ()
         jobs[f"acquire/{names[each.name]}"] = job(
             "acquire", *each.files, f"--specimen={each.name}", depends_on=_stamps(each.files)
         )

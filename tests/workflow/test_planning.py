@@ -42,3 +42,12 @@ def test_a_study_that_would_end_without_a_score_is_refused(manifest, tmp_path):
     for change, finding in [({"splits": ("none",)}, "no hits left"), ({"models": ()}, "no models")]:
         with pytest.raises(api.UsageError, match=finding):
             api.plan(tmp_path, None, api.StudySettings(manifest=manifest, target="rock", **change))
+
+
+def test_a_specimen_without_stages_matters_only_if_they_are_the_target(manifest, tmp_path):
+    manifest.with_name("stages.csv").write_text("specimen,stage,start_s,end_s\na,early,0,9\n")
+    api.plan(tmp_path, None, api.StudySettings(manifest=manifest, target="rock"))
+    given = ["--stages" in (tmp_path / f"label/{name}.args").read_text() for name in "ab"]
+    assert given == [True, False]
+    with pytest.raises(api.AecliError, match="has no stages for b"):
+        api.plan(tmp_path, None, api.StudySettings(manifest=manifest, target="stage"))
