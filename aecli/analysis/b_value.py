@@ -62,6 +62,9 @@ def fit_law(amplitude_db: Array, completeness_db: float | None = None) -> Law:
     if completeness_db is None:
         bins = histogram(amplitude_db, step_db)
         completeness_db = float(bins["amplitude_db"][np.argmax(bins["hits"])])
+        if completeness_db == bins["amplitude_db"][-1]:
+            finding = f"the strongest hits pile up at the same amplitude ({completeness_db:.1f} dB)"
+            raise AecliError(finding, "Check the signal for clipping, or give --completeness-db")
     elif step_db:  # the formula needs the lowest value that a counted hit can have
         steps = math.ceil((completeness_db - amplitude_db.min() - _ROUNDING_DB) / step_db)
         completeness_db = float(amplitude_db.min() + steps * step_db)

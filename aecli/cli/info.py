@@ -93,7 +93,7 @@ def _show_history(history: list[Facts]) -> None:
         changed = (
             f"{flag(name)} {','.join(map(str, value)) if isinstance(value, list) else value}"
             for name, value in step["settings"].items()
-            if value != default.get(name)
+            if value != default.get(name) and (name in default or value)
         )
         times = f"  (the last of {repeats[command]})" * (repeats[command] > 1)
         words = [step["time"], command, listing(step["parents"], most=3), *changed]

@@ -52,7 +52,7 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     say(f"{evaluation.name}: {evaluation.kind.upper()} for {evaluation.target}")
     say(
         f"Split: {evaluation.split}{folds}. Scored on {scores.confusion.sum():,} hits of "
-        f"{len(specimens['specimen'])} specimens. {evaluation.caveat}"
+        f"{len(specimens['specimen'])} specimen(s). {evaluation.caveat}"
     )
     named = [("model, per hit", scores)]
     if evaluation.specimen_scores:

@@ -17,7 +17,7 @@ _CLEAR_OFFSET = 0.5
 _ONE_SIDED = 0.55  # a clear offset puts more samples to one side; counting them spares the medians
 
 
-def without_offsets(batches: Iterable[Hits], meta: Meta) -> Iterator[Hits]:
+def without_offsets(batches: Iterable[Hits], meta: Meta, quiet: bool = False) -> Iterator[Hits]:
     """The hits, with the zero of each waveform that has a DC offset moved to its median.
 
     A hit with a threshold was cut by an instrument or by detect-hits, as a window was, and has
@@ -34,7 +34,7 @@ def without_offsets(batches: Iterable[Hits], meta: Meta) -> Iterator[Hits]:
             zeros[row] = _baseline(native(waveforms.counts(row)), zeros[row])
         moved += int(np.count_nonzero(uncut & (zeros != waveforms.zero_count)))
         yield Hits(hits.table, replace(waveforms, zero_count=zeros))
-    if moved:
+    if moved and not quiet:
         log.info(f"The DC offset of {moved:,} waveform(s) is removed.")
 
 

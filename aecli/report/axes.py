@@ -33,7 +33,7 @@ _CUSTOMARY = {
 }
 _CLOCKS = ("time_s", "start_s", "end_s")
 _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
-_BAND = re.compile(rf"{PARTIAL_POWER}([\d.]+)k_([\d.]+)k")
+_BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_IN_LEGEND = 24
 _MOST_ASLANT = 20
@@ -47,8 +47,8 @@ def _customary(column: str) -> tuple[str, float]:
 
 def quantity(column: str) -> str:
     """A column's name in words: `rise_time_s` gives "Rise time"."""
-    if band := _BAND.fullmatch(column):
-        return f"Power {band[1]}–{band[2]} kHz"
+    if band := _BAND.fullmatch(split_unit(column)[0]):
+        return f"{(band[1] or 'power').capitalize()} {band[2]}–{band[3]} kHz"
     words = _ACRONYMS.sub(lambda found: found[0].upper(), split_unit(column)[0].replace("_", " "))
     return shown(words[:1].upper() + words[1:])
 

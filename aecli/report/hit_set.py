@@ -189,6 +189,6 @@ def _batches(file: HitsFile) -> Iterator[Table]:
     from aecli.features.table import feature_table
 
     with progress.task("Measuring the hits", len(file)) as advance:
-        for hits in without_offsets(file.batches(), file.meta):
+        for hits in without_offsets(file.batches(), file.meta, quiet=True):
             yield feature_table(hits, Recipe.of(file.meta))
             advance(len(hits))

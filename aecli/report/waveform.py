@@ -49,7 +49,7 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
         row = _chosen_row(file, settings)
         waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
         stored = Hits(file.table(rows=slice(row, row + 1)), waveforms)
-        (hit,) = without_offsets([stored], file.meta)
+        (hit,) = without_offsets([stored], file.meta, quiet=True)
         waveforms = hit.waveforms or waveforms
     marks = picture_hit(hit, recipe)
     if marks is None or not np.isfinite(marks.power_share).all():

@@ -54,7 +54,7 @@ def _pooled(
         yield from source.batches
         parts.append(replace(source, batches=()))
     if len({part.meta.hdt_s for part in parts}) > 1:
-        raise AecliError("have different hit definition times", _SEPARATELY)
+        raise AecliError("the files have different hit definition times", _SEPARATELY)
     _complete(whole, parts, settings)
 
 

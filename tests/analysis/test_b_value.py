@@ -83,3 +83,10 @@ def test_counts_of_a_converter_are_no_grid_in_db():
 def test_too_little_is_refused(db, message):
     with pytest.raises(AecliError, match=message):
         fit_law(db)
+
+
+def test_a_pile_of_clipped_hits_is_not_the_completeness():
+    clipped_db = np.minimum(law(0.5, 5000), 80.3 + np.arange(5000) % 2 * 0.1)  # two channels
+    with pytest.raises(AecliError, match="clipping"):
+        fit_law(clipped_db)
+    assert fit_law(clipped_db, 40).hits == 5000

@@ -303,3 +303,8 @@ def test_refusals_leave_nothing(aecli, features, monkeypatch, arguments, code, m
     monkeypatch.chdir(features.parent)
     assert message in aecli("plot", "A.h5", *arguments.split(), code=code).err
     assert list(features.parent.iterdir()) == [features]
+
+
+def test_bands_are_named_in_kilohertz():
+    assert axis_label("onset_40k_70k_db") == "Onset 40–70 kHz (dB)"
+    assert axis_label("partial_power_40k_55k") == "Power 40–55 kHz"
