@@ -89,6 +89,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default collects over and over while numba or torch loads
     # Exiting by exception lets a job that a scheduler ends remove its temporary file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -11,10 +11,12 @@ import typer
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, flag, item_type, without_none
 from aecli.settings.config import TABLE_OF, load_settings
+from aecli.store.atomic import check_output
 from aecli.threads import limit_threads
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 
+_OTHER_OUTPUTS = ("report", "figure", "csv")
 _Config = Annotated[
     Path | None, typer.Option(help="A TOML file with a table per command. Flags beat it.")
 ]
@@ -35,6 +37,9 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
         texts = {declared: given.pop(declared.name) for declared in fields(kind)}
         flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
         settings = load_settings(kind, TABLE_OF[name], config, **flags)
+        for output in (given.get("output"), *(vars(settings).get(key) for key in _OTHER_OUTPUTS)):
+            if config and output and output.is_file():
+                check_output(output, [config])
         given |= {"settings": settings} if takes_settings else {}
         given |= {"config": config} if takes_config else {}
         command(**given)

@@ -70,3 +70,11 @@ def test_the_threads_flag_reaches_blas_and_torch(tmp_path):
 
 def test_no_summary_is_cut_off(aecli):
     assert "..." not in aecli("--help").out.split("Commands:")[1]
+
+
+@pytest.mark.parametrize("flag", ["-o", "--report"])
+def test_the_config_is_never_overwritten(aecli, tmp_path, flag):
+    (config := tmp_path / "c.toml").write_text("[evaluate]\n")
+    command = ["evaluate", "m.h5", "f.h5", "-o", "e.h5", "--config", config, flag, config]
+    assert "both an input and the output" in aecli(*command, code=2).err
+    assert config.read_text() == "[evaluate]\n"
