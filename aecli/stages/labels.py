@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from aecli.stages.curves import LOADS
 from aecli.stages.rule import Finding
 
 STAGE = "stage"
+
+_GAP_STEPS = 100
+_GAP_SHARE = 0.05
 
 
 @dataclass
@@ -30,8 +34,20 @@ class Labelling:
     bursts: Bursts = field(default_factory=Bursts)
 
     def load_at(self, name: str, time_s: Array) -> Array:
-        """The curve's column `name` at each time, and NaN outside the curve."""
-        return np.interp(time_s, self.curve["time_s"], self.curve[name], left=np.nan, right=np.nan)
+        """The curve's column `name` at each time, and NaN outside the curve or in a gap of it."""
+        times = self.curve["time_s"]
+        values = np.interp(time_s, times, self.curve[name], left=np.nan, right=np.nan)
+        for start_s, end_s in self._gaps_s:
+            values[(time_s > start_s) & (time_s < end_s)] = np.nan
+        return values
+
+    @cached_property
+    def _gaps_s(self) -> list[tuple[float, float]]:
+        """Where the curve pauses for longer than a press that logs slowly during a hold would."""
+        times = self.curve["time_s"]
+        steps = np.diff(times)
+        longest = max(_GAP_STEPS * np.median(steps), _GAP_SHARE * (times[-1] - times[0]))
+        return [(times[at], times[at + 1]) for at in np.flatnonzero(steps > longest)]
 
 
 def intervals(specimen: str, starts_s: Mapping[str, float | None], end_s: float) -> list[Stage]:
