@@ -22,10 +22,14 @@ def show_choice(choice: "Choice") -> None:
             terminal.show_table(choice.details[name], title)
             terminal.say()
     figures = dict(choice.figures)
+    absent = figures["missing"] == 1
+    names, figures = figures["feature"], {name: column[~absent] for name, column in figures.items()}
     if not figures["missing"].any():
         del figures["missing"]
     decision = {name: figures.pop(name) for name in ("kept", "reason")}
     terminal.show_table(figures | decision)
+    if absent.any():
+        terminal.say(f"Dropped, as missing in every hit: {', '.join(names[absent])}")
 
 
 def show_selection(selection: "Selection") -> None:

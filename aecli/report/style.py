@@ -37,7 +37,7 @@ INK = "#222222"
 GREY = "#808080"
 PALE = "#d0d0d0"
 # Okabe and Ito's colours for colour-blind readers.
-BLUE, ORANGE, GREEN, PURPLE, SKY, RED, YELLOW = PALETTE = (
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED, *_ = PALETTE = (
     "#0072b2",
     "#e69f00",
     "#009e73",

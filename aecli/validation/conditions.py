@@ -29,7 +29,7 @@ def conditions_of(meta: Meta, sample_rates_hz: Array, thresholds_v: Array) -> Co
     if meta.hdt_s is not None:
         settings["hit definition time (µs)"] = round(meta.hdt_s * 1e6, 1)
     # The threshold itself is compared as a level, however it was given.
-    stated = (meta.detection | meta.extraction).items()
+    stated = (meta.detection | (meta.extraction if len(rates) else {})).items()  # of waveforms
     skipped = ("method", "convention", "threshold_db", "threshold_v", "hdt_us")
     settings |= {name: value for name, value in stated if name not in skipped}
     return Conditions(

@@ -58,7 +58,7 @@ def draw_split(examples: Examples, settings: LearningSettings) -> Split:
     lone = lone_classes(examples)
     if method == "specimen" and lone and not settings.test_specimens:
         log.warning(
-            "there is only one specimen of class %s, so blocks of time are held out instead. "
+            "there is only one specimen of class %s, so blocks of later hits are held out instead. "
             "Class and specimen cannot be told apart.",
             listing(lone),
         )
