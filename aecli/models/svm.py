@@ -2,12 +2,13 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from aecli import progress
+from aecli.models.kernel import fit_on_landmarks, kernel_blocks
 from aecli.records.examples import Fold, Trained
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
@@ -18,9 +19,6 @@ from aecli.validation.scores import balanced_accuracy
 log = logging.getLogger(__name__)
 
 _TUNING_HITS = 3000
-_KERNEL_CELLS = 2**22  # of the kernel matrix held at once
-_SGD_EPOCHS = 5
-_SGD_HITS = 3_000_000  # fewer epochs once they have seen this many
 
 
 def fit_svm(x: Array, y: Array, folds: list[Fold], settings: SvmSettings) -> Trained:
@@ -59,29 +57,32 @@ def fit_svm(x: Array, y: Array, folds: list[Fold], settings: SvmSettings) -> Tra
 
 
 def svm_scores(fitted: Fitted, x: Array) -> Array:
-    """A score per hit and class.
+    """A score per hit and class: its worst margin against any other class.
 
-    For the exact machine it is the class's worst margin against any other, so a class that wins
-    all its one-against-one votes has the only positive score.
+    A class that wins all its one-against-one votes has the only positive score.
     """
-    arrays, parts = fitted.arrays, []
-    for _, kernel in _kernel_blocks(x, arrays["support"], fitted.config["gamma"]):
-        if fitted.config["exact"]:
-            parts.append(pairwise_margins(arrays, kernel).min(axis=2))
-        else:
-            parts.append(kernel @ arrays["weights"] + arrays["intercept"])
-    return np.concatenate(parts)
+    blocks = kernel_blocks(x, fitted.arrays["support"], fitted.config["gamma"])
+    return np.concatenate([_worst(pairwise_margins(fitted, kernel)) for _, kernel in blocks])
 
 
-def pairwise_margins(arrays: dict[str, Array], kernel: Array) -> Array:
-    """[hit, i, j] is positive where the machine for classes i and j votes for i."""
+def pairwise_margins(fitted: Fitted, kernel: Array) -> Array:
+    """A column for each pair of classes i < j, positive where its machine votes for i."""
+    arrays = fitted.arrays
+    if not fitted.config["exact"]:
+        return np.asarray(kernel @ arrays["weights"] + arrays["intercept"])
     edges = np.cumsum([0, *arrays["support_counts"]])
     sums = [kernel[:, a:b] @ arrays["dual"][:, a:b].T for a, b in itertools.pairwise(edges)]
-    margins = np.full((len(kernel), len(sums), len(sums)), np.inf)
-    for pair, (i, j) in enumerate(itertools.combinations(range(len(sums)), 2)):
-        margins[:, i, j] = sums[i][:, j - 1] + sums[j][:, i] + arrays["intercept"][pair]
-        margins[:, j, i] = -margins[:, i, j]
-    return margins
+    pairs = itertools.combinations(range(len(sums)), 2)
+    margins = np.column_stack([sums[i][:, j - 1] + sums[j][:, i] for i, j in pairs])
+    return np.asarray(margins + arrays["intercept"])
+
+
+def _worst(margins: Array) -> Array:
+    classes = math.isqrt(2 * margins.shape[1]) + 1
+    first, second = np.triu_indices(classes, 1)
+    against = np.full((len(margins), classes, classes), np.inf)
+    against[:, first, second], against[:, second, first] = margins, -margins
+    return np.asarray(against.min(axis=2))
 
 
 def _thinned(rows: Array, y: Array, most: int) -> Array:
@@ -91,15 +92,6 @@ def _thinned(rows: Array, y: Array, most: int) -> Array:
         return rows
     share = most // len(parts)
     return np.sort(np.concatenate([part[:: -(-len(part) // share)] for part in parts]))
-
-
-def _kernel_blocks(x: Array, support: Array, gamma: float) -> Iterator[tuple[slice, Array]]:
-    step = max(min(_KERNEL_CELLS // len(support), 4096), 1)
-    support_norms = (support**2).sum(axis=1)
-    for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        distances = (x[rows] ** 2).sum(axis=1)[:, None] + support_norms - 2 * x[rows] @ support.T
-        yield rows, np.exp(-gamma * distances)
 
 
 def _fit(x: Array, y: Array, c: float, gamma: float, exact: bool, settings: SvmSettings) -> Fitted:
@@ -123,29 +115,14 @@ def _fit_exact(x: Array, y: Array, c: float, gamma: float) -> dict[str, Array]:
 def _fit_approximate(
     x: Array, y: Array, c: float, gamma: float, settings: SvmSettings
 ) -> dict[str, Array]:
-    """One-against-the-rest linear machines on Nyström features, streamed in blocks."""
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.linear_model import SGDClassifier
-
-    random = np.random.default_rng(settings.seed)
-    count = min(settings.landmarks, len(x))
-    basis = Nystroem(gamma=gamma, n_components=count, random_state=settings.seed).fit(x)
-    counts = np.bincount(y)
-    class_weights = len(y) / (len(counts) * counts)
-    machine = SGDClassifier(
-        alpha=1 / (c * len(y)),
-        learning_rate="constant",
-        eta0=0.05,
-        average=True,
-        random_state=settings.seed,
-    )
-    for _ in range(min(_SGD_EPOCHS, -(-_SGD_HITS // len(y)))):
-        order = random.permutation(len(y))
-        for rows, kernel in _kernel_blocks(x[order], basis.components_, gamma):
-            truth = y[order[rows]]
-            features = kernel @ basis.normalization_.T
-            machine.partial_fit(features, truth, np.arange(len(counts)), class_weights[truth])
-    weights, intercept = basis.normalization_.T @ machine.coef_.T, machine.intercept_
-    if len(counts) == 2:
-        weights, intercept = np.hstack([-weights, weights]), np.hstack([-intercept, intercept])
-    return {"support": basis.components_, "weights": weights, "intercept": intercept}
+    """A machine per pair of classes, each a weighted sum of kernels around the same landmarks."""
+    order = np.random.default_rng(settings.seed).permutation(len(y))
+    x, y, counts = x[order], y[order], np.bincount(y)
+    landmarks, costs = x[: settings.landmarks], (c * len(y) / len(counts) / counts)[y]
+    machines = []
+    for pair in itertools.combinations(range(len(counts)), 2):
+        rows = np.flatnonzero(np.isin(y, pair))
+        signs = np.where(y[rows] == pair[0], 1.0, -1.0)
+        machines.append(fit_on_landmarks(x[rows], signs, costs[rows], landmarks, gamma))
+    weights = np.column_stack(machines)
+    return {"support": landmarks, "weights": weights[:-1], "intercept": weights[-1]}
