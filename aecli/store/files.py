@@ -51,6 +51,9 @@ def reading(path: FileName) -> Iterator[None]:
         with concerning(path):
             yield
     except _SIGNS_OF_DAMAGE as error:
+        if "locking flag" in str(error):
+            remedy = "Close it there first, or open it with locking=False"
+            raise AecliError("is open in h5py in this program", remedy, path) from error
         remedy = "Copy it again, or rerun the command that made it"
         raise AecliError(f"is cut short or damaged ({error})", remedy, path) from error
 

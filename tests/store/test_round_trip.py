@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from aecli.errors import AecliError
 from aecli.records.learning import Fitted
 from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Waveforms
 from aecli.records.tables import concatenate
@@ -85,3 +86,9 @@ def test_identity_follows_the_content_and_not_the_name(tmp_path):
     assert ids("a.h5", time_s=[1.0, 2.0]) > ids("b.h5", time_s=[2.0])
     assert len(ids("c.h5", counts=[3, 3, 3])) == 3
     assert not ids("d.h5", counts=[1, 2]) & ids("e.h5", counts=[3, 4])
+
+
+def test_a_file_that_h5py_holds_open_is_not_called_damaged(tmp_path):
+    path = hits_file(tmp_path / "a.h5", {"counts": [1]})
+    with h5py.File(path), pytest.raises(AecliError, match="is open in h5py"):
+        HitsFile(path)
