@@ -42,8 +42,7 @@ def evolution(
             if len(hits) and end - first >= _FEWEST_FOR_A_SPECTRUM:
                 powers = _band_powers(values, starts[hits] + first, int(end - first), rate_hz)
                 shares[window][:, hits] = powers.T / np.fmax(powers.sum(axis=1), _TINY)
-    shares = shares.reshape(-1, len(starts))
-    return np.concatenate([levels, 10 * np.log10(np.where(shares > 0, shares, np.nan))])
+    return np.concatenate([levels, *(10 * np.log10(np.where(shares > 0, shares, np.nan)))])
 
 
 @kernel(fastmath={"reassoc", "contract"})

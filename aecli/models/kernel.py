@@ -33,7 +33,8 @@ def fit_on_landmarks(x: Array, signs: Array, costs: Array, landmarks: Array, gam
     after as many passes, since a smooth kernel's columns are nearly parallel.
     """
     size = len(landmarks) + 1
-    penalty, weights = np.zeros((size, size)), np.zeros(size)
+    weights: Array = np.zeros(size)
+    penalty = np.zeros((size, size))
     for rows, kernel in kernel_blocks(landmarks, landmarks, gamma):
         penalty[:-1, :-1][rows] = kernel
     rough = [min(_ROUGH_HITS, len(x))] * _ROUGH_STEPS

@@ -60,8 +60,10 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
             hits += len(truth)
         pd.DataFrame(rows).to_csv(manifest, **_CSV)
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
-        chosen = {"study": {"target": preset.target}, "detect-hits": preset.detection}
-        config.write_bytes((note + config_template(chosen)).encode())
+        text = config_template(
+            {"study": {"target": preset.target}, "detect-hits": preset.detection}
+        )
+        config.write_bytes((note + text).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)
 
 
