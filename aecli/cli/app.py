@@ -5,6 +5,7 @@ import importlib
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -88,7 +89,17 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Repeat a Ctrl-C or SIGTERM that fell in a clean-up callback, where Python ignores it."""
+    number = {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}.get(lost.exc_type)
+    if number is None:
+        sys.__unraisablehook__(lost)
+    else:
+        threading.Timer(0.001, signal.raise_signal, [number]).start()
+
+
 def main() -> None:
+    sys.unraisablehook = _stop_again  # h5py spends much of its time in such callbacks
     gc.set_threshold(100_000)  # the default collects over and over while numba or torch loads
     # Exiting by exception lets a job that a scheduler ends remove its temporary file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

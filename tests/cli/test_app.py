@@ -1,5 +1,6 @@
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -78,3 +79,23 @@ def test_the_config_is_never_overwritten(aecli, tmp_path, flag):
     command = ["evaluate", "m.h5", "f.h5", "-o", "e.h5", "--config", config, flag, config]
     assert "both an input and the output" in aecli(*command, code=2).err
     assert config.read_text() == "[evaluate]\n"
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_inside_a_finaliser_still_stops_the_job(name, status):
+    script = f"""
+import signal, time
+from aecli.cli import app
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+def job(arguments):
+    Finalised()
+    for _ in range(1000):
+        time.sleep(0.01)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+app.run = job
+app.main()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (status, b"")

@@ -129,7 +129,12 @@ def test_a_stopped_job_tidies_up(tmp_path, stop, status):
     scale = ["--sample-rate-hz", "1e6", "--volts-per-count", "1e-6"]
     layout = ["--sample-type", "int16", "--channels", "1"]
     command = [sys.executable, "-m", "aecli", "acquire", "long.raw", "-o", "out.h5"]
-    with subprocess.Popen([*command, *scale, *layout], cwd=tmp_path, stderr=subprocess.PIPE) as job:
+    with subprocess.Popen(
+        [*command, *scale, *layout],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # background shells ignore SIGINT
+    ) as job:
         while job.poll() is None and not any(p.stat().st_size for p in tmp_path.glob(".aecli-*")):
             time.sleep(0.001)
         job.send_signal(stop)
