@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--config", default="configs/brittleness.toml")
     parser.add_argument("--split", default="specimen")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=5)
     given = parser.parse_args()
     simulated = ", on simulated data" * aecli.info(given.hits[0])["simulated"]
     print(f"Mean ± standard deviation over {given.seeds} seeds, split: {given.split}{simulated}\n")
