@@ -1,6 +1,7 @@
 """Hits and features: a table with a row per hit and, for hits, their waveforms."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import h5py
@@ -96,10 +97,13 @@ def _absent(count: int) -> Waveforms:
 
 def write_hits(output: FileName, kind: HitsKind, source: HitSource, history: History) -> int:
     """Stream `source` into a file, and return the number of hits. With none, nothing is written."""
-    with creating(output) as file:
+    with creating(output) as file, ThreadPoolExecutor(1) as behind:
         writer = HitsWriter(file)
-        for hits in source.batches:
-            writer.append(hits)
+        written = behind.submit(lambda: None)
+        for hits in source.batches:  # each is written while the next is being made
+            written.result()
+            written = behind.submit(writer.append, hits)
+        written.result()
         if writer.rows == 0:
             raise AecliError("holds no hits", "Check that this is the right file")
         describe(file, kind, source.meta, source.side_tables, history)
