@@ -74,7 +74,7 @@ def findings(rivals: Sequence[Evaluation]) -> list[str]:
         specimens = counted(count, "specimen")
         sentences.append(f"The model's overall verdict is right for {right} of {specimens}.")
     if _interval(best.scores) and count < _FEW_SPECIMENS:
-        sentences.append(f"An interval from only {count} specimens tends to be too narrow.")
+        sentences.append(f"An interval from only {count} specimens is itself uncertain.")
     if others:
         sentences.append(_against_runner_up(best, others[0]))
         sentences.append("Choosing a model by these scores flatters it a little.")

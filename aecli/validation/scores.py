@@ -6,7 +6,7 @@ from aecli.records.learning import Scores
 from aecli.records.tables import Array
 
 _RESAMPLES = 2000
-_FEWEST_FOR_AN_INTERVAL = 3
+_FEWEST_DEGREES_OF_FREEDOM = 2
 
 
 def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
@@ -74,24 +74,28 @@ def _intervals(
     """95 % intervals. Specimens are resampled, since their hits are not independent.
 
     The spread of the resamples is scaled by Student's t: their percentiles would be far too
-    narrow for the handful of specimens that a study has.
+    narrow for the handful of specimens that a study has. Where each specimen has one class, they
+    are resampled within their class, so that no resample lacks one.
     """
     from scipy.special import stdtrit
 
     names, of_hit = np.unique(specimen, return_inverse=True)
-    if len(names) < _FEWEST_FOR_AN_INTERVAL:
-        return {}
     totals = np.zeros((3, len(names), classes))
     np.add.at(totals[0], (of_hit, truth), truth == predicted)
     np.add.at(totals[1], (of_hit, truth), 1)
     np.add.at(totals[2], (of_hit, predicted), 1)
+    one_class_each = (np.count_nonzero(totals[1], axis=1) == 1).all()
+    stratum = totals[1].argmax(axis=1) * one_class_each
+    groups = [np.flatnonzero(stratum == each) for each in np.unique(stratum)]
+    if (freedom := len(names) - len(groups)) < _FEWEST_DEGREES_OF_FREEDOM:
+        return {}
     random = np.random.default_rng(0)
-    draws = (random.integers(len(names), size=len(names)) for _ in range(_RESAMPLES))
+    draws = np.hstack([random.choice(group, (_RESAMPLES, len(group))) for group in groups])
     resampled = np.stack([totals[:, draw].sum(axis=1) for draw in draws], axis=1)
     spreads = {name: float(values.std()) for name, values in _headline(resampled).items()}
     if spreads["accuracy"] < 1e-12:  # all specimens score alike, which bounds nothing
         return {}
-    reach = float(stdtrit(len(names) - 1, 0.975) * np.sqrt(len(names) / (len(names) - 1)))
+    reach = float(stdtrit(freedom, 0.975) * np.sqrt(len(names) / freedom))
     intervals = {}
     for name, value in _headline(totals.sum(axis=1)).items():
         half, lowest = reach * spreads[name], -1.0 if name == "matthews" else 0.0

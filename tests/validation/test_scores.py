@@ -35,6 +35,15 @@ def test_intervals_are_those_of_a_mean_over_specimens(specimens):
     assert scores.intervals["accuracy"] == pytest.approx(expected, abs=0.005)
 
 
+def test_specimens_of_one_class_are_resampled_within_it():
+    # Recalls of 0.9, 0.8, 0.7 and 0.4, 0.3, 0.2: the pooled deviation is 0.1, with 4 degrees.
+    specimen = np.repeat(np.arange(6), 10)
+    truth, right = specimen // 3, (np.arange(10) < np.array([[9], [8], [7], [4], [3], [2]])).ravel()
+    scores = score(truth, np.where(right, truth, 1 - truth), ("a", "b"), specimen)
+    half = stats.t.ppf(0.975, 4) * 0.1 / np.sqrt(6)
+    assert scores.intervals["balanced_accuracy"] == pytest.approx((0.55 - half, 0.55 + half), 0.02)
+
+
 def test_a_few_perfect_specimens_get_no_interval():
     assert score(np.arange(3), np.arange(3), ("a", "b", "c"), np.arange(3)).intervals == {}
 
