@@ -1,6 +1,6 @@
 """Arrays, tables and dataclasses inside an open HDF5 file.
 
-Text is fixed-width UTF-8. Everything but raw samples carries HDF5's built-in checksum.
+Text is fixed-width UTF-8. Everything carries HDF5's built-in checksum.
 """
 
 import json
@@ -36,13 +36,6 @@ def write_array(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
         return group.create_dataset(name, data=stored)
     compression = "gzip" if is_text(values) else None
     return group.create_dataset(name, data=stored, fletcher32=True, compression=compression)
-
-
-def open_uncached(group: h5py.Group, name: str) -> h5py.Dataset:
-    """Open raw samples with no chunk cache, which would only copy them a second time."""
-    access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
-    access.set_chunk_cache(1, 0, 1.0)
-    return h5py.Dataset(h5py.h5d.open(group.id, name.encode(), access), readonly=True)
 
 
 def read_array(dataset: h5py.Dataset, rows: Any = ()) -> Array:

@@ -12,15 +12,15 @@ from aecli.columns import IDENTITY
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, take
-from aecli.store.datasets import TableWriter, column_names, open_uncached, read_table
+from aecli.store.datasets import TableWriter, column_names, read_table
 from aecli.store.files import creating, reading
 from aecli.store.history import History
 from aecli.store.identity import hit_ids
+from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
 
 HitsKind = Literal["hits", "features"]
 
-_CHUNK_SAMPLES = 2**17
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
 _PER_WAVEFORM = ("sample_rate_hz", "volts_per_count", "zero_count", "pretrigger")
@@ -42,7 +42,7 @@ class HitsWriter:
         self._file = file
         self._table = TableWriter(file, "hits")
         self._index: TableWriter | None = None
-        self._samples: h5py.Dataset | None = None
+        self._samples: SampleWriter | None = None
 
     @property
     def rows(self) -> int:
@@ -68,23 +68,13 @@ class HitsWriter:
         _check_lengths(waveforms.lengths)
         if self._index is None or self._samples is None:
             self._index = TableWriter(self._file, "waveforms/index")
-            self._samples = self._file.create_dataset(
-                "waveforms/samples",
-                shape=(0,),
-                maxshape=(None,),
-                dtype=waveforms.samples.dtype,
-                chunks=(min(max(len(waveforms.samples), 2**14), _CHUNK_SAMPLES),),
-                fill_time="never",
-            )
+            first = waveforms.samples
+            self._samples = SampleWriter(self._file["waveforms"], first, chunk=len(first))
             if self.rows:
                 self._append_waveforms(_absent(self.rows))
-        start = len(self._samples)
+        start = self._samples.count
         if len(waveforms.samples):
-            if not np.can_cast(waveforms.samples.dtype, self._samples.dtype):
-                finding = f"samples are both {self._samples.dtype} and {waveforms.samples.dtype}"
-                raise AecliError(finding, "Acquire each kind of source into a file of its own")
-            self._samples.resize((start + len(waveforms.samples),))
-            self._samples[start:] = waveforms.samples
+            self._samples.append(waveforms.samples)
         self._index.append(
             {"offset": start + waveforms.offsets[:-1], "length": waveforms.lengths}
             | {name: getattr(waveforms, name) for name in _PER_WAVEFORM}
@@ -157,7 +147,7 @@ class HitsFile(SignalFile):
             _check_lengths(index["length"])
             offsets = np.concatenate([[0], np.cumsum(index["length"])])
             start = int(index["offset"][0])
-            samples = open_uncached(self.file, "waveforms/samples")[start : start + offsets[-1]]
+            samples = SampleReader(self.file["waveforms"]).read(start, start + int(offsets[-1]))
             # Compiled loops trust these, so they are checked here.
             if len(samples) != offsets[-1] or index["length"].min() < 0:
                 raise ValueError("its waveforms do not fit their index")

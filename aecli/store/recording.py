@@ -9,12 +9,12 @@ from aecli import limits
 from aecli.errors import FileName
 from aecli.records.signals import Block, Signal, SignalSource
 from aecli.records.tables import Array
-from aecli.store.datasets import TableWriter, open_uncached, read_record, read_table, write_record
+from aecli.store.datasets import TableWriter, read_record, read_table, write_record
 from aecli.store.files import creating, reading
 from aecli.store.history import History
+from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
 
-_CHUNK_SAMPLES = 2**17
 _BLOCK_SAMPLES = 2**22  # over all channels
 
 
@@ -32,27 +32,18 @@ class RecordingWriter:
         self.samples = 0
         self._file = file
         self._segments = TableWriter(file, "segments")
-        self._dataset: h5py.Dataset | None = None
+        self._writer: SampleWriter | None = None
 
     def append(self, block: Block) -> None:
-        channels, count = block.samples.shape
-        if count == 0:
+        if block.samples.size == 0:
             return
-        if self._dataset is None:
-            self._dataset = self._file.create_dataset(
-                "samples",
-                shape=(channels, 0),
-                maxshape=(channels, None),
-                dtype=block.samples.dtype,
-                chunks=(1, _CHUNK_SAMPLES),
-                fill_time="never",
-            )
+        if self._writer is None:
+            self._writer = SampleWriter(self._file, block.samples)
         if block.start_s is not None or self.samples == 0:
             start_s = np.array([block.start_s or 0.0], float)
             self._segments.append({"start_sample": np.array([self.samples]), "start_s": start_s})
-        self._dataset.resize(self.samples + count, axis=1)
-        self._dataset[:, self.samples :] = block.samples
-        self.samples += count
+        self._writer.append(block.samples)
+        self.samples = self._writer.count
 
 
 def write_recording(output: FileName, source: SignalSource, history: History) -> int:
@@ -75,17 +66,17 @@ class RecordingFile(SignalFile):
         super()._read_header()
         self.signal = read_record(self.file, "signal", Signal)
         _check_channels(self.signal)
-        self._dataset = open_uncached(self.file, "samples")
-        self.dtype: np.dtype[np.generic] = self._dataset.dtype
-        channels, self.samples = map(int, self._dataset.shape)
-        if channels != len(self.signal.channels) or self.dtype.kind not in "iuf":
+        self._reader = SampleReader(self.file)
+        self.dtype = self._reader.dtype
+        channels, self.samples = self._reader.shape
+        if channels != len(self.signal.channels):
             raise ValueError("the samples do not fit their description")
         self.segments = read_table(self.file["segments"], ("start_sample", "start_s"))
 
     def read(self, start: int, stop: int, channel: int | slice = slice(None)) -> Array:
         """Samples `start` to `stop` of the channels at the index `channel`."""
         with reading(self.path):
-            return np.asarray(self._dataset[channel, start:stop])
+            return self._reader.read(start, stop, channel)
 
     def spans(self) -> list[tuple[int, int, float]]:
         """The first sample, the end and the start time of each stretch without a gap."""

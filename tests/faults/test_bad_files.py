@@ -102,6 +102,21 @@ def test_a_corrupted_file_gives_the_same_facts_or_a_refusal(commands, capsys, tm
     assert refusals
 
 
+@pytest.mark.parametrize(
+    "name", ["detect-hits", "plot", "export-wav", "export-npy", "label", "extract"]
+)
+def test_one_changed_bit_among_the_samples_is_refused(commands, aecli, tmp_path, name):
+    (command, first, *rest), good = commands[name]
+    with h5py.File(bad := shutil.copy(first, tmp_path / "bad.h5")) as file:
+        at = file.get("waveforms", file)["samples"].id.get_chunk_info(0).byte_offset + 1000
+    content = bytearray(bad.read_bytes())
+    content[at] ^= 1
+    bad.write_bytes(content)
+    message = aecli(command, bad, *rest, "-o", tmp_path / good.name, code=1).err
+    assert f"Error: {bad}: " in message and "fail their checksum" in message
+    assert not (tmp_path / good.name).exists()
+
+
 @pytest.mark.parametrize("name", MAKERS)
 @pytest.mark.parametrize("trick", ["link", "storage", "virtual", "plug-in"])
 def test_a_file_cannot_reach_outside_itself(commands, aecli, tmp_path, name, trick):

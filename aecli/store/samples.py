@@ -1,0 +1,80 @@
+"""Raw samples, with a checksum for each run of them along the last axis.
+
+HDF5's own checksum makes reading four times as slow. A sum of 64-bit words costs next to nothing.
+"""
+
+import h5py
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.records.tables import Array
+
+_RUN = 2**14  # samples per checksum
+_LONGEST_CHUNK = 2**17
+
+
+def _checksums(samples: Array) -> Array:
+    """Each run's bytes, summed as little-endian 64-bit words. Zeros fill up the last run."""
+    whole = samples.shape[-1] // _RUN * _RUN
+    runs = [samples[..., :whole]]
+    if rest := samples.shape[-1] - whole:
+        runs.append(np.zeros((*samples.shape[:-1], _RUN), samples.dtype))
+        runs[-1][..., :rest] = samples[..., whole:]
+    shape = (*samples.shape[:-1], -1, _RUN * samples.itemsize // 8)
+    return np.concatenate([run.view("<u8").reshape(shape).sum(axis=-1) for run in runs], axis=-1)
+
+
+class SampleWriter:
+    """Appends arrays of the type of `first`, and of its shape but for the last axis."""
+
+    def __init__(self, group: h5py.Group, first: Array, chunk: int = _LONGEST_CHUNK) -> None:
+        rows = first.shape[:-1]
+        growing = {"shape": (*rows, 0), "maxshape": (*rows, None), "fill_time": "never"}
+        chunks = (*[1] * len(rows), min(max(chunk, _RUN), _LONGEST_CHUNK))
+        self._samples = group.create_dataset("samples", dtype=first.dtype, chunks=chunks, **growing)
+        self._sums = group.create_dataset("checksums", dtype="<u8", chunks=(*rows, 256), **growing)
+        self._open_run = np.empty((*rows, 0), first.dtype)
+        self.count = 0
+
+    def append(self, samples: Array) -> None:
+        dtype = self._open_run.dtype
+        if not np.can_cast(samples.dtype, dtype):
+            finding = f"samples are both {dtype} and {samples.dtype}"
+            raise AecliError(finding, "Acquire each kind of source into a file of its own")
+        samples = np.ascontiguousarray(samples, dtype)
+        _put(self._samples, self.count, samples)
+        closing, rest = np.split(samples, [_RUN - self._open_run.shape[-1]], axis=-1)
+        first_run = np.concatenate([self._open_run, closing], axis=-1, dtype=dtype)
+        sums = np.concatenate([_checksums(first_run), _checksums(rest)], axis=-1)
+        _put(self._sums, self.count // _RUN, sums)
+        self.count += samples.shape[-1]
+        last = rest if rest.size else first_run
+        self._open_run = last[..., last.shape[-1] - self.count % _RUN :].copy()
+
+
+def _put(dataset: h5py.Dataset, start: int, values: Array) -> None:
+    dataset.resize(start + values.shape[-1], axis=values.ndim - 1)
+    dataset[..., start:] = values
+
+
+class SampleReader:
+    """Reads samples, and refuses those that have changed since they were written."""
+
+    def __init__(self, group: h5py.Group) -> None:
+        access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+        access.set_chunk_cache(1, 0, 1.0)  # a cache would only copy them a second time
+        self._samples = h5py.Dataset(h5py.h5d.open(group.id, b"samples", access), readonly=True)
+        self._sums = group.get("checksums")  # deleted by one who edits the samples on purpose
+        self.dtype: np.dtype[np.generic] = self._samples.dtype
+        self.shape = tuple(map(int, self._samples.shape))
+        if self.dtype.kind not in "iuf":
+            raise ValueError("its samples are not numbers")
+
+    def read(self, start: int, stop: int, *rows: int | slice) -> Array:
+        first, end = start // _RUN, -(-stop // _RUN)
+        runs = np.asarray(self._samples[*rows, first * _RUN : end * _RUN])
+        if self._sums is not None and not np.array_equal(
+            _checksums(runs), self._sums[*rows, first:end]
+        ):
+            raise ValueError(f"samples between {start:,} and {stop:,} fail their checksum")
+        return runs[..., start - first * _RUN : stop - first * _RUN]
