@@ -82,8 +82,7 @@ def write_tpc5(path: Path, rows: Array) -> None:
 
 def write_tdms(path: Path, rows: Array) -> None:
     with TdmsWriter(path) as writer:
-        for piece in np.array_split(rows.ravel(), max(len(rows) // 50, 1)):
-            writer.write_segment([ChannelObject("ae", "a", piece)])
+        writer.write_segment([ChannelObject("ae", "a", rows.ravel())])
 
 
 FORMATS: dict[str, tuple[Callable[[Path, Array], object], tuple[str, ...]]] = {

@@ -1,7 +1,6 @@
 """National Instruments TDMS files."""
 
 import logging
-import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -28,20 +27,19 @@ from aecli.sources.arrays import chosen_names
 from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, side_by_side
 from aecli.sources.samples import Encoding, encoding_of
 from aecli.sources.scale import rate_of, sample_rate
+from aecli.sources.tdms_segments import check_segments, open_in_pieces
 
 log_manager.set_level(logging.ERROR)  # what matters is reported here
 
 _VOLTS = {"": 1, "v": 1, "volt": 1, "volts": 1, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6}
-_LEAD_IN = 28  # bytes at the start of each segment
-_INTERLEAVED, _BIG_ENDIAN = 1 << 5, 1 << 6  # its flags
 
 
 def read_tdms(path: Path, settings: AcquireSettings) -> Source:
     """Channels side by side as a recording or, with `--layout hit-per-row`, each as one hit."""
-    interleaved = _check_segments(path)
+    check_segments(path)
     as_hits = (settings.layout or "").startswith("hit")
-    with path.open("rb") as file:  # a name would make npTDMS trust an index file beside it
-        every = _channels(TdmsFile.open(file))
+    with path.open("rb") as file:
+        every = _channels(open_in_pieces(file))
         names = _chosen(every, settings, as_hits)
         chosen = [every[name] for name in names]
         rates = [_rate(channel, settings) for channel in chosen]
@@ -57,26 +55,7 @@ def read_tdms(path: Path, settings: AcquireSettings) -> Source:
     if len(set(rates)) > 1:
         raise AecliError("its channels differ in sample rate", "Choose some with --dataset")
     signal = replace(encoding.signal(rates[0], len(names)), volts_per_count=tuple(volts))
-    return SignalSource(meta, signal, _blocks(path, names, rates[0], interleaved, meta))
-
-
-def _check_segments(path: Path) -> bool:
-    """Refuse a cut file, which npTDMS reads in part. Returns whether samples are interleaved."""
-    position, size, interleaved = 0, path.stat().st_size, False
-    with path.open("rb") as file:
-        while position < size:
-            file.seek(position)
-            lead_in = file.read(_LEAD_IN).ljust(_LEAD_IN, b"\0")
-            if not lead_in.startswith(b"TDSm"):
-                raise ValueError(f"no segment starts at byte {position:,}")
-            (length,) = struct.unpack_from(">Q" if lead_in[4] & _BIG_ENDIAN else "<Q", lead_in, 12)
-            interleaved |= bool(lead_in[4] & _INTERLEAVED)
-            if length == 2**64 - 1:  # LabVIEW did not close it, so it runs to the end
-                return interleaved
-            position += _LEAD_IN + length
-    if position > size:
-        raise AecliError(f"is cut short by {position - size:,} bytes", "Copy or save it again")
-    return interleaved
+    return SignalSource(meta, signal, _blocks(path, names, rates[0], meta))
 
 
 def _channels(tdms: TdmsFile) -> dict[str, TdmsChannel]:
@@ -110,26 +89,19 @@ def _volts_per_unit(channel: TdmsChannel) -> float:
     return _VOLTS[unit.lower()] if channel.dtype.kind == "f" else 1
 
 
-def _blocks(
-    path: Path, names: list[str], rate: float, interleaved: bool, meta: Meta
-) -> Iterator[Block]:
+def _blocks(path: Path, names: list[str], rate: float, meta: Meta) -> Iterator[Block]:
     step = BLOCK_SAMPLES // len(names)
 
     def pieces(channel: TdmsChannel) -> Iterator[Piece]:
-        # npTDMS reads a plain chunk whole for any part of it, and an interleaved segment as one.
-        if interleaved:
-            chunks = (channel.read_data(start, step) for start in range(0, len(channel), step))
-        else:
-            chunks = (chunk[:] for chunk in channel.data_chunks())
         first = 0
-        for chunk in chunks:
+        for chunk in (each[:] for each in channel.data_chunks()):
             for start in range(0, len(chunk), step):
                 yield first + start, native(chunk[np.newaxis, start : start + step])
             first += len(chunk)
             advance(len(chunk))
 
     with path.open("rb") as file:
-        every = _channels(TdmsFile.open(file))
+        every = _channels(open_in_pieces(file))
         with progress.task("Reading", sum(len(every[name]) for name in names)) as advance:
             yield from side_by_side([pieces(every[name]) for name in names], rate, meta)
 
@@ -138,7 +110,7 @@ def _batches(
     path: Path, names: list[str], rates: list[float], volts: list[float], encoding: Encoding
 ) -> Iterator[Hits]:
     with path.open("rb") as file:
-        every = _channels(TdmsFile.open(file))
+        every = _channels(open_in_pieces(file))
         channels = [every[name] for name in names]
         lengths = list(map(len, channels))
         remedy = "Leave out --layout, to read it as a recording"

@@ -1,13 +1,20 @@
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
 from nptdms import ChannelObject, TdmsWriter
 
-from aecli.sources import tdms
+from aecli import AcquireSettings, acquire
+from aecli.sources import pieces, tdms, tdms_segments
 from tests.acquiring import acquired, counts, cut, refused
 
 TIMED = {"wf_increment": 2e-7}
+
+
+@pytest.fixture(autouse=True, params=[96, 2**19], ids=["in pieces", "whole"])
+def piece_bytes(request, monkeypatch):
+    monkeypatch.setattr(tdms_segments, "_PIECE_BYTES", request.param)
 
 
 def saved(folder, *segments):
@@ -40,6 +47,35 @@ def test_interleaved_samples(tmp_path, monkeypatch):
     content[4] |= 1 << 5
     path.write_bytes(content)
     np.testing.assert_array_equal(acquired(path, tmp_path, volts_per_count=1).samples, values)
+
+
+def test_a_segment_of_several_chunks_with_text_between(tmp_path):
+    values = counts(2, 200)
+    channels = [("ae", "a", values[0], TIMED), ("ae", "note", ["x", "yz"])]
+    path = saved(tmp_path, [*channels, ("ae", "b", values[1], TIMED)])
+    content = path.read_bytes()
+    length, metadata = struct.unpack_from("<QQ", content, 12)
+    chunk = content[metadata - length :]
+    path.write_bytes(content[:12] + struct.pack("<Q", length + len(chunk)) + content[20:] + chunk)
+    found = acquired(path, tmp_path, volts_per_count=1)
+    np.testing.assert_array_equal(found.samples, np.tile(values, 2))
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("piece_bytes", [2**19], indirect=True)
+def test_a_file_saved_in_one_call_is_not_held_whole(tmp_path, monkeypatch, interleaved):
+    for module in (tdms, pieces):
+        monkeypatch.setattr(module, "BLOCK_SAMPLES", 2**17)
+    row = np.ones(2**23, np.int16)
+    path = saved(tmp_path, [("ae", "a", row, TIMED), ("ae", "b", row, TIMED)])
+    content = bytearray(path.read_bytes())
+    content[4] |= interleaved << 5
+    path.write_bytes(content)
+    tracemalloc.start()
+    acquire(path, tmp_path / "out.h5", AcquireSettings(volts_per_count=1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < row.nbytes / 2
 
 
 def test_a_group_per_trigger_gives_hits(tmp_path):
