@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.compiled import native
 from aecli.records.signals import Hits, Meta
 from aecli.records.tables import Array, numbers
 
@@ -31,7 +30,7 @@ def without_offsets(batches: Iterable[Hits], meta: Meta, quiet: bool = False) ->
             continue
         uncut, zeros = np.isnan(numbers(hits.table, "threshold_v")), waveforms.zero_count.copy()
         for row in np.flatnonzero(uncut & waveforms.usable()).tolist() if uncut.any() else ():
-            zeros[row] = _baseline(native(waveforms.counts(row)), zeros[row])
+            zeros[row] = _baseline(waveforms.counts(row), zeros[row])
         moved += int(np.count_nonzero(uncut & (zeros != waveforms.zero_count)))
         yield Hits(hits.table, replace(waveforms, zero_count=zeros))
     if moved and not quiet:

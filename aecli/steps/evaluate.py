@@ -118,13 +118,14 @@ def _features(model: Model, pool: Pool, settings: EvaluateSettings) -> Table:
 
 def _measured(pool: Pool, target: str) -> Table:
     """What `extract` would give a CNN's hits."""
+    from aecli.detection.offsets import without_offsets
     from aecli.features.measure import Recipe
     from aecli.features.table import feature_table
 
     parts = []
     for path in pool.paths:
         with HitsFile(path) as file:
-            for hits in file.batches():
+            for hits in without_offsets(file.batches(), file.meta, quiet=True):
                 table = feature_table(hits, Recipe.of(file.meta))
                 parts.append({k: v for k, v in table.items() if is_feature(k) and k != target})
     return concatenate(parts)

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from aecli.records.signals import Waveforms
 from tests.builders import hits_file
 from tests.studies import FEATURES, feature_files, tone_files
 
@@ -79,3 +80,15 @@ def test_a_cnn_is_trained_scored_swept_and_applied(aecli, tmp_path):
     assert clean == 1 and mild > 0.9 and drowned < 0.75
     assert "t-SNE" in (tmp_path / "r.html").read_text()
     assert " low " in aecli("predict", model, files[0], "-o", tmp_path / "p.h5").out
+
+
+def test_a_dc_offset_does_not_teach_the_forest_beside_a_cnn(aecli, tmp_path):
+    random, files = np.random.default_rng(0), []
+    for number in range(6):
+        rows = random.normal(1000 + 4000 * (number % 2), 50, (60, 256)).astype(np.int16)
+        table, waveforms = {"rock": ["ab"[number % 2]] * 60}, Waveforms.from_rows(rows, 1e6, 1e-6)
+        files.append(hits_file(tmp_path / f"{number}.h5", table, waveforms, labels=["rock"]))
+    aecli("train-cnn", *files, "-o", tmp_path / "cnn.h5", "--target", "rock", "--epochs", 1)
+    aecli("evaluate", tmp_path / "cnn.h5", *files, "-o", tmp_path / "scores.h5", "--no-tsne")
+    facts = json.loads(aecli("info", tmp_path / "scores.h5", "--json").out)
+    assert facts["baselines"]["forest"]["balanced_accuracy"] < 0.7
