@@ -45,7 +45,8 @@ class LabelSettings(TableSettings):
     )
     clock_offset_s: float | None = setting(
         None,
-        "Seconds to add to the curve's times to get the AE clock's. By default 0.",
+        "Seconds to add to the curve's times to get the AE clock's. By default 0, which is refused "
+        "if the AE plainly puts the failure at another time.",
         excludes=("align_failure",),
     )
     align_failure: bool = setting(

@@ -20,6 +20,8 @@ _CLEAR = 8  # times the noise
 _BIN_S = 0.001
 _KEPT_BINS = 4096
 _BURST_S = 0.25
+_FAILURE_BINS = 5  # a failure is many hits, where a knock or a spike is one
+_QUIET = 0.01  # of the largest burst's energy
 _DROP_SHARE = 0.002  # of the readings: how many one drop may take
 _LEAST_DROP = 0.02  # of the load's range
 _RETREAT = 0.05  # of the travel's range: the ram is being drawn back
@@ -44,6 +46,13 @@ class Bursts:
         """The quarter-seconds with the most energy, each at the time of its strongest hits."""
         stops = np.searchsorted(self.time_s, self.time_s + _BURST_S)
         return _largest(self.time_s, self.energy, stops, 0)
+
+    def fail_away_from(self, time_s: float, reach_s: float) -> bool:
+        """Whether one burst of many hits has most of the energy, and `time_s` next to none."""
+        loudest_s, energy = self.largest()[0]
+        many = np.count_nonzero(abs(self.time_s - loudest_s) <= _BURST_S) >= _FAILURE_BINS
+        heard = self.energy[abs(self.time_s - time_s) <= reach_s].sum()
+        return bool(many and 2 * energy > self.energy.sum() and heard < _QUIET * energy)
 
 
 def hit_energy(hits: Hits) -> Array:

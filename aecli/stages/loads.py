@@ -12,7 +12,7 @@ from aecli.stages.rule import find_stages
 
 log = logging.getLogger(__name__)
 
-_APART = 4  # times the resolution: clocks that seem further apart get a warning
+_APART = 4  # times the resolution: clocks that seem further apart may differ
 
 
 def own_curve(parametric: Table, settings: LabelSettings) -> Table:
@@ -54,20 +54,23 @@ def apply_curve(labelling: Labelling, curve: Table, settings: LabelSettings) -> 
         labelling.stages = intervals(labelling.specimen, starts_s, float(curve["time_s"][-1]))
 
 
-def warn_of_other_clock(labelling: Labelling) -> None:
-    """Say so if the failure comes at one time in the curve and at another in the AE."""
+def check_clocks(labelling: Labelling) -> None:
+    """Refuse clocks that plainly put the failure at two times, and warn of those that may."""
     curve, bursts = labelling.curve, labelling.bursts
-    if not (len(bursts.time_s) and alignment.largest_drops(curve)):
+    if not (len(bursts.time_s) and (drops := alignment.largest_drops(curve))):
         return
     apart_s = alignment.failure_offset_s(curve, bursts)
+    reach_s = _APART * alignment.resolution_s(curve)
     start_s, end_s = curve["time_s"][[0, -1]]
     # Hits that stop early in the test, as the first N do, did not hear the failure at all.
     cut_short = start_s <= bursts.time_s[0] and bursts.time_s[-1] < end_s - (end_s - start_s) / 4
-    if abs(apart_s) > _APART * alignment.resolution_s(curve) and not cut_short:
-        log.warning(
-            "%s: the largest burst of AE is %.1f s %s the load's drop. If the clocks differ, give "
-            "--align-failure or --clock-offset-s.",
-            labelling.specimen,
-            abs(apart_s),
-            "after" if apart_s > 0 else "before",
+    if abs(apart_s) <= reach_s or cut_short:
+        return
+    when = f"{abs(apart_s):.1f} s {'after' if apart_s > 0 else 'before'} the load's drop"
+    finding = f"the largest burst of AE of {labelling.specimen} is {when}"
+    if bursts.fail_away_from(drops[0][0], reach_s):
+        raise AecliError(
+            f"{finding}, so the clocks seem to differ",
+            "Give --align-failure, or --clock-offset-s (0 if they do agree)",
         )
+    log.warning("%s. If the clocks differ, give --align-failure or --clock-offset-s.", finding)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from aecli.columns import HIT_COLUMNS, is_feature
+from aecli.detection.offsets import without_offsets
 from aecli.errors import AecliError, UsageError, concerning, listing
 from aecli.records.tables import Table
 from aecli.settings.base import flag
@@ -164,7 +165,8 @@ def _from_curves(plan: Plan, file: HitsFile, settings: LabelSettings, own_load: 
             remedy = "Leave out --start-s, or else --stages and --no-find-stages"
             raise UsageError("--start-s moves the stages of a curve, and none were sought", remedy)
         if unstated_clock:
-            loads.warn_of_other_clock(labelling)
+            with concerning(plan.load_files[name]):
+                loads.check_clocks(labelling)
 
 
 def _read_curve(path: Path, settings: LabelSettings) -> tuple[Table, bool]:
@@ -177,7 +179,9 @@ def _read_curve(path: Path, settings: LabelSettings) -> tuple[Table, bool]:
 def _gather_bursts(plan: Plan, file: HitsFile) -> None:
     """Energy comes from the best column or, if there is none, from the waveforms."""
     energies = [name for name in alignment.ENERGIES if name in file.columns]
-    for hits in file.batches(["specimen", "time_s", *energies], waveforms=not energies):
+    cut_by = {"threshold_v"}.intersection(file.columns)
+    batches = file.batches(["specimen", "time_s", *cut_by, *energies], waveforms=not energies)
+    for hits in without_offsets(batches, file.meta, quiet=True):
         energy = alignment.hit_energy(hits)
         for name, rows in rows_by_specimen(hits.table).items():
             plan.labellings[name].bursts.add(hits.table["time_s"][rows], energy[rows])

@@ -133,12 +133,45 @@ def test_align_failure_finds_the_offset(folder, source):
     assert read()[2]["load"]["time_s"][0] == result.clock_offsets_s["in"]
 
 
+def test_a_dc_offset_is_no_energy_to_align(folder):
+    ringing = np.tile([1, 0, -1, 0], 5)
+    rows = [500 + np.tile(ringing, 10), 500 + 60 * ringing]
+    table = {"time_s": [30, LOADING.failure_s + 12]}
+    hits_file(folder / "in.h5", table, Waveforms.from_rows(rows, 1e6))
+    result = label("in.h5", "out.h5", LabelSettings(load="a.csv", align_failure=True))
+    assert result.clock_offsets_s["in"] == pytest.approx(12, abs=0.1)
+
+
 def test_clocks_that_seem_apart_get_a_warning(aecli, folder):
     for late_s in (0, 9):
         table = {"time_s": [20, LOADING.failure_s + late_s], "amplitude_db": [40.0, 90]}
         hits_file(folder / "in.h5", table)
         told = aecli("label", "in.h5", "-o", "out.h5", "--load", "a.csv").err
         assert ("s after the load's drop" in told) == bool(late_s)
+
+
+@pytest.mark.parametrize("late_s", [-9, 9])
+def test_clocks_that_are_plainly_apart_are_refused_until_a_flag_settles_it(aecli, folder, late_s):
+    burst_s = LOADING.failure_s + late_s + np.arange(8) / 100
+    hits_file(folder / "in.h5", {"time_s": [20, *burst_s], "amplitude_db": [40.0] + [90] * 8})
+    command = ("label", "in.h5", "-o", "out.h5", "--load", "a.csv")
+    refusal = aecli(*command, code=1).err
+    assert "a.csv" in refusal and "--align-failure, or --clock-offset-s" in refusal
+    assert not (folder / "out.h5").exists()
+    aecli(*command, "--clock-offset-s", 0)
+    assert read()[2]["load"]["time_s"][0] == 0
+    aecli(*command, "--align-failure")
+    assert read()[2]["load"]["time_s"][0] == pytest.approx(late_s, abs=0.1)
+
+
+def test_measured_pla_is_refused_where_its_clocks_are_seconds_apart(aecli, data):
+    study = data / "pla-tension"
+    for source in sorted(study.glob("Datos_EA/*/*.tradb")):
+        acquire(source, "in.h5")
+        settings = LabelSettings(manifest=study / "manifest.csv", align_failure=True)
+        (offset_s,) = label("in.h5", "out.h5", settings).clock_offsets_s.values()
+        code = int(abs(offset_s) > 1)
+        aecli("label", "in.h5", "-o", "out.h5", "--manifest", settings.manifest, code=code)
 
 
 def test_boundaries_by_hand(aecli):
