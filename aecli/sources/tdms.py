@@ -1,13 +1,11 @@
 """National Instruments TDMS files."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
-from nptdms.log import log_manager
 
 from aecli import limits, progress
 from aecli.compiled import native
@@ -28,8 +26,6 @@ from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, side_by_side
 from aecli.sources.samples import Encoding, encoding_of
 from aecli.sources.scale import rate_of, sample_rate
 from aecli.sources.tdms_segments import check_segments, open_in_pieces
-
-log_manager.set_level(logging.ERROR)  # what matters is reported here
 
 _VOLTS = {"": 1, "v": 1, "volt": 1, "volts": 1, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6}
 

@@ -4,6 +4,7 @@ npTDMS holds all that one call of the writing program saved, which after defragm
 file. So its list of segments is rewritten. That list is private, hence the narrow version range.
 """
 
+import logging
 import struct
 from collections.abc import Iterator
 from copy import copy
@@ -11,9 +12,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from nptdms import TdmsFile
+from nptdms.log import log_manager
 from nptdms.tdms_segment import TdmsSegment
 
 from aecli.errors import AecliError
+
+log_manager.set_level(logging.ERROR)  # what matters is reported here
 
 _LEAD_IN = 28  # bytes at the start of each segment
 _BIG_ENDIAN = 1 << 6  # one of its flags

@@ -66,6 +66,18 @@ def test_tdms_channels_with_their_own_units_and_interval(tmp_path):
         read_load_curve(path)
 
 
+def test_a_tdms_curve_is_read_whole_or_refused(tmp_path):
+    path, properties = tmp_path / "load.tdms", {"unit_string": "N", "wf_increment": 0.1}
+    for segments, index_file in ((2, True), (4, False)):  # the first leaves a stale index
+        with TdmsWriter(str(path), index_file=index_file) as writer:
+            for load in np.arange(100.0 * segments).reshape(segments, -1):
+                writer.write_segment([ChannelObject("Press", "Load", load, properties)])
+    np.testing.assert_array_equal(read_load_curve(path).load_n, np.arange(400))
+    path.write_bytes(path.read_bytes()[:-80])
+    with pytest.raises(AecliError, match="cut short by 80 bytes"):
+        read_load_curve(path)
+
+
 @pytest.mark.parametrize(
     "header",
     [
