@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from aecli.models.neural.cnn import fit_cnn
-from aecli.models.neural.network import Network
+from aecli.learning.models.neural.cnn import fit_cnn
+from aecli.learning.models.neural.network import Network
 from aecli.records.examples import Examples, Fold
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array

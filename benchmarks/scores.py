@@ -21,14 +21,14 @@ from sklearn.preprocessing import QuantileTransformer
 from sklearn.svm import SVC
 
 import aecli
+from aecli.collection.pool import Pool
 from aecli.columns import CLASSIC_FEATURES, OPENAE_FEATURES, PARTIAL_POWER
+from aecli.learning.scores import score
+from aecli.learning.splits import draw_folds
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
 from aecli.settings.tables import TableSettings
 from aecli.sources.manifest import read_manifest
-from aecli.steps.pool import Pool
-from aecli.validation.scores import score
-from aecli.validation.splits import draw_folds
 
 TASKS = {
     "stage": ("pla-tension", 5),

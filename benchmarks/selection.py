@@ -9,8 +9,8 @@ from aecli.records.learning import Selection
 from aecli.store.files import StoredFile
 from benchmarks.harness import Result, aecli, seconds
 from tests.builders import hits_file
-from tests.selection import reference
-from tests.selection.tables import graded
+from tests.learning.selection import reference
+from tests.learning.selection.tables import graded
 
 _STUDY_S = 20.0  # as published, for 500 hits
 

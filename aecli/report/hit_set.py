@@ -10,13 +10,13 @@ import numpy as np
 from aecli import limits, progress
 from aecli.columns import is_feature
 from aecli.errors import AecliError, listing, suggestion
+from aecli.learning.classes import ordered_classes
 from aecli.records.signals import Stage
 from aecli.records.tables import Array, Table, as_text, concatenate, is_text, row_count, take
 from aecli.report.picture import Classes, NothingToDraw
 from aecli.report.style import class_colours, shown
 from aecli.settings.plot import PlotSettings
 from aecli.store.hits import HitsFile
-from aecli.validation.classes import ordered_classes
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,10 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Stage
+from aecli.records.spellings import Spellings, tidy
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import vocabulary
-from aecli.sources.tables.cells import tidy
 from aecli.sources.tables.reader import Chunk, TableReader, open_table
-from aecli.sources.tables.spellings import Spellings
 
 
 @dataclass(frozen=True)

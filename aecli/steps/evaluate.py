@@ -5,21 +5,21 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from aecli.assessment.evaluation import evaluation_of
-from aecli.assessment.trials import cross_validation_trials, held_out_trial
+from aecli.collection.pool import Inputs, Pool, as_paths
 from aecli.columns import is_feature
 from aecli.errors import FileName, UsageError, concerning
-from aecli.models.classifiers import input_columns
+from aecli.learning.evaluation import evaluation_of
+from aecli.learning.models.classifiers import input_columns
+from aecli.learning.trials import cross_validation_trials, held_out_trial
+from aecli.learning.usable import gaps
 from aecli.records.learning import Evaluation, Evaluations, Model
 from aecli.records.tables import Table, concatenate
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.steps.models import input_kind, load_model, require_values
-from aecli.steps.pool import Inputs, Pool, as_paths
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
-from aecli.validation.usable import gaps
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ import numpy as np
 from aecli import progress
 from aecli.analysis import health
 from aecli.errors import FileName
+from aecli.learning.classes import ordered_classes
 from aecli.records.learning import Evaluation, Evaluations, Model, Predictions, Selection, Split
 from aecli.records.signals import Meta
 from aecli.records.tables import Table
 from aecli.store.files import Kind, StoredFile
 from aecli.store.hits import HitsFile
 from aecli.store.recording import RecordingFile
-from aecli.validation.classes import ordered_classes
 
 Facts = dict[str, Any]
 

@@ -5,13 +5,13 @@ import logging
 import numpy as np
 
 from aecli.errors import AecliError, FileName, listing
-from aecli.models.classifiers import input_columns, model_probabilities
+from aecli.learning.models.classifiers import input_columns, model_probabilities
+from aecli.learning.usable import absent_by_specimen
 from aecli.records.learning import Model
 from aecli.records.tables import Table
 from aecli.store.files import StoredFile, reading
 from aecli.store.history import History
 from aecli.store.hits import HitsKind
-from aecli.validation.usable import absent_by_specimen
 
 log = logging.getLogger(__name__)
 

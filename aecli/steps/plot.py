@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from aecli.collection.pool import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
 from aecli.report.kinds import FIGURES
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import add_title, image_format, save_figure
 from aecli.settings.plot import PlotSettings
-from aecli.steps.pool import Inputs, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.csv_export import write_csv
 from aecli.store.files import Kind, StoredFile

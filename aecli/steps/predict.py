@@ -4,18 +4,18 @@ import logging
 
 import numpy as np
 
+from aecli.collection.pool import Inputs, Pool, as_paths
 from aecli.columns import IDENTITY
 from aecli.errors import FileName, concerning
-from aecli.models.classifiers import input_columns, model_probabilities
+from aecli.learning.models.classifiers import input_columns, model_probabilities
+from aecli.learning.verdicts import hit_table, verdicts
 from aecli.records.learning import Predictions
 from aecli.records.tables import row_count, take
 from aecli.settings.evaluate import PredictSettings
 from aecli.steps.models import input_kind, load_model, require_values
-from aecli.steps.pool import Inputs, Pool, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
-from aecli.validation.verdicts import hit_table, verdicts
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,9 @@
 """`report`: one page from evaluations that were made separately."""
 
+from aecli.collection.pool import Inputs, as_paths
 from aecli.errors import FileName
 from aecli.records.learning import Evaluation, Evaluations
 from aecli.report.page import render_report
-from aecli.steps.pool import Inputs, as_paths
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import StoredFile
 from aecli.store.history import merge_histories

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from aecli.collection.pool import Inputs, Pool, as_paths
 from aecli.errors import FileName, concerning
+from aecli.learning.selection.comparison import compare
+from aecli.learning.selection.methods import choose
+from aecli.learning.splits import draw_split, training_part
 from aecli.records.learning import Selection
-from aecli.selection.comparison import compare
-from aecli.selection.methods import choose
 from aecli.settings.select import SelectSettings
-from aecli.steps.pool import Inputs, Pool, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
-from aecli.validation.splits import draw_split, training_part
 
 
 def select(

@@ -7,19 +7,19 @@ import logging
 import numpy as np
 
 from aecli import __version__
+from aecli.collection.pool import Inputs, Pool, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.models.classifiers import ModelSettings, Recipe, fit_model, portable
+from aecli.learning.models.classifiers import ModelSettings, Recipe, fit_model, portable
+from aecli.learning.splits import draw_split, training_part
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Selection
 from aecli.settings.train_cnn import CnnSettings
 from aecli.settings.train_mlp import MlpSettings
 from aecli.settings.train_svm import SvmSettings
-from aecli.steps.pool import Inputs, Pool, as_paths
 from aecli.store.atomic import check_output
 from aecli.store.checkpoints import CheckpointFile
 from aecli.store.files import StoredFile, save_record
 from aecli.store.history import extend_history
-from aecli.validation.splits import draw_split, training_part
 
 log = logging.getLogger(__name__)
 

@@ -102,7 +102,7 @@ def test_one_specimen_a_class_is_said_to_be_confounded(aecli, scored, tmp_path):
 
 
 def test_folds_score_every_hit_once_and_select_again(aecli, tmp_path, monkeypatch):
-    from aecli.assessment import trials
+    from aecli.learning import trials
 
     files, seen = feature_files(tmp_path), []
     aecli("select", *files, "-o", tmp_path / "s.h5", "--target", "rock")

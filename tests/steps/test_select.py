@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from aecli.learning.selection.clusters import CLUSTERERS
+from aecli.learning.selection.methods import SELECTORS
 from aecli.records.learning import Selection
-from aecli.selection.clusters import CLUSTERERS
-from aecli.selection.methods import SELECTORS
 from aecli.settings.select import SelectSettings
 from aecli.steps.select import select
 from aecli.store.files import StoredFile
 from tests.builders import hits_file
-from tests.selection.tables import graded
+from tests.learning.selection.tables import graded
 
 MOISTURE = ("energy_db", "duration_s", "counts", "rise_time_s", "arrival_s", "amplitude_db")
 

@@ -22,7 +22,7 @@ def command(
     Example:
       aecli select features/*.h5 -o selection.h5 --target stage --compare
     """
-    from aecli.selection.methods import NothingSelectedError
+    from aecli.learning.selection.methods import NothingSelectedError
     from aecli.steps.select import select
 
     try:

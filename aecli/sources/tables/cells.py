@@ -7,13 +7,9 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
-Mark = Literal["point", "comma"]
+from aecli.records.spellings import MISSING
 
-# In a column of numbers. In a column of text, "NA" is a name like any other.
-MISSING = frozenset(
-    {"", "-", "--", "---", "nan", "-nan", "na", "n/a", "n.a.", "null", "none"}
-    | {"#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
-)
+Mark = Literal["point", "comma"]
 
 _PADDING = " \t\0\x1a\xa0\u200b\u202f\u3000"
 _LOOKS_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:' \xa0\u202f]*(?:[eE][-+]?\d+)?")
@@ -54,11 +50,6 @@ def filled_width(cells: list[str]) -> int:
 def plain_text(cell: str) -> str:
     """A text without its padding and the apostrophe that kept it from becoming a formula."""
     return _GUARDED.sub("", cell.strip(_PADDING))
-
-
-def tidy(text: str) -> str:
-    """One spelling for texts that look the same."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def looks_numeric(cell: str) -> bool:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from aecli.records.spellings import MISSING
 from aecli.records.tables import Array
-from aecli.sources.tables.cells import MISSING
 
 DAY_S = 86_400
 

@@ -10,6 +10,7 @@ import numpy as np
 from aecli.columns import PARTIAL_POWER, is_feature
 from aecli.errors import AecliError, listing
 from aecli.records.signals import Hits, HitSource, Meta
+from aecli.records.spellings import Spellings, tidied
 from aecli.records.tables import Array, Table, concatenate, is_text, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.scale import amplification
@@ -21,7 +22,6 @@ from aecli.sources.tables.headers import Column, by_quantity, key
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import Lines, Sift, every_line
 from aecli.sources.tables.reader import Chunk, TableReader
-from aecli.sources.tables.spellings import Spellings, tidied
 from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, Quantity, Vocabulary
 
 log = logging.getLogger(__name__)

@@ -12,11 +12,12 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, concerning, listing
+from aecli.records.spellings import MISSING
 from aecli.records.tables import Array, is_text
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
-from aecli.sources.tables.cells import MISSING, Mark, looks_numeric, mark_votes, split
+from aecli.sources.tables.cells import Mark, looks_numeric, mark_votes, split
 from aecli.sources.tables.clock import Clock
 from aecli.sources.tables.headers import Column, assign, settle_units
 from aecli.sources.tables.layout import SEPARATORS, Layout

@@ -1,1 +1,0 @@
-"""Putting a model to the test: trials on unseen hits, and their scores beside baselines."""

@@ -1,0 +1,1 @@
+"""Several files opened as one set of hits, ready to use."""

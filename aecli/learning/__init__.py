@@ -1,0 +1,1 @@
+"""Learning from labelled hits: splits, selectors, models and their scores."""

@@ -1,0 +1,140 @@
+"""One network of an ensemble, with its optimiser and its share of the hits."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from aecli.learning.models.neural.devices import best_device, mixed_precision
+from aecli.learning.models.neural.noise import Noise
+from aecli.records.examples import Fold
+from aecli.records.tables import Array
+from aecli.settings.training import TrainingSettings
+
+_WARM_UP = 0.1  # of all steps
+_MOST_VALIDATION_HITS = 20_000  # in each fold
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+
+
+class Inputs(Protocol):
+    def __call__(self, rows: Array, random: np.random.Generator | None) -> Array:
+        """The float32 inputs at `rows`. `random` is given only in training, to vary them."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long to train when no number of epochs is given."""
+
+    epochs: int
+    fewest_steps: int
+    most_steps: int
+
+    def epochs_for(self, hits: int, batch_size: int) -> int:
+        steps = math.ceil(hits / batch_size)
+        wanted = min(max(self.epochs * steps, self.fewest_steps), self.most_steps)
+        return math.ceil(wanted / steps)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn. A network is called with a batch and, in training, a `Noise`."""
+
+    build: Callable[[], nn.Module]
+    inputs: Inputs
+    y: Array
+    config: dict[str, Any]  # stored with the weights
+    budget: Budget
+    seed: int
+    threads: int
+
+
+class Member:
+    def __init__(self, number: int, fold: Fold, task: Task, settings: TrainingSettings) -> None:
+        self.number, self.task, self.settings = number, task, settings
+        self.rows, held_out = fold
+        self.held_out = held_out[:: len(held_out) // _MOST_VALIDATION_HITS + 1]
+        self.device = best_device()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self._random(0).integers(2**62)))
+            self.network = task.build().to(self.device)
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=settings.weight_decay, fused=True
+        )
+        self.hit_weights = balancing_weights(task.y[self.rows])
+
+    def _random(self, epoch: int) -> np.random.Generator:
+        return np.random.default_rng([self.task.seed, self.number, epoch])
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def _batches(self, rows: Array) -> list[Array]:
+        return np.array_split(rows, math.ceil(len(rows) / self.settings.batch_size))
+
+    def train(self, epoch: int, epochs: int, after_step: Callable[[int], None]) -> float:
+        """Run `epoch`, counted from 1, and return its mean loss."""
+        random = self._random(epoch)
+        noise = Noise(random, self.settings.dropout)
+        batches = self._batches(random.permutation(len(self.rows)))
+        total = torch.zeros((), device=self.device)
+        for step, batch in enumerate(batches):
+            done = (epoch - 1 + (step + 0.5) / len(batches)) / epochs
+            self.optimiser.param_groups[0]["lr"] = _learning_rate(self.settings, done)
+            rows = self.rows[batch]
+            with mixed_precision(self.device):
+                logits = self.network(self._tensor(self.task.inputs(rows, random)), noise)
+            truth = self._tensor(self.task.y[rows].astype(np.int64))
+            losses = functional.cross_entropy(logits.float(), truth, reduction="none")
+            loss = (losses * self._tensor(self.hit_weights[batch])).mean()
+            self.optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            self.optimiser.step()
+            total += loss.detach()
+            after_step(len(batch))
+        return float(total) / len(batches)
+
+    def validate(self) -> list[Array]:
+        """The logits of the held-out hits, by batch."""
+        with torch.no_grad(), mixed_precision(self.device):
+            batches = self._batches(self.held_out) if len(self.held_out) else []
+            inputs = (self._tensor(self.task.inputs(rows, None)) for rows in batches)
+            return [self.network(x).double().cpu().numpy() for x in inputs]
+
+    def weights(self) -> dict[str, Array]:
+        return {name: _copy(value) for name, value in self.network.named_parameters()}
+
+    def state(self) -> dict[str, Array]:
+        return self.weights() | {
+            f"{name}.{key}": _copy(self.optimiser.state[value][key])
+            for name, value in self.network.named_parameters()
+            for key in _ADAM_STATE
+        }
+
+    def restore(self, state: dict[str, Array]) -> None:
+        for name, value in self.network.named_parameters():
+            value.detach().copy_(self._tensor(state[name]))
+            self.optimiser.state[value] = {
+                key: self._tensor(np.array(state[f"{name}.{key}"])) for key in _ADAM_STATE
+            }
+
+
+def _learning_rate(settings: TrainingSettings, done: float) -> float:
+    """Constant under early stopping; else a linear rise and a cosine fall as `done` goes to 1."""
+    if settings.patience:
+        return settings.learning_rate
+    return settings.learning_rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+
+
+def balancing_weights(y: Array) -> Array:
+    """A weight per hit, with a mean of 1, that makes each class count the same."""
+    weights = 1 / np.bincount(y)[y]
+    return np.asarray(weights / weights.mean(), np.float32)
+
+
+def _copy(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()

@@ -1,0 +1,80 @@
+"""The four methods and no selection, with one SVM on the same folds of the training hits."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aecli import progress
+from aecli.learning.models.scaling import fit_scaling
+from aecli.learning.scores import balanced_accuracy
+from aecli.learning.selection.methods import SELECTORS, NothingSelectedError, choose
+from aecli.learning.selection.trials import fold_samples, svm_predictions
+from aecli.learning.splits import inner_folds
+from aecli.records.examples import Examples, Fold
+from aecli.records.tables import Table
+from aecli.settings.learning import SplitMethod
+from aecli.settings.select import SelectSettings
+
+NO_SELECTION = "none"
+
+
+def compare(
+    training: Examples,
+    candidates: Sequence[str],
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> Table:
+    """A row per method, which selects anew in each fold.
+
+    `inputs` is the mean over the folds. Times are those of the quickest fold, which leaves out
+    the loading of libraries. A method that keeps nothing in some fold has no score.
+    """
+    folds = inner_folds(training, split_method, settings.seed)
+    methods = [*SELECTORS, NO_SELECTION]
+    rows = [
+        _row(method, training, candidates, folds, split_method, settings)
+        for method in progress.track(methods, "Comparing methods", len(methods))
+    ]
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def _row(
+    method: Any,
+    training: Examples,
+    candidates: Sequence[str],
+    folds: list[Fold],
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> dict[str, Any]:
+    truth, predicted, counts, select_s, svm_s = [], [], [], [], []
+    for fitting_rows, held_out_rows in folds:
+        part, start = training.take(fitting_rows), time.perf_counter()
+        inputs, projection = tuple(candidates), None
+        if method != NO_SELECTION:
+            try:
+                choice = choose(part, candidates, split_method, replace(settings, method=method))
+                inputs, projection = choice.selected, choice.projection
+            except NothingSelectedError:
+                inputs = ()
+        select_s.append(time.perf_counter() - start if method != NO_SELECTION else 0.0)
+        counts.append(len(inputs))
+        if inputs:
+            scaling = projection or fit_scaling(part.table, inputs, settings.log_scale)
+            fitting, held_out = fold_samples(part, training.take(held_out_rows), settings.seed)
+            start = time.perf_counter()
+            predicted.append(svm_predictions(scaling, fitting, held_out))
+            svm_s.append(time.perf_counter() - start)
+            truth.append(held_out.y)
+    empty = counts.count(0)
+    score = np.nan if empty else balanced_accuracy(np.hstack(truth), np.hstack(predicted))
+    return {
+        "method": method,
+        "inputs": np.mean(counts),
+        "balanced_accuracy": score,
+        "select_s": min(select_s),
+        "svm_s": min(svm_s, default=np.nan),
+        "note": f"no feature passes in {empty} of {len(folds)} folds" if empty else "",
+    }

@@ -1,0 +1,92 @@
+"""The selectors, and the one way in to them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.learning.selection.candidates import Candidates, Selector, Verdict, prepare
+from aecli.learning.selection.pca import by_pca
+from aecli.learning.selection.pearson import by_pearson
+from aecli.learning.selection.sensitivity import by_sensitivity
+from aecli.learning.selection.tuning import tuned
+from aecli.records.examples import Examples
+from aecli.records.learning import Choice
+from aecli.records.tables import Array
+from aecli.settings.learning import SplitMethod
+from aecli.settings.select import SelectSettings
+
+
+def _by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
+    from aecli.learning.selection.two_step import (
+        by_two_steps,  # the only one that loads numba and SciPy
+    )
+
+    return by_two_steps(candidates, settings)
+
+
+SELECTORS: dict[str, Selector] = {
+    "sensitivity": by_sensitivity,
+    "two-step": _by_two_steps,
+    "pearson": by_pearson,
+    "pca": by_pca,
+}
+
+
+class NothingSelectedError(AecliError):
+    """No feature passes the limits. `choice` has every feature's figures."""
+
+    def __init__(self, method: str, choice: Choice) -> None:
+        other = "pearson" if method == "sensitivity" else "sensitivity"
+        super().__init__(
+            f"no feature passes the limits of {method} selection",
+            f"Keep the best N with --keep N, tune the limits with --tune, or use --method {other}",
+        )
+        self.choice = choice
+
+
+def choose(
+    training: Examples,
+    candidates: Sequence[str],
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> Choice:
+    """Select among the columns `candidates`, seeing only `training`. The choice is never empty.
+
+    With `settings.tune`, the folds that tune the limits are grouped like `split_method`.
+    """
+    usable = prepare(training, candidates, settings.log_scale)
+    selector = SELECTORS[settings.method]
+    if settings.tune:
+        verdict = tuned(selector, usable, split_method, settings)
+    else:
+        verdict = selector(usable, settings)
+    choice = _as_choice(verdict, usable, candidates)
+    if not choice.selected:
+        raise NothingSelectedError(settings.method, choice)
+    return choice
+
+
+def _as_choice(verdict: Verdict, usable: Candidates, names: Sequence[str]) -> Choice:
+    """The verdict, with rows for the constant and missing features that the selector never saw."""
+    seen = np.isin(names, usable.names)
+    missing = np.array([1 - np.isfinite(usable.training.table[name]).mean() for name in names])
+
+    def spread(values: Array) -> Array:
+        rows = np.full((len(names), *values.shape[1:]), np.nan)
+        rows[seen] = values
+        return rows
+
+    reasons = np.where(missing == 1, "missing in every hit", "constant").astype(object)
+    reasons[seen] = verdict.reasons
+    kept = spread(verdict.kept) == 1
+    figures = {"feature": np.array(names), "kept": kept, "reason": reasons.astype(str)}
+    figures |= {name: spread(values) for name, values in verdict.figures.items()}
+    return Choice(
+        selected=verdict.inputs(usable.names),
+        figures=figures | {"missing": missing},
+        limits=verdict.limits,
+        class_means=spread(usable.class_means),
+        details=verdict.details,
+        projection=verdict.projection,
+    )

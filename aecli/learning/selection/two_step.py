@@ -1,0 +1,126 @@
+"""Two-step selection: a feature's class means must differ, and its clusters match the classes."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from aecli import progress
+from aecli.learning.scores import confusion_matrix
+from aecli.learning.selection.candidates import Candidates, Verdict, keep_best
+from aecli.learning.selection.clusters import CLUSTERERS, Line
+from aecli.records.tables import Array, Table
+from aecli.settings.select import SelectSettings
+from aecli.threads import thread_count
+
+_R_SHARE = 0.75  # of the neighbouring pairs: 3 for the study's five classes
+_DRAWN = 2
+_DIGITS = 9  # of E and its limit, so that an E equal to the limit counts as equal
+
+
+def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
+    """Drop a feature with r above its limit, or with E at its limit or above."""
+    training, classes = candidates.training, len(candidates.training.classes)
+    means = candidates.class_means if training.ordered else np.sort(candidates.class_means)
+    r = (np.abs(np.diff(means)) < settings.mean_gap).sum(axis=1)
+    r_limit = _R_SHARE * (classes - 1) if settings.r_limit is None else settings.r_limit
+    survives = r <= r_limit
+
+    clusterer: str = settings.clusterer
+    details: dict[str, Table] = {}
+    if clusterer == "auto":
+        # With no survivor every feature still gets its E, for --keep and for the user to read.
+        pool = np.flatnonzero(survives) if survives.any() else np.arange(len(r))
+        drawn = np.sort(np.random.default_rng(settings.seed).permutation(pool)[:_DRAWN])
+        clusterer, details = _switch(candidates, drawn)
+    e = _for_each(candidates, range(len(r)), _error, clusterer)
+
+    figures = {"r": r, "e": e}
+    if settings.keep:
+        kept, reasons = keep_best(e, settings.keep, "E")
+        return Verdict(kept, reasons, figures, {"e": float(e[kept].max())}, details)
+    guessing = len(training) * (classes**2 - 1) / (3 * classes)
+    e_limit = round(settings.e_share * guessing, _DIGITS)
+    why = np.select(
+        [~survives, e >= e_limit],
+        [f"class means too alike: r is above {r_limit:g}", f"E is {e_limit:.6g} or more"],
+        f"r is at most {r_limit:g} and E is below {e_limit:.6g}",
+    )
+    kept = survives & (e < e_limit)
+    return Verdict(kept, why.tolist(), figures, {"r": r_limit, "e": e_limit}, details)
+
+
+def judge_clusterers(silhouettes: Array) -> tuple[Array, Array]:
+    """Each feature's best K, as an index, and each clusterer's mean silhouette at those K.
+
+    `silhouettes` is shaped (features, clusterers, K). A feature's best K is that with the best
+    mean over the clusterers.
+    """
+    best = silhouettes.mean(axis=1).argmax(axis=1)
+    return best, silhouettes[np.arange(len(best)), :, best].mean(axis=0)
+
+
+def cluster_error(confusion: Array) -> float:
+    """E, from the hits of each class (row) in each cluster (column), with classes weighted alike.
+
+    It is the sum over hits of |cluster's class − true class|, for the best one-to-one match.
+    """
+    numbers = np.arange(len(confusion))
+    weighted = confusion / confusion.sum(axis=1, keepdims=True) * confusion.sum() / len(confusion)
+    costs = np.abs(numbers[:, None] - numbers) @ weighted
+    return round(float(costs[linear_sum_assignment(costs)].sum()), _DIGITS)
+
+
+def _switch(candidates: Candidates, drawn: Array) -> tuple[str, dict[str, Table]]:
+    """The clusterer with the best silhouettes on the `drawn` features, and those silhouettes."""
+    silhouettes = _for_each(candidates, drawn.tolist(), _silhouettes, *CLUSTERERS)
+    best, scores = judge_clusterers(silhouettes)
+    names = np.array(list(CLUSTERERS))
+    winner = str(names[scores.round(_DIGITS).argmax()])
+    feature, clusterer, k = np.indices(silhouettes.shape).reshape(3, -1)
+    return winner, {
+        "silhouettes": {
+            "feature": np.array(candidates.names)[drawn][feature],
+            "clusterer": names[clusterer],
+            "k": k + 2,
+            "silhouette": silhouettes.ravel(),
+            "best_k": k == best[feature],
+        },
+        "clusterers": {"clusterer": names, "silhouette": scores, "chosen": names == winner},
+    }
+
+
+def _silhouettes(candidates: Candidates, feature: int, *clusterers: str) -> list[list[float]]:
+    classes = len(candidates.training.classes)
+    line = Line(candidates.values[feature], classes)
+    return [
+        [line.silhouette(CLUSTERERS[name](line, k)) for k in range(2, classes + 1)]
+        for name in clusterers
+    ]
+
+
+def _error(candidates: Candidates, feature: int, clusterer: str) -> float:
+    training, classes = candidates.training, len(candidates.training.classes)
+    line = Line(candidates.values[feature], classes)
+    confusion = confusion_matrix(
+        training.y, CLUSTERERS[clusterer](line, classes)[line.of_hit], classes
+    )
+    if not training.ordered:
+        confusion = confusion[np.argsort(candidates.class_means[feature])]
+    return cluster_error(confusion)
+
+
+def _for_each(
+    candidates: Candidates, features: Sequence[int], measure: Callable[..., object], *more: str
+) -> Array:
+    """`measure` of each feature, in threads. No limit changes it, so tuning measures it once."""
+
+    def measured(feature: int) -> object:
+        if (key := (measure, feature, more)) not in candidates.measured:
+            candidates.measured[key] = measure(candidates, feature, *more)
+        return candidates.measured[key]
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        results = progress.track(pool.map(measured, features), "Clustering", len(features))
+        return np.array(list(results))

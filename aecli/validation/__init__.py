@@ -1,1 +1,0 @@
-"""Splits, folds and scores: what keeps a result honest."""

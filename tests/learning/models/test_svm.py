@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC, LinearSVC
+
+from aecli.learning.models.kernel import fit_on_landmarks
+from aecli.learning.models.scaling import apply_scaling, fit_scaling
+from aecli.learning.models.svm import fit_svm, pairwise_margins, svm_scores
+from aecli.settings.train_svm import SvmSettings
+
+
+def rings(count, classes, seed):
+    """Classes at different distances from the origin, which no straight line separates."""
+    random = np.random.default_rng(seed)
+    y = random.choice(classes, count, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    angle, radius = random.uniform(0, 7, count), random.normal(y + 0.5, 0.3)
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)]), y
+
+
+def halves(count):
+    rows = np.arange(count)
+    return [(rows[::2], rows[1::2]), (rows[1::2], rows[::2])]
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_stored_arrays_decide_as_scikit_learn_does(classes):
+    (x, y), (new, _) = rings(300, classes, 0), rings(500, classes, 1)
+    fitted = fit_svm(x, y, halves(300), SvmSettings()).fitted
+    c, gamma = fitted.config["c"], fitted.config["gamma"]
+    peer = SVC(C=c, gamma=gamma, class_weight="balanced", decision_function_shape="ovo").fit(x, y)
+    pairs = pairwise_margins(fitted, rbf_kernel(new, fitted.arrays["support"], gamma))
+    expected = peer.decision_function(new)
+    np.testing.assert_allclose(pairs, -expected[:, None] if classes == 2 else expected, atol=1e-9)
+    np.testing.assert_array_equal(svm_scores(fitted, new).argmax(axis=1), peer.predict(new))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_approximation_says_so_and_does_as_well(classes, caplog):
+    caplog.set_level("INFO")
+    (x, y), (new, truth) = rings(5000, classes, 0), rings(3000, classes, 1)
+
+    def accuracy(**settings):
+        grid = SvmSettings(c=(3.0,), gamma=(3.0,), landmarks=150, **settings)
+        return np.mean(svm_scores(fit_svm(x, y, halves(5000), grid).fitted, new).argmax(1) == truth)
+
+    exact = accuracy()
+    assert "approximated" not in caplog.text
+    assert accuracy(exact_up_to=1000) > exact - 0.02 > 0.85
+    assert "approximated" in caplog.text
+
+
+def test_landmarks_give_the_machine_that_liblinear_finds():
+    x, y = rings(600, 2, 0)
+    landmarks, signs = x[:15], 1.0 - 2 * y
+    weights = fit_on_landmarks(x, signs, np.full(600, 2.0), landmarks, 1.0)
+    features = Nystroem(gamma=1.0, n_components=15).fit(landmarks).transform(x)
+    peer = LinearSVC(C=1.0, intercept_scaling=1000, tol=1e-10).fit(features, signs)
+    margins = rbf_kernel(x, landmarks, 1.0) @ weights[:-1] + weights[-1]
+    np.testing.assert_allclose(margins, peer.decision_function(features), atol=1e-3)
+
+
+def test_the_approximation_finds_rings_among_useless_inputs():
+    noise = np.random.default_rng(0).normal(size=(7000, 10))
+    y = np.digitize(np.hypot(noise[:, 0], noise[:, 1]), [0.8, 1.6])
+    settings = SvmSettings(c=(100.0,), gamma=(0.1,), exact_up_to=1000, landmarks=200)
+    fitted = fit_svm(noise[:6000], y[:6000], halves(600), settings).fitted
+    assert np.mean(svm_scores(fitted, noise[6000:]).argmax(axis=1) == y[6000:]) > 0.9
+
+
+def test_scaling_logs_heavy_tails_and_fills_with_the_median():
+    normal = np.random.default_rng(0).normal(size=2000)
+    table = {"energy_v2s": np.exp(normal - 30), "amplitude_db": np.exp(normal), "skewness": normal}
+    scaling = fit_scaling(table, list(table), log_scale=True)
+    assert np.isfinite(scaling.log_floor).tolist() == [True, False, False]
+    x = apply_scaling(scaling, table)
+    np.testing.assert_allclose([x.mean(axis=0), x.std(axis=0) - 1], 0, atol=1e-9)
+    assert np.corrcoef(x[:, 0], normal)[0, 1] > 0.99
+    missing = apply_scaling(scaling, {name: np.array([np.nan]) for name in table})
+    np.testing.assert_allclose(missing[0], np.median(x, axis=0))
