@@ -1,0 +1,53 @@
+"""The HTML report on evaluated models."""
+
+from collections.abc import Sequence
+
+from aecli import progress
+from aecli.records.learning import Evaluation, Evaluations, Scores
+from aecli.report import answer
+from aecli.report.evaluation import FIGURES
+from aecli.report.page import Image, embedded, render_page
+from aecli.report.picture import NothingToDraw
+from aecli.report.scores import BASELINE_NAMES, draw_scores
+from aecli.store.history import History
+
+
+def render_report(evaluations: Evaluations, history: History, simulated: bool) -> str:
+    """The page for one evaluated model, or for several side by side."""
+    tests = answer.by_test(answer.named_apart(evaluations.models))
+    models = [model for rivals in tests for model in rivals]
+    kinds = progress.track(FIGURES, "Drawing the report", len(FIGURES))
+    targets = ", ".join(dict.fromkeys(model.target for model in models))
+    return render_page(
+        "report.html",
+        title=f"Predicting {targets} from acoustic emission",
+        history=history,
+        simulated=simulated,
+        models=models,
+        answer=answer,
+        tests=tests,
+        baselines=_baselines,
+        summary=embedded(draw_scores(models)),
+        images={kind: _images(kind, models) for kind in kinds},
+    )
+
+
+def _baselines(rivals: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
+    """The baselines of the models of one test, each different one once."""
+    distinct = {
+        (name, scores.confusion.tobytes()): (BASELINE_NAMES[name], scores)
+        for model in rivals
+        for name, scores in model.baselines.items()
+    }
+    return list(distinct.values())
+
+
+def _images(kind: str, models: Sequence[Evaluation]) -> dict[Image, list[Evaluation]]:
+    """A figure of each model that it applies to. Models with the same figure share it."""
+    images: dict[Image, list[Evaluation]] = {}
+    for model in models:
+        try:
+            images.setdefault(embedded(FIGURES[kind](model)), []).append(model)
+        except NothingToDraw:
+            continue
+    return images
