@@ -1,45 +1,13 @@
 """Continuous signals and hits, as sources yield them and the store keeps them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from aecli.records.meta import Convention, Meta, Stage  # noqa: F401
 from aecli.records.tables import Array, Table, row_count
-
-Convention = Literal["astm", "vallen", "mistras"]
-
-
-@dataclass(frozen=True)
-class Stage:
-    """The interval [start_s, end_s) of one specimen's test, on the AE clock."""
-
-    specimen: str
-    name: str
-    start_s: float
-    end_s: float
-
-
-@dataclass
-class Meta:
-    """What is known of a recording, hits or features beyond their numbers.
-
-    A source may go on filling `losses`, `ended` and its side tables while it is being read.
-    """
-
-    source_format: str = ""
-    simulated: bool = False
-    convention: Convention = "astm"
-    gain_db: float | None = None  # already removed from all values
-    hdt_s: float | None = None  # the hit definition time that cut the hits
-    labels: list[str] = field(default_factory=list)  # which columns are labels
-    stages: list[Stage] = field(default_factory=list)
-    detection: dict[str, Any] = field(default_factory=dict)  # empty for an instrument's hits
-    extraction: dict[str, Any] = field(default_factory=dict)
-    losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
-    ended: str = ""  # why the data stops, if not simply at the end of its source
-    measured_rate_hz: float | None = None  # by the computer's clock, if far from the stated rate
 
 
 @dataclass(frozen=True)
@@ -162,22 +130,62 @@ class LoadCurve:
 
 
 @dataclass(frozen=True)
+class Findings:
+    """What a source learns only by being read, and so cannot state in its `meta`."""
+
+    losses: Mapping[str, int] = field(default_factory=dict)
+    ended: str = ""
+    measured_rate_hz: float | None = None
+    side_tables: Mapping[str, Table] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    stages: Sequence[Stage] = ()
+    simulated: bool = False
+    gain_db: float | None = None
+    hdt_s: float | None = None
+    source_format: str = ""
+
+
+@dataclass(frozen=True)
 class SignalSource:
-    """A continuous signal, read block by block."""
+    """A continuous signal, read block by block.
+
+    `meta` and `side_tables` are known on opening, and never change. `findings` tells what the
+    blocks read so far have added to them.
+    """
 
     meta: Meta
     signal: Signal
     blocks: Iterable[Block]
     side_tables: dict[str, Table] = field(default_factory=dict)
+    findings: Callable[[], Findings] = Findings
 
 
 @dataclass(frozen=True)
 class HitSource:
-    """Hits, read batch by batch."""
+    """Hits, read batch by batch. The other fields are those of a `SignalSource`."""
 
     meta: Meta
     batches: Iterable[Hits]
     side_tables: dict[str, Table] = field(default_factory=dict)
+    findings: Callable[[], Findings] = Findings
 
 
 Source = SignalSource | HitSource
+
+
+def as_read(source: Source) -> tuple[Meta, dict[str, Table]]:
+    """The meta and side tables to store: those of `source`, with its findings so far."""
+    meta, found = source.meta, source.findings()
+    complete = replace(
+        meta,
+        source_format=found.source_format or meta.source_format,
+        simulated=meta.simulated or found.simulated,
+        gain_db=meta.gain_db if found.gain_db is None else found.gain_db,
+        hdt_s=found.hdt_s or meta.hdt_s,
+        labels=list(dict.fromkeys([*meta.labels, *found.labels])),
+        stages=[*meta.stages, *found.stages],
+        losses=dict(Counter(meta.losses) + Counter(found.losses)),
+        ended=found.ended or meta.ended,
+        measured_rate_hz=found.measured_rate_hz or meta.measured_rate_hz,
+    )
+    return complete, {**source.side_tables, **found.side_tables}

@@ -1,0 +1,34 @@
+"""The description that is stored with a recording, hits or features."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Convention = Literal["astm", "vallen", "mistras"]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The interval [start_s, end_s) of one specimen's test, on the AE clock."""
+
+    specimen: str
+    name: str
+    start_s: float
+    end_s: float
+
+
+@dataclass
+class Meta:
+    """What is known of a recording, hits or features beyond their numbers."""
+
+    source_format: str = ""
+    simulated: bool = False
+    convention: Convention = "astm"
+    gain_db: float | None = None  # already removed from all values
+    hdt_s: float | None = None  # the hit definition time that cut the hits
+    labels: list[str] = field(default_factory=list)  # which columns are labels
+    stages: list[Stage] = field(default_factory=list)
+    detection: dict[str, Any] = field(default_factory=dict)  # empty for an instrument's hits
+    extraction: dict[str, Any] = field(default_factory=dict)
+    losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
+    ended: str = ""  # why the data stops, if not simply at the end of its source
+    measured_rate_hz: float | None = None  # by the computer's clock, if far from the stated rate
