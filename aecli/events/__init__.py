@@ -1,0 +1,1 @@
+"""From hits to sources: onsets, events, their places, and the calibration. Arrays in and out."""
