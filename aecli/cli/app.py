@@ -8,15 +8,16 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from aecli import __version__
 from aecli.cli import terminal
 from aecli.cli.options import with_settings
 from aecli.errors import AecliError, UsageError
-from aecli.settings.config import COMMANDS
+from aecli.settings.commands import COMMANDS, COMMANDS_BY_JOB, module_name
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,8 +39,21 @@ def _program(
     """
 
 
+class _ByJob(TyperGroup):
+    """Lists the commands in the help under the jobs that they do."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for job, names in COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in names]
+                )
+
+
 def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
+        cls=_ByJob,
         callback=_program,
         no_args_is_help=True,
         add_completion=False,
@@ -48,7 +62,7 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in names:
-        module = importlib.import_module(f"aecli.cli.commands.{name.replace('-', '_')}")
+        module = importlib.import_module(f"aecli.cli.commands.{module_name(name)}")
         app.command(name)(with_settings(name, module.command))
     return app
 

@@ -1,16 +1,20 @@
 """Turns a command's settings dataclass into its flags."""
 
+import glob
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import MISSING, Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from typer.models import ArgumentInfo
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, flag, item_type, without_none
-from aecli.settings.config import TABLE_OF, load_settings
+from aecli.settings.commands import TABLE_OF
+from aecli.settings.config import load_settings
 from aecli.store.atomic import check_output
 from aecli.threads import limit_threads
 
@@ -31,9 +35,11 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
     takes_settings = "settings" in parameters
     takes_config = parameters.pop("config", None) is not None
     kind = parameters.pop("settings").annotation if takes_settings else Settings
+    positional = [key for key, parameter in parameters.items() if _is_positional(parameter)]
 
     def run(config: Path | None, threads: int | None, **given: Any) -> None:
         limit_threads(threads)
+        given |= {key: _with_patterns_expanded(given[key]) for key in positional}
         texts = {declared: given.pop(declared.name) for declared in fields(kind)}
         flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
         settings = load_settings(kind, TABLE_OF[name], config, **flags)
@@ -56,11 +62,35 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
     return run
 
 
+def _is_positional(parameter: inspect.Parameter) -> bool:
+    return any(isinstance(note, ArgumentInfo) for note in get_args(parameter.annotation))
+
+
+def _with_patterns_expanded(given: Any) -> Any:
+    """One file name or several, with `*` and `?` expanded. Windows' shells leave that to us."""
+    if isinstance(given, list | tuple):
+        return [match for name in given for match in _matches(name)]
+    first, *others = _matches(given)
+    if others:
+        finding = f"matches {len(others) + 1} files, but this command takes one"
+        raise UsageError(finding, "Name one of them", given)
+    return first
+
+
+def _matches(name: Any) -> list[Any]:
+    if not {"*", "?"} & set(str(name)) or os.path.lexists(name):
+        return [name]
+    pattern = str(name).replace("[", "[[]")  # brackets are common in file names
+    return [type(name)(match) for match in sorted(glob.glob(pattern))] or [name]  # noqa: PTH207
+
+
 def _option(declared: Field[Any]) -> Any:
     """The typer annotation of a setting. None stands for a flag that was not given."""
     kind, names, metavar = without_none(declared.type), flag(declared.name), None
     help = declared.metadata["help"]
-    if get_origin(kind) is tuple:
+    if declared.metadata["repeats"]:
+        kind, metavar = list[str], declared.metadata["repeats"]
+    elif get_origin(kind) is tuple:
         if get_origin(item := item_type(kind)) is Literal:
             help += f" Any of {', '.join(get_args(item))}."
         kind, metavar = str, "A,B,…"
@@ -87,7 +117,7 @@ def _parsed(declared: Field[Any], given: Any) -> Any:
         if not all(key.strip() and equals for key, equals, _ in pairs):
             raise UsageError(f"{name} got {', '.join(given)}", f"Write it as {name} NAME=VALUE")
         return {key.strip(): value.strip() for key, _, value in pairs}
-    if origin is tuple:
+    if origin is tuple and not declared.metadata["repeats"]:
         item = item_type(declared.type)
         convert = item if item in (int, float) else str
         try:

@@ -5,7 +5,7 @@ import io
 import os
 
 from aecli.cli.app import run
-from aecli.settings.config import COMMANDS
+from aecli.settings.commands import COMMANDS
 
 _HEADING = """\
 # Commands

@@ -1,12 +1,23 @@
 """How a setting is declared. Its name is the dataclass field, the TOML key and the flag."""
 
 import math
-from dataclasses import dataclass, field, fields
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from aecli.errors import UsageError, suggestion
+
+# For each type of setting: what Python callers may give, and how a message names it.
+_ACCEPTED: dict[type, tuple[Any, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    str: (str, "text"),
+    Path: (str | os.PathLike, "a path"),
+}
 
 
 def setting(
@@ -17,16 +28,27 @@ def setting(
     above: float = -math.inf,
     at_most: float = math.inf,
     excludes: tuple[str, ...] = (),
+    repeats: str | None = None,
+    may_be_empty: bool = False,
 ) -> Any:
     """Declare a field of a `Settings` class.
 
     Its type is bool, int, float, str, Path, a Literal of strings, a tuple of one of these (the
     flag takes `a,b,c`) or dict[str, str] (the flag repeats, as `NAME=VALUE`), or one of these or
-    None. Bounds apply to each number. `excludes` names the settings that say the same thing in
-    another way: giving both is an error, but a flag for one displaces the other from a file.
+    None. Bounds apply to each number.
+
+    `excludes` names the settings that say the same thing in another way: giving both is an
+    error, but a flag for one displaces the other from a file. `repeats` makes the flag of a tuple
+    of texts repeat, in place of splitting at commas, and names its value in the help. A tuple may
+    be empty only if that is its default, or with `may_be_empty`.
     """
-    bounds = {"at least": at_least, "above": above, "at most": at_most}
-    metadata = {"help": help, "bounds": bounds, "excludes": excludes}
+    metadata = {
+        "help": help,
+        "bounds": {"at least": at_least, "above": above, "at most": at_most},
+        "excludes": excludes,
+        "repeats": repeats,
+        "may_be_empty": may_be_empty or default == (),
+    }
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -34,6 +56,11 @@ def setting(
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def is_set(value: Any) -> bool:
+    """Whether a value asks for something. Zero does, though it equals False."""
+    return value is not None and value is not False
 
 
 def without_none(annotation: Any) -> Any:
@@ -55,18 +82,30 @@ class Settings:
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            value = getattr(self, declared.name)
-            if value is None:
-                continue
-            kind = item_type(declared.type)
-            if kind is Path and isinstance(value, str):
-                object.__setattr__(self, declared.name, Path(value))
-            for item in value if isinstance(value, tuple | list) else [value]:
-                _check(declared.name, item, kind, declared.metadata["bounds"])
+            object.__setattr__(
+                self, declared.name, _checked(declared, getattr(self, declared.name))
+            )
+        for declared in fields(self):
             for other in declared.metadata["excludes"]:
-                if value is not False and getattr(self, other) not in (None, False):
+                if is_set(getattr(self, declared.name)) and is_set(getattr(self, other)):
                     finding = f"{flag(declared.name)} and {flag(other)} are both set"
                     raise UsageError(finding, "Give only one of them")
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return {
+            each.name: value
+            for each in fields(self)
+            if (value := getattr(self, each.name))
+            != ({} if each.default is MISSING else each.default)
+        }
+
+    def refuse_unused(self, names: Iterable[str], reason: str) -> None:
+        """Refuse any of `names` that is not at its default: "--NAME does nothing `reason`"."""
+        changed = self.changed()
+        if name := next((name for name in names if name in changed), None):
+            given = flag(f"no_{name}" if changed[name] is False else name)
+            raise UsageError(f"{given} does nothing {reason}", "Leave it out")
 
     def as_dict(self) -> dict[str, Any]:
         """The settings as JSON would hold them."""
@@ -74,17 +113,55 @@ class Settings:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value
 
 
-def _check(name: str, value: Any, kind: Any, bounds: dict[str, float]) -> None:
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        raise UsageError(f"{flag(name)} cannot be '{value}'", suggestion(value, get_args(kind)))
+def _checked(declared: Field[Any], value: Any) -> Any:
+    """`value` in the declared type, within its bounds."""
+    kind = without_none(declared.type)
+    if value is None and kind is not declared.type:
+        return None
+    if get_origin(kind) is dict:
+        if not isinstance(value, Mapping):
+            raise _wrong_type(declared, value, "a dict of names and values")
+        return {str(key): str(item) for key, item in value.items()}
+    if get_origin(kind) is not tuple:
+        return _checked_item(declared, value)
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise _wrong_type(declared, value, f"a list, such as [{value!r}]")
+    items = tuple(_checked_item(declared, item) for item in value)
+    if not (items or declared.metadata["may_be_empty"]):
+        raise UsageError(f"{flag(declared.name)} is empty", "Give at least one value")
+    return items
+
+
+def _checked_item(declared: Field[Any], value: Any) -> Any:
+    kind, name = item_type(declared.type), flag(declared.name)
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise UsageError(f"{name} cannot be '{value}'", suggestion(str(value), get_args(kind)))
+        return value
+    if kind is bool:
+        if value not in (True, False):
+            raise _wrong_type(declared, value, "True or False")
+        return bool(value)
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    accepted, wanted = _ACCEPTED[kind]
+    if isinstance(value, bool) or not isinstance(value, accepted):
+        raise _wrong_type(declared, value, wanted)
+    value, bounds = kind(value), declared.metadata["bounds"]
     if kind in (int, float):
         inside = bounds["at least"] <= value <= bounds["at most"] and value > bounds["above"]
         if not (inside and math.isfinite(value)):
             terms = [f"{word} {edge:g}" for word, edge in bounds.items() if math.isfinite(edge)]
             remedy = f"Give a number that is {' and '.join(terms) or 'finite'}"
-            raise UsageError(f"{flag(name)} cannot be {value}", remedy)
+            raise UsageError(f"{name} cannot be {value:g}", remedy)
+    return value
+
+
+def _wrong_type(declared: Field[Any], value: Any, wanted: str) -> UsageError:
+    finding = f"{declared.name} cannot be the {type(value).__name__} {value!r}"
+    return UsageError(finding, f"Give {wanted}")

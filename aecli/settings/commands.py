@@ -1,25 +1,55 @@
-"""The commands, and the class that holds each one's settings."""
+"""The commands: the job that each belongs to, and the class that holds its settings."""
 
 import pkgutil
 
 from aecli.settings.base import Settings
 
-_SETTINGS = {
-    "acquire": "acquire:AcquireSettings",
-    "detect-hits": "detect_hits:DetectSettings",
-    "label": "label:LabelSettings",
-    "extract": "extract:ExtractSettings",
-    "select": "select:SelectSettings",
-    "train-svm": "train_svm:SvmSettings",
-    "train-mlp": "train_mlp:MlpSettings",
-    "train-cnn": "train_cnn:CnnSettings",
-    "evaluate": "evaluate:EvaluateSettings",
+# A command with no class here is no step of a study, and has no table in the config of `init`.
+COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
+    "From the signal to features": {
+        "acquire": "AcquireSettings",
+        "detect-hits": "DetectSettings",
+        "label": "LabelSettings",
+        "extract": "ExtractSettings",
+    },
+    "Tables and figures": {
+        "info": None,
+        "export": None,
+        "plot": None,
+    },
+    "Models": {
+        "select": "SelectSettings",
+        "train-svm": "SvmSettings",
+        "train-mlp": "MlpSettings",
+        "train-cnn": "CnnSettings",
+        "evaluate": "EvaluateSettings",
+        "report": None,
+        "predict": None,
+    },
+    "Whole studies": {
+        "init": None,
+        "plan": None,
+    },
+    "Simulation": {
+        "simulate": None,
+        "simulate-device": None,
+    },
 }
 
-CHAIN = tuple(_SETTINGS)
+_CLASS_OF = {name: kind for job in COMMANDS_BY_JOB.values() for name, kind in job.items()}
+
+COMMANDS = tuple(_CLASS_OF)
+CHAIN = tuple(name for name in COMMANDS if _CLASS_OF[name])
+TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}
+
+
+def module_name(command: str) -> str:
+    """The name of a command's module, in `settings` and in `cli.commands`."""
+    return command.replace("-", "_")
 
 
 def settings_class(command: str) -> type[Settings]:
-    """The settings of a command of the chain."""
-    kind: type[Settings] = pkgutil.resolve_name(f"aecli.settings.{_SETTINGS[command]}")
+    """The settings of a step of a study."""
+    name = f"aecli.settings.{module_name(command)}:{_CLASS_OF[command]}"
+    kind: type[Settings] = pkgutil.resolve_name(name)
     return kind

@@ -6,29 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from aecli.errors import AecliError, FileName, UsageError, suggestion
-from aecli.settings.base import Settings, item_type
-
-COMMANDS = (
-    "acquire",
-    "detect-hits",
-    "label",
-    "extract",
-    "select",
-    "train-svm",
-    "train-mlp",
-    "train-cnn",
-    "evaluate",
-    "report",
-    "predict",
-    "info",
-    "export",
-    "plot",
-    "simulate",
-    "simulate-device",
-    "init",
-    "plan",
-)
-TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}
+from aecli.settings.base import Settings, is_set, item_type
+from aecli.settings.commands import TABLE_OF
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
@@ -59,9 +38,9 @@ def load_settings(
     values = {} if config is None else _table_values(kind, command, Path(config))
     for declared in fields(kind):
         for other in declared.metadata["excludes"]:
-            if declared.name in flags:
+            if is_set(flags.get(declared.name)):
                 values.pop(other, None)
-            if other in flags:
+            if is_set(flags.get(other)):
                 values.pop(declared.name, None)
     for name, value in flags.items():
         values[name] = values.get(name, {}) | value if isinstance(value, dict) else value

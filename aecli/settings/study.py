@@ -18,7 +18,7 @@ class StudySettings(Settings):
     )
     target: str | None = setting(None, "The label to learn.")
     models: tuple[Literal["svm", "mlp", "cnn"], ...] = setting(
-        ("svm", "mlp", "cnn"), "The models to train. A CNN needs waveforms."
+        ("svm", "mlp", "cnn"), "The models to train. A CNN needs waveforms.", may_be_empty=True
     )
     splits: tuple[SplitMethod, ...] = setting(
         (), "Train and score each model under each of these splits. By default, by specimen."

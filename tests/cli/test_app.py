@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import subprocess
@@ -6,7 +7,7 @@ import sys
 import pytest
 
 from aecli.cli.terminal import printable
-from aecli.settings.config import COMMANDS
+from aecli.settings.commands import COMMANDS
 from aecli.threads import thread_count
 from tests.conftest import ROOT
 from tests.shell import call
@@ -70,7 +71,19 @@ def test_the_threads_flag_reaches_blas_and_torch(tmp_path):
 
 
 def test_no_summary_is_cut_off(aecli):
-    assert "..." not in aecli("--help").out.split("Commands:")[1]
+    listed = aecli("--help").out.split("From the signal to features:")[1]
+    assert "..." not in listed
+    assert re.findall(r"^  ([a-z-]+)  ", listed, re.MULTILINE) == list(COMMANDS)
+
+
+def test_patterns_are_expanded_without_a_shell(aecli, tmp_path):
+    (folder := tmp_path / "run [2]").mkdir()
+    for name, time_s in (("a", 1), ("b", 2)):
+        (folder / f"{name}.csv").write_text(f"specimen,time_s,amplitude_db\n{name},{time_s},50\n")
+    aecli("acquire", folder / "*.csv", "-o", folder / "hits.h5")
+    assert json.loads(aecli("info", folder / "h?ts.h5", "--json").out)["hits"] == 2
+    assert "matches 2 files" in aecli("info", folder / "*.csv", code=2).err
+    assert "*.h6: no such file" in aecli("info", folder / "*.h6", code=1).err
 
 
 @pytest.mark.parametrize("flag", ["-o", "--report"])

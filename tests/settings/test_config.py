@@ -3,7 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aecli import AcquireSettings, DetectSettings, LabelSettings, UsageError, load_settings
+from aecli import (
+    AcquireSettings,
+    DetectSettings,
+    LabelSettings,
+    SelectSettings,
+    SvmSettings,
+    UsageError,
+    load_settings,
+)
 from aecli.units import db_to_volts, split_unit, volts_to_db
 
 
@@ -28,6 +36,52 @@ def test_a_flag_displaces_its_rival_in_the_file(config):
     assert (found.threshold_db, found.threshold_v) == (None, 1e-3)
     with pytest.raises(UsageError, match="both set"):
         DetectSettings(threshold_db=40, threshold_v=1e-3)
+
+
+def test_a_flag_that_turns_something_off_displaces_nothing(config):
+    path = config("[label]\nclock_offset_s = 2.5\n[select]\nkeep = 4\n")
+    assert load_settings(LabelSettings, "label", path, align_failure=False).clock_offset_s == 2.5
+    assert load_settings(SelectSettings, "select", path, tune=False).keep == 4
+
+
+def test_zero_counts_as_given():
+    with pytest.raises(UsageError, match="both set"):
+        DetectSettings(threshold_db=0, threshold_v=1e-3)
+    with pytest.raises(UsageError, match="both set"):
+        LabelSettings(load="press.csv", load_input=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "words"),
+    [
+        (DetectSettings, {"threshold_db": "40"}, "threshold_db cannot be the str '40'. Give a num"),
+        (DetectSettings, {"hlt_us": None}, "Give a number"),
+        (DetectSettings, {"first_hits": 2.5}, "Give a whole number"),
+        (DetectSettings, {"first_hits": True}, "Give a whole number"),
+        (DetectSettings, {"method": 3}, "--method cannot be '3'"),
+        (SvmSettings, {"features": "counts"}, r"Give a list, such as \['counts'\]"),
+        (SvmSettings, {"c": ()}, "--c is empty"),
+        (SvmSettings, {"target": 3}, "Give text"),
+        (LabelSettings, {"align_failure": "no"}, "Give True or False"),
+        (LabelSettings, {"manifest": 1}, "Give a path"),
+        (AcquireSettings, {"label": "rock=granite"}, "Give a dict"),
+    ],
+)
+def test_a_wrong_type_is_named(kind, given, words):
+    with pytest.raises(UsageError, match=words):
+        kind(**given)
+
+
+def test_lists_and_numpy_numbers_are_taken():
+    given = SvmSettings(c=np.array([1, 10]), seed=np.int64(3), features=["counts"])
+    assert given.as_dict() == SvmSettings(c=(1.0, 10.0), seed=3, features=("counts",)).as_dict()
+    assert type(given.seed) is int
+
+
+def test_a_setting_that_would_do_nothing_is_refused_only_if_changed():
+    DetectSettings(hlt_us=0).refuse_unused(["hlt_us"], "here")
+    with pytest.raises(UsageError, match="--hlt-us does nothing here"):
+        DetectSettings(hlt_us=5).refuse_unused(["sta_us", "hlt_us"], "here")
 
 
 def test_paths_are_relative_to_the_file_and_labels_merge(config, tmp_path):
