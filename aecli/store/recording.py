@@ -7,7 +7,7 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import FileName
-from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.signals import Block, Signal, SignalSource, as_read
 from aecli.records.tables import Array
 from aecli.store.datasets import TableWriter, read_record, read_table, write_record
 from aecli.store.files import creating, reading
@@ -52,7 +52,7 @@ def write_recording(output: FileName, source: SignalSource, history: History) ->
         writer = RecordingWriter(file, source.signal)
         for block in source.blocks:
             writer.append(block)
-        describe(file, "recording", source.meta, source.side_tables, history)
+        describe(file, "recording", *as_read(source), history)
     return writer.samples
 
 
