@@ -35,6 +35,7 @@ def test_every_public_name_exists_and_is_documented():
     page = (ROOT / "docs/python-api.md").read_text("utf-8")
     for name in api.__all__:
         assert callable(getattr(api, name)) and name in page
+    assert {"acquire", "SvmSettings"} <= set(api.__all__) <= set(dir(api))
 
 
 def test_the_command_reference_is_current():

@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.records.signals import HitSource, Stage
+from aecli.records.meta import Stage
+from aecli.records.signals import HitSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import Settings
 from aecli.settings.commands import CHAIN, settings_class

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from aecli.errors import AecliError
-from aecli.records.signals import Stage
+from aecli.records.meta import Stage
 from aecli.settings.base import Settings
 
 
