@@ -10,7 +10,7 @@ import numpy as np
 from aecli import limits
 from aecli.columns import IDENTITY
 from aecli.errors import AecliError, FileName
-from aecli.records.signals import Hits, HitSource, Waveforms
+from aecli.records.signals import Hits, HitSource, Waveforms, as_read
 from aecli.records.tables import Array, Table, take
 from aecli.store.datasets import TableWriter, column_names, read_table
 from aecli.store.files import creating, reading
@@ -96,7 +96,7 @@ def write_hits(output: FileName, kind: HitsKind, source: HitSource, history: His
         written.result()
         if writer.rows == 0:
             raise AecliError("holds no hits", "Check that this is the right file")
-        describe(file, kind, source.meta, source.side_tables, history)
+        describe(file, kind, *as_read(source), history)
     return writer.rows
 
 

@@ -1,0 +1,107 @@
+"""Conditions on a column, such as `counts >= 3` or `stage in elastic,yield`.
+
+They are parsed, never evaluated as code.
+"""
+
+import math
+import operator
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli.errors import AecliError, UsageError, suggestion
+from aecli.records.tables import Array, Table, is_text
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPERATORS = (*_ORDERS, "==", "!=", "in")
+_FORM = re.compile(r"(.+?)(\s*[<>=!~]+\s*|\s+(?:not\s+)?in\s+)(.+)", re.DOTALL)
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_REMEDY = "Write COLUMN OP VALUE, such as 'counts >= 3', with one of < <= == != >= > or 'in a,b'"
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    operator: str
+    values: tuple[str, ...]  # one, unless the operator is `in`
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        if not (found := _FORM.fullmatch(text.strip())):
+            raise UsageError(f"'{text}' is not a condition", _REMEDY)
+        column, sign, rest = (part.strip() for part in found.groups())
+        if sign not in _OPERATORS:
+            raise UsageError(f"'{text}' has the unknown operator '{sign}'", _REMEDY)
+        if re.search(r"[<>=]", rest) and rest == _unquoted(rest):
+            remedy = "Give each condition on its own, and put a value with such signs in quotes"
+            raise UsageError(f"'{text}' has more than one comparison", remedy)
+        if sign == "in":
+            listed = rest[1:-1] if rest[0] + rest[-1] in ("()", "[]") else rest
+            values = tuple(_unquoted(value.strip()) for value in listed.split(","))
+        else:
+            values = (_unquoted(rest),)
+        if sign in _ORDERS and math.isnan(_number(values[0])):
+            remedy = "Give a plain number in the column's own unit, or use ==, != or in for text"
+            raise UsageError(f"'{text}' compares with '{rest}', which is not a number", remedy)
+        return cls(_unquoted(column), sign, values)
+
+    def __str__(self) -> str:
+        """One spelling for conditions that say the same: `counts>=3.0` is `counts >= 3`."""
+        values = sorted({_spelt(value) for value in self.values})
+        return f"{self.column} {self.operator} {','.join(values)}"
+
+    def holds(self, table: Table) -> Array:
+        """Which rows meet the condition. Text is compared without regard to letter case.
+
+        A missing value is in no order and equals only `nan` or `''`, so it meets `!=` alone.
+        """
+        if self.column not in table:
+            raise AecliError(f"has no column '{self.column}'", suggestion(self.column, table))
+        if not is_text(column := table[self.column]):
+            return self._holds_for_numbers(column)
+        words, of_row = np.unique(column, return_inverse=True)
+        return np.asarray(self._holds_for_words(words.tolist())[of_row])
+
+    def _holds_for_numbers(self, column: Array) -> Array:
+        if self.operator in _ORDERS:
+            return np.asarray(_ORDERS[self.operator](column, _number(self.values[0])))
+        equal = np.zeros(len(column), bool)
+        for value in self.values:
+            if value.casefold() in ("", "nan"):
+                equal |= np.isnan(column)
+            elif math.isnan(number := _number(value)):
+                finding = f"column '{self.column}' holds numbers, and '{value}' is none"
+                raise AecliError(finding, "Give a plain number in the column's own unit")
+            else:  # an id has more digits than a float holds
+                equal |= column == (int(value) if value.isdecimal() else number)
+        return ~equal if self.operator == "!=" else equal
+
+    def _holds_for_words(self, words: list[str]) -> Array:
+        if self.operator in _ORDERS:  # labels are stored as text, even where they are numbers
+            if others := [word for word in words if word and math.isnan(_number(word))]:
+                finding = f"column '{self.column}' holds text, such as '{others[0]}'"
+                raise AecliError(finding, f"Use ==, != or in instead of {self.operator}")
+            return self._holds_for_numbers(np.array([_number(word) for word in words]))
+        wanted = {_spelt(value) for value in self.values}
+        equal = np.array([_spelt(word) in wanted for word in words], bool)
+        return ~equal if self.operator == "!=" else equal
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _number(text: str) -> float:
+    """NaN for text that is no number. `true` and `false` are 1 and 0."""
+    try:
+        return math.nan if "_" in text else float(text)  # float reads the name 90_2 as 902
+    except ValueError:
+        return _TRUTHS.get(text.casefold(), math.nan)
+
+
+def _spelt(text: str) -> str:
+    """Text in lower case, and a number in its shortest form. 007 is a name, and stays."""
+    if re.fullmatch(r"\d+", text) or math.isnan(number := _number(text)):
+        return text.casefold()
+    return repr(number).removesuffix(".0")
