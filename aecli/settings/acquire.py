@@ -45,7 +45,7 @@ class AcquireSettings(TableSettings, DeviceSettings):
         None, "What an array's axes are. By default a row is a hit, and a lone row a recording."
     )
     header_bytes: int = setting(0, "Bytes to skip at the start of a raw binary file.", at_least=0)
-    join: Literal["channels", "time"] | None = setting(
+    join: Literal["channels", "time", "events"] | None = setting(
         None, "How several recordings become one: side by side, or one after the other."
     )
     test_pulses: bool = setting(

@@ -1,5 +1,6 @@
 """An array of samples in a file, read piece by piece as a recording or as hits."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -11,15 +12,8 @@ from aecli import limits
 from aecli.compiled import native
 from aecli.errors import AecliError, listing, suggestion
 from aecli.progress import track
-from aecli.records.signals import (
-    Block,
-    Hits,
-    HitSource,
-    Meta,
-    SignalSource,
-    Source,
-    Waveforms,
-)
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
@@ -33,28 +27,37 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """Numbers on two axes, of which `read(rows, columns)` loads a part. A vector is one row."""
+class StoredArray:
+    """Numbers on two or three axes. A vector is one row.
 
-    shape: tuple[int, int]
+    `read(first, last)` loads a span of the first and of the last axis, and all of a middle one.
+    """
+
+    shape: tuple[int, ...]
     read: Callable[[slice, slice], Array]
 
-    def transposed(self) -> "Matrix":
-        return Matrix(self.shape[::-1], lambda rows, columns: self.read(columns, rows).T)
+    def transposed(self) -> "StoredArray":
+        return StoredArray(self.shape[::-1], lambda first, last: self.read(last, first).T)
 
     def first_values(self) -> Array:
-        return self.read(slice(0, min(self.shape[0], 16)), slice(0, min(self.shape[1], 2**12)))
+        return self.read(slice(0, min(self.shape[0], 16)), slice(0, min(self.shape[-1], 2**12)))
 
 
-def two_axes(shape: Sequence[int]) -> tuple[int, int]:
-    """`shape` as rows and columns, without further axes of length 1."""
-    axes = tuple(shape) if len(shape) == 2 else (1, 1, *(size for size in shape if size != 1))
-    if len(axes) > 4:
-        finding = f"holds an array of {' × '.join(map(str, shape))}, with more than two axes"
-        raise AecliError(finding, "Save each channel as an array of its own, a row per hit")
-    if 0 in axes:
+def usual_axes(shape: Sequence[int]) -> tuple[int, ...]:
+    """`shape` as two or three axes, without further ones of length 1."""
+    long_axes = [size for size in shape if size != 1]
+    if 0 in shape:
         raise AecliError("holds an array with no samples", "Check that this is the right file")
-    return axes[-2], axes[-1]
+    if len(long_axes) > 3:
+        finding = f"holds an array of {_shown(shape)}, with more than three axes"
+        raise AecliError(finding, "Save it as (event, channel, sample)")
+    if len(shape) == 2 or (len(shape) == 3 and len(long_axes) > 1):
+        return tuple(shape)
+    return (1, 1, *long_axes)[-max(len(long_axes), 2) :]
+
+
+def _shown(shape: Sequence[int]) -> str:
+    return " × ".join(f"{size:,}" for size in shape)
 
 
 def require_numbers(dtype: np.dtype[Any]) -> None:
@@ -63,35 +66,39 @@ def require_numbers(dtype: np.dtype[Any]) -> None:
         raise AecliError(f"holds values of type {dtype}, which are no samples", remedy)
 
 
-def file_matrix(opener: Opener, offset: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Matrix:
+def file_array(
+    opener: Opener, offset: int, shape: Sequence[int], dtype: np.dtype[Any]
+) -> StoredArray:
     """An array stored row after row from byte `offset`.
 
     It is read, not mapped: mapped pages count towards a job's memory.
     """
     require_numbers(dtype)
-    height, width = two_axes(shape)
+    height, *middle, width = axes = usual_axes(shape)
+    depth = math.prod(middle)
     with opener() as file:
-        missing = offset + height * width * dtype.itemsize - file.seek(0, 2)
+        missing = offset + math.prod(axes) * dtype.itemsize - file.seek(0, 2)
     if missing > 0:
         raise AecliError(f"is cut short by {missing:,} bytes", "Copy or save it again")
 
-    def read(rows: slice, columns: slice) -> Array:
-        wanted_rows, wanted_columns = range(height)[rows], range(width)[columns]
-        values = np.empty((len(wanted_rows), len(wanted_columns)), dtype)
-        runs = values.reshape(1, -1) if len(wanted_columns) == width else values
+    def read(first: slice, last: slice) -> Array:
+        layers, columns = range(height)[first], range(width)[last]
+        rows = range(layers.start * depth, layers.stop * depth)
+        values = np.empty((len(rows), len(columns)), dtype)
+        runs = values.reshape(1, -1) if len(columns) == width else values
         with opener() as file:
-            for row, run in zip(wanted_rows, runs, strict=False):
-                file.seek(offset + (row * width + wanted_columns.start) * dtype.itemsize)
+            for row, run in zip(rows, runs, strict=False):
+                file.seek(offset + (row * width + columns.start) * dtype.itemsize)
                 run[:] = np.frombuffer(file.read(run.nbytes), dtype)
-        return values
+        return values.reshape(len(layers), *middle, len(columns))
 
-    return Matrix((height, width), read)
+    return StoredArray(axes, read)
 
 
 def chosen_names(arrays: Sequence[str], settings: AcquireSettings) -> list[str]:
     """The arrays that `--dataset` names or, without it, the only one."""
     if not arrays:
-        raise AecliError("holds no array of numbers", "Save the samples as a plain matrix")
+        raise AecliError("holds no array of numbers", "Save the samples as a plain array")
     if settings.dataset is None:
         if len(arrays) > 1:
             remedy = f"Name the samples with --dataset: {listing(arrays)}"
@@ -108,51 +115,91 @@ def chosen_names(arrays: Sequence[str], settings: AcquireSettings) -> list[str]:
 
 
 def array_source(
-    matrices: Sequence[Matrix],
+    arrays: Sequence[StoredArray],
     settings: AcquireSettings,
     source_format: str,
     stated_rate_hz: float | None = None,
     start_s: float = 0.0,
 ) -> Source:
-    """One matrix as hits or a recording, as its layout has it; several vectors as channels."""
-    matrix, layout = _oriented(matrices, settings.layout)
+    """One array as hits or a recording, as its layout has it; several vectors as channels."""
+    array, layout = _oriented(arrays, settings)
     rate = sample_rate(settings, stated_rate_hz)
-    encoding = encoding_of(native(matrix.first_values()), settings)
+    encoding = encoding_of(native(array.first_values()), settings)
     meta = Meta(source_format, gain_db=encoding.gain_db)
-    count, length = matrix.shape
+    count, length = array.shape[0], array.shape[-1]
     if layout.startswith("hit"):
         remedy = "If it is a recording, give --layout channel-per-row or channel-per-column"
         limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        return HitSource(meta, _batches(matrix, rate, encoding))
+        return HitSource(meta, _batches(array, rate, encoding))
     limits.check(count, limits.CHANNELS, "channels", "Check --layout, or split the file")
-    return SignalSource(meta, encoding.signal(rate, count), _blocks(matrix, start_s))
+    return SignalSource(meta, encoding.signal(rate, count), _blocks(array, start_s))
 
 
-def _oriented(matrices: Sequence[Matrix], layout: Layout | None) -> tuple[Matrix, Layout]:
-    """One matrix with time along its rows, and what the rows are."""
-    if len(matrices) > 1:
-        return _stacked(matrices), "channel-per-row"
-    (matrix,) = matrices
-    rows, columns = matrix.shape
+def _oriented(
+    arrays: Sequence[StoredArray], settings: AcquireSettings
+) -> tuple[StoredArray, Layout]:
+    """One array with time along its last axis, and what its rows are."""
+    layout = settings.layout
+    if len(arrays) > 1:
+        settings.refuse_unused(["layout"], "for several vectors, which are channels")
+        return _stacked(arrays), "channel-per-row"
+    (array,) = arrays
+    if len(array.shape) == 3:
+        array = _without_a_lone_axis(array, layout)
+    if len(array.shape) == 3:
+        return _events(array, layout), "hit-per-row"
+    if layout is None and settings.join == "events":
+        layout = "channel-per-row" if array.shape[0] < array.shape[1] else "channel-per-column"
+    rows, columns = array.shape
     if rows * columns == 1:
         raise AecliError("holds a single number", "Check that this is the right file")
-    if 1 in matrix.shape:
-        return (matrix if rows == 1 else matrix.transposed()), layout or "channel-per-row"
+    if 1 in array.shape:
+        return (array if rows == 1 else array.transposed()), layout or "channel-per-row"
     if layout is None and columns not in _USUAL_HIT_SAMPLES:
         finding = f"holds {rows:,} rows of {columns:,} values, which may be hits or channels"
         remedy = "Give --layout hit-per-row, hit-per-column, channel-per-row or channel-per-column"
         raise AecliError(finding, remedy)
     layout = layout or "hit-per-row"
-    return (matrix.transposed() if layout.endswith("column") else matrix), layout
+    return (array.transposed() if layout.endswith("column") else array), layout
 
 
-def _stacked(matrices: Sequence[Matrix]) -> Matrix:
-    vectors = [each if each.shape[0] == 1 else each.transposed() for each in matrices]
+def _without_a_lone_axis(array: StoredArray, layout: Layout | None) -> StoredArray:
+    """The matrix in an array of three axes, if one has length 1 and they cannot be events."""
+    if 1 not in array.shape or (layout is None and array.shape[-1] > 1):
+        return array
+    lone = array.shape.index(1)
+
+    def read(rows: slice, columns: slice) -> Array:
+        if lone == 0:
+            return array.read(slice(0, 1), columns)[0, rows]
+        if lone == 1:
+            return array.read(rows, columns)[:, 0]
+        return array.read(rows, slice(0, 1))[:, columns, 0]
+
+    return StoredArray(array.shape[:lone] + array.shape[lone + 1 :], read)
+
+
+def _events(array: StoredArray, layout: Layout | None) -> StoredArray:
+    """An array of three axes, as (event, channel, sample)."""
+    events = array.transposed() if layout == "hit-per-column" else array
+    _, channels, length = events.shape
+    if layout not in (None, "hit-per-row", "hit-per-column"):
+        finding = f"holds an array of {_shown(array.shape)}, which is hits and no recording"
+        raise AecliError(finding, "Leave out --layout")
+    if channels > limits.CHANNELS or (layout is None and length < _USUAL_HIT_SAMPLES.start):
+        finding = f"holds an array of {_shown(array.shape)}, which is not (event, channel, sample)"
+        remedy = "Save it so or, if it is (sample, channel, event), give --layout hit-per-column"
+        raise AecliError(finding, remedy)
+    return events
+
+
+def _stacked(arrays: Sequence[StoredArray]) -> StoredArray:
+    vectors = [each if each.shape[0] == 1 else each.transposed() for each in arrays]
     kinds = {(each.shape, each.first_values().dtype) for each in vectors}
-    if len(kinds) > 1 or vectors[0].shape[0] != 1:
+    if len(kinds) > 1 or vectors[0].shape[:-1] != (1,):
         finding = "the arrays are not vectors of one length and type, so they are not channels"
         raise AecliError(finding, "Name one at a time with --dataset")
-    return Matrix(
+    return StoredArray(
         (len(vectors), vectors[0].shape[1]),
         lambda rows, columns: np.concatenate(
             [vector.read(slice(0, 1), columns) for vector in vectors[rows]]
@@ -166,19 +213,24 @@ def _spans(length: int, step: int) -> Iterator[slice]:
         yield slice(start, min(start + step, length))
 
 
-def _blocks(matrix: Matrix, start_s: float) -> Iterator[Block]:
-    channels, length = matrix.shape
+def _blocks(array: StoredArray, start_s: float) -> Iterator[Block]:
+    channels, length = array.shape
     for span in _spans(length, BLOCK_SAMPLES // channels):
-        samples = native(matrix.read(slice(0, channels), span))
+        samples = native(array.read(slice(0, channels), span))
         yield Block(samples, None if span.start else start_s)
 
 
-def _batches(matrix: Matrix, rate: float, encoding: Encoding) -> Iterator[Hits]:
-    count, length = matrix.shape
-    for span in _spans(count, min(max(BLOCK_SAMPLES // length, 1), BATCH_ROWS)):
-        rows = _without_padding(native(matrix.read(span, slice(0, length))))
+def _batches(array: StoredArray, rate: float, encoding: Encoding) -> Iterator[Hits]:
+    count, *middle, length = array.shape
+    channels = math.prod(middle)
+    for span in _spans(count, max(min(BLOCK_SAMPLES // length, BATCH_ROWS) // channels, 1)):
+        rows = _without_padding(native(array.read(span, slice(0, length))).reshape(-1, length))
         waveforms = Waveforms.from_rows(rows, rate, encoding.volts_per_count, encoding.zero_count)
-        yield Hits(encoding.columns(waveforms), waveforms)
+        table = encoding.columns(waveforms)
+        if middle:
+            events, places = np.divmod(np.arange(len(rows)), channels)
+            table |= {"event": span.start + events + 1, "channel": places.astype(np.int32) + 1}
+        yield Hits(table, waveforms)
 
 
 def _without_padding(rows: Array) -> list[Array]:

@@ -1,5 +1,6 @@
 """A named dataset of any HDF5 file, and aecli's own recordings and hits."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,13 @@ from aecli import limits
 from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.arrays import Matrix, array_source, chosen_names, require_numbers, two_axes
+from aecli.sources.arrays import (
+    StoredArray,
+    array_source,
+    chosen_names,
+    require_numbers,
+    usual_axes,
+)
 from aecli.sources.scale import check_calibrated, sample_rate
 from aecli.store.files import StoredFile, open_hdf5, reading
 from aecli.store.history import History
@@ -27,7 +34,7 @@ def read_hdf5(path: Path, settings: AcquireSettings) -> Source:
         return _read_stored(path, settings)
     arrays = numeric_datasets(file)
     names = chosen_names([name for name, dataset in arrays.items() if dataset.size > 1], settings)
-    return array_source([dataset_matrix(arrays[name]) for name in names], settings, "HDF5")
+    return array_source([dataset_array(arrays[name]) for name in names], settings, "HDF5")
 
 
 def numeric_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
@@ -41,19 +48,23 @@ def numeric_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
     return found
 
 
-def dataset_matrix(dataset: h5py.Dataset) -> Matrix:
+def dataset_array(dataset: h5py.Dataset) -> StoredArray:
     require_numbers(dataset.dtype)
-    height, width = shape = two_axes(dataset.shape)
+    height, *middle, width = shape = usual_axes(dataset.shape)
     if dataset.chunks and dataset.id.get_create_plist().get_nfilters():
         size = int(np.prod(dataset.chunks)) * dataset.dtype.itemsize
         limits.check(size, _CHUNK_BYTES, "bytes in a chunk", "Repack it in smaller chunks")
 
     def read(rows: slice, columns: slice) -> Array:
-        long_axes = iter([rows] * (height > 1) + [columns] * (width > 1))
+        long_axes = iter(
+            [rows] * (height > 1)
+            + [slice(None)] * (math.prod(middle) > 1)
+            + [columns] * (width > 1)
+        )
         index = tuple(next(long_axes) if size > 1 else 0 for size in dataset.shape)
-        return np.asarray(dataset[index]).reshape(len(range(height)[rows]), -1)
+        return np.asarray(dataset[index]).reshape(len(range(height)[rows]), *middle, -1)
 
-    return Matrix(shape, read)
+    return StoredArray(shape, read)
 
 
 def _is_ours(file: h5py.File) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Hits, HitSource, Meta, SignalSource, Source
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
 from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, side_by_side

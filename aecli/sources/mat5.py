@@ -17,7 +17,7 @@ from typing import IO
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.sources.arrays import Matrix, Opener, file_matrix
+from aecli.sources.arrays import Opener, StoredArray, file_array
 from aecli.store.atomic import is_out_of_room
 
 _HEADER_BYTES = 128
@@ -45,7 +45,7 @@ _DEEPEST = 16
 @dataclass(frozen=True)
 class Variable:
     size: int
-    matrix: Callable[[], Matrix]
+    matrix: Callable[[], StoredArray]
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ def _variable(
 ) -> Variable:
     """An array stored column by column, perhaps in a smaller type than its `own`."""
 
-    def matrix() -> Matrix:
-        plain = file_matrix(opener, start, shape[::-1], np.dtype(stored)).transposed()
+    def matrix() -> StoredArray:
+        plain = file_array(opener, start, shape[::-1], np.dtype(stored)).transposed()
         return replace(plain, read=lambda rows, columns: plain.read(rows, columns).astype(own))
 
     return Variable(math.prod(shape), matrix)

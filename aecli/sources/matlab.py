@@ -9,8 +9,8 @@ import h5py
 from aecli.records.signals import Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources import mat5
-from aecli.sources.arrays import Matrix, array_source, chosen_names
-from aecli.sources.hdf5 import dataset_matrix, numeric_datasets
+from aecli.sources.arrays import StoredArray, array_source, chosen_names
+from aecli.sources.hdf5 import dataset_array, numeric_datasets
 from aecli.sources.scale import rate_of
 from aecli.store.files import open_hdf5
 
@@ -37,8 +37,8 @@ def read_matlab(path: Path, settings: AcquireSettings) -> Source:
 def _v73_variables(path: Path) -> dict[str, mat5.Variable]:
     """v7.3 is HDF5 with the axes reversed, text as numbers, and cells under `#refs#`."""
 
-    def matrix(dataset: h5py.Dataset) -> Matrix:
-        return dataset_matrix(dataset).transposed()
+    def matrix(dataset: h5py.Dataset) -> StoredArray:
+        return dataset_array(dataset).transposed()
 
     return {
         name.replace("/", "."): mat5.Variable(dataset.size, partial(matrix, dataset))

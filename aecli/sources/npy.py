@@ -6,7 +6,7 @@ from numpy.lib import format as npy_format
 
 from aecli.records.signals import Source
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.arrays import array_source, file_matrix
+from aecli.sources.arrays import array_source, file_array
 
 
 def read_npy(path: Path, settings: AcquireSettings) -> Source:
@@ -15,7 +15,7 @@ def read_npy(path: Path, settings: AcquireSettings) -> Source:
             shape, by_column, dtype = npy_format.read_array_header_1_0(file)
         else:
             shape, by_column, dtype = npy_format.read_array_header_2_0(file)
-        matrix = file_matrix(
+        array = file_array(
             lambda: path.open("rb"), file.tell(), shape[::-1] if by_column else shape, dtype
         )
-    return array_source([matrix.transposed() if by_column else matrix], settings, "NumPy")
+    return array_source([array.transposed() if by_column else array], settings, "NumPy")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Waveforms
 from aecli.records.tables import Array
 
 BLOCK_SAMPLES = 2**21  # over all channels, or all waveforms of a batch

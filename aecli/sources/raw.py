@@ -8,7 +8,7 @@ import numpy as np
 from aecli.errors import AecliError
 from aecli.records.signals import Source
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.arrays import array_source, file_matrix
+from aecli.sources.arrays import array_source, file_array
 
 
 def read_raw(path: Path, settings: AcquireSettings) -> Source:
@@ -18,8 +18,8 @@ def read_raw(path: Path, settings: AcquireSettings) -> Source:
     if spare:
         finding = f"its {size:,} bytes are no whole number of samples of {channels} × {dtype.name}"
         raise AecliError(finding, "Check --sample-type, --channels and --header-bytes")
-    matrix = file_matrix(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
+    array = file_array(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
     if length == 1:
         raise AecliError("holds a single sample", "Check --channels and --header-bytes")
     layout = settings.layout if channels == 1 else "channel-per-column"
-    return array_source([matrix], replace(settings, layout=layout), "raw binary")
+    return array_source([array], replace(settings, layout=layout), "raw binary")

@@ -7,7 +7,8 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Hits, Meta, SignalSource, Source
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, SignalSource, Source
 from aecli.records.tables import Array, Table
 
 _NOT_FINITE = "Cut that part out, or save the samples again"

@@ -10,15 +10,8 @@ from nptdms import TdmsChannel, TdmsFile
 from aecli import limits, progress
 from aecli.compiled import native
 from aecli.errors import AecliError
-from aecli.records.signals import (
-    Block,
-    Hits,
-    HitSource,
-    Meta,
-    SignalSource,
-    Source,
-    Waveforms,
-)
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names

@@ -10,10 +10,11 @@ import numpy as np
 
 from aecli import limits, progress
 from aecli.errors import AecliError
-from aecli.records.signals import Hits, HitSource, Meta, Signal, SignalSource, Source, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource, Signal, SignalSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.hdf5 import dataset_matrix
+from aecli.sources.hdf5 import dataset_array
 from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, extremes, side_by_side
 from aecli.sources.scale import sample_rate, sensor_scale
 from aecli.store.files import open_hdf5
@@ -42,7 +43,7 @@ class _Block:
     trigger_s: float
 
     def read(self, file: h5py.File, span: slice = slice(None)) -> Array:
-        raw = dataset_matrix(file[self.name]).read(slice(None), span)
+        raw = dataset_array(file[self.name]).read(slice(None), span)
         return np.asarray(raw & self.channel.mask, np.uint16)
 
 

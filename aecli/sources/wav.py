@@ -18,7 +18,8 @@ import soundfile
 
 from aecli import limits, progress
 from aecli.errors import AecliError, FileName
-from aecli.records.signals import Block, Meta, Signal, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Signal, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import BLOCK_SAMPLES
 from aecli.sources.scale import check_calibrated, sample_rate, sensor_scale

@@ -10,7 +10,8 @@ from typing import Any
 import h5py
 
 from aecli.errors import AecliError, FileName
-from aecli.records.signals import Block, Hits, Meta, SignalSource, Source
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, SignalSource, Source
 from aecli.store.atomic import check_output, replacing, write_error
 from aecli.store.datasets import write_record
 from aecli.store.files import new_hdf5

@@ -67,6 +67,20 @@ def test_each_layout(save, tmp_path):
         np.testing.assert_array_equal(found.samples, values)
 
 
+def test_three_axes_are_event_channel_and_sample(save, tmp_path):
+    if save(counts(2, 50)).name == "v4.mat":
+        pytest.skip("that version holds only matrices")
+    for shape in [(5, 3, 100), (1, 3, 100), (5, 1, 100)]:
+        values = counts(*shape)
+        found = acquired(save(values), tmp_path, **FLAGS)
+        np.testing.assert_array_equal(found.waveforms.samples, values.ravel())
+        events, channels = np.indices(shape[:2]).reshape(2, -1) + 1
+        np.testing.assert_array_equal(found.table["event"], events)
+        np.testing.assert_array_equal(found.table["channel"], channels)
+        found = acquired(save(values.T), tmp_path, layout="hit-per-column", **FLAGS)
+        np.testing.assert_array_equal(found.waveforms.samples, values.ravel())
+
+
 def test_a_cut_file_is_refused(save, tmp_path):
     path = save(counts(9, 300))
     assert "cut short" in refused(cut(path, path.stat().st_size - 100), tmp_path, **FLAGS)
@@ -82,7 +96,9 @@ def test_a_cut_file_is_refused(save, tmp_path):
         (counts(500, 4), FLAGS, "Give --layout"),
         (counts(2, 70_000), FLAGS, "Give --layout"),
         (counts(300, 50), FLAGS | {"layout": "channel-per-row"}, "limit of 256"),
-        (counts(3, 4, 50), FLAGS, "more than two axes"),
+        (counts(2, 3, 4, 50), FLAGS, "more than three axes"),
+        (counts(3, 500, 4), FLAGS, "not (event, channel, sample)"),
+        (counts(500, 4, 3), FLAGS, "give --layout hit-per-column"),
         (counts(0), FLAGS, "no samples"),
         (np.array(3), FLAGS, "single number"),
         (np.ones(50, complex), FLAGS, "no samples"),

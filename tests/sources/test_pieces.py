@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aecli.records.signals import Meta
+from aecli.records.meta import Meta
 from aecli.sources.pieces import side_by_side
 
 gaps_and_lengths = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), max_size=6)

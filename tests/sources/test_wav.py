@@ -6,7 +6,8 @@ import pytest
 import soundfile
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta, Signal, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Signal, SignalSource
 from aecli.sources import wav
 from tests.acquiring import acquired, counts, cut, refused
 

@@ -9,7 +9,8 @@ import soundfile
 from nptdms import ChannelObject, TdmsWriter
 
 from aecli.errors import AecliError
-from aecli.records.signals import Hits, HitSource, Meta
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.registry import READERS
 from aecli.steps.acquire import acquire

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Waveforms
 from aecli.store.files import StoredFile
 from aecli.store.hits import HitsFile
 from aecli.store.journal import StagedFile, with_journal

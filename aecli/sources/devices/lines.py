@@ -11,7 +11,8 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from aecli.records.signals import Block, Meta, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal

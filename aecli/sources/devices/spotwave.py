@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from waveline import RecordType, Setup, SpotWave
 
 from aecli.errors import AecliError, UsageError
-from aecli.records.signals import Block, HitSource, Meta, Signal, SignalSource, Source
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, HitSource, Signal, SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Ended, Ending
 from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hits

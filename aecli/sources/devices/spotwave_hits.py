@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from waveline import AERecord, Setup, TRRecord
 
-from aecli.records.signals import Hits, Meta, Signal, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, Signal, Waveforms
 from aecli.records.tables import Array
 from aecli.sources.devices.streams import count_loss
 from aecli.units import AJ_PER_V2S, volts_to_db

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from aecli.records.signals import Meta, Signal
+from aecli.records.meta import Meta
+from aecli.records.signals import Signal
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.samples import Encoding

@@ -11,7 +11,8 @@ import numpy as np
 
 from aecli import progress
 from aecli.errors import concerning
-from aecli.records.signals import Hits, HitSource, Meta, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.mistras.calibration import input_range

@@ -9,7 +9,8 @@ import numpy as np
 
 from aecli import limits, progress
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Source
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Source
 from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import (

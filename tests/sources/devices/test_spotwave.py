@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from waveline import AERecord, RecordType, TRRecord
 
-from aecli.records.signals import Meta, Signal
+from aecli.records.meta import Meta
+from aecli.records.signals import Signal
 from aecli.records.tables import concatenate
 from aecli.simulation.device_spotwave import SpotWaveDevice
 from aecli.sources.devices.spotwave_hits import Poll, triggered_hits

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices import reader
 from aecli.sources.devices.lines import lines_source
