@@ -1,67 +1,35 @@
-"""WAV and FLAC files.
+"""WAV and FLAC files. Those that aecli wrote describe themselves in the comment tag."""
 
-They have no place for a scale, so those that aecli writes describe themselves in the comment tag.
-"""
-
-import contextlib
-import errno
-import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 import soundfile
 
 from aecli import limits, progress
-from aecli.errors import AecliError, FileName
+from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Signal, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import BLOCK_SAMPLES
 from aecli.sources.scale import check_calibrated, sample_rate, sensor_scale
+from aecli.store.wav import ENCODINGS, Description, write_wav  # noqa: F401
 
-# Each encoding's type in memory, and how many of its bits are the converter's.
-_ENCODINGS = {
-    "PCM_U8": ("int16", 8),
-    "PCM_S8": ("int16", 8),
-    "PCM_16": ("int16", 16),
-    "PCM_24": ("int32", 24),
-    "PCM_32": ("int32", 32),
-    "FLOAT": ("float32", 0),
-    "DOUBLE": ("float64", 0),
-}
 # libsndfile reads a cut file without an error, but logs the size that the header promised.
 _WRONG_SIZE = re.compile(r"(?:RIFF|RIFX|Riff size) : (\d+) \(should be (\d+)\)")
 _WHOLE_DATA = re.compile(r"^data : \d+$", re.MULTILINE)
 _SIZE_UNKNOWN = (0x7FFFFFFF, 0xFFFFFFFF)  # left by programs that write to a pipe
-_WAV_BYTES = 2**32 - 2**16
-_WAV_COMMENT_BYTES = 2040  # libsndfile skips a longer one
-
-
-@dataclass(frozen=True)
-class _Description:
-    aecli: int
-    simulated: bool
-    volts_per_count: tuple[float, ...]  # per channel, at the sensor
-    zero_count: tuple[float, ...] | None = None
-    sample_rate_hz: float | None = None  # the header holds only whole numbers, up to a limit
-    channels: tuple[int, ...] | None = None
-    clip_counts: tuple[float, float] | None = None
-    start_s: float = 0.0
-    gain_db: float | None = None  # already removed
 
 
 def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
     with soundfile.SoundFile(path) as file:
-        if file.subtype not in _ENCODINGS:
+        if file.subtype not in ENCODINGS:
             finding = f"is encoded as {file.subtype_info}, which does not keep the samples"
             raise AecliError(finding, "Save it as PCM or floating point")
         _require_whole(file.extra_info)
-        count, bits = file.channels, _ENCODINGS[file.subtype][1]
+        count, bits = file.channels, ENCODINGS[file.subtype][1]
         limits.check(count, limits.CHANNELS, "channels", "Split the file")
         described = _described(file, settings)
         rate = sample_rate(settings, described.sample_rate_hz or file.samplerate)
@@ -86,13 +54,13 @@ def _require_whole(log: str) -> None:
             raise AecliError(f"is cut short by {promised - held:,} bytes", "Copy or save it again")
 
 
-def _described(file: soundfile.SoundFile, settings: AcquireSettings) -> _Description:
+def _described(file: soundfile.SoundFile, settings: AcquireSettings) -> Description:
     """What the comment tag says or, in a file from another program, the flags."""
     if '"aecli"' not in file.comment:
         scale = sensor_scale(settings, counts=file.subtype.startswith("PCM"))
         volts = (scale.volts_per_count,) * file.channels
-        return _Description(1, False, volts, gain_db=scale.gain_db)
-    described = msgspec.json.decode(file.comment, type=_Description)
+        return Description(1, False, volts, gain_db=scale.gain_db)
+    described = msgspec.json.decode(file.comment, type=Description)
     if described.aecli != 1:
         raise AecliError("was written by a newer aecli", "Upgrade aecli")
     for volts_per_count in described.volts_per_count:
@@ -102,7 +70,7 @@ def _described(file: soundfile.SoundFile, settings: AcquireSettings) -> _Descrip
 
 def _blocks(path: Path, start_s: float) -> Iterator[Block]:
     with soundfile.SoundFile(path) as file, progress.task("Reading", file.frames) as advance:
-        dtype, bits = _ENCODINGS[file.subtype]
+        dtype, bits = ENCODINGS[file.subtype]
         spare_bits = bits and 8 * np.dtype(dtype).itemsize - bits
         done = 0
         while len(frames := file.read(BLOCK_SAMPLES // file.channels, dtype, always_2d=True)):
@@ -113,80 +81,3 @@ def _blocks(path: Path, start_s: float) -> Iterator[Block]:
         if done < file.frames:
             finding = f"is cut short by {file.frames - done:,} samples"
             raise AecliError(finding, "Copy or save it again")
-
-
-def write_wav(path: FileName, source: SignalSource, suffix: str = ".wav", samples: int = 0) -> int:
-    """Stream `source` into a file that `read_wav` reads with no flags.
-
-    `suffix` is ".wav" or ".flac". `samples`, the expected number per channel, makes a WAV of
-    more than 4 GB an RF64. Returns the samples written per channel.
-    """
-    signal, blocks = source.signal, iter(source.blocks)
-    if (first := next(blocks, None)) is None:
-        raise AecliError("holds no samples", "Check that this is the right file")
-    subtype, dtype, shift = _encoding_for(first.samples.dtype)
-    count = len(signal.channels)
-    frame_bytes = count * dtype.itemsize
-    container = "RF64" if samples * frame_bytes > _WAV_BYTES else "WAV"
-    rate = min(max(round(signal.sample_rate_hz), 1), 2**31 // frame_bytes - 1)
-    comment = _comment(source, first.start_s or 0.0, shift)
-    if suffix.lower() == ".flac":
-        container = "FLAC"
-        if subtype != "PCM_16" or count > 8:
-            raise AecliError("FLAC holds at most 8 channels of 16 bits", "Write a .wav instead")
-        while rate > 655_350 or (rate > 65_535 and rate % 10):  # the comment has the true rate
-            rate //= 10
-    elif len(comment) > _WAV_COMMENT_BYTES:
-        raise AecliError("has too many channels to describe in a WAV", "Write a .npy instead")
-
-    with (
-        _checked_writing(path),
-        soundfile.SoundFile(path, "w", rate, count, subtype, format=container) as file,
-    ):
-        file.comment = comment
-        for block in itertools.chain([first], blocks):
-            if block is not first and block.start_s is not None:
-                raise AecliError(f"has gaps, which {container} cannot hold", "Write a .npy instead")
-            frames = block.samples.T - np.int32(shift) if shift else block.samples.T
-            if container == "WAV" and (file.frames + len(frames)) * frame_bytes > _WAV_BYTES:
-                raise AecliError("is longer than expected, and than a WAV", "Write a .npy instead")
-            file.write(np.ascontiguousarray(frames, dtype))
-        return int(file.frames)
-
-
-@contextlib.contextmanager
-def _checked_writing(path: FileName) -> Iterator[None]:
-    """Raise a full disk as an OSError. libsndfile misses one that meets its last write."""
-    Path(path).touch()  # any other reason for failing is raised here, under its own name
-    try:
-        yield
-        with soundfile.SoundFile(path) as file:
-            file.seek(-1, soundfile.SEEK_END)
-            file.read()
-    except (AssertionError, soundfile.LibsndfileError) as error:  # soundfile asserts a whole write
-        raise OSError(errno.ENOSPC, "No space left on device") from error
-
-
-def _encoding_for(dtype: np.dtype[Any]) -> tuple[str, np.dtype[Any], int]:
-    """The encoding that holds `dtype` exactly, its type, and what to subtract from each sample."""
-    if dtype == np.uint16:
-        return "PCM_16", np.dtype(np.int16), 2**15
-    fitting = ("PCM_16", "PCM_32", "FLOAT")
-    name = next((each for each in fitting if np.can_cast(dtype, _ENCODINGS[each][0])), "DOUBLE")
-    return name, np.dtype(_ENCODINGS[name][0]), 0
-
-
-def _comment(source: SignalSource, start_s: float, shift: int) -> str:
-    signal, rails = source.signal, source.signal.clip_counts
-    description = _Description(
-        aecli=1,
-        simulated=source.meta.simulated,
-        volts_per_count=signal.volts_per_count,
-        zero_count=tuple(zero - shift for zero in signal.zero_count),
-        sample_rate_hz=signal.sample_rate_hz,
-        channels=signal.channels,
-        clip_counts=rails and (rails[0] - shift, rails[1] - shift),
-        start_s=start_s,
-        gain_db=source.meta.gain_db,
-    )
-    return msgspec.json.encode(description, enc_hook=lambda number: number.item()).decode()
