@@ -7,17 +7,16 @@ from functools import cache
 
 from aecli import limits
 from aecli.errors import AecliError
+from aecli.records.spellings import MISSING, tidy
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.cells import (
-    MISSING,
     filled_width,
     is_rule,
     looks_numeric,
     plain_text,
     split,
     starts_numeric,
-    tidy,
 )
 from aecli.sources.tables.headers import Header, is_called, key, recognise
 from aecli.sources.tables.lines import Lines, Page

@@ -7,9 +7,9 @@ from typing import Literal
 
 from aecli.columns import is_feature
 from aecli.errors import AecliError
+from aecli.records.spellings import MISSING
 from aecli.sources.tables import measures
 from aecli.sources.tables.cells import (
-    MISSING,
     filled_width,
     is_rule,
     looks_numeric,
