@@ -1,4 +1,8 @@
-"""The b-value: the slope of the Gutenberg–Richter law, with the magnitude M = dB / 20."""
+"""The b-value: the slope of the Gutenberg–Richter law, with the magnitude M = dB / 20.
+
+`events` is a table in time order, as `catalogue` makes it, with `time_s`, `amplitude_db`,
+`threshold_db` and `clipped`. Mc, the completeness, is the amplitude from which no event is missed.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,24 +10,125 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array, Table, row_count, take
 
-FEWEST_HITS = 50
+FEWEST_EVENTS = 50
 DB_PER_MAGNITUDE = 20
 
-_MOST_WINDOWS = 500
+_OTHER_COMPLETENESS_DB = 10  # the error covers choices of Mc up to this much higher
+_MODE_WIDTH_DB = 3  # a single bin would put the mode of a few hundred events anywhere
+_MOST_ABOVE_MODE_DB = 5
+_FEWEST_FOR_COMPLETENESS = 300  # events, where there are so many
+_HIGHEST_DB = 200  # 10 kV
 _ROUNDING_DB = 1e-3
+_THRESHOLD_ROUNDING_DB = 0.1  # instruments store a threshold of 36 dB as a whole number of µV
+
+
+class NoBValue(AecliError):
+    """These events have no b-value."""
 
 
 @dataclass(frozen=True)
 class Law:
-    """The law fitted to the hits at or above `completeness_db`."""
+    """The law fitted to the events at or above `completeness_db`."""
 
     b: float
-    error: float
-    hits: int
+    error: float  # √(sampling_error² + completeness_error²)
+    sampling_error: float  # b / √n
+    completeness_error: float  # root mean square of b's change when Mc is 1 to 10 dB higher
+    events: int
     completeness_db: float
     step_db: float  # what the amplitudes are rounded to; 0 if they are not
+
+
+def aki_b(mean_excess_db: Array | float, step_db: float = 0.0) -> Array:
+    """Aki's maximum-likelihood b = log₁₀e / (mean M − (Mc − ΔM/2)), with Utsu's ΔM for rounding.
+
+    `mean_excess_db` is the mean of amplitude − Mc over the events at or above Mc.
+    """
+    excess = (np.asarray(mean_excess_db) + step_db / 2) / DB_PER_MAGNITUDE
+    return np.asarray(math.log10(math.e) / np.where(excess > 1e-9, excess, np.nan))
+
+
+def fit_law(events: Table, completeness_db: float | None = None) -> Law:
+    """The law of all the events. Mc is found, unless `completeness_db` gives it."""
+    events = _measured(events)
+    amplitude_db, step_db = events["amplitude_db"], amplitude_step_db(events["amplitude_db"])
+    threshold_db = float(np.fmax.reduce(events["threshold_db"]))
+    if completeness_db is None:
+        _refuse_pile_at_top(amplitude_db[~events["clipped"]], step_db)
+        completeness_db = _found_completeness_db(amplitude_db[~events["clipped"]], step_db)
+    elif completeness_db < threshold_db - _THRESHOLD_ROUNDING_DB:
+        raise AecliError(
+            f"has thresholds of up to {threshold_db:.1f} dB, so weaker events are missing",
+            f"Give --completeness-db {threshold_db:.1f} or more, or leave it out",
+        )
+    remedy = "Give a lower --completeness-db"
+    if completeness_db <= threshold_db + _THRESHOLD_ROUNDING_DB:
+        remedy = "That is the highest threshold in use: choose another figure, or another time"
+    level_db = _countable(np.fmax(completeness_db, threshold_db), amplitude_db[0], step_db)
+    complete = amplitude_db >= level_db - _ROUNDING_DB
+    where = f"at or above {level_db:.1f} dB"
+    _require_enough(int(np.sum(complete & ~events["clipped"])), where, remedy)
+    if np.ptp(amplitude_db[complete]) <= _ROUNDING_DB:
+        finding = f"all events {where} have the same amplitude, so they have no b-value"
+        raise NoBValue(finding, "Check the signal for clipping, or give a lower --completeness-db")
+    return _law(amplitude_db[complete], events["clipped"][complete], level_db, step_db)
+
+
+def trailing_b(
+    events: Table, completeness_db: float | None = None, window_events: int | None = None
+) -> Table:
+    """The law in windows of the latest complete events, each at the time of its last event.
+
+    A window depends on no later event. Of the k events so far it spans the last third, but at
+    most 10√k, and reaches further back if that leaves under 50 complete ones; `window_events`
+    fixes their number instead. Its Mc is found in the latest events, because a system misses more
+    weak ones during a burst, which would pass for a fall of b. With no window, the table is empty.
+    """
+    events = _measured(take(events, np.isfinite(events["time_s"])))
+    time_s, amplitude_db, clipped = events["time_s"], events["amplitude_db"], events["clipped"]
+    step_db = amplitude_step_db(amplitude_db)
+    threshold_db = np.fmax.accumulate(events["threshold_db"])
+    rows = []
+    for end in _window_ends(len(time_s)):
+        span, wanted_db = min(end // 3, 10 * math.isqrt(end)), completeness_db
+        if wanted_db is None:
+            latest = slice(max(end - max(span, _FEWEST_FOR_COMPLETENESS), 0), end)
+            wanted_db = _found_completeness_db(amplitude_db[latest][~clipped[latest]], step_db)
+        level_db = _countable(np.fmax(wanted_db, threshold_db[end - 1]), amplitude_db[0], step_db)
+        in_span = int(np.sum(amplitude_db[end - span : end] >= level_db - _ROUNDING_DB))
+        size = window_events or max(in_span, FEWEST_EVENTS)
+        if len(window := _latest_from(amplitude_db[:end], level_db, size)) == size:
+            law = _law(amplitude_db[window], clipped[window], level_db, step_db)
+            last_s = time_s[end - 1]
+            rows.append(
+                {"time_s": last_s, "start_s": time_s[window[0]], "end_s": last_s} | vars(law)
+            )
+    return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
+
+
+def b_against_completeness(events: Table, step_db: float) -> Table:
+    """b and its sampling error for each Mc, about 1 dB apart, that leaves 50 events or more."""
+    events = _measured(events)
+    amplitude_db = events["amplitude_db"]
+    lowest_db = np.fmax(amplitude_db.min(), np.fmax.reduce(events["threshold_db"]))
+    lowest_db = _countable(lowest_db, amplitude_db[0], step_db)
+    complete = amplitude_db >= lowest_db - _ROUNDING_DB
+    curve = _b_from_each_bin(
+        amplitude_db[complete], events["clipped"][complete], lowest_db, step_db
+    )
+    return take(curve, curve["events"] >= FEWEST_EVENTS)
+
+
+def histogram(amplitude_db: Array, step_db: float) -> Table:
+    """The events in each occupied bin of about 1 dB, and those at or above its lowest amplitude."""
+    ordered = np.sort(amplitude_db[np.isfinite(amplitude_db)])
+    counts = np.bincount(_bins(ordered, ordered[0], step_db))
+    counts = counts[counts > 0]
+    first = np.cumsum(counts) - counts
+    at_or_above = len(ordered) - first
+    return {"amplitude_db": ordered[first], "events": counts, "events_at_or_above": at_or_above}
 
 
 def amplitude_step_db(amplitude_db: Array) -> float:
@@ -35,80 +140,113 @@ def amplitude_step_db(amplitude_db: Array) -> float:
     return step if on_grid else 0.0
 
 
-def histogram(amplitude_db: Array, step_db: float) -> Table:
-    """The hits in each occupied bin of about 1 dB, and those at or above its lowest amplitude."""
-    width = step_db * math.ceil(1 / step_db - 1e-9) if step_db else 1.0
-    ordered = np.sort(amplitude_db)
-    bins = np.floor((ordered - ordered[0] + _ROUNDING_DB) / width)
-    _, first, hits = np.unique(bins, return_index=True, return_counts=True)
-    return {"amplitude_db": ordered[first], "hits": hits, "hits_at_or_above": len(ordered) - first}
+def _law(amplitude_db: Array, clipped: Array, completeness_db: float, step_db: float) -> Law:
+    curve = _b_from_each_bin(amplitude_db, clipped, completeness_db, step_db)
+    b, sampling = float(curve["b"][0]), float(curve["sampling_error"][0])
+    others = curve["completeness_db"] <= completeness_db + _OTHER_COMPLETENESS_DB + _ROUNDING_DB
+    changes = curve["b"][others & (curve["events"] >= FEWEST_EVENTS)][1:] - b
+    choice = math.sqrt(np.mean(changes**2)) if len(changes) else 0.0
+    error = math.hypot(sampling, choice)
+    return Law(b, error, sampling, choice, len(amplitude_db), completeness_db, step_db)
 
 
-def _b(mean_db: Array, completeness_db: float, step_db: float) -> Array:
-    excess = (mean_db - (completeness_db - step_db / 2)) / DB_PER_MAGNITUDE
-    return np.asarray(math.log10(math.e) / np.where(excess > 1e-9, excess, np.nan))
-
-
-def fit_law(amplitude_db: Array, completeness_db: float | None = None) -> Law:
-    """The maximum-likelihood b = log₁₀e / (mean M − (Mc − ΔM/2)) over M ≥ Mc, with error b/√n.
-
-    Mc is the histogram's mode unless `completeness_db` gives it. ΔM is the amplitudes' own step.
-    """
-    amplitude_db = amplitude_db[np.isfinite(amplitude_db)].astype(float)
-    _require_enough(
-        len(amplitude_db), "with an amplitude", "Use a lower threshold, or more channels"
-    )
-    step_db = amplitude_step_db(amplitude_db)
-    if completeness_db is None:
-        bins = histogram(amplitude_db, step_db)
-        completeness_db = float(bins["amplitude_db"][np.argmax(bins["hits"])])
-        if completeness_db == bins["amplitude_db"][-1]:
-            finding = f"the strongest hits pile up at the same amplitude ({completeness_db:.1f} dB)"
-            raise AecliError(finding, "Check the signal for clipping, or give --completeness-db")
-    elif step_db:  # the formula needs the lowest value that a counted hit can have
-        steps = math.ceil((completeness_db - amplitude_db.min() - _ROUNDING_DB) / step_db)
-        completeness_db = float(amplitude_db.min() + steps * step_db)
-    complete = amplitude_db[amplitude_db >= completeness_db - _ROUNDING_DB]
-    where = f"at or above {completeness_db:.1f} dB"
-    _require_enough(len(complete), where, "Give a lower --completeness-db")
-    if np.ptp(complete) <= _ROUNDING_DB:
-        finding = f"all hits {where} have the same amplitude, so they have no b-value"
-        raise AecliError(
-            finding, "Check the signal for clipping, or give a lower --completeness-db"
-        )
-    b = float(_b(complete.mean(), completeness_db, step_db))
-    return Law(b, b / math.sqrt(len(complete)), len(complete), completeness_db, step_db)
-
-
-def _require_enough(hits: int, which: str, remedy: str, fewest: int = FEWEST_HITS) -> None:
-    if hits < fewest:
-        raise AecliError(
-            f"the b-value needs {fewest:,} hits {which}, but there are {hits:,}", remedy
-        )
-
-
-def sliding_b(
-    time_s: Array, amplitude_db: Array, law: Law, window_hits: int | None = None
+def _b_from_each_bin(
+    amplitude_db: Array, clipped: Array, lowest_db: float, step_db: float
 ) -> Table:
-    """The b-value of each run of `window_hits` complete hits, at the time of its middle hit.
+    """b for an Mc at the lower edge of each bin, given the events from `lowest_db` up.
 
-    A window is a twentieth of the complete hits by default, and never less than 50.
+    A clipped amplitude is only a lower bound. The likelihood of such censored data is greatest
+    where the summed excess of all events is divided by the number of the unclipped ones.
     """
-    complete = np.isfinite(time_s + amplitude_db)
-    complete &= amplitude_db >= law.completeness_db - _ROUNDING_DB
-    order = np.argsort(time_s[complete], kind="stable")
-    time_s, amplitude_db = time_s[complete][order], amplitude_db[complete][order]
-    size = window_hits or max(FEWEST_HITS, len(time_s) // 20)
-    _require_enough(len(time_s), "that are complete", "Give a smaller --window-hits", size)
-    last = len(time_s) - size
-    first = np.linspace(0, last, min(last + 1, _MOST_WINDOWS)).round().astype(int)
-    sums = np.concatenate([[0], np.cumsum(amplitude_db, dtype=float)])
-    b = _b((sums[first + size] - sums[first]) / size, law.completeness_db, law.step_db)
+    bins = _bins(amplitude_db, lowest_db, step_db)
+
+    def from_each_up(weights: Array | None) -> Array:
+        return np.cumsum(np.bincount(bins, weights)[::-1])[::-1]
+
+    events, intact = from_each_up(None), from_each_up(~clipped)
+    intact = np.where(intact > 0, intact, np.nan)
+    levels_db = lowest_db + _bin_width_db(step_db) * np.arange(len(events))
+    b = aki_b(from_each_up(amplitude_db) / events - levels_db, step_db) * intact / events
     return {
-        "time_s": time_s[first + size // 2],
-        "start_s": time_s[first],
-        "end_s": time_s[first + size - 1],
-        "hits": np.full(len(first), size),
+        "completeness_db": levels_db,
+        "events": events,
         "b": b,
-        "error": b / math.sqrt(size),
+        "sampling_error": b / np.sqrt(intact),
     }
+
+
+def _found_completeness_db(amplitude_db: Array, step_db: float) -> float:
+    """As far above the histogram's mode as the mode is above its start, but at most 5 dB.
+
+    A histogram that rises to its mode does so because weak events are missed, and some still are
+    at the mode. One that a threshold cuts off starts at its mode, and is complete from there.
+    """
+    if not len(amplitude_db):
+        return math.inf
+    lowest_db, width_db = float(amplitude_db.min()), _bin_width_db(step_db)
+    counts, span = np.bincount(_bins(amplitude_db, lowest_db, step_db)), _MODE_WIDTH_DB / width_db
+    sums = np.convolve(counts, np.ones(math.ceil(span)))[math.ceil(span) - 1 :]
+    rise_db = width_db * int(np.argmax(sums))
+    return lowest_db + rise_db + min(rise_db, _MOST_ABOVE_MODE_DB)
+
+
+def _countable(level_db: float, on_grid_db: float, step_db: float) -> float:
+    """The lowest amplitude at or above `level_db` that the instrument can give."""
+    if not step_db:
+        return float(level_db)
+    steps = np.ceil((level_db - on_grid_db - _ROUNDING_DB) / step_db)
+    return round(float(on_grid_db + steps * step_db), 4)
+
+
+def _bin_width_db(step_db: float) -> float:
+    """About 1 dB, and a whole number of the amplitudes' steps."""
+    return step_db * math.ceil(1 / step_db - 1e-9) if step_db else 1.0
+
+
+def _bins(amplitude_db: Array, lowest_db: float, step_db: float) -> Array:
+    return ((amplitude_db - lowest_db + _ROUNDING_DB) / _bin_width_db(step_db)).astype(np.int64)
+
+
+def _latest_from(amplitude_db: Array, level_db: float, count: int) -> Array:
+    """The rows of the last `count` events at or above `level_db`, or of all if there are fewer."""
+    reach = count
+    while True:
+        start = max(len(amplitude_db) - (reach := 2 * reach), 0)
+        rows = start + np.flatnonzero(amplitude_db[start:] >= level_db - _ROUNDING_DB)
+        if len(rows) >= count or start == 0:
+            return rows[-count:]
+
+
+def _window_ends(count: int) -> Array:
+    """The numbers of events after which a window ends: √k / 2 apart, and the last."""
+    ends = (np.arange(4 * math.isqrt(count) + 5) ** 2) // 16
+    return np.append(np.unique(ends[(ends >= FEWEST_EVENTS) & (ends < count)]), count)
+
+
+def _measured(events: Table) -> Table:
+    known = np.isfinite(events["amplitude_db"])
+    events = events if known.all() else take(events, known)
+    remedy = "Use a lower threshold, or a longer time"
+    _require_enough(row_count(events), "with an amplitude", remedy)
+    if (extreme_db := np.abs(events["amplitude_db"]).max()) > _HIGHEST_DB:
+        raise NoBValue(
+            f"has an amplitude of {extreme_db:.0f} dB, which no sensor gives",
+            "Check the unit and the gain given to aecli acquire, or drop such hits with aecli filter",
+        )
+    return events
+
+
+def _refuse_pile_at_top(amplitude_db: Array, step_db: float) -> None:
+    """Many events at the highest amplitude are clipped, though the file does not say so."""
+    if len(amplitude_db) >= FEWEST_EVENTS:
+        bins = histogram(amplitude_db, step_db)
+        if np.argmax(bins["events"]) == len(bins["events"]) - 1:
+            top_db = bins["amplitude_db"][-1]
+            finding = f"the strongest events pile up at the same amplitude ({top_db:.1f} dB)"
+            raise NoBValue(finding, "Check the signal for clipping, or give --completeness-db")
+
+
+def _require_enough(count: int, which: str, remedy: str) -> None:
+    if count < FEWEST_EVENTS:
+        finding = f"the b-value needs {FEWEST_EVENTS} events {which}, but there are {count:,}"
+        raise NoBValue(finding, remedy)

@@ -5,12 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from aecli.analysis.activity import round_step
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array, Table, numbers
 
 PUBLISHED_SLOPES = (1.0, 200.0)  # kHz per ms/V
 SLOPES = np.unique(np.append(np.geomspace(*PUBLISHED_SLOPES, 40).round(1), [2, 5, 10, 20, 50, 100]))
 
 _SI_PER_SLOPE = 1e6  # 1 kHz per ms/V in Hz per s/V
+
+# What `ra_af` reads.
+COLUMNS = ("ra_s_per_v", "average_frequency_hz", "sample_rate_hz")
+
+
+def ra_af(hits: Table) -> tuple[Array, Array]:
+    """Each hit's RA (rise time / amplitude, in s/V) and AF (counts / duration, in Hz).
+
+    Both are NaN where AF is above the Nyquist limit, half the sample rate. Such an AF comes from
+    a hit of a sample or two, and is no frequency of the signal.
+    """
+    ra, frequency, rate_hz = (numbers(hits, name) for name in COLUMNS)
+    impossible = frequency > rate_hz / 2
+    ra[impossible] = frequency[impossible] = np.nan
+    return ra, frequency
 
 
 def tensile_shares(ra_s_per_v: Array, average_frequency_hz: Array, slopes: Array) -> Table:

@@ -7,10 +7,25 @@ import numpy as np
 
 from aecli.columns import is_feature
 from aecli.errors import listing
-from aecli.records.signals import Meta, Signal
-from aecli.records.tables import Array, Table, as_text, is_text, row_count
+from aecli.records.meta import Meta
+from aecli.records.signals import Signal, Waveforms
+from aecli.records.tables import Array, Table, as_text, is_text, numbers, row_count
+from aecli.units import volts_to_db
 
 _DEAD_SHARE = 0.01  # of the liveliest channel's range, or of its hits
+_WAVEFORMS_CHECKED = 1000
+_LOUDEST_DB = 140.1  # 10 V at the sensor, which fills a converter even with no gain
+_FAINTEST_DB = -20  # 0.1 µV, far below any preamplifier's noise
+
+
+def amplitude_problems(highest_db: float) -> list[str]:
+    """Whether the highest amplitude of a file, in dB re 1 µV at the sensor, is possible."""
+    if highest_db > _LOUDEST_DB or highest_db < _FAINTEST_DB:
+        return [
+            f"The highest amplitude is {highest_db:.0f} dB, which no sensor gives. Check the unit, "
+            "the scale and the gain given to acquire."
+        ]
+    return []
 
 
 def source_problems(meta: Meta) -> list[str]:
@@ -41,6 +56,7 @@ def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:
             clipped += np.count_nonzero((block <= floor) | (block >= ceiling), axis=1)
 
     spans_v, problems = np.nan_to_num(highest - lowest) * np.abs(signal.volts_per_count), []
+    problems += amplitude_problems(float(volts_to_db(spans_v.max() / 2)))
     for index, channel in enumerate(signal.channels):
         if spans_v[index] == 0:
             problems.append(f"Channel {channel} is dead: its samples never change.")
@@ -68,13 +84,14 @@ class HitTally:
             name: Counter() for name in ("specimen", "channel", *labels)
         }
         self.known: Counter[str] = Counter()  # by feature: hits with a value
-        self.first_s = self.last_s = np.nan
+        self.first_s = self.last_s = self.highest_db = np.nan
 
     def add(self, table: Table) -> None:
         self.hits += row_count(table)
         self.clipped += int(np.nansum(table.get("clipped", 0)))
         self.first_s = np.fmin(self.first_s, np.fmin.reduce(table["time_s"]))
         self.last_s = np.fmax(self.last_s, np.fmax.reduce(table["time_s"]))
+        self.highest_db = np.fmax.reduce(numbers(table, "amplitude_db"), initial=self.highest_db)
         for name, counter in self.values.items():
             values, counts = np.unique(table[name], return_counts=True)
             counter.update(dict(zip(as_text(values).tolist(), counts.tolist(), strict=True)))
@@ -82,9 +99,15 @@ class HitTally:
             if is_feature(name) and not is_text(column):
                 self.known[name] += int(np.isfinite(column).sum())
 
+    def add_waveforms(self, waveforms: Waveforms) -> None:
+        """Take in the amplitudes of some waveforms. A wrong scale shows in any of them."""
+        usable = np.flatnonzero(waveforms.usable())[:_WAVEFORMS_CHECKED]
+        peaks_v = [np.ptp(waveforms.volts(row)) / 2 for row in usable]
+        self.highest_db = np.fmax.reduce(volts_to_db(peaks_v), initial=self.highest_db)
+
     def problems(self, expects_values: bool) -> list[str]:
         """With `expects_values`, a feature that no hit has is a problem too."""
-        problems = []
+        problems = amplitude_problems(self.highest_db)
         if self.clipped:
             problems.append(f"Clipped: {self.clipped:,} of {self.hits:,} hits.")
         busiest = max(self.values["channel"].values())

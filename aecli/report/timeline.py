@@ -1,6 +1,5 @@
 """One specimen's test against time: the overview and the b-value."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from matplotlib.axes import Axes
 from aecli import limits
 from aecli.analysis import b_value
 from aecli.analysis.activity import activity, round_step
+from aecli.analysis.catalogue import COLUMNS, catalogue
 from aecli.records.tables import Array, Table
 from aecli.report.axes import (
     add_legend,
@@ -83,14 +83,12 @@ def _draw_cumulative(axes: Axes, bins: Table, column: str) -> None:
 @styled()
 def draw_b_value(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     """The amplitude distribution with its fitted law, and the b-value in sliding windows."""
-    hits = read_hits(paths, settings, ["amplitude_db"]).one_test()
-    amplitude_db = hits.require("amplitude_db")
-    law = b_value.fit_law(amplitude_db, settings.completeness_db)
-    if clipped := int(np.nansum(hits.table.get("clipped", 0))):
-        message = "%d hits are clipped, so their amplitudes are too low and the b-value too high."
-        logging.getLogger(__name__).warning(message, clipped)
-    counts = b_value.histogram(amplitude_db[np.isfinite(amplitude_db)], law.step_db)
-    windows = b_value.sliding_b(hits.table["time_s"], amplitude_db, law, settings.window_hits)
+    hits = read_hits(paths, settings, COLUMNS).one_test()
+    hits.require("amplitude_db")
+    events = catalogue(hits.table)
+    law = b_value.fit_law(events, settings.completeness_db)
+    counts = b_value.histogram(events["amplitude_db"], law.step_db)
+    windows = b_value.trailing_b(events, settings.completeness_db, settings.window_hits)
 
     figure = new_figure(2.7)
     law_axes, axes = figure.subplots(1, 2, width_ratios=(2, 3))
@@ -99,7 +97,7 @@ def draw_b_value(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     (line,) = axes.plot(time_s, b, "-" if len(b) > 10 else "o-", color=INK)
     band = axes.fill_between(time_s, b - error, b + error, color=INK, alpha=0.2, linewidth=0)
     entries: dict[str, Artist] = {
-        f"b in windows of {windows['hits'][0]:,} hits": line,
+        f"b in windows of {windows['events'][0]:,} hits": line,
         "standard error": band,
         "b of all hits": axes.axhline(law.b, color=INK, linestyle="--", linewidth=0.7),
     }
@@ -117,16 +115,16 @@ def draw_b_value(paths: Sequence[Path], settings: PlotSettings) -> Picture:
 
 def _draw_law(axes: Axes, counts: Table, law: b_value.Law) -> None:
     level_db = counts["amplitude_db"]
-    axes.plot(level_db, counts["hits_at_or_above"], "o", color=INK, ms=2.5, label="at or above")
+    axes.plot(level_db, counts["events_at_or_above"], "o", color=INK, ms=2.5, label="at or above")
     axes.plot(
-        level_db, counts["hits"], "^", color=GREY, ms=2.5, mfc="none", mew=0.6, label="in bin"
+        level_db, counts["events"], "^", color=GREY, ms=2.5, mfc="none", mew=0.6, label="in bin"
     )
     ends_db = np.array([law.completeness_db, level_db[-1]])
-    expected = law.hits * 10 ** (-law.b * (ends_db - ends_db[0]) / b_value.DB_PER_MAGNITUDE)
+    expected = law.events * 10 ** (-law.b * (ends_db - ends_db[0]) / b_value.DB_PER_MAGNITUDE)
     axes.plot(ends_db, expected, color=INK, lw=0.8, label=f"b = {law.b:.2f} ± {law.error:.2f}")
     complete = f"Mc at {law.completeness_db:.1f} dB"
     axes.axvline(law.completeness_db, color=GREY, linestyle=":", linewidth=0.8, label=complete)
-    most = counts["hits_at_or_above"][0]
+    most = counts["events_at_or_above"][0]
     axes.set(yscale="log", ylim=(0.7, 1.5 * most), xlabel=axis_label("amplitude_db"), ylabel="Hits")
     label_logarithmic(axes.yaxis)
     axes.legend(loc="upper right", borderaxespad=0, labelspacing=0.25)

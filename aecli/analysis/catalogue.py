@@ -1,0 +1,51 @@
+"""A specimen's events, from its hits. Rates and b-values count a crack once, however many
+sensors heard it.
+"""
+
+import numpy as np
+
+from aecli.records.tables import Array, Table, numbers, row_count, take
+from aecli.units import volts_to_db
+
+# What `catalogue` reads. A table may lack any of them but the time.
+COLUMNS = ("time_s", "channel", "event", "amplitude_db", "threshold_v", "clipped")
+
+
+def catalogue(hits: Table, window_s: float | None = None) -> Table:
+    """A row for each event among the hits of one specimen, in time order.
+
+    Hits belong together by their `event` column, or else if different channels heard them within
+    `window_s`. An event has the `time_s` and the `row` of its first hit, and the highest
+    `amplitude_db` and `threshold_db` among its hits. It is `clipped` if any of them is.
+    """
+    event, time_s = _event_numbers(hits, window_s), numbers(hits, "time_s")
+    order = np.lexsort((time_s, event))
+    starts = np.flatnonzero(np.diff(event[order], prepend=-1))
+    del event
+
+    def highest(column: str) -> Array:
+        if column not in hits or not len(starts):
+            return np.full(len(starts), np.nan)
+        return np.asarray(np.fmax.reduceat(hits[column][order], starts), float)
+
+    first = order[starts]
+    events = {
+        "row": first,
+        "time_s": time_s[first],
+        "amplitude_db": highest("amplitude_db"),
+        "threshold_db": volts_to_db(highest("threshold_v")),
+        "clipped": highest("clipped") == 1,
+    }
+    if (np.diff(events["time_s"]) >= 0).all():
+        return events
+    return take(events, np.argsort(events["time_s"], kind="stable"))
+
+
+def _event_numbers(hits: Table, window_s: float | None) -> Array:
+    channel = hits.get("channel", np.empty(0))
+    if "event" not in hits and (channel == channel[:1]).all():
+        return np.arange(row_count(hits))
+    from aecli.events.grouping import WINDOW_S, event_numbers  # imports numba
+
+    named = {name: hits[name] for name in ("time_s", "channel", "event") if name in hits}
+    return event_numbers(named, window_s or WINDOW_S)
