@@ -1,5 +1,6 @@
 """How a setting is declared. Its name is the dataclass field, the TOML key and the flag."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from aecli.errors import UsageError, suggestion
+
+log = logging.getLogger(__name__)
 
 # For each type of setting: what Python callers may give, and how a message names it.
 _ACCEPTED: dict[type, tuple[Any, str]] = {
@@ -80,6 +83,8 @@ def item_type(annotation: Any) -> Any:
 class Settings:
     """The base of each command's settings. Values are checked on construction."""
 
+    from_config = frozenset[str]()  # no field: `load_settings` notes which values a file gave
+
     def __post_init__(self) -> None:
         for declared in fields(self):
             object.__setattr__(
@@ -101,11 +106,16 @@ class Settings:
         }
 
     def refuse_unused(self, names: Iterable[str], reason: str) -> None:
-        """Refuse any of `names` that is not at its default: "--NAME does nothing `reason`"."""
+        """Refuse any of `names` that is not at its default: "--NAME does nothing `reason`".
+
+        One config serves files of several kinds, so a value from there is only reported.
+        """
         changed = self.changed()
-        if name := next((name for name in names if name in changed), None):
-            given = flag(f"no_{name}" if changed[name] is False else name)
-            raise UsageError(f"{given} does nothing {reason}", "Leave it out")
+        for name in (name for name in names if name in changed):
+            if name not in self.from_config:
+                given = flag(f"no_{name}" if changed[name] is False else name)
+                raise UsageError(f"{given} does nothing {reason}", "Leave it out")
+            log.info(f"The config's {name} does nothing {reason}.")
 
     def as_dict(self) -> dict[str, Any]:
         """The settings as JSON would hold them."""

@@ -44,7 +44,9 @@ def load_settings(
                 values.pop(declared.name, None)
     for name, value in flags.items():
         values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
-    return kind(**values)
+    settings = kind(**values)
+    object.__setattr__(settings, "from_config", frozenset(values) - set(flags))
+    return settings
 
 
 def _table_values(kind: type[Settings], command: str, config: Path) -> dict[str, Any]:

@@ -84,6 +84,15 @@ def test_a_setting_that_would_do_nothing_is_refused_only_if_changed():
         DetectSettings(hlt_us=5).refuse_unused(["sta_us", "hlt_us"], "here")
 
 
+def test_an_unused_value_of_the_config_is_reported(config, caplog):
+    caplog.set_level("INFO", "aecli")
+    path = config("[detect-hits]\nhlt_us = 5\n")
+    load_settings(DetectSettings, "detect-hits", path).refuse_unused(["hlt_us"], "here")
+    assert caplog.messages == ["The config's hlt_us does nothing here."]
+    with pytest.raises(UsageError):
+        load_settings(DetectSettings, "detect-hits", path, hlt_us=6).refuse_unused(["hlt_us"], "")
+
+
 def test_paths_are_relative_to_the_file_and_labels_merge(config, tmp_path):
     path = config('[label]\nmanifest = "m.csv"\n[acquire]\nlabel = {water = 25, rock = "a"}\n')
     assert load_settings(LabelSettings, "label", path).manifest == tmp_path / "m.csv"
