@@ -1,0 +1,24 @@
+"""What `summarize` finds. docs/summary.md defines the columns."""
+
+from dataclasses import dataclass, field
+
+from aecli.records.tables import Table
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A study in five tables. A number that cannot be had is NaN, and `notes` says why."""
+
+    specimens: Table  # a row per specimen: `specimen`, its labels, then the quantities
+    stages: Table  # a row per specimen and stage; empty without stages
+    labels: list[str]  # the columns of `specimens` that are labels
+    by: str = ""  # the label whose groups are compared
+    # The rows that are compared: `specimen`, the label `by` and the quantities. A specimen has
+    # several if the label changes during its test.
+    members: Table = field(default_factory=dict)
+    # A row per quantity and group: quantity, group, specimens, mean, standard_deviation,
+    # interval_low, interval_high (95 %, of the mean).
+    groups: Table = field(default_factory=dict)
+    # A row per quantity: quantity, test, specimens, effect_size (ω²), p_value, p_corrected, note.
+    comparisons: Table = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # whole sentences
