@@ -5,7 +5,7 @@ Text is fixed-width UTF-8. Everything carries HDF5's built-in checksum.
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -153,12 +153,20 @@ def write_record(group: h5py.Group, name: str, record: Any) -> None:
     group[name][0] = text
 
 
-def read_record(group: h5py.Group, name: str, kind: type[Record]) -> Record:
-    """Read what `write_record` wrote, checking it against the dataclass `kind`."""
+def read_record(
+    group: h5py.Group,
+    name: str,
+    kind: type[Record],
+    migrations: Iterable[Callable[[Any], Any]] = (),
+) -> Record:
+    """Read what `write_record` wrote, migrate it, and check it against the dataclass `kind`."""
     dataset = group[name]
     limits.check(dataset.nbytes, limits.JSON_BYTES, "bytes of JSON", "Make the file again")
 
     def resolve(entry: dict[str, Any]) -> Any:
         return read_array(group[entry[_REFERENCE]]) if entry.keys() == {_REFERENCE} else entry
 
-    return msgspec.convert(json.loads(dataset[0], object_hook=resolve), kind)
+    plain = json.loads(dataset[0], object_hook=resolve)
+    for migrate in migrations:
+        plain = migrate(plain)
+    return msgspec.convert(plain, kind)

@@ -2,9 +2,9 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal, Self, TypeVar, cast, get_args
+from typing import Self, TypeVar
 
 import h5py
 import msgspec
@@ -15,21 +15,12 @@ from aecli.store.consistency import require_consistent
 from aecli.store.datasets import read_record, write_record, write_text_attribute
 from aecli.store.history import History
 from aecli.store.journal import with_journal
+from aecli.store.kinds import KINDS, Kind, Migration, kind_named
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
-Kind = Literal["recording", "hits", "features", "selection", "model", "evaluation", "predictions"]
 Record = TypeVar("Record")
 
-_MADE_BY = {
-    "recording": "acquire",
-    "hits": "detect-hits",
-    "features": "extract",
-    "selection": "select",
-    "model": "train-svm, train-mlp or train-cnn",
-    "evaluation": "evaluate",
-    "predictions": "predict",
-}
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 _DEFLATE_RATIO = 1100  # more than deflate can achieve
 _SIGNS_OF_DAMAGE = (
@@ -112,7 +103,7 @@ def _require_self_contained(file: h5py.File, size: int) -> None:
 class StoredFile:
     """An aecli file open for reading. With `kinds`, any other kind is refused."""
 
-    def __init__(self, path: FileName, *kinds: Kind) -> None:
+    def __init__(self, path: FileName, *kinds: str) -> None:
         self.path = Path(path)
         self.file = open_hdf5(path)
         try:
@@ -126,7 +117,7 @@ class StoredFile:
             self.file.close()
             raise
 
-    def _checked_kind(self, kinds: tuple[Kind, ...]) -> Kind:
+    def _checked_kind(self, kinds: tuple[str, ...]) -> str:
         attributes = self.file.attrs
         if "schema_version" not in attributes or "kind" not in attributes:
             raise AecliError("was not written by aecli", "Read it in with aecli acquire first")
@@ -135,21 +126,37 @@ class StoredFile:
             raise AecliError(finding, "Upgrade aecli")
         stored = attributes["kind"]
         kind = stored.decode() if isinstance(stored, bytes) else stored
-        if kind not in get_args(Kind):
-            raise ValueError(f"unknown kind {kind!r}")
-        if kinds and kind not in kinds:
-            finding = f"is {_a(kind)} file, but {_a(' or '.join(kinds))} file is needed"
-            raise AecliError(finding, f"Give the output of aecli {_MADE_BY[kinds[0]]}")
-        return cast(Kind, kind)
+        if not isinstance(kind, str):
+            raise ValueError("its kind is not text")
+        if kind not in KINDS:
+            finding = f"is of the unknown kind '{kind}'"
+            raise AecliError(finding, "Upgrade aecli, if a later release wrote it")
+        if wanted := self._wanted_instead(kind, kinds):
+            finding = f"is {_a(kind)} file, but {_a(' or '.join(wanted))} file is needed"
+            raise AecliError(finding, f"Give the output of aecli {kind_named(wanted[0]).made_by}")
+        return kind
+
+    def _wanted_instead(self, kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        """The kinds that this reader takes, if `kind` is not among them."""
+        return () if kind in kinds else kinds
 
     def _read_header(self) -> None:
         """Read and check what a kind needs at once."""
 
     def record(self, kind: type[Record]) -> Record:
-        """The content of a selection, model, evaluation or predictions file."""
+        """The content of a file that `save_record` wrote, as today's dataclass `kind`."""
+        own: Kind = kind_named(self.kind)
         with reading(self.path):
-            require_consistent(record := read_record(self.file, "record", kind))
+            record = self._migrated("record", kind, own.migrations)
+            require_consistent(record, own.checks)
         return record
+
+    def _migrated(
+        self, name: str, kind: type[Record], migrations: Mapping[int, Migration]
+    ) -> Record:
+        """The JSON dataset `name`, brought from the file's schema version to the present one."""
+        due = range(self.schema_version, SCHEMA_VERSION)
+        return read_record(self.file, name, kind, [migrations[v] for v in due if v in migrations])
 
     def __enter__(self) -> Self:
         return self
@@ -162,7 +169,7 @@ def _a(noun: str) -> str:
     return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
 
 
-def kind_of(path: FileName) -> Kind:
+def kind_of(path: FileName) -> str:
     with StoredFile(path) as stored:
         return stored.kind
 
@@ -172,7 +179,7 @@ def new_hdf5(path: FileName | io.RawIOBase) -> h5py.File:
     return h5py.File(path, "w", locking=False, rdcc_nbytes=0)
 
 
-def stamp(file: h5py.File, kind: Kind, history: History, simulated: bool) -> None:
+def stamp(file: h5py.File, kind: str, history: History, simulated: bool) -> None:
     """Write what every aecli file has."""
     write_text_attribute(file, "kind", kind)
     file.attrs["schema_version"] = SCHEMA_VERSION
@@ -188,9 +195,9 @@ def creating(output: FileName) -> Iterator[h5py.File]:
 
 
 def save_record(
-    output: FileName, kind: Kind, record: object, history: History, simulated: bool
+    output: FileName, kind: str, record: object, history: History, simulated: bool
 ) -> None:
-    """Write a selection, model, evaluation or predictions file."""
+    """Write a file whose whole content is one dataclass, such as a model."""
     with creating(output) as file:
         stamp(file, kind, history, simulated)
         write_record(file, "record", record)

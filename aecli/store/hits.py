@@ -16,6 +16,7 @@ from aecli.store.datasets import TableWriter, column_names, read_table
 from aecli.store.files import creating, reading
 from aecli.store.history import History
 from aecli.store.identity import hit_ids
+from aecli.store.kinds import kind_named
 from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
 
@@ -85,7 +86,7 @@ def _absent(count: int) -> Waveforms:
     return Waveforms.from_rows([np.empty(0)] * count, np.nan, np.nan)
 
 
-def write_hits(output: FileName, kind: HitsKind, source: HitSource, history: History) -> int:
+def write_hits(output: FileName, kind: str, source: HitSource, history: History) -> int:
     """Stream `source` into a file, and return the number of hits. With none, nothing is written."""
     with creating(output) as file, ThreadPoolExecutor(1) as behind:
         writer = HitsWriter(file)
@@ -101,10 +102,12 @@ def write_hits(output: FileName, kind: HitsKind, source: HitSource, history: His
 
 
 class HitsFile(SignalFile):
-    """Hits or features open for reading: either kind, unless `kinds` names one."""
+    """Hits, features or another kind like them, open for reading: any, unless `kinds` are named."""
 
-    def __init__(self, path: FileName, *kinds: HitsKind) -> None:
-        super().__init__(path, *(kinds or ("hits", "features")))
+    def _wanted_instead(self, kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        if kinds or kind_named(kind).like_hits:
+            return super()._wanted_instead(kind, kinds)
+        return ("hits", "features")
 
     def _read_header(self) -> None:
         super()._read_header()

@@ -5,16 +5,21 @@ Side tables are `parametric` (the AE system's own load inputs) and `load` (a lab
 
 import h5py
 
-from aecli.records.signals import Meta
+from aecli.records.meta import Meta
 from aecli.records.tables import Table
 from aecli.store.datasets import TableWriter, read_record, read_table, write_record
-from aecli.store.files import Kind, StoredFile, reading, stamp
+from aecli.store.files import StoredFile, reading, stamp
 from aecli.store.history import History
+from aecli.store.kinds import Facts
 
 
 class SignalFile(StoredFile):
     def _read_header(self) -> None:
         self.meta = read_record(self.file, "meta", Meta)
+
+    def source_facts(self) -> Facts:
+        names = ("source_format", "gain_db", "losses", "ended")
+        return {name: getattr(self.meta, name) for name in names}
 
     def side_tables(self) -> dict[str, Table]:
         with reading(self.path):
@@ -22,7 +27,7 @@ class SignalFile(StoredFile):
 
 
 def describe(
-    file: h5py.File, kind: Kind, meta: Meta, side_tables: dict[str, Table], history: History
+    file: h5py.File, kind: str, meta: Meta, side_tables: dict[str, Table], history: History
 ) -> None:
     """Complete a recording, hits or features file."""
     stamp(file, kind, history, meta.simulated)

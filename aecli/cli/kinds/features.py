@@ -1,0 +1,3 @@
+from aecli.cli.kinds.hits import show
+
+__all__ = ["show"]
