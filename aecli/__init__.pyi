@@ -21,6 +21,7 @@ from .steps.acquire import acquire as acquire
 from .steps.detect_hits import detect_hits as detect_hits
 from .steps.evaluate import evaluate as evaluate
 from .steps.export import export as export
+from .steps.export import read_table as read_table
 from .steps.extract import extract as extract
 from .steps.info import info as info
 from .steps.init import init as init

@@ -20,6 +20,7 @@ from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.sources.registry import READERS, find_inputs
 from aecli.store.atomic import replacing
 from aecli.workflow.jobs import Specimen, Study, file_names, job_arguments
+from aecli.workflow.leftovers import set_aside_leftovers
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +74,15 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
     study = Study(specimens, manifest, stages, config, by_command, target, models, splits)
     with concerning(manifest):
         jobs = job_arguments(study)
+    names = list(file_names(each.name for each in specimens).values())
+    set_aside_leftovers(Path(output), names)
     for name, text in jobs.items():
         path = Path(output, f"{name}.args")
         if not (path.is_file() and path.read_bytes() == text.encode()):
             with replacing(path) as partial:
                 partial.write_bytes(text.encode())
     runs = dict.fromkeys(f"{split}-{model}" for split in splits for model in models)
-    return Plan(list(file_names(each.name for each in specimens).values()), list(runs))
+    return Plan(names, list(runs))
 
 
 def _specimens(manifest: Path, stages: Path | None, settings: LabelSettings) -> list[Specimen]:

@@ -51,3 +51,15 @@ def test_a_specimen_without_stages_matters_only_if_they_are_the_target(manifest,
     assert given == [True, False]
     with pytest.raises(api.AecliError, match="has no stages for b"):
         api.plan(tmp_path, None, api.StudySettings(manifest=manifest, target="stage"))
+
+
+def test_a_specimen_that_leaves_the_manifest_leaves_the_results(manifest, tmp_path):
+    settings, results = api.StudySettings(manifest=manifest, target="rock"), tmp_path / "results"
+    api.plan(results / "plan", None, settings)
+    (results / "features").mkdir()
+    for name in ("a", "b", "mine"):
+        (results / f"features/{name}.h5").write_text(name)
+    manifest.write_text("specimen,file,rock\na,a.csv,x\n")
+    api.plan(results / "plan", None, settings)
+    assert sorted(path.stem for path in results.glob("features/*.h5")) == ["a", "mine"]
+    assert (results / "removed/features/b.h5").read_text() == "b"
