@@ -231,7 +231,7 @@ def _measured(events: Table) -> Table:
     if (extreme_db := np.abs(events["amplitude_db"]).max()) > _HIGHEST_DB:
         raise NoBValue(
             f"has an amplitude of {extreme_db:.0f} dB, which no sensor gives",
-            "Check the unit and the gain given to aecli acquire, or drop such hits with aecli filter",
+            "Check the unit and gain given to aecli acquire, or drop such hits with aecli filter",
         )
     return events
 

@@ -2,21 +2,22 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from aecli.columns import PARTIAL_POWER
-from aecli.records.signals import Stage
+from aecli.records.meta import Stage
 from aecli.records.tables import Array
-from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown
+from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, wrapped
 from aecli.units import split_unit
 
 # By SI unit: the customary one, and how many of it make the SI unit.
@@ -83,6 +84,11 @@ def label_logarithmic(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
+def set_title(axes: Axes, text: str, width_in: float) -> None:
+    """A panel's title, in lines that fit its width."""
+    axes.set_title(wrapped(text, width_in))
+
+
 def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, each row `height_in` high. A lone panel of a row is narrow."""
     columns = min(count, per_row)
@@ -91,9 +97,17 @@ def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axe
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
+class Swatch(Patch):
+    """A legend entry for one class."""
+
+
 def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title: str = "") -> None:
-    """A legend below the panels, in as many columns as fit."""
-    if not 0 < len(entries) <= _MOST_IN_LEGEND:
+    """A legend below the panels, in as many columns as fit. Many classes get a colour bar."""
+    classes = {name: key for name, key in entries.items() if isinstance(key, Swatch)}
+    if len(classes) > _MOST_IN_LEGEND:
+        _add_class_bar(figure, classes, title)
+        entries, title = {n: key for n, key in entries.items() if n not in classes}, ""
+    if not entries:
         return
     labels = [shown(name, 60) for name in entries]
     width_in = figure.bbox.width / figure.dpi
@@ -104,13 +118,26 @@ def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title:
         labels,
         loc="outside lower center",
         ncols=math.ceil(len(labels) / rows),
-        title=textwrap.fill(title, int(16 * width_in)) or None,
+        title=wrapped(title, width_in - 0.2) or None,
     )
+
+
+def _add_class_bar(figure: Figure | SubFigure, classes: Mapping[str, Swatch], title: str) -> None:
+    names = list(classes)
+    colours = ListedColormap([swatch.get_facecolor() for swatch in classes.values()])
+    scale = ScalarMappable(Normalize(-0.5, len(names) - 0.5), colours)
+    bar = figure.colorbar(scale, ax=figure.axes, location="bottom", aspect=60, fraction=0.06)
+    width_in = figure.bbox.width / figure.dpi
+    room = width_in / (0.15 + 0.065 * min(max(map(len, names)), 16))
+    named = np.unique(np.linspace(0, len(names) - 1, max(int(0.8 * room), 2)).round().astype(int))
+    bar.set_ticks(named.tolist(), labels=[shown(names[place], 16) for place in named])
+    bar.set_label(wrapped(title, width_in - 0.5))
+    bar.outline.set_visible(False)
 
 
 def swatches(colours: Mapping[str, str], alpha: float = 1.0) -> dict[str, Artist]:
     """Legend entries for classes."""
-    return {name: Patch(color=colour, alpha=alpha, linewidth=0) for name, colour in colours.items()}
+    return {name: Swatch(color=colour, alpha=alpha, lw=0) for name, colour in colours.items()}
 
 
 def shade_stages(

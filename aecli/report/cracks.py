@@ -47,7 +47,11 @@ def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     if len(positive := np.flatnonzero((ra > 0) & (frequency > 0))) == 0:
         raise NothingToDraw("has no hit with RA and AF above 0", "Use a lower threshold")
     rows = positive[drawn_rows(len(positive))]
-    points = {"class": classes.labels[rows], _RA: ra[rows], _AF: frequency[rows]}
+    points = {
+        "class": np.array(list(classes.colours))[classes.codes[rows]],
+        _RA: ra[rows],
+        _AF: frequency[rows],
+    }
 
     figure = new_figure(3.1)
     plane, axes = figure.subplots(1, 2)

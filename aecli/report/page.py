@@ -7,11 +7,11 @@ from typing import Any
 
 import jinja2
 
-from aecli import __version__
+from aecli import __version__, limits
 from aecli.errors import listing
 from aecli.records.tables import Table
 from aecli.report.picture import Picture
-from aecli.report.style import PAGE_WIDTH_IN, rendered
+from aecli.report.style import PAGE_WIDTH_IN, rendered, shown
 from aecli.store.history import History, Step
 
 _DPI = 200  # of the dense layers; all else is drawn as vectors
@@ -45,6 +45,7 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["shown"] = lambda text: shown(text, limits.CELL_CHARACTERS)
     environment.filters |= {"score": _score, "rows": _rows, "listing": listing, "pairs": _pairs}
     return environment.get_template(template).render(
         title=title, simulated=simulated, commands=commands, version=__version__, **content

@@ -25,11 +25,23 @@ class Classes:
     """How the hits of a figure are grouped and coloured."""
 
     title: str  # what they are classes of; "" if all hits form one group
-    labels: Array  # per hit
+    codes: Array  # per hit, the place of its class in `colours`, or -1 if it has none
     colours: dict[str, str]  # in the order of the classes
 
+    def __post_init__(self) -> None:
+        if self.codes.dtype.kind == "U":
+            codes = self.from_labels(self.title, self.codes, self.colours).codes
+            object.__setattr__(self, "codes", codes)
+
+    @classmethod
+    def from_labels(cls, title: str, labels: Array, colours: dict[str, str]) -> "Classes":
+        codes = np.full(len(labels), -1)
+        for code, name in enumerate(colours):
+            codes[labels == name] = code
+        return cls(title, codes, colours)
+
     def members(self) -> dict[str, Array]:
-        return {name: np.flatnonzero(self.labels == name) for name in self.colours}
+        return {name: np.flatnonzero(self.codes == code) for code, name in enumerate(self.colours)}
 
 
 class NothingToDraw(AecliError):

@@ -12,6 +12,8 @@ Build a figure inside `styled()`, which is a decorator too, and pass users' text
 
 import io
 import logging
+import textwrap
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -48,6 +50,9 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, *_ = PALETTE = (
 )
 STAGE_COLOURS = dict(zip(STAGES, (SKY, GREEN, ORANGE, PURPLE), strict=True))
 
+_STAGE_NAMES = {name: name.replace("_", "-") for name in STAGES}
+_LONGEST_TITLE = 400
+_SCREEN_DPI = 130
 _LATIN_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
 _CHINESE_FONTS = (
     "Microsoft YaHei",
@@ -91,7 +96,6 @@ _STYLE: dict[Any, Any] = {
     "legend.columnspacing": 1.4,
     "legend.handlelength": 1.6,
     "legend.handletextpad": 0.5,
-    "savefig.dpi": 300,
     "svg.fonttype": "none",  # text stays editable, and a browser finds its own fonts
     "svg.hashsalt": "aecli",
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
@@ -113,21 +117,46 @@ def styled() -> Iterator[None]:
         yield
 
 
+class StyledFigure(Figure):
+    """Keeps aecli's style wherever it is saved, and shows itself in a notebook."""
+
+    print_dpi: float = 300
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        with styled():
+            super().savefig(fname, **options | {"dpi": options.get("dpi") or self.print_dpi})
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png", _SCREEN_DPI)
+
+
 def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:
-    return Figure(figsize=(width_in, height_in), layout="constrained")
+    return StyledFigure(figsize=(width_in, height_in), layout="constrained")
 
 
 @styled()
 def add_title(figure: Figure, title: str) -> None:
+    """A title above the panels. A long one takes several lines, and the figure grows by them."""
     if title:
-        figure.suptitle(shown(title, 120), x=0.01, ha="left")
+        lines = wrapped(title, figure.get_figwidth() - 0.1, 9)
+        figure.set_figheight(figure.get_figheight() + 0.15 * lines.count("\n"))
+        figure.suptitle(lines, x=0.01, ha="left")
+
+
+def wrapped(text: object, width_in: float, size_pt: float = 8) -> str:
+    """A user's text in lines that fit `width_in`."""
+    words = shown(text, _LONGEST_TITLE)
+    ems = [
+        1 if unicodedata.east_asian_width(c) == "W" else 0.7 if c.isupper() else 0.55 for c in words
+    ]
+    return textwrap.fill(words, max(int(72 * width_in / size_pt / np.mean(ems or [1])), 8))
 
 
 def shown(text: object, most: int = 40) -> str:
     """A user's text on one line of at most `most` characters, control characters spelled out."""
     words = "".join(
         each if each.isprintable() else " " if each.isspace() else ascii(each)[1:-1]
-        for each in str(text)
+        for each in _STAGE_NAMES.get(str(text), str(text))
     )
     return words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
 
@@ -166,6 +195,11 @@ def rendered(figure: Figure, format: str, dpi: float | None = None) -> bytes:
             matplotlib.get_cachedir(),
         )
     return buffer.getvalue()
+
+
+def has_pixels(figure: Figure) -> bool:
+    """Whether some layer is an image even in SVG and PDF."""
+    return bool(figure.findobj(lambda artist: artist.get_rasterized()))
 
 
 def save_figure(figure: Figure, output: FileName, dpi: float | None = None) -> None:
