@@ -9,6 +9,14 @@ HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped")
 # The length of a hit that detect-hits cut, which its stored waveform outlasts.
 HIT_SAMPLES = "hit_samples"
 
+# How the instrument was set: the samples before the trigger, and those of the whole record.
+PRETRIGGER_SAMPLES, RECORD_SAMPLES = "pretrigger_samples", "record_samples"
+
+# The time of a waveform's first sample on the test's clock, from which aic_onset_s counts.
+RECORD_START = "record_start_s"
+
+PICK_COLUMNS = ("onset_time_s", "onset_error_s", "first_motion_v")
+
 CLASSIC_FEATURES = (
     "amplitude_db",
     "rise_time_s",

@@ -1,35 +1,57 @@
-"""Cuts the waveforms of found hits out of a stream of blocks, and gathers them into batches."""
+"""Cuts the waveforms of found hits out of a stream of blocks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from aecli import limits
 from aecli.compiled import kernel
-from aecli.records.tables import Array, Table, concatenate, take
+from aecli.records.tables import Array, Table, take
 
 _BATCH_SAMPLES = limits.WAVEFORM_SAMPLES
 _BATCH_HITS = 2**16
 
 
+@dataclass(frozen=True)
 class Recent:
-    """The latest block of all channels, and as much before it as hits still need."""
+    """The latest block of all channels, and a copy of as much before it as hits still need."""
 
-    def __init__(self, channels: int, dtype: np.dtype[np.generic]) -> None:
-        self._tail = self._block = np.empty((channels, 0), dtype)
-        self._origin = 0  # the number of the tail's first sample
-        self.dtype = dtype
+    tail: Array = field(default_factory=lambda: np.empty((0, 0)))
+    block: Array = field(default_factory=lambda: np.empty((0, 0)))
+    origin: int = 0  # the number of the tail's first sample
 
-    def advance(self, block: Array, keep_from: int) -> None:
-        """Take the next block, and forget the samples before `keep_from`."""
-        held = self._tail.shape[1]
-        skip = min(max(keep_from - self._origin, 0), held + self._block.shape[1])
-        self._tail = np.hstack([self._tail[:, skip:], self._block[:, max(skip - held, 0) :]])
-        self._block, self._origin = block, self._origin + skip
+    def since(self, sample: int) -> "Recent":
+        """All from `sample` on, copied into the tail so that the block is free."""
+        held = self.tail.shape[1]
+        skip = max(sample - self.origin, 0)
+        tail = np.hstack([self.tail[:, skip:], self.block[:, max(skip - held, 0) :]])
+        return Recent(tail, tail[:, :0].copy(), self.origin + skip)
 
-    def copy(self, rows: Array, starts: Array, stops: Array, out: Array) -> None:
-        """Write these stretches of the channels `rows` to `out`, one after another."""
-        _copy(self._tail, self._block, rows, starts - self._origin, stops - self._origin, out)
+    def followed_by(self, block: Array) -> "Recent":
+        return Recent(self.tail if len(self.tail) else block[:, :0].copy(), block, self.origin)
+
+    def stretches(self, rows: Array, starts: Array, stops: Array) -> Array:
+        """These stretches of the channels `rows`, joined."""
+        joined = np.empty((stops - starts).sum(), self.block.dtype)
+        _copy(self.tail, self.block, rows, starts - self.origin, stops - self.origin, joined)
+        return joined
+
+
+def cut(
+    hits: Table, signal: Recent, raw: Recent, ends: tuple[float, float]
+) -> Iterator[tuple[Table, Array]]:
+    """Batches of `hits` with their samples from `signal`, flagged where `raw` reaches `ends`."""
+    while len(hits["row"]):
+        filled = np.cumsum((hits["stop"] - hits["start"])[:_BATCH_HITS])
+        count = int(np.searchsorted(filled, _BATCH_SAMPLES, side="right"))
+        part, hits = take(hits, slice(count)), take(hits, slice(count, None))
+        where = part["row"], part["start"], part["stop"]
+        samples = signal.stretches(*where)
+        unfiltered = samples if raw is signal else raw.stretches(*where)
+        shift = filled[:count] - part["stop"]
+        clipped = reaches(unfiltered, part["first"] + shift, part["last"] + 1 + shift, ends)
+        yield part | {"clipped": clipped}, samples
 
 
 @kernel()
@@ -69,44 +91,3 @@ def type_ends(dtype: np.dtype[np.generic]) -> tuple[float, float]:
     if dtype.kind == "f":
         return -np.inf, np.inf
     return np.iinfo(dtype.str).min, np.iinfo(dtype.str).max
-
-
-class Gatherer:
-    """Collects hits until they fill a batch, since each write to a file has a fixed cost."""
-
-    def __init__(self, dtype: np.dtype[np.generic]) -> None:
-        self._dtype = dtype
-        self._begin()
-
-    def _begin(self) -> None:
-        self._samples = np.empty(_BATCH_SAMPLES, self._dtype)
-        self._tables: list[Table] = []
-        self._used = self._hits = 0
-
-    def add(
-        self, hits: Table, signal: Recent, raw: Recent, ends: tuple[float, float]
-    ) -> Iterator[tuple[Table, Array]]:
-        """Cut `hits` from `signal`, flag those that clip in `raw`, and yield full batches."""
-        while len(hits["row"]):
-            lengths = hits["stop"] - hits["start"]
-            filled = np.cumsum(lengths)
-            count = int(np.searchsorted(filled, _BATCH_SAMPLES - self._used, side="right"))
-            count = min(count, _BATCH_HITS - self._hits)
-            if count == 0:
-                yield from self.flush()
-                continue
-            part, hits = take(hits, slice(count)), take(hits, slice(count, None))
-            samples = self._samples[self._used : self._used + filled[count - 1]]
-            signal.copy(part["row"], part["start"], part["stop"], samples)
-            self._used, self._hits = self._used + len(samples), self._hits + count
-            if raw is not signal:
-                samples = np.empty(len(samples), raw.dtype)
-                raw.copy(part["row"], part["start"], part["stop"], samples)
-            shift = filled[:count] - part["stop"]
-            clipped = reaches(samples, part["first"] + shift, part["last"] + 1 + shift, ends)
-            self._tables.append(part | {"clipped": clipped})
-
-    def flush(self) -> Iterator[tuple[Table, Array]]:
-        if self._tables:
-            yield concatenate(self._tables), self._samples[: self._used]
-            self._begin()

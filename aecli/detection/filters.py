@@ -4,10 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from aecli.compiled import kernel
 from aecli.errors import AecliError
 from aecli.records.tables import Array
 
-_ORDER = 4
+_ORDER = 4  # two second-order sections, as _run_sections expects
+_RUN_SAMPLES = 2048
 
 
 @cache
@@ -38,10 +40,36 @@ class Filter:
         self._sections, self._zero = sections, zero
         self._state = sosfilt_zi(sections) * (float(np.median(opening[: self.OPENING])) - zero)
 
-    def __call__(self, samples: Array) -> Array:
-        """The next filtered samples, in counts from zero."""
-        from scipy.signal import sosfilt
+    def __call__(self, samples: Array, out: Array | None = None) -> Array:
+        """The next filtered samples, in counts from zero and in single precision."""
+        out = np.empty(len(samples), np.float32) if out is None else out
+        _run_sections(samples, self._zero, self._sections, self._state, out)
+        return out
 
-        centred = np.subtract(samples, self._zero, dtype=float)
-        filtered, self._state = sosfilt(self._sections, centred, zi=self._state)
-        return np.asarray(filtered, np.float32)
+
+@kernel()
+def _run_sections(samples: Array, zero: float, sections: Array, state: Array, out: Array) -> None:
+    """As scipy.signal.sosfilt, without its copies in double precision.
+
+    Each edge is two sections, whose state stays in registers over a run of samples.
+    """
+    values = np.empty(_RUN_SAMPLES)
+    for start in range(0, len(samples), _RUN_SAMPLES):
+        source, target = samples[start : start + _RUN_SAMPLES], out[start : start + _RUN_SAMPLES]
+        for index in range(len(source)):
+            values[index] = source[index] - zero
+        for pair in range(0, len(sections), 2):
+            b0, b1, b2, _, a1, a2 = sections[pair]
+            d0, d1, d2, _, c1, c2 = sections[pair + 1]
+            u1, u2 = state[pair]
+            w1, w2 = state[pair + 1]
+            for index in range(len(source)):
+                x = values[index]
+                y = b0 * x + u1
+                u1, u2 = b1 * x + u2 - a1 * y, b2 * x - a2 * y
+                z = d0 * y + w1
+                w1, w2 = d1 * y + w2 - c1 * z, d2 * y - c2 * z
+                values[index] = z
+            state[pair, 0], state[pair, 1], state[pair + 1, 0], state[pair + 1, 1] = u1, u2, w1, w2
+        for index in range(len(source)):
+            target[index] = values[index]

@@ -5,9 +5,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from aecli.compiled import kernel
-from aecli.detection.plan import Plan
+from aecli.detection.timing import Timing
 from aecli.detection.triggers import TRIGGERS, Channel
 from aecli.records.tables import Array, Table
+from aecli.settings.detect_hits import DetectSettings
 
 _NONE = -1
 
@@ -23,15 +24,17 @@ class Finder(Protocol):
         """The hits that these samples complete: `first` and `last` sample, `level` in counts."""
 
 
-def finder(plan: Plan, channel: Channel) -> Finder:
-    return _Windows(plan) if plan.settings.method == "windows" else _Triggered(plan, channel)
+def finder(settings: DetectSettings, timing: Timing, channel: Channel) -> Finder:
+    if settings.method == "windows":
+        return _Windows(settings)
+    return _Triggered(settings, timing, channel)
 
 
 class _Windows:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, settings: DetectSettings) -> None:
         self.settled = self._seen = 0
-        self._size = plan.settings.window_samples
-        self._hop = plan.settings.hop_samples or self._size
+        self._size = settings.window_samples
+        self._hop = settings.hop_samples or self._size
 
     def feed(self, samples: Array, final: bool) -> Table:
         self._seen += len(samples)
@@ -41,9 +44,9 @@ class _Windows:
 
 
 class _Triggered:
-    def __init__(self, plan: Plan, channel: Channel) -> None:
-        self._trigger = TRIGGERS[plan.settings.method](plan, channel)
-        self._times = plan.hdt, plan.hlt, plan.longest
+    def __init__(self, settings: DetectSettings, timing: Timing, channel: Channel) -> None:
+        self._trigger = TRIGGERS[settings.method](settings, timing, channel)
+        self._times = timing.hdt, timing.hlt, timing.longest
         self._state = np.array([_NONE, _NONE, 0], np.int64)  # first, last, end of the lockout
         self._decided = 0
         self._open_level = np.nan
@@ -53,7 +56,7 @@ class _Triggered:
         return self._decided if self._state[0] == _NONE else int(self._state[0])
 
     def feed(self, samples: Array, final: bool) -> Table:
-        values, low, high, levels = self._trigger(samples)
+        values, low, high, levels = self._trigger(samples, final)
         origin, self._decided = self._decided, self._decided + len(values)
         first, last = _group(values, low, high, origin, *self._times, final, self._state)
         level = np.full(len(first), self._open_level)

@@ -7,18 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.columns import HIT_SAMPLES, is_feature
+from aecli.columns import HIT_SAMPLES, PICK_COLUMNS, PRETRIGGER_SAMPLES, RECORD_SAMPLES, is_feature
 from aecli.compiled import native
 from aecli.detection import advice
 from aecli.detection.cutting import reaches, type_ends
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import finder
 from aecli.detection.noise import frame_noise
-from aecli.detection.plan import Plan, threshold_volts
+from aecli.detection.timing import Timing
 from aecli.detection.triggers import Channel
-from aecli.records.signals import Hits, Meta, Waveforms
+from aecli.records.detection import Detection, as_detection
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
-from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
+from aecli.settings.detect_hits import DEFAULT_HDT_US, USED_BY, DetectSettings
 from aecli.units import db_to_volts
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,8 @@ _QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are
 _NOISE_SAMPLE = 1000  # records
 _SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
 _SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
+
+_FOR_TABLES = ("threshold_db", "threshold_v", "first_hits")  # the settings that need no waveform
 
 _NOTES = {
     "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
@@ -45,11 +49,18 @@ _NOTES = {
 
 
 def searches(settings: DetectSettings, has_waveforms: bool) -> bool:
-    """Whether these settings change stored hits, or just keep them."""
-    if settings.method == "threshold" and threshold_volts(settings) is not None:
-        return True
-    filters = settings.highpass_hz is not None or settings.lowpass_hz is not None
-    return has_waveforms and (filters or settings.method != "threshold")
+    """Whether these settings change stored hits, or just keep them. Refuses idle settings."""
+    if not has_waveforms:
+        idle = (name for name in settings.as_dict() if name not in _FOR_TABLES)
+        settings.refuse_unused(idle, "for hits without waveforms")
+        thresholds = {settings.threshold_db, settings.threshold_v} - {None}
+        return bool(thresholds) and settings.method == "threshold"
+    settings.refuse_unused(["min_samples"], "for hits that are already cut")
+    asked = set(settings.changed()) - {"first_hits", "min_samples"}
+    if not asked.intersection(USED_BY[settings.method]):
+        settings.refuse_unused(asked, f"with --method {settings.method}")
+        return False
+    return True
 
 
 def with_clipping(hits: Hits) -> Hits:
@@ -83,12 +94,17 @@ def earliest(batches: Iterable[Hits], most: int | None) -> Iterator[Hits]:
 class StoredDetector:
     """Runs a method over each stored waveform, which then gives none, one or several hits."""
 
-    def __init__(self, meta: Meta, settings: DetectSettings) -> None:
-        if settings.hdt_us is None:
-            hdt_us = DEFAULT_HDT_US if meta.hdt_s is None else round(meta.hdt_s * 1e6, 6)
-            settings = replace(settings, hdt_us=hdt_us)
-        self.settings = settings
-        self._threshold_v = threshold_volts(settings) or 0.0
+    def __init__(self, meta: Meta, settings: DetectSettings, has_waveforms: bool) -> None:
+        if not has_waveforms:
+            settings = DetectSettings(**{name: getattr(settings, name) for name in _FOR_TABLES})
+        detection = replace(Detection.of(settings), min_samples=None)
+        if detection.method != "windows" and detection.hdt_us is None:
+            usual_us = DEFAULT_HDT_US if has_waveforms else None
+            hdt_us = usual_us if meta.hdt_s is None else round(meta.hdt_s * 1e6, 6)
+            detection = replace(detection, hdt_us=hdt_us)
+        self._given, self._settings = settings, detection.settings()
+        self._threshold_v = detection.threshold_v or 0.0
+        self.detection = _after(as_detection(meta.detection), detection)
         self._tally: Counter[str] = Counter()
         self._noises_v: list[float] = []
         self._peak_v = np.nan
@@ -103,19 +119,22 @@ class StoredDetector:
                 yield found
         noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
         if not self._tally["new"]:
-            raise advice.no_hits(self.settings, noise_v, self._peak_v)
+            raise advice.no_hits(self.detection, noise_v, self._peak_v)
+        if not self._tally["searched"]:
+            timings = ("hdt_us", "hlt_us", "max_duration_us", "pretrigger_us")
+            self._given.refuse_unused(timings, "where no whole waveform has a threshold")
         for kind, (level, note) in _NOTES.items():
             if self._tally[kind]:
                 log.log(level, note.format(f"{self._tally[kind]:,} of {self._tally['old']:,} hits"))
-        if advice.noise_triggers(self.settings, noise_v):
-            log.warning(f"Noise reaches the threshold. {advice.too_low(self.settings, noise_v)}")
+        if advice.noise_triggers(self.detection, noise_v):
+            log.warning(f"Noise reaches the threshold. {advice.too_low(self.detection, noise_v)}")
 
     def _search_batch(self, hits: Hits) -> Hits:
         table, waveforms = hits.table, hits.waveforms
         searchable = np.zeros(len(hits), bool)
         if waveforms is not None:
             searchable = waveforms.usable()
-            if self.settings.method != "windows":
+            if self._settings.method != "windows":
                 searchable &= ~waveforms.end_before(numbers(table, "duration_s"))
         unchanged = self._unchanged(table, ~searchable)
         if waveforms is None:
@@ -143,11 +162,21 @@ class StoredDetector:
             ]
         if not rows:
             return Hits({})
+        if self._settings.method != "windows":
+            table = self._with_record_lengths(table, waveforms)
         return _rebuilt(table, replace(waveforms, zero_count=zeros), concatenate(tables), rows)
+
+    def _with_record_lengths(self, table: Table, waveforms: Waveforms) -> Table:
+        """Note how the instrument was set, which the new hits' own waveforms no longer show."""
+        lengths = record_lengths(table, waveforms)
+        if (pretrigger_us := self._settings.pretrigger_us) is not None:
+            asked = np.rint(pretrigger_us * 1e-6 * waveforms.sample_rate_hz)
+            lengths[PRETRIGGER_SAMPLES] = np.minimum(lengths[PRETRIGGER_SAMPLES], asked)
+        return table | lengths
 
     def _unchanged(self, table: Table, unsearchable: Array) -> Array:
         """Of the hits that cannot be searched, those that the instrument says are loud enough."""
-        if self.settings.method == "windows":
+        if self._settings.method == "windows":
             self._tally["dropped"] += int(unsearchable.sum())
             return np.zeros_like(unsearchable)
         peaks_v = np.fmax(
@@ -164,7 +193,7 @@ class StoredDetector:
         samples, zero = native(waveforms.counts(row)), float(waveforms.zero_count[row])
         if not len(samples):
             return samples, zero
-        edges_hz = self.settings.highpass_hz, self.settings.lowpass_hz
+        edges_hz = self._settings.highpass_hz, self._settings.lowpass_hz
         if (sections := design(float(waveforms.sample_rate_hz[row]), *edges_hz)) is None:
             return samples, zero
         return Filter(sections, zero, samples)(samples), 0.0
@@ -173,11 +202,12 @@ class StoredDetector:
         self, waveforms: Waveforms, row: int, samples: Array, zero: float, old_v: float, span: float
     ) -> Table | None:
         """The hits of one record that touch its old hit, or None if there is no threshold."""
-        threshold_v, method = self._threshold_v, self.settings.method
+        threshold_v, method = self._threshold_v, self._settings.method
         if method == "threshold" and not threshold_v:
             if np.isnan(old_v):
                 return None
             threshold_v = old_v
+        self._tally["searched"] += 1
         scale = abs(waveforms.volts_per_count[row])
         noise = frame_noise(samples, _FRAME_SAMPLES, _QUIET_QUANTILE)
         if len(self._noises_v) < _NOISE_SAMPLE:
@@ -185,20 +215,46 @@ class StoredDetector:
         peak = max(samples.max() - zero, zero - samples.min())
         self._peak_v = np.fmax(self._peak_v, peak * scale)
 
-        plan = Plan(self.settings, float(waveforms.sample_rate_hz[row]))
+        timing = Timing(self._settings, float(waveforms.sample_rate_hz[row]))
         channel = Channel(samples.dtype, zero, noise, threshold_v / scale)
-        found = finder(plan, channel).feed(samples, final=True)
+        found = finder(self._settings, timing, channel).feed(samples, final=True)
         if method != "windows" and not np.isnan(span):  # a record can run on into the next hit
             trigger = waveforms.pretrigger[row]
             found = take(found, (found["last"] >= trigger) & (found["first"] <= trigger + span + 1))
-        start = np.maximum(found["first"] - plan.pretrigger, 0)
-        stop = np.minimum(found["last"] + 1 + plan.posttrigger, len(samples))
+        start = np.maximum(found["first"] - timing.pretrigger, 0)
+        stop = np.minimum(found["last"] + 1 + timing.posttrigger, len(samples))
         if method != "windows":
-            start[:1], stop[-1:] = 0, len(samples)
+            stop[-1:] = len(samples)
+            if self._settings.pretrigger_us is None:
+                start[:1] = 0
             self._tally["split"] += len(start) > 1
         self._tally["dropped"] += len(start) == 0
         self._tally["lowered"] += method == "threshold" and threshold_v < old_v * _SAME_THRESHOLD
         return found | {"start": start, "stop": stop, "anew": np.ones(len(start), bool)}
+
+
+def record_lengths(table: Table, waveforms: Waveforms) -> Table:
+    """The pre-trigger and length of each hit's record as it was first stored; NaN with none."""
+    own = {PRETRIGGER_SAMPLES: waveforms.pretrigger, RECORD_SAMPLES: waveforms.lengths}
+    return {
+        name: table[name] if name in table else np.where(waveforms.lengths > 0, values, np.nan)
+        for name, values in own.items()
+    }
+
+
+def _after(earlier: Detection | None, detection: Detection) -> Detection:
+    """`detection`, with what an `earlier` one of the same hits still decides."""
+    if earlier is None:
+        return detection
+    highpass = [edge for edge in (earlier.highpass_hz, detection.highpass_hz) if edge]
+    lowpass = [edge for edge in (earlier.lowpass_hz, detection.lowpass_hz) if edge]
+    inherits = detection.method == earlier.method == "threshold" and detection.threshold_db is None
+    return replace(
+        detection,
+        highpass_hz=max(highpass, default=None),
+        lowpass_hz=min(lowpass, default=None),
+        threshold_db=earlier.threshold_db if inherits else detection.threshold_db,
+    )
 
 
 def _whole_record(size: int, trigger: int) -> Table:
@@ -214,9 +270,11 @@ def _rebuilt(old: Table, waveforms: Waveforms, found: Table, samples: list[Array
         waveforms.sample_rate_hz[row],
         waveforms.volts_per_count[row],
     )
-    for name in filter(is_feature, table):  # they described the old hit
-        if not is_text(table[name]):
-            table[name] = np.where(anew, np.nan, table[name])
+    # Features described the old hit, and a pick belongs to the first hit of its record only.
+    for name, column in table.items():
+        if (is_feature(name) or name in PICK_COLUMNS) and not is_text(column):
+            stale = anew if is_feature(name) else found["sibling"] > 0
+            table[name] = np.where(stale, np.nan, column)
     shift_s = np.where(anew, (found["first"] - waveforms.pretrigger[row]) / rate_hz, 0)
     lengths = found["last"] + 1 - found["first"]
     table |= {

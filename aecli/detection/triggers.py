@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aecli.compiled import kernel
-from aecli.detection.plan import Plan
+from aecli.detection.timing import Timing
 from aecli.records.tables import Array
+from aecli.settings.detect_hits import DetectSettings
 
 _ROUNDING = 1e-6  # a sample that equals the threshold must reach it
 _LEAST_LEVEL = 1e-30  # a level of 0 would read as inactive
@@ -36,14 +37,14 @@ class Activity(NamedTuple):
     levels: Array  # the threshold in counts at each
 
 
-Trigger = Callable[[Array], Activity]
+Trigger = Callable[[Array, bool], Activity]  # of the next samples, and whether they are the last
 
 
 def _where_set(levels: Array) -> Activity:
     return Activity(levels, np.float32(0), np.float32(0), levels)
 
 
-def fixed(plan: Plan, channel: Channel) -> Trigger:
+def fixed(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
     """Active where |sample − zero| ≥ threshold, compared in the samples' own type."""
     reach = channel.threshold * (1 - _ROUNDING)
     low, high = channel.zero - reach, channel.zero + reach
@@ -53,18 +54,27 @@ def fixed(plan: Plan, channel: Channel) -> Trigger:
             min(max(edge, ends.min), ends.max) for edge in (math.ceil(low), math.floor(high))
         )
     band = channel.dtype.type(low), channel.dtype.type(high)
-    return lambda samples: Activity(
+    return lambda samples, final: Activity(
         samples, *band, np.broadcast_to(channel.threshold, samples.shape)
     )
 
 
-def floating(plan: Plan, channel: Channel) -> Trigger:
+def floating(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
     """Active from β half-cycles in a row above a multiple of the envelope's mean to β below."""
-    settings, window = plan.settings, plan.block_step
+    window = timing.floating_window
     state = np.zeros(4)  # active, half-cycles in a row that say otherwise, their samples, level
     least = max(channel.threshold, _LEAST_LEVEL)
     rule = (window, settings.floating_factor, settings.consecutive, least)
-    return lambda samples: _where_set(_float(samples, channel.zero, *rule, state))
+    unfinished = np.empty(0, channel.dtype)  # a window's level is known only at its end
+
+    def trigger(samples: Array, final: bool) -> Activity:
+        nonlocal unfinished
+        samples = np.concatenate([unfinished, samples]) if len(unfinished) else samples
+        whole = len(samples) if final else len(samples) // window * window
+        unfinished = samples[whole:].copy()
+        return _where_set(_float(samples[:whole], channel.zero, *rule, state))
+
+    return trigger
 
 
 @kernel()
@@ -108,18 +118,17 @@ def _float(
     return levels[:done]
 
 
-def sta_lta(plan: Plan, channel: Channel) -> Trigger:
+def sta_lta(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
     """Active from when the recursive short-term power exceeds the long-term by the on ratio."""
-    settings = plan.settings
     least = max(
         channel.threshold**2 / (2 * settings.on_ratio),
         _LEAST_LEVEL if channel.dtype.kind == "f" else _QUANTISATION_POWER,
     )
     # Starting both averages at the noise leaves no blind time at the start.
     state = np.array([channel.noise**2, channel.noise**2, 0, 0])  # STA, LTA, samples on, top STA
-    weights = 1 / plan.samples(settings.sta_us), 1 / plan.samples(settings.lta_us)
-    rule = (*weights, settings.on_ratio, settings.off_ratio, plan.longest, least)
-    return lambda samples: _where_set(_sta_lta(samples, channel.zero, *rule, state))
+    weights = 1 / timing.sta, 1 / timing.lta
+    rule = (*weights, settings.on_ratio, settings.off_ratio, timing.longest, least)
+    return lambda samples, final: _where_set(_sta_lta(samples, channel.zero, *rule, state))
 
 
 @kernel()
@@ -151,7 +160,7 @@ def _sta_lta(
     return levels
 
 
-TRIGGERS: dict[str, Callable[[Plan, Channel], Trigger]] = {
+TRIGGERS: dict[str, Callable[[DetectSettings, Timing, Channel], Trigger]] = {
     "threshold": fixed,
     "floating": floating,
     "sta-lta": sta_lta,

@@ -15,6 +15,7 @@ from aecli.features.evolution import evolution
 from aecli.features.marks import centred, locate
 from aecli.features.onset import after_padding, pick_onsets
 from aecli.features.sums import Sums, add_up
+from aecli.records.detection import as_detection
 from aecli.records.signals import Convention as ConventionName
 from aecli.records.signals import Hits, Meta, Waveforms
 from aecli.records.tables import Array, Table, numbers
@@ -42,7 +43,7 @@ class Recipe:
         convention = settings.convention or meta.convention
         size = settings.fft_samples or CONVENTIONS[convention].fft_samples
         edges_hz = tuple(map(float, settings.band_edges_hz))
-        ends_late = meta.detection.get("method") == "sta-lta"
+        ends_late = getattr(as_detection(meta.detection), "method", "") == "sta-lta"
         return cls(
             convention,
             meta.hdt_s,

@@ -1,9 +1,11 @@
 """What decided the hits of a file."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
 
-Method = Literal["threshold", "floating", "sta-lta", "windows"]
+import numpy as np
+
+from aecli.settings.detect_hits import USED_BY, DetectSettings, Method
+from aecli.units import db_to_volts, volts_to_db
 
 _FILTER_EDGES = ("highpass_hz", "lowpass_hz")
 
@@ -45,6 +47,34 @@ class Detection:
     first_hits: int | None = None
     noise: tuple[Noise, ...] = ()  # per channel of a recording; empty for hits searched anew
 
+    @classmethod
+    def of(cls, settings: DetectSettings) -> "Detection":
+        """`settings` before any calibration. Refuses those that their method does not use."""
+        values, used = settings.as_dict(), USED_BY[settings.method]
+        unused = (name for name in values if name not in used)
+        settings.refuse_unused(unused, f"with --method {settings.method}")
+        if (volts := values.pop("threshold_v")) is not None:
+            values["threshold_db"] = float(volts_to_db(volts))
+        return cls(**{name: value for name, value in values.items() if name in used})
+
+    def settings(self) -> DetectSettings:
+        """The settings that repeat this detection."""
+        values = {name: vars(self).get(name) for name in USED_BY[self.method]}
+        return DetectSettings(**{key: value for key, value in values.items() if value is not None})
+
+    @property
+    def threshold_v(self) -> float | None:
+        return None if self.threshold_db is None else float(db_to_volts(self.threshold_db))
+
+    @property
+    def hdt_s(self) -> float | None:
+        return None if self.hdt_us is None else self.hdt_us / 1e6
+
+    @property
+    def noise_v(self) -> float:
+        """The noisiest channel's RMS, or NaN if none was measured."""
+        return float(np.fmax.reduce([noise.rms_v for noise in self.noise], initial=np.nan))
+
     @property
     def adaptive(self) -> bool:
         """Whether each hit's threshold follows the signal, and so is no part of the set-up."""
@@ -58,4 +88,17 @@ class Detection:
         skipped = ("noise", "hop_samples", "first_hits")
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
         values |= {edge: values[edge] or 0.0 for edge in _FILTER_EDGES}
+        if self.threshold_db is not None:  # alike whether it was given in volts or in dB
+            values["threshold_db"] = round(self.threshold_db, 4)
         return {name: value for name, value in values.items() if value is not None}
+
+
+def as_detection(stored: object) -> Detection | None:
+    """Until Meta holds a Detection."""
+    if isinstance(stored, dict):
+        return (
+            Detection(**{k: v for k, v in stored.items() if v or "pass" not in k})
+            if stored
+            else None
+        )
+    return stored  # type: ignore[return-value]

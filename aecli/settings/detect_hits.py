@@ -9,6 +9,23 @@ from aecli.settings.base import Settings, flag, setting
 
 DEFAULT_THRESHOLD_DB = 40.0
 DEFAULT_HDT_US = 250.0
+DEFAULT_PRETRIGGER_US = 100.0
+
+Method = Literal["threshold", "floating", "sta-lta", "windows"]
+
+# The settings that each method uses.
+_OF_ALL = ("method", "highpass_hz", "lowpass_hz", "first_hits")
+_OF_HITS = (
+    *_OF_ALL,
+    *("threshold_db", "threshold_v", "hdt_us", "hlt_us", "max_duration_us"),
+    *("pretrigger_us", "min_samples"),
+)
+USED_BY: dict[Method, tuple[str, ...]] = {
+    "threshold": _OF_HITS,
+    "floating": (*_OF_HITS, "floating_factor", "floating_window_us", "consecutive"),
+    "sta-lta": (*_OF_HITS, "sta_us", "lta_us", "on_ratio", "off_ratio"),
+    "windows": (*_OF_ALL, "window_samples", "hop_samples"),
+}
 
 _LONGEST_US = 1e9
 _RISING_PAIRS = (("highpass_hz", "lowpass_hz"), ("sta_us", "lta_us"), ("off_ratio", "on_ratio"))
@@ -16,7 +33,7 @@ _RISING_PAIRS = (("highpass_hz", "lowpass_hz"), ("sta_us", "lta_us"), ("off_rati
 
 @dataclass(frozen=True, kw_only=True)
 class DetectSettings(Settings):
-    method: Literal["threshold", "floating", "sta-lta", "windows"] = setting(
+    method: Method = setting(
         "threshold", "A fixed or a floating threshold, STA/LTA, or fixed windows for the CNN."
     )
     threshold_db: float | None = setting(
@@ -29,7 +46,7 @@ class DetectSettings(Settings):
         excludes=("threshold_v",),
     )
     threshold_v: float | None = setting(
-        None, "The threshold in volts at the sensor.", above=0, at_most=1e14
+        None, "The threshold in volts at the sensor.", at_least=1e-15, at_most=1e13
     )
     hdt_us: float | None = setting(
         None,
@@ -47,12 +64,16 @@ class DetectSettings(Settings):
     max_duration_us: float = setting(
         100_000.0, "A longer hit is split, in µs.", above=0, at_most=_LONGEST_US
     )
-    pretrigger_us: float = setting(
-        100.0, "How much to store before each hit, in µs.", at_least=0, at_most=_LONGEST_US
+    pretrigger_us: float | None = setting(
+        None,
+        f"How much to store before each hit, in µs. By default {DEFAULT_PRETRIGGER_US:g}, or all "
+        "that a stored waveform has.",
+        at_least=0,
+        at_most=_LONGEST_US,
     )
     min_samples: int = setting(
         1024,
-        "Store at least this many samples of each hit, pre-trigger included.",
+        "Store at least this many samples of a recording's hits, pre-trigger included.",
         at_least=1,
         at_most=limits.WAVEFORM_SAMPLES,
     )

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from aecli import progress
-from aecli.detection.continuous import RecordingDetector
-from aecli.detection.offsets import without_offsets
-from aecli.detection.plan import deciding_settings
+from aecli.detection.calibration import calibrate, probe, recalled
+from aecli.detection.detector import Detector
+from aecli.detection.offsets import remove_offsets
 from aecli.detection.stored import StoredDetector, earliest, searches, with_clipping
 from aecli.errors import FileName, concerning
-from aecli.records.signals import Hits, HitSource, Meta
+from aecli.records.detection import Detection, as_detection
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource
 from aecli.settings.detect_hits import DetectSettings
 from aecli.store.atomic import check_output
 from aecli.store.files import StoredFile
@@ -37,8 +39,8 @@ def detect_hits(
     """Find the hits of the recording or hits file `source`, and write them to `output`.
 
     A recording is searched channel by channel, and each hit is stored with its waveform. Hits
-    that an instrument cut are kept, unless `settings` has a threshold, a filter or another
-    method: then each waveform is searched anew. docs/detection.md describes the methods.
+    that an instrument cut are kept with the default `settings`; with any
+    others, each waveform is searched anew. docs/detection.md describes the methods.
     """
     check_output(output, [source])
     with StoredFile(source, "recording", "hits") as stored:
@@ -54,39 +56,46 @@ def detect_hits(
 def _from_recording(
     recording: RecordingFile, output: FileName, settings: DetectSettings
 ) -> Detected:
-    detector = RecordingDetector(recording, settings)
-    labels = list(dict.fromkeys([*recording.meta.labels, *recording.signal.labels]))
-    meta = replace(_detected(recording.meta, detector.settings), labels=labels)
-    result = _write(recording, output, meta, detector.batches(), detector.settings)
-    return replace(result, noise_v=detector.noise_v)
+    # A recording that was monitored live keeps its calibration, and so gives the same hits.
+    detection = recalled(as_detection(recording.meta.detection), settings) or calibrate(
+        probe(recording.read, recording.samples), recording.signal, settings
+    )
+    detector = Detector(recording.signal, detection)
+    meta = detector.describe(recording.meta)
+    hits, clipped = _write(
+        recording, output, meta, _found(recording, detector), detection.settings()
+    )
+    return Detected(hits, clipped, detection.method, detection.threshold_db, detection.noise_v)
+
+
+def _found(recording: RecordingFile, detector: Detector) -> Iterator[Hits]:
+    with progress.task("Detecting hits", recording.samples) as advance:
+        for block in recording.blocks():
+            yield from detector.push(block)
+            advance(block.samples.shape[1])
+            if detector.satisfied:
+                break
+    yield from detector.finish()
+    detector.review()
 
 
 def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> Detected:
-    batches = without_offsets(_tracked(stored), stored.meta)
     if not searches(settings, stored.has_waveforms):
-        if replace(settings, first_hits=None) != DetectSettings():
-            why = "no threshold was given" if stored.has_waveforms else "they have no waveforms"
-            log.info(f"The stored hits are kept as they are, since {why}.")
-        batches = earliest(map(with_clipping, batches), settings.first_hits)
-        result = _write(stored, output, stored.meta, batches, settings)
-        return replace(result, method="", threshold_db=None)
-    detector = StoredDetector(stored.meta, settings)
-    batches = earliest(detector.batches(batches), settings.first_hits)
-    meta = _detected(stored.meta, detector.settings)
-    return _write(stored, output, meta, batches, detector.settings)
+        batches = earliest(map(with_clipping, _centred(stored)), settings.first_hits)
+        return Detected(*_write(stored, output, stored.meta, batches, settings), "", None, None)
+    detector = StoredDetector(stored.meta, settings, stored.has_waveforms)
+    detection = detector.detection
+    batches = earliest(detector.batches(_centred(stored)), settings.first_hits)
+    meta = replace(stored.meta, detection=detection, hdt_s=detection.hdt_s)
+    hits, clipped = _write(stored, output, meta, batches, settings)
+    return Detected(hits, clipped, detection.method, detection.threshold_db, None)
 
 
-def _tracked(stored: HitsFile) -> Iterator[Hits]:
+def _centred(stored: HitsFile) -> Iterator[Hits]:
     with progress.task("Detecting hits", len(stored)) as advance:
         for hits in stored.batches():
-            yield hits
+            yield remove_offsets(hits, as_detection(stored.meta.detection))
             advance(len(hits))
-
-
-def _detected(meta: Meta, settings: DetectSettings) -> Meta:
-    detection = deciding_settings(settings)
-    hdt_s = detection["hdt_us"] / 1e6 if "hdt_us" in detection else None
-    return replace(meta, detection=detection, hdt_s=hdt_s)
 
 
 def _write(
@@ -95,8 +104,11 @@ def _write(
     meta: Meta,
     batches: Iterator[Hits],
     settings: DetectSettings,
-) -> Detected:
+) -> tuple[int, int]:
+    """Write the hits, and count them and those that are clipped."""
     clipped = 0
+    if isinstance(meta.detection, Detection) and Meta().detection == {}:
+        meta = replace(meta, detection=meta.detection.setup())
 
     def counted() -> Iterator[Hits]:
         nonlocal clipped
@@ -109,4 +121,4 @@ def _write(
     count = write_hits(output, "hits", HitSource(meta, counted(), stored.side_tables()), history)
     if clipped:
         log.warning(f"{clipped:,} of {count:,} hits are clipped: see the column 'clipped'.")
-    return Detected(count, clipped, settings.method, meta.detection.get("threshold_db"), None)
+    return count, clipped

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.detection.continuous import RecordingDetector
-from aecli.records.signals import Signal
+from aecli.detection.calibration import calibrate
+from aecli.detection.detector import Detector
+from aecli.detection.noise import measure_noise
+from aecli.records.signals import Block, Signal
 from aecli.records.tables import concatenate
 from aecli.settings.detect_hits import DetectSettings
 from aecli.store.hits import HitsFile
@@ -34,22 +36,27 @@ class InMemory:
 
     def __post_init__(self):
         self.values = np.atleast_2d(self.values)
-        (count, self.samples), self.dtype = self.values.shape, self.values.dtype
+        count = len(self.values)
         channels = tuple(range(1, count + 1))
         self.signal = Signal(1e6, channels, (1e-6,) * count, (0,) * count, self.clip_counts)
 
-    def read(self, start, stop, channel=slice(None)):
-        return self.values[channel, start:stop]
+    def blocks(self, size):
+        for second, values in enumerate(np.split(self.values, self.gaps, axis=1)):
+            for start in range(0, values.shape[1], size):
+                yield Block(values[:, start : start + size], None if start else second)
 
-    def spans(self):
-        starts = [0, *self.gaps]
-        return list(zip(starts, [*self.gaps, self.samples], range(len(starts)), strict=True))
+    def noise(self):
+        return measure_noise(self.values, self.signal)[0]
 
 
 def detect(recording, block=2**22, **settings):
     """The table of hits, and each one's waveform in volts."""
     recording = recording if isinstance(recording, InMemory) else InMemory(recording)
-    batches = list(RecordingDetector(recording, DetectSettings(**settings), block).batches())
+    detection = calibrate(recording.values, recording.signal, DetectSettings(**settings))
+    detector = Detector(recording.signal, detection)
+    batches = [hits for each in recording.blocks(block) for hits in detector.push(each)]
+    batches += detector.finish()
+    detector.review()
     return _joined(batches)
 
 

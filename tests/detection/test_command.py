@@ -9,7 +9,7 @@ from aecli.store.hits import HitsFile
 from aecli.store.recording import RecordingFile
 from tests.builders import hits_file, recording_file
 from tests.detection.reference import group
-from tests.detection.signals import spans, stored, with_bursts
+from tests.detection.signals import burst, spans, stored, with_bursts
 
 
 @pytest.fixture
@@ -57,15 +57,15 @@ def test_the_default_threshold_is_stated(aecli, recording, out):
 def test_the_default_threshold_rises_clear_of_loud_noise(aecli, tmp_path, out):
     source = recording_file(tmp_path / "in.h5", with_bursts(50_000, {9000: 9000}, noise=100))
     assert "60 dB" in aecli("detect-hits", source, "-o", out).err
-    assert meta(out).detection["threshold_db"] == 60
+    assert meta(out).detection.threshold_db == 60
     assert len(stored(out)[1]) == 1
 
 
 def test_the_recorded_settings_do_not_depend_on_their_spelling(aecli, recording, out):
     recorded = []
-    for flags in ([], ["--threshold-v", 1e-4, "--hdt-us", 250], ["--first-hits", 1, "--sta-us", 9]):
+    for flags in ([], ["--threshold-v", 1e-4, "--hdt-us", 250], ["--first-hits", 1]):
         aecli("detect-hits", recording, "-o", out, *flags)
-        recorded.append(meta(out).detection)
+        recorded.append(meta(out).detection.setup())
     assert recorded[0] == recorded[1] == recorded[2]
 
 
@@ -93,6 +93,11 @@ def test_an_endless_hit_gives_the_noise_and_a_threshold_that_works(aecli, record
         (["--lowpass-hz", 6e5], 1, "500,000 Hz"),
         (["--method", "windows", "--window-samples", 60_000], 1, "no stretch as long"),
         (["--pretrigger-us", 1e8], 1, "limit"),
+        (["--sta-us", 9], 2, "--sta-us does nothing"),
+        (["--method", "sta-lta", "--consecutive", 9], 2, "--consecutive does nothing"),
+        (["--window-samples", 64], 2, "--window-samples does nothing"),
+        (["--method", "windows", "--threshold-db", 40], 2, "--threshold-db does nothing"),
+        (["--method", "windows", "--hdt-us", 40], 2, "--hdt-us does nothing"),
     ],
 )
 def test_wrong_settings_are_refused(aecli, recording, out, flags, code, finding):
@@ -106,6 +111,26 @@ def test_an_instruments_hits_are_kept(aecli, instrument, out):
     np.testing.assert_equal({name: after[name] for name in before}, before)
     np.testing.assert_equal(kept_volts, volts)
     assert meta(out) == meta(instrument)
+
+
+def test_times_alone_apply_to_stored_hits_or_are_refused(aecli, instrument, tmp_path, out):
+    aecli("detect-hits", instrument, "-o", out, "--hdt-us", 200, "--pretrigger-us", 30)
+    assert "".join(stored(out)[0]["grade"]) == "abccdef"
+    with HitsFile(out) as file:
+        assert file.waveform_index()["pretrigger"][:5].tolist() == [30] * 5
+    aecli("detect-hits", instrument, "-o", out, "--min-samples", 64, code=2)
+    bare = hits_file(tmp_path / "bare.h5", {}, Waveforms.from_rows([burst(900)], 1e6, 1e-6))
+    assert "does nothing" in aecli("detect-hits", bare, "-o", out, "--hdt-us", 9, code=2).err
+
+
+def test_the_automatic_high_pass_is_recorded_and_outlives_a_second_search(aecli, tmp_path, out):
+    drifting = with_bursts(400_000, {50_000: 900}) + np.linspace(0, 900, 400_000)
+    source = recording_file(tmp_path / "in.h5", drifting.astype(np.int16))
+    aecli("detect-hits", source, "-o", out)
+    aecli("detect-hits", out, "-o", tmp_path / "again.h5", "--threshold-db", 50)
+    assert meta(out).detection.highpass_hz == 1000
+    assert meta(out).detection.noise_v == pytest.approx(10e-6, rel=0.05)
+    assert meta(tmp_path / "again.h5").detection.setup()["highpass_hz"] == 1000
 
 
 def test_first_hits_of_an_instrument(aecli, instrument, out):
@@ -157,9 +182,10 @@ def test_windows_of_stored_waveforms(aecli, instrument, out):
 
 def test_a_table_passes_through_or_is_thinned_by_amplitude(aecli, tmp_path, out):
     source = hits_file(tmp_path / "in.h5", {"amplitude_db": [41.0, 50, 60], "counts": [1, 5, 9]})
-    for flags in ([], ["--method", "floating", "--threshold-db", 70], ["--highpass-hz", 1e4]):
-        aecli("detect-hits", source, "-o", out, *flags)
-        np.testing.assert_equal(stored(out), stored(source))
+    for flags in (["--method", "floating"], ["--highpass-hz", 1e4], ["--hdt-us", 100]):
+        assert "without waveforms" in aecli("detect-hits", source, "-o", out, *flags, code=2).err
+    aecli("detect-hits", source, "-o", out)
+    np.testing.assert_equal(stored(out), stored(source))
     aecli("detect-hits", source, "-o", out, "--threshold-db", 50)
     assert stored(out)[0]["counts"].tolist() == [5, 9]
     assert "60.0 dB" in aecli("detect-hits", source, "-o", out, "--threshold-db", 70, code=1).err

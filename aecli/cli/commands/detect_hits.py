@@ -17,7 +17,7 @@ def command(
 
     A recording is searched channel by channel, less its DC offset, and each hit is stored with
     its waveform. An instrument's hits are kept as they are, unless a threshold, a filter or
-    another method is given: then each stored waveform is searched anew.
+    another setting is given: then each stored waveform is searched anew.
 
     \b
     Example:

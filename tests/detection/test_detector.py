@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import butter, sosfilt
 
 from aecli.detection import cutting
-from aecli.detection.noise import measure_noise
+from aecli.detection.calibration import calibrate
+from aecli.detection.detector import Detector
+from aecli.detection.filters import Filter, design
 from aecli.errors import AecliError
 from tests.detection import reference
 from tests.detection.signals import InMemory, burst, detect, spans, with_bursts
@@ -21,7 +24,7 @@ STARTS = [3, 2990, 6000, 9995, 14000, 19900]
 )
 def test_fixed_threshold_matches_the_plain_reference(seed, block, hdt, hlt, longest):
     signal = with_bursts(4000, {500: 400, 1800: 3000, 3900: 900}, noise=33, seed=seed)
-    zero = measure_noise(InMemory(signal))[0].zero_count
+    zero = InMemory(signal).noise().zero_count
     table, _ = detect(
         signal, block, threshold_db=40, hdt_us=hdt, hlt_us=hlt, max_duration_us=longest
     )
@@ -46,7 +49,7 @@ def test_floating_threshold_matches_the_plain_reference(beta):
 def test_sta_lta_matches_the_plain_reference():
     signal = with_bursts(20_000, dict.fromkeys(STARTS, 500))
     table, _ = detect(signal, method="sta-lta", lta_us=2000)
-    noise = measure_noise(InMemory(signal))[0].rms_v * 1e6
+    noise = InMemory(signal).noise().rms_v * 1e6
     active = reference.sta_lta(signal.astype(float), noise, 50, 2000, 8, 2)
     assert spans(table) == reference.group(active, 250, 0, 10**5)
     assert len(table["time_s"]) == len(STARTS)
@@ -54,7 +57,7 @@ def test_sta_lta_matches_the_plain_reference():
 
 @settings(max_examples=60)
 @given(
-    block=st.integers(100, 9000),
+    block=st.integers(60, 9000),
     method=st.sampled_from(["threshold", "floating", "sta-lta", "windows"]),
     band=st.sampled_from([{}, {"highpass_hz": 3e4, "lowpass_hz": 3e5}]),
     longest=st.sampled_from([90, 10**5]),
@@ -65,7 +68,11 @@ def test_the_result_does_not_depend_on_the_block_size(block, method, band, longe
         for shift in (0, 70)
     ]
     recording = InMemory(np.array(channels), gaps=(6100,))
-    options = band | {"method": method, "max_duration_us": longest, "floating_window_us": 1500}
+    options = band | {
+        "method": method,
+    }
+    options |= {} if method == "windows" else {"max_duration_us": longest}
+    options |= {"floating_window_us": 1500} if method == "floating" else {}
     (whole, whole_volts), (cut, cut_volts) = (
         detect(recording, size, **options) for size in (2**22, block)
     )
@@ -168,9 +175,47 @@ def test_small_batches_hold_the_same_hits(monkeypatch):
 
 def test_the_noise_level_ignores_the_hits():
     signal = with_bursts(10**6, dict.fromkeys(range(0, 10**6, 5000), 9000), 25, offset=-300)
-    (noise,) = measure_noise(InMemory(signal))
+    noise = InMemory(signal).noise()
     assert noise.rms_v == pytest.approx(25e-6, rel=0.03)
     assert (noise.zero_count, noise.wander_v) == (-300, 0)
+
+
+@pytest.mark.parametrize("decay", [10, 20, 30])
+def test_a_hit_every_300_samples_is_not_taken_for_noise(decay):
+    rng = np.random.default_rng(0)
+    peaks = 130 * 10 ** rng.uniform(0, 1.3, 1000)
+    signal = np.concatenate([burst(peak, 300, decay) for peak in peaks])
+    signal = np.rint(signal + rng.normal(0, 10**0.5, len(signal))).astype(np.int16)
+    assert 20 * np.log10(InMemory(signal).noise().rms_v / 1e-6) == pytest.approx(10, abs=2.5)
+    table, _ = detect(signal, hdt_us=50)
+    assert len(table["time_s"]) == len(peaks)
+
+
+@pytest.mark.parametrize("band", [(0.002, 0.01), (0.1, 0.11), (0.02, 0.4)])
+def test_slow_or_narrow_noise_is_not_taken_for_hits(band):
+    white = np.random.default_rng(0).normal(size=2**18)
+    signal = sosfilt(butter(4, band, "bandpass", fs=1, output="sos"), white)
+    assert InMemory(signal / signal.std()).noise().rms_v == pytest.approx(1e-6, rel=0.15)
+
+
+def test_the_filter_agrees_with_scipy():
+    signal, sections = with_bursts(9000, {4000: 900}), design(1e6, 3e4, 3e5)
+    filtered = Filter(sections, 0, np.zeros(1))(signal)
+    np.testing.assert_allclose(filtered, sosfilt(sections, signal), atol=1e-4)
+
+
+def test_a_hit_comes_out_with_the_block_that_completes_it_and_the_block_can_be_reused():
+    recording = InMemory(with_bursts(20_000, {3000: 900, 12_000: 900}))
+    detector = Detector(recording.signal, calibrate(recording.values, recording.signal))
+    arrivals, volts = [], []
+    for number, block in enumerate(recording.blocks(100)):
+        for hits in detector.push(block):
+            arrivals.append(number)
+            volts.append(hits.waveforms.volts(0))
+            assert hits.table["time_s"][0] < detector.settled_s
+        block.samples[:] = 0
+    assert arrivals == [39, 129]  # each waveform ends 924 samples after its first crossing
+    np.testing.assert_equal(volts, detect(with_bursts(20_000, {3000: 900, 12_000: 900}))[1])
 
 
 def test_nan_samples_are_refused_with_their_time():
