@@ -74,6 +74,14 @@ EVOLUTION_FEATURES = (
 
 _NAMED_FEATURES = frozenset(CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES)
 
+# The history features describe the specimen's activity up to a hit: recent_rate_30_hz.
+RECENT = "recent_"
+HISTORY_REACH_HITS = 100  # their longest window
+
+# These tell more of the set-up than of the specimen: the first two count from the start of the
+# record, and so measure the pre-trigger, and the last is the noise of the day.
+_OF_THE_SETUP = frozenset({"arrival_s", "aic_onset_s", "background_db"})
+
 # In a features file, the instrument's own value of a feature: instrument_counts.
 INSTRUMENT = "instrument_"
 
@@ -82,5 +90,14 @@ STAGES = ("compaction", "elastic", "yield", "post_peak")
 
 
 def is_feature(column: str) -> bool:
-    """Whether `column` is a recognised AE feature, and so a model input by default."""
-    return column in _NAMED_FEATURES or column.startswith(PARTIAL_POWER)
+    """Whether `column` is a feature: of the hit itself, or of the activity before it."""
+    return column in _NAMED_FEATURES or column.startswith((PARTIAL_POWER, RECENT))
+
+
+def is_history(column: str) -> bool:
+    return column.startswith(RECENT)
+
+
+def is_default_input(column: str) -> bool:
+    """Whether a model may take this column without its being named."""
+    return is_feature(column) and column not in _OF_THE_SETUP
