@@ -21,15 +21,16 @@ _ADAPTIVE = ("floating", "sta-lta")
 def conditions_of(meta: Meta, sample_rates_hz: Array, thresholds_v: Array) -> Conditions:
     levels = volts_to_db(thresholds_v)
     levels = levels[np.isfinite(levels)]
-    fixed = len(levels) > 0 and meta.detection.get("method") not in _ADAPTIVE
+    fixed = len(levels) > 0 and not (meta.detection and meta.detection.adaptive)
+    detection = meta.detection.setup() if meta.detection else {}
     rates = np.unique(sample_rates_hz[np.isfinite(sample_rates_hz)])
-    settings: dict[str, Any] = {"hits cut by": meta.detection.get("method", "the instrument")}
+    settings: dict[str, Any] = {"hits cut by": detection.get("method", "the instrument")}
     if meta.extraction:
         settings["feature convention"] = meta.convention
     if meta.hdt_s is not None:
         settings["hit definition time (µs)"] = round(meta.hdt_s * 1e6, 1)
     # The threshold itself is compared as a level, however it was given.
-    stated = (meta.detection | (meta.extraction if len(rates) else {})).items()  # of waveforms
+    stated = (detection | (meta.extraction if len(rates) else {})).items()  # of waveforms
     skipped = ("method", "convention", "threshold_db", "threshold_v", "hdt_us")
     settings |= {name: value for name, value in stated if name not in skipped}
     return Conditions(

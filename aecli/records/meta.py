@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from aecli.records.detection import Detection
+
 Convention = Literal["astm", "vallen", "mistras"]
 
 
@@ -27,7 +29,8 @@ class Meta:
     hdt_s: float | None = None  # the hit definition time that cut the hits
     labels: list[str] = field(default_factory=list)  # which columns are labels
     stages: list[Stage] = field(default_factory=list)
-    detection: dict[str, Any] = field(default_factory=dict)  # empty for an instrument's hits
+    detection: Detection | None = None  # None for an instrument's own hits
+    filtering: list[str] = field(default_factory=list)  # the conditions that `filter` applied
     extraction: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
     ended: str = ""  # why the data stops, if not simply at the end of its source

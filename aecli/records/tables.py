@@ -1,6 +1,7 @@
 """Tables: equally long columns by name. A missing number is NaN, missing text is ""."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,67 @@ def as_text(column: Array) -> Array:
     """A column as text, with 25.0 as "25" and NaN as ""."""
     if is_text(column):
         return column
-    values, rows = np.unique(column, return_inverse=True)
+    values, rows = distinct(column)
     words = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in values]
     return np.array(words, dtype=str)[rows]
+
+
+def distinct(column: Array) -> tuple[Array, Array]:
+    """A column's distinct values in order, and each row's index among them.
+
+    This is `np.unique`, but quick where equal values stand together, as specimens and labels do.
+    """
+    changes = np.ones(len(column), bool)
+    changes[1:] = column[1:] != column[:-1]
+    starts = np.flatnonzero(changes)
+    values, of_run = np.unique(column[starts], return_inverse=True)
+    return values, np.repeat(of_run.astype(np.int32), np.diff(starts, append=len(column)))
+
+
+def rows_by_code(codes: Array, count: int) -> list[Array]:
+    """For each code from 0 to `count` − 1, the ascending rows that have it."""
+    ends = np.cumsum(np.bincount(codes, minlength=count))
+    return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A text column in 4 bytes a row, where NumPy's text takes 4 bytes a character."""
+
+    names: Array  # distinct and in order; "" stands for a missing value
+    codes: Array  # each row's index into `names`
+
+    @classmethod
+    def of(cls, column: Array) -> "Coded":
+        """Numbers become text, as in `as_text`."""
+        values, codes = distinct(column)
+        return cls(values, codes).renamed(as_text(values))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
+        names = np.unique(np.concatenate([part.names for part in parts]))
+        places = (np.searchsorted(names, part.names).astype(np.int32) for part in parts)
+        return cls(names, np.concatenate([p[c.codes] for p, c in zip(places, parts, strict=True)]))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def text(self) -> Array:
+        return np.asarray(self.names[self.codes])
+
+    def take(self, rows: Array | slice) -> "Coded":
+        """Some rows. The names stay, even those that no row has any more."""
+        return Coded(self.names, self.codes[rows])
+
+    def renamed(self, names: Array) -> "Coded":
+        """With a new name for each old one. Several may get the same."""
+        names, places = np.unique(names, return_inverse=True)
+        return Coded(names, places.astype(np.int32)[self.codes])
+
+    def rows_by_name(self) -> dict[str, Array]:
+        """The ascending rows of each name that has any."""
+        groups = zip(self.names.tolist(), rows_by_code(self.codes, len(self.names)), strict=True)
+        return {name: rows for name, rows in groups if len(rows)}
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

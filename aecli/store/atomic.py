@@ -38,6 +38,14 @@ def check_output(output: FileName, inputs: Iterable[FileName | None] = ()) -> No
 @contextlib.contextmanager
 def replacing(output: FileName) -> Iterator[Path]:
     """Yield a temporary path beside `output`, and rename it into place if the block succeeds."""
+    with scratch_beside(output) as partial:
+        yield partial
+        partial.replace(os.path.realpath(output))
+
+
+@contextlib.contextmanager
+def scratch_beside(output: FileName) -> Iterator[Path]:
+    """Yield an empty file in the folder of `output`, and remove it after the block."""
     check_output(output)
     target = Path(os.path.realpath(output))  # unlike Path.resolve, it bears a loop of links
     partial = target.with_name(f".aecli-{_HOST}-{os.getpid()}-{secrets.token_hex(4)}.part")
@@ -49,7 +57,6 @@ def replacing(output: FileName) -> Iterator[Path]:
         raise write_error(output, error) from error
     try:
         yield partial
-        partial.replace(target)
     except (OSError, RuntimeError) as error:  # h5py raises both
         if is_out_of_room(error) or getattr(error, "filename", None) == str(partial):
             raise write_error(output, error) from error

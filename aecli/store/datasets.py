@@ -15,12 +15,14 @@ import msgspec
 import numpy as np
 
 from aecli import limits
-from aecli.records.tables import Array, Table, as_text, is_text, row_count
+from aecli.records.tables import Array, Table, as_text, distinct, is_text, row_count
 from aecli.units import split_unit
 
 Record = TypeVar("Record")
+Rows = slice | Array
 
 _CHUNK_ROWS = 8192
+_LONGEST_READ = 2**22
 _JSON_ROOM = 4096  # spare bytes let a live recording rewrite its JSON in place
 _REFERENCE = "$dataset"
 
@@ -38,31 +40,53 @@ def write_array(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
     return group.create_dataset(name, data=stored, fletcher32=True, compression=compression)
 
 
-def read_array(dataset: h5py.Dataset, rows: Any = ()) -> Array:
-    values = np.asarray(dataset[rows])
+def read_array(dataset: h5py.Dataset, rows: Rows | tuple[()] = ()) -> Array:
+    values = _gathered(dataset, rows) if isinstance(rows, np.ndarray) else np.asarray(dataset[rows])
     if values.dtype.kind != "S":
         return values
-    distinct, where = _distinct(values)
-    return np.array([word.decode() for word in distinct], dtype=str)[where]
+    words, where = distinct(values.ravel())
+    return np.array([word.decode() for word in words], dtype=str)[where].reshape(values.shape)
 
 
-def _distinct(values: Array) -> tuple[Array, Array]:
-    """The distinct values and where each stands. Most text columns hold just one."""
-    if values.size and (values == values.flat[0]).all():
-        return values.ravel()[:1], np.zeros(values.shape, np.intp)
-    return np.unique(values, return_inverse=True)
+def _gathered(column: h5py.Dataset, rows: Array) -> Array:
+    """The values at `rows`, which may be in any order. Rows that lie close are read at once."""
+    values = np.empty(len(rows), column.dtype)
+    for group in close_together(rows, rows + 1, _CHUNK_ROWS):
+        wanted = rows[group]
+        values[group] = column[wanted[0] : wanted[-1] + 1][wanted - wanted[0]]
+    return values
+
+
+def close_together(starts: Array, stops: Array, gap: int) -> list[Array]:
+    """Group ranges that are at most `gap` apart, so that one bounded read covers each group.
+
+    Returns each group's indices, by ascending start.
+    """
+    order = np.argsort(starts, kind="stable")
+    starts, stops = starts[order], stops[order]
+    apart = (starts[1:] - stops[:-1] > gap) | (np.diff(starts // _LONGEST_READ) > 0)
+    return np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
 
 
 def _encoded(values: Array) -> Array:
     if not is_text(values):
         return values
-    distinct, where = _distinct(values)
-    words = [word.encode(errors="replace") for word in distinct]
-    return np.array(words, h5py.string_dtype(length=max([1, *map(len, words)])))[where]
+    texts, where = distinct(values.ravel())
+    words = [text.encode(errors="replace") for text in texts]
+    dtype = h5py.string_dtype(length=max([1, *map(len, words)]))
+    return np.array(words, dtype)[where].reshape(values.shape)
+
+
+def check_columns(count: int) -> None:
+    """A source may have `limits.COLUMNS`. Labels, features and copies of its own add to that."""
+    limits.check(count, 4 * limits.COLUMNS, "columns", "Leave some of them out")
 
 
 class TableWriter:
-    """Appends rows to a group of columns. A column that a batch lacks is missing in its rows."""
+    """Appends rows to a group of columns. A column that a batch lacks is missing in its rows.
+
+    Rows of nothing but NaN are not written: HDF5 fills them in on reading, and they take no space.
+    """
 
     def __init__(self, parent: h5py.Group, name: str) -> None:
         self.group = parent.create_group(name, track_order=True)
@@ -72,7 +96,7 @@ class TableWriter:
     def append(self, table: Table) -> None:
         added = row_count(table)
         names = list(self._columns | table)
-        limits.check(len(names), limits.COLUMNS, "columns", "Leave some of them out")
+        check_columns(len(names))
         for name in names:
             if name not in self._columns and self.rows:
                 self._extend(name, np.full(self.rows, np.nan), 0)
@@ -92,7 +116,8 @@ class TableWriter:
         if column is None:
             column = self._columns[name] = self._create(name, stored)
         column.resize((start + len(stored),))
-        column[start:] = stored
+        if stored.dtype.kind != "f" or not np.isnan(stored).all():
+            column[start:] = stored
 
     def _create(self, name: str, first: Array) -> h5py.Dataset:
         column = self.group.create_dataset(
@@ -101,6 +126,7 @@ class TableWriter:
             maxshape=(None,),
             dtype=first.dtype,
             chunks=(min(max(len(first), 256), _CHUNK_ROWS),),
+            fillvalue=np.nan if first.dtype.kind == "f" else None,
             fletcher32=True,
             compression="gzip" if first.dtype.kind == "S" else None,
         )
@@ -121,7 +147,7 @@ def column_names(group: h5py.Group) -> list[str]:
 
 
 def read_table(
-    group: h5py.Group, columns: Iterable[str] | None = None, rows: slice = slice(None)
+    group: h5py.Group, columns: Iterable[str] | None = None, rows: Rows = slice(None)
 ) -> Table:
     names = column_names(group) if columns is None else columns
     return {name: read_array(group[link_name(name)], rows) for name in names}

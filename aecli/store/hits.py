@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Literal
 
 import h5py
@@ -11,12 +12,24 @@ from aecli import limits
 from aecli.columns import IDENTITY
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Hits, HitSource, Waveforms, as_read
-from aecli.records.tables import Array, Table, take
-from aecli.store.datasets import TableWriter, column_names, read_table
-from aecli.store.files import creating, reading
+from aecli.records.specimens import SpecimenNames
+from aecli.records.tables import Array, Coded, Table, take
+from aecli.store.atomic import replacing, scratch_beside
+from aecli.store.datasets import (
+    Rows,
+    TableWriter,
+    check_columns,
+    close_together,
+    column_names,
+    link_name,
+    read_array,
+    read_table,
+)
+from aecli.store.files import new_hdf5, reading
 from aecli.store.history import History
-from aecli.store.identity import hit_ids
+from aecli.store.identity import hit_ids, made_unique
 from aecli.store.kinds import kind_named
+from aecli.store.order import OrderCheck, time_order
 from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
 
@@ -24,6 +37,8 @@ HitsKind = Literal["hits", "features"]
 
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
+_SAMPLES_WORTH_SKIPPING = 2**16
+_IN_TIME_ORDER = "in_time_order"
 _PER_WAVEFORM = ("sample_rate_hz", "volts_per_count", "zero_count", "pretrigger")
 
 
@@ -44,6 +59,8 @@ class HitsWriter:
         self._table = TableWriter(file, "hits")
         self._index: TableWriter | None = None
         self._samples: SampleWriter | None = None
+        self._specimens = SpecimenNames()
+        self.order = OrderCheck()
 
     @property
     def rows(self) -> int:
@@ -57,6 +74,8 @@ class HitsWriter:
             "channel": np.ones(count, np.int32),
             "time_s": np.full(count, np.nan),
         } | hits.table
+        table["specimen"] = self._specimens.unify(Coded.of(table["specimen"])).text()
+        self.order.add(table["specimen"], table["time_s"])
         if "hit_id" not in table:
             table["hit_id"] = hit_ids(Hits(table, hits.waveforms), self.rows)
         if hits.waveforms is not None and len(hits.waveforms.samples):
@@ -64,6 +83,14 @@ class HitsWriter:
         elif self._index is not None:
             self._append_waveforms(_absent(count))
         self._table.append(table)
+
+    def finish(self) -> None:
+        """Give alike hits ids of their own, and spare readers the check of the order."""
+        column = self._table.group["hit_id"]
+        ids = column[()]
+        if (unique := made_unique(ids)) is not ids:
+            column[:] = unique
+        self._table.group.attrs[_IN_TIME_ORDER] = int(self.order.holds)
 
     def _append_waveforms(self, waveforms: Waveforms) -> None:
         _check_lengths(waveforms.lengths)
@@ -87,8 +114,24 @@ def _absent(count: int) -> Waveforms:
 
 
 def write_hits(output: FileName, kind: str, source: HitSource, history: History) -> int:
-    """Stream `source` into a file, and return the number of hits. With none, nothing is written."""
-    with creating(output) as file, ThreadPoolExecutor(1) as behind:
+    """Stream `source` into a file, and return the number of hits. With none, nothing is written.
+
+    In the file each specimen's hits are in time order, and no two hits have the same `hit_id`.
+    """
+    with replacing(output) as partial:
+        rows, in_order = _write(partial, kind, source, history)
+        if not in_order:
+            with scratch_beside(output) as second:
+                with HitsFile(partial) as file:  # which reads in time order
+                    again = HitSource(file.meta, file.batches(), file.side_tables())
+                    _write(second, kind, again, history)
+                second.replace(partial)
+    return rows
+
+
+def _write(path: Path, kind: str, source: HitSource, history: History) -> tuple[int, bool]:
+    """Write the hits as they come. Returns their number, and whether they were in time order."""
+    with new_hdf5(path) as file, ThreadPoolExecutor(1) as behind:
         writer = HitsWriter(file)
         written = behind.submit(lambda: None)
         for hits in source.batches:  # each is written while the next is being made
@@ -97,12 +140,16 @@ def write_hits(output: FileName, kind: str, source: HitSource, history: History)
         written.result()
         if writer.rows == 0:
             raise AecliError("holds no hits", "Check that this is the right file")
+        writer.finish()
         describe(file, kind, *as_read(source), history)
-    return writer.rows
+    return writer.rows, writer.order.holds
 
 
 class HitsFile(SignalFile):
-    """Hits, features or another kind like them, open for reading: any, unless `kinds` are named."""
+    """Hits, features or a kind like them, open for reading: any, unless `kinds` are named.
+
+    Each specimen's hits are read in time order.
+    """
 
     def _wanted_instead(self, kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
         if kinds or kind_named(kind).like_hits:
@@ -113,7 +160,7 @@ class HitsFile(SignalFile):
         super()._read_header()
         self._table = self.file["hits"]
         self.columns = column_names(self._table)
-        limits.check(len(self.columns), limits.COLUMNS, "columns", "Leave some of them out")
+        check_columns(len(self.columns))
         self.rows = len(self._table["hit_id"])
         self.has_waveforms = "waveforms" in self.file
         columns = [*self._table.values(), *self.file.get("waveforms/index", {}).values()]
@@ -127,49 +174,115 @@ class HitsFile(SignalFile):
                 raise ValueError(f"it lacks the column {name}")
         if any(column.dtype.kind not in "biufS" for column in columns):
             raise ValueError("a column holds neither numbers nor text")
+        self._order = self._time_order()
 
     def __len__(self) -> int:
         return self.rows
 
-    def table(self, columns: Iterable[str] | None = None, rows: slice = slice(None)) -> Table:
-        with reading(self.path):
-            return read_table(self._table, columns, rows)
+    def _time_order(self) -> Array | None:
+        """The stored row of each hit, or None if they are stored in time order.
 
-    def waveform_index(self, rows: slice = slice(None)) -> Table:
+        A live recording and a file of schema 1 need not be.
+        """
+        if self._table.attrs.get(_IN_TIME_ORDER):
+            return None
+        check, names = OrderCheck(), ("specimen", "time_s")
+        for rows in self._slices(_BATCH_ROWS):
+            check.add(*read_table(self._table, names, rows).values())
+        if check.holds:
+            return None
+        specimens = self._stored_coded("specimen")
+        return time_order(specimens, read_array(self._table["time_s"]))
+
+    def _slices(self, size: int) -> Iterator[slice]:
+        return (slice(first, first + size) for first in range(0, self.rows, size))
+
+    def _stored(self, rows: Rows) -> Rows:
+        return rows if self._order is None else self._order[rows]
+
+    def table(self, columns: Iterable[str] | None = None, rows: Rows = slice(None)) -> Table:
+        """Columns by name, at a slice or at an array of row numbers."""
+        with reading(self.path):
+            return read_table(self._table, columns, self._stored(rows))
+
+    def coded(self, name: str) -> Coded:
+        """A whole column as text, in little memory."""
+        with reading(self.path):
+            return self._stored_coded(name).take(self._stored(slice(None)))
+
+    def _stored_coded(self, name: str) -> Coded:
+        column = self._table[link_name(name)]
+        return Coded.joined([Coded.of(read_array(column, rows)) for rows in self._slices(2**18)])
+
+    def has_values(self, name: str) -> bool:
+        """Whether the column holds numbers, and at least one is finite."""
+        with reading(self.path):
+            column = self._table[link_name(name)]
+            if column.dtype.kind == "S" or column.id.get_storage_size() == 0:
+                return False
+            return any(np.isfinite(column[rows]).any() for rows in self._slices(_BATCH_ROWS))
+
+    def waveform_index(self, rows: Rows = slice(None)) -> Table:
         """Each waveform's offset, length, rate and scale, without its samples."""
         with reading(self.path):
             names = ("offset", "length", *_PER_WAVEFORM)
-            return read_table(self.file["waveforms/index"], names, rows)
+            return read_table(self.file["waveforms/index"], names, self._stored(rows))
 
-    def waveforms(self, rows: slice) -> Waveforms:
-        """The waveforms of consecutive hits."""
+    def waveforms(self, rows: Rows) -> Waveforms:
+        """The waveforms at a slice or at an array of row numbers."""
         return self._waveforms(self.waveform_index(rows))
 
     def _waveforms(self, index: Table) -> Waveforms:
         with reading(self.path):
             _check_lengths(index["length"])
-            offsets = np.concatenate([[0], np.cumsum(index["length"])])
-            start = int(index["offset"][0])
-            samples = SampleReader(self.file["waveforms"]).read(start, start + int(offsets[-1]))
-            # Compiled loops trust these, so they are checked here.
-            if len(samples) != offsets[-1] or index["length"].min() < 0:
+            # Compiled loops trust the offsets, so they are checked here and in `_samples`.
+            if index["length"].min(initial=0) < 0 or index["offset"].min(initial=0) < 0:
                 raise ValueError("its waveforms do not fit their index")
+            offsets = np.concatenate([[0], np.cumsum(index["length"])])
+            samples = _samples(SampleReader(self.file["waveforms"]), index["offset"], offsets)
             return Waveforms(samples, offsets, *(index[name] for name in _PER_WAVEFORM))
 
     def batches(
-        self, columns: Iterable[str] | None = None, *, waveforms: bool = True
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        waveforms: bool = True,
+        rows: Array | None = None,
     ) -> Iterator[Hits]:
-        """All hits in order, in batches of bounded size."""
+        """All hits in order, or those at `rows`, in batches of bounded size."""
         names = self.columns if columns is None else list(columns)
         step = min(_BATCH_ROWS, _BATCH_SAMPLES // max(len(names), 1))
-        for first in range(0, self.rows, step):
-            rows = slice(first, first + step)
-            table = self.table(names, rows)
+        for first in range(0, self.rows if rows is None else len(rows), step):
+            these: Rows = slice(first, first + step) if rows is None else rows[first : first + step]
+            table = self.table(names, these)
             if not (waveforms and self.has_waveforms):
                 yield Hits(table)
                 continue
-            index = self.waveform_index(rows)
-            cuts = np.flatnonzero(np.diff(index["offset"] // _BATCH_SAMPLES)) + 1
+            index = self.waveform_index(these)
+            starts = np.cumsum(index["length"]) - index["length"]
+            cuts = np.flatnonzero(np.diff(starts // _BATCH_SAMPLES)) + 1
             for start, stop in zip([0, *cuts], [*cuts, None], strict=True):
                 part = slice(start, stop)
                 yield Hits(take(table, part), self._waveforms(take(index, part)))
+
+
+def _samples(reader: SampleReader, starts: Array, offsets: Array) -> Array:
+    """The waveforms that are stored from `starts` on, laid end to end at `offsets`."""
+
+    def read(start: int, stop: int) -> Array:
+        if len(samples := reader.read(int(start), int(stop))) != stop - start:
+            raise ValueError("its waveforms do not fit their index")
+        return samples
+
+    stops = starts + np.diff(offsets)
+    if len(starts) and (starts[1:] == stops[:-1]).all():
+        return read(starts[0], stops[-1])
+    samples = np.empty(offsets[-1], reader.dtype)
+    for group in close_together(starts, stops, _SAMPLES_WORTH_SKIPPING):
+        first = starts[group[0]]
+        stretch = read(first, stops[group].max())
+        for row in group.tolist():
+            samples[offsets[row] : offsets[row + 1]] = stretch[
+                starts[row] - first : stops[row] - first
+            ]
+    return samples

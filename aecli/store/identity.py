@@ -1,12 +1,25 @@
 """The identity of a hit, by which a model knows what it was trained on."""
 
+import re
+
 import numpy as np
 
-from aecli.columns import is_feature
 from aecli.records.signals import Hits
 from aecli.records.tables import Array, is_text
 
 _PROBES = 32
+
+# The hash is frozen, since stored models name their training hits by it. These are the columns
+# that were features in schema 1. A new feature is never added here.
+_HASHED = re.compile(
+    r"amplitude_db|rise_time_s|duration_s|counts|counts_to_peak|marse_vs|signal_strength_vs"
+    r"|absolute_energy_aj|arrival_s|ra_s_per_v|aic_onset_s|peak_amplitude_v|rms_v|energy_v2s"
+    r"|(average|initiation|reverberation|weighted_peak|peak)_frequency_hz|zero_crossing_rate_hz"
+    r"|skewness|kurtosis|(crest|impulse|shape|clearance)_factor"
+    r"|spectral_(centroid_hz|variance_hz2|skewness|kurtosis|rolloff_hz|entropy|flatness)"
+    r"|background_db|precursor_db|level_[1-4]_db|partial_power_.*"
+    r"|(onset|coda)_(10k_40k|40k_70k|70k_100k|100k_140k|140k_200k|200k_300k|300k_500k|500k_1000k)_db"
+)
 
 
 def hit_ids(hits: Hits, first_row: int) -> Array:
@@ -18,10 +31,10 @@ def hit_ids(hits: Hits, first_row: int) -> Array:
     """
     ids, featureless = np.zeros(len(hits), np.uint64), np.ones(len(hits), bool)
     for name in sorted(hits.table):
-        column = hits.table[name]
-        if (name in ("time_s", "channel") or is_feature(name)) and not is_text(column):
-            ids = _mix(ids, column)
-            featureless &= np.isnan(column) | (not is_feature(name))
+        column, is_feature = hits.table[name], bool(_HASHED.fullmatch(name))
+        if (name in ("time_s", "channel") or is_feature) and not is_text(column):
+            ids = mix(ids, column)
+            featureless &= np.isnan(column) | (not is_feature)
     untimed = np.isnan(hits.table["time_s"])
     anonymous = untimed | featureless
     if (waveforms := hits.waveforms) is not None and len(waveforms.samples):
@@ -29,18 +42,33 @@ def hit_ids(hits: Hits, first_row: int) -> Array:
         anonymous &= lengths == 0
         for probe in range(_PROBES):
             where = waveforms.offsets[:-1] + lengths * probe // _PROBES
-            ids = _mix(
+            ids = mix(
                 ids, np.where(lengths > 0, waveforms.samples.take(where, mode="clip"), np.nan)
             )
     if anonymous.any():
         for name in sorted(hits.table):
             if not is_text(column := hits.table[name]):
-                ids = _mix(ids, np.where(anonymous, column, np.nan))
-        ids = _mix(ids, np.where(anonymous & untimed, first_row + np.arange(len(ids)), np.nan))
+                ids = mix(ids, np.where(anonymous, column, np.nan))
+        ids = mix(ids, np.where(anonymous & untimed, first_row + np.arange(len(ids)), np.nan))
     return ids
 
 
-def _mix(ids: Array, values: Array) -> Array:
+def made_unique(ids: Array) -> Array:
+    """The ids, with the nth repeat of each hashed again with n. Without repeats, `ids` itself."""
+    while has_repeats(ids):
+        order = np.argsort(ids, kind="stable")
+        in_order, repeat = ids[order], np.empty(len(ids))
+        repeat[order] = np.arange(len(ids)) - np.searchsorted(in_order, in_order)
+        ids = mix(ids, np.where(repeat > 0, repeat, np.nan))
+    return ids
+
+
+def has_repeats(ids: Array) -> bool:
+    in_order = np.sort(ids)
+    return bool((in_order[1:] == in_order[:-1]).any())
+
+
+def mix(ids: Array, values: Array) -> Array:
     """One round of SplitMix64 over the values that are not missing."""
     values = values.astype(float)
     mixed = (ids ^ values.view(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)

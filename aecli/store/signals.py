@@ -3,19 +3,26 @@
 Side tables are `parametric` (the AE system's own load inputs) and `load` (a labelled load curve).
 """
 
+from typing import Any
+
 import h5py
 
 from aecli.records.meta import Meta
 from aecli.records.tables import Table
-from aecli.store.datasets import TableWriter, read_record, read_table, write_record
+from aecli.store.datasets import TableWriter, read_table, write_record
 from aecli.store.files import StoredFile, reading, stamp
 from aecli.store.history import History
 from aecli.store.kinds import Facts
 
 
+def _meta_of_schema_2(meta: dict[str, Any]) -> dict[str, Any]:
+    extraction = meta["extraction"] and meta["extraction"] | {"rule_version": 1}
+    return meta | {"detection": meta["detection"] or None, "extraction": extraction}
+
+
 class SignalFile(StoredFile):
     def _read_header(self) -> None:
-        self.meta = read_record(self.file, "meta", Meta)
+        self.meta = self._migrated("meta", Meta, {1: _meta_of_schema_2})
 
     def source_facts(self) -> Facts:
         names = ("source_format", "gain_db", "losses", "ended")

@@ -53,3 +53,15 @@ def test_a_stored_model_predicts_the_same(tmp_path, kind, data):
         for name in found.classes:
             column = f"probability_{name}"
             np.testing.assert_allclose(found.hits[column], then["arrays/hits"][column], atol=1e-4)
+
+
+def test_extract_still_gives_the_stored_features(tmp_path):
+    api.extract(HERE / "hits.h5", tmp_path / "f.h5")
+    with api.HitsFile(HERE / "features.h5") as then, api.HitsFile(tmp_path / "f.h5") as now:
+        stored, found = then.table(), now.table(then.columns)
+    for name, column in stored.items():
+        if column.dtype.kind == "f":  # spectra are computed in single precision
+            slack = 1e-5 * np.abs(column[np.isfinite(column)]).max(initial=0)
+            np.testing.assert_allclose(found[name], column, rtol=1e-5, atol=slack, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found[name], column, err_msg=name)

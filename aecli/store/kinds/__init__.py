@@ -19,6 +19,9 @@ KINDS = (
     "model",
     "evaluation",
     "predictions",
+    "summary",
+    "events",
+    "calibration",
 )
 
 Facts = dict[str, Any]  # plain values, as JSON holds them
@@ -35,6 +38,8 @@ class Kind:
     facts: Callable[["StoredFile"], Facts]  # what `info` shows
     # What `export` writes as CSV or Parquet, in batches with the same columns.
     tables: Callable[["StoredFile"], Iterable[Table]] | None = None
+    # Further tables by name, for `export --table`.
+    named_tables: Callable[["StoredFile"], Mapping[str, Table]] = lambda stored: {}
     exports: Mapping[str, Export] = field(default_factory=dict)  # other formats, by their ending
     # By the type of the record, or of a record inside it.
     checks: Mapping[type, Callable[[Any], Checks]] = field(default_factory=dict)

@@ -26,6 +26,8 @@ def _facts(stored: StoredFile) -> Facts:
                 waveforms += len(own_rates)
             rates |= set(np.unique(own_rates[np.isfinite(own_rates)]).tolist())
             tally.add(hits.table)
+        if (some := next(file.batches(columns=())).waveforms) is not None:
+            tally.add_waveforms(some)
         columns, has_waveforms, source = file.columns, file.has_waveforms, file.source_facts()
 
     # The features of a hit table lack all that only a waveform can give.
@@ -66,4 +68,11 @@ def _tables(stored: StoredFile) -> Iterator[Table]:
         yield from (hits.table for hits in file.batches(columns, waveforms=False))
 
 
-KIND = Kind(made_by="detect-hits", facts=_facts, tables=_tables, like_hits=True)
+def _side_tables(stored: StoredFile) -> dict[str, Table]:
+    with HitsFile(stored.path) as file:
+        return file.side_tables()
+
+
+KIND = Kind(
+    made_by="detect-hits", facts=_facts, tables=_tables, named_tables=_side_tables, like_hits=True
+)

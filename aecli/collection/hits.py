@@ -1,0 +1,255 @@
+"""The one way to open hits for a figure, a summary or a model."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from aecli.collection import copies, setups
+from aecli.collection.members import Member
+from aecli.columns import IDENTITY, is_feature, is_history
+from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
+from aecli.records.setup import Setup, Sketch
+from aecli.records.signals import Waveforms
+from aecli.records.specimens import SpecimenNames
+from aecli.records.tables import Array, Coded, Table, concatenate, is_text
+from aecli.store.hits import HitsFile
+from aecli.store.identity import has_repeats
+
+log = logging.getLogger(__name__)
+
+Inputs = FileName | Sequence[FileName]
+
+_LARGEST = 1e30  # no feature comes near it, but programs write more than this for "no value"
+_GIVE_ONCE = "Give each set of hits once"
+
+
+def as_paths(inputs: Inputs) -> list[Path]:
+    """One file or several, as a list."""
+    if isinstance(inputs, str | PathLike):
+        return [Path(inputs)]
+    return [Path(path) for path in inputs]
+
+
+class Collection:
+    """The hits of some files of one kind, as one table: the files' rows one after another.
+
+    With `kinds`, other kinds of file are refused. So are files that hold the same hits. Columns
+    are read when they are asked for, in whatever letter case. A hits file has the features that
+    `extract` would give it, and its waveforms come without their DC offset.
+    """
+
+    def __init__(self, inputs: Inputs, *kinds: str) -> None:
+        if not (paths := as_paths(inputs)):
+            wanted = " or ".join(kinds or ("hits", "features"))
+            raise UsageError("no data was given", f"Name at least one {wanted} file")
+        first = Member(paths[0], *kinds)
+        members = [first, *(Member(path, first.kind) for path in paths[1:])]
+        # A fixed order makes a model independent of how a shell happened to list the files.
+        self._members = sorted(members, key=lambda member: (member.path.name, member.first_id))
+        self._edges = np.cumsum([0, *(member.rows for member in self._members)])
+        self.kind = first.kind
+        self.paths = [member.path for member in self._members]
+        self.metas = [member.meta for member in self._members]
+        self.histories = [member.history for member in self._members]
+        self.simulated = any(meta.simulated for meta in self.metas)
+        self.labels = _each_once(meta.labels for meta in self.metas)
+
+        self._names = SpecimenNames()
+        own = [self._names.unify(member.coded("specimen")) for member in self._members]
+        self._specimen = Coded.joined(own)
+        self.specimens = _each_once(each.names.tolist() for each in own)  # file by file
+        self.stages = [
+            replace(stage, specimen=self._names.spelling(stage.specimen))
+            for meta in self.metas
+            for stage in meta.stages
+        ]
+        self._refuse_repeats()
+
+    def __len__(self) -> int:
+        return int(self._edges[-1])
+
+    def _parts(self) -> Iterator[tuple[Member, slice]]:
+        """Each file, and its rows."""
+        return zip(self._members, (slice(*ends) for ends in pairwise(self._edges)), strict=True)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns that any of the files has."""
+        return _each_once(member.columns for member in self._members)
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The features that any of the hits has a value of."""
+        found = {name for member in self._members for name in member.features}
+        return [name for name in self.columns if name in found]
+
+    def has_column(self, name: str) -> bool:
+        """Whether any of the files has it."""
+        return any(member.column(name) for member in self._members)
+
+    def require_columns(self, names: Iterable[str]) -> None:
+        """Refuse a file that lacks one of the columns."""
+        for name in names:
+            for member in self._members:
+                if not member.column(name):
+                    remedy = suggestion(name, member.columns)
+                    raise AecliError(f"has no column '{name}'", remedy, member.path)
+
+    def table(self, names: Iterable[str]) -> Table:
+        """Whole columns. One that some files lack is missing in their rows; one that all lack is
+        left out.
+        """
+        names = list(dict.fromkeys(names))
+        parts = [member.table([n for n in names if n != "specimen"]) for member in self._members]
+        table = {}
+        for name in names:  # one at a time, so that no more than one is in memory twice
+            if name == "specimen":
+                table[name] = self._specimen.text()
+            elif any(name in part for part in parts):
+                pieces = [
+                    {name: part.pop(name) if name in part else np.full(member.rows, np.nan)}
+                    for member, part in zip(self._members, parts, strict=True)
+                ]
+                table |= pieces[0] if len(pieces) == 1 else concatenate(pieces)
+        return table
+
+    def numbers(self, names: Iterable[str]) -> Table:
+        """As `table`, but floats even where they were stored as labels. Absurd values are NaN."""
+        table = self.table(names)
+        for name, values in table.items():
+            try:
+                values = np.where(values == "", "nan", values) if is_text(values) else values
+                table[name] = values = values.astype(float, copy=False)
+            except ValueError as error:
+                with concerning(*self.paths):
+                    finding = f"column '{name}' holds text"
+                    raise AecliError(finding, "Name a column of numbers") from error
+            values[np.abs(values) > _LARGEST] = np.nan
+        return table
+
+    def coded(self, name: str) -> Coded:
+        """A column as text, in little memory. It is "" in the rows of a file that lacks it."""
+        if name.casefold() == "specimen":
+            return self._specimen
+        return Coded.joined([member.coded(name) for member in self._members])
+
+    def file_of_row(self) -> Array:
+        """Each row's index into `paths`."""
+        return np.repeat(np.arange(len(self.paths), dtype=np.int32), np.diff(self._edges))
+
+    def rows_by_specimen(self) -> dict[str, Array]:
+        """Each specimen's rows in time order, even where it has several files."""
+        groups, files = self._specimen.rows_by_name(), self.file_of_row()
+        if spread := [name for name, rows in groups.items() if files[rows[0]] != files[rows[-1]]]:
+            time_s = self.table(["time_s"])["time_s"]
+            for name in spread:
+                groups[name] = groups[name][np.argsort(time_s[groups[name]], kind="stable")]
+        return {name: groups[name] for name in self.specimens}
+
+    def side_table(self, name: str) -> Table:
+        """The files' side tables of that name, such as `load`, as one. Empty if none has it."""
+        parts = []
+        for path in self.paths:
+            with HitsFile(path) as file:
+                parts.append(file.side_tables().get(name, {}))
+        if "specimen" in (table := concatenate(parts)):
+            specimens = Coded.of(table["specimen"])
+            spelt = np.array([self._names.spelling(each) for each in specimens.names.tolist()], str)
+            table["specimen"] = spelt[specimens.codes]
+        return table
+
+    @cached_property
+    def has_waveform(self) -> Array:
+        """For each row, whether its file holds its waveform."""
+        return np.concatenate([member.waveform_lengths() > 0 for member in self._members])
+
+    def waveforms(self, rows: Array) -> Iterator[Waveforms]:
+        """The waveforms at the ascending `rows`, in batches of bounded size.
+
+        The rows of a file with no waveforms at all are passed over: see `has_waveform`.
+        """
+        for member, own in self._parts():
+            if len(wanted := rows[(rows >= own.start) & (rows < own.stop)]):
+                yield from member.waveforms(wanted - own.start)
+
+    # Set-ups
+
+    @cached_property
+    def _setups(self) -> list[setups.SpecimenSetup]:
+        return [
+            each
+            for member, rows in self._parts()
+            for each in setups.of_specimens(member.path, self._specimen.take(rows))
+        ]
+
+    @property
+    def setup(self) -> Setup:
+        """How the hits were recorded, cut, filtered and measured, for a model to remember."""
+        return setups.merged([each.setup for each in self._setups])
+
+    def require_alike(self) -> None:
+        """Refuse specimens that a model could tell apart by their set-up alone."""
+        setups.require_alike(self._setups)
+
+    def require_setup(self, expected: Setup, allow_mismatch: bool) -> None:
+        """Refuse specimens whose set-up differs from that of a model's training data."""
+        setups.require_like_model(self._setups, expected, allow_mismatch)
+
+    # Copies
+
+    def _refuse_repeats(self) -> None:
+        """Refuse a file or a specimen most of whose hits are another's, under whatever name."""
+        ids = self.table(["hit_id"])["hit_id"]
+        if not has_repeats(ids):
+            return
+        if pair := copies.repeated_group(ids, self.file_of_row(), fewest=1):
+            later, earlier = (self.paths[index] for index in pair)
+            raise AecliError(f"holds the same hits as {earlier}", _GIVE_ONCE, later)
+        if pair := copies.repeated_group(ids, self._specimen.codes):
+            self._refuse_pair(*self._specimen.names[list(pair)])
+
+    def refuse_copies(self) -> None:
+        """Refuse two specimens with the same values, though their times and names differ."""
+        sketch = self._sketch
+        for later, earlier in copies.matching(sketch, sketch):
+            if later != earlier:
+                self._refuse_pair(later, earlier)
+
+    def _refuse_pair(self, *specimens: str) -> None:
+        with concerning(*self.paths):
+            finding = f"specimens {' and '.join(sorted(specimens))} have the same hits"
+            raise AecliError(finding, _GIVE_ONCE)
+
+    def sketch(self, specimens: Iterable[str]) -> Sketch:
+        """What a model needs to recognise a copy of one of `specimens`."""
+        return copies.only(self._sketch, specimens)
+
+    def copies_of(self, sketch: Sketch | None) -> dict[str, str]:
+        """The specimens here that have the hits of one in `sketch`, each with its name there."""
+        return dict(copies.matching(self._sketch_of(sketch.columns), sketch)) if sketch else {}
+
+    @cached_property
+    def _sketch(self) -> Sketch:
+        """By the first few features or, if aecli knows none of a table's, its other numbers."""
+        names = [name for name in self.features if not is_history(name)]
+        if not names:
+            own = set(self.columns).difference(IDENTITY, self.labels)
+            names = sorted(name for name in own if not is_feature(name) and "time" not in name)
+        return self._sketch_of(names[: copies.COLUMNS_HASHED])
+
+    def _sketch_of(self, names: Sequence[str]) -> Sketch:
+        hashes = np.zeros(len(self), np.uint64)
+        for member, rows in self._parts():
+            table = member.table(names)
+            hashes[rows] = copies.hashed(table.values(), member.rows)
+        return copies.sketch_of(hashes, self.rows_by_specimen(), names)
+
+
+def _each_once(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))

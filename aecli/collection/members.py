@@ -1,0 +1,115 @@
+"""One file of a collection. A hits file looks as if `extract` had run on it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from aecli import progress
+from aecli.columns import is_feature, is_history
+from aecli.detection.offsets import remove_offsets
+from aecli.records.signals import Waveforms
+from aecli.records.tables import Array, Coded, Table, concatenate, is_text
+from aecli.store.hits import HitsFile
+
+if TYPE_CHECKING:
+    from aecli.features.extractor import Extractor
+
+_MOST_KEPT_HITS = 200_000  # the features of a larger hits file are extracted anew for each use
+
+
+class Member:
+    """The file is open only while it is read, since a process may open only so many."""
+
+    def __init__(self, path: Path, *kinds: str) -> None:
+        self.path = path
+        with HitsFile(path, *kinds) as file:
+            self.kind, self.meta, self.history = file.kind, file.meta, file.history
+            self.rows, self.stored_columns = len(file), file.columns
+            self.first_id = int(file.table(["hit_id"], slice(1))["hit_id"][0])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        if self.kind != "hits":
+            return self.stored_columns
+        with HitsFile(self.path) as file:
+            first = next(file.batches(rows=np.arange(1)))
+        return list(dict.fromkeys([*self.stored_columns, *self._extractor().push(first)]))
+
+    def column(self, name: str) -> str | None:
+        """The column called `name`, in whatever letter case."""
+        return _spelt_as(name, self.stored_columns) or _spelt_as(name, self.columns)
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The features that some hit has a value of."""
+        names = list(filter(is_feature, self.columns))
+        if self.kind != "hits":
+            with HitsFile(self.path) as file:
+                return [name for name in names if file.has_values(name)]
+        batches = [self._kept] if self.rows <= _MOST_KEPT_HITS else self._extracted(names)
+        found = {name for batch in batches for name in batch if _has_values(batch[name])}
+        return [name for name in names if name in found]
+
+    def table(self, names: Sequence[str]) -> Table:
+        """Those of the columns that the file has."""
+        own = {name: column for name in names if (column := self.column(name))}
+        extracted = [column for column in own.values() if self._is_extracted(column)]
+        with HitsFile(self.path) as file:
+            table = file.table(column for column in own.values() if column not in extracted)
+        if extracted and self.rows <= _MOST_KEPT_HITS:
+            table |= {column: self._kept[column].copy() for column in extracted}
+        elif extracted:
+            table |= concatenate(list(self._extracted(extracted)))
+        return {name: table[column] for name, column in own.items()}
+
+    def coded(self, name: str) -> Coded:
+        if (column := self.column(name)) is None:
+            return Coded(np.array([""]), np.zeros(self.rows, np.int32))
+        if self._is_extracted(column):
+            return Coded.of(self.table([column])[column])
+        with HitsFile(self.path) as file:
+            return file.coded(column)
+
+    def waveform_lengths(self) -> Array:
+        with HitsFile(self.path) as file:
+            return file.waveform_index()["length"] if file.has_waveforms else np.zeros(self.rows)
+
+    def waveforms(self, rows: Array) -> Iterator[Waveforms]:
+        with HitsFile(self.path) as file:
+            columns = {"threshold_v"}.intersection(file.columns)
+            for hits in file.batches(columns, rows=rows) if file.has_waveforms else ():
+                if (waveforms := remove_offsets(hits, self.meta.detection).waveforms) is not None:
+                    yield waveforms
+
+    def _is_extracted(self, column: str) -> bool:
+        return self.kind == "hits" and (is_feature(column) or column not in self.stored_columns)
+
+    def _extractor(self) -> "Extractor":
+        from aecli.features.extractor import Extractor  # imports numba
+
+        return Extractor(self.meta)
+
+    @cached_property
+    def _kept(self) -> Table:
+        return concatenate(list(self._extracted(list(filter(self._is_extracted, self.columns)))))
+
+    def _extracted(self, names: Sequence[str]) -> Iterator[Table]:
+        extractor = self._extractor()
+        extract = extractor.push if any(map(is_history, names)) else extractor.measure
+        with HitsFile(self.path) as file, progress.task("Measuring the hits", self.rows) as advance:
+            for hits in file.batches():
+                table = extract(hits)
+                yield {name: table[name] for name in names}
+                advance(len(hits))
+
+
+def _spelt_as(name: str, columns: Sequence[str]) -> str | None:
+    alike = (column for column in columns if column.casefold() == name.casefold())
+    return name if name in columns else next(alike, None)
+
+
+def _has_values(column: Array) -> bool:
+    return not is_text(column) and bool(np.isfinite(column).any())
