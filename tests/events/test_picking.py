@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import signal
+
+from aecli.events.picking import pick_between, pick_waveforms
+from aecli.records.signals import Waveforms
+
+
+def burst(onset, size=2048, period=20, decay=100):
+    age = np.maximum(np.arange(size) - onset, 0)
+    return np.sin(2 * np.pi * age / period) * np.exp(-age / decay)
+
+
+def slow_noise(random, size=2048):
+    slow = signal.sosfilt(signal.butter(3, 0.008, output="sos"), random.normal(size=3 * size))
+    return slow[-size:] / slow[-size:].std()
+
+
+def picks_of(rows, threshold_v=None, pretrigger=0):
+    return pick_waveforms(Waveforms.from_rows(rows, 1e7, pretrigger=pretrigger), threshold_v)
+
+
+@pytest.mark.parametrize("slow", [0, 100])
+@pytest.mark.parametrize("period", [8, 20, 60])
+def test_onset_error_and_first_motion_of_a_known_arrival(period, slow):
+    random = np.random.default_rng(period)
+    onsets, signs = random.uniform(200, 1200, 40), random.choice([-1, 1], 40)
+    rows = [
+        100 * sign * burst(onset, period=period, decay=5 * period)
+        + random.normal(size=2048)
+        + slow * slow_noise(random)
+        for onset, sign in zip(onsets, signs, strict=True)
+    ]
+    picks = picks_of(rows)
+    miss = abs(picks.onset - onsets)
+    assert np.mean(miss < 2) >= 0.9
+    assert np.mean(miss < 3 * picks.error) >= 0.9
+    assert np.mean(abs(picks.first_motion_v * signs - 95) < 25) >= 0.9
+
+
+def test_noise_alone_gets_no_pick():
+    random = np.random.default_rng(0)
+    white = [random.normal(size=2048) for _ in range(40)]
+    rows = [
+        *white,
+        *(row + 50 * slow_noise(random) for row in white),
+        *(np.round(0.25 * row) for row in white),  # a converter's last bit
+        *(row * (np.arange(2048) > 100) for row in white),  # padded with zeros
+        np.zeros(2048),
+        np.ones(3),
+        np.full(100, np.nan),
+        np.empty(0),
+    ]
+    assert np.isfinite(picks_of(rows).onset).sum() <= 1
+
+
+def test_the_length_of_the_lead_in_changes_nothing():
+    record = 30 * burst(6000, 8000) + np.random.default_rng(1).normal(size=8000)
+    cuts = np.array([0, 1001, 4000, 5700, 5950])
+    onsets = picks_of([record[cut:] for cut in cuts]).onset + cuts
+    assert np.ptp(onsets) <= 1
+    assert abs(onsets[0] - 6000.5) <= 1
+
+
+def test_a_weak_first_arrival_comes_before_a_strong_second():
+    noise = np.random.default_rng(2).normal(size=2048)
+    record = 8 * burst(600, decay=300) + 300 * burst(800) + noise
+    assert picks_of([record]).onset[0] == pytest.approx(601, abs=3)
+
+
+def test_a_triggered_hit_is_picked_at_its_own_arrival():
+    noise = np.random.default_rng(3).normal(size=8000)
+    record = 20 * burst(250, 8000) + 2000 * burst(5000, 8000) + noise
+    assert picks_of([record], np.array([10.0]), 252).onset[0] == pytest.approx(251, abs=2)
+
+
+def test_records_without_noise():
+    assert picks_of([burst(500), np.round(1000 * burst(500))]).onset == pytest.approx(501, abs=1)
+
+
+def test_picking_near_a_predicted_time_finds_only_what_is_there():
+    record = 6 * burst(600) + 300 * burst(1500) + np.random.default_rng(4).normal(size=2048)
+    waveforms = Waveforms.from_rows([record, record], 1e7)
+    picks = pick_between(waveforms, np.array([570.0, 300]), np.array([630.0, 360]))
+    assert picks.onset[0] == pytest.approx(601, abs=3)
+    assert np.isnan(picks.onset[1])
