@@ -1,0 +1,97 @@
+"""Where the sensors are, what shape the specimen has, and how waves cross it. Lengths are in m."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli.records.tables import Array, Table
+
+PLACE = ("x_m", "y_m", "z_m")
+
+LOCATED = "located"
+
+# An event's status, and what it means. The order is that of the codes in `events.fitting`.
+STATUSES = {
+    LOCATED: "has a place",
+    "too_few_sensors": "too few sensors have a pick",
+    "flat_sensors": "its sensors lie in one plane or line, so a mirror image fits as well",
+    "poor_fit": "no place fits its picks",
+    "outside": "it lies outside the specimen by more than its error",
+    "uncertain": "its error is more than half the size of the array",
+}
+
+MECHANISMS = ("tensile", "shear", "compaction")
+
+
+def places(table: Table) -> Array:
+    """The columns x_m, y_m and z_m as an array of shape (rows, 3)."""
+    return np.column_stack([table[name] for name in PLACE]).astype(float)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A box between two corners or, with `is_cylinder`, the upright cylinder that fills it."""
+
+    low_m: tuple[float, float, float]
+    high_m: tuple[float, float, float]
+    is_cylinder: bool = False
+
+    @classmethod
+    def cylinder(cls, diameter_m: float, height_m: float) -> "Shape":
+        """It stands on z = 0, with its axis at x = y = 0."""
+        radius_m = diameter_m / 2
+        return cls((-radius_m, -radius_m, 0.0), (radius_m, radius_m, height_m), True)
+
+    @property
+    def radius_m(self) -> float:
+        """Infinite for a box."""
+        return self.high_m[0] if self.is_cylinder else math.inf
+
+    @property
+    def diagonal_m(self) -> float:
+        """The longest straight path inside."""
+        first = int(self.is_cylinder)
+        return math.dist(self.low_m[first:], self.high_m[first:])
+
+    def beyond_m(self, points: Array) -> Array:
+        """How far each point lies beyond the nearest face or wall. It is negative inside."""
+        faces = np.maximum(np.subtract(self.low_m, points), points - self.high_m).max(axis=1)
+        return np.asarray(np.maximum(faces, np.hypot(points[:, 0], points[:, 1]) - self.radius_m))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """One specimen's sensors and shape, and where its sources are sought."""
+
+    sensors: Table  # channel, x_m, y_m and z_m, in the order of the channels
+    shape: Shape | None = None
+    plane: tuple[float, float, float, float] | None = None  # Ax + By + Cz = D, with D in m
+
+
+@dataclass(frozen=True)
+class Located:
+    """What an events file knows beyond its rows."""
+
+    geometries: dict[str, Geometry]  # by specimen
+    # A row per specimen: pick_error_s, wild_share and best_velocity_share as the picks show them,
+    # window_s if hits were grouped by time, and the numbers of hits_left_out and hits_repicked.
+    fits: Table
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A wave takes |`slowness` @ path| + delay to reach a sensor."""
+
+    slowness_s_per_m: Array  # 3 × 3, symmetric
+    # channel, x_m, y_m, z_m; delay_s; error_s, the scatter of its picks; picks; verdict; finding
+    sensors: Table
+    model: str  # the one in `models` that is used
+    models: Table  # model; residual_s and error_m, medians over sources left out of the fit; used
+    sources: Table  # event, x_m, y_m, z_m; located_x_m …, miss_m and error_m when it is left out
+    radius_factor: float  # by which error radii must grow to hold these sources 95 times in 100
+
+    @property
+    def velocities_m_s(self) -> Array:
+        """Along the three principal axes, slowest first."""
+        return np.asarray(1 / np.linalg.eigvalsh(self.slowness_s_per_m)[::-1])
