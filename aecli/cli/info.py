@@ -15,7 +15,7 @@ from aecli.settings.commands import CHAIN, settings_class
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Facts
 
-_SHOWN_APART = ("kind", "schema_version", "simulated", "history", "problems")
+_SHOWN_APART = ("kind", "schema_version", "simulated", "other_tables", "history", "problems")
 
 
 def show_json(facts: Facts) -> None:
@@ -31,6 +31,8 @@ def show_info(path: Path, facts: Facts) -> None:
             importlib.import_module(module).show(stored, facts)
     else:
         _show_plainly({name: value for name, value in facts.items() if name not in _SHOWN_APART})
+    if facts["other_tables"]:
+        say(f"\nTables for export --table: {listing(facts['other_tables'])}")
     _show_history(facts["history"])
     if "problems" in facts:
         say("\nWhat looks wrong")

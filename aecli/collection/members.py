@@ -11,7 +11,7 @@ from aecli import progress
 from aecli.columns import is_feature, is_history
 from aecli.detection.offsets import remove_offsets
 from aecli.records.signals import Waveforms
-from aecli.records.tables import Array, Coded, Table, concatenate, is_text
+from aecli.records.tables import Array, Coded, Table, concatenate, is_text, spelt_as
 from aecli.store.hits import HitsFile
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Member:
 
     def column(self, name: str) -> str | None:
         """The column called `name`, in whatever letter case."""
-        return _spelt_as(name, self.stored_columns) or _spelt_as(name, self.columns)
+        return spelt_as(name, self.stored_columns) or spelt_as(name, self.columns)
 
     @cached_property
     def features(self) -> list[str]:
@@ -104,11 +104,6 @@ class Member:
                 table = extract(hits)
                 yield {name: table[name] for name in names}
                 advance(len(hits))
-
-
-def _spelt_as(name: str, columns: Sequence[str]) -> str | None:
-    alike = (column for column in columns if column.casefold() == name.casefold())
-    return name if name in columns else next(alike, None)
 
 
 def _has_values(column: Array) -> bool:

@@ -23,6 +23,12 @@ def is_text(column: Array) -> bool:
     return column.dtype.kind == "U"
 
 
+def spelt_as(name: str, columns: Sequence[str]) -> str | None:
+    """The column called `name`, in whatever letter case."""
+    alike = (column for column in columns if column.casefold() == name.casefold())
+    return name if name in columns else next(alike, None)
+
+
 def numbers(table: Table, name: str) -> Array:
     """A numeric column as floats, or NaN if the table has none of that name."""
     if name not in table or is_text(table[name]):

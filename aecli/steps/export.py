@@ -1,13 +1,16 @@
-"""`export`: an aecli file in a form that other programs read."""
+"""`export` and `read_table`: an aecli file in a form that other programs read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
-from aecli.errors import AecliError, FileName, UsageError, concerning
-from aecli.records.tables import Table, concatenate, row_count
+from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
+from aecli.records.tables import Table, row_count
+from aecli.settings.export import ExportSettings
+from aecli.store.arrow import arrow_table, write_parquet
 from aecli.store.atomic import check_output, replacing
 from aecli.store.csv_export import write_csv
 from aecli.store.files import StoredFile
@@ -16,43 +19,55 @@ from aecli.store.kinds import kind_named
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLE_WRITERS = {".csv": write_csv}
+_TABLE_WRITERS = {".csv": write_csv, ".parquet": write_parquet}
 
 
-def export(source: FileName, output: FileName) -> tuple[int, str]:
+def export(
+    source: FileName, output: FileName, settings: ExportSettings = ExportSettings()
+) -> tuple[int, str]:
     """Write a file in the format that the ending of `output` names. Returns how many of what."""
     check_output(output, [source])
     suffix = Path(output).suffix.lower()
     with StoredFile(source) as stored, concerning(source):
         kind = kind_named(stored.kind)
         if suffix in kind.exports:
+            settings.refuse_unused(["table"], f"for a {suffix} file")
             with replacing(output) as partial:
                 return kind.exports[suffix](stored, partial)
-        allowed = [*(_TABLE_WRITERS if kind.tables else ()), *kind.exports]
-        if not allowed:
-            raise _no_table(stored)
-        if suffix not in allowed:
+        has_table = kind.tables or settings.table or not kind.exports
+        tables = _tables(stored, settings.table) if has_table else None
+        if tables is None or suffix not in _TABLE_WRITERS:
+            allowed = [*(_TABLE_WRITERS if has_table else ()), *kind.exports]
             finding = f"the {stored.kind} file cannot be written as '{suffix}'"
             raise UsageError(finding, f"End the name in {' or '.join(allowed)}", output)
-        return _TABLE_WRITERS[suffix](output, _tables(stored)), "rows"
+        return _TABLE_WRITERS[suffix](output, _marked(tables, stored)), "rows"
 
 
-def read_table(path: FileName) -> "pd.DataFrame":
-    """The table that `export` writes of the file `path`, in SI units."""
-    import pandas as pd
+def read_table(path: FileName, table: str | None = None) -> "pd.DataFrame":
+    """The table that `export` writes of the file `path`, in SI units. A missing value is NaN.
 
+    `table` names another of the file's tables, as `export --table` does.
+    """
     with StoredFile(path) as stored, concerning(path):
-        return pd.DataFrame(concatenate(list(_tables(stored))), copy=False)
+        batches = map(arrow_table, _marked(_tables(stored, table), stored))
+        return pa.concat_tables(batches).to_pandas()
 
 
-def _tables(stored: StoredFile) -> Iterator[Table]:
-    """The file's table in batches. Simulated data says so in every row."""
-    if (tables := kind_named(stored.kind).tables) is None:
-        raise _no_table(stored)
-    for table in tables(stored):
+def _tables(stored: StoredFile, name: str | None) -> Iterable[Table]:
+    """The file's main table, or the one called `name`, in batches."""
+    kind = kind_named(stored.kind)
+    if name is None:
+        if kind.tables is None:
+            finding = f"is a {stored.kind}, which has no table"
+            raise AecliError(finding, "Use aecli info --json or aecli plot")
+        return kind.tables(stored)
+    if name not in (named := kind.named_tables(stored)):
+        remedy = suggestion(name, named) if named else "Leave --table out"
+        raise AecliError(f"has no table '{name}'", remedy)
+    return [table] if isinstance(table := named[name], dict) else table
+
+
+def _marked(tables: Iterable[Table], stored: StoredFile) -> Iterator[Table]:
+    """Simulated data says so in every row."""
+    for table in tables:
         yield table | ({"simulated": np.full(row_count(table), True)} if stored.simulated else {})
-
-
-def _no_table(stored: StoredFile) -> AecliError:
-    finding = f"is a {stored.kind}, which has no table"
-    return AecliError(finding, "Use aecli info --json or aecli plot")

@@ -1,14 +1,24 @@
 """Tables as CSV that a spreadsheet opens safely."""
 
+import csv
+import io
+import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from aecli.errors import FileName
-from aecli.records.tables import Array, Table, is_text
+from aecli.records.tables import Coded, Table, is_text, row_count, take
+from aecli.store.arrow import arrow_table
 from aecli.store.atomic import replacing
+from aecli.threads import thread_count
 
-_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?\d+\.?\d*\Z)"  # a plain signed number is harmless
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?\d+\.?\d*\Z)")  # but a plain signed number
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_CELLS_AT_ONCE = 2**19
 
 
 def write_csv(output: FileName, tables: Iterable[Table]) -> int:
@@ -16,16 +26,45 @@ def write_csv(output: FileName, tables: Iterable[Table]) -> int:
 
     A missing value is an empty cell. Text that would run as a formula gets a leading `'`.
     """
-    import pandas as pd
-
-    def defused(text: Array) -> Array:
-        return np.asarray(pd.Series(text, dtype=object).str.replace(_FORMULA, "'", regex=True))
-
     rows = 0
-    with replacing(output) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(output) as partial,
+        partial.open("wb") as file,
+        ThreadPoolExecutor(thread_count()) as workers,
+    ):
         for number, table in enumerate(tables):
-            frame = pd.DataFrame({k: defused(v) if is_text(v) else v for k, v in table.items()})
-            header = number == 0 and list(defused(np.array(list(table), str)))
-            frame.to_csv(file, header=header, index=False, lineterminator="\r\n")
-            rows += len(frame)
+            if number == 0:
+                file.write(_header(table))
+            step = _CELLS_AT_ONCE // max(len(table), 1)
+            starts = range(0, row_count(table), step)
+            file.writelines(
+                workers.map(_lines, [take(table, slice(at, at + step)) for at in starts])
+            )
+            rows += row_count(table)
     return rows
+
+
+def _defused(text: str) -> str:
+    return _FORMULA.sub("'", text)
+
+
+def _header(table: Table) -> bytes:
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(_defused, table))
+    return line.getvalue().encode()
+
+
+def _lines(table: Table) -> pa.Buffer:
+    cells, quoted = dict(table), False
+    for name, column in table.items():
+        if column.dtype == bool:
+            cells[name] = np.where(column, "True", "False")
+        elif is_text(column):
+            text = Coded.of(column)
+            words = [_defused(word) for word in text.names.tolist()]
+            cells[name] = np.array(words, str)[text.codes]
+            quoted |= any(map(_NEEDS_QUOTES.search, words))
+    # Arrow's "needed" quotes all text, whether it needs it or not.
+    style = "needed" if quoted else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
+    pyarrow.csv.write_csv(arrow_table(cells), lines := pa.BufferOutputStream(), options)
+    return lines.getvalue()

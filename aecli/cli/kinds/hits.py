@@ -26,5 +26,7 @@ def _lines(facts: Facts) -> Iterator[tuple[str, object]]:
     yield "Specimens", counted(facts["specimens"])
     yield "Channels", counted(facts["hits_by_channel"])
     yield from ((f"Label {name}", counted(counts)) for name, counts in facts["labels"].items())
+    if facts["filtering"]:
+        yield "Kept by", "; ".join(facts["filtering"])
     if facts["features"]:
         yield "Features", f"{listing(facts['features'], most=6)} ({facts['convention']} convention)"

@@ -27,6 +27,7 @@ KINDS = (
 Facts = dict[str, Any]  # plain values, as JSON holds them
 Checks = Iterator[tuple[str, bool]]  # each part of a record by name, and whether it is sound
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
+NamedTables = Mapping[str, Table | Iterator[Table]]  # each whole, or in batches
 Export = Callable[["StoredFile", Path], tuple[int, str]]  # returns how many it wrote, of what
 
 
@@ -38,8 +39,7 @@ class Kind:
     facts: Callable[["StoredFile"], Facts]  # what `info` shows
     # What `export` writes as CSV or Parquet, in batches with the same columns.
     tables: Callable[["StoredFile"], Iterable[Table]] | None = None
-    # Further tables by name, for `export --table`.
-    named_tables: Callable[["StoredFile"], Mapping[str, Table]] = lambda stored: {}
+    named_tables: Callable[["StoredFile"], NamedTables] = lambda stored: {}  # for `--table`
     exports: Mapping[str, Export] = field(default_factory=dict)  # other formats, by their ending
     # By the type of the record, or of a record inside it.
     checks: Mapping[type, Callable[[Any], Checks]] = field(default_factory=dict)

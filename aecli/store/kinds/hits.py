@@ -11,7 +11,8 @@ from aecli.learning.classes import ordered_classes
 from aecli.records.tables import Table
 from aecli.store.files import StoredFile
 from aecli.store.hits import HitsFile
-from aecli.store.kinds import Facts, Kind
+from aecli.store.kinds import Facts, Kind, NamedTables
+from aecli.store.waveform_export import sample_tables, write_npy, write_npz
 
 
 def _facts(stored: StoredFile) -> Facts:
@@ -56,6 +57,7 @@ def _facts(stored: StoredFile) -> Facts:
         "features": [name for name in columns if tally.known[name]],
         "columns": columns,
         "convention": meta.convention,
+        "filtering": meta.filtering,
         "problems": problems,
     }
 
@@ -68,11 +70,17 @@ def _tables(stored: StoredFile) -> Iterator[Table]:
         yield from (hits.table for hits in file.batches(columns, waveforms=False))
 
 
-def _side_tables(stored: StoredFile) -> dict[str, Table]:
+def _named_tables(stored: StoredFile) -> NamedTables:
     with HitsFile(stored.path) as file:
-        return file.side_tables()
+        samples = {"waveforms": sample_tables(stored.path)} if file.has_waveforms else {}
+        return {**file.side_tables(), **samples}
 
 
 KIND = Kind(
-    made_by="detect-hits", facts=_facts, tables=_tables, named_tables=_side_tables, like_hits=True
+    made_by="detect-hits",
+    facts=_facts,
+    tables=_tables,
+    named_tables=_named_tables,
+    exports={".npy": write_npy, ".npz": write_npz},
+    like_hits=True,
 )

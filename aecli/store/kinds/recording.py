@@ -11,7 +11,7 @@ from aecli import progress
 from aecli.analysis import health
 from aecli.records.signals import SignalSource
 from aecli.store.files import StoredFile
-from aecli.store.kinds import Facts, Kind
+from aecli.store.kinds import Facts, Kind, NamedTables
 from aecli.store.recording import RecordingFile
 
 log = logging.getLogger(__name__)
@@ -71,9 +71,15 @@ def _write_npy(stored: StoredFile, path: Path) -> tuple[int, str]:
         return file.samples, _SAMPLES
 
 
+def _side_tables(stored: StoredFile) -> NamedTables:
+    with RecordingFile(stored.path) as file:
+        return file.side_tables()
+
+
 KIND = Kind(
     made_by="acquire",
     facts=_facts,
+    named_tables=_side_tables,
     exports={
         ".wav": partial(_write_sound, ".wav"),
         ".flac": partial(_write_sound, ".flac"),

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import aecli as api
+from aecli.records.meta import Meta, Stage
+from aecli.records.signals import Hits, HitSource, Waveforms
+from aecli.store.hits import write_hits
+from tests.builders import history
+
+STAGES = [Stage("a", name, 20 * n, 20 * n + 20) for n, name in enumerate(("early", "mid", "late"))]
+
+
+@pytest.fixture
+def hits(tmp_path):
+    rng, time_s = np.random.default_rng(0), np.arange(60.0)
+    table = {
+        "specimen": np.full(60, "a"),
+        "time_s": time_s,
+        "channel": rng.integers(1, 4, 60),
+        "counts": np.where(time_s == 7, np.nan, rng.integers(1, 9, 60)),
+        "clipped": rng.random(60) < 0.2,
+        "stage": np.repeat([stage.name for stage in STAGES], 20),
+        "water": np.resize(["5", "20", "100", ""], 60),
+    }
+    rows = [rng.integers(-n - 9, n + 9, 200 + n, np.int16) for n in range(60)]
+    load = {"specimen": np.array(["a", "a"]), "time_s": np.array([0.0, 60]), "load_n": np.ones(2)}
+    meta = Meta(simulated=True, labels=["stage", "water"], stages=STAGES)
+    source = HitSource(meta, [Hits(table, Waveforms.from_rows(rows, 1e6, 1e-5))], {"load": load})
+    write_hits(tmp_path / "hits.h5", "hits", source, history())
+    return tmp_path / "hits.h5"
+
+
+def filtered(aecli, path, *flags, code=0):
+    output = path.with_name("kept.h5")
+    result = aecli("filter", path, "-o", output, *flags, code=code)
+    assert output.exists() == (code == 0)
+    return result, output
+
+
+@pytest.mark.parametrize(
+    ("condition", "query"),
+    [
+        ("counts >= 3", "counts >= 3"),
+        ("Counts!=4.0", "counts != 4"),
+        ("channel in 1, 3", "channel in (1, 3)"),
+        ("time_s<1.5e1", "time_s < 15"),
+        ("clipped == false", "not clipped"),
+        ("stage in EARLY,late", "stage != 'mid'"),
+        ("water > 5", "water in ('20', '100')"),
+        ("water == 20.0", "water == '20'"),
+        ("water != ''", "water.notna()"),
+    ],
+)
+def test_a_condition_keeps_the_rows_that_pandas_keeps(aecli, hits, condition, query):
+    _, output = filtered(aecli, hits, "--keep", condition)
+    wanted = api.read_table(hits).query(query).reset_index(drop=True)
+    pd.testing.assert_frame_equal(api.read_table(output), wanted)
+
+
+def test_all_else_is_kept_and_each_condition_is_counted(aecli, hits):
+    result, output = filtered(aecli, hits, "--keep", "time_s >= 10", "--keep", "stage == late")
+    assert "time_s >= 10: removed 10\nstage == late: removed 30 (another 10" in result.out
+    with api.HitsFile(hits) as before, api.HitsFile(output) as after:
+        np.testing.assert_equal(
+            vars(after.waveforms(slice(None))), vars(before.waveforms(slice(40, None)))
+        )
+        np.testing.assert_equal(after.side_tables(), before.side_tables())
+        assert (after.meta.stages, after.history[:-1]) == (STAGES, before.history)
+        assert after.meta.filtering == ["stage == late", "time_s >= 10"]
+
+
+def test_hits_can_be_kept_by_a_feature_that_is_yet_to_be_extracted(aecli, hits, tmp_path):
+    _, output = filtered(aecli, hits, "--keep", "amplitude_db > 52")
+    api.extract(hits, tmp_path / "features.h5")
+    wanted = api.read_table(tmp_path / "features.h5").query("amplitude_db > 52")["hit_id"]
+    assert 0 < len(wanted) < 60
+    assert api.read_table(output)["hit_id"].tolist() == wanted.tolist()
+
+
+def test_recoding_merges_and_swaps_labels_and_their_stages(aecli, hits):
+    recodes = ("stage:Mid=early", "water:5=20", "water:20=5", "water:100=", "water:7=8")
+    result, output = filtered(aecli, hits, *(f"--recode={each}" for each in recodes))
+    assert "stage:Mid=early: recoded 20" in result.out
+    assert "no hit has the water '7'" in result.err
+    with api.HitsFile(output) as file:
+        assert file.table()["stage"].tolist() == ["early"] * 40 + ["late"] * 20
+        assert file.table()["water"][:4].tolist() == ["20", "5", "", ""]
+        assert file.meta.stages == [Stage("a", "early", 0, 40), STAGES[2]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "message"),
+    [
+        ((), 2, "Give --keep or --recode"),
+        (("--keep", "count >= 3"), 1, "has no column 'count'. Use 'counts'"),
+        (("--keep", "counts => 3"), 2, "unknown operator '=>'"),
+        (("--keep", "counts"), 2, "is not a condition"),
+        (("--keep", "1 < counts < 3"), 2, "more than one comparison"),
+        (("--keep", "counts > 1 + 1"), 2, "not a number"),
+        (("--keep", "counts == many"), 1, "holds numbers"),
+        (("--keep", "stage > 1"), 1, "holds text"),
+        (("--keep", "counts > 99"), 1, "none of its 60 hits would be left: 60 fail 'counts > 99'"),
+        (("--recode", "stage=late"), 2, "Write NAME:OLD=NEW"),
+        (("--recode", "stag:a=b"), 1, "has no label 'stag'. Use 'stage'"),
+        (("--recode", "channel:1=2"), 2, "not a label"),
+        (("--recode", "stage:mid=a", "--recode", "stage:mid=b"), 2, "twice"),
+    ],
+)
+def test_bad_input_is_refused_with_no_output(aecli, hits, flags, code, message):
+    assert message in filtered(aecli, hits, *flags, code=code)[0].err
