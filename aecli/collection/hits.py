@@ -101,27 +101,30 @@ class Collection:
                     remedy = suggestion(name, member.columns)
                     raise AecliError(f"has no column '{name}'", remedy, member.path)
 
-    def table(self, names: Iterable[str]) -> Table:
-        """Whole columns. One that some files lack is missing in their rows; one that all lack is
-        left out.
+    def table(self, names: Iterable[str], rows: Array | None = None) -> Table:
+        """Whole columns, or their ascending `rows`.
+
+        A column that some files lack is missing in their rows. One that all lack is left out.
         """
-        names = list(dict.fromkeys(names))
-        parts = [member.table([n for n in names if n != "specimen"]) for member in self._members]
+        names, parts = list(dict.fromkeys(names)), []
+        stored = [name for name in names if name != "specimen"]
+        for member, own in self._parts():
+            wanted = None if rows is None else _within(rows, own)
+            parts.append(
+                (member.table(stored, wanted), member.rows if wanted is None else len(wanted))
+            )
         table = {}
         for name in names:  # one at a time, so that no more than one is in memory twice
             if name == "specimen":
-                table[name] = self._specimen.text()
-            elif any(name in part for part in parts):
-                pieces = [
-                    {name: part.pop(name) if name in part else np.full(member.rows, np.nan)}
-                    for member, part in zip(self._members, parts, strict=True)
-                ]
+                table[name] = (self._specimen if rows is None else self._specimen.take(rows)).text()
+            elif any(name in part for part, _ in parts):
+                pieces = [{name: part.pop(name, np.broadcast_to(np.nan, n))} for part, n in parts]
                 table |= pieces[0] if len(pieces) == 1 else concatenate(pieces)
         return table
 
-    def numbers(self, names: Iterable[str]) -> Table:
+    def numbers(self, names: Iterable[str], rows: Array | None = None) -> Table:
         """As `table`, but floats even where they were stored as labels. Absurd values are NaN."""
-        table = self.table(names)
+        table = self.table(names, rows)
         for name, values in table.items():
             try:
                 values = np.where(values == "", "nan", values) if is_text(values) else values
@@ -175,8 +178,8 @@ class Collection:
         The rows of a file with no waveforms at all are passed over: see `has_waveform`.
         """
         for member, own in self._parts():
-            if len(wanted := rows[(rows >= own.start) & (rows < own.stop)]):
-                yield from member.waveforms(wanted - own.start)
+            if len(wanted := _within(rows, own)):
+                yield from member.waveforms(wanted)
 
     # Set-ups
 
@@ -249,6 +252,11 @@ class Collection:
             table = member.table(names)
             hashes[rows] = copies.hashed(table.values(), member.rows)
         return copies.sketch_of(hashes, self.rows_by_specimen(), names)
+
+
+def _within(rows: Array, part: slice) -> Array:
+    """Those of the ascending `rows` that lie in `part`, counted from its start."""
+    return np.asarray(rows[slice(*np.searchsorted(rows, [part.start, part.stop]))] - part.start)
 
 
 def _each_once(lists: Iterable[Iterable[str]]) -> list[str]:

@@ -11,7 +11,7 @@ from aecli import progress
 from aecli.columns import is_feature, is_history
 from aecli.detection.offsets import remove_offsets
 from aecli.records.signals import Waveforms
-from aecli.records.tables import Array, Coded, Table, concatenate, is_text, spelt_as
+from aecli.records.tables import Array, Coded, Table, concatenate, is_text, row_count, spelt_as
 from aecli.store.hits import HitsFile
 
 if TYPE_CHECKING:
@@ -53,17 +53,32 @@ class Member:
         found = {name for batch in batches for name in batch if _has_values(batch[name])}
         return [name for name in names if name in found]
 
-    def table(self, names: Sequence[str]) -> Table:
-        """Those of the columns that the file has."""
+    def table(self, names: Sequence[str], rows: Array | None = None) -> Table:
+        """Those of the columns that the file has, whole or at the ascending `rows`."""
         own = {name: column for name in names if (column := self.column(name))}
         extracted = [column for column in own.values() if self._is_extracted(column)]
+        stored = [column for column in own.values() if column not in extracted]
         with HitsFile(self.path) as file:
-            table = file.table(column for column in own.values() if column not in extracted)
-        if extracted and self.rows <= _MOST_KEPT_HITS:
-            table |= {column: self._kept[column].copy() for column in extracted}
-        elif extracted:
-            table |= concatenate(list(self._extracted(extracted)))
+            table = file.table(stored, slice(None) if rows is None else rows)
+        if extracted:
+            table |= self._extracted_table(
+                extracted, np.arange(self.rows) if rows is None else rows
+            )
         return {name: table[column] for name, column in own.items()}
+
+    def _extracted_table(self, names: Sequence[str], rows: Array) -> Table:
+        if self.rows <= _MOST_KEPT_HITS:
+            return {name: self._kept[name][rows] for name in names}
+        table: Table = {}
+        first = 0
+        for batch in self._extracted(names):
+            low, high = np.searchsorted(rows, [first, first + row_count(batch)])
+            for name, column in batch.items():
+                if name not in table:
+                    table[name] = np.empty(len(rows), column.dtype)
+                table[name][low:high] = column[rows[low:high] - first]
+            first += row_count(batch)
+        return table
 
     def coded(self, name: str) -> Coded:
         if (column := self.column(name)) is None:

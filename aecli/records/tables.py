@@ -113,3 +113,10 @@ def concatenate(tables: Sequence[Table]) -> Table:
         ]
         joined[name] = np.concatenate([as_text(part) for part in parts] if text else parts)
     return joined
+
+
+def stacked(key: str, tables: dict[str, Table]) -> Table:
+    """Several tables as one, whose column `key` says which each row came from."""
+    return concatenate(
+        [{key: np.full(row_count(table), name)} | table for name, table in tables.items()]
+    )

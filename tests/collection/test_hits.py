@@ -42,9 +42,11 @@ def test_a_hits_file_has_the_features_that_extract_gives(tmp_path, monkeypatch, 
     assert hits.features == features.features
     assert "duration_s" not in hits.features
     np.testing.assert_equal(hits.table(features.columns), features.table(features.columns))
+    names, last = ["specimen", "time_s", "rms_v"], np.array([2])
+    np.testing.assert_equal(hits.table(names, last), take(features.table(names), last))
     assert hits.table(["peak_amplitude_v"])["peak_amplitude_v"] == pytest.approx(90, abs=3)
     (waveforms,) = hits.waveforms(np.array([0, 2]))
-    assert [abs(waveforms.volts(row).mean()) < 3 for row in (0, 1)] == [True, True]
+    assert [np.median(waveforms.volts(row)) for row in (0, 1)] == [0, 0]
 
 
 def test_a_specimen_in_two_letter_cases_and_files_is_one_in_time_order(tmp_path):

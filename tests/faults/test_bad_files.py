@@ -40,7 +40,7 @@ def spoil(path, how):
             path.write_bytes(path.read_bytes()[:-500])
         case "Upgrade aecli":
             with h5py.File(path, "r+") as file:
-                file.attrs["schema_version"] = 2
+                file.attrs["schema_version"] = 99
 
 
 @pytest.mark.parametrize("name", READERS)
