@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,8 @@ MISSING = frozenset(
 )
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?([eE][-+]\d\d?)?")  # but 007 is a name
+_EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,000 is one, or a thousand
+_DECIMAL = re.compile(r"-?\d+([.,])\d+")
 
 
 def tidy(text: str) -> str:
@@ -26,44 +29,76 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def tidied(cells: Array) -> Array:
-    distinct, where = np.unique(cells, return_inverse=True)
-    return np.array([tidy(cell) for cell in distinct.tolist()], str)[where]
+def specimen_key(name: str) -> str:
+    """A name without its case and extra spaces. Nothing else may differ: 1.10 is not 1.1."""
+    return tidy(name).casefold()
 
 
 class Spellings:
-    """Gives all spellings of a label in one column the commonest, and says so."""
+    """Gives all spellings of a label in one column the commonest, and says so.
 
-    def __init__(self, column: str) -> None:
+    `decimal` is the mark of numbers such as 1,250 where no other label of the column shows it.
+    """
+
+    def __init__(self, column: str, decimal: Literal["point", "comma"] | None = None) -> None:
         self._column = column
+        self._mark = {"point": ".", "comma": ",", None: ""}[decimal]
         self._chosen: dict[str | float, str] = {}
         self._told: set[str] = set()
 
+    @staticmethod
+    def of_specimens() -> "Spellings":
+        return _SpecimenSpellings("specimen")
+
     def unify(self, cells: Array, path: Path) -> Array:
         distinct, firsts, where, counts = np.unique_all(cells)
-        labels = [_plain_number(tidy(label)) for label in distinct.tolist()]
-        words = [label for label in labels if label.casefold() not in MISSING]
-        if words and all(_NUMBER.fullmatch(word) for word in words):
-            labels = ["" if label.casefold() in MISSING else label for label in labels]
+        labels = self._cleaned(list(map(tidy, distinct.tolist())))
         for index in np.lexsort((firsts, -counts)):
-            labels[index] = self._label(labels[index], path)
+            label = labels[index]
+            labels[index] = chosen = self._choose(label)
+            if chosen != label and label not in self._told:
+                self._told.add(label)
+                log.warning(f"{path.name}: the {self._column} '{label}' is read as '{chosen}'")
         return np.array(labels, str)[where]
 
-    def _label(self, label: str, path: Path) -> str:
+    def _cleaned(self, labels: list[str]) -> list[str]:
+        """Numbers in their plain form and, among numbers, "" for each way to say "missing"."""
+        decimals = (_DECIMAL.fullmatch(each) for each in labels if not _EITHER_MARK.fullmatch(each))
+        if len(shown := {found[1] for found in decimals if found}) == 1:
+            self._mark = shown.pop()
+        labels = [_plain_number(label, self._mark) for label in labels]
+        words = [label for label in labels if label.casefold() not in MISSING]
+        if words and all(_NUMBER.fullmatch(word.replace(",", ".")) for word in words):
+            return ["" if label.casefold() in MISSING else label for label in labels]
+        return labels
+
+    def _choose(self, label: str) -> str:
         folded = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-        meaning = float(folded) if _NUMBER.fullmatch(folded) else folded
+        is_number = _NUMBER.fullmatch(folded) and (self._mark or not _EITHER_MARK.fullmatch(folded))
+        meaning = float(folded) if is_number else folded
         if len(self._chosen) <= limits.CLASSES:  # more than that is free text
             self._chosen.setdefault(meaning, label)
-        chosen = self._chosen.get(meaning, label)
-        if chosen != label and label not in self._told:
-            self._told.add(label)
-            log.warning(f"{path.name}: the {self._column} '{label}' is read as '{chosen}'")
-        return chosen
+        return self._chosen.get(meaning, label)
 
 
-def _plain_number(label: str) -> str:
-    """A number with a decimal point, no exponent and no ".0". Other labels stay as they are."""
-    plain = unicodedata.normalize("NFKC", label).replace(",", ".")
-    if not _NUMBER.fullmatch(plain):
+class _SpecimenSpellings(Spellings):
+    def _cleaned(self, labels: list[str]) -> list[str]:
+        return labels
+
+    def _choose(self, label: str) -> str:
+        return self._chosen.setdefault(specimen_key(label), label)
+
+
+def _plain_number(label: str, mark: str) -> str:
+    """A number with a decimal point, no exponent and no ".0". Other labels stay as they are.
+
+    So does 1,000 or 1.000, unless the decimal `mark` is known.
+    """
+    plain = unicodedata.normalize("NFKC", label)
+    if _EITHER_MARK.fullmatch(plain):
+        if not mark:
+            return label
+        plain = plain.replace("," if mark == "." else ".", "")
+    if not _NUMBER.fullmatch(plain := plain.replace(",", ".")):
         return label
     return re.sub(r"\.0+$", "", str(float(plain)) if "e" in plain.lower() else plain)

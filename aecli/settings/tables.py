@@ -21,15 +21,21 @@ class TableSettings(Settings):
         "The line or row with a table's headers, or 0 if it has none. By default, it is found.",
         at_least=0,
     )
+    skip_lines: int = setting(
+        0, "How many lines or rows to skip at the top of a table, empty ones included.", at_least=0
+    )
     column: dict[str, str] = setting(
         {}, "Which header holds a quantity, such as rise_time=Tr or load='Ch 2 Force'."
     )
     unit: dict[str, str] = setting(
-        {}, "The unit of a quantity or a header, such as rise_time=us or load=kN."
+        {}, "The unit of a quantity whose column states none, such as rise_time=us or load=kN."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.header_line and self.header_line <= self.skip_lines:
+            finding = f"--skip-lines {self.skip_lines} skips the header on line {self.header_line}"
+            raise UsageError(finding, "Give --header-line alone")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError as error:

@@ -12,7 +12,7 @@ from aecli.records.signals import LoadCurve
 from aecli.records.tables import Table
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
-from aecli.sources.tables.headers import Header, assign, by_quantity, settle_units
+from aecli.sources.tables.headers import Header, assign, settle_units
 from aecli.sources.tables.reader import describe_columns, open_table
 from aecli.sources.tables.vocabulary import LOAD_CURVE
 
@@ -42,17 +42,14 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, bool]:
     table.require("time")
     table.require("load", "stress")
     chunks = table.chunks()
+    table.check_decimal()
     table.describe("not used", table.other_names().values())
     parts, count = [], 0
     for chunk in chunks:
         _check_rows(count := count + len(chunk))
+        table.check_strain(chunk)
         parts.append({name: chunk.values[column.index] for name, column in table.by_name.items()})
     columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in table.by_name}
-    strain = table.by_name.get("strain")
-    stated = not strain or strain.unit or "strain" in by_quantity(settings.unit, "--unit")
-    if not stated and (np.abs(columns["strain"]) > 1).any():
-        finding = "its strain has no unit, and is too large for a plain ratio"
-        raise AecliError(finding, "Give its unit, as in --unit strain=% or --unit strain=um/m")
     return columns, table.layout.simulated
 
 

@@ -1,5 +1,6 @@
 """A study's manifest, and stages given by hand."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,12 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from aecli import limits
-from aecli.errors import AecliError, FileName
-from aecli.records.signals import Stage
-from aecli.records.spellings import Spellings, tidy
+from aecli.errors import AecliError, FileName, listing
+from aecli.records.meta import Stage
+from aecli.records.spellings import Spellings
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import vocabulary
 from aecli.sources.tables.reader import Chunk, TableReader, open_table
+
+_PATH_COLUMNS = ("file", "load_file", "sensors")
+_AREA_TOLERANCE = 0.02  # between a stated area and that of the stated diameter
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,14 @@ class ManifestRow:
     file: Path | None
     load: Path | None
     labels: dict[str, str]
+    sensors: Path | None = None
+    area_m2: float | None = None  # of the cross-section: as stated, or π d² / 4
+    length_m: float | None = None
 
 
 def _open(path: FileName, names: vocabulary.Vocabulary, settings: TableSettings) -> TableReader:
-    """--header-line is left to the load curve or the hit table that is read beside this table."""
-    return open_table(Path(path), names, replace(settings, header_line=None))
+    """--header-line and --skip-lines are left to the load curve that is read beside this table."""
+    return open_table(Path(path), names, replace(settings, header_line=None, skip_lines=0))
 
 
 def _chunks(table: TableReader) -> Iterator[Chunk]:
@@ -37,11 +44,18 @@ def _chunks(table: TableReader) -> Iterator[Chunk]:
 
 
 def read_manifest(path: FileName, settings: TableSettings = TableSettings()) -> list[ManifestRow]:
-    """The rows of a manifest, with paths resolved against it. All other columns are labels."""
+    """The rows of a manifest, with paths resolved against it.
+
+    All other columns are labels, the dimensions among them. Each row has its specimen's dimensions.
+    """
     table = _open(path, vocabulary.MANIFEST, settings)
     table.require("specimen")
+    sizes = TableReader(table.layout, vocabulary.DIMENSIONS, settings)
+    if sizes.columns:
+        sizes.prepare(others="text")
     names = table.other_names()
-    spellings = {index: Spellings(name) for index, name in names.items()}
+    spellings = {index: Spellings(name, settings.decimal) for index, name in names.items()}
+    specimen_spellings = Spellings.of_specimens()
     rows = []
     for chunk in _chunks(table):
         labels = {
@@ -49,12 +63,51 @@ def read_manifest(path: FileName, settings: TableSettings = TableSettings()) -> 
             for index, name in names.items()
             if table.layout.headers[index].text or (chunk.values[index] != "").any()
         }
-        specimens = table.filled(chunk, table.by_name["specimen"]).tolist()
-        files, loads = (list(_paths(table, chunk, name)) for name in ("file", "load_file"))
-        for row, specimen in enumerate(specimens):
+        specimens = table.filled(chunk, table.by_name["specimen"])
+        files, loads, sensors = (list(_paths(table, chunk, each)) for each in _PATH_COLUMNS)
+        dimensions = _dimensions(sizes, chunk)
+        for row, specimen in enumerate(specimen_spellings.unify(specimens, table.path).tolist()):
             own = {name: values[row] for name, values in labels.items()}
-            rows.append(ManifestRow(tidy(specimen), files[row], loads[row], own))
-    return rows
+            rows.append(
+                ManifestRow(specimen, files[row], loads[row], own, sensors[row], *dimensions[row])
+            )
+    areas = _by_specimen(rows, "area_m2", "diameter or area", table.path)
+    lengths = _by_specimen(rows, "length_m", "length", table.path)
+    return [
+        replace(row, area_m2=areas.get(row.specimen), length_m=lengths.get(row.specimen))
+        for row in rows
+    ]
+
+
+def _dimensions(sizes: TableReader, texts: Chunk) -> list[list[float | None]]:
+    """The area and the length in each row of `texts`, where it has them."""
+    found = dict.fromkeys(("diameter_m", "area_m2", "length_m"), np.full(len(texts), np.nan))
+    for name, column in sizes.by_name.items():
+        found[name] = sizes.parse_columns(texts.lines, texts.values).values[column.index]
+        if (wrong := found[name] <= 0).any():
+            raise sizes.fault(texts, wrong, column, "above 0")
+    circles = math.pi / 4 * found["diameter_m"] ** 2
+    if (wrong := np.abs(found["area_m2"] / circles - 1) > _AREA_TOLERANCE).any():
+        place = sizes.layout.page.place(texts.lines[wrong.argmax()])
+        finding = f"the area on {place} is not that of its diameter"
+        raise AecliError(finding, "Correct them, or give only one of the two", sizes.path)
+    areas = np.where(np.isnan(found["area_m2"]), circles, found["area_m2"])
+    both = np.column_stack([areas, found["length_m"]])
+    return [[None if math.isnan(value) else value for value in row] for row in both.tolist()]
+
+
+def _by_specimen(rows: list[ManifestRow], field: str, what: str, path: Path) -> dict[str, float]:
+    """One dimension of every specimen, or of none."""
+    values: dict[str, float] = {}
+    for row in rows:
+        if (value := getattr(row, field)) and values.setdefault(row.specimen, value) != value:
+            finding = f"the rows of {row.specimen} differ in their {what}"
+            raise AecliError(finding, "Give them one value, or each specimen its own name", path)
+    lacking = dict.fromkeys(row.specimen for row in rows if row.specimen not in values)
+    if values and lacking:
+        finding = f"has no {what} for {listing(lacking)}, but has one for the other specimens"
+        raise AecliError(finding, "Fill it in for all of them, or for none", path)
+    return values
 
 
 def _paths(table: TableReader, chunk: Chunk, name: str) -> Iterator[Path | None]:
@@ -68,18 +121,19 @@ def read_stages(path: FileName, settings: TableSettings = TableSettings()) -> li
     table = _open(path, vocabulary.STAGES, settings)
     for quantity in vocabulary.STAGES:
         table.require(quantity.name)
-    spellings = Spellings("stage")
+    spellings, specimen_spellings = Spellings("stage"), Spellings.of_specimens()
     lines: dict[Stage, int] = {}
     for chunk in _chunks(table):
         specimens, names, starts, ends = (
             table.filled(chunk, table.by_name[quantity.column]) for quantity in vocabulary.STAGES
         )
+        specimens = specimen_spellings.unify(specimens, table.path)
         columns = (specimens, spellings.unify(names, table.path), starts, ends, chunk.lines)
         for specimen, name, start, end, line in zip(*map(np.ndarray.tolist, columns), strict=True):
             if end < start:
                 finding = f"the stage on {table.layout.page.place(line)} ends before it starts"
                 raise AecliError(finding, "Correct its times", path)
-            lines[Stage(tidy(specimen), name, start, end)] = line
+            lines[Stage(specimen, name, start, end)] = line
     ordered = sorted(lines, key=lambda stage: (stage.specimen, stage.start_s, stage.end_s))
     for before, after in pairwise(ordered):
         if before.specimen == after.specimen and after.start_s < before.end_s:

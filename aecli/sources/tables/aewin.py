@@ -9,7 +9,8 @@ from pathlib import PureWindowsPath
 from aecli.errors import AecliError
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.tables.captures import Capture
+from aecli.sources.pieces import SATURATION
+from aecli.sources.tables.captures import Capture, Kind
 from aecli.sources.tables.cells import plain_text
 from aecli.sources.tables.headers import Header
 from aecli.sources.tables.layout import Layout, find_numbers
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 
 _HEADER_LINES = 40
 _OWN_KEY = re.compile(r"\W*(SOURCE FILE NAME|SAMPLE INTERVAL ?\(Seconds\)|TIME OF TEST)\s*:", re.I)
-_FILE_NAME = re.compile(r"(?P<test>.+)_(?P<channel>\d{1,2})_\d+_(?P<time_us>\d+)")
+FILE_NAME = re.compile(r"(?P<test>.+)_(?P<channel>\d{1,2})_(?P<hit>\d+)_(?P<time_us>\d+)")
+_RANGE_V = 10  # of the converter, as AEwin scales its exports
 _INTERVAL_DOUBT_S = 0.5e-10  # it is written to ten places
 
 
@@ -29,7 +31,7 @@ def aewin_layout(page: Page, settings: AcquireSettings) -> Layout | None:
     """The layout of a waveform that AEwin exported, known by its header or else by its name."""
     keys = [text for text in page.head.texts[:_HEADER_LINES] if re.match(r"\W*[^\W\d]", text)]
     has_header = any(map(_OWN_KEY.match, keys))
-    if not has_header and (keys or not _FILE_NAME.fullmatch(page.path.stem)):
+    if not has_header and (keys or not FILE_NAME.fullmatch(page.path.stem)):
         return None
     if any(re.match(r"\W*SAMPLE INTERVAL.*:\s*\d,\d", text, re.I) for text in keys):
         settings = replace(settings, decimal="comma")
@@ -41,19 +43,21 @@ def aewin_layout(page: Page, settings: AcquireSettings) -> Layout | None:
 
 def read_aewin(layout: Layout, settings: AcquireSettings, quiet: bool) -> Capture:
     """A hit or, if it has a column of times and is no numbered hit, a streamed recording."""
+    settings.refuse_unused(["header_line"], "for AEwin's waveforms")
     said = _header(layout)
     headers = (
         Header("time", said.get("TIME UNITS", "")),
         Header("signal", said.get("SIGNAL UNITS", "")),
     )
     is_hit = len(layout.headers) == 1 or "HIT NUMBER" in said
-    interval, gain_db, channel, time_s, count = (
+    interval, gain_db, channel, time_s, hit, count = (
         _number(said, name)
         for name in (
             "SAMPLE INTERVAL",
             "PRE-AMP GAIN",
             "CHANNEL NUMBER",
             "TIME OF TEST",
+            "HIT NUMBER",
             "NUMBER OF DATA POINTS PER WAVEFORM",
         )
     )
@@ -63,19 +67,25 @@ def read_aewin(layout: Layout, settings: AcquireSettings, quiet: bool) -> Captur
     source = read_samples(layout, settings, stated, quiet)
 
     test = PureWindowsPath(said.get("SOURCE FILE NAME", "")).stem
-    if named := _FILE_NAME.fullmatch(layout.page.path.stem):
-        test = test or named["test"]
+    if named := FILE_NAME.fullmatch(layout.page.path.stem):
+        test, hit = test or named["test"], hit or int(named["hit"])
         if not said:
             channel, time_s = int(named["channel"]), int(named["time_us"]) / 1e6
             if not quiet:
                 log.info("With no header, a file's name gives its channel and its time in µs.")
+    saturation = SATURATION * (_RANGE_V if settings.volts_per_count in (None, 1) else 2**15)
     source = SignalSource(
         replace(source.meta, source_format="AEwin waveform", convention="mistras"),
-        replace(source.signal, channels=(1 if channel is None else int(channel),)),
+        replace(
+            source.signal,
+            channels=(1 if channel is None else int(channel),),
+            clip_counts=(-saturation, saturation),
+        ),
         _whole(source.blocks, count or 0, layout),
     )
     specimen = re.sub(r"__\d+$", "", test)  # a continuation file is the same test
-    return Capture(layout.page.path, source, "hit" if is_hit else "stream", time_s, specimen)
+    kind: Kind = "hit" if is_hit else "stream"
+    return Capture(layout.page.path, source, kind, time_s, specimen, int(hit or 0))
 
 
 def _header(layout: Layout) -> dict[str, str]:

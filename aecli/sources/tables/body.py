@@ -14,7 +14,7 @@ from aecli.sources.tables.cells import Mark, number, plain_text, split, without_
 from aecli.sources.tables.clock import clock_seconds
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import Lines
-from aecli.sources.tables.sifting import Sifter
+from aecli.sources.tables.row_filter import RowFilter
 from aecli.sources.tables.vocabulary import Vocabulary
 
 # A "number" must be one. An "either" is a number unless some cell holds text.
@@ -45,11 +45,11 @@ class Body:
     ) -> None:
         self._layout, self._kinds, self._units, self._marks = layout, kinds, units, marks
         self._numeric = [index for index, kind in enumerate(kinds) if kind in ("number", "clock")]
-        self.sifter = Sifter(layout, vocabulary, self._numeric)
+        self.row_filter = RowFilter(layout, vocabulary, self._numeric)
         self.turned_to_text: dict[int, tuple[int, str]] = {}  # the line and the cell, by column
 
     def rows(self, lines: Lines) -> Rows:
-        clean = self.sifter.state == "rows" and len(lines) > _FEW_LINES and self._numeric
+        clean = self.row_filter.state == "rows" and len(lines) > _FEW_LINES and self._numeric
         return (self._by_pandas(lines) if clean else None) or self._by_cell(lines)
 
     def _by_pandas(self, lines: Lines) -> Rows | None:
@@ -119,12 +119,13 @@ class Body:
         return cells
 
     def _by_cell(self, lines: Lines) -> Rows:
-        kept = list(self.sifter.rows(lines))
+        kept = list(self.row_filter.rows(lines))
         numbers = np.array([line for line, _ in kept], int)
         columns = [[row[index] for _, row in kept] for index in range(len(self._kinds))]
-        return Rows(numbers, [self._column(*each, numbers) for each in enumerate(columns)])
+        return Rows(numbers, [self.column(*each, numbers) for each in enumerate(columns)])
 
-    def _column(self, index: int, cells: list[str], lines: Array) -> Array:
+    def column(self, index: int, cells: list[str], lines: Array) -> Array:
+        """The cells of one column as numbers or as text, according to its kind."""
         if (kind := self._kinds[index]) == "text":
             return _texts(cells)
         values = {

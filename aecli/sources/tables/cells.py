@@ -42,6 +42,11 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip(_PADDING) for cell in cells]
 
 
+def quoted(text: str) -> str:
+    """A text as one cell of a line, whatever it holds."""
+    return '"' + " ".join(text.splitlines()).replace('"', '""') + '"'
+
+
 def filled_width(cells: list[str]) -> int:
     """The number of cells up to the last one that holds something."""
     return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations
 
 from aecli.errors import AecliError, UsageError, listing, suggestion
 from aecli.settings.tables import TableSettings
@@ -14,7 +15,7 @@ from aecli.sources.tables.vocabulary import QUANTITY_NAMES, Quantity, Vocabulary
 _LONGEST_NAME = 80
 _BRACKETED = re.compile(r"(.*?\S)\s*[(\[{<【](.*)[)\]}>】]\s*:?")
 _BEFORE_UNIT = re.compile(r"\s+in\s+|[_ /,:]+")
-_EXAMPLE_UNITS = {"Hz": "kHz", "N": "kN", "Pa": "MPa", "m": "mm", "strain": "%", "": "1"}
+_EXAMPLE_UNITS = {"Hz": "kHz", "N": "kN", "Pa": "MPa", "m": "mm", "m²": "mm2", "strain": "%"}
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,13 @@ def recognise(header: Header, vocabulary: Vocabulary) -> tuple[Quantity, int, st
     if len(header.text) > _LONGEST_NAME:
         return None
 
-    def merit(found: tuple[Quantity, int, str]) -> tuple[bool, bool, int, bool]:
+    def preference(found: tuple[Quantity, int, str]) -> tuple[bool, bool, int, bool]:
         quantity, rank, unit = found
         misfit = bool(unit or quantity.unit) and not _fits(unit or header.usual_unit, quantity)
         return rank > 0, misfit, rank, measures.size(unit, quantity.unit) != 1
 
     found = [(each, *match) for each in vocabulary for match in _matches(header, each)]
-    return min(found, key=merit, default=None)
+    return min(found, key=preference, default=None)
 
 
 def by_quantity(given: dict[str, str], flag: str) -> dict[str, str]:
@@ -121,18 +122,27 @@ def assign(
             columns += _mapped(headers, quantity, mapping[quantity.name])
             settled.add(quantity)
     taken = {column.index for column in columns}
-    rivals: dict[Quantity, list[tuple[int, Column]]] = {}
+    candidates: dict[Quantity, list[tuple[int, Column]]] = {}
     for index, header in enumerate(headers):
         if index not in taken and (found := recognise(header, vocabulary)):
             quantity, rank, unit = found
             if quantity not in settled:
-                rivals.setdefault(quantity, []).append(
+                candidates.setdefault(quantity, []).append(
                     (rank, Column(index, header, quantity, unit))
                 )
-    for quantity, ranked in rivals.items():
+    for quantity, ranked in candidates.items():
         least = min(rank for rank, _ in ranked)
         best = [column for rank, column in ranked if rank == least or quantity.many]
         columns += best if quantity.many else [_only(best)]
+    lacking = {each.name for each in vocabulary} - {each.quantity.name for each in columns}
+    for name in by_quantity(settings.unit, "--unit"):
+        if name in lacking and "unit" not in settings.from_config:
+            remedy = f"Name its column with --column {name}=HEADER, or leave out that --unit"
+            raise AecliError(f"--unit {name} does nothing, as no column holds the {name}", remedy)
+    for one, other in combinations(columns, 2) if mapping else ():
+        if one.index == other.index:
+            names = f"{one.quantity.name} and {other.quantity.name}"
+            raise AecliError(f"--column names '{one.header}' for both {names}", "Give each its own")
     return sorted(columns, key=lambda column: column.index)
 
 
@@ -159,13 +169,17 @@ def _mapped(headers: Sequence[Header], quantity: Quantity, entry: str) -> list[C
         if not places:
             remedy = suggestion(wanted, [header.text for header in headers if header.text])
             raise AecliError(f"has no column '{wanted}' for --column {quantity.name}", remedy)
-        found = []
-        for index in places:
-            units = [unit for _, unit in _readings(headers[index], quantity) if unit]
-            unit = min(units, key=lambda unit: not _fits(unit, quantity), default="")
-            found.append(Column(index, headers[index], quantity, unit))
+        found = [
+            Column(i, headers[i], quantity, written_unit(headers[i], quantity)) for i in places
+        ]
         columns.append(_only(found))
     return columns
+
+
+def written_unit(header: Header, quantity: Quantity) -> str:
+    """The unit that a header states, were it to hold `quantity`, or ""."""
+    units = [unit for _, unit in _readings(header, quantity) if unit]
+    return min(units, key=lambda unit: not _fits(unit, quantity), default="")
 
 
 def settle_units(columns: Sequence[Column], settings: TableSettings) -> dict[int, str]:
@@ -202,7 +216,7 @@ def settle_units(columns: Sequence[Column], settings: TableSettings) -> dict[int
 def _example_unit(quantity: Quantity) -> str:
     if quantity.name in ("rise_time", "duration"):
         return "us"
-    return _EXAMPLE_UNITS.get(quantity.unit, quantity.unit)
+    return _EXAMPLE_UNITS.get(quantity.unit, quantity.unit or "1")
 
 
 def _unit_fault(written: list[str], quantity: Quantity) -> str:

@@ -2,17 +2,19 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from aecli.columns import PARTIAL_POWER, is_feature
-from aecli.errors import AecliError, listing
-from aecli.records.signals import Hits, HitSource, Meta
-from aecli.records.spellings import Spellings, tidied
+from aecli.errors import AecliError, concerning, listing
+from aecli.records.meta import Meta
+from aecli.records.signals import Findings, Hits, HitSource
+from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Table, concatenate, is_text, take
 from aecli.settings.acquire import AcquireSettings
+from aecli.settings.tables import TableSettings
 from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors
 from aecli.sources.tables.body import is_empty
@@ -20,15 +22,18 @@ from aecli.sources.tables.cells import split
 from aecli.sources.tables.clock import DAY_S
 from aecli.sources.tables.headers import Column, by_quantity, key
 from aecli.sources.tables.layout import Layout
-from aecli.sources.tables.lines import Lines, Sift, every_line
+from aecli.sources.tables.lines import LineFilter, Lines, every_line
 from aecli.sources.tables.reader import Chunk, TableReader
-from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, Quantity, Vocabulary
+from aecli.sources.tables.vocabulary import CLOCK_PARTS, HITS, PRESS_READINGS, Quantity, Vocabulary
 
 log = logging.getLogger(__name__)
 
 _LOAD_STEP_S = 0.01  # a load input is kept once in this time, however many hits carry it
 # A -1 under these stands for "unknown" in some program, and would be learnt as a value.
 _NEVER_NEGATIVE = {"duration_s", "counts", "absolute_energy_aj"}
+_OF_SAMPLES = ("sample_rate_hz", "volts_per_count", "pretrigger_us")
+_MAY_BE_LABELS = ("event", "strain")
+_MEASURED = {"threshold_v", "first_motion_v", *(each.column for each in PRESS_READINGS)}
 _TRUE = ("true", "wahr", "yes", "1", "1.0")
 _FALSE = ("false", "falsch", "no", "0", "0.0", "")
 
@@ -45,47 +50,77 @@ class HitTable:
 
     kind = "table"
 
-    def __init__(self, layout: Layout, settings: AcquireSettings) -> None:
-        self.path, self._settings = layout.page.path, settings
-        self._vendor = vendors.vendor_of(layout)
-        self._listing = False
-        sift: Sift = every_line
-        self._meta = Meta("hit table", layout.simulated)
-        if self._vendor:
-            layout = vendors.with_usual_units(layout, self._vendor)
-            self._meta.convention = self._vendor.convention
-            if vendors.is_listing(layout, self._vendor):
-                self._listing, sift = True, vendors.rows_of_kind(self._vendor.hit_rows)
-                self._meta.source_format = f"{self._vendor.program} listing"
-        self.table = TableReader(layout, vocabulary_of(layout), settings, sift)
+    def __init__(self, layout: Layout, settings: AcquireSettings, quiet: bool = False) -> None:
+        self.path, self._settings, self._quiet = layout.page.path, settings, quiet
+        self._vendor = vendor = vendors.vendor_of(layout)
+        self._listing = vendor is not None and vendors.is_listing(layout, vendor)
+        line_filter: LineFilter = every_line
+        if vendor:
+            layout = vendors.with_usual_units(layout, vendor)
+        if vendor and self._listing:
+            is_aewin = vendor is vendors.AEWIN
+            line_filter = vendors.AewinHits() if is_aewin else vendors.rows_of_kind(vendor.hit_rows)
+        self.table = _reader(layout, settings, line_filter)
         if not any(is_feature(name) or name == "channel" for name in self.table.by_name):
             remedy = "Name its columns, as in --column amplitude=HEADER or --column signal=HEADER"
             raise AecliError(f"has no AE feature and no signal: {self.table.what_it_has()}", remedy)
+        self.table.prepare()
+        self.table.check_decimal()
+        self.meta = Meta(
+            f"{vendor.program} listing" if vendor and self._listing else "hit table",
+            layout.simulated,
+            vendor.convention if vendor else "astm",
+            gain_db=settings.gain_db if self._amplified() else None,
+        )
         self._others = self.table.other_names()
         if self._listing:
             self._others.pop(0, None)
-        self._spellings = {index: Spellings(name) for index, name in self._others.items()}
+        self._specimens = Spellings.of_specimens()
+        self._spellings = {
+            index: Spellings(name, settings.decimal) for index, name in self._others.items()
+        }
         self._origin_s: float | None = None
-        self._side_tables: dict[str, Table] = {}
+        self._units_checked = False
+        self._found = Findings()
 
-    def source(self, load_inputs: bool) -> HitSource:
-        """With `load_inputs`, those of a single test also form the side table `parametric`."""
-        load_inputs &= "specimen" not in self.table.by_name
-        chunks = self.table.chunks()
+    def refuse_sample_settings(self) -> None:
+        """Refuse the flags that describe samples, unless they have a use here."""
+        with concerning(self.path):
+            self._settings.refuse_unused(_OF_SAMPLES, "for a table of hits")
+            if self._settings.gain_db and not self._amplified():
+                reason = "for a table whose values are at the sensor already"
+                self._settings.refuse_unused(["gain_db"], reason)
+
+    def describe(self) -> None:
+        """Log what was understood."""
         self.table.describe("kept as they are", self._others.values())
-        gain_db = self._settings.gain_db
         names = listing(f"'{column.header.text}'" for column in self._amplified())
-        if names and gain_db is None:
-            self._log(f"{names}: taken as at the sensor; --gain-db removes an amplifier's gain")
+        if names and self._settings.gain_db is None:
+            note = "taken as at the sensor; --gain-db removes an amplifier's gain"
+            log.info(f"{self.path.name}: {names}: {note}")
         elif names:
-            self._meta.gain_db = gain_db
-            self._log(f"{names}: {gain_db:g} dB of gain removed")
-        elif gain_db:
-            self._log("--gain-db is not used, as its values are at the sensor")
-        return HitSource(self._meta, self._batches(chunks, load_inputs), self._side_tables)
+            log.info(f"{self.path.name}: {names}: {self._settings.gain_db:g} dB of gain removed")
 
-    def _log(self, message: str) -> None:
-        log.info(f"{self.path.name}: {message}")
+    def source(self, load_inputs: bool, chunks: Iterable[Chunk] | None = None) -> HitSource:
+        """All hits, in the order of the table's rows or of the `chunks` that stand for them.
+
+        With `load_inputs`, those of a single test also form the side table `parametric`.
+        """
+        self.describe()
+        load_inputs &= "specimen" not in self.table.by_name
+        batches = self._batches(chunks or self.table.chunks(), load_inputs)
+        return HitSource(self.meta, batches, findings=self.findings)
+
+    def findings(self) -> Findings:
+        return self._found
+
+    def hits(self, chunk: Chunk) -> Hits:
+        """The hits of the next rows."""
+        self.table.check_strain(chunk)
+        if not self._units_checked:
+            self._check_usual_units(chunk)
+            self._units_checked = True
+        return Hits(self._identity(chunk) | self._features(chunk) | self._extra_columns(chunk))
 
     def _amplified(self) -> list[Column]:
         """The columns in volts that may have been measured behind an amplifier."""
@@ -97,17 +132,24 @@ class HitTable:
             and measures.size(self.table.units[column.index], "dB") is None
         ]
 
-    def _batches(self, chunks: Iterator[Chunk], load_inputs: bool) -> Iterator[Hits]:
+    def _batches(self, chunks: Iterable[Chunk], load_inputs: bool) -> Iterator[Hits]:
         loads = []
-        for count, chunk in enumerate(chunks):
-            if count == 0:
-                self._check_usual_units(chunk)
-            hits = self._identity(chunk) | self._features(chunk) | self._riders(chunk)
+        for chunk in chunks:
+            hits = self.hits(chunk)
             if load_inputs:
-                loads.append(_load_inputs(self.table, chunk, hits.get("time_s")))
-            yield Hits(hits)
+                loads.append(self.load_inputs(hits.table))
+            yield hits
         if any(loads):
-            self._side_tables["parametric"] = _thinned(concatenate(loads + self._timed_loads()))
+            parametric = _thinned(concatenate(loads + self._timed_loads()))
+            self._found = replace(self._found, side_tables={"parametric": parametric})
+
+    def load_inputs(self, hits: Table) -> Table:
+        """The load inputs that `hits` carry, as rows of the side table `parametric`."""
+        volts = [
+            measures.convert(hits[column.header.text], self.table.units[column.index], "V")
+            for column in _load_columns(self.table)
+        ]
+        return _load_inputs(self.table, volts, hits.get("time_s"))
 
     def _check_usual_units(self, chunk: Chunk) -> None:
         """Short names without units mean the vendor's units, unless the values rule those out."""
@@ -125,20 +167,23 @@ class HitTable:
         hits = {"specimen": np.full(len(chunk), table.path.stem)}
         if column := columns.get("specimen"):
             given = self._settings.specimen
-            hits["specimen"] = tidied(
-                chunk.values[column.index] if given else table.filled(chunk, column)
-            )
+            names = chunk.values[column.index] if given else table.filled(chunk, column)
+            hits["specimen"] = self._specimens.unify(names, self.path)
         if column := columns.get("channel"):
             channels = table.filled(chunk, column)
             if (wrong := (channels % 1 != 0) | (channels < 0) | (channels >= 2**15)).any():
                 raise table.fault(chunk, wrong, column, "a channel's number")
             hits["channel"] = channels.astype(np.int32)
+        if column := columns.get("event"):
+            hits |= _events(chunk.values[column.index])
+        elif self._listing and self._vendor is vendors.AEWIN:
+            hits |= _events(chunk.values[0])
         if "time_s" in columns:
             hits["time_s"] = self._from_start(_times(table, chunk))
         if column := columns.get("clipped"):
             hits["clipped"] = _flags(table, chunk, column)
-        if column := columns.get("simulated"):
-            self._meta.simulated |= bool(_flags(table, chunk, column).any())
+        if (column := columns.get("simulated")) and _flags(table, chunk, column).any():
+            self._found = replace(self._found, simulated=True)
         if column := columns.get("hit_id"):
             hits |= _identities(chunk.values[column.index], column)
         return hits
@@ -153,17 +198,16 @@ class HitTable:
                     self._origin_s = host
                 elif first + DAY_S - host < 3600:  # the first hit came after midnight
                     self._origin_s = host - DAY_S
-            if self._origin_s:
-                self._log("times count from the host time of its first Dt row")
-            elif self.table.is_clock(self.table.by_name["time_s"]):
-                self._log("times are as its clock shows them, in seconds")
+            if self.table.is_clock(self.table.by_name["time_s"]) and not self._quiet:
+                start = "the host time of its first Dt row" if self._origin_s else "00:00:00"
+                log.info(f"{self.path.name}: its clock's times are read as seconds from {start}")
         return np.round(times - self._origin_s, 9) if self._origin_s else times
 
     def _features(self, chunk: Chunk) -> Table:
         features = {
             name: chunk.values[column.index]
             for name, column in self.table.by_name.items()
-            if is_feature(name) or name == "threshold_v"
+            if is_feature(name) or name in _MEASURED
         }
         for name in _NEVER_NEGATIVE & features.keys():
             if (wrong := features[name] < 0).any():
@@ -175,9 +219,9 @@ class HitTable:
             features[name] = values - gain_db if in_db else values / amplification(gain_db)
         return features
 
-    def _riders(self, chunk: Chunk) -> Table:
+    def _extra_columns(self, chunk: Chunk) -> Table:
         """The columns that are no quantity of ours, and the load inputs, under their own names."""
-        riders = {}
+        extras = {}
         for index, name in self._others.items():
             values = chunk.values[index]
             if self.table.layout.headers[index].text or not is_empty(values).all():
@@ -185,13 +229,13 @@ class HitTable:
                     values = values == "True"
                 elif is_text(values):
                     values = self._spellings[index].unify(values, self.path)
-                    if name not in self._meta.labels:
-                        self._meta.labels.append(name)
-                riders[name] = values
+                    if name not in self._found.labels:
+                        self._found = replace(self._found, labels=[*self._found.labels, name])
+                extras[name] = values
         for column in _load_columns(self.table):
             size = measures.size(self.table.units[column.index], "V") or 1
-            riders[column.header.text] = chunk.values[column.index] / size
-        return riders
+            extras[column.header.text] = chunk.values[column.index] / size
+        return extras
 
     def _timed_loads(self) -> list[Table]:
         """The load inputs of AEwin's time-driven records, which go on where there are no hits."""
@@ -201,18 +245,46 @@ class HitTable:
             return []
         timed = vendors.rows_of_kind("2|3")
 
-        def sift(lines: Lines) -> Lines:
+        def line_filter(lines: Lines) -> Lines:
             lines, separator = timed(lines), layout.separator
             rows = [split(text, separator)[:width] for text in lines.texts]
             cut = Lines(lines.numbers, ['"' + f'"{separator}"'.join(row) + '"' for row in rows])
             return cut.where([len(row) == width and row[0].isdigit() for row in rows])
 
-        if channel.index < width or not any(sift(block) for block in layout.page.blocks()):
+        if channel.index < width or not any(line_filter(block) for block in layout.page.blocks()):
             return []
         layout = replace(layout, headers=layout.headers[:width])
-        settings = replace(self._settings, column={}, decimal=self.table.marks[width - 1])
-        table = TableReader(layout, vocabulary_of(layout), settings, sift)
-        return [_load_inputs(table, each, _times(table, each)) for each in table.chunks(quiet=True)]
+        units = by_quantity(self._settings.unit, "--unit")
+        units = {name: unit for name, unit in units.items() if name in ("time", "parametric")}
+        settings = TableSettings(unit=units, decimal=self.table.marks[width - 1])
+        table = TableReader(layout, vocabulary_of(layout), settings, line_filter)
+        indices = [column.index for column in _load_columns(table)]
+        return [
+            _load_inputs(table, [chunk.values[index] for index in indices], _times(table, chunk))
+            for chunk in table.chunks(quiet=True)
+        ]
+
+
+def _reader(layout: Layout, settings: TableSettings, line_filter: LineFilter) -> TableReader:
+    """The reader of a hit table, in which an `event` or `strain` column of words is a label."""
+    vocabulary = vocabulary_of(layout)
+    table = TableReader(layout, vocabulary, settings, line_filter)
+    labels = [
+        column.quantity
+        for name, column in table.by_name.items()
+        if name in _MAY_BE_LABELS
+        and name not in settings.column
+        and table.holds_words(column.index)
+    ]
+    rest = tuple(quantity for quantity in vocabulary if quantity not in labels)
+    return TableReader(layout, rest, settings, line_filter) if labels else table
+
+
+def _events(numbers: Array) -> Table:
+    """The column `event`: whole numbers, or floats if some hits are part of no event."""
+    if np.isnan(numbers).all():
+        return {}
+    return {"event": numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers}
 
 
 def _times(table: TableReader, chunk: Chunk) -> Array:
@@ -230,7 +302,7 @@ def _flags(table: TableReader, chunk: Chunk, column: Column) -> Array:
 
 def _identities(cells: Array, column: Column) -> Table:
     """The ids of an exported table. A lab's own numbers, or ids that a spreadsheet has rounded,
-    would not tell hits apart, so they only ride along."""
+    would not tell hits apart, so they become an ordinary column."""
     if np.strings.isdecimal(cells).all() and not np.strings.endswith(cells, "0000").all():
         ids = [int(cell) for cell in cells.tolist()]
         if 2**40 < max(ids) < 2**64:
@@ -242,11 +314,11 @@ def _load_columns(table: TableReader) -> list[Column]:
     return [column for column in table.columns if column.quantity.name == "parametric"]
 
 
-def _load_inputs(table: TableReader, chunk: Chunk, times: Array | None) -> Table:
+def _load_inputs(table: TableReader, volts: list[Array], times: Array | None) -> Table:
     inputs = {}
-    for count, column in enumerate(_load_columns(table), 1):
+    for count, (column, values) in enumerate(zip(_load_columns(table), volts, strict=True), 1):
         number = re.search(r"\d+", column.header.text)
-        inputs[f"parametric_{int(number[0]) if number else count}_v"] = chunk.values[column.index]
+        inputs[f"parametric_{int(number[0]) if number else count}_v"] = values
     return _thinned({"time_s": times} | inputs) if inputs and times is not None else {}
 
 

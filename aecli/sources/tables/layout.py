@@ -24,11 +24,12 @@ from aecli.sources.tables.vocabulary import Vocabulary
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
-_TITLE_LINES = 300  # the header is among these
+TITLE_LINES = 300  # the header is among these
 _TITLE_CELLS = 5_000  # and within so many cells
 _PROBE_LINES = 12  # some of the lines after it are data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
+_UNITS_IN_A_ROW = re.compile(r"[)\]][,;][(\[]")  # (ms),(V) is not one header
 _SPACED_HEADER = re.compile(
     r'"[^"]*"|(?:SIG(?:NAL)?\sSTRE?NGTH|ABS\sENERGY|FREQ\sPP\d|\S+)(?:\s[(\[][^)\]]{0,20}[)\]])?',
     re.I,
@@ -59,10 +60,10 @@ def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> 
 
     A table of bare numbers has no header. A page with neither has no layout.
     """
-    lines = page.head[: max(_TITLE_LINES, settings.header_line or 0) + _PROBE_LINES]
+    lines = page.head[: max(TITLE_LINES, settings.header_line or 0) + _PROBE_LINES]
     text = "".join(lines.texts)
     separators = ["\t"] if page.sheet else [each for each in SEPARATORS if each in text + " "]
-    finder = _Finder(page, vocabulary, settings)
+    finder = _HeaderFinder(page, vocabulary, settings)
     best = None
     if settings.header_line != 0:
         best = finder.best_header(lines, separators)
@@ -70,11 +71,30 @@ def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> 
         bare = find_numbers(page, settings)
         if bare and bare.headers and not (best and _stands_on(best, bare)):
             best = bare
+            _check_first_row(bare)
     if best:
         limits.check(len(best.headers), limits.COLUMNS, "columns", "Leave some of them out")
         longest = max(len(header.text + header.unit_below) for header in best.headers)
         limits.check(longest, limits.CELL_CHARACTERS, "characters in a header", "Shorten it")
     return best
+
+
+def _check_first_row(layout: Layout) -> None:
+    """Refuse a first line of numbers that is no row, such as a sample rate or a count."""
+    lines = layout.body[:4]
+    rows = [split(text, _separator_of(text, layout.separator)) for text in lines.texts]
+    if len(rows) < 3 or len(set(map(filled_width, rows[1:]))) > 1 or not filled_width(rows[1]):
+        return
+    if len(rows[0]) != len(rows[1]) and filled_width(rows[0]) != filled_width(rows[1]):
+        finding = (
+            f"its first line ({layout.page.place(lines.numbers[0])}) differs from the rest: "
+            f"it has {filled_width(rows[0])} value(s), and they have {filled_width(rows[1])}"
+        )
+        raise AecliError(finding, f"If it is no row of data, give --skip-lines {lines.numbers[0]}")
+
+
+def _separator_of(line: str, usual: str) -> str:
+    return next((each for each in (usual.strip(" "), "\t", ";", ",") if each and each in line), " ")
 
 
 def _stands_on(named: Layout, bare: Layout) -> bool:
@@ -86,6 +106,8 @@ def _stands_on(named: Layout, bare: Layout) -> bool:
 def header_cells(line: str, separator: str) -> Iterator[list[str]]:
     """The ways to split a header. With spaces between the columns, a name may hold some too."""
     if separator == " ":
+        if _UNITS_IN_A_ROW.search(line):
+            return
         texts = dict.fromkeys([line.lstrip("#% "), line])  # a remark's sign, or a column's name
         ways = [_SPACED_HEADER.findall(text) for text in texts]
         ways += [re.split(r"\s{2,}|\t", text.strip()) for text in texts]
@@ -95,7 +117,7 @@ def header_cells(line: str, separator: str) -> Iterator[list[str]]:
         yield [tidy(plain_text(cell.strip('"'))) for cell in cells[: filled_width(cells)]]
 
 
-class _Finder:
+class _HeaderFinder:
     def __init__(self, page: Page, vocabulary: Vocabulary, settings: TableSettings) -> None:
         self._page, self._vocabulary, self._settings = page, vocabulary, settings
         self._numeric = not all(quantity.text for quantity in vocabulary)
@@ -116,26 +138,29 @@ class _Finder:
                 continue
             for separator in separators:
                 for cells in header_cells(line, separator):
-                    if merit := self._merit(cells, lines.texts[index + 1 :], separator):
-                        candidates.append((merit, index, separator, cells))
+                    if score := self._score(cells, lines.texts[index + 1 :], separator):
+                        candidates.append((score, index, separator, cells))
                         tried += len(cells)
         if not candidates:
             if self._settings.header_line:
                 finding = f"{self._page.place(self._settings.header_line)} holds no header"
                 raise AecliError(finding, "Check --header-line")
             return None
-        merit, _, separator, cells = max(candidates, key=lambda candidate: candidate[0])
+        score, _, separator, cells = max(candidates, key=lambda candidate: candidate[0])
         # A header may be repeated further down.
         index = next(each[1] for each in candidates if each[2:] == (separator, cells))
         headers = tuple(map(Header, cells))
         head = self._page.head
-        layout = Layout(self._page, separator, headers, head[:index], head[index + 1 :], merit[0])
+        layout = Layout(self._page, separator, headers, head[:index], head[index + 1 :], score[0])
         return self._with_units_row(layout)
 
-    def _merit(self, cells: list[str], below: list[str], separator: str) -> tuple[int, ...] | None:
+    def _score(self, cells: list[str], below: list[str], separator: str) -> tuple[int, ...] | None:
+        """A line's known names, the rows of its width below, and its width; None if no header."""
         width, cells = len(cells), cells[: limits.COLUMNS + 1]
-        numeric = 2 * sum(map(looks_numeric, cells)) >= len(cells)
-        if not cells or (numeric and not self._settings.header_line):
+        mostly_numbers = 2 * sum(map(looks_numeric, cells)) >= len(cells)
+        # A press may head its gauges by their serial numbers, after the columns with names.
+        named_first = len(cells) > 2 and mostly_numbers and self._known(cells[:3]) >= 2
+        if not cells or (mostly_numbers and not (named_first or self._settings.header_line)):
             return None
         shapes = [self._shape(line, separator) for line in below[:_PROBE_LINES]]
         widths = [count for count, data in shapes if data]
@@ -186,7 +211,7 @@ class _Finder:
 
 def find_numbers(page: Page, settings: TableSettings) -> Layout | None:
     """The table without a header that starts at the first line with nothing but numbers."""
-    texts = page.head.texts[:_TITLE_LINES]
+    texts = page.head.texts[:TITLE_LINES]
     bare = (index for index, text in enumerate(texts) if _BARE.fullmatch(text))
     start = 0 if settings.header_line == 0 and texts else next(bare, None)
     if start is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, compress
 from pathlib import Path
@@ -19,17 +19,7 @@ from aecli.records.tables import Array
 HEAD_CHARACTERS = 2**18
 BLOCK_CHARACTERS = 2**21
 
-_ENCODINGS = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "gb18030",
-    "cp1252",
-)
-_OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) *"(?:[^"]|"")*+$')
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n]) *"(?:[^"]|"")*+$')
 
 
 @dataclass(frozen=True)
@@ -52,7 +42,8 @@ class Lines:
 
 NO_LINES = Lines(np.empty(0, int), [])
 
-Sift = Callable[[Lines], Lines]
+# Keeps those lines of a block that are rows of the table, and may rewrite them.
+LineFilter = Callable[[Lines], Lines]
 
 
 def every_line(lines: Lines) -> Lines:
@@ -73,6 +64,15 @@ class Page:
         """The first block, from which the layout is worked out."""
         return next(self.blocks(), NO_LINES)
 
+    def after(self, count: int) -> "Page":
+        """This page without its first `count` lines. The others keep their numbers."""
+
+        def blocks() -> Iterator[Lines]:
+            kept = (lines.where((lines.numbers > count).tolist()) for lines in self.blocks())
+            return filter(None, kept)
+
+        return replace(self, blocks=blocks) if count else self
+
     def place(self, number: int) -> str:
         return f"row {number}" if self.sheet else f"line {number}"
 
@@ -88,37 +88,51 @@ def opening(path: Path) -> Iterator[None]:
         raise AecliError(f"cannot be read ({error.strerror})", "Check the path", path) from error
 
 
-def text_page(path: Path, start: bytes, encoding: str | None) -> Page:
-    """The page of a text file that begins with the bytes `start`."""
-    encoding = (
-        encoding
-        or chardet.detect(start, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
-    )
-    if encoding is None:
-        remedy = "Give a CSV, text or .xlsx file, and --encoding if it is text after all"
-        raise AecliError("is not text in UTF-8, UTF-16, GBK or Windows-1252", remedy, path)
-    encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
-    return Page(path, lambda: _blocks(path, encoding), encoding=encoding)
-
-
-def _blocks(path: Path, encoding: str) -> Iterator[Lines]:
+@contextmanager
+def decoding(path: Path, encoding: str) -> Iterator[None]:
     try:
-        with opening(path), path.open(encoding=encoding) as file:
-            first, size = 1, HEAD_CHARACTERS
-            while text := file.read(size):
-                text = (text + file.readline(limits.LINE_CHARACTERS + 1)).replace("\ufeff", "")
-                texts = text.removesuffix("\n").split("\n")
-                longest, remedy = max(map(len, texts)), "Check that this is a table"
-                limits.check(longest, limits.LINE_CHARACTERS, "characters in a line", remedy, path)
-                if '"' in text:
-                    lines, first = _with_whole_cells(texts, first, file, path)
-                else:
-                    lines, first = Lines(first + np.arange(len(texts)), texts), first + len(texts)
-                yield lines
-                size = BLOCK_CHARACTERS
+        yield
     except UnicodeError as error:
         remedy = "Give its encoding, such as --encoding gbk or --encoding cp1252"
         raise AecliError(f"is not {encoding} text throughout", remedy, path) from error
+
+
+def detect_encoding(start: bytes, path: Path) -> str:
+    """The encoding of the file that begins with `start`."""
+    # Without the era, a short table is often taken for a code page of DOS or of a mainframe.
+    found = chardet.detect(start, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    if found is None:
+        remedy = "Give a CSV, text or .xlsx file, and --encoding if it is text after all"
+        raise AecliError("is not text", remedy, path)
+    return "utf-8" if found == "ascii" else found  # only the start was seen
+
+
+def text_blocks(path: Path, encoding: str) -> Iterator[Lines]:
+    with opening(path), decoding(path, encoding), path.open(encoding=encoding) as file:
+        first, size = 1, HEAD_CHARACTERS
+        while text := file.read(size):
+            text += file.readline(limits.LINE_CHARACTERS + 1)
+            lines, first = numbered_lines(text, first, file, path)
+            yield lines
+            size = BLOCK_CHARACTERS
+
+
+def numbered_lines(text: str, first: int, rest: TextIO, path: Path) -> tuple[Lines, int]:
+    """The lines of `text`, numbered from `first`, and the number of the line after them.
+
+    A quoted cell that is open at the end of `text` is read on from `rest`.
+    """
+    texts = text.replace("\ufeff", "").removesuffix("\n").split("\n")
+    longest, remedy = max(map(len, texts)), "Check that this is a table"
+    limits.check(longest, limits.LINE_CHARACTERS, "characters in a line", remedy, path)
+    if '"' in text:
+        return _with_whole_cells(texts, first, rest, path)
+    return Lines(first + np.arange(len(texts)), texts), first + len(texts)
+
+
+def ends_in_quotes(text: str) -> bool:
+    """Whether `text` stops inside a quoted cell."""
+    return text.count('"') % 2 == 1 and _OPEN_QUOTE.search(text) is not None
 
 
 def _with_whole_cells(texts: list[str], first: int, file: TextIO, path: Path) -> tuple[Lines, int]:
@@ -129,7 +143,7 @@ def _with_whole_cells(texts: list[str], first: int, file: TextIO, path: Path) ->
     for text in block:
         numbers.append(number)
         room = len(text) + limits.CELL_CHARACTERS
-        while text.count('"') % 2 and _OPEN_QUOTE.search(text):
+        while ends_in_quotes(text):
             if (more := next(following, None)) is None or len(text) > room:
                 finding = f"a quote on line {numbers[-1]} is never closed"
                 raise AecliError(finding, "Close it or remove it", path)

@@ -52,6 +52,8 @@ _SIZES: dict[str, dict[str, float]] = {
         "ksi": 1e3 * _POUND_FORCE / 0.0254**2,
     },
     "m": {"m": 1, "cm": 1e-2, "mm 毫米": 1e-3, "um micron microns 微米": 1e-6, "in inch": 0.0254},
+    "m²": {"m2": 1, "cm2": 1e-4, "mm2": 1e-6, "in2": 0.0254**2},
+    "m/s": {"m/s": 1, "km/s mm/us": 1e3},
     "strain": {
         "1 strain ε m/m mm/mm in/in": 1,
         "% percent pct": 1e-2,
@@ -65,12 +67,22 @@ SIZES = {
     for ours, sizes in _SIZES.items()
 }
 _LEVELS = {"dB": "V", "V": "dB"}  # an amplitude or a threshold may be given as either
+# Where µ is all that a Windows-1252 file has beyond ASCII, the file can pass for Chinese or Thai.
+# What µs, µm and µV then look like can mean nothing else in a unit.
+_MISREAD_MICRO = {
+    unit.encode("cp1252").decode(encoding): unit
+    for unit in ("µs", "µm", "µV")
+    for encoding in ("big5", "cp874")
+}
 
 
 @lru_cache(4096)
 def spelling(unit: str) -> str:
     """One spelling of a unit: µV·s, [uVs] and UV*S all give "uvs". No unit gives ""."""
-    unit = re.sub(r"[_ ]per[_ ]", "/", unicodedata.normalize("NFKC", unit), flags=re.I)
+    for misread, meant in _MISREAD_MICRO.items():
+        unit = unit.replace(misread, meant)
+    unit = unicodedata.normalize("NFKC", unit)
+    unit = re.sub(r"[_ ]per[_ ]|(?<=m)_(?=s$)", "/", unit, flags=re.I)  # as in km_s
     unit = re.sub(r"[\s()\[\]{}<>【】·⋅•*^._]|^-+$|-(?!\d)", "", unit)
     return unit if unit in ("MN", "mN") else unit.casefold().replace("μ", "u")
 

@@ -1,27 +1,38 @@
 """From a file to the page that holds its table."""
 
+from functools import partial
 from pathlib import Path
 
 from aecli.errors import AecliError, concerning, listing
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables.layout import Layout, find_layout
-from aecli.sources.tables.lines import HEAD_CHARACTERS, Page, opening, text_page
+from aecli.sources.tables.lines import HEAD_CHARACTERS, Page, detect_encoding, opening, text_blocks
 from aecli.sources.tables.vocabulary import Vocabulary
 from aecli.sources.tables.workbooks import sheet_pages
 
 
-def open_pages(path: Path, settings: TableSettings) -> list[Page]:
-    """A text file's page, or a workbook's. The content tells them apart, not the name."""
+def _start(path: Path) -> bytes:
     with opening(path), path.open("rb") as file:
-        start = file.read(HEAD_CHARACTERS)
-    if start.startswith(b"PK\x03\x04"):
-        return sheet_pages(path, settings.sheet)
+        return file.read(HEAD_CHARACTERS)
+
+
+def is_workbook(path: Path) -> bool:
+    """The content tells a workbook from a text file, not the name."""
+    return _start(path).startswith(b"PK\x03\x04")
+
+
+def open_pages(path: Path, settings: TableSettings) -> list[Page]:
+    """A text file's page, or a workbook's."""
+    if is_workbook(path):
+        return [page.after(settings.skip_lines) for page in sheet_pages(path, settings.sheet)]
+    start = _start(path)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         finding = "is an Excel 97 workbook, or one with a password"
         raise AecliError(finding, "Save it as .xlsx without a password, or as CSV", path)
     if not start.strip():
         raise AecliError("is empty", "Save or export it again", path)
-    return [text_page(path, start, settings.encoding)]
+    encoding = settings.encoding or detect_encoding(start, path)
+    return [Page(path, partial(text_blocks, path, encoding), encoding).after(settings.skip_lines)]
 
 
 def choose_layout(pages: list[Page], vocabulary: Vocabulary, settings: TableSettings) -> Layout:

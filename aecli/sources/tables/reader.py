@@ -13,17 +13,17 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.spellings import MISSING
-from aecli.records.tables import Array, is_text
+from aecli.records.tables import Array, as_text, is_text
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
 from aecli.sources.tables.cells import Mark, looks_numeric, mark_votes, split
 from aecli.sources.tables.clock import Clock
-from aecli.sources.tables.headers import Column, assign, settle_units
+from aecli.sources.tables.headers import Column, assign, by_quantity, settle_units, written_unit
 from aecli.sources.tables.layout import SEPARATORS, Layout
-from aecli.sources.tables.lines import Lines, Sift, every_line
+from aecli.sources.tables.lines import LineFilter, Lines, every_line
 from aecli.sources.tables.pages import choose_layout, open_pages
-from aecli.sources.tables.sifting import LAST_LINES
+from aecli.sources.tables.row_filter import LAST_LINES
 from aecli.sources.tables.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _CHUNK_CELLS = 2**19
 _CHUNK_CHARACTERS = 2**23
 _CHUNK_ROWS = 2**15
 _SAMPLE_CELLS = 2**14
-_SAMPLE_ROWS = 500
+SAMPLE_ROWS = 500
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
 
 
@@ -55,7 +55,7 @@ class Chunk:
 class TableReader:
     """A table whose columns have been matched with a vocabulary.
 
-    `sift` may remove the lines that a format knows to be no rows of this table.
+    `line_filter` may remove the lines that a format knows to be no rows of this table.
     """
 
     def __init__(
@@ -63,10 +63,10 @@ class TableReader:
         layout: Layout,
         vocabulary: Vocabulary,
         settings: TableSettings,
-        sift: Sift = every_line,
+        line_filter: LineFilter = every_line,
     ) -> None:
         self.layout, self.path = layout, layout.page.path
-        self._vocabulary, self._settings, self._sift = vocabulary, settings, sift
+        self._vocabulary, self._settings, self._line_filter = vocabulary, settings, line_filter
         with concerning(self.path):
             self.columns = assign(layout.headers, vocabulary, settings)
         self.by_name = {column.quantity.column: column for column in self.columns}
@@ -74,11 +74,12 @@ class TableReader:
         self.others = [index for index in range(len(layout.headers)) if index not in taken]
         self.units: dict[int, str] = {}
         self.marks: list[Mark | None] = []
+        self._missing: Counter[str] = Counter()  # by header
 
     @cached_property
     def _sample(self) -> list[list[str]]:
-        count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.layout.headers))
-        texts = self._sift(self.layout.body).texts[:count]
+        count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(self.layout.headers))
+        texts = self._line_filter(self.layout.body).texts[:count]
         return [split(text, self.layout.separator) for text in texts]
 
     def sample(self, index: int) -> list[str]:
@@ -96,12 +97,21 @@ class TableReader:
 
     def require(self, *names: str) -> None:
         """Refuse the table unless it has one of the quantities `names`."""
-        if not any(column.quantity.name in names for column in self.columns):
-            raise AecliError(
-                f"has no column for the {' or '.join(names)}: {self.what_it_has()}",
-                f"Name it with --column {names[0]}=HEADER, or by its number",
-                self.path,
+        if any(column.quantity.name in names for column in self.columns):
+            return
+        flags = [
+            f"--column {quantity.name}={index + 1} for '{header}'"
+            for index in self.others
+            for quantity in self._vocabulary
+            if quantity.name in names
+            and quantity.unit
+            and measures.fits(
+                written_unit(header := self.layout.headers[index], quantity), quantity.unit
             )
+        ]
+        remedy = " or ".join(flags[:3]) or f"--column {names[0]}=HEADER, or by its number"
+        finding = f"has no column for the {' or '.join(names)}: {self.what_it_has()}"
+        raise AecliError(finding, f"Name it with {remedy}", self.path)
 
     def what_it_has(self) -> str:
         if self.layout.headerless:
@@ -142,8 +152,24 @@ class TableReader:
         cells = self.sample(column.index)
         return column.quantity.unit == "s" and 2 * sum(":" in cell for cell in cells) > len(cells)
 
-    def chunks(self, others: Kind = "either", quiet: bool = False) -> Iterator[Chunk]:
-        """All rows, a bounded number at a time. The units are settled before this returns.
+    def check_strain(self, chunk: Chunk) -> None:
+        """A strain with no unit is a plain ratio, and so cannot exceed 1."""
+        strain = self.by_name.get("strain")
+        stated = not strain or strain.unit or "strain" in by_quantity(self._settings.unit, "--unit")
+        if strain and not stated and (np.abs(chunk.values[strain.index]) > 1).any():
+            finding = "its strain has no unit, and is too large for a plain ratio"
+            remedy = "Give its unit, as in --unit strain=% or --unit strain=um/m"
+            raise AecliError(finding, remedy, self.path)
+
+    def check_decimal(self) -> None:
+        """Refuse a --decimal that the table's numbers contradict."""
+        given, shown = self._settings.decimal, set(self.marks) - {None}
+        if given and shown and given not in shown and "decimal" not in self._settings.from_config:
+            finding = f"--decimal is {given}, but its numbers have a decimal {shown.pop()}"
+            raise AecliError(finding, "Leave out --decimal", self.path)
+
+    def prepare(self, others: Kind = "either") -> None:
+        """Settle each column's kind, unit and decimal mark, so that rows can be parsed.
 
         With `others` as "text", the columns that hold no quantity stay as they were typed.
         """
@@ -152,19 +178,48 @@ class TableReader:
             numbers = [column for column in self.columns if kinds[column.index] == "number"]
             self.units = settle_units(numbers, self._settings)
             self.marks = self._marks(kinds)
-        body = Body(self.layout, self._vocabulary, kinds, self.units, self.marks)
-        return self._chunks(body, kinds, quiet)
+        self._kinds = kinds
+        self._body = Body(self.layout, self._vocabulary, kinds, self.units, self.marks)
+        self._clocks = {index: Clock() for index, kind in enumerate(kinds) if kind == "clock"}
+
+    def chunks(self, others: Kind = "either", quiet: bool = False) -> Iterator[Chunk]:
+        """All rows, a bounded number at a time. The table is prepared before this returns."""
+        self.prepare(others)
+        return self._chunks(quiet)
+
+    def parse(self, block: Lines) -> Iterator[Chunk]:
+        """The rows among the next lines of a prepared table."""
+        if len(lines := self._line_filter(block)) < len(block):
+            dropped = np.isin(block.numbers, lines.numbers, invert=True)
+            self._body.row_filter.skip_records(block.where(dropped.tolist()))
+        step = _rows_at_a_time(lines, self._kinds)
+        for start in range(0, len(lines), step):
+            if rows := self._body.rows(lines[start : start + step]):
+                yield self._converted(rows)
+
+    def parse_columns(self, lines: Array, columns: list[Array]) -> Chunk:
+        """The next rows of a prepared table, given as a column of numbers or texts per header."""
+        cells = []
+        for index, column in enumerate(columns):
+            if is_text(column) or self._kinds[index] == "text" or np.isinf(column).any():
+                column = self._body.column(index, as_text(column).tolist(), lines)
+            cells.append(column if is_text(column) else column.astype(float))
+        return self._converted(Rows(lines, cells))
+
+    def holds_words(self, index: int) -> bool:
+        """Whether most of a column's first cells are no numbers."""
+        cells = self.sample(index)
+        numbers = sum(looks_numeric(cell) and ":" not in cell for cell in cells)
+        missing = sum(cell.casefold() in (MISSING if numbers else ("nan",)) for cell in cells)
+        return len(cells) - numbers - missing > numbers
 
     def _kind(self, index: int, others: Kind) -> Kind:
         for column in self.columns:
             if column.index == index:
                 text = column.quantity.text
                 return "text" if text else "clock" if self.is_clock(column) else "number"
-        cells = self.sample(index)
-        numbers = sum(looks_numeric(cell) and ":" not in cell for cell in cells)
-        missing = sum(cell.casefold() in (MISSING if numbers else ("nan",)) for cell in cells)
-        words = len(cells) - numbers - missing
-        return "text" if words > numbers or any(map(_IDENTIFIER.fullmatch, cells)) else others
+        names = any(map(_IDENTIFIER.fullmatch, self.sample(index)))
+        return "text" if names or self.holds_words(index) else others
 
     def _marks(self, kinds: list[Kind]) -> list[Mark | None]:
         """Each column's decimal mark: the one it shows, else the others show, else --decimal's."""
@@ -186,51 +241,44 @@ class TableReader:
                 raise AecliError(finding, "Give --decimal point or --decimal comma")
         return [mark or usual for mark, _ in votes]
 
-    def _chunks(self, body: Body, kinds: list[Kind], quiet: bool) -> Iterator[Chunk]:
-        clocks = {index: Clock() for index, kind in enumerate(kinds) if kind == "clock"}
-        missing: Counter[str] = Counter()
+    def _chunks(self, quiet: bool) -> Iterator[Chunk]:
         count = 0
         with concerning(self.path):
-            for block in self._blocks(body):
-                if len(lines := self._sift(block)) < len(block):
-                    body.sifter.skip_records(
-                        block.where(np.isin(block.numbers, lines.numbers, invert=True).tolist())
-                    )
-                step = _rows_at_a_time(lines, kinds)
-                for start in range(0, len(lines), step):
-                    if rows := body.rows(lines[start : start + step]):
-                        count += len(rows)
-                        yield self._converted(rows, clocks, missing)
+            for block in self._blocks():
+                for chunk in self.parse(block):
+                    count += len(chunk)
+                    yield chunk
             if not quiet:
-                self._report_skipped(body, missing)
+                self._report_skipped()
             if count == 0:
                 raise AecliError("has a header but no rows", "Check that this is the right file")
 
-    def _blocks(self, body: Body) -> Iterator[Lines]:
+    def _blocks(self) -> Iterator[Lines]:
+        """The lines below the header. The last few are held back, as they may be totals."""
         held, blocks = self.layout.body, self.layout.page.blocks()
         next(blocks)
         for block in blocks:
             yield held[:-LAST_LINES]
             held = held[-LAST_LINES:] + block
-        yield body.sifter.without_summary(held)
+        yield self._body.row_filter.without_summary(held)
 
-    def _converted(self, rows: Rows, clocks: dict[int, Clock], missing: Counter[str]) -> Chunk:
+    def _converted(self, rows: Rows) -> Chunk:
         values = list(rows.cells)
         for column in self.columns:
             index = column.index
-            if index in clocks:
-                values[index] = clocks[index].unwrapped(values[index])
+            if index in self._clocks:
+                values[index] = self._clocks[index].unwrapped(values[index])
             elif not is_text(values[index]):
                 unit = self.units[index]
                 values[index] = measures.convert(values[index], unit, column.quantity.unit)
             if not is_text(values[index]):
-                missing[column.header.text] += int(np.isnan(values[index]).sum())
+                self._missing[column.header.text] += int(np.isnan(values[index]).sum())
         return Chunk(rows.numbers, values)
 
-    def _report_skipped(self, body: Body, missing: Counter[str]) -> None:
-        name = self.path.name
-        for reason, count in body.sifter.skipped.items():
-            place = self.layout.page.place(body.sifter.first_skipped[reason])
+    def _report_skipped(self) -> None:
+        name, body, missing = self.path.name, self._body, self._missing
+        for reason, count in body.row_filter.skipped.items():
+            place = self.layout.page.place(body.row_filter.first_skipped[reason])
             more = f" and {count - 1:,} more" if count > 1 else ""
             log.info(f"{name}: skipped {place}{more} as {reason}")
         for index, (line, cell) in body.turned_to_text.items():

@@ -10,12 +10,16 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Meta, Signal, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.scale import sample_rate, sensor_scale
 from aecli.sources.tables.cells import number
 from aecli.sources.tables.headers import Column, Header, by_quantity, key
+from aecli.sources.tables.idle_settings import check_quantities
 from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.lines import LineFilter, every_line
 from aecli.sources.tables.reader import Chunk, TableReader
 from aecli.sources.tables.sample_times import mean_step, measured_rate, uneven_row
 from aecli.sources.tables.vocabulary import WAVEFORMS
@@ -35,10 +39,15 @@ class Stated:
 
 
 def read_samples(
-    layout: Layout, settings: AcquireSettings, stated: Stated, quiet: bool
+    layout: Layout,
+    settings: AcquireSettings,
+    stated: Stated,
+    quiet: bool,
+    line_filter: LineFilter = every_line,
 ) -> SignalSource:
     """The table as a recording. Whole numbers without a unit are counts, and others are volts."""
-    table = TableReader(_with_names(layout, settings), WAVEFORMS, settings)
+    check_quantities(settings, WAVEFORMS, "a table of samples")
+    table = TableReader(_with_names(layout, settings), WAVEFORMS, settings, line_filter)
     table.require("signal")
     time = table.by_name.get("time_s")
     signals = [column for column in table.columns if column is not time]
@@ -54,6 +63,7 @@ def read_samples(
     timed = time is not None and _settle_time(table, time, settings, stated)
 
     chunks = table.chunks()
+    table.check_decimal()
     if not quiet:
         table.describe("not used", table.other_names().values())
     if time:
@@ -64,6 +74,8 @@ def read_samples(
         if timed:
             rate_hz = stated.rate_hz or measured_rate(times)
             stated = replace(stated, rate_hz=rate_hz, start_s=float(times[0]))
+        elif settings.sample_rate_hz and not stated.rate_hz:
+            _check_rate(times, time, settings.sample_rate_hz)
     signal = Signal(
         sample_rate(settings, stated.rate_hz),
         _channels(signals),
@@ -95,7 +107,12 @@ def _settle_time(
     """Whether the column gives seconds. If not, it only shows that no row is missing."""
     if key(time.unit) == "sequence":
         timed = False
-    elif time.unit or table.is_clock(time) or "time" in by_quantity(settings.unit, "--unit"):
+    elif (
+        time.unit
+        or time.header.usual_unit
+        or table.is_clock(time)
+        or "time" in by_quantity(settings.unit, "--unit")
+    ):
         return True
     else:
         names = [key(column.header.text) for column in table.columns]
@@ -106,6 +123,20 @@ def _settle_time(
             raise AecliError(finding, "Give its unit, as in --unit time=s, or --sample-rate-hz")
     table.assume_units({time.index: "s"}, instead=True)
     return timed
+
+
+def _check_rate(times: Array, time: Column, rate_hz: float) -> None:
+    """Times with no unit must count the samples, or give `rate_hz` in s, ms, µs or ns."""
+    if len(times) < 2 or mean_step(times) == 1:
+        return
+    steps_a_unit = measured_rate(times)
+    if not any(math.isclose(steps_a_unit * 1e3**n, rate_hz, rel_tol=1e-3) for n in range(4)):
+        finding = (
+            f"--sample-rate-hz is {rate_hz:.10g}, but the column '{time.header.text}' says "
+            f"{steps_a_unit:.10g} if it is in seconds, and no other unit fits"
+        )
+        remedy = "Give --unit time=s in its place or, if that column holds no times, --column time="
+        raise AecliError(finding, remedy)
 
 
 def rigol_axis(layout: Layout) -> Stated:

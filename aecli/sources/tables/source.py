@@ -3,24 +3,28 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from aecli import progress
 from aecli.errors import AecliError, UsageError, concerning
-from aecli.records.signals import Source
+from aecli.records.signals import HitSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.joining import joined
 from aecli.sources.registry import READERS
 from aecli.sources.tables import measures
-from aecli.sources.tables.aewin import aewin_layout, read_aewin
-from aecli.sources.tables.captures import Capture, as_hits
+from aecli.sources.tables.aewin import FILE_NAME, aewin_layout, read_aewin
+from aecli.sources.tables.captures import Capture, CaptureHits
 from aecli.sources.tables.headers import by_quantity, recognise
 from aecli.sources.tables.hits import HitTable
+from aecli.sources.tables.idle_settings import check_file_settings, check_quantities
+from aecli.sources.tables.labview import labview_layout, read_labview
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import opening
 from aecli.sources.tables.pages import choose_layout, open_pages
+from aecli.sources.tables.pairing import paired
 from aecli.sources.tables.samples import read_samples, rigol_axis
-from aecli.sources.tables.vocabulary import FEATURES, HITS, WAVEFORMS
+from aecli.sources.tables.vocabulary import FEATURES, HITS, PRESS_READINGS, WAVEFORMS
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,11 @@ _KINDS = {
     "stream": "AEwin's streamed waveform",
     "shot": "a table of samples",
 }
-_HITS_ONLY = tuple(each for each in HITS if each.name not in ("time", "amplitude", "parametric"))
+_HITS_ONLY = tuple(
+    each
+    for each in HITS
+    if each.name not in ("time", "amplitude", "parametric") and each not in PRESS_READINGS
+)
 
 
 def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -39,23 +47,55 @@ def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source
     Files are read in natural order, so that hit 10 comes after hit 2.
     """
     files = _files(paths)
+    with concerning(*paths):
+        check_file_settings(settings, files)
+    waveforms = [file for file in files if FILE_NAME.fullmatch(file.stem)]
+    if len(waveforms) == len(files) - 1 > 0:
+        [other] = set(files) - set(waveforms)
+        table = _open(other, settings, quiet=True)
+        if (
+            isinstance(table, HitTable)
+            and _open(waveforms[0], _plain(settings), True).kind == "hit"
+        ):
+            return _table_and_waveforms(table, waveforms, _plain(settings))
+
     first = _open(files[0], settings, quiet=False)
     opened = _alike(first, files[1:], settings)
     if isinstance(first, HitTable):
-        if len(files) == 1:
-            return first.source(load_inputs=True)
         tables = (each for each in opened if isinstance(each, HitTable))
-        return joined((table.source(load_inputs=False) for table in tables), settings)
+        sources = (_hits_alone(table, load_inputs=len(files) == 1) for table in tables)
+        return next(sources) if len(files) == 1 else joined(sources, settings)
 
     captures = (each for each in opened if isinstance(each, Capture))
-    if first.kind != "hit" and len(files) == 1:
-        return first.source
-    if first.kind == "stream" or (first.kind == "shot" and settings.join):
-        return joined((each.source for each in captures), settings)
+    if first.kind == "stream" or (first.kind == "shot" and (settings.join or len(files) == 1)):
+        settings.refuse_unused(["pretrigger_us"], "for a recording")
+        recordings = (each.source for each in captures)
+        return first.source if len(files) == 1 else joined(recordings, settings)
     if len(files) > 1:
         log.info(f"Each of the {len(files):,} files gives a hit on each of its channels.")
     specimen = files[0].resolve().parent.name if len(files) > 1 else files[0].stem
-    return as_hits(captures, first.source.meta, specimen)
+    hits = CaptureHits(specimen, settings.changed().get("pretrigger_us"))
+    return hits.source(captures, first.source.meta)
+
+
+def _hits_alone(table: HitTable, load_inputs: bool) -> HitSource:
+    table.refuse_sample_settings()
+    return table.source(load_inputs)
+
+
+def _plain(settings: AcquireSettings) -> AcquireSettings:
+    """The settings for the waveforms beside a table, whose layout the table flags describe."""
+    return replace(settings, column={}, unit={}, header_line=None, skip_lines=0, decimal=None)
+
+
+def _table_and_waveforms(
+    table: HitTable, files: Sequence[Path], settings: AcquireSettings
+) -> HitSource:
+    first = _open(files[0], settings, quiet=False)
+    assert isinstance(first, Capture)
+    captures = (each for each in _alike(first, files[1:], settings) if isinstance(each, Capture))
+    hits = CaptureHits(table.path.stem, settings.changed().get("pretrigger_us"), numbered=True)
+    return paired(table, hits.source(captures, first.source.meta))
 
 
 def _alike(
@@ -106,6 +146,12 @@ def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capt
         pages = open_pages(path, settings)
         if len(pages) == 1 and (layout := aewin_layout(pages[0], settings)):
             return read_aewin(layout, settings, quiet)
+        if (
+            len(pages) == 1
+            and settings.header_line is None
+            and (layout := labview_layout(pages[0]))
+        ):
+            return Capture(path, read_labview(layout, settings, quiet))
         layout = choose_layout(pages, HITS + WAVEFORMS, settings)
         if layout.headerless and len(layout.headers) > 2 and not _explained(settings):
             remedy = (
@@ -115,6 +161,7 @@ def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capt
             raise AecliError("has no header with known names", remedy)
         if _holds_samples(layout, settings):
             return Capture(path, read_samples(layout, settings, rigol_axis(layout), quiet))
+        check_quantities(settings, HITS, "a table of hits")
         return HitTable(layout, settings)
 
 

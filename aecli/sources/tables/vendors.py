@@ -1,17 +1,20 @@
 """What AEwin's and VisualAE's listings leave unsaid: their units, and which rows are hits."""
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, replace
 
-from aecli.records.signals import Convention
+from aecli.records.meta import Convention
 from aecli.sources.tables.cells import filled_width, looks_numeric, split
 from aecli.sources.tables.clock import clock_seconds
 from aecli.sources.tables.headers import key, name_and_unit, recognise
 from aecli.sources.tables.layout import Layout
-from aecli.sources.tables.lines import Sift
+from aecli.sources.tables.lines import LineFilter, Lines
 from aecli.sources.tables.vocabulary import FEATURES
 
 _FIRST_MESSAGE_ID = 128  # below it, only AEwin's hits have features
+_EVENT_START = re.compile(r'[\s"]*\* ?Gp ?#')
+_HIT_ID = re.compile(r'^([\s"]*)(\*|1(?=[\s",;|]))')
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ AEWIN = Vendor(
         "absener(gy)?": "aJ",
         r"para\d+": "V",
     },
-    "1",
+    r"1|\*",
 )
 VISUALAE = Vendor(
     "VisualAE",
@@ -70,10 +73,37 @@ def with_usual_units(layout: Layout, vendor: Vendor) -> Layout:
     return replace(layout, headers=tuple(headers))
 
 
-def rows_of_kind(kinds: str) -> Sift:
+def rows_of_kind(kinds: str) -> LineFilter:
     """Keeps the lines of a listing whose ID is one of `kinds`, and its headers."""
     start = re.compile(rf'[\s"]*(?:{kinds}|id)(?:[\s",;|]|$)', re.I).match
     return lambda lines: lines.where([start(text) is not None for text in lines.texts])
+
+
+class AewinHits:
+    """The line filter of an AEwin listing. It puts each hit's event in place of its ID.
+
+    A line "* Gp# ..." begins an event, whose hits follow with the ID "*". Events count from 1.
+    A hit with the ID 1 is part of none, and gets NaN.
+    """
+
+    def __init__(self) -> None:
+        self._event_lines: list[int] = []
+        self._hit_rows = rows_of_kind(AEWIN.hit_rows)
+
+    def __call__(self, lines: Lines) -> Lines:
+        lines, starts = self._hit_rows(lines), self._event_lines
+        texts = []
+        for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
+            if "*" not in text:
+                text = _HIT_ID.sub(r"\1nan", text, 1)
+            elif _EVENT_START.match(text):
+                if not starts or line > starts[-1]:  # the first block is filtered more than once
+                    starts.append(line)
+                text = ""
+            else:
+                text = _HIT_ID.sub(rf"\g<1>{bisect(starts, line) or 'nan'}", text, 1)
+            texts.append(text)
+        return Lines(lines.numbers, texts).where(list(map(bool, texts)))
 
 
 def is_listing(layout: Layout, vendor: Vendor) -> bool:

@@ -83,6 +83,25 @@ FEATURES = _VENDOR_FEATURES + tuple(
     _own_feature(column) for column in CLASSIC_FEATURES + OPENAE_FEATURES if column not in _NAMED
 )
 
+_AXIAL = (
+    r"(ch\d+)?(axial|compressive|compression|tensile|standard|engineering"
+    "|prüf|pruef|druck|zug|轴向|轴)?"
+)
+_LOAD = _AXIAL + "(load|force|kraft|last|carga|fuerza|载荷|荷载|负荷|试验力|力值?)"
+_STRESS = _AXIAL + "(stress|spannung|应力)"
+_DISPLACEMENT = _AXIAL + "(displacement|disp|displ|weg|desplazamiento|位移)"
+_STRAIN = _AXIAL + "(strain|dehnung|stauchung|应变)"
+
+# The press's readings beside each hit. Without a unit, a column such as "Load" may be a label.
+PRESS_READINGS = (
+    Quantity("load_n", by_unit=_LOAD),
+    Quantity("stress_pa", by_unit=_STRESS),
+    Quantity("displacement_m", by_unit=_DISPLACEMENT),
+    Quantity("strain", by_unit=_STRAIN),
+)
+
+_CHANNEL = Quantity("channel", "ch(an|annel)?(no|number|id)?|kanal|通道(号|编号)?")
+
 HITS = (
     SPECIMEN,
     Quantity(
@@ -91,12 +110,15 @@ HITS = (
         lesser="arrivaltime|timeofarrival|timestamp|到达时间|撞击时间",
         by_unit="t",
     ),
-    Quantity("channel", "ch(an|annel)?(no|number|id)?|kanal|通道(号|编号)?"),
+    _CHANNEL,
+    Quantity("event", "event"),
+    Quantity("first_motion_v", by_unit="firstmotion"),
     Quantity("threshold_v", "thr(eshold)?|门槛值?|阈值|门限"),
     Quantity("parametric_v", by_unit=r"(pa|para|parametric|外参)\d{1,2}", many=True),
     Quantity("clipped", "clipped", text=True),
     Quantity("simulated", "simulated", text=True),
     Quantity("hit_id", text=True),
+    *PRESS_READINGS,
     *FEATURES,
 )
 
@@ -104,7 +126,8 @@ HITS = (
 CLOCK_PARTS = (Quantity("day", "d{2,4}|day"), Quantity("millisecond_s", "msec"))
 
 WAVEFORMS = (
-    Quantity("time_s", "time|x|t|seconds?|zeit|时间"),
+    # Some versions of PicoScope head their times "Frequency".
+    Quantity("time_s", "time|x|xvalue|t|seconds?|zeit|时间", by_unit="frequency"),
     Quantity(
         "signal_v",
         r"(ch(an|annel)?|c|ai|kanal|通道)(\d{1,3}|[a-h])v?"
@@ -114,33 +137,28 @@ WAVEFORMS = (
     ),
 )
 
-_AXIAL = r"(ch\d+)?(axial|compressive|compression|tensile|standard|engineering|轴向|轴)?"
 LOAD_CURVE = (
     Quantity(
         "time_s",
         "(elapsed|test|run|running|total|relative)time|(lauf|prüf|test|versuchs)zeit|试验时间",
-        lesser="time|timestamp|datetime|zeit|tiempo|temps|时间",
+        lesser="time|timestamp|datetime|xvalue|zeit|tiempo|temps|时间",
         by_unit="t",
     ),
-    Quantity(
-        "load_n",
-        _AXIAL + "(load|force|kraft|last|carga|fuerza|载荷|荷载|负荷|试验力|力值?)",
-        by_unit=r"f|p|loadcell|(load|force)\d",
-    ),
+    Quantity("load_n", _LOAD, by_unit=r"f|p|loadcell|(load|force)\d"),
     Quantity(
         "stress_pa",
-        _AXIAL + "(stress|(druck|zug)?spannung|应力)",
+        _STRESS,
         by_unit=_AXIAL + "(σ1?|sigma1?|force|kraft|deviator(ic)?stress|differentialstress|偏应力)",
     ),
     Quantity(
         "displacement_m",
-        _AXIAL + "(displacement|disp|displ|weg|desplazamiento|位移)",
+        _DISPLACEMENT,
         lesser=_AXIAL + "(crosshead(displacement|position)?|extension|stroke|traversenweg)",
         by_unit=_AXIAL + r"(position|deformation|elongation|travel|lvdt\d?|strain|dehnung|变形)",
     ),
     Quantity(
         "strain",
-        _AXIAL + "(strain|dehnung|stauchung|应变)",
+        _STRAIN,
         by_unit=_AXIAL + r"(ε[1a]?|deformation|elongation|extension|strain\d)",
     ),
 )
@@ -149,6 +167,14 @@ MANIFEST = (
     Quantity("specimen", SPECIMEN.names, lesser=SPECIMEN.lesser + "|sample|probe", text=True),
     Quantity("file", "(ae|data)?file(name|path)?|path|datei(name)?|文件(名|路径)?", text=True),
     Quantity("load_file", "load(curve)?(file|path)?|(载荷|荷载)(曲线|文件)", text=True),
+    Quantity("sensors", "sensors?(file|table|path)|传感器文件", text=True),
+)
+
+# A specimen's size, in a manifest.
+DIMENSIONS = (
+    Quantity("diameter_m", by_unit="(specimen)?diam(eter)?|durchmesser|直径"),
+    Quantity("area_m2", by_unit="(crosssection(al)?)?area|querschnitt(sfläche)?|截?面积"),
+    Quantity("length_m", by_unit="(specimen|gauge)?(length|height)|länge|höhe|长度|高度"),
 )
 
 STAGES = (
@@ -158,8 +184,18 @@ STAGES = (
     Quantity("end_s", "(end|stop)(time)?|to|ende|(结束|终止)(时间)?"),
 )
 
+_PLACE = tuple(Quantity(f"{axis}_m", f"{axis}(coord(inate)?|pos(ition)?)?") for axis in "xyz")
+SENSORS = (Quantity("channel", _CHANNEL.names, lesser="sensor(no|number|id)?"), *_PLACE)
+KNOWN_SOURCES = (Quantity("event", "event(no|number|id)?"), *_PLACE)
+VELOCITIES = (
+    Quantity("time_s", "time|t"),
+    Quantity("axial_m_s", "(vp?)?axial(velocity)?"),
+    Quantity("radial_m_s", "(vp?)?radial(velocity)?"),
+)
+
+# What --column and --unit may name.
 QUANTITY_NAMES = {
     word: quantity.name
-    for quantity in HITS + WAVEFORMS + LOAD_CURVE + MANIFEST + STAGES
+    for quantity in HITS + WAVEFORMS + LOAD_CURVE + MANIFEST + DIMENSIONS + STAGES
     for word in (quantity.name, quantity.column)
 }

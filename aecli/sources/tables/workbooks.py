@@ -15,6 +15,7 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, suggestion
+from aecli.sources.tables.cells import quoted
 from aecli.sources.tables.lines import HEAD_CHARACTERS, Lines, Page, opening
 
 _EXCEL_ROWS = 2**20
@@ -34,15 +35,20 @@ def _parsing(path: Path) -> Iterator[None]:
         raise AecliError(finding, "Save it again as .xlsx or CSV", path) from error
 
 
+def sheet_names(path: Path) -> list[str]:
+    with _workbook(path) as reader:
+        return list(reader.wb.sheetnames)
+
+
 def sheet_pages(path: Path, wanted: str | None) -> list[Page]:
     """The sheet `wanted` if there are several, or else all the visible ones."""
-    with _workbook(path) as book:
-        sheets = book.worksheets
+    with _workbook(path) as reader:
+        sheets = reader.wb.worksheets
         names = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
         if wanted is not None and len(sheets) > 1:
             names = [each.title for each in sheets if each.title.casefold() == wanted.casefold()]
         if not names:
-            remedy = suggestion(wanted or "", book.sheetnames)
+            remedy = suggestion(wanted or "", reader.wb.sheetnames)
             raise AecliError(f"has no sheet '{wanted or 'that is visible'}'", remedy, path)
     limits.check(len(names), limits.SHEETS, "sheets", "Choose one with --sheet", path)
     return [Page(path, partial(_blocks, path, name), sheet=name) for name in names]
@@ -50,7 +56,8 @@ def sheet_pages(path: Path, wanted: str | None) -> list[Page]:
 
 @contextmanager
 def _workbook(path: Path) -> Iterator[Any]:
-    import openpyxl
+    """openpyxl's ExcelReader, which has both the workbook and the archive that holds it."""
+    from openpyxl.reader.excel import ExcelReader
 
     with opening(path), path.open("rb") as file:
         with _parsing(path):
@@ -60,12 +67,13 @@ def _workbook(path: Path) -> Iterator[Any]:
                     limit = limits.SHEET_BYTES if is_sheet else limits.WORKBOOK_PART_BYTES
                     what = f"unpacked bytes in {part.filename}"
                     limits.check(part.file_size, limit, what, "Save the table as CSV", path)
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        yield book
+            reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+            reader.read()
+        yield reader
 
 
 def _blocks(path: Path, name: str) -> Iterator[Lines]:
-    with _workbook(path) as book, closing(_row_texts(book[name], path)) as rows:
+    with _workbook(path) as reader, closing(_row_texts(reader, name, path)) as rows:
         first = 1
         while texts := _next_texts(rows, path):
             yield Lines(first + np.arange(len(texts)), texts)
@@ -85,10 +93,11 @@ def _next_texts(rows: Iterator[str], path: Path) -> list[str]:
     return texts
 
 
-def _row_texts(sheet: Any, path: Path) -> Generator[str, None, None]:
+def _row_texts(reader: Any, name: str, path: Path) -> Generator[str, None, None]:
     """Each row as a line. A cell that is merged down a column stands in all of its rows."""
+    sheet = reader.wb[name]
     sheet.reset_dimensions()  # other programs often state them wrongly
-    merged = _merged_down(sheet)
+    merged = _merged_down(reader, name)
     carried: dict[int, tuple[int, str]] = {}  # the last row and the text, by column
     for number, row in enumerate(sheet.iter_rows(), 1):
         limits.check(number, _EXCEL_ROWS, "rows", "Save it again", path)
@@ -103,7 +112,7 @@ def _row_texts(sheet: Any, path: Path) -> Generator[str, None, None]:
         yield "\t".join(cells)
 
 
-def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+def _merged_down(reader: Any, name: str) -> dict[int, list[tuple[int, int]]]:
     """The column and the last row of each merged cell, by its first row.
 
     openpyxl tells of merged cells only when it holds a whole sheet in memory.
@@ -111,7 +120,8 @@ def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
     from openpyxl.utils import column_index_from_string
 
     ranges, text = set(), b""
-    with sheet._get_source() as source:
+    part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == name)
+    with reader.archive.open(part) as source:
         while block := source.read(2**20):
             text = text[-100:] + block
             ranges.update(_MERGED.findall(text))
@@ -126,7 +136,7 @@ def _text(cell: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return '"' + " ".join(value.splitlines()).replace('"', '""') + '"'
+        return quoted(value)
     if isinstance(value, timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from aecli.records.signals import as_read
 from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.tables.source import read_text_source
@@ -39,7 +42,9 @@ def read(saved):
         source = read_text_source(paths, AcquireSettings(**settings))
         if hasattr(source, "blocks"):
             return source, np.concatenate([block.samples for block in source.blocks], axis=1)
-        return source, concatenate([hits.table for hits in source.batches])
+        table = concatenate([hits.table for hits in source.batches])
+        meta, side_tables = as_read(source)
+        return replace(source, meta=meta, side_tables=side_tables), table
 
     return read
 

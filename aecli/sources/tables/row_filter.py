@@ -32,7 +32,7 @@ _RECORD_KIND = re.compile(r'[\s"]*([^\s",;|\[]{0,8})')
 _MOST_REASONS = 12
 
 
-class Sifter:
+class RowFilter:
     """Goes through lines in order, and counts those that it skips by their reason.
 
     `numeric` are the indices of the columns that must hold numbers.
@@ -53,7 +53,7 @@ class Sifter:
         """Count the lines of a listing that are no hits, by their kind."""
         for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
             if (found := _RECORD_KIND.match(text)) and found[1]:
-                reason = f"no hit (ID {found[1]})"
+                reason = "an event's start" if found[1] == "*" else f"no hit (ID {found[1]})"
                 few = reason in self.skipped or len(self.skipped) < _MOST_REASONS
                 self._skip(reason if few else "no hit", line)
 
@@ -103,7 +103,7 @@ class Sifter:
             return ""
         if text.startswith("```") or (text[0] == "#" and self._is_comment(cells)):
             return "a comment"
-        if not any(map(looks_numeric, cells)) and (reason := self._heading(line, text, cells)):
+        if not looks_numeric(next(filter(None, cells))) and (reason := self._heading(line, text)):
             return reason
         if self.state == "other table":
             return "part of another table"
@@ -114,6 +114,9 @@ class Sifter:
         if first in self._numeric and (_SUMMARY.fullmatch(cells[first]) or cells[first][-1] == ":"):
             return "a summary"
         filled = list(filter(None, cells))
+        is_word = not starts_numeric(cells[first]) and cells[first].casefold() not in MISSING
+        if first in self._numeric and is_word and any(cell[-1] == ":" for cell in filled):
+            return "text"  # the title of a further block, such as "Data  Time:  42  s"
         fits = filled_width(cells) <= len(self._names) <= len(cells)
         no_words = all(cell.casefold() in MISSING for cell in own) and len(filled) > 1
         is_row = any(map(starts_numeric, filled if fits else own)) or (fits and no_words)
@@ -124,27 +127,47 @@ class Sifter:
         named = 0 not in self._numeric and filled_width(cells) > 1 and cells[0][:2] != "# "
         return not named and cells[0].casefold() not in MISSING
 
-    def _heading(self, line: int, text: str, cells: list[str]) -> str:
+    def _heading(self, line: int, text: str) -> str:
         """Follow the headers of further blocks. Returns a reason if this line is one of them."""
-        layout = self._layout
-        if self.state == "below header" and self._numeric and any(map(measures.is_unit, cells)):
-            units = [measures.spelling(header.unit_below) for header in layout.headers]
-            given = list(map(measures.spelling, cells))
-            if list(filter(None, given)) != list(filter(None, units)):
-                finding = f"the units change on {layout.page.place(line)}"
-                raise AecliError(finding, "Put each part in a file of its own")
-            return "a repeated header"
-        ways = list(header_cells(text, layout.separator))
+        ways = list(header_cells(text, self._layout.separator)) or [[]]
         if any(list(map(key, names)) == self._names for names in ways):
             self.state = "below header"
             return "a repeated header"
+        cells = split(text, self._layout.separator)
+        has_numbers = any(map(looks_numeric, cells))  # a press may head its gauges by number
+        own = (Header(cells[index]) for index in self._numeric if index < len(cells))
+        named = any(recognise(header, self._vocabulary) for header in own)
+        if not self._numeric or (has_numbers and not named):
+            return ""
+        if not has_numbers and (reason := self._units_row(line, cells)):
+            return reason
         found = filter(None, (recognise(Header(name), self._vocabulary) for name in ways[0]))
         columns = [quantity.column for quantity, _, _ in found]
-        if self._numeric and len(columns) >= max(2, len(ways[0]) / 3):
-            # A press may put its peaks and valleys, without times, between two blocks.
-            if any(name == "time_s" or is_feature(name) for name in columns):
-                finding = f"a table with other columns begins on {layout.page.place(line)}"
-                remedy = "Put each table in a file of its own, or give the last one's --header-line"
-                raise AecliError(finding, remedy)
-            self.state = "other table"
+        words = [cell for cell in ways[0] if not looks_numeric(cell)]
+        if len(columns) >= max(2, len(words) / 3):
+            self._begin_other_table(line, any(n == "time_s" or is_feature(n) for n in columns))
+        # With one known name it may be a remark. A row of units below it would show a header.
+        return "text" if named and self.state == "rows" else ""
+
+    def _units_row(self, line: int, cells: list[str]) -> str:
+        """Units stand below a repeated header, or else they begin another table."""
+        units = [cell for cell in cells if measures.is_unit(cell)]
+        ours = [measures.spelling(header.unit_below) for header in self._layout.headers]
+        same = list(filter(None, map(measures.spelling, cells))) == list(filter(None, ours))
+        if self.state == "below header" and units:
+            if not same:
+                finding = f"the units change on {self._layout.page.place(line)}"
+                raise AecliError(finding, "Put each part in a file of its own")
+            return "a repeated header"
+        if len(units) >= max(2, len(list(filter(None, cells))) / 2) and not same:
+            self._begin_other_table(line, any(measures.size(unit, "s") for unit in units))
+            return "part of another table"
         return ""
+
+    def _begin_other_table(self, line: int, has_data: bool) -> None:
+        """A press may put its peaks and valleys, without times, between two blocks."""
+        if has_data:
+            finding = f"a table with other columns begins on {self._layout.page.place(line)}"
+            remedy = "Put each table in a file of its own, or give the last one's --header-line"
+            raise AecliError(finding, remedy)
+        self.state = "other table"

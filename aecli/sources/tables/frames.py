@@ -1,0 +1,86 @@
+"""A pandas DataFrame as a table of hits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError, concerning
+from aecli.records.signals import HitSource
+from aecli.records.spellings import tidy
+from aecli.records.tables import Array, as_text
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.tables.cells import quoted
+from aecli.sources.tables.headers import Header
+from aecli.sources.tables.hits import HitTable
+from aecli.sources.tables.idle_settings import check_quantities
+from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.lines import NO_LINES, Lines, Page
+from aecli.sources.tables.reader import SAMPLE_ROWS, Chunk, TableReader
+from aecli.sources.tables.vocabulary import HITS
+
+NAME = Path("DataFrame")  # in messages, and as the specimen if nothing else names one
+
+_CHUNK_CELLS = 2**20
+
+
+def read_frame(frame: Any, settings: AcquireSettings) -> HitSource:
+    """A hit for each row, by the rules for the columns and units of a file.
+
+    A named index counts as columns. With two levels of columns, the second holds their units.
+    Messages number the rows from 0, as `iloc` does.
+    """
+    with concerning(NAME):
+        settings.refuse_unused(
+            ["encoding", "sheet", "header_line", "skip_lines"], "for a DataFrame"
+        )
+        check_quantities(settings, HITS, "a table of hits")
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(levels) if levels else frame
+        if frame.empty:
+            raise AecliError("is empty", "Give a DataFrame with a row for each hit")
+        limits.check(frame.shape[1], limits.COLUMNS, "columns", "Leave some of them out")
+        table = HitTable(_layout(frame), settings)
+        table.refuse_sample_settings()
+        return table.source(load_inputs=True, chunks=_chunks(frame, table.table))
+
+
+def _layout(frame: Any) -> Layout:
+    """The headers, and the first rows as text, from which each column's kind is judged."""
+    headers = []
+    for label, dtype in frame.dtypes.items():
+        name, unit = label[:2] if isinstance(label, tuple) else (label, "")
+        headers.append(Header(tidy(str(name)), "s" if dtype.kind == "m" else str(unit)))
+    cells = [as_text(column).tolist() for column in _columns(frame.iloc[:SAMPLE_ROWS])]
+    texts = ["\t".join(map(quoted, row)) for row in zip(*cells, strict=True)]
+    body = Lines(np.arange(len(texts)), texts)
+    page = Page(NAME, lambda: iter([body]), sheet=NAME.name)
+    return Layout(page, "\t", tuple(headers), NO_LINES, body, known=0)
+
+
+def _columns(frame: Any) -> Iterator[Array]:
+    """Each column as numbers, or as the texts that a file would hold."""
+    for _, series in frame.items():
+        if series.dtype.kind == "m":
+            series = series / np.timedelta64(1, "s")
+        if series.dtype.kind == "f" or (series.dtype.kind in "iu" and series.hasnans):
+            yield series.to_numpy(float, na_value=np.nan)
+        elif series.dtype.kind in "iu":
+            yield series.to_numpy()  # a hit_id has too many digits for a float
+        else:
+            texts = series.astype(object).where(series.notna(), "").map(str).tolist()
+            longest = max(map(len, texts))
+            limits.check(longest, limits.CELL_CHARACTERS, "characters in a cell", "Shorten it")
+            yield np.strings.strip(np.array(texts, str))
+
+
+def _chunks(frame: Any, reader: TableReader) -> Iterator[Chunk]:
+    step = _CHUNK_CELLS // frame.shape[1]
+    with concerning(NAME):
+        for start in range(0, len(frame), step):
+            part = frame.iloc[start : start + step]
+            kept = part.notna().any(axis=1).to_numpy()  # as in a file, an empty row is no hit
+            if kept.any():
+                yield reader.parse_columns(start + np.flatnonzero(kept), list(_columns(part[kept])))
