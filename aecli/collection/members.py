@@ -94,7 +94,7 @@ class Member:
 
     def waveforms(self, rows: Array) -> Iterator[Waveforms]:
         with HitsFile(self.path) as file:
-            columns = {"threshold_v"}.intersection(file.columns)
+            columns = {"time_s", "threshold_v"}.intersection(file.columns)
             for hits in file.batches(columns, rows=rows) if file.has_waveforms else ():
                 if (waveforms := remove_offsets(hits, self.meta.detection).waveforms) is not None:
                     yield waveforms
