@@ -4,14 +4,10 @@ import logging
 
 import numpy as np
 
-from aecli.records.spellings import tidy
+from aecli.records.spellings import specimen_key
 from aecli.records.tables import Coded
 
 log = logging.getLogger(__name__)
-
-
-def specimen_key(name: str) -> str:
-    return tidy(name).casefold()
 
 
 class SpecimenNames:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aecli.records.specimens import specimen_key
+from aecli.records.spellings import specimen_key
 from aecli.records.tables import Array, Coded
 
 
