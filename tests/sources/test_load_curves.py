@@ -137,3 +137,34 @@ def test_too_many_rows_are_refused(curve, monkeypatch):
     monkeypatch.setattr(limits, "LOAD_ROWS", 2)
     with pytest.raises(AecliError, match="lower rate"):
         curve("time_s,load_n\n0,1\n1,2\n2,3\n")
+
+
+def mts_block(headers, units, rows):
+    title = "Datenerfassung\t\t\t\t\t\tZeit:\t42\ts\t02.01.2020 09:00:00"
+    lines = ["\t".join(f"{cell:.2f}".replace(".", ",") for cell in row) for row in rows]
+    return "\n".join(["", title, "\t".join(headers), "\t".join(units), *lines, ""])
+
+
+@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize(
+    "gauges", [["LinksA"], ["7001", "7002"], list(map(str, range(7001, 7010)))]
+)
+@pytest.mark.parametrize("force", ["Ch 1 Kraft", "Ch 1 Prüfkraft"])
+def test_an_mts_export_with_blocks_of_peaks(curve, force, gauges, count):
+    units = ["mm"] * len(gauges)
+    rows = [[row, -row, -row / 4, *[0.1] * len(gauges)] for row in range(2 * count)]
+    first, second = (
+        mts_block(["Laufzeit", force, "Ch 1 Weg", *gauges], ["s", "kN", "mm", *units], part)
+        for part in (rows[:count], rows[count:])
+    )
+    peaks = mts_block([force, "Ch 1 Mittel", *gauges], ["kN", "mm", *units], [rows[1][1:]] * count)
+    found = curve("MTS793|MPT|DEU|1|2|,|.|:|49|1|1|A\n" + first + peaks + second + peaks)
+    assert found.time_s.tolist() == list(range(2 * count))
+    assert found.load_n.tolist() == [-1e3 * row for row in range(2 * count)]
+
+
+def test_an_unknown_header_is_suggested_by_its_unit(curve):
+    text = "Time (s),SigD (psi)\n0,0\n1,1000\n"
+    with pytest.raises(AecliError, match="--column stress=2"):
+        curve(text)
+    assert curve(text, column={"stress": "2"}).stress_pa[1] == pytest.approx(6.894757e6)

@@ -96,3 +96,68 @@ def test_stages_in_other_units(saved):
 def test_bad_stages(saved, row, message):
     with pytest.raises(AecliError, match=message):
         read_stages(saved(f"specimen,stage,start_s,end_s\nA,a,0,10\n{row}\n"))
+
+
+@pytest.mark.parametrize(
+    "labels, encoding",
+    [
+        (["гранит", "песчаник"], "cp1251"),
+        (["Grès", "granité"], "cp1252"),
+        (["干燥", "饱和"], "gbk"),
+        (["花崗岩", "砂岩"], "cp932"),
+        (["гранит", "砂岩"], "utf-16"),
+    ],
+)
+def test_short_manifests_in_the_encodings_of_windows(saved, labels, encoding):
+    rows = read_manifest(saved("specimen,rock\nA,{}\nB,{}\n".format(*labels), encoding))
+    assert [row.labels["rock"] for row in rows] == labels
+
+
+@pytest.mark.parametrize(
+    "typed, decimal, read",
+    [
+        ("1 1,000 10", None, "1 1,000 10"),
+        ("1 1.000 10", None, "1 1.000 10"),
+        ("1 1,000 1000", "point", "1 1000 1000"),
+        ("1 1,000 2.5", None, "1 1000 2.5"),
+        ("1,250 1,25 1,25", None, "1.25 1.25 1.25"),
+    ],
+)
+def test_a_thousand_is_not_one(saved, typed, decimal, read):
+    text = "specimen;cycles\n" + "".join(f"S{i};{each}\n" for i, each in enumerate(typed.split()))
+    rows = read_manifest(saved(text), TableSettings(decimal=decimal))
+    assert [row.labels["cycles"] for row in rows] == read.split()
+
+
+def test_specimens_are_merged_by_case_and_by_nothing_else(saved):
+    rows = read_manifest(saved("specimen,file\ns4,a\nS4,b\nS4,c\n1.1,d\n1.10,e\n"))
+    assert [row.specimen for row in rows] == ["S4", "S4", "S4", "1.1", "1.10"]
+    with pytest.raises(AecliError, match="overlap"):
+        read_stages(saved("specimen,stage,start_s,end_s\nA,a,0,10\na,b,5,20\n"))
+
+
+def test_dimensions_and_sensors(saved, tmp_path):
+    text = (
+        "specimen;sensors;Diameter (cm);area_mm2;Height [mm]\nA;a.csv;5,0;;100\nA;;;;\nB;;;900;80\n"
+    )
+    first, second, cube = read_manifest(saved(text))
+    assert first.area_m2 == second.area_m2 == pytest.approx(1963.495e-6)
+    assert (first.sensors, second.sensors, second.length_m) == (tmp_path / "a.csv", None, 0.1)
+    assert (cube.area_m2, cube.length_m) == (900e-6, 0.08)
+    assert cube.labels == {"Diameter (cm)": "", "area_mm2": "900", "Height [mm]": "80"}
+
+
+@pytest.mark.parametrize(
+    "rows, message",
+    [
+        ("A,50,\nB,,", "no diameter or area for B"),
+        ("A,0,", "line 2 has '0' under 'diameter_mm', which is not above 0"),
+        ("A,wide,", "not a number"),
+        ("A,50,2500", "not that of its diameter"),
+        ("A,50,\na,54,", "differ in their diameter"),
+        ('A,,"1,963"', "--decimal"),
+    ],
+)
+def test_bad_dimensions(saved, rows, message):
+    with pytest.raises(AecliError, match=message):
+        read_manifest(saved(f"specimen,diameter_mm,area_mm2\n{rows}\n"))

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _SETTLING_LINES = 1_000
 _ROWS_TO_REFUSE = 12  # with fewer below the header, a fault may be for want of rows
 _READ_BYTES = 2**21
+_MOST_HELD_CHARACTERS = 8 * limits.CELL_CHARACTERS
 
 
 class GrowingTable:
@@ -86,8 +87,11 @@ class GrowingTable:
         """The lines that `data` completes. What is left of it waits for the next call."""
         with text.decoding(self._path, self._encoding):
             waiting = self._unfinished + self._decoder.decode(data)
-        end = waiting.rfind("\n") + 1
-        end = 0 if text.ends_in_quotes(waiting[:end]) else end
+        whole = end = waiting.rfind("\n") + 1
+        # A quoted cell may span lines. A quote that is never closed is refused below.
+        while text.ends_in_quotes(waiting[:end]):
+            end = waiting.rfind("\n", 0, waiting.rfind('"', 0, end)) + 1
+        end = end if whole - end <= _MOST_HELD_CHARACTERS else whole
         self._unfinished, remedy = waiting[end:], "Check that this is a table"
         limits.check(len(self._unfinished), 2 * _READ_BYTES, "characters in a line", remedy)
         if end == 0:

@@ -231,7 +231,8 @@ def is_units_row(cells: list[str], numeric: list[str]) -> bool:
         return False
     if numeric:
         words = [cell for cell in numeric if not looks_numeric(cell)]
-        return bool(words) and (len(filled) > 1 or measures.is_unit(words[0]))
+        only_words = len(filled) > 1 and words == numeric  # else a 1 is a value, and no unit
+        return only_words or any(map(measures.is_unit, words))
     units = [cell for cell in filled if measures.is_unit(cell) or cell[0] in "[(°"]
     words = [cell for cell in units if not looks_numeric(cell)]
     return (

@@ -164,3 +164,40 @@ def test_several_tables_are_specimens_in_natural_order(saved, hits):
 def test_an_id_that_names_rows_drops_none(hits, ids):
     rows = "".join(f"{each},1,20,45,\n" for each in ids.split())
     assert hits("ID,CH,RISE,AMP,note\n" + rows)["amplitude_db"] == [45] * 4
+
+
+def test_an_aewin_listing_of_events(hits):
+    event = "* Gp# 1[2,4] x,y,z = 1.5, -2, 7, q = 1 dT[12] Src Amplitude = 62.0\n"
+    events = "".join(f"{event}*  {row}.5  2  62\n*  {row}.6  4  57\n" for row in range(5000))
+    header = "Version V5\n\n ID  SSSSSSSS.mmmuuun  CH  AMP\n"
+    found = hits(header + events)  # longer than the first block
+    assert found["event"] == np.repeat(np.arange(1, 5001), 2).tolist()
+    assert (found["channel"][-2:], found["time_s"][-1]) == ([2, 4], 4999.6)
+    mixed = hits(f"{header}  1  0.5  3  40\n{event}*  1.5  2  62\n")
+    np.testing.assert_equal(mixed["event"], [np.nan, 1])
+    assert "event" not in hits(AEWIN)
+
+
+def test_a_table_of_picks(read):
+    _, table = read("Event,channel,time_s,First motion (mV)\n7,2,1.5,-20\n7,3,1.6,30\n")
+    assert (table["event"].dtype, table["event"].tolist()) == (np.int64, [7, 7])
+    assert table["first_motion_v"].tolist() == [-0.02, 0.03]
+
+
+def test_the_presss_readings_come_in_si(hits):
+    text = "counts,Load (kN),SigD (MPa),Displacement [mm],Strain (%),load_v\n1,-2,3,4,5,6\n"
+    found = hits(text, column={"stress": "SigD"})
+    names = ("load_n", "stress_pa", "displacement_m", "strain", "load_v")
+    assert [found[name] for name in names] == [[-2e3], [3e6], [4e-3], [0.05], [6]]
+    with pytest.raises(AecliError, match="--unit strain=%"):
+        hits("counts,strain\n1,2.5\n")
+
+
+def test_words_under_load_strain_and_event_are_labels(read):
+    source, table = read("counts,load,strain,event\n1,high,low,crack\n")
+    assert source.meta.labels == ["load", "strain", "event"]
+    assert table["event"].tolist() == ["crack"]
+
+
+def test_a_specimen_in_two_cases_is_one(hits):
+    assert hits("specimen,counts\ns4,1\nS4,2\nS4 ,3\n")["specimen"] == ["S4"] * 3

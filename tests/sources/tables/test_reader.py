@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from aecli import limits
 from aecli.errors import AecliError, UsageError
 from aecli.sources.tables import lines
+from aecli.store.hits import HitsFile
 
 HEADER = "time_s,amplitude_db,counts\n"
 ROWS = "".join(f"{row}.5,{40 + row % 50}.25,{row}\n" for row in range(200))
@@ -122,6 +123,21 @@ def test_a_damaged_table_is_read_or_refused(tmp_path, read, changes, length):
 def test_encodings(saved, hits, text, encoding):
     found = hits(saved(text, encoding=encoding))
     assert (found["rise_time_s"][-1], found["state"][-1]) == (2e-6, text.split(",")[-1].strip())
+
+
+@pytest.mark.parametrize("form", ["{} ({})", "{} [{}]", "{}/{}"])
+def test_micro_is_read_whatever_its_byte_is_taken_for(saved, hits, form):
+    header = ",".join(form.format(name, "µs") for name in ("Rise time", "Duration"))
+    found = hits(saved(f"Time/ms,{header}\n1,2,3\n", encoding="cp1252"))
+    assert (found["rise_time_s"], found["duration_s"]) == ([2e-6], [3e-6])
+
+
+def test_a_table_may_have_as_many_columns_as_the_limit(aecli, saved, tmp_path):
+    names = ["counts", *(f"x{index}" for index in range(1, limits.COLUMNS))]
+    path = saved(",".join(names) + "\n" + ",".join("1" * len(names)) + "\n")
+    aecli("acquire", path, "-o", tmp_path / "hits.h5")
+    with HitsFile(tmp_path / "hits.h5") as file:
+        assert set(names) <= set(file.columns)
 
 
 def test_another_encoding_is_given_by_flag(saved, hits):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aecli.errors import AecliError, UsageError
+from aecli.sources.tables.captures import trigger_index
 from aecli.store.hits import HitsFile
 from aecli.units import volts_to_db
 
@@ -161,3 +162,117 @@ def test_a_folder_holds_one_kind_of_file_and_each_once(saved, read):
     saved("counts\n1\n", "test/b.csv")
     with pytest.raises(AecliError, match=r"b\.csv: is a table of hits"):
         read(wave.parent, gain_db=0)
+
+
+def burst(peak_v, pretrigger=100):
+    """A hit as AEwin lists it, with a little noise before its trigger."""
+    noise = np.random.default_rng(0).normal(0, 1e-3, pretrigger)
+    ringing = peak_v * np.cos(np.arange(200) / 5) * np.exp(-np.arange(200) / 80)
+    return "".join(f"{volts:.8f}\n" for volts in np.clip([*noise, *ringing], -9.9997, 9.9994))
+
+
+AT_5_MHZ = ("--gain-db", 40, "--sample-rate-hz", 5e6)
+
+
+def test_aewin_hits_get_their_pretrigger_and_clipping(saved, acquired):
+    paths = [saved(burst(peak), f"core_1_{peak}_{peak}000000.txt") for peak in (1, 15)]
+    table, waveforms = acquired(*paths, *AT_5_MHZ)
+    assert (waveforms.pretrigger.tolist(), table["clipped"].tolist()) == ([100] * 2, [False, True])
+    assert acquired(*paths, *AT_5_MHZ, "--pretrigger-us", 10)[1].pretrigger.tolist() == [50] * 2
+
+
+def test_the_trigger_of_measured_hits(data):
+    """At the instrument's threshold of 58 counts, nine in ten first cross at one sample."""
+    waveforms = np.load(data / "mistras-pairs/waveforms.npy")[:, :1024]
+    crossing = int(np.median((np.abs(waveforms) > 58).argmax(axis=1)))
+    assert trigger_index(waveforms) == crossing == 97
+    assert trigger_index(waveforms[:, crossing:]) == 0
+
+
+@pytest.fixture
+def waves(saved):
+    """Three hits of 74, 80 and 60 dB, on the channels 1, 2 and 1."""
+    names = {"core_1_1_1000000": 0.5, "core_2_1_1500000": 1, "core_1_2_2000000": 0.1}
+    return [saved(burst(peak), f"core/{name}.txt") for name, peak in names.items()]
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "ID CH PARA1 COUN AMP\n1 1 1.0 7 74\n1 2 2.0 8 80\n1 1 3.0 9 60\n",
+        "ID TIME PARA1 COUN AMP\n1 1.0000007 1.0 7 74\n1 1.5 2.0 8 80\n1 2.0 3.0 9 60\n",
+    ],
+    ids=["by number", "by time"],
+)
+def test_a_listing_and_its_waveforms(saved, waves, acquired, read, listing):
+    paths = saved(listing, "core.TXT"), waves[0].parent
+    table, waveforms = acquired(*paths, *AT_5_MHZ)
+    peaks_db = volts_to_db([np.abs(waveforms.volts(hit)).max() for hit in range(3)])
+    assert peaks_db == pytest.approx(table["amplitude_db"], abs=0.1)
+    assert (table["counts"].tolist(), table["channel"].tolist()) == ([7, 8, 9], [1, 2, 1])
+    assert table["time_s"] == pytest.approx([1, 1.5, 2])
+    source, _ = read(*paths, gain_db=40, sample_rate_hz=5e6)
+    assert source.side_tables["parametric"]["parametric_1_v"].tolist() == [1, 2, 3]
+
+
+def test_a_listed_hit_may_lack_its_waveform(saved, waves, acquired):
+    listing = saved("ID TIME CH COUN\n1 1.0 1 7\n1 1.2 2 5\n1 1.5 2 8\n", "core.TXT")
+    table, waveforms = acquired(listing, *waves[:2], *AT_5_MHZ)
+    assert (table["counts"].tolist(), waveforms.lengths.tolist()) == ([7, 5, 8], [300, 0, 300])
+
+
+@pytest.mark.parametrize(
+    "listing, message",
+    [
+        ("ID COUN\n1 7\n1 8\n1 9\n", "shares its row"),
+        ("ID CH COUN\n1 1 7\n1 2 8\n", "no row for the waveform of hit 2 on channel 1"),
+        ("ID CH COUN\n1 1 7\n1 2 8\n1 1 9\n1 1 9\n", "cannot be paired"),
+        ("ID CH COUN AMP\n1 1 7 54\n1 2 8 60\n1 1 9 40\n", r"\+20 dB from the table's"),
+    ],
+)
+def test_a_listing_that_does_not_fit_its_waveforms(saved, waves, read, listing, message):
+    with pytest.raises(AecliError, match=message):
+        read(saved(listing, "core.TXT"), *waves, gain_db=40, sample_rate_hz=5e6)
+
+
+LABVIEW = (
+    "LabVIEW Measurement\t\nSeparator\tTab\n***End_of_Header***\t\n\t\nChannels\t2\t\t\n"
+    "Y_Unit_Label\tVolts\tmV\t\nX0\t0.0E+0\t0.0E+0\t\nDelta_X\t2.000000E-7\t2.000000E-7\t\n"
+    "***End_of_Header***\t\t\t\nX_Value\tTop\tBottom\tComment\n"
+)
+
+
+@pytest.mark.parametrize("times", ["", "{t:.6e}"])
+@pytest.mark.parametrize("mark", ".,")
+def test_labview(read, times, mark):
+    text = LABVIEW + rows(times + "\t{v:.6f}\t{mv:.6f}", 2e-7)
+    source, samples = read(text.replace(".", mark))
+    assert (source.signal.sample_rate_hz, source.signal.channels) == (5e6, (1, 2))
+    np.testing.assert_allclose(samples, [VOLTS, VOLTS])
+    with pytest.raises(AecliError, match="further segment begins on line 111"):
+        read(text + "Channels\t2\t\t\nSamples\t8\t8\t\n")
+
+
+@pytest.mark.parametrize("header", ["X_Value\tprobe(CH1)\tComment", "t\tCH1 (V)", "Time\tVolts"])
+def test_a_rate_flag_must_agree_with_the_times(read, header):
+    text = f"{header}\n" + rows("{t:.6E}\t{v}", 5e-8)
+    assert read(text, sample_rate_hz=2e7)[0].signal.sample_rate_hz == 2e7
+    with pytest.raises(AecliError, match=r"--sample-rate-hz is 8000000, but .* says 20000000"):
+        read(text, sample_rate_hz=8e6)
+
+
+@pytest.mark.parametrize("column", [{}, {"time": "1"}])
+def test_picoscope_times_headed_frequency(read, column):
+    text = "Frequency,Channel A\n(ms),(V)\n\n" + rows("{t:.8f},{v}", 1e-3, -0.02)
+    source, samples = read(text, column=column)
+    assert (source.signal.sample_rate_hz, samples.tolist()) == (1e6, [VOLTS.tolist()])
+
+
+@pytest.mark.parametrize(
+    "first, form, skip", [("\n500000\n", "{v};{v}", 2), ("5\t2\t32\t1\n", "{v}\t", 1)]
+)
+def test_a_first_line_unlike_the_rest_is_skipped_by_flag(read, first, form, skip):
+    with pytest.raises(AecliError, match=f"first line .* differs .* --skip-lines {skip}"):
+        read(first + rows(form), sample_rate_hz=1e6)
+    _, samples = read(first + rows(form), sample_rate_hz=1e6, skip_lines=skip)
+    np.testing.assert_array_equal(samples[-1], VOLTS)

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from aecli.errors import AecliError, UsageError
+from aecli.records.tables import concatenate
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.tables.frames import read_frame
+
+
+def hits_of(frame, **settings):
+    source = read_frame(frame, AcquireSettings(**settings))
+    return concatenate([hits.table for hits in source.batches])
+
+
+def test_a_frame_reads_as_its_csv_does(read):
+    frame = pd.DataFrame(
+        {
+            "Specimen": ["007", "s4", "S4"],
+            "Time (ms)": [0.5, 1.25, np.nan],
+            "CH": [1, 2, 1],
+            "Rise [µs]": pd.array([3, None, 5], "Int64"),
+            "Amplitude (dB)": ["41.5", "n/a", "60"],
+            "rock": pd.Categorical(["Dry", "dry", None]),
+            "checked": [True, False, True],
+            "hit_id": np.array([2**63 + 1, 2**63 + 2, 2**63 + 3], np.uint64),
+            "Load (kN)": [1.0, 2.0, 3.0],
+        }
+    )
+    found = hits_of(frame)
+    np.testing.assert_equal(found, read(frame.to_csv(index=False))[1])
+    assert found["load_n"].tolist() == [1e3, 2e3, 3e3]
+    assert found["hit_id"].tolist() == frame["hit_id"].tolist()
+
+
+def test_floats_keep_every_digit():
+    values = np.random.default_rng(0).lognormal(size=1000)
+    found = hits_of(pd.DataFrame({"absolute_energy_aj": values}))
+    np.testing.assert_array_equal(found["absolute_energy_aj"], values)
+
+
+def test_a_named_index_durations_and_a_level_of_units():
+    index = pd.to_timedelta([1500, 2500], "ms").rename("time")
+    frame = pd.DataFrame({("Rise", "us"): [2, 4], ("Counts", ""): [1, 2]}, index)
+    found = hits_of(frame)
+    assert (found["time_s"].tolist(), found["rise_time_s"].tolist()) == ([1.5, 2.5], [2e-6, 4e-6])
+
+
+@pytest.mark.parametrize(
+    "columns, message",
+    [
+        ({"Duration": [1.0]}, "--unit duration"),
+        ({"counts": [1.0, np.inf]}, "row 1 has 'inf'"),
+        ({"counts": [1, "many"]}, "row 1 has 'many'"),
+        ({"counts": []}, "is empty"),
+        ({0: [1.0], 1: [2.0]}, "no AE feature"),
+    ],
+)
+def test_bad_frames(columns, message):
+    with pytest.raises(AecliError, match=f"DataFrame: .*{message}"):
+        hits_of(pd.DataFrame(columns))
+
+
+def test_a_files_flags_are_refused():
+    with pytest.raises(UsageError, match="--sheet does nothing"):
+        hits_of(pd.DataFrame({"counts": [1]}), sheet="A")
