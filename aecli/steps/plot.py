@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from aecli.collection.pool import Inputs, as_paths
+from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
 from aecli.report.kinds import FIGURES
 from aecli.report.picture import NothingToDraw, Picture
