@@ -74,9 +74,36 @@ EVOLUTION_FEATURES = (
 
 _NAMED_FEATURES = frozenset(CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES)
 
-# The history features describe the specimen's activity up to a hit: recent_rate_30_hz.
+# The history features describe the specimen's activity up to a hit: recent_30_rate_hz is the
+# rate of the last 30 events. The first ones say how many came, when, and how strong at most.
 RECENT = "recent_"
-HISTORY_REACH_HITS = 100  # their longest window
+ACTIVITY_FEATURES = (
+    "recent_events",
+    "recent_3_rate_hz",
+    "recent_10_rate_hz",
+    "recent_30_rate_hz",
+    "recent_10_rate_ratio",
+    "recent_100_span_s",
+    "recent_longest_gap_s",
+    "recent_highest_amplitude_db",
+)
+HISTORY_FEATURES = (
+    *ACTIVITY_FEATURES,
+    "recent_gap_s",
+    "recent_100_gap_variation",
+    "recent_total_energy_aj",
+    "recent_30_energy_aj",
+    "recent_30_energy_share",
+    "recent_30_amplitude_db",
+    "recent_30_duration_s",
+    "recent_30_centroid_hz",
+    "recent_b_value",
+    "recent_30_spread_db",
+    "recent_variance_ratio",
+    "recent_30_autocorrelation",
+    "recent_autocorrelation_rise",
+)
+HISTORY_REACH_HITS = 200  # their longest window, in events: that of the b-value
 
 # These tell more of the set-up than of the specimen: the first two count from the start of the
 # record, and so measure the pre-trigger, and the last is the noise of the day.

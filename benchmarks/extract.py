@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from aecli.features.measure import Recipe
-from aecli.features.table import feature_table
+from aecli.features.extractor import Extractor
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.extract import ExtractSettings
 from aecli.steps.detect_hits import detect_hits
@@ -22,8 +21,8 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     recording.unlink()
 
     with HitsFile(hits) as stored:
-        batches, recipe = list(stored.batches()), Recipe.of(stored.meta)
-    ours_s = seconds(lambda: [feature_table(batch, recipe) for batch in batches])
+        batches, meta = list(stored.batches()), stored.meta
+    ours_s = seconds(lambda: list(map(Extractor(meta).push, batches)))
     rows = list(extract_peer.read(hits))
     extract_peer.features(rows[:1], edges_hz)  # compiles vallenae's picker
     peer_s = seconds(lambda: extract_peer.features(rows, edges_hz), 1)

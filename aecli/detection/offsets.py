@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.records.detection import Detection, as_detection
+from aecli.records.detection import Detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits
 from aecli.records.tables import Array, numbers
@@ -16,7 +16,7 @@ _ONE_SIDED = 0.55  # a clear offset puts more samples to one side; counting them
 
 
 def without_offsets(batches: Iterable[Hits], meta: Meta, quiet: bool = False) -> Iterator[Hits]:
-    return (remove_offsets(hits, as_detection(meta.detection)) for hits in batches)
+    return (remove_offsets(hits, meta.detection) for hits in batches)
 
 
 def remove_offsets(hits: Hits, detection: Detection | None) -> Hits:

@@ -7,16 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.columns import HIT_SAMPLES, PICK_COLUMNS, PRETRIGGER_SAMPLES, RECORD_SAMPLES, is_feature
+from aecli.columns import HIT_SAMPLES, PICK_COLUMNS, PRETRIGGER_SAMPLES, is_feature
 from aecli.compiled import native
 from aecli.detection import advice
 from aecli.detection.cutting import reaches, type_ends
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import finder
 from aecli.detection.noise import frame_noise
+from aecli.detection.record_lengths import record_lengths
 from aecli.detection.timing import Timing
 from aecli.detection.triggers import Channel
-from aecli.records.detection import Detection, as_detection
+from aecli.records.detection import Detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
@@ -104,7 +105,7 @@ class StoredDetector:
             detection = replace(detection, hdt_us=hdt_us)
         self._given, self._settings = settings, detection.settings()
         self._threshold_v = detection.threshold_v or 0.0
-        self.detection = _after(as_detection(meta.detection), detection)
+        self.detection = _after(meta.detection, detection)
         self._tally: Counter[str] = Counter()
         self._noises_v: list[float] = []
         self._peak_v = np.nan
@@ -231,15 +232,6 @@ class StoredDetector:
         self._tally["dropped"] += len(start) == 0
         self._tally["lowered"] += method == "threshold" and threshold_v < old_v * _SAME_THRESHOLD
         return found | {"start": start, "stop": stop, "anew": np.ones(len(start), bool)}
-
-
-def record_lengths(table: Table, waveforms: Waveforms) -> Table:
-    """The pre-trigger and length of each hit's record as it was first stored; NaN with none."""
-    own = {PRETRIGGER_SAMPLES: waveforms.pretrigger, RECORD_SAMPLES: waveforms.lengths}
-    return {
-        name: table[name] if name in table else np.where(waveforms.lengths > 0, values, np.nan)
-        for name, values in own.items()
-    }
 
 
 def _after(earlier: Detection | None, detection: Detection) -> Detection:

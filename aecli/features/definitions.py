@@ -16,7 +16,7 @@ def _area_vs(m: Measured, total: Array) -> Array:
 
 
 def _energy_v2s(m: Measured) -> Array:
-    return _area_vs(m, m.sums.square * m.volts_per_count)
+    return _area_vs(m, (m.sums.square - m.sums.early_square) * m.volts_per_count)
 
 
 def _if_timed(m: Measured, values: Array) -> Array:
@@ -35,7 +35,7 @@ OF_WHOLE_HIT: dict[str, Callable[[Measured], Array]] = {
     "counts": lambda m: _if_timed(m, m.sums.counts),
     "counts_to_peak": lambda m: _if_timed(m, m.sums.counts_to_peak),
     "marse_vs": lambda m: _area_vs(m, m.sums.envelope),
-    "signal_strength_vs": lambda m: _area_vs(m, m.sums.magnitude),
+    "signal_strength_vs": lambda m: _area_vs(m, m.sums.magnitude - m.sums.early_magnitude),
     "absolute_energy_aj": lambda m: _energy_v2s(m) * AJ_PER_V2S,
     "peak_amplitude_v": lambda m: m.sums.peak * m.volts_per_count,
     "energy_v2s": _energy_v2s,
@@ -79,6 +79,9 @@ DERIVED: dict[str, Callable[[Table], Array]] = {
         f["peak_frequency_hz"] * f["spectral_centroid_hz"]
     ),
 }
+
+# Above the Nyquist limit these come from a hit of a sample or two, and measure nothing.
+COUNT_RATES = ("average_frequency_hz", "initiation_frequency_hz", "reverberation_frequency_hz")
 
 
 def band_names(edges_hz: tuple[float, ...]) -> list[str]:

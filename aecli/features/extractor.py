@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
-from aecli.detection.offsets import without_offsets
-from aecli.features.measure import HitPicture, Recipe, picture_hit
+from aecli.detection.offsets import remove_offsets
+from aecli.features.history import History
+from aecli.features.measure import HitPicture, picture_hit
+from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
-from aecli.records.signals import Hits, Meta
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits
 from aecli.records.tables import Table
 from aecli.settings.extract import ExtractSettings
 
@@ -18,24 +21,27 @@ class Extractor:
     """
 
     def __init__(self, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> None:
-        self._source_meta = meta
-        self._recipe = Recipe.of(meta, settings)
-        self.settings = self._recipe.as_settings()  # with no default left open
-        self.meta = replace(meta, extraction=self.settings.as_dict())  # of the features file
+        self._rules = FeatureRules.of(meta, settings)
+        self.settings = self._rules.as_settings()  # with no default left open
+        version = {"rule_version": self._rules.maker.version}
+        self.meta = replace(meta, extraction=self.settings.as_dict() | version)  # of the features
+        # Fixed windows come by the clock, so their "activity" would only tell the time.
+        windows = meta.detection is not None and meta.detection.method == "windows"
+        self._history = None if windows else History()
 
     def push(self, hits: Hits) -> Table:
         """The next hits' own columns, their features, and the instrument's values of those."""
-        return self.measure(hits)
+        table = self.measure(hits)
+        return table | self._history.push(table) if self._history else table
 
     def measure(self, hits: Hits) -> Table:
         """As `push` without the `recent_…` features, for any hits in any order."""
-        return feature_table(self.without_offsets(hits), self._recipe)
+        return feature_table(self.without_offsets(hits), self._rules)
 
     def picture(self, hit: Hits) -> HitPicture | None:
         """The marks and the spectrum of a batch of one hit, or None without a usable waveform."""
-        return picture_hit(self.without_offsets(hit), self._recipe)
+        return picture_hit(self.without_offsets(hit), self._rules)
 
     def without_offsets(self, hits: Hits) -> Hits:
         """The hits as they are measured: with the DC offset of their waveforms removed."""
-        (centred,) = without_offsets([hits], self._source_meta, quiet=True)
-        return centred
+        return remove_offsets(hits, self.meta.detection)

@@ -77,6 +77,7 @@ def locate(
     gaps: Array,
     known_lengths: Array,
     ends_late: bool,
+    recrosses: bool,
     starts_at_trigger: bool,
     energy_runs_on: bool,
 ) -> Marks:
@@ -84,7 +85,7 @@ def locate(
 
     `levels` are thresholds in counts, or NaN. `gaps` are hit definition times in samples, or -1.
     `known_lengths` are the lengths that detect-hits found, or 0. With `ends_late` they run on
-    past the last crossing.
+    past the last crossing, and with `recrosses` the maker's rule of a crossing may end them sooner.
     """
     count = len(triggers)
     found = np.empty((8, count), np.int64)
@@ -99,6 +100,8 @@ def locate(
             if ends_late:
                 crossing = _last_crossing(record[: last + 1], level, first, size)
                 last = crossing if crossing > first else last
+            elif recrosses and abs(record[first]) + 1 >= level:
+                last = _last_crossing(record[: last + 1], level, first, gap)
         elif level > 0:
             earliest = max(trigger - _TRIGGER_LAG, 0)
             first = trigger if starts_at_trigger else _first_crossing(record, level, earliest, size)

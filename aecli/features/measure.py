@@ -10,63 +10,17 @@ import numpy as np
 from aecli.columns import EVOLUTION_FEATURES, HIT_SAMPLES
 from aecli.compiled import native
 from aecli.features import spectrum
-from aecli.features.conventions import CONVENTIONS, Convention
 from aecli.features.evolution import evolution
 from aecli.features.marks import centred, locate
 from aecli.features.onset import after_padding, pick_onsets
+from aecli.features.rules import FeatureRules
 from aecli.features.sums import Sums, add_up
-from aecli.records.detection import as_detection
-from aecli.records.signals import Convention as ConventionName
-from aecli.records.signals import Hits, Meta, Waveforms
+from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
-from aecli.settings.extract import ExtractSettings
 from aecli.threads import thread_count
 
 _PART_SAMPLES = 2**18
 _ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Everything but the hit itself that decides its features."""
-
-    convention: ConventionName
-    hdt_s: float | None
-    fft_samples: int
-    band_edges_hz: tuple[float, ...]
-    rolloff: float
-    evolution_us: float
-    ends_late: bool = False  # STA/LTA holds a hit open until its short average has decayed
-
-    @classmethod
-    def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "Recipe":
-        convention = settings.convention or meta.convention
-        size = settings.fft_samples or CONVENTIONS[convention].fft_samples
-        edges_hz = tuple(map(float, settings.band_edges_hz))
-        ends_late = getattr(as_detection(meta.detection), "method", "") == "sta-lta"
-        return cls(
-            convention,
-            meta.hdt_s,
-            size,
-            edges_hz,
-            settings.rolloff,
-            settings.evolution_us,
-            ends_late,
-        )
-
-    def as_settings(self) -> ExtractSettings:
-        """The settings that give this recipe, with no default left open."""
-        return ExtractSettings(
-            convention=self.convention,
-            fft_samples=self.fft_samples,
-            band_edges_hz=self.band_edges_hz,
-            rolloff=self.rolloff,
-            evolution_us=self.evolution_us,
-        )
-
-    @property
-    def rules(self) -> Convention:
-        return CONVENTIONS[self.convention]
 
 
 class Times(NamedTuple):
@@ -104,10 +58,10 @@ class HitPicture:
     power_share: Array  # sums to 1
 
 
-def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
+def measure(table: Table, waveforms: Waveforms, rules: FeatureRules) -> Measured:
     """Measure every hit whose waveform is there and finite."""
-    batch = _Batch(table, waveforms, recipe)
-    bands = len(recipe.band_edges_hz) - 1
+    batch = _Batch(table, waveforms, rules)
+    bands = len(rules.band_edges_hz) - 1
     groups = (Times._fields, Sums._fields, spectrum.Shape._fields, EVOLUTION_FEATURES)
     heights = np.cumsum([*map(len, groups), bands])
     found = np.empty((heights[-1], len(batch.rows)))
@@ -130,51 +84,51 @@ def measure(table: Table, waveforms: Waveforms, recipe: Recipe) -> Measured:
         changes,
         rate_hz,
         abs(waveforms.volts_per_count),
-        rate_hz / recipe.fft_samples,
+        rate_hz / rules.fft_samples,
     )
 
 
-def picture_hit(hit: Hits, recipe: Recipe) -> HitPicture | None:
+def picture_hit(hit: Hits, rules: FeatureRules) -> HitPicture | None:
     """The marks and the spectrum of a batch of one hit, or None if it has no usable waveform."""
-    if hit.waveforms is None or not len((batch := _Batch(hit.table, hit.waveforms, recipe)).rows):
+    if hit.waveforms is None or not len((batch := _Batch(hit.table, hit.waveforms, rules)).rows):
         return None
     shares, times, *_ = batch.measure(slice(0, 1))
     rate_hz = batch.waveforms.sample_rate_hz[0]
     first_s, peak_s, last_s, onset_s = (times[:, 0] / rate_hz).tolist()
-    frequency_hz = np.fft.rfftfreq(recipe.fft_samples, 1 / rate_hz)
+    frequency_hz = np.fft.rfftfreq(rules.fft_samples, 1 / rate_hz)
     return HitPicture(first_s, peak_s, last_s, onset_s, frequency_hz, shares[0])
 
 
 class _Batch:
     """The usable waveforms of a batch, with their thresholds in counts and times in samples."""
 
-    def __init__(self, table: Table, waveforms: Waveforms, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, table: Table, waveforms: Waveforms, rules: FeatureRules) -> None:
+        self.rules = rules
         self.rows = np.flatnonzero(waveforms.usable())
         if len(self.rows) < len(waveforms):
             waveforms = waveforms.take(self.rows)
         self.waveforms = waveforms
         threshold_v = numbers(table, "threshold_v")[self.rows]
-        margin = 1 + _ROUNDING if recipe.rules.must_exceed else 1 - _ROUNDING
+        margin = 1 + _ROUNDING if rules.maker.must_exceed else 1 - _ROUNDING
         self.levels = (threshold_v / abs(waveforms.volts_per_count) * margin).astype(np.float32)
         lengths = waveforms.lengths
         self.triggers = np.clip(waveforms.pretrigger, 0, lengths - 1).astype(np.int64)
         known = np.nan_to_num(numbers(table, HIT_SAMPLES)[self.rows])
         self.known_lengths = np.clip(known, 0, lengths).astype(np.int64)
         self.gaps = np.full(len(lengths), -1)
-        if recipe.hdt_s is not None:
-            gaps = np.rint(recipe.hdt_s * waveforms.sample_rate_hz)
+        if rules.hdt_s is not None:
+            gaps = np.rint(rules.hdt_s * waveforms.sample_rate_hz)
             self.gaps = np.clip(np.nan_to_num(gaps), 1, lengths).astype(np.int64)
-        self.edges_hz = np.array(recipe.band_edges_hz, float)
+        self.edges_hz = np.array(rules.band_edges_hz, float)
 
     def parts(self) -> list[slice]:
-        work = np.cumsum(np.maximum(self.waveforms.lengths, self.recipe.fft_samples))
+        work = np.cumsum(np.maximum(self.waveforms.lengths, self.rules.fft_samples))
         starts = np.flatnonzero(np.diff(work // _PART_SAMPLES, prepend=-1)).tolist()
         return [slice(start, stop) for start, stop in pairwise([*starts, len(work)])]
 
     def measure(self, part: slice) -> tuple[Array, ...]:
         """These hits' spectra, times, sums, shapes, evolution and partial powers."""
-        waveforms, recipe, rules = self.waveforms, self.recipe, self.recipe.rules
+        waveforms, rules, maker = self.waveforms, self.rules, self.rules.maker
         offsets = waveforms.offsets[part.start : part.stop + 1]
         samples = native(waveforms.samples[offsets[0] : offsets[-1]])
         offsets, levels = offsets - offsets[0], self.levels[part]
@@ -183,40 +137,48 @@ class _Batch:
             samples, offsets, waveforms.zero_count[part], waveforms.volts_per_count[part], values
         )
 
+        quantised = samples.dtype.kind != "f"
+        # What the instrument's comparator and integrators see.
+        sensed = values + (values <= -1) if maker.ones_complement and quantised else values
+
         marks = locate(
-            values,
+            sensed,
             offsets,
             self.triggers[part],
             levels,
             self.gaps[part],
             self.known_lengths[part],
-            recipe.ends_late,
-            rules.starts_at_trigger,
-            rules.energy_runs_on,
+            rules.ends_late,
+            maker.ones_complement,
+            maker.starts_at_trigger,
+            maker.energy_runs_on,
         )
         starts = offsets[:-1]
-        windows = after_padding(values, starts, marks.peak) if rules.pads_with_zeros else starts
-        onsets = pick_onsets(values, windows, marks, samples.dtype.kind != "f")
+        windows = after_padding(values, starts, marks.peak) if maker.pads_with_zeros else starts
+        onsets = pick_onsets(values, windows, marks, quantised)
         times = np.stack([marks.first, marks.peak, marks.last, onsets]) - starts
         times[0:3:2, ~marks.timed] = np.nan
 
-        if rules.record_spectrum:
-            shares = spectrum.record_spectra(values, offsets, marks.peak, recipe.fft_samples)
+        if maker.record_spectrum:
+            shares = spectrum.record_spectra(values, offsets, marks.peak, rules.fft_samples)
         else:
-            shares = spectrum.hit_spectra(values, marks, recipe.fft_samples)
-        shape = spectrum.describe(shares, recipe.rolloff)
-        if rules.magnitude_centroid:
+            shares = spectrum.hit_spectra(values, marks, rules.fft_samples)
+        shape = spectrum.describe(shares, rules.rolloff)
+        if maker.magnitude_centroid:
             spectrum.Shape(*shape).centroid[:] = spectrum.magnitude_centroids(shares)
         powers = spectrum.partial_powers(shares, waveforms.sample_rate_hz[part], self.edges_hz)
-        if rules.shares_of_bands:
+        if maker.shares_of_bands:
             powers /= np.fmax(np.nansum(powers, axis=0), np.finfo(float).tiny)
-        sums = add_up(values, marks, levels, rules.counts_both_signs)
+        sums = add_up(sensed, marks, levels, maker.counts_half_cycles, maker.energy_lag)
         changes = evolution(
             values,
             offsets,
             np.where(marks.timed, marks.first, np.nan_to_num(onsets, nan=-1)).astype(np.int64),
             waveforms.sample_rate_hz[part],
             waveforms.volts_per_count[part],
-            recipe.evolution_us * 1e-6,
+            rules.evolution_us * 1e-6,
         )
         return shares, times, sums, shape, changes, powers
+
+
+Recipe = FeatureRules

@@ -22,6 +22,10 @@ class Sums(NamedTuple):
     envelope: Array  # Σ of the peak of the half-cycle that each sample lies in
     counts: Array
     counts_to_peak: Array
+    early_magnitude: (
+        Array  # Σ|x| and Σx² of the first samples, which the maker's energies leave out
+    )
+    early_square: Array
 
 
 @kernel(fastmath=True)
@@ -65,20 +69,36 @@ def _half_cycles(values: Array, ends: Array, peaks: Array) -> tuple[int, float]:
 
 
 @kernel()
-def _excursions(values: Array, level: float, both_signs: bool) -> int:
-    """How often the signal rises to `level` or, with `both_signs`, half of how often to ±level."""
+def _rises(values: Array, level: float) -> int:
+    """How often the signal rises to `level`."""
     before, after = values[:-1], values[1:]
-    up, down = int(values[0] >= level), int(values[0] <= -level)
+    count = int(values[0] >= level)
     for index in range(len(after)):
-        up += (before[index] < level) & (after[index] >= level)
-        down += (before[index] > -level) & (after[index] <= -level)
-    return (up + down + 1) // 2 if both_signs else up
+        count += (before[index] < level) & (after[index] >= level)
+    return count
 
 
 @kernel()
-def add_up(values: Array, marks: Marks, levels: Array, counts_both_signs: bool) -> Array:
+def _loud_cycles(values: Array, level: float) -> int:
+    """Half of the half-cycles that reach ±`level`, rounded up.
+
+    The counter re-arms only where the signal crosses zero, so a ripple on a crest counts once.
+    """
+    count, armed, was_negative = 0, True, values[0] < 0
+    for value in values:
+        armed |= (value < 0) != was_negative
+        loud, was_negative = abs(value) >= level, value < 0
+        count += armed & loud
+        armed &= not loud
+    return (count + 1) // 2
+
+
+@kernel()
+def add_up(
+    values: Array, marks: Marks, levels: Array, counts_half_cycles: bool, energy_lag: int
+) -> Array:
     """The fields of `Sums` as rows, with a column per hit."""
-    sums = np.empty((12, len(levels)))
+    sums = np.zeros((14, len(levels)))
     longest = 0
     for hit in range(len(levels)):
         longest = max(longest, marks.end[hit] - marks.first[hit])
@@ -90,6 +110,12 @@ def add_up(values: Array, marks: Marks, levels: Array, counts_both_signs: bool) 
         for row, moment in enumerate(_moments(span)):
             sums[2 + row, hit] = moment
         sums[8, hit], sums[9, hit] = _half_cycles(span, ends, peaks)
-        sums[10, hit] = _excursions(values[first : marks.last[hit] + 1], level, counts_both_signs)
-        sums[11, hit] = _excursions(values[first : peak + 1], level, counts_both_signs)
+        for row, last in ((10, marks.last[hit]), (11, peak)):
+            part = values[first : last + 1]
+            sums[row, hit] = (
+                _loud_cycles(part, level) if counts_half_cycles else _rises(part, level)
+            )
+        for value in span[: min(energy_lag, len(span) - 1) if marks.timed[hit] else 0]:
+            sums[12, hit] += abs(value)
+            sums[13, hit] += np.float64(value) ** 2
     return sums

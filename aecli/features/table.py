@@ -7,41 +7,63 @@ from aecli.columns import (
     EVOLUTION_FEATURES,
     INSTRUMENT,
     OPENAE_FEATURES,
+    RECORD_START,
     is_feature,
+    is_history,
 )
-from aecli.features.definitions import DERIVED, OF_STORED_PART, OF_WHOLE_HIT, band_names
-from aecli.features.measure import Recipe, measure
+from aecli.detection.record_lengths import record_lengths
+from aecli.features.definitions import (
+    COUNT_RATES,
+    DERIVED,
+    OF_STORED_PART,
+    OF_WHOLE_HIT,
+    band_names,
+)
+from aecli.features.measure import measure
+from aecli.features.rules import FeatureRules
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 
 FROM_WAVEFORM = "from_waveform"
 
 
-def feature_table(hits: Hits, recipe: Recipe) -> Table:
+def feature_table(hits: Hits, rules: FeatureRules) -> Table:
     """The hits' other columns, then their features, then the instrument's values of those."""
-    given = {name: column for name, column in hits.table.items() if is_feature(name)}
-    others = {name: column for name, column in hits.table.items() if name not in given}
+    columns = {name: column for name, column in hits.table.items() if not is_history(name)}
+    given = {name: column for name, column in columns.items() if is_feature(name)}
+    others = {name: column for name, column in columns.items() if name not in given}
     features = {name: numbers(hits.table, name) for name in CLASSIC_FEATURES + OPENAE_FEATURES}
     with np.errstate(all="ignore"):
         if hits.waveforms is None:
             features |= {name: numbers(hits.table, name) for name in given}
             others[FROM_WAVEFORM] = np.zeros(len(hits), bool)
         else:
-            stored = hits.waveforms.lengths > 0
-            others["sample_rate_hz"] = np.where(stored, hits.waveforms.sample_rate_hz, np.nan)
-            others[FROM_WAVEFORM] = _measure_into(features, hits.table, hits.waveforms, recipe)
+            others |= _of_records(hits.table, hits.waveforms)
+            others[FROM_WAVEFORM] = _measure_into(features, hits.table, hits.waveforms, rules)
         for name, formula in DERIVED.items():
             derived = formula(features)
             missing = np.isnan(features[name]) & np.isfinite(derived)
             features[name] = np.where(missing, derived, features[name])
+    nyquist_hz = numbers(others, "sample_rate_hz") / 2
+    for name in COUNT_RATES:
+        features[name][features[name] > nyquist_hz] = np.nan
     # A table that was exported from features has the instrument's values already.
     copies = {INSTRUMENT + name: given[name] for name in given if INSTRUMENT + name not in others}
     return others | features | copies
 
 
-def _measure_into(features: Table, table: Table, waveforms: Waveforms, recipe: Recipe) -> Array:
+def _of_records(table: Table, waveforms: Waveforms) -> Table:
+    """What must outlive the waveforms: how they were recorded, and when each one starts."""
+    rate_hz = np.where(waveforms.lengths > 0, waveforms.sample_rate_hz, np.nan)
+    start_s = table.get("time_s", np.nan) - waveforms.pretrigger / rate_hz
+    return {"sample_rate_hz": rate_hz, RECORD_START: start_s} | record_lengths(table, waveforms)
+
+
+def _measure_into(
+    features: Table, table: Table, waveforms: Waveforms, rules: FeatureRules
+) -> Array:
     """Replace the instrument's `features` where waveforms can, and say which hits were whole."""
-    measured = measure(table, waveforms, recipe)
+    measured = measure(table, waveforms, rules)
     usable = ~np.isnan(measured.sums.samples)
     untimed = np.isnan(measured.times.first) & ~np.isnan(features["duration_s"])
     whole = usable & ~untimed & ~waveforms.end_before(features["duration_s"])
@@ -51,7 +73,7 @@ def _measure_into(features: Table, table: Table, waveforms: Waveforms, recipe: R
     for formulas, rows in ((OF_WHOLE_HIT, whole), (OF_STORED_PART, usable)):
         for name, formula in formulas.items():
             features[name] = np.where(rows, formula(measured), features[name])
-    names = [*band_names(recipe.band_edges_hz), *EVOLUTION_FEATURES]
+    names = [*band_names(rules.band_edges_hz), *EVOLUTION_FEATURES]
     for name, values in zip(names, [*measured.partial_powers, *measured.evolution], strict=True):
         features[name] = np.where(usable, values, numbers(table, name))
     return np.asarray(whole)

@@ -91,14 +91,3 @@ class Detection:
         if self.threshold_db is not None:  # alike whether it was given in volts or in dB
             values["threshold_db"] = round(self.threshold_db, 4)
         return {name: value for name, value in values.items() if value is not None}
-
-
-def as_detection(stored: object) -> Detection | None:
-    """Until Meta holds a Detection."""
-    if isinstance(stored, dict):
-        return (
-            Detection(**{k: v for k, v in stored.items() if v or "pass" not in k})
-            if stored
-            else None
-        )
-    return stored  # type: ignore[return-value]

@@ -10,7 +10,6 @@ from aecli.detection.detector import Detector
 from aecli.detection.offsets import remove_offsets
 from aecli.detection.stored import StoredDetector, earliest, searches, with_clipping
 from aecli.errors import FileName, concerning
-from aecli.records.detection import Detection, as_detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
 from aecli.settings.detect_hits import DetectSettings
@@ -57,7 +56,7 @@ def _from_recording(
     recording: RecordingFile, output: FileName, settings: DetectSettings
 ) -> Detected:
     # A recording that was monitored live keeps its calibration, and so gives the same hits.
-    detection = recalled(as_detection(recording.meta.detection), settings) or calibrate(
+    detection = recalled(recording.meta.detection, settings) or calibrate(
         probe(recording.read, recording.samples), recording.signal, settings
     )
     detector = Detector(recording.signal, detection)
@@ -94,7 +93,7 @@ def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> 
 def _centred(stored: HitsFile) -> Iterator[Hits]:
     with progress.task("Detecting hits", len(stored)) as advance:
         for hits in stored.batches():
-            yield remove_offsets(hits, as_detection(stored.meta.detection))
+            yield remove_offsets(hits, stored.meta.detection)
             advance(len(hits))
 
 
@@ -107,8 +106,6 @@ def _write(
 ) -> tuple[int, int]:
     """Write the hits, and count them and those that are clipped."""
     clipped = 0
-    if isinstance(meta.detection, Detection) and Meta().detection == {}:
-        meta = replace(meta, detection=meta.detection.setup())
 
     def counted() -> Iterator[Hits]:
         nonlocal clipped

@@ -3,16 +3,15 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from aecli import progress
 from aecli.columns import INSTRUMENT, is_feature
-from aecli.detection.offsets import without_offsets
 from aecli.errors import AecliError, FileName, concerning
-from aecli.features.measure import Recipe
-from aecli.features.table import FROM_WAVEFORM, feature_table
+from aecli.features.extractor import Extractor
+from aecli.features.table import FROM_WAVEFORM
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.records.tables import Table, concatenate, numbers, row_count
 from aecli.settings.extract import ExtractSettings
@@ -67,14 +66,16 @@ def extract(
     check_output(output, [hits])
     tally = _Tally()
     with HitsFile(hits, "hits") as stored, concerning(hits):
-        recipe = Recipe.of(stored.meta, settings)
-        resolved = recipe.as_settings()
-        meta = replace(stored.meta, extraction=resolved.as_dict())
-        source = HitSource(meta, _batches(stored, recipe, tally), stored.side_tables())
-        history = extend_history("extract", resolved, [hits], stored.history)
+        if not stored.has_waveforms:
+            settings.refuse_unused(settings.as_dict(), "for hits without waveforms")
+        extractor = Extractor(stored.meta, settings)
+        source = HitSource(extractor.meta, _batches(stored, extractor, tally), stored.side_tables())
+        history = extend_history("extract", extractor.settings, [hits], stored.history)
         count = write_hits(output, "features", source, history)
     tally.tell(count)
-    return Extracted(count, tally.hits["whole"], tuple(tally.features), recipe.convention)
+    return Extracted(
+        count, tally.hits["whole"], tuple(tally.features), str(extractor.settings.convention)
+    )
 
 
 class _Tally:
@@ -122,14 +123,14 @@ class _Tally:
             )
 
 
-def _batches(stored: HitsFile, recipe: Recipe, tally: _Tally) -> Iterator[Hits]:
+def _batches(stored: HitsFile, extractor: Extractor, tally: _Tally) -> Iterator[Hits]:
     waiting: list[Table] = []
     with progress.task("Extracting features", len(stored)) as advance:
-        for hits in without_offsets(stored.batches(), stored.meta):
-            table = feature_table(hits, recipe)
+        for hits in stored.batches():
+            table = extractor.push(hits)
             tally.add(table)
             if hits.waveforms is not None:
-                tally.add_waveforms(table, hits.waveforms, recipe.hdt_s)
+                tally.add_waveforms(table, hits.waveforms, stored.meta.hdt_s)
             advance(len(hits))
             waiting.append(table)
             if sum(map(row_count, waiting)) >= _WRITE_ROWS:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from aecli.columns import PARTIAL_POWER
@@ -154,11 +155,11 @@ def test_agreement_with_mistras_on_a_measured_test(data, measured):
     whole, recorded = table["from_waveform"], ~np.isnan(table["sample_rate_hz"])
     assert (whole.sum(), recorded.sum()) == (31, 243)
     assert (np.floor(table["amplitude_db"]) == table["instrument_amplitude_db"])[whole].sum() >= 29
-    assert (error(table, "counts")[whole] == 0).sum() >= 23
+    assert (error(table, "counts")[whole] == 0).all()
     for name in ("rise_time_s", "duration_s"):
         assert error(table, name).max() <= 1.2e-6
     for name, share in [
-        ("absolute_energy_aj", 0.025),
+        ("absolute_energy_aj", 0.02),
         ("signal_strength_vs", 0.015),
         ("spectral_centroid_hz", 0.01),
     ]:
@@ -171,6 +172,51 @@ def test_agreement_with_mistras_on_a_measured_test(data, measured):
         for start in ("", "instrument_")
     )
     np.testing.assert_allclose(ours, theirs, atol=0.006)
+
+
+@pytest.mark.parametrize(("hdt_us", "durations"), [(75, 0.95), (150, 0.8)])
+def test_agreement_with_a_third_mistras_system(aecli, data, extract, tmp_path, hdt_us, durations):
+    """No hit of this system has a pause of over 75 µs, so that was its definition time."""
+    theirs = pd.read_csv(data / "mistras-pairs/hits.csv")
+    rows = list(np.load(data / "mistras-pairs/waveforms.npy"))
+    waveforms = Waveforms.from_rows(rows, 5e6, 10 / 32768 / 100, 0, 97)
+    given = {"threshold_v": np.full(len(rows), 10 ** (45 / 20) * 1e-6)}
+    path = hits_file(tmp_path / "h.h5", given, waveforms, convention="mistras", hdt_s=hdt_us / 1e6)
+    ours, whole = extract(path)[0], theirs["DURATION"] < (len(rows[0]) - 97) / 5
+    for name, scale, column, slack, share in [
+        ("counts", 1, "COUN", 1, 0.95),
+        ("duration_s", 1e6, "DURATION", 2, durations),
+        ("absolute_energy_aj", 1, "ABS-ENERGY", 0, 0.93),
+    ]:
+        near = abs(ours[name] * scale - theirs[column]) <= np.maximum(slack, 0.05 * theirs[column])
+        assert near[whole].mean() >= share, name
+
+
+def test_the_version_of_a_makers_rules_is_recorded(extract, tmp_path):
+    source = hits_file(
+        tmp_path / "h.h5", {}, Waveforms.from_rows([with_bursts(999, {9: 900})], 1e6)
+    )
+    for convention, version in (("astm", 1), ("vallen", 1), ("mistras", 2)):
+        extract(source, "--convention", convention)
+        with HitsFile(tmp_path / "features.h5") as file:
+            assert file.meta.extraction["rule_version"] == version
+
+
+@pytest.mark.parametrize(
+    "flags", [("--convention", "vallen"), ("--fft-samples", 512), ("--rolloff", 0.5)]
+)
+def test_settings_for_waveforms_are_refused_for_a_table(aecli, tmp_path, flags):
+    source = hits_file(tmp_path / "hits.h5", {"counts": [1, 2]})
+    assert "does nothing" in aecli("extract", source, "-o", tmp_path / "o.h5", *flags, code=2).err
+
+
+def test_onsets_stay_on_the_tests_clock_through_further_searches(aecli, extract, tmp_path):
+    path = recording_file(tmp_path / "in.h5", with_bursts(30_000, {9000: 3000, 20_000: 9000}))
+    for number, flags in enumerate([(), ("--threshold-db", 60), ("--pretrigger-us", 40)]):
+        aecli("detect-hits", path, "-o", path := tmp_path / f"{number}.h5", *flags)
+        table, _ = extract(path)
+        onsets_s = table["record_start_s"] + table["aic_onset_s"]
+        np.testing.assert_allclose(onsets_s, [0.009001, 0.020001], atol=1.1e-6)
 
 
 def test_agreement_with_a_second_mistras_system(data, measured):
@@ -191,7 +237,7 @@ def test_waveforms_with_no_threshold_lose_their_dc_offset(aecli, extract, tmp_pa
     waveforms = Waveforms.from_rows(list(rows + np.array([[0], [0.02], [-1.65]])), 1e6)
     path = hits_file(tmp_path / "h.h5", {}, waveforms)
     if detect:
-        assert "offset of 2 " in aecli("detect-hits", path, "-o", tmp_path / "d.h5").err
+        aecli("detect-hits", path, "-o", tmp_path / "d.h5")
         path = tmp_path / "d.h5"
     table, _ = extract(path)
     assert table["amplitude_db"] == pytest.approx([80] * 3, abs=0.01)

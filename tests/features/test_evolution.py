@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import periodogram
 
 from aecli.columns import EVOLUTION_EDGES_KHZ, EVOLUTION_FEATURES
-from aecli.features.measure import Recipe
+from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
 from aecli.records.signals import Hits, Meta, Waveforms
 
@@ -12,7 +12,9 @@ def features(rows, rates, pretrigger):
     """Of hits that start exactly at their trigger."""
     waveforms = Waveforms.from_rows(rows, np.array(rates), 1e-6, pretrigger=np.array(pretrigger))
     table = {"threshold_v": np.full(len(rows), 100e-6)}
-    return feature_table(Hits(table, waveforms), Recipe.of(Meta(convention="vallen", hdt_s=250e-6)))
+    return feature_table(
+        Hits(table, waveforms), FeatureRules.of(Meta(convention="vallen", hdt_s=250e-6))
+    )
 
 
 def two_tones(rate, end_us=400):

@@ -11,7 +11,8 @@ from vallenae.timepicker import aic
 from aecli.columns import CLASSIC_FEATURES, OPENAE_FEATURES
 from aecli.features import measure
 from aecli.features.definitions import DERIVED, OF_STORED_PART, OF_WHOLE_HIT, band_names
-from aecli.features.measure import Recipe, picture_hit
+from aecli.features.measure import picture_hit
+from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
 from aecli.records.signals import Hits, Meta, Waveforms
 from aecli.settings.extract import ExtractSettings
@@ -19,8 +20,8 @@ from tests.detection.signals import burst, with_bursts
 from tests.features import reference
 
 RATE = 1e6
-RECIPE = Recipe.of(Meta(hdt_s=250e-6))
-BANDS = band_names(RECIPE.band_edges_hz)
+RULES = FeatureRules.of(Meta(hdt_s=250e-6))
+BANDS = band_names(RULES.band_edges_hz)
 SPECTRAL = [name for name in OPENAE_FEATURES if name.startswith(("spectral", "peak_freq"))]
 OPENAE_NAMES = {"peak_frequency_hz": "spectral_peak_frequency"}
 
@@ -30,8 +31,8 @@ def hits(rows, threshold=100.5e-6, pretrigger=0, rate=RATE):
     return Hits(table, Waveforms.from_rows(rows, rate, 1e-6, 0, pretrigger))
 
 
-def features(rows, recipe=RECIPE, **options):
-    return feature_table(hits(rows, **options), recipe)
+def features(rows, rules=RULES, **options):
+    return feature_table(hits(rows, **options), rules)
 
 
 def random_hit(seed, decay):
@@ -83,8 +84,8 @@ def test_classic_features_match_the_plain_reference(seed, decay, hdt):
     row = random_hit(seed, decay)
     first = reference.span(row, 100.5, hdt)[0]
     for convention, run_on in (("astm", 0), ("vallen", hdt)):
-        recipe = replace(RECIPE, convention=convention, hdt_s=hdt / RATE)
-        table = features([row], recipe, pretrigger=first)
+        rules = replace(RULES, convention=convention, hdt_s=hdt / RATE)
+        table = features([row], rules, pretrigger=first)
         expected = reference.classic(row * 1e-6, RATE, 100.5e-6, hdt, run_on)
         assert {name: table[name][0] for name in expected} == pytest.approx(expected, 1e-6, 0)
 
@@ -92,7 +93,7 @@ def test_classic_features_match_the_plain_reference(seed, decay, hdt):
 @given(seed=st.integers(0, 10**6), decay=st.integers(20, 2000), size=st.sampled_from([256, 2048]))
 def test_openae_features_match_openae_core(seed, decay, size):
     row = random_hit(seed, decay)
-    table = features([row], replace(RECIPE, fft_samples=size))
+    table = features([row], replace(RULES, fft_samples=size))
     first, last = reference.span(row, 100.5, 250)
     spectrum = np.sqrt(reference.power(row * 1.0, first, last, 250, size)).astype(np.complex64)
     hit = openae.Input(RATE, (row[first : last + 1] * 1e-6).astype(np.float32), spectrum)
@@ -102,7 +103,7 @@ def test_openae_features_match_openae_core(seed, decay, size):
         expected = getattr(openae, OPENAE_NAMES.get(name, stem))(hit, *extra)
         tolerance = 1e-3 if "skewness" in name else 0
         assert table[name][0] == pytest.approx(expected, 1e-3, tolerance), name
-    for name, (low, high) in zip(BANDS, pairwise(RECIPE.band_edges_hz), strict=True):
+    for name, (low, high) in zip(BANDS, pairwise(RULES.band_edges_hz), strict=True):
         expected = openae.partial_power(hit, low, high) if low < RATE / 2 else np.nan
         assert table[name][0] == pytest.approx(expected, rel=1e-3, nan_ok=True), name
 
@@ -123,7 +124,7 @@ def test_the_onset_matches_vallenaes_picker():
 
 def test_the_onset_ignores_the_zeros_that_mistras_pads_with():
     row = np.append(np.zeros(400, np.int16), with_bursts(1500, {300: 900}))
-    onset_s = features([row], Recipe.of(Meta(convention="mistras")))["aic_onset_s"]
+    onset_s = features([row], FeatureRules.of(Meta(convention="mistras")))["aic_onset_s"]
     np.testing.assert_allclose(onset_s, 700e-6, atol=4e-6)
 
 
@@ -153,14 +154,24 @@ def test_features_do_not_depend_on_the_batch_or_the_threads(monkeypatch):
 def test_a_sample_that_equals_the_threshold_is_no_crossing_for_vallen():
     row = np.array([0, 150, 0, 100, 0, 0], np.int16)
     for convention, counts in (("astm", 2), ("vallen", 1)):
-        recipe = replace(RECIPE, convention=convention)
-        assert features([row], recipe, threshold=100e-6, pretrigger=1)["counts"] == counts
+        rules = replace(RULES, convention=convention)
+        assert features([row], rules, threshold=100e-6, pretrigger=1)["counts"] == counts
 
 
 def test_mistras_halves_the_excursions_of_both_signs():
     row = np.array([0, -150, 0, -150, 0, -150, 0, 150, 0], np.int16)
-    assert features([row], replace(RECIPE, convention="mistras"))["counts"] == 2
+    assert features([row], replace(RULES, convention="mistras"))["counts"] == 2
     assert features([row])["counts"] == 1
+
+
+def test_the_mistras_counter_rearms_only_at_a_zero_crossing():
+    row = np.tile(np.array([900, 20, 900, 0, -900, -20, -900, 0], np.int16), 10)
+    assert features([row], replace(RULES, convention="mistras"))["counts"] == 10
+
+
+def test_a_frequency_above_the_nyquist_limit_is_missing():
+    rows = [np.array([0, 150, -150, 0], np.int16), np.array([0, 150, 0, -150, 0], np.int16)]
+    np.testing.assert_equal(features(rows)["average_frequency_hz"], [np.nan, RATE / 2])
 
 
 def test_without_a_threshold_the_whole_waveform_is_the_hit():
@@ -186,9 +197,9 @@ def test_odd_waveforms_give_nan_and_never_infinity(convention, threshold):
     good = with_bursts(1000, {100: 900}, dtype=float)
     broken = np.where(np.arange(1000) == 400, np.nan, good)
     rows = [np.zeros(500), np.full(500, 0.3), broken, np.full(9, np.inf), [], [500.0], good]
-    recipe = Recipe.of(Meta(hdt_s=250e-6), ExtractSettings(convention=convention))
-    table = features([np.array(row) for row in rows], recipe, threshold=threshold, pretrigger=100)
-    alone = features([good], recipe, threshold=threshold, pretrigger=100)
+    rules = FeatureRules.of(Meta(hdt_s=250e-6), ExtractSettings(convention=convention))
+    table = features([np.array(row) for row in rows], rules, threshold=threshold, pretrigger=100)
+    alone = features([good], rules, threshold=threshold, pretrigger=100)
     assert not any(np.isinf(column).any() for column in table.values())
     assert np.isnan(table["amplitude_db"][[0, 2, 3, 4]]).all()
     for name in ("kurtosis", "aic_onset_s", *SPECTRAL, *BANDS):
@@ -207,9 +218,9 @@ def test_each_hit_is_measured_at_its_own_sample_rate():
 
 def test_the_picture_of_a_hit_shows_what_was_measured():
     hit = hits([with_bursts(2000, {300: 900})])
-    picture, table = picture_hit(hit, RECIPE), feature_table(hit, RECIPE)
+    picture, table = picture_hit(hit, RULES), feature_table(hit, RULES)
     assert picture.first_s == table["arrival_s"][0]
     assert picture.onset_s == table["aic_onset_s"][0]
     assert picture.last_s - picture.first_s == pytest.approx(table["duration_s"][0])
     assert picture.frequency_hz[picture.power_share.argmax()] == table["peak_frequency_hz"][0]
-    assert picture_hit(hits([np.empty(0)]), RECIPE) is None
+    assert picture_hit(hits([np.empty(0)]), RULES) is None
