@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.setup import Setup
@@ -25,12 +26,13 @@ from aecli.units import volts_to_db
 log = logging.getLogger(__name__)
 
 _STRAY_SHARE = 0.1  # of a specimen's hits, at either end
-_FEWEST_FOR_FIXED_LENGTH = 5  # hits: fewer can be equally long by chance
 _THRESHOLD_SLACK_DB = 0.5  # instruments round a threshold to whole counts
 _RATE_SLACK = 1e-3
+# Each column's name in a message, and the fewest hits that show it to be fixed: where the length
+# of a record follows its hit, a few can be equally long by chance.
 _OF_RECORDS = {
-    "pretrigger_samples": "pre-trigger (samples)",
-    "record_samples": "record length (samples)",
+    PRETRIGGER_SAMPLES: ("pre-trigger (samples)", 1),
+    RECORD_SAMPLES: ("record length (samples)", 5),
 }
 # What schema 1 did not record, but was always so.
 _UNLESS_STATED = {"filter": "none", "feature rule version": 1}
@@ -54,8 +56,8 @@ def of_specimens(path: Path, specimens: Coded) -> Iterator[SpecimenSetup]:
         own = take(table, rows)
         rates = np.unique(_known(own.get("sample_rate_hz", np.empty(0))))
         settings = _file_settings(meta, has_waveforms=len(rates) > 0)
-        for column, name in _OF_RECORDS.items():
-            if (value := _fixed(own.get(column, np.empty(0)))) is not None:
+        for column, (name, fewest_hits) in _OF_RECORDS.items():
+            if (value := _fixed(own.get(column, np.empty(0)), fewest_hits)) is not None:
                 settings[name] = value
         thresholds = {} if meta.detection and meta.detection.adaptive else _thresholds_db(own)
         setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
@@ -70,8 +72,8 @@ def _setup_columns(file: HitsFile) -> Table:
         stored = np.where(index["length"] > 0, 1, np.nan)
         table["sample_rate_hz"] = index["sample_rate_hz"] * stored
         if not file.meta.detection:  # the length of what detect-hits cuts follows the signal
-            table["pretrigger_samples"] = index["pretrigger"] * stored
-            table["record_samples"] = index["length"] * stored
+            table[PRETRIGGER_SAMPLES] = index["pretrigger"] * stored
+            table[RECORD_SAMPLES] = index["length"] * stored
     return table
 
 
@@ -115,9 +117,9 @@ def _usual_range(values: Array) -> Range:
     return low, high
 
 
-def _fixed(values: Array) -> int | None:
+def _fixed(values: Array, fewest_hits: int) -> int | None:
     """The value that all hits but strays have. None if it varies from hit to hit."""
-    if len(values := _known(values)) < _FEWEST_FOR_FIXED_LENGTH:
+    if len(values := _known(values)) < fewest_hits:
         return None
     low, high = _usual_range(values)
     return int(low) if low == high else None
