@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 Inputs = FileName | Sequence[FileName]
 
 _LARGEST = 1e30  # no feature comes near it, but programs write more than this for "no value"
+_MOST_HITS_TO_KEEP_FEATURES = 200_000
 _GIVE_ONCE = "Give each set of hits once"
 
 
@@ -53,6 +54,8 @@ class Collection:
         # A fixed order makes a model independent of how a shell happened to list the files.
         self._members = sorted(members, key=lambda member: (member.path.name, member.first_id))
         self._edges = np.cumsum([0, *(member.rows for member in self._members)])
+        for member in members:
+            member.keeps_features = len(self) <= _MOST_HITS_TO_KEEP_FEATURES
         self.kind = first.kind
         self.paths = [member.path for member in self._members]
         self.metas = [member.meta for member in self._members]

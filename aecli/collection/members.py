@@ -17,14 +17,13 @@ from aecli.store.hits import HitsFile
 if TYPE_CHECKING:
     from aecli.features.extractor import Extractor
 
-_MOST_KEPT_HITS = 200_000  # the features of a larger hits file are extracted anew for each use
-
 
 class Member:
     """The file is open only while it is read, since a process may open only so many."""
 
     def __init__(self, path: Path, *kinds: str) -> None:
         self.path = path
+        self.keeps_features = False  # or else a hits file's are extracted anew for each use
         with HitsFile(path, *kinds) as file:
             self.kind, self.meta, self.history = file.kind, file.meta, file.history
             self.rows, self.stored_columns = len(file), file.columns
@@ -49,7 +48,7 @@ class Member:
         if self.kind != "hits":
             with HitsFile(self.path) as file:
                 return [name for name in names if file.has_values(name)]
-        batches = [self._kept] if self.rows <= _MOST_KEPT_HITS else self._extracted(names)
+        batches = [self._kept] if self.keeps_features else self._extracted(names)
         found = {name for batch in batches for name in batch if _has_values(batch[name])}
         return [name for name in names if name in found]
 
@@ -67,7 +66,7 @@ class Member:
         return {name: table[column] for name, column in own.items()}
 
     def _extracted_table(self, names: Sequence[str], rows: Array) -> Table:
-        if self.rows <= _MOST_KEPT_HITS:
+        if self.keeps_features:
             return {name: self._kept[name][rows] for name in names}
         table: Table = {}
         first = 0

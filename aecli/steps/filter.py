@@ -9,7 +9,7 @@ import numpy as np
 
 from aecli import progress
 from aecli.collection.members import Member
-from aecli.columns import IDENTITY, is_feature
+from aecli.columns import HISTORY_FEATURES, IDENTITY, is_feature
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.records.conditions import Condition
 from aecli.records.meta import Meta
@@ -51,6 +51,8 @@ def filter_hits(source: FileName, output: FileName, settings: FilterSettings) ->
         sieve = _Sieve(file, conditions)
         recoder = _Recoder(file, recodes)
         batches: Iterable[Hits] = sieve.batches()
+        if conditions and not set(HISTORY_FEATURES).isdisjoint(file.columns):
+            batches = _with_new_history(batches)
         meta = recoder.described(sieve.described(file.meta))
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
@@ -143,6 +145,14 @@ class _Sieve:
 
     def _text_columns(self) -> list[str]:
         return [name for name, first in self._file.table(rows=slice(1)).items() if is_text(first)]
+
+
+def _with_new_history(batches: Iterable[Hits]) -> Iterator[Hits]:
+    from aecli.features.history import History  # imports numba
+
+    history = History()
+    for hits in batches:
+        yield Hits(hits.table | history.push(hits.table), hits.waveforms)
 
 
 class _Recoder:

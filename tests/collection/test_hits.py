@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import aecli as api
-from aecli.collection import members
 from aecli.collection.hits import Collection
 from aecli.records.meta import Stage
 from aecli.records.signals import Waveforms
@@ -34,7 +33,7 @@ def files_of(folder, tables):
 
 @pytest.mark.parametrize("kept", [100, 0])
 def test_a_hits_file_has_the_features_that_extract_gives(tmp_path, monkeypatch, kept):
-    monkeypatch.setattr(members, "_MOST_KEPT_HITS", kept)
+    monkeypatch.setattr("aecli.collection.hits._MOST_HITS_TO_KEEP_FEATURES", kept)
     rows = [(500 + 90 * np.sin(np.arange(600) * n)).astype(np.int16) for n in (0.3, 0.5, 0.7)]
     path = hits_file(tmp_path / "h.h5", {"time_s": [1.0, 2, 3]}, Waveforms.from_rows(rows, 1e6))
     api.extract(path, tmp_path / "f.h5")
