@@ -10,10 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from aecli import limits
+from aecli.records.meta import Stage
+from aecli.records.tables import Array, Table
 from aecli.report.axes import add_legend, axis_label, in_axis_units, shade_stages
+from aecli.report.picture import Picture
 from aecli.report.style import GREY, INK, PALE, RED, class_colours, new_figure, shown, styled
-from aecli.stages.curves import TRAVELS, load_column
-from aecli.stages.labels import Labelling
+from aecli.stages.curves import TRAVELS, broken_at_gaps, load_column
+from aecli.stages.labels import Labelling, stage_table
+from aecli.stages.loading import Loading
+from aecli.stages.modulus import stored_finding
 
 _MOST_SPECIMENS = 50
 _ROW_IN = 2.1
@@ -34,7 +39,7 @@ def draw_stages(labellings: Sequence[Labelling]) -> Figure:
         _draw_against_time(time_axes, labelling)
         entries |= shade_stages([time_axes], labelling.stages or [], colours)
         _draw_against_travel(travel_axes, labelling, colours)
-    if any(each.finding for each in labellings):
+    if any(each.finding and each.finding.line for each in labellings):
         entries["elastic line"] = Line2D([], [], color=INK, linestyle="--", linewidth=0.7)
     if any(len(each.bursts.time_s) for each in labellings):
         entries[f"AE energy, top {_BURSTS_DB} dB"] = Line2D([], [], color=GREY, marker="|", ls="")
@@ -43,35 +48,52 @@ def draw_stages(labellings: Sequence[Labelling]) -> Figure:
     return figure
 
 
+def draw_stored(
+    specimen: str, curve: Table, stages: Sequence[Stage], time_s: Array, energy: Array
+) -> Picture:
+    """The same figure from what a labelled file holds of one specimen."""
+    curve = {name: values for name, values in curve.items() if name != "specimen"}
+    curve = {name: values for name, values in curve.items() if not np.isnan(values).all()}
+    labelling = Labelling(specimen, stages=list(stages), loading=Loading(curve))
+    labelling.bursts.add(time_s, energy)
+    labelling.finding = stored_finding(curve, stages)
+    table = stage_table(stages, labelling.loading) if stages else curve
+    return Picture(draw_stages([labelling]), table, specimen)
+
+
 def _draw_against_time(axes: Axes, labelling: Labelling) -> None:
-    curve, bursts = labelling.curve, labelling.bursts
+    assert labelling.loading is not None
+    curve, bursts = broken_at_gaps(labelling.loading.curve), labelling.bursts
     name = load_column(curve)
     load = in_axis_units(name, curve[name])
     axes.plot(curve["time_s"], load, color=INK, linewidth=0.9)
     if len(bursts.time_s):
+        low = np.nanmin(load)
         level = 1 + 10 * np.log10(bursts.energy / bursts.energy.max()) / _BURSTS_DB
-        tops = load.min() + np.ptp(load) / 3 * np.maximum(level, 0.02)
-        axes.vlines(bursts.time_s, load.min(), tops, color=GREY, linewidth=0.4, rasterized=True)
+        tops = low + (np.nanmax(load) - low) / 3 * np.maximum(level, 0.02)
+        axes.vlines(bursts.time_s, low, tops, color=GREY, linewidth=0.4, rasterized=True)
         axes.plot(bursts.largest()[0][0], tops.max(), **_LARGEST)
-    offset = f", curve moved by {labelling.clock_offset_s:+.2f} s" * bool(labelling.clock_offset_s)
+    offset_s = labelling.loading.clock_offset_s
+    offset = f", curve moved by {offset_s:+.2f} s" if offset_s else ""
     axes.set_title(shown(labelling.specimen) + offset)
     axes.set(xlabel="Time on the AE clock (s)", ylabel=axis_label(name))
     axes.margins(x=0.02)
 
 
 def _draw_against_travel(axes: Axes, labelling: Labelling, colours: dict[str, str]) -> None:
-    curve, finding = labelling.curve, labelling.finding
+    assert labelling.loading is not None
+    curve, finding = broken_at_gaps(labelling.loading.curve), labelling.finding
     name = load_column(curve)
-    travel = finding.abscissa if finding else next((x for x in TRAVELS if x in curve), "time_s")
+    travel = (finding and finding.abscissa) or next((x for x in TRAVELS if x in curve), "time_s")
     # A ram that is drawn back after the test would squeeze the curve into a corner.
-    rows = slice(max(curve[travel].argmax(), curve[name].argmax()) + 1)
+    rows = slice(max(np.nanargmax(curve[travel]), np.nanargmax(curve[name])) + 1)
     time_s = curve["time_s"][rows]
     x, y = (in_axis_units(each, curve[each][rows]) for each in (travel, name))
-    axes.plot(x, y, color=PALE)
+    axes.plot(x, y, color=PALE if labelling.finding and labelling.finding.line else GREY, lw=0.7)
     for stage in labelling.stages or []:
         first, last = np.searchsorted(time_s, [stage.start_s, stage.end_s])
         axes.plot(x[first : last + 1], y[first : last + 1], color=colours[stage.name])
-    if finding:
+    if finding and finding.line:
         line = in_axis_units(travel, finding.line[0]), in_axis_units(name, finding.line[1])
         axes.plot(*line, color=INK, linestyle="--", linewidth=0.7)
     axes.set(xlabel=axis_label(travel), ylabel=axis_label(name))

@@ -43,16 +43,28 @@ class LabelSettings(TableSettings):
     newtons_per_volt: float | None = setting(
         None, "The scale of the load input in N/V. Without it, hits get load_v.", above=0
     )
+    diameter_mm: float | None = setting(
+        None,
+        "The diameter of a round specimen, which turns load into stress. It beats a manifest's.",
+        above=0,
+        excludes=("area_mm2",),
+    )
+    area_mm2: float | None = setting(
+        None, "The cross-section of a specimen of any shape, for the stress.", above=0
+    )
+    length_mm: float | None = setting(
+        None, "The specimen's length, which turns displacement into strain.", above=0
+    )
     clock_offset_s: float | None = setting(
         None,
         "Seconds to add to the curve's times to get the AE clock's. By default 0, which is refused "
-        "if the AE plainly puts the failure at another time.",
+        "if --align-failure would give over 2 % of the hits another stage.",
         excludes=("align_failure",),
     )
     align_failure: bool = setting(
         False, "Find that offset, by putting the largest load drop on the largest burst of AE."
     )
-    find_stages: bool = setting(True, "Find the stages of the curve. If off, hits get only a load.")
+    find_stages: bool = setting(True, "Find the curve's stages. If off, hits get the rest of it.")
     control: Control = setting(
         "auto",
         "What the press raised at a constant rate. Under load control, stages need a displacement "
@@ -74,6 +86,14 @@ class LabelSettings(TableSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.starts_by_hand()
+
+    def area_m2(self) -> float | None:
+        if self.diameter_mm:
+            return math.pi / 4 * (self.diameter_mm * 1e-3) * (self.diameter_mm * 1e-3)
+        return self.area_mm2 and self.area_mm2 * 1e-6
+
+    def length_m(self) -> float | None:
+        return self.length_mm and self.length_mm * 1e-3
 
     def starts_by_hand(self) -> dict[str, float | None]:
         """`start_s` as numbers, with None for a stage to remove."""

@@ -1,16 +1,17 @@
 """Load curves made regular: a clock that runs forward, loading positive, a bounded size.
 
-A curve is a table of `time_s`, at least one of `LOADS` and any of `TRAVELS`.
+A curve is a table of `time_s`, at least one of `LOADS` and any of `TRAVELS`. Its load is NaN
+only where the load input was saturated.
 """
 
 import logging
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from aecli.errors import AecliError
 from aecli.records.signals import LoadCurve
 from aecli.records.tables import Array, Table, row_count, take
+from aecli.stages.readings import despiked, least_swing, turning_points
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +19,13 @@ log = logging.getLogger(__name__)
 LOADS = ("stress_pa", "load_n", "load_v")
 TRAVELS = ("strain", "displacement_m", "displacement_v")
 
-_FEWEST_ROWS, _MOST_ROWS = 10, 50_000
+_MOST_ROWS = 50_000
+_ROWS_PER_CYCLE = 40  # a curve with many cycles keeps this many, even past `_MOST_ROWS`
 _MOST_BACKWARD = 0.1  # of the clock's steps
 _DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
-_OFFSET = 0.05  # of a column's range: an end this near to zero is the unloaded one
-_SPIKE = 0.1  # of a column's range
+_NEAR = 0.05  # of a column's range
+_GAP_STEPS = 20  # usual steps of the clock
+_GAP_SHARE = 0.05  # of the curve's duration, or of the load's range
 
 
 def columns_of(curve: LoadCurve) -> Table:
@@ -30,41 +33,103 @@ def columns_of(curve: LoadCurve) -> Table:
 
 
 def load_column(curve: Table) -> str:
-    return next(name for name in LOADS if name in curve)
+    """The preferred one of `LOADS` that has values."""
+    return next(name for name in LOADS if name in curve and not np.isnan(curve[name]).all())
+
+
+def stored_curves(load: Table) -> dict[str, Table]:
+    """Each specimen's curve in a file's table `load`, without the columns that it lacks."""
+    curves = {}
+    for specimen in dict.fromkeys(load["specimen"].tolist() if load else []):
+        own = take(load, load["specimen"] == specimen)
+        del own["specimen"]
+        curves[specimen] = {name: each for name, each in own.items() if not np.isnan(each).all()}
+    return curves
 
 
 def regular(curve: Table) -> Table:
-    """`curve` with its clock mended, loading positive and at most 50,000 rows. Offsets stay."""
+    """`curve` with its clock mended, loading positive and about 50,000 rows at most.
+
+    Offsets stay.
+    """
     if not (whole := np.all([np.isfinite(column) for column in curve.values()], axis=0)).all():
         curve = take(curve, whole)
-    if (rows := row_count(curve)) < _FEWEST_ROWS:
+    if (rows := row_count(curve)) < 2:
         raise AecliError(f"the load has only {rows} readings", "Give a curve of the whole test")
     curve = _thinned(_running_forward(curve))
+    return curve | {name: sign * curve[name] for name, sign in loading_signs(curve).items()}
+
+
+def loading_signs(curve: Table) -> dict[str, float]:
+    """For each load and travel, 1 if it grows with loading and -1 if it was saved the other way.
+
+    A travel is judged on the way to the peak, since the ram may go anywhere afterwards.
+    """
+    signs = {name: _sign_of_load(despiked(curve[name])) for name in LOADS if name in curve}
+    load = signs[load_column(curve)] * despiked(curve[load_column(curve)])
+    rising = load[: load.argmax() + 1]
+    for name in (name for name in TRAVELS if name in curve):
+        travel = despiked(curve[name])[: len(rising)]
+        signs[name] = -1.0 if np.dot(rising - rising.mean(), travel - travel.mean()) < 0 else 1.0
+    return signs
+
+
+def _sign_of_load(values: Array) -> float:
+    """Away from zero if the load spans from about zero, and else the way that it first moves."""
+    low, high = values.min(), values.max()
+    away_from_zero = -1.0 if -low > high else 1.0
+    if min(abs(low), abs(high)) <= _NEAR * (high - low):
+        return away_from_zero
+    moved = values - values[0]
+    first_move = -1.0 if moved[np.argmax(np.abs(moved) >= _DEPARTURE * (high - low))] < 0 else 1.0
+    # A load that keeps its sign may start high and fall, as in relaxation or stick-slip.
+    if low * high > 0 and not _rises_once_from_rest(first_move * values):
+        return away_from_zero
+    return first_move
+
+
+def _rises_once_from_rest(values: Array) -> bool:
+    """Whether `values` start at their lowest, rise to one peak and fall from it."""
+    span = np.ptp(values)
+    starts_lowest = values[0] - values.min() <= _NEAR * span
+    falls = values.max() - values[-1] > _NEAR * span
+    return bool(starts_lowest and falls and len(turning_points(values, _DEPARTURE * span)[0]) == 1)
+
+
+def gaps(curve: Table) -> Array:
+    """The rows after which the record pauses, so that the load in between is unknown.
+
+    A pause lasts over 20 usual steps. It also takes 5 % of the curve's duration or hides a
+    change of 5 % of the load's range, which spares a press that logs slowly during a hold.
+    """
+    time_s, load = curve["time_s"], curve[load_column(curve)]
+    steps = np.diff(time_s)
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    long = steps > _GAP_SHARE * (time_s[-1] - time_s[0])
+    changed = np.abs(np.diff(load)) > _GAP_SHARE * (np.nanmax(load) - np.nanmin(load))
+    return np.flatnonzero((steps > _GAP_STEPS * usual) & (long | changed))
+
+
+def broken_at_gaps(curve: Table) -> Table:
+    """`curve` with a row of NaN in the middle of each gap, where a drawn line must break."""
+    after = gaps(curve) + 1
+    middles_s = (curve["time_s"][after - 1] + curve["time_s"][after]) / 2
     return {
-        name: values if name == "time_s" else values * _direction(despiked(values))
+        name: np.insert(values.astype(float), after, middles_s if name == "time_s" else np.nan)
         for name, values in curve.items()
     }
 
 
-def despiked(values: Array) -> Array:
-    """`values` with each spike of one or two readings replaced by the local median."""
-    median = np.median(sliding_window_view(np.pad(values, 2, mode="edge"), 5), axis=1)
-    spike = np.abs(values - median) > _SPIKE * np.ptp(median)
-    return np.where(spike, median, values)
+def value_at(curve: Table, name: str, time_s: Array, gap_rows: Array | None = None) -> Array:
+    """The curve's column `name` at each time, and NaN outside the curve or in a gap of it.
 
-
-def noise(values: Array) -> float:
-    """The standard deviation of the noise, from second differences, so blind to the trend."""
-    return float(np.median(np.abs(np.diff(values, 2))) / (0.6745 * np.sqrt(6)))
-
-
-def _direction(values: Array) -> float:
-    """Away from zero if the values span from about zero, else the way that they first move."""
-    low, high = values.min(), values.max()
-    if min(abs(low), abs(high)) <= _OFFSET * (high - low):
-        return -1.0 if -low > high else 1.0
-    moved = values - values[0]
-    return -1.0 if moved[np.argmax(np.abs(moved) >= _DEPARTURE * np.ptp(values))] < 0 else 1.0
+    A caller with many batches can pass `gaps(curve)` as `gap_rows`.
+    """
+    times = curve["time_s"]
+    values = np.interp(time_s, times, curve[name], left=np.nan, right=np.nan)
+    before = np.searchsorted(times, time_s, side="right") - 1
+    in_gap = np.isin(before, gaps(curve) if gap_rows is None else gap_rows)
+    return np.where(in_gap & (time_s > times[before]), np.nan, values)
 
 
 def _running_forward(curve: Table) -> Table:
@@ -100,7 +165,10 @@ def _thinned(curve: Table) -> Table:
     load = curve[load_column(curve)]
     if len(load) <= _MOST_ROWS:
         return curve
-    run = -(-len(load) // (_MOST_ROWS // 2 - 1))
+    tops, _ = turning_points(load, max(_NEAR * np.ptp(load), least_swing(load)))
+    run = -(-len(load) // (max(_MOST_ROWS, _ROWS_PER_CYCLE * len(tops)) // 2 - 1))
+    if run <= 2:
+        return curve
     runs = np.pad(load, (0, -len(load) % run), mode="edge").reshape(-1, run)
     starts = run * np.arange(len(runs))
     rows = [[0, len(load) - 1], starts + runs.argmin(axis=1), starts + runs.argmax(axis=1)]

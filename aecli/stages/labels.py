@@ -1,24 +1,20 @@
 """Giving hits the labels, the stage and the load of their specimen."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from aecli.columns import STAGES
 from aecli.errors import AecliError
-from aecli.records.signals import Stage
-from aecli.records.tables import Array, Table, as_text, row_count
+from aecli.records.meta import Stage
+from aecli.records.tables import Array, Table, as_text, concatenate, row_count
 from aecli.stages.alignment import Bursts
-from aecli.stages.curves import LOADS
+from aecli.stages.loading import FROM_CURVE, Loading
 from aecli.stages.rule import Finding
 
 STAGE = "stage"
-
-_GAP_STEPS = 100
-_GAP_SHARE = 0.05
 
 
 @dataclass
@@ -28,26 +24,9 @@ class Labelling:
     specimen: str
     labels: dict[str, str] = field(default_factory=dict)
     stages: list[Stage] | None = None  # in time order; None leaves an earlier stage as it is
-    curve: Table = field(default_factory=dict)  # regular, and on the AE clock
-    clock_offset_s: float = 0.0
+    loading: Loading | None = None
     finding: Finding | None = None
     bursts: Bursts = field(default_factory=Bursts)
-
-    def load_at(self, name: str, time_s: Array) -> Array:
-        """The curve's column `name` at each time, and NaN outside the curve or in a gap of it."""
-        times = self.curve["time_s"]
-        values = np.interp(time_s, times, self.curve[name], left=np.nan, right=np.nan)
-        for start_s, end_s in self._gaps_s:
-            values[(time_s > start_s) & (time_s < end_s)] = np.nan
-        return values
-
-    @cached_property
-    def _gaps_s(self) -> list[tuple[float, float]]:
-        """Where the curve pauses for longer than a press that logs slowly during a hold would."""
-        times = self.curve["time_s"]
-        steps = np.diff(times)
-        longest = max(_GAP_STEPS * np.median(steps), _GAP_SHARE * (times[-1] - times[0]))
-        return [(times[at], times[at + 1]) for at in np.flatnonzero(steps > longest)]
 
 
 def intervals(specimen: str, starts_s: Mapping[str, float | None], end_s: float) -> list[Stage]:
@@ -72,21 +51,42 @@ def interval_at(time_s: Array, stages: Sequence[Stage]) -> Array:
     return np.where(time_s < ends[latest], latest, -1)
 
 
-def labelled(table: Table, labellings: Mapping[str, Labelling]) -> Table:
-    """`table` with the labelling of each hit's specimen applied."""
+def stage_table(stages: Sequence[Stage], loading: Loading | None) -> Table:
+    """A row for each of a specimen's stages, with its starting load as a share of the peak."""
+    starts_s = np.array([stage.start_s for stage in stages])
+    return {
+        "specimen": np.array([stage.specimen for stage in stages]),
+        "stage": np.array([stage.name for stage in stages]),
+        "start_s": starts_s,
+        "end_s": np.array([stage.end_s for stage in stages]),
+        "start_load_share": loading.share_at(starts_s) if loading else np.full(len(stages), np.nan),
+    }
+
+
+def table_of_rows(rows: Iterable[Mapping[str, object]]) -> Table:
+    return concatenate([{name: np.array([value]) for name, value in row.items()} for row in rows])
+
+
+def labelled(table: Table, labellings: Mapping[str, Labelling], labels: Collection[str]) -> Table:
+    """`table` with the labelling of each hit's specimen applied.
+
+    A user's label, such as `cycle` for freeze-thaw cycles, is not replaced by the curve's column.
+    """
     table = {name: column.copy() for name, column in table.items()}
     for specimen, rows in rows_by_specimen(table).items():
         labelling, time_s = labellings[specimen], table["time_s"][rows]
         for name, value in ({"specimen": labelling.specimen} | labelling.labels).items():
             _put(table, name, rows if value else rows[:0], np.array(value))
-        if labelling.stages is not None:
-            names = np.array([*(stage.name for stage in labelling.stages), ""])
-            _put(table, STAGE, rows, names[interval_at(time_s, labelling.stages)])
-        for name in LOADS if labelling.curve else ():
-            if name in labelling.curve:
-                _put(table, name, rows, labelling.load_at(name, time_s))
-            elif name in table:  # from an earlier curve
-                _put(table, name, rows, np.array(np.nan))
+        if labelling.stages or (labelling.stages is not None and STAGE in table):
+            names = np.array([*(stage.name for stage in labelling.stages or []), ""])
+            _put(table, STAGE, rows, names[interval_at(time_s, labelling.stages or [])])
+        if loading := labelling.loading:
+            own = {name: table[name][rows] for name in ("time_s", *loading.own_signs)}
+            columns = loading.columns(own)
+            for name in FROM_CURVE:
+                # An earlier curve's values must not stay beside the new one's.
+                if name not in labels and (name in columns or name in table):
+                    _put(table, name, rows, columns.get(name, np.array(np.nan)))
     return table
 
 
@@ -102,9 +102,10 @@ def contradicted(table: Table, rows: Array, labels: Mapping[str, str]) -> Counte
 
 
 def rows_by_specimen(table: Table) -> dict[str, Array]:
-    specimens, codes, counts = np.unique(
-        as_text(table["specimen"]), return_inverse=True, return_counts=True
-    )
+    names = as_text(table["specimen"])
+    if len(names) and (names == names[0]).all():
+        return {str(names[0]): np.arange(len(names))}
+    specimens, codes, counts = np.unique(names, return_inverse=True, return_counts=True)
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
     return dict(zip(specimens.tolist(), groups, strict=True))
 
@@ -112,7 +113,7 @@ def rows_by_specimen(table: Table) -> dict[str, Array]:
 def _put(table: Table, name: str, rows: Array, values: Array) -> None:
     """Set `rows` of a column that may be new, or too narrow for `values`."""
     column = table[name] if name in table else np.full(row_count(table), np.nan)
-    if values.dtype.kind == "U":
-        column = as_text(column)
+    if values.dtype.kind == "U" or column.dtype.kind == "U":
+        column, values = as_text(column), as_text(np.atleast_1d(values))
     table[name] = column.astype(np.result_type(column, values), copy=False)
     table[name][rows] = values

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from aecli import progress
 from aecli.errors import FileName, UsageError, concerning, listing
-from aecli.records.signals import Hits, HitSource, Meta
-from aecli.records.tables import Table, as_text, concatenate, row_count, take
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Table, as_text, concatenate, row_count
 from aecli.settings.label import LabelSettings
-from aecli.stages.curves import load_column
+from aecli.stages.curves import stored_curves
 from aecli.stages.labels import (
     STAGE,
     Labelling,
@@ -23,11 +23,14 @@ from aecli.stages.labels import (
     interval_at,
     labelled,
     rows_by_specimen,
+    stage_table,
+    table_of_rows,
 )
-from aecli.steps.labellings import Plan, plan_labels
+from aecli.stages.loading import FROM_CURVE
+from aecli.steps.labellings import LabelPlan, plan_labels
 from aecli.store.atomic import check_output, replacing
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile, HitsKind, write_hits
+from aecli.store.hits import HitsFile, write_hits
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +42,9 @@ class Labelled:
     hits: int
     labels: list[str]
     clock_offsets_s: dict[str, float]  # by specimen with a curve
-    stages: Table  # specimen, stage, start_s, end_s, share_of_peak (at its start), hits
+    stages: Table  # specimen, stage, start_s, end_s, start_load_share, hits
     without_stage: int  # hits that have none
+    curves: Table  # specimen, the peak of each kind of load, peak_time_s, cycles, clock_offset_s
 
 
 def label(
@@ -48,10 +52,12 @@ def label(
 ) -> Labelled:
     """Give each hit its specimen's labels, its damage stage and its load.
 
-    `source` holds hits or features, and `output` is of the same kind with all that it had. Labels
-    come from `settings.manifest`. Stages come from `settings.stages` or from a load curve: that of
-    `settings.load`, of the manifest's `load` column or of the AE system's own input. A hit outside
-    the stages has the stage "", and one outside the curve the load NaN.
+    `source` holds hits, features or events, and `output` is of the same kind with all that it had.
+    Labels come from `settings.manifest`. Stages come from `settings.stages` or from a load curve:
+    that of `settings.load`, of the manifest's `load` column, of the AE system's own input or of the
+    hits' own column.
+
+    A hit outside the stages has the stage "", and one outside the curve the load NaN.
     """
     check_output(output, [source, settings.manifest, settings.stages, settings.load])
     with HitsFile(source) as file, concerning(source), contextlib.ExitStack() as outputs:
@@ -59,27 +65,37 @@ def label(
         inputs = [source, *filter(None, [settings.manifest, settings.stages])]
         inputs += dict.fromkeys(plan.load_files.values())
         check_output(output, inputs)
-        labellings = list({each.specimen: each for each in plan.labellings.values()}.values())
+        labellings = plan.distinct()
         if settings.figure:
             drawn = _figure(settings.figure, labellings, inputs, output)
             outputs.enter_context(replacing(settings.figure)).write_bytes(drawn)
         meta = _meta(file.meta, plan, labellings)
         counts: _Counts = Counter()
-        hits = HitSource(meta, _batches(file, plan, counts), _side_tables(file, plan, labellings))
+        batches = _batches(file, plan, meta.labels, counts)
+        hits = HitSource(meta, batches, _side_tables(file, plan, labellings))
         history = extend_history("label", settings, inputs, file.history)
-        rows = write_hits(output, cast(HitsKind, file.kind), hits, history)
+        # All that can fail comes before the output is in place.
+        stages, curves = _stage_table(labellings), _curve_table(labellings)
+        rows = write_hits(output, file.kind, hits, history)
     _warn_of_no_stage(labellings, counts)
-    offsets = {each.specimen: each.clock_offset_s for each in labellings if each.curve}
+    if curves and (kept := [name for name in FROM_CURVE if name in meta.labels]):
+        log.warning("The curve's %s is left out, as a label has that name.", listing(kept))
+    if stages:
+        places = ((each, place) for each in labellings for place in range(len(each.stages or [])))
+        stages["hits"] = np.array([counts[each.specimen, place] for each, place in places])
+    offsets = {each.specimen: each.loading.clock_offset_s for each in labellings if each.loading}
     outside = sum(counts[each.specimen, -1] for each in labellings)
-    return Labelled(rows, meta.labels, offsets, _summary(labellings, counts), outside)
+    return Labelled(rows, meta.labels, offsets, stages, outside, curves)
 
 
-def _batches(file: HitsFile, plan: Plan, counts: _Counts) -> Iterator[Hits]:
+def _batches(
+    file: HitsFile, plan: LabelPlan, labels: Sequence[str], counts: _Counts
+) -> Iterator[Hits]:
     """The labelled hits. They are counted into `counts` as they pass."""
     replaced: Counter[str] = Counter()
     with progress.task("Labelling", len(file)) as advance:
         for hits in file.batches():
-            table = labelled(hits.table, plan.labellings)
+            table = labelled(hits.table, plan.labellings, labels)
             for name, rows in rows_by_specimen(hits.table).items():
                 each = plan.labellings[name]
                 replaced += contradicted(hits.table, rows, each.labels)
@@ -104,14 +120,14 @@ def _warn_of_no_stage(labellings: Sequence[Labelling], counts: _Counts) -> None:
         log.warning("No hit of %s lies within its stages. Check the clocks.", listing(names))
 
 
-def _meta(meta: Meta, plan: Plan, labellings: Sequence[Labelling]) -> Meta:
+def _meta(meta: Meta, plan: LabelPlan, labellings: Sequence[Labelling]) -> Meta:
     labels = [*meta.labels, *(name for each in labellings for name in each.labels)]
     stages = []
     for name, each in plan.labellings.items():
         if each.stages is None:
             earlier = (stage for stage in meta.stages if stage.specimen == name)
             stages += [replace(stage, specimen=each.specimen) for stage in earlier]
-        else:
+        elif each.stages:
             stages += each.stages
             labels.append(STAGE)
     return replace(
@@ -122,15 +138,16 @@ def _meta(meta: Meta, plan: Plan, labellings: Sequence[Labelling]) -> Meta:
     )
 
 
-def _side_tables(file: HitsFile, plan: Plan, labellings: Sequence[Labelling]) -> dict[str, Table]:
+def _side_tables(
+    file: HitsFile, plan: LabelPlan, labellings: Sequence[Labelling]
+) -> dict[str, Table]:
     """The file's own, in whose `load` each new curve replaces its specimen's earlier one."""
     tables = file.side_tables()
-    curves = {}
-    if earlier := tables.get("load"):
-        for name, rows in rows_by_specimen(earlier).items():
-            renamed = plan.labellings[name].specimen if name in plan.labellings else name
-            curves[renamed] = take(earlier, rows)
-    curves |= {each.specimen: each.curve for each in labellings if each.curve}
+    curves = {
+        plan.labellings[name].specimen if name in plan.labellings else name: curve
+        for name, curve in stored_curves(tables.get("load", {})).items()
+    }
+    curves |= {each.specimen: each.loading.curve for each in labellings if each.loading}
     if curves:
         specimens = np.repeat(list(curves), [row_count(curve) for curve in curves.values()])
         tables["load"] = concatenate(list(curves.values())) | {"specimen": specimens}
@@ -146,19 +163,21 @@ def _figure(
     check_output(path, inputs)
     if path.resolve() == Path(output).resolve():
         raise UsageError("is both the figure and the output", "Give each its own name", path)
-    return rendered(
-        draw_stages([each for each in labellings if each.curve]), image_format(path), 150
+    figure = draw_stages([each for each in labellings if each.loading])
+    return rendered(figure, image_format(path), 150)
+
+
+def _stage_table(labellings: Sequence[Labelling]) -> Table:
+    return concatenate(
+        [stage_table(each.stages, each.loading) for each in labellings if each.stages]
     )
 
 
-def _summary(labellings: Sequence[Labelling], counts: _Counts) -> Table:
-    rows = []
-    for each in labellings:
-        for place, stage in enumerate(each.stages or []):
-            share = np.nan
-            if each.curve:
-                name = load_column(each.curve)
-                share = float(each.load_at(name, np.array(stage.start_s)) / each.curve[name].max())
-            rows.append((*vars(stage).values(), share, counts[each.specimen, place]))
-    names = ("specimen", "stage", "start_s", "end_s", "share_of_peak", "hits")
-    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=False))
+def _curve_table(labellings: Sequence[Labelling]) -> Table:
+    return table_of_rows(
+        {"specimen": each.specimen}
+        | each.loading.peak_facts()
+        | {"clock_offset_s": each.loading.clock_offset_s}
+        for each in labellings
+        if each.loading
+    )

@@ -9,64 +9,131 @@ from pathlib import Path
 import numpy as np
 
 from aecli.columns import HIT_COLUMNS, is_feature
-from aecli.detection.offsets import without_offsets
 from aecli.errors import AecliError, UsageError, concerning, listing
-from aecli.records.tables import Table
-from aecli.settings.base import flag
+from aecli.records.spellings import specimen_key
 from aecli.settings.label import LabelSettings
-from aecli.sources.load_curves import read_load_curve
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
-from aecli.stages import alignment, loads
-from aecli.stages.curves import LOADS, columns_of, regular
+from aecli.sources.tables.idle_settings import check_label_settings
+from aecli.stages.curves import LOADS
+from aecli.stages.dimensions import Dimensions
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen
+from aecli.steps.label_curves import ON_ONE_CLOCK, CurveOrigin, attach_curves, own_columns
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
 
-_ABOUT_A_CURVE = ("clock_offset_s", "align_failure", "start_s", "figure")
 _NOT_LABELS = (*HIT_COLUMNS, *LOADS)
+# Settings by what they need.
+_INPUT = ("displacement_input", "newtons_per_volt")
+_DIMENSIONS = ("diameter_mm", "area_mm2", "length_mm")
+_RULE = ("tolerance", "control", "start_s")
+_CURVE = ("clock_offset_s", "align_failure", "figure", "find_stages", *_RULE, *_DIMENSIONS)
 
 
 @dataclass
-class Plan:
-    labellings: dict[str, Labelling]  # by the specimen's name in the input
-    load_files: dict[str, Path] = field(default_factory=dict)  # likewise
+class LabelPlan:
+    """Each mapping is by the specimen's name in the input."""
+
+    labellings: dict[str, Labelling]
+    load_files: dict[str, Path] = field(default_factory=dict)
+    dimensions: dict[str, Dimensions] = field(default_factory=dict)
+    load_among_hits: set[str] = field(default_factory=set)  # whose load file is its AE file
+    manifest_has_curves: bool = False  # for any specimen of the study
     simulated: bool = False  # some curve is
 
+    def distinct(self) -> list[Labelling]:
+        return list({each.specimen: each for each in self.labellings.values()}.values())
 
-def plan_labels(file: HitsFile, settings: LabelSettings) -> Plan:
+
+def plan_labels(file: HitsFile, settings: LabelSettings) -> LabelPlan:
     names: dict[str, None] = {}
     timed = False
     for hits in file.batches(["specimen", "time_s"], waveforms=False):
         names |= dict.fromkeys(rows_by_specimen(hits.table))
         timed |= bool(np.isfinite(hits.table["time_s"]).any())
-    plan = Plan({name: Labelling(name) for name in names})
-    own_load = settings.load_input is not None or not (
-        settings.manifest or settings.stages or settings.load
-    )
-    if own_load and settings.load_input is None and "tables/parametric" not in file.file:
-        remedy = "Give --manifest, --stages or --load"
-        raise UsageError("there is nothing to label it by", remedy)
+    plan = LabelPlan({name: Labelling(name) for name in names})
     if settings.manifest:
         with concerning(settings.manifest):
             _from_manifest(plan, read_manifest(settings.manifest, _for_lists(settings)))
-    if len(names) > 1 and (settings.load or own_load or settings.start_s):
+    origins = _curve_origins(plan, file, settings)
+    one_test = settings.load or any(origin.kind == "input" for origin in origins.values())
+    if len(plan.distinct()) > 1 and (one_test or settings.start_s):
         finding = f"holds several specimens ({listing(names, 4)}), but a curve is of one test"
         raise AecliError(finding, "List each one's curve in a manifest, or label each alone")
-    if settings.load or own_load:
-        plan.load_files = dict.fromkeys(names, settings.load) if settings.load else {}
-    elif not (timed and _wants_manifest_load(settings)):
-        plan.load_files = {}
-    if not timed and (own_load or settings.load or settings.stages):
-        raise AecliError("its hits have no times", "Label them with a manifest alone")
+    if not timed:
+        if settings.stages or one_test or not settings.manifest:
+            raise AecliError("its hits have no times", "Label them with a manifest alone")
+        origins = {}
     if settings.stages:
-        _from_stages(plan, settings.stages, settings)
-    if own_load or plan.load_files:
-        _from_curves(plan, file, settings, own_load)
-    elif given := _about_a_curve(settings):
-        remedy = "Give --load, --load-input, or a manifest with a load column"
-        raise UsageError(f"{flag(given[0])} needs a load curve", remedy)
+        _from_stages(plan, settings.stages, origins, settings)
+    _refuse_idle_settings(plan, origins, settings)
+    plan.load_files = {name: each.path for name, each in origins.items() if each.kind == "file"}
+    check_label_settings(settings, settings.manifest, settings.stages, plan.load_files.values())
+    plan.simulated = attach_curves(file, plan.labellings, origins, plan.dimensions, settings)
     return plan
+
+
+def _curve_origins(
+    plan: LabelPlan, file: HitsFile, settings: LabelSettings
+) -> dict[str, CurveOrigin]:
+    """Where the curve is, for each specimen that gets one."""
+    tables = file.side_tables()
+    stored = set(tables["load"]["specimen"].tolist()) if "load" in tables else set()
+    in_columns = bool(own_columns(file))
+    alone = not (settings.manifest or settings.stages or settings.load)
+    changed = settings.changed()
+    wanted = settings.manifest_load
+    if wanted is None:
+        wanted = not settings.stages or any(name in changed for name in _CURVE)
+
+    def origin(name: str, labelling: Labelling) -> CurveOrigin | None:
+        staged = bool(labelling.labels.get(STAGE))  # gives way only to a curve that was asked for
+        if settings.load:
+            return CurveOrigin("file", settings.load, own_clock=True)
+        if settings.load_input is not None or (alone and any(key in changed for key in _INPUT)):
+            return CurveOrigin("input", file.path)
+        if wanted and (path := plan.load_files.get(name)):
+            return CurveOrigin("file", path, name not in plan.load_among_hits, staged)
+        sized = plan.dimensions.get(name) or any(key in changed for key in _DIMENSIONS)
+        if wanted and name in stored and sized:
+            return CurveOrigin("stored", file.path, has_stages=True)
+        if wanted and name not in stored and in_columns:
+            return CurveOrigin("column", file.path, has_stages=staged or STAGE in file.columns)
+        if alone and "parametric" in tables:
+            return CurveOrigin("input", file.path)
+        if wanted and plan.manifest_has_curves:
+            log.warning("The manifest has no load curve for %s.", labelling.specimen)
+        return None
+
+    origins = {
+        name: found for name, each in plan.labellings.items() if (found := origin(name, each))
+    }
+    if alone and not origins:
+        raise UsageError("there is nothing to label it by", "Give --manifest, --stages or --load")
+    return origins
+
+
+def _refuse_idle_settings(
+    plan: LabelPlan, origins: dict[str, CurveOrigin], settings: LabelSettings
+) -> None:
+    kinds = {origin.kind for origin in origins.values()}
+    if "input" not in kinds:
+        settings.refuse_unused(_INPUT, "without --load-input")
+    if settings.load or "input" in kinds or not settings.manifest:
+        settings.refuse_unused(["manifest_load"], "unless the curves come from a manifest")
+    elif settings.manifest_load and not plan.manifest_has_curves:
+        settings.refuse_unused(["manifest_load"], "as the manifest has no load column")
+    if not origins:
+        settings.refuse_unused(_CURVE, "without a load curve")
+        return
+    if not any(origin.own_clock for origin in origins.values()):
+        settings.refuse_unused(["align_failure"], ON_ONE_CLOCK)
+    if settings.clock_offset_s and not kinds & {"file", "input"}:
+        settings.refuse_unused(["clock_offset_s"], ON_ONE_CLOCK)
+    if all(each.has_stages or plan.labellings[name].stages for name, each in origins.items()):
+        settings.refuse_unused([*_RULE, "find_stages"], "where the stages are given")
+    elif not settings.find_stages:
+        settings.refuse_unused(_RULE, "with --no-find-stages")
 
 
 def _for_lists(settings: LabelSettings) -> LabelSettings:
@@ -76,38 +143,34 @@ def _for_lists(settings: LabelSettings) -> LabelSettings:
     return settings
 
 
-def _about_a_curve(settings: LabelSettings) -> list[str]:
-    return [name for name in _ABOUT_A_CURVE if getattr(settings, name)]
-
-
-def _wants_manifest_load(settings: LabelSettings) -> bool:
-    if settings.manifest_load is None:
-        return not settings.stages or bool(_about_a_curve(settings))
-    return settings.manifest_load
-
-
-def _from_manifest(plan: Plan, manifest: Sequence[ManifestRow]) -> None:
+def _from_manifest(plan: LabelPlan, manifest: Sequence[ManifestRow]) -> None:
     by_specimen, by_stem = defaultdict(list), defaultdict(set)
     for row in manifest:
-        by_specimen[row.specimen].append(row)
-        by_stem[row.file and row.file.stem].add(row.specimen)
+        by_specimen[specimen_key(row.specimen)].append(row)
+        if row.file:
+            by_stem[specimen_key(row.file.stem)].add(specimen_key(row.specimen))
+    plan.manifest_has_curves = any(row.load for row in manifest)
     shared: dict[str, Labelling] = {}  # the files of one specimen have one clock and one curve
-    for name, labelling in plan.labellings.items():
-        if name not in by_specimen:
-            if len(by_stem[name]) != 1:
-                raise _no_specimen(name, by_specimen)
-            (labelling.specimen,) = by_stem[name]
-            log.info("%s is the manifest's specimen %s.", name, labelling.specimen)
-        plan.labellings[name] = shared.setdefault(labelling.specimen, labelling)
-        rows = by_specimen[labelling.specimen]
+    for name in plan.labellings:
+        if (key := specimen_key(name)) not in by_specimen:
+            if len(by_stem[key]) != 1:
+                raise _no_specimen(name, dict.fromkeys(row.specimen for row in manifest))
+            (key,) = by_stem[key]
+        rows = by_specimen[key]
+        if (specimen := rows[0].specimen) != name:
+            log.info("%s is the manifest's specimen %s.", name, specimen)
+        labelling = plan.labellings[name] = shared.setdefault(key, Labelling(specimen))
         for column in rows[0].labels:
             if column in _NOT_LABELS or is_feature(column):
                 finding = f"its column '{column}' would replace the hits' own"
                 raise AecliError(finding, "Give the column another name")
             values = [row.labels[column] for row in rows]
-            labelling.labels[column] = _agreed(labelling.specimen, column, values)
-        if load := _agreed(labelling.specimen, "load", [str(row.load or "") for row in rows]):
+            labelling.labels[column] = _agreed(specimen, column, values)
+        if load := _agreed(specimen, "load", [str(row.load or "") for row in rows]):
             plan.load_files[name] = Path(load)
+            if any(row.file == Path(load) for row in rows):
+                plan.load_among_hits.add(name)
+        plan.dimensions[name] = Dimensions(rows[0].area_m2, rows[0].length_m)
 
 
 def _no_specimen(name: str, known: Collection[str]) -> AecliError:
@@ -123,65 +186,21 @@ def _agreed(specimen: str, column: str, values: Sequence[str]) -> str:
     return "".join(distinct)
 
 
-def _from_stages(plan: Plan, path: Path, settings: LabelSettings) -> None:
+def _from_stages(
+    plan: LabelPlan, path: Path, with_curve: Collection[str], settings: LabelSettings
+) -> None:
+    stages = read_stages(path, _for_lists(settings))
     by_specimen = defaultdict(list)
-    for stage in read_stages(path, _for_lists(settings)):
-        by_specimen[stage.specimen].append(stage)
+    for stage in sorted(stages, key=lambda stage: (stage.start_s, stage.end_s)):
+        by_specimen[specimen_key(stage.specimen)].append(stage)
     lacking = []
     for name, labelling in plan.labellings.items():
-        if stages := by_specimen.get(labelling.specimen):
-            labelling.stages = sorted(stages, key=lambda stage: (stage.start_s, stage.end_s))
-        elif name not in plan.load_files and settings.load_input is None:
+        if own := by_specimen.get(specimen_key(labelling.specimen)):
+            labelling.stages = [replace(stage, specimen=labelling.specimen) for stage in own]
+        elif name not in with_curve:
             lacking.append(labelling.specimen)
     if len(lacking) == len(plan.labellings):
         with concerning(path):
-            raise _no_specimen(lacking[0], by_specimen)
+            raise _no_specimen(lacking[0], dict.fromkeys(stage.specimen for stage in stages))
     if lacking:
         log.warning("%s has no stages for %s.", path.name, listing(lacking))
-
-
-def _from_curves(plan: Plan, file: HitsFile, settings: LabelSettings, own_load: bool) -> None:
-    unstated_clock = not (own_load or settings.align_failure) and settings.clock_offset_s is None
-    if unstated_clock or settings.align_failure or settings.figure:
-        _gather_bursts(plan, file)
-    for name, labelling in plan.labellings.items():
-        if labelling.curve:
-            continue
-        if own_load:
-            curve = regular(loads.own_curve(file.side_tables().get("parametric", {}), settings))
-        elif name in plan.load_files:
-            curve, simulated = _read_curve(plan.load_files[name], settings)
-            plan.simulated |= simulated
-        else:
-            log.warning("The manifest has no load curve for %s.", labelling.specimen)
-            continue
-        # A stage that the manifest states gives way only to a curve that was asked for.
-        stated = labelling.labels.get(STAGE) and not (settings.load or own_load)
-        with concerning(plan.load_files.get(name, file.path)):
-            loads.apply_curve(
-                labelling, curve, replace(settings, find_stages=False) if stated else settings
-            )
-        if settings.start_s and not labelling.finding:
-            remedy = "Leave out --start-s, or else --stages and --no-find-stages"
-            raise UsageError("--start-s moves the stages of a curve, and none were sought", remedy)
-        if unstated_clock:
-            with concerning(plan.load_files[name]):
-                loads.check_clocks(labelling)
-
-
-def _read_curve(path: Path, settings: LabelSettings) -> tuple[Table, bool]:
-    """The regular curve, and whether it is simulated. The whole record is let go at once."""
-    with concerning(path):
-        curve = read_load_curve(path, settings)
-        return regular(columns_of(curve)), curve.simulated
-
-
-def _gather_bursts(plan: Plan, file: HitsFile) -> None:
-    """Energy comes from the best column or, if there is none, from the waveforms."""
-    energies = [name for name in alignment.ENERGIES if name in file.columns]
-    cut_by = {"threshold_v"}.intersection(file.columns)
-    batches = file.batches(["specimen", "time_s", *cut_by, *energies], waveforms=not energies)
-    for hits in without_offsets(batches, file.meta, quiet=True):
-        energy = alignment.hit_energy(hits)
-        for name, rows in rows_by_specimen(hits.table).items():
-            plan.labellings[name].bursts.add(hits.table["time_s"][rows], energy[rows])

@@ -4,9 +4,11 @@ import pytest
 from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.tables import take
-from aecli.simulation.loading import Loading
+from aecli.simulation.loading import Loading as Simulated
 from aecli.sources.load_curves import read_load_curve
-from aecli.stages.curves import columns_of, despiked, load_column, regular
+from aecli.stages.curves import columns_of, load_column, regular
+from aecli.stages.loading import Loading
+from aecli.stages.readings import despiked
 from aecli.stages.rule import find_stages
 
 TRUTH = {"compaction": 0, "elastic": 0.3, "yield": 0.75, "post_peak": 1}
@@ -17,7 +19,7 @@ def shares(curve, control="auto"):
     curve = regular(curve)
     load = despiked(curve[load_column(curve)])
     rise = (load - load[0]) / (load.max() - load[0])
-    starts_s = find_stages(curve, 0.01, control).starts_s
+    starts_s = find_stages(Loading(curve), 0.01, control).starts_s
     return {name: np.interp(start, curve["time_s"], rise) for name, start in starts_s.items()}
 
 
@@ -43,8 +45,8 @@ def without(curve, name):
 def test_boundaries_of_simulated_curves_are_within_5_percent_of_peak_stress(rows):
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        loading = Loading.draw(rng, 600, 5e7)
-        found = find_stages(regular(loading.record(rng, rows)), 0.01, "auto").starts_s
+        loading = Simulated.draw(rng, 600, 5e7)
+        found = find_stages(Loading(regular(loading.record(rng, rows))), 0.01, "auto").starts_s
         assert tuple(found) == STAGES
         true_s = np.array([stage.start_s for stage in loading.stages("A")])
         errors = loading.stress(np.array(list(found.values()))) - loading.stress(true_s)
@@ -63,6 +65,10 @@ def changed(name, change):
 
 def at(row, value):
     return lambda values: np.where(np.arange(len(values)) == row, value, values)
+
+
+def at_end(value):
+    return lambda values: np.r_[values[:-6], np.linspace(values[-6], value, 6)]
 
 
 FAULTS = {
@@ -85,6 +91,8 @@ FAULTS = {
     "latest first": lambda: take(press(), slice(None, None, -1)),
     "dead gauge": lambda: press() | {"strain": np.random.default_rng(1).normal(0, 1e-6, 1500)},
     "ram drawn back": lambda: press(through(0, 1, 1.9, -4)),
+    "ram drawn far back": lambda: changed("displacement_m", at_end(-0.03)),
+    "ripple": lambda: press(load=lambda x: stress(x) + 0.008 * np.sin(600 * x)),
     "hold": lambda: press(through(0, 0.8, 0.8, 1.9)),
     "unloading": lambda: press(through(0, 0.9, 0.2, 1.9)),
     "unloading, time alone": lambda: without(press(through(0, 1, 0, 1, 2)), "displacement_m"),
@@ -118,16 +126,18 @@ def test_a_stage_may_be_absent():
 
 def test_the_idle_lead_in_is_no_stage():
     curve = regular(press(np.linspace(-3, 1.9, 4901)))
-    assert find_stages(curve, 0.01, "auto").starts_s["compaction"] == pytest.approx(600, abs=8)
+    assert find_stages(Loading(curve), 0.01, "auto").starts_s["compaction"] == pytest.approx(
+        600, abs=8
+    )
 
 
 def test_the_higher_of_two_peaks_ends_yield():
     curve = press(
         np.linspace(0, 2.2, 2201), lambda x: stress(x) + 0.3 * np.exp(-(((x - 2) / 0.05) ** 2))
     )
-    assert find_stages(regular(curve), 0.01, "auto").starts_s["post_peak"] == pytest.approx(
-        400, abs=2
-    )
+    assert find_stages(Loading(regular(curve)), 0.01, "auto").starts_s[
+        "post_peak"
+    ] == pytest.approx(400, abs=2)
 
 
 def test_a_clock_that_was_set_back_runs_on():
@@ -151,7 +161,7 @@ def test_load_control_needs_displacement():
         (press(load=np.zeros_like), "noise"),
         (press(load=np.ones_like, noise=0), "noise"),
         (press(load=lambda x: 1.0 * (x > 1), noise=0), "peak in 1 readings"),
-        (press(load=lambda x: 1 - np.cos(40 * x)), "fatigue"),
+        (press(load=lambda x: 1 + np.exp(-x)), "relaxation"),
         (press(np.linspace(0, 1.9, 5)), "only 5 readings"),
         (changed("time_s", np.random.default_rng(0).permutation), "does not run forward"),
         (changed("time_s", np.zeros_like), "does not run forward"),
@@ -159,7 +169,7 @@ def test_load_control_needs_displacement():
 )
 def test_a_curve_without_stages_is_refused(curve, finding):
     with pytest.raises(AecliError, match=finding):
-        find_stages(regular(curve), 0.01, "auto")
+        find_stages(Loading(regular(curve)), 0.01, "auto")
 
 
 @pytest.mark.parametrize(
@@ -182,7 +192,7 @@ def test_measured_compression_has_four_stages(data, file, peak, elastic, onset):
 
 def test_the_concrete_cube_needs_its_displacement(data):
     curve = columns_of(read_load_curve(data / "concrete/cube.dat"))
-    finding = find_stages(regular(curve), 0.01, "auto")
+    finding = find_stages(Loading(regular(curve)), 0.01, "auto")
     assert finding.abscissa == "displacement_m"
     assert finding.starts_s["post_peak"] == pytest.approx(271.18, abs=0.01)
     with pytest.raises(AecliError, match="under load control"):

@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from aecli.columns import STAGES
@@ -11,6 +12,7 @@ from aecli.steps.acquire import acquire
 from aecli.steps.label import label
 from aecli.store.hits import HitsFile, write_hits
 from tests.builders import history, hits_file
+from tests.stages import presses
 
 LOADING = Loading(100, 5e7, 0.1, 0.3, 0.75, 2, 2, 0.5)
 CURVE = LOADING.record(np.random.default_rng(0), 1000)
@@ -55,7 +57,7 @@ def test_all_that_the_input_had_is_kept(folder, kind):
     parametric = {"time_s": TIMES_S, "parametric_1_v": TIMES_S}
     batch = Hits(table, waveforms if kind == "hits" else None)
     write_hits("in.h5", kind, HitSource(meta, [batch], {"parametric": parametric}), history())
-    label("in.h5", "out.h5", LabelSettings(load="a.csv"))
+    label("in.h5", "out.h5", LabelSettings(load="a.csv", clock_offset_s=0))
     with HitsFile("in.h5") as before, HitsFile("out.h5", kind) as after:
         np.testing.assert_equal(after.table(before.columns), before.table())
         np.testing.assert_equal(after.side_tables()["parametric"], parametric)
@@ -108,7 +110,7 @@ def test_a_specimen_without_a_curve_gets_no_stage(aecli):
     assert (
         "no load curve for B" in aecli("label", "AB.h5", "-oout.h5", "--manifest=manifest.csv").err
     )
-    assert read()[0]["stage"].tolist() == ["compaction", "", "yield", "", "", ""]
+    assert read()[0]["stage"].tolist() == ["", "", "compaction", "", "yield", ""]
 
 
 def test_labelling_again_replaces_stages_and_curve(aecli):
@@ -142,12 +144,158 @@ def test_a_dc_offset_is_no_energy_to_align(folder):
     assert result.clock_offsets_s["in"] == pytest.approx(12, abs=0.1)
 
 
-def test_clocks_that_seem_apart_get_a_warning(aecli, folder):
-    for late_s in (0, 9):
-        table = {"time_s": [20, LOADING.failure_s + late_s], "amplitude_db": [40.0, 90]}
-        hits_file(folder / "in.h5", table)
-        told = aecli("label", "in.h5", "-o", "out.h5", "--load", "a.csv").err
-        assert ("s after the load's drop" in told) == bool(late_s)
+@pytest.mark.parametrize(("late_s", "code"), [(0, 0), (0.3, 0), (0.9, 1), (-0.9, 1)])
+def test_an_offset_that_would_move_over_2_percent_of_the_hits_is_refused(
+    aecli, folder, late_s, code
+):
+    """Three boundaries lie among 80 s of hits, so each second of offset moves nearly 4 %."""
+    times_s = [*np.linspace(15, 95, 2000), LOADING.failure_s + late_s]
+    hits_file(folder / "in.h5", {"time_s": times_s, "amplitude_db": [40.0] * 2000 + [95]})
+    told = aecli("label", "in.h5", "-o", "out.h5", "--load", "a.csv", code=code).err
+    assert ("of its 2,001 hits would get another stage" in told) == bool(code)
+    assert (folder / "out.h5").exists() != bool(code)
+
+
+def test_the_first_hits_of_a_test_say_nothing_of_the_clocks(folder):
+    hits_file(folder / "in.h5", {"time_s": np.arange(10, 40.0), "amplitude_db": np.arange(30.0)})
+    assert label("in.h5", "out.h5", LabelSettings(load="a.csv")).clock_offsets_s == {"in": 0}
+
+
+def own_table(folder, **more):
+    """A hit table with the press's readings, whose loudest hits come long before the failure."""
+    rows = np.sort(np.random.default_rng(1).choice(1000, 400, replace=False))
+    table = {
+        "time_s": CURVE["time_s"][rows].round(4),
+        "amplitude_db": np.where(abs(rows - 850) < 3, 95, 45),
+        "load_kN": -CURVE["load_n"][rows] / 1e3,
+        "displacement_mm": CURVE["displacement_m"][rows] * 1e3,
+    }
+    pd.DataFrame(table | more).to_csv(folder / "own.csv", index=False)
+    acquire("own.csv", "in.h5")
+    return table
+
+
+def test_clocks_are_not_questioned_when_load_and_hits_come_from_one_file(aecli, folder):
+    own_table(folder)
+    command = ("label", "in.h5", "-o", "out.h5", "--load")
+    assert "clock" not in aecli(*command, "own.csv").err
+    assert "one file" in aecli(*command, "own.csv", "--align-failure", code=2).err
+    (folder / "press").mkdir()
+    (folder / "a.csv").rename(folder / "press/own.csv")
+    assert "clocks seem to differ" in aecli(*command, "press/own.csv", code=1).err
+
+
+def test_the_load_comes_from_the_hits_own_column(aecli, folder):
+    given = own_table(folder)
+    aecli("label", "in.h5", "-o", "out.h5", "--diameter-mm", 50, "--length-mm", 100)
+    table, meta, _ = read()
+    load_n = -1e3 * given["load_kN"]
+    np.testing.assert_allclose(table["load_n"], load_n)
+    np.testing.assert_allclose(table["stress_pa"], load_n / (np.pi * 0.025**2))
+    np.testing.assert_allclose(table["strain"], given["displacement_mm"] / 100)
+    np.testing.assert_allclose(table["load_share"][:300], load_n[:300] / load_n.max())
+    true_s = [stage.start_s for stage in LOADING.stages("A")]
+    assert [stage.start_s for stage in meta.stages][1:] == pytest.approx(true_s[1:], abs=3)
+
+
+def test_own_loads_that_miss_the_rise_give_no_stages(aecli, folder):
+    late = CURVE["time_s"] > 60
+    hits_file(folder / "in.h5", {name: CURVE[name][late] for name in ("time_s", "load_n")})
+    assert "miss much of the rise" in aecli("label", "in.h5", "-o", "out.h5").err
+    assert "stage" not in read()[0] and np.nanmax(read()[0]["load_share"]) == 1
+
+
+def test_load_share_and_time_to_peak_end_at_the_peak():
+    label("A.h5", "out.h5", LabelSettings(load="a.csv"))
+    table, peak = read()[0], CURVE["load_n"].argmax()
+    before = np.array([np.nan, 1, 1, 1, np.nan, np.nan])
+    np.testing.assert_allclose(table["load_share"], before * LOADING.stress(TIMES_S), atol=0.01)
+    to_peak_s = before * (CURVE["time_s"][peak] - TIMES_S)
+    np.testing.assert_allclose(table["time_to_peak_s"], to_peak_s, atol=1e-3)
+    np.testing.assert_equal(table["cycle"], [np.nan, 1, 1, 1, 1, np.nan])
+    np.testing.assert_equal(table["load_rising"], [np.nan, 1, 1, 1, 0, np.nan])
+
+
+def save_curve(path, curve, *names):
+    pd.DataFrame({name: curve[name] for name in names or curve}).to_csv(path, index=False)
+
+
+def test_stress_and_strain_come_from_the_manifest_or_from_flags(folder):
+    save_curve("b.csv", CURVE, "time_s", "load_n", "displacement_m")
+    (folder / "t.csv").write_text("specimen,load,diameter_mm,length_mm\nA,b.csv,50,100")
+    label("A.h5", "listed.h5", LabelSettings(manifest="t.csv"))
+    label("A.h5", "plain.h5", LabelSettings(load="b.csv"))
+    label("plain.h5", "later.h5", LabelSettings(area_mm2=np.pi * 25**2, length_mm=100))
+    for path in ("listed.h5", "later.h5"):
+        table, _, side_tables = read(path)
+        assert table["stage"].tolist() == EXPECTED
+        np.testing.assert_allclose(table["stress_pa"], table["load_n"] / (np.pi * 0.025**2))
+        np.testing.assert_allclose(side_tables["load"]["stress_pa"], CURVE["stress_pa"])
+        np.testing.assert_allclose(side_tables["load"]["strain"], CURVE["displacement_m"] / 0.1)
+    label("A.h5", "out.h5", LabelSettings(manifest="t.csv", area_mm2=1000))
+    np.testing.assert_allclose(read()[0]["stress_pa"], table["load_n"] * 1000)
+
+
+def test_a_curve_with_a_gap_gives_stages_and_no_load_in_the_gap():
+    kept = (CURVE["time_s"] < 38) | (CURVE["time_s"] > 49)
+    save_curve("b.csv", {name: values[kept] for name, values in CURVE.items()})
+    label("A.h5", "out.h5", LabelSettings(load="b.csv"))
+    table = read()[0]
+    assert table["stage"].tolist() == EXPECTED
+    for name in ("load_n", "load_share"):
+        assert np.isfinite(table[name][1:4]).tolist() == [True, False, True]
+
+
+def test_each_hit_gets_its_cycle_and_whether_the_load_is_rising(folder):
+    curve, edges_s = presses.stepped()
+    save_curve("b.csv", curve)
+    hits_file(folder / "in.h5", {"time_s": np.ravel(edges_s[:, 1, None] + [-20, 20])})
+    label("in.h5", "out.h5", LabelSettings(load="b.csv"))
+    table = read()[0]
+    assert table["cycle"].tolist() == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    assert table["load_rising"].tolist() == [1, 0] * 5
+    assert table["stage"].tolist() == [""] * 9 + ["post_peak"]
+
+
+def test_a_label_called_cycle_is_kept(aecli, folder):
+    (folder / "t.csv").write_text("specimen,load,cycle\nA,a.csv,25")
+    assert "cycle is left out" in aecli("label", "A.h5", "-oout.h5", "--manifest=t.csv").err
+    assert set(read()[0]["cycle"]) == {"25"}
+
+
+@pytest.mark.parametrize("noise_v", [0, 0.002])
+def test_a_saturated_input_has_no_peak(aecli, noise_v):
+    volts = 12 * CURVE["load_n"] / CURVE["load_n"].max()
+    with_inputs(parametric_0_v=np.random.default_rng(0).normal(np.minimum(volts, 10), noise_v))
+    command = ("label", "in.h5", "-o", "out.h5", "--load-input", 0, "--newtons-per-volt", 1e4)
+    assert "saturated" in aecli(*command, code=1).err
+    aecli(*command, "--no-find-stages")
+    table = read()[0]
+    assert np.isfinite(table["load_n"][1:4]).tolist() == [True, True, False]
+    assert "load_share" not in table
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--manifest manifest.csv --newtons-per-volt 5",
+        "--load a.csv --displacement-input 0",
+        "--load a.csv --no-manifest-load",
+        "--load a.csv --stages stages.csv --tolerance 0.02",
+        "--load a.csv --no-find-stages --control load",
+        "--load a.csv --no-find-stages --start-s yield=50",
+        "--stages stages.csv --clock-offset-s 0",
+        "--stages stages.csv --no-find-stages",
+        "--stages stages.csv --diameter-mm 50",
+        "--manifest manifest.csv --no-manifest-load --figure f.png",
+        "--load-input 0 --align-failure",
+        "--load-input 0 --length-mm 100",
+        "--load-input 0 --decimal comma",
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(aecli, flags):
+    with_inputs(parametric_0_v=CURVE["load_n"] / 2e4)
+    assert "does nothing" in aecli("label", "in.h5", "-o", "out.h5", *flags.split(), code=2).err
 
 
 @pytest.mark.parametrize("late_s", [-9, 9])
@@ -164,14 +312,13 @@ def test_clocks_that_are_plainly_apart_are_refused_until_a_flag_settles_it(aecli
     assert read()[2]["load"]["time_s"][0] == pytest.approx(late_s, abs=0.1)
 
 
-def test_measured_pla_is_refused_where_its_clocks_are_seconds_apart(aecli, data):
+def test_measured_pla_is_refused_until_it_is_aligned(aecli, data):
     study = data / "pla-tension"
     for source in sorted(study.glob("Datos_EA/*/*.tradb")):
         acquire(source, "in.h5")
-        settings = LabelSettings(manifest=study / "manifest.csv", align_failure=True)
-        (offset_s,) = label("in.h5", "out.h5", settings).clock_offsets_s.values()
-        code = int(abs(offset_s) > 1)
-        aecli("label", "in.h5", "-o", "out.h5", "--manifest", settings.manifest, code=code)
+        told = aecli("label", "in.h5", "-oout.h5", "--manifest", study / "manifest.csv", code=1).err
+        assert "clocks seem to differ" in told
+        assert source.stem != "P90_2" or "343 of its 426 hits" in told
 
 
 def test_boundaries_by_hand(aecli):
@@ -208,7 +355,9 @@ def test_the_systems_own_load_input_needs_no_curve(aecli):
 def test_the_figure_is_written(aecli, folder):
     aecli("label", "A.h5", "-o", "out.h5", "--load", "a.csv", "--figure", "f.svg")
     drawn = (folder / "f.svg").read_text("utf-8")
-    assert all(text in drawn for text in (*STAGES, "Stress (MPa)", "elastic line"))
+    assert all(
+        text in drawn for text in ("compaction", "post-peak", "Stress (MPa)", "elastic line")
+    )
 
 
 @pytest.mark.parametrize(
@@ -220,7 +369,10 @@ def test_the_figure_is_written(aecli, folder):
         ("A.h5 --manifest t.csv", "specimen,counts\nA,1", 1, "would replace"),
         ("A.h5 --manifest t.csv", "specimen,load\nA,gone.csv", 1, "gone.csv: cannot be read"),
         ("A.h5 --stages t.csv", "specimen,stage,start_s,end_s\nC,x,0,1", 1, "no specimen 'A'"),
-        ("A.h5 --stages stages.csv --align-failure", "", 2, "needs a load curve"),
+        ("A.h5 --stages stages.csv --align-failure", "", 2, "without a load curve"),
+        ("A.h5 --load a.csv --diameter-mm 0", "", 2, "above 0"),
+        ("A.h5 --load a.csv --diameter-mm 0.05", "", 1, "no specimen bears"),
+        ("A.h5 --manifest t.csv", "specimen,load,area_mm2\nA,a.csv,9\nB,a.csv,", 1, "area"),
         ("AB.h5 --load a.csv", "", 1, "several specimens"),
         ("A.h5 --load-input 1", "", 1, "no load input"),
         ("A.h5 --load a.csv --align-failure", "", 1, "no energy"),
@@ -286,11 +438,11 @@ def test_measured_pla_has_no_compaction_and_fails_in_its_rupture(data):
         assert ruptures[last.specimen].start_s < last.end_s < ruptures[last.specimen].end_s
 
 
-def test_a_measured_fatigue_load_gives_loads_but_no_stages(aecli, data):
+def test_a_measured_fatigue_load_gives_cycles_but_no_stages(aecli, data):
     acquire([data / "mistras/260114-4ch-1para__2.DTA"], "in.h5")
-    assert "--no-find-stages" in aecli("label", "in.h5", "-o", "out.h5", code=1).err
-    aecli("label", "in.h5", "-o", "out.h5", "--no-find-stages")
+    assert "5 cycles" in aecli("label", "in.h5", "-o", "out.h5").err
     table = read()[0]
+    assert np.isnan(table["time_to_peak_s"]).all()
     assert (
         "stage" not in table and 0.1 < np.nanmin(table["load_v"]) < np.nanmax(table["load_v"]) < 7.3
     )

@@ -10,30 +10,33 @@ from aecli.settings.label import LabelSettings
 
 
 def command(
-    source: Annotated[Path, typer.Argument(metavar="IN.h5", help="Hits or features.")],
+    source: Annotated[Path, typer.Argument(metavar="IN.h5", help="Hits, features or events.")],
     output: Output,
     settings: LabelSettings,
 ) -> None:
     """Give each hit its labels, its damage stage and its load.
 
     Labels come from a manifest. Stages come from a table, or from a load curve: compaction,
-    elastic, yield and post_peak. Hits outside the stages get none.
+    elastic, yield and post_peak. Hits outside the stages get none. A curve also gives load_share,
+    time_to_peak_s, cycle and load_rising, and with the dimensions stress_pa and strain.
 
     \b
     Example:
       aecli label hits.h5 -o labelled.h5 --manifest manifest.csv --stages stages.csv
       aecli label hits.h5 -o labelled.h5 --load press.csv --align-failure --figure stages.png
+      aecli label hits.h5 -o labelled.h5 --load press.csv --diameter-mm 50 --length-mm 100
     """
     from aecli.steps.label import label
 
     result = label(source, output, settings)
     facts = [("Hits", f"{result.hits:,}"), ("Labels", listing(result.labels) or "none")]
     if result.stages:
-        shares = result.stages["share_of_peak"].round(2) + 0.0
-        terminal.show_table(result.stages | {"share_of_peak": shares})
+        shares = result.stages["start_load_share"].round(2) + 0.0  # not -0
+        terminal.show_table(result.stages | {"start_load_share": shares})
         terminal.say()
         facts.append(("Without a stage", f"{result.without_stage:,}"))
-    for specimen, offset_s in result.clock_offsets_s.items():
-        if offset_s:
-            facts.append(("Clock offset", f"{offset_s:+.3f} s ({specimen})"))
+    if result.curves:
+        offsets = [f"{offset_s:+.3f}" for offset_s in result.curves["clock_offset_s"]]
+        terminal.show_table(result.curves | {"clock_offset_s": offsets})
+        terminal.say()
     terminal.show_facts([*facts, ("Written", str(output))])

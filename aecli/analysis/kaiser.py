@@ -1,0 +1,123 @@
+"""The Felicity and calm ratios of each cycle of a test."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from aecli.records.tables import Array, Table
+from aecli.stages.curves import load_column
+from aecli.stages.cycles import Cycles, find_cycles
+from aecli.stages.readings import despiked
+
+_LEVELS = 200  # equal steps of the load that a rise is divided into
+_FEWEST_HITS = 5  # of emission
+# The gain in log-likelihood over background alone that makes emission significant. Background
+# reaches it in about 1 of 100 tests. It grows by ln(cycles), as each cycle is another chance.
+_LEAST_GAIN = 6.5
+# How emission per unit of load may grow from its onset: the weights of 1, u and u², where u runs
+# from 0 at the onset to 1 at the top.
+_GROWTHS = np.array([(1, 0, 0), (1, 1, 0), (1, 0, 6), (0, 1, 0), (0, 0, 1)])
+# Few hits fit a late step and an early ramp alike. The plain step then wins.
+_LOG_PRIORS = np.array([0, -1, -1, -3, -3])[:, None]
+
+
+def cycle_ratios(curve: Table, time_s: Array) -> Table:
+    """A row for each cycle of one specimen's curve, given the times of its hits or events.
+
+    Felicity ratio = load at which significant emission resumes / highest earlier load. It is NaN
+    in the first cycle and where nothing stands out of the background.
+
+    Calm ratio = hits while unloading / all hits of the cycle. `net_calm_ratio` first takes from
+    both the background, at the rate that the rises have before their onsets.
+    """
+    cycles, name = find_cycles(curve), load_column(curve)
+    load, time_s = despiked(curve[name]), np.sort(time_s[np.isfinite(time_s)])
+    onset, onset_s = np.full((2, len(cycles)), np.nan)
+    least_gain = _LEAST_GAIN + np.log(len(cycles))
+    rising = _count(time_s, cycles.start_s, cycles.top_s)
+    for cycle in np.flatnonzero(rising[1:] >= _FEWEST_HITS) + 1:
+        first, last = np.searchsorted(curve["time_s"], [cycles.start_s[cycle], cycles.top_s[cycle]])
+        rows = slice(first, last + 1)
+        onset[cycle], onset_s[cycle] = _onset(curve["time_s"][rows], load[rows], time_s, least_gain)
+    earlier_top = np.append(np.nan, np.maximum.accumulate(cycles.top)[:-1])
+    hits = _count(time_s, cycles.start_s, cycles.end_s)
+    return {
+        "cycle": np.arange(1, len(cycles) + 1),
+        "start_s": cycles.start_s,
+        "top_s": cycles.top_s,
+        "end_s": cycles.end_s,
+        "hits": hits,
+        f"top_{name}": cycles.top,
+        f"earlier_top_{name}": earlier_top,
+        f"onset_{name}": onset,
+        "felicity_ratio": onset / np.where(earlier_top > 0, earlier_top, np.nan),
+        "calm_ratio": _calm_ratio(cycles, time_s, 0.0),
+        "net_calm_ratio": _calm_ratio(cycles, time_s, _background_hz(cycles, time_s, onset_s)),
+    }
+
+
+def _count(time_s: Array, start_s: Array, end_s: Array) -> Array:
+    """How many of the sorted times lie in each interval [start_s, end_s)."""
+    return np.asarray(np.searchsorted(time_s, end_s) - np.searchsorted(time_s, start_s))
+
+
+def _background_hz(cycles: Cycles, time_s: Array, onset_s: Array) -> float:
+    known = np.isfinite(onset_s)
+    quiet_s = np.sum(onset_s[known] - cycles.start_s[known])
+    return float(_count(time_s, cycles.start_s[known], onset_s[known]).sum() / (quiet_s or np.nan))
+
+
+def _calm_ratio(cycles: Cycles, time_s: Array, background_hz: float) -> Array:
+    unloading, whole = (
+        _count(time_s, start_s, cycles.end_s) - background_hz * (cycles.end_s - start_s)
+        for start_s in (cycles.unload_s, cycles.start_s)
+    )
+    known = (whole > 0) & (cycles.end_s > cycles.unload_s)
+    return np.clip(unloading / np.where(known, whole, np.nan), 0, 1)
+
+
+def _onset(rise_s: Array, load: Array, time_s: Array, least_gain: float) -> tuple[float, float]:
+    """The load and the time at which the hits of one rise first exceed a steady background.
+
+    The search is repeated below each onset found, so that a surge before failure does not hide
+    the weaker emission that began earlier.
+    """
+    highest = np.maximum.accumulate(load)
+    levels = np.linspace(highest[0], highest[-1], _LEVELS + 1)
+    edges_s = np.interp(levels, highest, rise_s)
+    counts, durations_s = np.diff(np.searchsorted(time_s, edges_s)), np.diff(edges_s)
+    step = _LEVELS
+    while (earlier := _change_point(counts[:step], durations_s[:step], least_gain)) is not None:
+        step = earlier
+    return (np.nan, np.nan) if step == _LEVELS else (float(levels[step]), float(edges_s[step]))
+
+
+def _change_point(counts: Array, durations_s: Array, least_gain: float) -> int | None:
+    """The step of the load at which emission joins the background, if it clearly does.
+
+    Hits are Poisson. Background is even in time, and emission follows one of `_GROWTHS` in the
+    load. The answer is the median of the likelihood over all onsets and growths.
+    """
+    steps, total = len(counts), counts.sum()
+    if total < _FEWEST_HITS or steps < 3 or durations_s.sum() <= 0:
+        return None
+    filled = np.flatnonzero(counts)
+    background = np.maximum(durations_s / durations_s.sum(), 1e-12)
+    # For each onset, the share of all hits that is background, judged by those before it.
+    share = np.minimum(np.cumsum(counts)[:-1] / np.cumsum(background)[:-1] / total, 1)[:, None]
+    emission = _emission(steps)[:, :, filled] / background[filled]
+    gains = np.log(np.maximum(share + (1 - share) * emission, 1e-300)) @ counts[filled]
+    gains[:, (1 - share[:, 0]) * total < _FEWEST_HITS - 1e-9] = -np.inf
+    if gains.max() < least_gain:
+        return None
+    below = np.cumsum(np.exp(gains - gains.max() + _LOG_PRIORS).sum(axis=0))
+    return int(np.searchsorted(below, below[-1] / 2)) + 1
+
+
+@lru_cache(maxsize=32)
+def _emission(steps: int) -> Array:
+    """The share of the emission in each step, shaped (growth, onset from step 1 on, step)."""
+    onsets = np.arange(1, steps)[:, None]
+    u = np.maximum(np.arange(steps + 1) - onsets, 0) / (steps - onsets)
+    integrals = np.tensordot(_GROWTHS, [u, u**2 / 2, u**3 / 3], 1)
+    return np.asarray(np.diff(integrals) / integrals[..., -1:], np.float32)

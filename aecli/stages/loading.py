@@ -1,0 +1,76 @@
+"""What a specimen's load curve says of each of its hits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from aecli.records.tables import Array, Table
+from aecli.stages.curves import LOADS, gaps, load_column, value_at
+from aecli.stages.cycles import Cycles, find_cycles, is_saturated
+from aecli.stages.dimensions import Dimensions
+from aecli.stages.peak import Peak, find_peak
+from aecli.stages.readings import despiked
+
+_READINGS = (*LOADS, "strain")
+# The columns that a hit can get from a curve, beside its stage.
+FROM_CURVE = (*_READINGS, "load_share", "time_to_peak_s", "cycle", "load_rising")
+
+
+@dataclass(frozen=True)
+class Loading:
+    """A specimen's regular curve on the AE clock, and what it says of any moment."""
+
+    curve: Table
+    clock_offset_s: float = 0.0  # already added to the curve's times
+    # Set if the curve was made from the hits' own columns, which then keep their exact values.
+    own_signs: Mapping[str, float] = field(default_factory=dict)
+    dimensions: Dimensions = field(default_factory=Dimensions)
+
+    @cached_property
+    def cycles(self) -> Cycles | None:
+        return None if is_saturated(self.curve) else find_cycles(self.curve)
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        return None if self.cycles is None else find_peak(self.curve, self.cycles)
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return gaps(self.curve)
+
+    def share_at(self, time_s: Array) -> Array:
+        """The load as a share of its peak, before the peak or after it."""
+        load = value_at(self.curve, load_column(self.curve), time_s, self._gaps)
+        return self.peak.share(load) if self.peak else np.full(len(time_s), np.nan)
+
+    def peak_facts(self) -> dict[str, float]:
+        """The peak of each kind of load, its time and the number of cycles; none if saturated."""
+        if self.cycles is None or self.peak is None:
+            return {}
+        loads = (name for name in LOADS[::-1] if name in self.curve)
+        peaks = {f"peak_{name}": float(despiked(self.curve[name]).max()) for name in loads}
+        return peaks | {"peak_time_s": self.peak.time_s, "cycles": len(self.cycles)}
+
+    def columns(self, hits: Table) -> Table:
+        """The `FROM_CURVE` of hits with a `time_s`. Outside the curve they are NaN."""
+        time_s = hits["time_s"]
+        if self.own_signs:
+            own = {name: sign * hits[name] for name, sign in self.own_signs.items()}
+            readings = self.dimensions.applied(own)
+        else:
+            names = (name for name in _READINGS if name in self.curve)
+            readings = {name: value_at(self.curve, name, time_s, self._gaps) for name in names}
+        columns = {name: readings[name] for name in _READINGS if name in readings}
+        if self.cycles is None or self.peak is None:
+            return columns
+        cycle = self.cycles.index_at(time_s)
+        before_peak = (cycle >= 0) & ~(time_s > self.peak.time_s)
+        share = self.peak.share(columns[load_column(self.curve)])
+        return columns | {
+            "load_share": np.where(before_peak, share, np.nan),
+            "time_to_peak_s": np.where(before_peak, self.peak.time_s - time_s, np.nan),
+            "cycle": np.where(cycle >= 0, cycle + 1, np.nan),
+            "load_rising": np.where(cycle >= 0, time_s <= self.cycles.top_s[cycle], np.nan),
+        }

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from aecli.analysis.kaiser import cycle_ratios
+from aecli.stages.curves import regular
+from aecli.stages.loading import Loading
+from aecli.stages.rule import find_stages
+from tests.stages import presses
+
+FELICITY = [np.nan, 1, 0.95, 0.85, 0.7]
+CALM = [0.02, 0.05, 0.15, 0.3, 0.45]
+
+
+def starts_s(curve):
+    return find_stages(Loading(regular(curve)), 0.01, "auto").starts_s
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "change",
+    [lambda t: 0, lambda t: 2500 * np.exp(-abs(t - 103) / 10), lambda t: 1200 * np.sin(t / 5)],
+    ids=["steady", "overshoot", "ripple"],
+)
+def test_creep_ends_at_its_drop(seed, change):
+    found = starts_s(presses.creep(seed, change=change))
+    assert list(found) == ["elastic", "yield", "post_peak"]
+    assert found["post_peak"] == pytest.approx(3500, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "shape", [{}, {"seed": 1}, {"mean": 40e3, "amplitude": 40e3}, {"step_s": 2.5}]
+)
+def test_fatigue_has_cycles_and_a_failure_but_no_elastic_stage(shape):
+    curve = presses.fatigue(**shape)
+    assert starts_s(curve) == {"post_peak": pytest.approx(3950, abs=2.5)}
+    assert len(Loading(curve).cycles) == 193
+
+
+def test_a_long_fatigue_curve_keeps_its_cycles_when_thinned():
+    curve = regular(presses.fatigue(step_s=0.01, period_s=2))
+    assert len(curve["time_s"]) < 100_000 and len(Loading(curve).cycles) in (1925, 1926)
+
+
+@pytest.mark.parametrize("curve", [presses.creep(failure_s=9e9), presses.fatigue(failure_s=9e9)])
+def test_a_test_that_ends_unbroken_has_no_peak_in_time(curve):
+    columns = Loading(curve).columns({"time_s": np.array([50, 3500.0])})
+    assert "post_peak" not in starts_s(curve)
+    assert np.isnan(columns["time_to_peak_s"]).all() and np.isfinite(columns["load_share"]).all()
+
+
+@pytest.mark.parametrize("drop_n", [2500, 8e3, 20e3])
+def test_each_slip_ends_a_cycle_and_none_is_the_peak(drop_n):
+    curve, slips_s = presses.stick_slip(drop_n=drop_n)
+    np.testing.assert_allclose(Loading(curve).cycles.start_s[1:], slips_s, atol=1)
+    assert starts_s(curve) == {}
+
+
+@pytest.mark.parametrize("hold_s", [0, 200])
+def test_the_turns_of_a_stepped_test(hold_s):
+    curve, edges_s = presses.stepped(hold_s=hold_s)
+    cycles = Loading(curve).cycles
+    found = np.column_stack([cycles.start_s, cycles.top_s, cycles.unload_s, cycles.end_s])
+    np.testing.assert_allclose(found, edges_s, atol=3)
+    assert starts_s(curve) == {"post_peak": pytest.approx(edges_s[-1, 2], abs=3)}
+
+
+def test_seating_cycles_leave_the_last_rise_its_stages():
+    curve, edges_s = presses.stepped(tops=(15e3, 15e3, 15e3, 100e3))
+    found = starts_s(curve)
+    assert found == pytest.approx({"elastic": edges_s[3, 0], "post_peak": edges_s[3, 1]}, abs=3)
+
+
+@pytest.mark.parametrize(("growth", "hits", "background_hz"), [(0, 300, 0.1), (1, 3000, 0.5)])
+def test_felicity_and_calm_ratios_are_within_005_of_the_truth(growth, hits, background_hz):
+    for seed in range(5):
+        curve, edges_s = presses.stepped(seed)
+        time_s = presses.kaiser_hits(edges_s, FELICITY, CALM, seed, growth, hits, background_hz)
+        ratios = cycle_ratios(curve, time_s)
+        np.testing.assert_allclose(ratios["felicity_ratio"], FELICITY, atol=0.05)
+        np.testing.assert_allclose(ratios["net_calm_ratio"], CALM, atol=0.05)
+        counts = np.array([np.histogram(time_s, edges)[0] for edges in edges_s])
+        np.testing.assert_allclose(ratios["calm_ratio"], counts[:, 2] / counts.sum(1), atol=0.02)
+
+
+def test_a_surge_before_failure_does_not_hide_the_onset():
+    curve, edges_s = presses.stepped()
+    surge_s = edges_s[-1, 1] - np.random.default_rng(0).exponential(5, 5000)
+    time_s = np.r_[presses.kaiser_hits(edges_s, FELICITY, CALM), surge_s]
+    assert cycle_ratios(curve, time_s)["felicity_ratio"][-1] == pytest.approx(0.7, abs=0.05)
+
+
+def test_background_alone_has_no_felicity_ratio():
+    time_s = np.random.default_rng(0).uniform(0, 2900, 2000)
+    assert np.isnan(cycle_ratios(presses.stepped()[0], time_s)["felicity_ratio"]).all()
