@@ -13,6 +13,8 @@ NAMES = (
     "cnn",
     "svm",
     "scale",
+    "export",
+    "memory",
     "readers",
     "serial_port",
 )

@@ -10,6 +10,7 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
         "acquire": "AcquireSettings",
         "detect-hits": "DetectSettings",
         "label": "LabelSettings",
+        "filter": "FilterSettings",
         "extract": "ExtractSettings",
     },
     "Tables and figures": {
@@ -25,6 +26,7 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
         "evaluate": "EvaluateSettings",
         "report": None,
         "predict": None,
+        "cluster": "ClusterSettings",
     },
     "Whole studies": {
         "init": None,

@@ -1,0 +1,158 @@
+"""`cluster`: hits or features to one file of them with the label `cluster`."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from aecli.analysis.typical import first_waveform, median_spectrum
+from aecli.collection.hits import Collection, Inputs, as_paths
+from aecli.columns import is_default_input, is_history
+from aecli.errors import AecliError, FileName, concerning, listing
+from aecli.learning.clustering import LEAST_SEPARATION, find_clusters, stability
+from aecli.learning.models.scaling import apply_scaling, fit_scaling
+from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Array, Coded, Table, stacked, take
+from aecli.settings.cluster import ClusterSettings
+from aecli.store.atomic import check_output
+from aecli.store.files import kind_of
+from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile, write_hits
+
+log = logging.getLogger(__name__)
+
+_MOST_FITTED = 20_000
+_BATCH_ROWS = 2**16
+_FARTHEST = 6  # standard deviations, so that a few wild hits do not take a cluster
+_TYPICAL_HITS = 50
+
+
+@dataclass(frozen=True)
+class Clustered:
+    clusters: Table  # cluster, hits, specimens, largest_specimen_share, stability
+    trials: Table  # clusters, separation, silhouette
+    distinct: bool  # few hits lie between the clusters
+    features: tuple[str, ...]
+
+
+def cluster(
+    inputs: Inputs, output: FileName, settings: ClusterSettings = ClusterSettings()
+) -> Clustered:
+    """Group the hits of `inputs` by their features, and write them all with the label `cluster`.
+
+    The inputs are features or hits. Given both, the features are clustered, and the hits only
+    lend their waveforms for the figure. docs/clustering.md describes the method.
+    """
+    paths = as_paths(inputs)
+    check_output(output, paths)
+    with_waveforms = [path for path in paths if kind_of(path) == "hits"]
+    hits = Collection([path for path in paths if path not in with_waveforms] or paths)
+    if not settings.allow_mismatch:
+        hits.require_alike()
+    with concerning(*hits.paths):
+        table = _inputs(hits, settings)
+        random = np.random.default_rng(settings.seed)
+        fitted = np.sort(random.choice(len(hits), min(len(hits), _MOST_FITTED), replace=False))
+        scaling = fit_scaling(take(table, fitted), list(table), log_scale=True)
+
+        def scaled(rows: Array | slice) -> Array:
+            return apply_scaling(scaling, take(table, rows)).clip(-_FARTHEST, _FARTHEST)
+
+        x = scaled(fitted)
+        clusters = find_clusters(x, settings)
+    batches = (slice(first, first + _BATCH_ROWS) for first in range(0, len(hits), _BATCH_ROWS))
+    numbers = np.concatenate([clusters.assign(scaled(rows)) for rows in batches])
+
+    specimen, count = hits.coded("specimen"), len(clusters.numbers)
+    about = _members(numbers, count, specimen)
+    about["stability"] = stability(x, specimen.codes[fitted], clusters, settings)
+    tables = {"clusters": about, "cluster_trials": clusters.trials}
+    if with_waveforms:
+        central = _most_central_first(x, numbers[fitted])
+        tables |= _typical(hits, {name: fitted[rows] for name, rows in central}, with_waveforms)
+
+    history = extend_history("cluster", settings, paths, *hits.histories)
+    write_hits(output, hits.kind, _labelled(hits, numbers, tables), history)
+    separation = clusters.trials["separation"][clusters.trials["clusters"] == count]
+    return Clustered(about, clusters.trials, any(separation >= LEAST_SEPARATION), tuple(table))
+
+
+def _inputs(hits: Collection, settings: ClusterSettings) -> Table:
+    """The columns named, or else the single-hit features that vary and that every specimen has."""
+    hits.require_columns(settings.features or ())
+    default = [name for name in hits.features if is_default_input(name) and not is_history(name)]
+    table, specimens = hits.numbers(settings.features or default), hits.rows_by_specimen().values()
+    unusable = [
+        name
+        for name, values in table.items()
+        if any(np.isnan(values[rows]).all() for rows in specimens)
+        or np.nanmin(values) == np.nanmax(values)
+    ]
+    if settings.features and unusable:
+        finding = f"the values of {listing(unusable)} are all alike, or missing for some specimen"
+        raise AecliError(finding, "Take that out of --features")
+    if len(unusable) == len(table):
+        raise AecliError("has no features that vary", "Name columns of numbers with --features")
+    return {name: values for name, values in table.items() if name not in unusable}
+
+
+def _members(numbers: Array, count: int, specimen: Coded) -> Table:
+    """A row per cluster: how many hits and specimens it draws on."""
+    hits = np.zeros((count, len(specimen.names)), int)
+    np.add.at(hits, (numbers - 1, specimen.codes), 1)
+    return {
+        "cluster": np.arange(1, count + 1).astype(str),
+        "hits": hits.sum(axis=1),
+        "specimens": np.count_nonzero(hits, axis=1),
+        "largest_specimen_share": hits.max(axis=1) / hits.sum(axis=1).clip(1),
+    }
+
+
+def _most_central_first(x: Array, numbers: Array) -> Iterator[tuple[str, Array]]:
+    """Each cluster's name, and its rows of `x` by their distance from its median."""
+    for number in np.unique(numbers):
+        rows = np.flatnonzero(numbers == number)
+        distances = np.linalg.norm(x[rows] - np.median(x[rows], axis=0), axis=1)
+        yield str(number), rows[np.argsort(distances)]
+
+
+def _typical(
+    hits: Collection, central: dict[str, Array], paths: Sequence[Path]
+) -> dict[str, Table]:
+    """The waveform and spectrum that stand for each cluster, from the hits files `paths`."""
+    lending = hits if hits.kind == "hits" else Collection(paths)
+    ids, lent = hits.table(["hit_id"])["hit_id"], lending.table(["hit_id"])["hit_id"]
+    if not np.isin(lent, ids).any():
+        with concerning(*paths):
+            finding = "holds none of the hits of the features"
+            raise AecliError(finding, "Give the hits files that the features came from")
+    order = np.flatnonzero(lending.has_waveform)
+    order = order[np.argsort(lent[order])]
+    waveforms, spectra = {}, {}
+    for name, rows in central.items():
+        wanted = ids[rows][np.isin(ids[rows], lent[order])][:_TYPICAL_HITS]
+        if len(own := order[np.searchsorted(lent[order], wanted)]):
+            waveforms[name] = first_waveform(next(lending.waveforms(own[:1])))
+            spectra[name] = median_spectrum(lending.waveforms(np.sort(own)))
+    found = {"cluster_waveforms": waveforms, "cluster_spectra": spectra}
+    return {name: stacked("cluster", tables) for name, tables in found.items() if tables}
+
+
+def _labelled(hits: Collection, numbers: Array, tables: dict[str, Table]) -> HitSource:
+    """All the hits with their clusters, their stages and their load curves."""
+
+    def batches() -> Iterator[Hits]:
+        first = 0
+        for path in hits.paths:
+            with HitsFile(path) as file:
+                for batch in file.batches():
+                    names = numbers[first : first + len(batch)].astype("U2")
+                    yield Hits(batch.table | {"cluster": names}, batch.waveforms)
+                    first += len(batch)
+
+    labels = list(dict.fromkeys([*hits.labels, "cluster"]))
+    meta = replace(hits.metas[0], labels=labels, stages=hits.stages, simulated=hits.simulated)
+    load = hits.side_table("load")
+    return HitSource(meta, batches(), tables | ({"load": load} if load else {}))
