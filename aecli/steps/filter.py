@@ -34,7 +34,7 @@ class Filtered:
     recoded: dict[str, int]  # by recode, of the hits kept
 
 
-def filter_hits(source: FileName, output: FileName, settings: FilterSettings) -> Filtered:
+def filter(source: FileName, output: FileName, settings: FilterSettings) -> Filtered:
     """Write the hits of `source` that meet every condition of `settings.keep`, then recode them.
 
     `source` holds hits, features or events, and `output` is of the same kind with all else that
@@ -202,5 +202,5 @@ class _Recoder:
 
 
 def _warn_of_value(column: str, value: str, present: Array) -> None:
-    others = listing(filter(None, present.tolist())) or "none"
+    others = listing(present[present != ""].tolist()) or "none"
     log.warning("no hit has the %s '%s'. Its values here: %s.", column, value, others)

@@ -80,10 +80,10 @@ def test_hits_can_be_kept_by_a_feature_that_is_yet_to_be_extracted(aecli, hits, 
 
 def test_filtering_before_or_after_extract_gives_the_same_history(hits, tmp_path):
     settings, path = api.FilterSettings(keep=["channel != 2"]), tmp_path.joinpath
-    api.filter_hits(hits, path("kept.h5"), settings)
+    api.filter(hits, path("kept.h5"), settings)
     api.extract(path("kept.h5"), path("before.h5"))
     api.extract(hits, path("all.h5"))
-    api.filter_hits(path("all.h5"), path("after.h5"), settings)
+    api.filter(path("all.h5"), path("after.h5"), settings)
     before, after = api.read_table(path("before.h5")), api.read_table(path("after.h5"))
     pd.testing.assert_frame_equal(before, after)
     unfiltered = api.read_table(path("all.h5"))

@@ -24,9 +24,9 @@ def command(
       aecli filter hits.h5 -o kept.h5 --keep 'counts >= 3' --keep 'clipped == false'
       aecli filter hits.h5 -o kept.h5 --keep 'stage != post_peak' --recode stage:compaction=elastic
     """
-    from aecli.steps.filter import filter_hits
+    from aecli.steps.filter import filter
 
-    result = filter_hits(file, output, settings)
+    result = filter(file, output, settings)
     for condition, removed in result.removed.items():
         earlier = result.failing[condition] - removed
         others = f" (another {earlier:,} that fail it were gone already)" if earlier else ""
