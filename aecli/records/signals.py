@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aecli.records.meta import Convention, Meta, Stage  # noqa: F401
-from aecli.records.tables import Array, Table, row_count
+from aecli.records.tables import Array, Table, row_count, take
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,10 @@ class Hits:
 
     def __len__(self) -> int:
         return row_count(self.table) if self.waveforms is None else len(self.waveforms)
+
+    def take(self, rows: Array) -> "Hits":
+        """The hits at the integer indices `rows`."""
+        return Hits(take(self.table, rows), self.waveforms and self.waveforms.take(rows))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class AcquireSettings(TableSettings, DeviceSettings):
     format: str | None = setting(
         None,
         "The format, where the file's ending does not tell: vallen, mistras, wav, npy, matlab, "
-        "tdms, tpc5, hdf5, raw or text.",
+        "tdms, tpc5, hdf5, raw, seismic or text.",
     )
     dataset: str | None = setting(
         None,
@@ -42,11 +42,31 @@ class AcquireSettings(TableSettings, DeviceSettings):
         "between them, are the channels of one recording.",
     )
     layout: Layout | None = setting(
-        None, "What an array's axes are. By default a row is a hit, and a lone row a recording."
+        None,
+        "What an array's axes are. By default a row is a hit, a lone row a recording, and three "
+        "axes are (event, channel, sample).",
     )
     header_bytes: int = setting(0, "Bytes to skip at the start of a raw binary file.", at_least=0)
     join: Literal["channels", "time", "events"] | None = setting(
-        None, "How several recordings become one: side by side, or one after the other."
+        None,
+        "How several files become one test: recordings side by side (channels), recordings or "
+        "runs of hits one after the other (time), or each file as one event (events).",
+    )
+    offset_s: tuple[float, ...] = setting(
+        (),
+        "With --join time: for each file or run after the first, the time of the test at which "
+        "its clock read 0, in seconds. By default it is taken from the files' dates.",
+    )
+    run: int | None = setting(
+        None,
+        "The run to read, from 1, where the acquisition or its clock was started again.",
+        at_least=1,
+        excludes=("join", "one_clock"),
+    )
+    one_clock: bool = setting(
+        False,
+        "The hits share one clock, though their times step back or the acquisition was stopped.",
+        excludes=("join",),
     )
     test_pulses: bool = setting(
         False, "Keep the hits that a Vallen or Mistras system marks as its own sensor test."
@@ -56,6 +76,8 @@ class AcquireSettings(TableSettings, DeviceSettings):
         super().__post_init__()
         if self.specimen is not None and not self.specimen.strip():
             raise UsageError("--specimen is empty", "Give a name, or leave the flag out")
+        if self.join != "time":
+            self.refuse_unused(["offset_s"], "without --join time")
         for name in self.label:
             if name in HIT_COLUMNS or is_feature(name):
                 finding = f"--label cannot be called '{name}', which is one of aecli's own columns"

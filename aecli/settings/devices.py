@@ -1,12 +1,12 @@
 """The settings of `acquire` that concern a serial device or raw binary samples."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 from aecli import limits
 from aecli.errors import UsageError
-from aecli.settings.base import Settings, flag, setting
+from aecli.settings.base import Settings, setting
 
 Protocol = Literal["raw", "lines", "spotwave"]
 SampleType = Literal["int16", "uint16", "int8", "uint8", "int32", "uint32", "float32", "float64"]
@@ -29,7 +29,7 @@ class DeviceSettings(Settings):
         at_most=1e9,
     )
     baud_rate: int = setting(
-        115_200, "Bits per second of a serial port. A spotWave ignores it.", above=0, at_most=1e9
+        115_200, "Bits per second of a raw or lines port.", above=0, at_most=1e9
     )
     silence_s: float = setting(
         10.0,
@@ -49,13 +49,13 @@ class DeviceSettings(Settings):
     )
     zero_count: float | None = setting(
         None,
-        "The sample value that means 0 V in a port or a raw binary file: 2048 for 12 bits "
-        "around mid-scale.",
+        "The sample value that means 0 V in a port, an array or a raw binary file: 2048 for "
+        "12 bits around mid-scale.",
     )
     adc_bits: int | None = setting(
         None,
-        "Bits of a serial device's converter, by which clipping is recognised. For raw, by "
-        "default all of --sample-type.",
+        "Bits of the converter, by which clipping is recognised. By default, all the bits of a "
+        "sample.",
         at_least=2,
         at_most=32,
     )
@@ -66,8 +66,12 @@ class DeviceSettings(Settings):
     hdt_us: int = setting(
         250, "spotWave: the quiet time that ends a hit (DDT), in µs.", above=0, at_most=1e6
     )
-    pretrigger_us: float = setting(
-        100.0, "spotWave: µs of waveform to keep before a hit.", at_least=0, at_most=1e5
+    pretrigger_us: float | None = setting(
+        None,
+        "The µs of waveform before a hit: what a spotWave is to keep (by default 100), or what "
+        "an array or AEwin's waveform files hold.",
+        at_least=0,
+        at_most=1e5,
     )
     post_duration_us: float | None = setting(
         None,
@@ -85,14 +89,5 @@ class DeviceSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for declared in fields(DeviceSettings):
-            given = getattr(self, declared.name) != declared.default
-            if (
-                given
-                and declared.metadata["help"].startswith("spotWave")
-                and self.protocol != "spotwave"
-            ):
-                remedy = "Give --protocol spotwave; other signals get their hits from detect-hits"
-                raise UsageError(f"{flag(declared.name)} is for a spotWave only", remedy)
         if (self.highpass_hz or 0) >= (self.lowpass_hz or math.inf):
             raise UsageError("--highpass-hz is not below --lowpass-hz", "Swap or correct them")

@@ -11,6 +11,7 @@ from aecli.simulation.device_signal import VOLTS_PER_COUNT
 CLOCK_HZ = 2_000_000
 BUFFER_SAMPLES = 200_000
 
+_PRETRIGGER_TICKS = 2000  # it echoes a longer pre-trigger, and keeps this
 _ADC = f"adc2uv={VOLTS_PER_COUNT * 1e6:g}"
 _INFO = ("hw_id=aecli-simulated", "fw_version=00.2C", _ADC, "input_range=94 dBAE")
 _SETUP = {
@@ -103,7 +104,7 @@ class SpotWaveDevice:
     def _record(self, first: int, last: int) -> None:
         """Queue a hit. With the buffer full, it has no waveform, TRAI 0 and a flag."""
         step = max(int(self._setup["tr_decimation"]), 1)
-        start = first - step * int(self._setup["tr_pre_trig"])
+        start = first - step * min(int(self._setup["tr_pre_trig"]), _PRETRIGGER_TICKS // step)
         stop = last + 1 + step * int(self._setup["tr_post_dur"])
         count = len(range(start, stop, step)) * bool(self._setup["tr_enabled"])
         overflow = self._buffered + count > BUFFER_SAMPLES

@@ -17,7 +17,7 @@ from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source, 
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
-from aecli.sources.samples import Encoding, encoding_of
+from aecli.sources.samples import Encoding, encoding_of, waveform_columns
 from aecli.sources.scale import sample_rate
 
 # Rows outside this range may as well be channels, or single moments: --layout must say.
@@ -120,9 +120,10 @@ def array_source(
     source_format: str,
     stated_rate_hz: float | None = None,
     start_s: float = 0.0,
+    layout: Layout | None = None,
 ) -> Source:
     """One array as hits or a recording, as its layout has it; several vectors as channels."""
-    array, layout = _oriented(arrays, settings)
+    array, layout = _oriented(arrays, layout or settings.layout, settings)
     rate = sample_rate(settings, stated_rate_hz)
     encoding = encoding_of(native(array.first_values()), settings)
     meta = Meta(source_format, gain_db=encoding.gain_db)
@@ -130,16 +131,20 @@ def array_source(
     if layout.startswith("hit"):
         remedy = "If it is a recording, give --layout channel-per-row or channel-per-column"
         limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        return HitSource(meta, _batches(array, rate, encoding))
+        pretrigger = round((settings.pretrigger_us or 0) * rate / 1e6)
+        if pretrigger >= length:
+            finding = f"--pretrigger-us is longer than its waveforms of {length:,} samples"
+            raise AecliError(finding, "Check it and --sample-rate-hz")
+        return HitSource(meta, _batches(array, rate, encoding, pretrigger))
+    settings.refuse_unused(["pretrigger_us"], "for a recording")
     limits.check(count, limits.CHANNELS, "channels", "Check --layout, or split the file")
     return SignalSource(meta, encoding.signal(rate, count), _blocks(array, start_s))
 
 
 def _oriented(
-    arrays: Sequence[StoredArray], settings: AcquireSettings
+    arrays: Sequence[StoredArray], layout: Layout | None, settings: AcquireSettings
 ) -> tuple[StoredArray, Layout]:
     """One array with time along its last axis, and what its rows are."""
-    layout = settings.layout
     if len(arrays) > 1:
         settings.refuse_unused(["layout"], "for several vectors, which are channels")
         return _stacked(arrays), "channel-per-row"
@@ -220,13 +225,17 @@ def _blocks(array: StoredArray, start_s: float) -> Iterator[Block]:
         yield Block(samples, None if span.start else start_s)
 
 
-def _batches(array: StoredArray, rate: float, encoding: Encoding) -> Iterator[Hits]:
+def _batches(
+    array: StoredArray, rate: float, encoding: Encoding, pretrigger: int
+) -> Iterator[Hits]:
     count, *middle, length = array.shape
     channels = math.prod(middle)
     for span in _spans(count, max(min(BLOCK_SAMPLES // length, BATCH_ROWS) // channels, 1)):
         rows = _without_padding(native(array.read(span, slice(0, length))).reshape(-1, length))
-        waveforms = Waveforms.from_rows(rows, rate, encoding.volts_per_count, encoding.zero_count)
-        table = encoding.columns(waveforms)
+        waveforms = Waveforms.from_rows(
+            rows, rate, encoding.volts_per_count, encoding.zero_count, pretrigger
+        )
+        table = waveform_columns(waveforms, encoding.rails)
         if middle:
             events, places = np.divmod(np.arange(len(rows)), channels)
             table |= {"event": span.start + events + 1, "channel": places.astype(np.int32) + 1}

@@ -32,6 +32,7 @@ def read_hdf5(path: Path, settings: AcquireSettings) -> Source:
     if _is_ours(file):
         file.close()
         return _read_stored(path, settings)
+    settings.refuse_unused(["test_pulses"], "for an array")
     arrays = numeric_datasets(file)
     names = chosen_names([name for name, dataset in arrays.items() if dataset.size > 1], settings)
     return array_source([dataset_array(arrays[name]) for name in names], settings, "HDF5")
@@ -82,14 +83,23 @@ def stored_history(path: Path) -> History:
 
 def _read_stored(path: Path, settings: AcquireSettings) -> Source:
     """A manifest may name what a live `acquire` wrote, so such a file is a source too."""
+    idle = ["dataset", "layout", "zero_count", "adc_bits", "pretrigger_us"]
+    settings.refuse_unused(idle, "for a file that aecli wrote")
 
     def blocks() -> Iterator[Block]:
         with RecordingFile(path) as recording:
             yield from recording.blocks()
 
     def batches() -> Iterator[Hits]:
-        with HitsFile(path, "hits") as hits:
-            yield from hits.batches()
+        with HitsFile(path, "hits") as file:
+            for hits in file.batches():
+                if (waves := hits.waveforms) is not None:
+                    stored = waves.lengths > 0
+                    for rate_hz in np.unique(waves.sample_rate_hz[stored]).tolist():
+                        sample_rate(settings, rate_hz)
+                    for volts in np.unique(waves.volts_per_count[stored]).tolist():
+                        check_calibrated(settings, volts, file.meta.gain_db)
+                yield hits
 
     with StoredFile(path, "recording", "hits") as stored:
         kind = stored.kind

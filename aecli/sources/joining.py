@@ -1,17 +1,20 @@
 """Several sources as one: hits are pooled, and recordings joined as `--join` says."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from aecli.errors import AecliError
+from aecli.errors import AecliError, UsageError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
-from aecli.records.tables import concatenate
+from aecli.records.signals import Findings, Hits, HitSource, SignalSource, Source, as_read
+from aecli.records.tables import Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.pieces import Piece, side_by_side
+from aecli.sources.events import as_event
+from aecli.sources.pieces import Piece, recording_of
+from aecli.sources.runs import FILE
 from aecli.sources.scale import usual_value
 
 _SEPARATELY = "Acquire each into a file of its own: select and train take several files"
@@ -20,21 +23,35 @@ _SEPARATELY = "Acquire each into a file of its own: select and train take severa
 def joined(sources: Iterable[Source], settings: AcquireSettings) -> Source:
     """One source from two or more. Those of hits are opened one at a time."""
     rest = iter(sources)
+    if settings.join == "events":
+        rest = (as_event(each) if isinstance(each, SignalSource) else each for each in rest)
     first = next(rest)
-    meta = replace(first.meta, losses={})
+    meta = replace(first.meta, losses={}, stages=[])
     alike = _alike(first, rest)
     if isinstance(first, HitSource):
-        whole = HitSource(meta, ())
-        return replace(whole, batches=_pooled(alike, whole, settings))
+        return _pooled(alike, meta, settings)
     recordings = [source for source in alike if isinstance(source, SignalSource)]
     if settings.join is None:
-        remedy = "Give --join channels or --join time, or acquire each into a file of its own"
+        remedy = (
+            "Give --join channels or --join time, or --join events if each is one event, or "
+            "acquire each into a file of its own"
+        )
         raise AecliError("are several recordings", remedy)
     if len({each.signal.sample_rate_hz for each in recordings}) > 1:
         raise AecliError("are recordings with different sample rates", _SEPARATELY)
-    join = _as_channels if settings.join == "channels" else _in_sequence
-    source = join(recordings, meta)
-    return replace(source, blocks=_completing(source, recordings, settings))
+    if settings.join == "channels":
+        whole = _as_channels(recordings, meta)
+    else:
+        whole = _in_sequence(recordings, meta, settings.offset_s)
+
+    def findings() -> Findings:
+        parts = list(map(as_read, recordings))
+        if any(tables for _, tables in parts[1:]):
+            raise AecliError("are recordings with load records of their own", _SEPARATELY)
+        found = _merged(parts)
+        return replace(found, losses=Counter(found.losses) + Counter(whole.findings().losses))
+
+    return replace(whole, findings=findings)
 
 
 def _alike(first: Source, rest: Iterator[Source]) -> Iterator[Source]:
@@ -46,48 +63,73 @@ def _alike(first: Source, rest: Iterator[Source]) -> Iterator[Source]:
         yield source
 
 
-def _pooled(
-    sources: Iterator[Source], whole: HitSource, settings: AcquireSettings
-) -> Iterator[Hits]:
-    parts = []
-    for source in sources:
-        assert isinstance(source, HitSource)
-        yield from source.batches
-        parts.append(replace(source, batches=()))
-    if len({part.meta.hdt_s for part in parts}) > 1:
-        raise AecliError("the files have different hit definition times", _SEPARATELY)
-    _complete(whole, parts, settings)
+def _pooled(sources: Iterator[Source], meta: Meta, settings: AcquireSettings) -> HitSource:
+    one_specimen = bool(settings.specimen or settings.join)
+    found = Findings()
 
-
-def _completing(
-    whole: SignalSource, parts: Sequence[Source], settings: AcquireSettings
-) -> Iterator[Block]:
-    yield from whole.blocks
-    _complete(whole, parts, settings)
-
-
-def _complete(whole: Source, parts: Sequence[Source], settings: AcquireSettings) -> None:
-    """Add what the parts say of themselves, which they may know only once they have been read."""
-    _merge([part.meta for part in parts], whole.meta)
-    for name in dict.fromkeys(name for part in parts for name in part.side_tables):
-        table = concatenate([part.side_tables[name] for part in parts if name in part.side_tables])
-        if not (settings.specimen and (np.diff(table["time_s"]) >= 0).all()):
-            remedy = "If they are one test, give them in order with --specimen; else one at a time"
+    def batches() -> Iterator[Hits]:
+        nonlocal found
+        parts, events, files = [], _EventNumbers(), 0
+        for source in sources:
+            assert isinstance(source, HitSource)
+            events.next_file()
+            first_file = files
+            for hits in source.batches:  # which may be pooled files themselves
+                file = first_file + np.nan_to_num(numbers(hits.table, FILE))
+                files = int(file.max(initial=first_file)) + 1
+                table = events.apart(hits.table) if one_specimen else hits.table
+                yield Hits(table | {FILE: file}, hits.waveforms)
+            parts.append(as_read(source))
+        if len({each.hdt_s for each, _ in parts}) > 1:
+            raise AecliError("the files have different hit definition times", _SEPARATELY)
+        if not one_specimen and any(tables for _, tables in parts):
+            remedy = "If they are one test, give them in order with --join time; else one at a time"
             raise AecliError("have load records that may be on clocks of their own", remedy)
-        whole.side_tables[name] = table
+        found = _merged(parts)
+
+    return HitSource(meta, batches(), findings=lambda: found)
 
 
-def _merge(metas: Sequence[Meta], meta: Meta) -> None:
-    meta.source_format = ", ".join(dict.fromkeys(each.source_format for each in metas))
-    meta.simulated = any(each.simulated for each in metas)
-    meta.gain_db = usual_value((each.gain_db for each in metas), "gain in dB")
-    meta.hdt_s = metas[0].hdt_s
-    meta.labels = list(dict.fromkeys(name for each in metas for name in each.labels))
-    meta.stages = [stage for each in metas for stage in each.stages]
-    meta.ended = "; ".join(dict.fromkeys(each.ended for each in metas if each.ended))
-    for each in metas:
-        for name, count in each.losses.items():
-            meta.losses[name] = meta.losses.get(name, 0) + count
+class _EventNumbers:
+    """Keeps apart the events of one specimen's files, each of which may count from 1."""
+
+    def __init__(self) -> None:
+        self._last = 0
+        self._channels: set[float] = set()
+        self._shift: int | None = None
+
+    def next_file(self) -> None:
+        self._shift = None
+
+    def apart(self, table: Table) -> Table:
+        if np.isnan(events := numbers(table, "event")).all():
+            return table
+        channels = set(np.unique(np.nan_to_num(numbers(table, "channel"))).tolist())
+        if self._shift is None:  # a file of other channels has more hits of the same events
+            repeats = np.nanmin(events) <= self._last and channels & self._channels
+            self._shift = self._last + 1 - int(np.nanmin(events)) if repeats else 0
+        self._last = max(self._last, int(np.nanmax(events)) + self._shift)
+        self._channels |= channels
+        return table | {"event": table["event"] + self._shift}
+
+
+def _merged(parts: Sequence[tuple[Meta, dict[str, Table]]]) -> Findings:
+    metas = [meta for meta, _ in parts]
+    names = dict.fromkeys(name for _, tables in parts for name in tables)
+    return Findings(
+        losses=sum((Counter(each.losses) for each in metas), Counter()),
+        ended="; ".join(dict.fromkeys(each.ended for each in metas if each.ended)),
+        side_tables={
+            name: concatenate([tables[name] for _, tables in parts if name in tables])
+            for name in names
+        },
+        labels=[name for each in metas for name in each.labels],
+        stages=[stage for each in metas for stage in each.stages],
+        simulated=any(each.simulated for each in metas),
+        gain_db=usual_value((each.gain_db for each in metas), "gain in dB"),
+        hdt_s=metas[0].hdt_s,
+        source_format=", ".join(dict.fromkeys(each.source_format for each in metas)),
+    )
 
 
 def _as_channels(parts: Sequence[SignalSource], meta: Meta) -> SignalSource:
@@ -103,8 +145,7 @@ def _as_channels(parts: Sequence[SignalSource], meta: Meta) -> SignalSource:
         volts_per_count=tuple(volts for each in signals for volts in each.volts_per_count),
         zero_count=tuple(zero for each in signals for zero in each.zero_count),
     )
-    blocks = side_by_side(list(map(_pieces, parts)), signal.sample_rate_hz, meta)
-    return SignalSource(meta, signal, blocks)
+    return recording_of(meta, signal, list(map(_pieces, parts)))
 
 
 def _pieces(source: SignalSource) -> Iterator[Piece]:
@@ -116,20 +157,28 @@ def _pieces(source: SignalSource) -> Iterator[Piece]:
         first += block.samples.shape[1]
 
 
-def _in_sequence(parts: Sequence[SignalSource], meta: Meta) -> SignalSource:
-    """A part that starts later than the last one ended keeps its time. Any other follows on."""
+def _in_sequence(
+    parts: Sequence[SignalSource], meta: Meta, offsets_s: Sequence[float]
+) -> SignalSource:
+    """With no offsets, a part follows on from the last, unless its own time is later."""
     signal = parts[0].signal
     if any(replace(part.signal, specimen=signal.specimen) != signal for part in parts):
         raise AecliError("are recordings with different channels or scales", _SEPARATELY)
+    if offsets_s and len(offsets_s) != len(parts) - 1:
+        finding = f"--offset-s has {len(offsets_s)} values for {len(parts)} recordings"
+        raise UsageError(finding, "Give one for each recording after the first")
+    shifts = [round(offset_s * signal.sample_rate_hz) for offset_s in offsets_s]
 
     def pieces() -> Iterator[Piece]:
-        end = None
-        for part in parts:
-            shift = None
+        end = 0
+        for part, shift in itertools.zip_longest(parts, [0, *shifts]):
             for first, samples in _pieces(part):
                 if shift is None:
-                    shift = 0 if end is None else max(end - first, 0)
+                    shift = max(end - first, 0)
+                elif part is not parts[0] and first + shift < end:
+                    finding = "would overlap in time"
+                    raise AecliError(finding, "Give them in their order, and check --offset-s")
                 yield first + shift, samples
                 end = first + shift + samples.shape[1]
 
-    return SignalSource(meta, signal, side_by_side([pieces()], signal.sample_rate_hz, meta))
+    return recording_of(meta, signal, [pieces()])

@@ -1,6 +1,7 @@
 """Where the numbers of a MATLAB file before v7.3 lie, so that they can be read piece by piece.
 
-scipy.io.loadmat would load a variable whole, and one may be 2 GB.
+scipy.io.loadmat and pymatreader are no faster, and load a variable whole: on a 1 GB matrix they
+need over 1 GB of memory, where acquire needs a tenth of that (benchmarks/readers.py).
 """
 
 import contextlib
@@ -22,7 +23,7 @@ from aecli.store.atomic import is_out_of_room
 
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15  # types of element
-_STRUCT = 2  # a class of array
+_CELL, _STRUCT = 1, 2  # classes of array
 _NOT_SAMPLES = 0x0A00  # the flags of complex and logical arrays
 _STORED = {
     1: "i1",
@@ -39,13 +40,13 @@ _STORED = {
 _CLASSES = dict(enumerate(["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=6))
 _V4_TYPES = ("f8", "f4", "i4", "i2", "u2", "u1")
 _PIECE_BYTES = 2**22
-_DEEPEST = 16
+DEEPEST = 16
 
 
 @dataclass(frozen=True)
 class Variable:
     size: int
-    matrix: Callable[[], StoredArray]
+    array: Callable[[], StoredArray]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class _Element:
 
 
 def variables(path: Path) -> dict[str, Variable]:
-    """The real numeric arrays, with a field of a struct as `name.field`."""
+    """The real numeric arrays by their MATLAB names: `run.signal`, `runs(2).x`, `signals{2}`."""
 
     def opener() -> IO[bytes]:
         return path.open("rb")
@@ -80,11 +81,11 @@ def _variable(
 ) -> Variable:
     """An array stored column by column, perhaps in a smaller type than its `own`."""
 
-    def matrix() -> StoredArray:
+    def array() -> StoredArray:
         plain = file_array(opener, start, shape[::-1], np.dtype(stored)).transposed()
         return replace(plain, read=lambda rows, columns: plain.read(rows, columns).astype(own))
 
-    return Variable(math.prod(shape), matrix)
+    return Variable(math.prod(shape), array)
 
 
 def _v4_variables(file: IO[bytes], opener: Opener, end: int) -> Iterator[tuple[str, Variable]]:
@@ -131,32 +132,40 @@ class _Walker:
     def _integers(self, element: _Element) -> list[int]:
         return list(np.frombuffer(self._bytes(element), f"{self.order}u4").tolist())
 
-    def of(self, array: _Element, path: tuple[str, ...] = ()) -> dict[str, Variable]:
-        """The variables in an array element. A field of a struct has no name but its `path`."""
-        if array.kind != _MATRIX or array.size == 0 or len(path) > _DEEPEST:
+    def of(self, array: _Element, name: str = "", depth: int = 0) -> dict[str, Variable]:
+        """The variables in an array element. One inside another is told its `name`."""
+        if array.kind != _MATRIX or array.size == 0 or depth > DEEPEST:
             return {}
         parts = self.elements(array.start, array.start + array.size)
         flags = self._integers(next(parts))[0]
-        if flags & _NOT_SAMPLES or flags & 0xFF not in (_STRUCT, *_CLASSES):
+        kind = flags & 0xFF
+        if flags & _NOT_SAMPLES or kind not in (_CELL, _STRUCT, *_CLASSES):
             return {}
-        shape, name = tuple(self._integers(next(parts))), self._bytes(next(parts))
-        path = path or (name.decode("latin-1"),)
-        if flags & 0xFF == _STRUCT:
-            return self._fields(parts, path) if math.prod(shape) == 1 else {}
+        shape, own_name = tuple(self._integers(next(parts))), self._bytes(next(parts))
+        if not (name := name or own_name.decode("latin-1")):  # the nameless one is MATLAB's own
+            return {}
+        if kind in (_CELL, _STRUCT):
+            found: dict[str, Variable] = {}
+            for suffix, part in zip(
+                self._suffixes(kind, parts, math.prod(shape)), parts, strict=False
+            ):
+                found |= self.of(part, name + suffix, depth + 1)
+            return found
         data = next(parts)
         stored = self.order + _STORED[data.kind]
         if data.size != math.prod(shape) * np.dtype(stored).itemsize:
-            raise ValueError(f"'{path[-1]}' does not have the size that it states")
-        variable = _variable(self.opener, data.start, shape, stored, _CLASSES[flags & 0xFF])
-        return {".".join(path): variable} if path[0] else {}  # the nameless one is MATLAB's own
+            raise ValueError(f"'{name}' does not have the size that it states")
+        return {name: _variable(self.opener, data.start, shape, stored, _CLASSES[kind])}
 
-    def _fields(self, parts: Iterator[_Element], path: tuple[str, ...]) -> dict[str, Variable]:
-        width, names = self._integers(next(parts))[0], self._bytes(next(parts))
-        found: dict[str, Variable] = {}
-        for index, field in enumerate(parts):
-            name = names[index * width : (index + 1) * width].split(b"\0")[0]
-            found |= self.of(field, (*path, name.decode("latin-1")))
-        return found
+    def _suffixes(self, kind: int, parts: Iterator[_Element], count: int) -> Iterator[str]:
+        """What picks each item of a cell array or a struct, whose field names come first."""
+        if kind == _CELL:
+            return (f"{{{index + 1}}}" for index in range(count))
+        width, packed = self._integers(next(parts))[0], self._bytes(next(parts))
+        starts = range(0, len(packed), width or 1)
+        fields = [packed[at : at + width].split(b"\0")[0].decode("latin-1") for at in starts]
+        items = (f"({index + 1})" if count > 1 else "" for index in range(count if fields else 0))
+        return (f"{item}.{field}" for item in items for field in fields)
 
     def inflated(self, element: _Element) -> dict[str, Variable]:
         """The variables in a compressed element, which stay in a nameless temporary file."""

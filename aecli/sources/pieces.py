@@ -1,12 +1,13 @@
 """Samples in pieces of bounded size: blocks of a recording, and batches of waveforms."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Waveforms
+from aecli.records.signals import Block, Findings, Signal, SignalSource, Waveforms
 from aecli.records.tables import Array
 
 BLOCK_SAMPLES = 2**21  # over all channels, or all waveforms of a batch
@@ -37,7 +38,16 @@ def saturated(waveforms: Waveforms) -> Array:
     return np.asarray(np.abs(extremes(waveforms)).max(axis=0) >= SATURATION * FULL_SCALE)
 
 
-def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) -> Iterator[Block]:
+def recording_of(meta: Meta, signal: Signal, streams: Sequence[Iterable[Piece]]) -> SignalSource:
+    """A recording whose channels come in separate streams."""
+    losses: Counter[str] = Counter()
+    blocks = side_by_side(streams, signal.sample_rate_hz, losses)
+    return SignalSource(meta, signal, blocks, findings=lambda: Findings(losses))
+
+
+def side_by_side(
+    streams: Sequence[Iterable[Piece]], rate: float, losses: Counter[str]
+) -> Iterator[Block]:
     """Blocks of the times that every stream covers. Other samples are counted as losses."""
     pieces = [_gathered(stream, BLOCK_SAMPLES // len(streams)) for stream in streams]
     heads = [next(stream, None) for stream in pieces]
@@ -55,8 +65,7 @@ def side_by_side(streams: Sequence[Iterable[Piece]], rate: float, meta: Meta) ->
                 continue
             first, samples = head
             if lost := (stop - first - shared) * len(samples):
-                name = "samples_while_another_channel_had_none"
-                meta.losses[name] = meta.losses.get(name, 0) + lost
+                losses["samples_while_another_channel_had_none"] += lost
             rest = samples[:, stop - first :]
             heads[index] = (stop, rest) if rest.size else next(pieces[index], None)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from aecli.records.signals import Hits, HitSource, Source
-from aecli.records.tables import take
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def without_test_pulses(source: HitSource, reopen: Callable[[], Source]) -> Iter
         if len(rows) == len(hits):
             yield Hits(table, hits.waveforms)
         elif len(rows):
-            yield Hits(take(table, rows), hits.waveforms and hits.waveforms.take(rows))
+            yield Hits(table, hits.waveforms).take(rows)
     if pulses and others:
         log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
     elif pulses and isinstance(again := reopen(), HitSource):

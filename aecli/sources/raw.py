@@ -1,6 +1,5 @@
 """Raw binary files: little-endian samples, with the channels interleaved."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,5 +20,8 @@ def read_raw(path: Path, settings: AcquireSettings) -> Source:
     array = file_array(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
     if length == 1:
         raise AecliError("holds a single sample", "Check --channels and --header-bytes")
-    layout = settings.layout if channels == 1 else "channel-per-column"
-    return array_source([array], replace(settings, layout=layout), "raw binary")
+    if channels > 1:
+        settings.refuse_unused(["layout"], "for interleaved channels")
+    return array_source(
+        [array], settings, "raw binary", layout="channel-per-column" if channels > 1 else None
+    )

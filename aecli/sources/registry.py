@@ -4,14 +4,17 @@ import contextlib
 import itertools
 import pkgutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TypeVar
 
 from aecli.errors import AecliError, UsageError, concerning, listing, suggestion
 from aecli.records.signals import SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
+from aecli.settings.tables import TableSettings
+from aecli.sources.hdf5 import stored_history
 from aecli.store.files import require_file
+from aecli.store.history import History
 
 Item = TypeVar("Item")
 
@@ -22,25 +25,59 @@ class Reader:
 
     suffixes: str
     read: str  # (path, settings) -> Source
+    takes: str = ""  # the settings that it uses, beside those of every file
     group: str = ""  # (paths) -> the files of each test; `read` then takes such a list
 
+    @property
+    def joins(self) -> bool:
+        """Whether it is given all its files at once, and joins them itself."""
+        return self.group == _TOGETHER
+
+
+_TOGETHER = "registry:together"
+_EVERY_FILE = (
+    "specimen label format join offset_s run one_clock sample_rate_hz volts_per_count gain_db"
+)
+_SAMPLES = "zero_count adc_bits"
+_ARRAY = f"{_SAMPLES} layout pretrigger_us"
+_TABLE = " ".join(each.name for each in fields(TableSettings))
 
 READERS = {
-    "vallen": Reader(".tradb .pridb", "vallen.source:read_vallen", "vallen.database:pairs"),
-    "mistras": Reader(".dta", "mistras.source:read_mistras", "mistras.parts:tests"),
-    "wav": Reader(".wav .flac .rf64", "wav:read_wav"),
-    "npy": Reader(".npy", "npy:read_npy"),
-    "matlab": Reader(".mat", "matlab:read_matlab"),
-    "tdms": Reader(".tdms", "tdms:read_tdms"),
-    "tpc5": Reader(".tpc5", "tpc5:read_tpc5"),
-    "hdf5": Reader(".h5 .hdf5 .hdf .he5", "hdf5:read_hdf5"),
-    "raw": Reader(".raw .bin .pcm", "raw:read_raw"),
+    "vallen": Reader(
+        ".tradb .pridb", "vallen.source:read_vallen", "test_pulses", "vallen.database:pairs"
+    ),
+    "mistras": Reader(".dta", "mistras.source:read_mistras", "test_pulses", "mistras.parts:tests"),
+    "wav": Reader(".wav .flac .rf64", "wav:read_wav", "adc_bits"),
+    "npy": Reader(".npy", "npy:read_npy", _ARRAY),
+    "matlab": Reader(".mat", "matlab:read_matlab", f"{_ARRAY} dataset"),
+    "tdms": Reader(".tdms", "tdms:read_tdms", f"{_SAMPLES} layout dataset"),
+    "tpc5": Reader(".tpc5", "tpc5:read_tpc5", "layout dataset"),
+    "hdf5": Reader(".h5 .hdf5 .hdf .he5", "hdf5:read_hdf5", f"{_ARRAY} dataset test_pulses"),
+    "raw": Reader(".raw .bin .pcm", "raw:read_raw", f"{_ARRAY} sample_type channels header_bytes"),
+    "seismic": Reader(
+        ".mseed .miniseed .msd .sac .sg2 .seg2", "seismic:read_seismic", _SAMPLES, _TOGETHER
+    ),
     "text": Reader(
-        ".csv .tsv .txt .dat .asc .xlsx .xlsm .xls",
+        ".csv .tsv .txt .dat .asc .lvm .xlsx .xlsm .xls",
         "tables.source:read_text_source",
-        "registry:together",
+        f"{_TABLE} pretrigger_us test_pulses",
+        _TOGETHER,
     ),
 }
+
+# Formats that are not read, and how their own programs can save one that is.
+_UNREAD = {
+    ".wfs": ("a Mistras stream", "Export it from AEwin as text (ASCII waveforms)"),
+    ".psdata": ("PicoScope's own file", "Save it from PicoScope as .mat or .csv"),
+    ".wfm": ("an oscilloscope's own file", "Save it from the oscilloscope as .csv"),
+}
+
+
+def refuse_idle_settings(settings: AcquireSettings, formats: Sequence[str]) -> None:
+    """Refuse a setting that none of these formats has a use for."""
+    used = " ".join([_EVERY_FILE, *(READERS[name].takes for name in formats)]).split()
+    idle = [name for name in settings.changed() if name not in used]
+    settings.refuse_unused(idle, f"for the format {listing(formats)}")
 
 
 @dataclass(frozen=True)
@@ -88,6 +125,8 @@ def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]
         name, files = _in_folder(path, settings) if path.is_dir() else _one_file(path, settings)
         by_format.setdefault(name, []).extend(files)
     _require_distinct(itertools.chain(*by_format.values()))
+    with concerning(*paths):
+        refuse_idle_settings(settings, list(by_format))
 
     inputs = []
     for name, files in by_format.items():
@@ -99,10 +138,24 @@ def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]
     return inputs
 
 
+def files_read(inputs: Sequence[Input]) -> list[Path]:
+    """What an output must not replace. An HDF5 file in a folder is an earlier output."""
+    files = [file for each in inputs for file in each.files]
+    inside = [file for folder in files if folder.is_dir() for file in folder.iterdir()]
+    return files + [file for file in inside if file.suffix != ".h5"]
+
+
+def stored_histories(inputs: Sequence[Input]) -> list[History]:
+    """The histories of the inputs that aecli wrote."""
+    return [stored_history(each.files[0]) for each in inputs if each.reader is READERS["hdf5"]]
+
+
 def _one_file(path: Path, settings: AcquireSettings) -> tuple[str, list[Path]]:
     require_file(path)
     if name := settings.format or _format_by_suffix(path):
         return name, [path]
+    if unread := _UNREAD.get(path.suffix.lower()):
+        raise AecliError(f"is {unread[0]}, which aecli does not read", unread[1], path)
     finding = f"the ending '{path.suffix}' is of no format that aecli reads"
     raise AecliError(finding, f"Give --format, one of {listing(READERS)}", path)
 

@@ -24,16 +24,22 @@ class Encoding:
         scales, zeros = (self.volts_per_count,) * channels, (self.zero_count,) * channels
         return Signal(rate_hz, tuple(range(1, channels + 1)), scales, zeros, self.rails)
 
-    def columns(self, waveforms: Waveforms) -> Table:
-        """What is known of hits that are only waveforms."""
-        table: Table = {"threshold_v": np.full(len(waveforms), np.nan)}
-        if self.rails:
-            lowest, highest = extremes(waveforms)
-            table["clipped"] = (lowest <= self.rails[0]) | (highest >= self.rails[1])
-        return table
+
+def waveform_columns(waveforms: Waveforms, rails: tuple[float, float] | None) -> Table:
+    """What is known of hits that are only waveforms."""
+    table: Table = {"threshold_v": np.full(len(waveforms), np.nan)}
+    if rails:
+        lowest, highest = extremes(waveforms)
+        table["clipped"] = (lowest <= rails[0]) | (highest >= rails[1])
+    return table
 
 
-def encoding_of(first: Array, settings: AcquireSettings, padded: bool = False) -> Encoding:
+def encoding_of(
+    first: Array,
+    settings: AcquireSettings,
+    padded: bool = False,
+    stated_volts_per_count: float | None = None,
+) -> Encoding:
     """The meaning of samples that start with `first`.
 
     Floating-point samples are volts, unless they are whole numbers and a scale is given: MATLAB
@@ -42,19 +48,35 @@ def encoding_of(first: Array, settings: AcquireSettings, padded: bool = False) -
     kind = first.dtype.kind
     whole = np.array_equal(first, np.rint(first), equal_nan=True) and bool(first.any())
     counts = kind != "f" or (whole and settings.volts_per_count is not None)
-    scale = sensor_scale(settings, counts=counts)
+    counts |= stated_volts_per_count is not None
+    scale = sensor_scale(settings, counts=counts, stated_volts_per_count=stated_volts_per_count)
     if kind == "u" and settings.zero_count is None:
         remedy = "Give --zero-count, such as 2048 for 12 bits around mid-scale"
         raise AecliError("holds unsigned samples, and does not state which value is 0 V", remedy)
-    bits = settings.adc_bits or (None if kind == "f" or padded else 8 * first.dtype.itemsize)
-    rails = _converter_rails(first.dtype, bits, settings) if counts and bits else None
+    if not counts:
+        settings.refuse_unused(["adc_bits"], "for samples that are volts")
+    width = None if kind == "f" or padded else 8 * first.dtype.itemsize
+    rails = converter_rails(first, width, settings) if counts else None
     return Encoding(scale.volts_per_count, scale.gain_db, settings.zero_count or 0.0, rails)
 
 
-def _converter_rails(
-    dtype: np.dtype[np.generic], bits: int, settings: AcquireSettings
-) -> tuple[float, float]:
-    """The lowest and highest value of a converter, which may be unsigned inside a signed type."""
-    mid_scale = settings.adc_bits and (settings.zero_count or 0) >= 2 ** (bits - 2)
-    lowest = 0.0 if dtype.kind == "u" or mid_scale else -(2.0 ** (bits - 1))
-    return lowest, lowest + 2.0**bits - 1
+def converter_rails(
+    first: Array, width: int | None, settings: AcquireSettings
+) -> tuple[float, float] | None:
+    """The lowest and highest value of a converter whose samples are stored in `width` bits.
+
+    Its `--adc-bits` are the upper ones if the others are all zero in `first`, as they should be in
+    a WAV, and else the lower ones. It may be unsigned inside a signed type.
+    """
+    if (bits := settings.adc_bits or width) is None:
+        return None
+    if width and bits > width:
+        finding = f"--adc-bits is {bits}, but its samples have only {width}"
+        raise AecliError(finding, "Leave out --adc-bits")
+    step = 2 ** ((width or bits) - bits)
+    if step > 1 and (not first.any() or (first.astype(np.int64) % step).any()):
+        step = 1
+    span = 2.0**bits * step
+    mid_scale = settings.adc_bits and (settings.zero_count or 0) >= span / 4
+    lowest = 0.0 if first.dtype.kind == "u" or mid_scale else -span / 2
+    return lowest, lowest + span - step

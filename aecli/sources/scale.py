@@ -13,6 +13,16 @@ from aecli.errors import AecliError
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import flag
 
+VOLTS_PER_UNIT = {
+    "": 1,
+    "v": 1,
+    "volt": 1,
+    "volts": 1,
+    "mv": 1e-3,
+    "uv": 1e-6,
+    "µv": 1e-6,
+    "μv": 1e-6,
+}
 _TOLERANCE = 1e-3  # a flag may be a rounded copy of the stated value
 
 

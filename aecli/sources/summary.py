@@ -9,9 +9,10 @@ from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Hits, SignalSource, Source
-from aecli.records.tables import Array, Table
-
-_NOT_FINITE = "Cut that part out, or save the samples again"
+from aecli.records.tables import Table
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.plausible import check_block, check_hits
+from aecli.sources.pulses import TEST_PULSE
 
 
 @dataclass
@@ -19,8 +20,8 @@ class Acquired:
     """What was written."""
 
     kind: str  # "recording" or "hits"
-    meta: Meta
-    side_tables: dict[str, Table]
+    meta: Meta = field(default_factory=Meta)
+    side_tables: dict[str, Table] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)  # with those that were found beside the given
     specimens: dict[str, None] = field(default_factory=dict)  # in their order
     channels: set[int] = field(default_factory=set)
@@ -34,33 +35,24 @@ class Acquired:
     columns: dict[str, None] = field(default_factory=dict)
 
 
-def watched(source: Source) -> tuple[Source, Acquired]:
-    """`source`, and a summary that is complete once it has been read."""
+def watched(source: Source, settings: AcquireSettings) -> tuple[Source, Acquired]:
+    """`source` with its values checked, and the counts of what has been read of it."""
     if isinstance(source, SignalSource):
         signal = source.signal
-        summary = Acquired("recording", source.meta, source.side_tables)
+        summary = Acquired("recording")
         summary.specimens[signal.specimen] = None
         summary.channels.update(signal.channels)
         summary.sample_rates_hz.add(signal.sample_rate_hz)
         summary.volts_per_count.update(signal.volts_per_count)
-        return replace(source, blocks=_blocks(source.blocks, summary)), summary
-    summary = Acquired("hits", source.meta, source.side_tables)
-    return replace(source, batches=_batches(source.batches, summary)), summary
+        return replace(source, blocks=_blocks(source, summary, settings)), summary
+    summary = Acquired("hits")
+    return replace(source, batches=_batches(source.batches, summary, settings)), summary
 
 
-def _not_finite(samples: Array) -> Array:
-    """The indices along time of the samples that are NaN or infinite."""
-    if samples.dtype.kind != "f":
-        return np.empty(0, int)
-    return np.flatnonzero(~np.isfinite(np.atleast_2d(samples)).all(axis=0))
-
-
-def _blocks(blocks: Iterable[Block], summary: Acquired) -> Iterator[Block]:
+def _blocks(source: SignalSource, summary: Acquired, settings: AcquireSettings) -> Iterator[Block]:
     dtype = None
-    for block in blocks:
-        if len(bad := _not_finite(block.samples)):
-            finding = f"sample {summary.samples + bad[0] + 1:,} is NaN or infinite"
-            raise AecliError(finding, _NOT_FINITE)
+    for block in source.blocks:
+        check_block(block, source.signal, summary.samples, settings)
         if not np.can_cast(block.samples.dtype, dtype := dtype or block.samples.dtype):
             finding = f"samples are both {dtype} and {block.samples.dtype}"
             raise AecliError(finding, "Acquire each kind of source into a file of its own")
@@ -71,13 +63,13 @@ def _blocks(blocks: Iterable[Block], summary: Acquired) -> Iterator[Block]:
         raise AecliError("holds no samples", "Check that this is the right file")
 
 
-def _batches(batches: Iterable[Hits], summary: Acquired) -> Iterator[Hits]:
+def _batches(
+    batches: Iterable[Hits], summary: Acquired, settings: AcquireSettings
+) -> Iterator[Hits]:
     for hits in batches:
+        check_hits(hits, summary.hits, settings)
         table = hits.table
         if (waveforms := hits.waveforms) is not None:
-            if len(bad := _not_finite(waveforms.samples)):
-                hit = summary.hits + np.searchsorted(waveforms.offsets, bad[0], side="right")
-                raise AecliError(f"waveform {hit:,} holds NaN or infinity", _NOT_FINITE)
             present = waveforms.lengths > 0
             summary.waveforms += int(present.sum())
             summary.sample_rates_hz.update(np.unique(waveforms.sample_rate_hz[present]).tolist())
@@ -89,3 +81,9 @@ def _batches(batches: Iterable[Hits], summary: Acquired) -> Iterator[Hits]:
         summary.channels.update(np.unique(table.get("channel", 1)).tolist())
         limits.check(len(summary.channels), limits.CHANNELS, "channels", "Check the channel column")
         yield hits
+    if summary.hits and not summary.waveforms:
+        settings.refuse_unused(["sample_rate_hz", "volts_per_count"], "for hits without waveforms")
+    if summary.hits and TEST_PULSE not in summary.columns:
+        settings.refuse_unused(["test_pulses"], "for hits that have no mark for them")
+    if summary.hits and settings.join == "events" and "event" not in summary.columns:
+        settings.refuse_unused(["join"], "for hits that are in no events")

@@ -1,8 +1,11 @@
 """National Instruments TDMS files."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
@@ -11,57 +14,143 @@ from aecli import limits, progress
 from aecli.compiled import native
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source, Waveforms
+from aecli.records.signals import Hits, HitSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names
-from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, side_by_side
-from aecli.sources.samples import Encoding, encoding_of
-from aecli.sources.scale import rate_of, sample_rate
-from aecli.sources.tdms_segments import check_segments, open_in_pieces
+from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, recording_of
+from aecli.sources.samples import Encoding, encoding_of, waveform_columns
+from aecli.sources.scale import VOLTS_PER_UNIT, rate_of, sample_rate
+from aecli.sources.tdms_segments import ChannelIndex, index_channels
 
-_VOLTS = {"": 1, "v": 1, "volt": 1, "volts": 1, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6}
+_STAMP_STEP_S = 1e-6  # many programs write no finer time
+_SCALED = ("NI_Number_Of_Scales", "NI_Scale[0]_Scale_Type", "NI_Scale[1]_Scale_Type")
+
+
+@dataclass(frozen=True)
+class _Record:
+    """Values of a channel with no gap between them."""
+
+    first: int
+    length: int
+    start: Fraction | None  # in seconds since 1904
+
+
+class _Channel:
+    def __init__(
+        self, path: Path, channel: TdmsChannel, index: ChannelIndex, scaled: bool, rate_hz: float
+    ) -> None:
+        self.name, self.group, self.dtype = channel.name, channel.group_name, channel.dtype
+        self.rate_hz, self.length = rate_hz, len(channel)
+        self.volts_per_unit = _volts_per_unit(channel)
+        self.records = _records(index.stamps, len(channel), rate_hz)
+        self._path, self._index, self._scaled = path, index, scaled or index.daqmx
+
+    def values(self, step: int) -> Iterator[Array]:
+        """All its values, at most `step` at a time."""
+        with self._path.open("rb") as file:  # a name would make npTDMS trust an index beside it
+            for chunk in self._as_scaled(file) if self._scaled else self._as_stored(file, step):
+                for start in range(0, len(chunk), step):
+                    yield native(chunk[start : start + step])
+
+    def _as_scaled(self, file: BinaryIO) -> Iterator[Array]:
+        for chunk in TdmsFile.open(file)[self.group][self.name].data_chunks():
+            yield chunk[:]
+
+    def _as_stored(self, file: BinaryIO, step: int) -> Iterator[Array]:
+        for stretch in self._index.stretches:
+            dtype, stride = self.dtype.newbyteorder(stretch.order), stretch.stride
+            for start in range(0, stretch.count, step):
+                count = min(step, stretch.count - start)
+                file.seek(stretch.offset + start * stride)
+                content = file.read((count - 1) * stride + dtype.itemsize)
+                yield np.ndarray(count, dtype, content, strides=stride)
+
+    def pieces(self, step: int) -> Iterator[tuple[_Record, int, Array]]:
+        """Its values cut at the ends of its records: a record, a place in it, and values."""
+        chunks, rest = self.values(step), np.empty(0)
+        for record in self.records:
+            done = 0
+            while done < record.length:
+                rest = rest if len(rest) else next(chunks)
+                part, rest = rest[: record.length - done], rest[record.length - done :]
+                yield record, done, part
+                done += len(part)
+
+
+def _records(stamps: dict[int, Fraction], length: int, rate_hz: float) -> list[_Record]:
+    """A new record wherever a segment's time does not follow on from the values before it."""
+    starts: dict[int, Fraction | None] = {0: stamps.get(0)}
+    for (earlier, earlier_s), (first, start_s) in pairwise(stamps.items()):
+        lasts_s = (first - earlier) / rate_hz
+        late_s = float(start_s - earlier_s) - lasts_s
+        # A computer's clock, read once a segment, may be a little early.
+        if first < length and not -lasts_s / 2 <= late_s <= 1 / rate_hz + _STAMP_STEP_S:
+            starts[first] = start_s
+    bounds = pairwise([*starts, length])
+    return [_Record(first, end - first, starts[first]) for first, end in bounds]
 
 
 def read_tdms(path: Path, settings: AcquireSettings) -> Source:
-    """Channels side by side as a recording or, with `--layout hit-per-row`, each as one hit."""
-    check_segments(path)
+    """Channels side by side as a recording or, with `--layout hit-per-row`, each record a hit."""
     as_hits = (settings.layout or "").startswith("hit")
-    with path.open("rb") as file:
-        every = _channels(open_in_pieces(file))
-        names = _chosen(every, settings, as_hits)
-        chosen = [every[name] for name in names]
-        rates = [_rate(channel, settings) for channel in chosen]
-        first = native(chosen[0].read_data(0, 2**12))
-        if len({channel.dtype for channel in chosen}) > 1:
-            raise AecliError("its channels differ in type", "Choose some with --dataset")
-        encoding = encoding_of(first, settings)
-        volts = [encoding.volts_per_count * _volts_per_unit(each) for each in chosen]
+    if not as_hits:
+        settings.refuse_unused(["layout"], "for TDMS channels, unless it makes hits of them")
+    channels = _chosen(path, settings, as_hits)
+    if len({channel.dtype for channel in channels}) > 1:
+        raise AecliError("its channels differ in type", "Choose some with --dataset")
+    encoding = encoding_of(next(channels[0].values(2**12)), settings)
     meta = Meta("TDMS", gain_db=encoding.gain_db)
+    starts = [each.start for channel in channels for each in channel.records]
+    origin = min((start for start in starts if start is not None), default=Fraction())
     if as_hits:
-        return HitSource(meta, _batches(path, names, rates, volts, encoding))
-    limits.check(len(names), limits.CHANNELS, "channels", "Choose some with --dataset")
-    if len(set(rates)) > 1:
+        return HitSource(meta, _batches(channels, encoding, origin))
+    limits.check(len(channels), limits.CHANNELS, "channels", "Choose some with --dataset")
+    if len({channel.rate_hz for channel in channels}) > 1:
         raise AecliError("its channels differ in sample rate", "Choose some with --dataset")
-    signal = replace(encoding.signal(rates[0], len(names)), volts_per_count=tuple(volts))
-    return SignalSource(meta, signal, _blocks(path, names, rates[0], meta))
+    rate_hz = channels[0].rate_hz
+
+    def first_sample(record: _Record) -> int:
+        return 0 if record.start is None else round((record.start - origin) * rate_hz)
+
+    if len({tuple(map(first_sample, channel.records)) for channel in channels}) > 1:
+        remedy = (
+            "Choose some with --dataset, or make a hit of each record with --layout hit-per-row"
+        )
+        raise AecliError("its channels start at different times (wf_start_time or _offset)", remedy)
+
+    def pieces(channel: _Channel) -> Iterator[Piece]:
+        with progress.task(f"Reading {channel.name}", channel.length) as advance:
+            for record, place, values in channel.pieces(BLOCK_SAMPLES // len(channels)):
+                yield first_sample(record) + place, values[np.newaxis]
+                advance(len(values))
+
+    volts = tuple(encoding.volts_per_count * channel.volts_per_unit for channel in channels)
+    signal = replace(encoding.signal(rate_hz, len(channels)), volts_per_count=volts)
+    return recording_of(meta, signal, list(map(pieces, channels)))
 
 
-def _channels(tdms: TdmsFile) -> dict[str, TdmsChannel]:
-    """The channels of numbers by name or, in a file of several groups, by `group/name`."""
+def _chosen(path: Path, settings: AcquireSettings, as_hits: bool) -> list[_Channel]:
+    """The channels that `--dataset` names, as `group/name` in a file of several groups."""
+    index = index_channels(path)
+    with path.open("rb") as file:
+        tdms = TdmsFile.read_metadata(file)
     found = [each for group in tdms.groups() for each in group.channels()]
     found = [each for each in found if len(each) > 1 and each.dtype.kind in "iuf"]
-    if len({each.group_name for each in found}) == 1:
-        return {each.name: each for each in found}
-    return {f"{each.group_name}/{each.name}": each for each in found}
+    one_group = len({each.group_name for each in found}) == 1
+    every = {each.name if one_group else f"{each.group_name}/{each.name}": each for each in found}
+    timed = all("wf_increment" in each.properties for each in found)
+    if not (found and settings.dataset is None and (as_hits or (timed and one_group))):
+        found = [every[name] for name in chosen_names(list(every), settings)]
 
+    def is_scaled(channel: TdmsChannel) -> bool:
+        holders = (channel, tdms[channel.group_name], tdms)
+        return any(name in each.properties for each in holders for name in _SCALED)
 
-def _chosen(every: dict[str, TdmsChannel], settings: AcquireSettings, as_hits: bool) -> list[str]:
-    timed = all("wf_increment" in channel.properties for channel in every.values())
-    one_group = len({channel.group_name for channel in every.values()}) == 1
-    if every and settings.dataset is None and (as_hits or (timed and one_group)):
-        return list(every)
-    return chosen_names(list(every), settings)
+    return [
+        _Channel(path, each, index[each.path], is_scaled(each), _rate(each, settings))
+        for each in found
+    ]
 
 
 def _rate(channel: TdmsChannel, settings: AcquireSettings) -> float:
@@ -72,53 +161,47 @@ def _rate(channel: TdmsChannel, settings: AcquireSettings) -> float:
 
 def _volts_per_unit(channel: TdmsChannel) -> float:
     unit = str(channel.properties.get("unit_string", "")).strip()
-    if unit.lower() not in _VOLTS:
+    if unit.lower() not in VOLTS_PER_UNIT:
         remedy = "Choose the AE channels with --dataset. A load curve goes to aecli label"
         raise AecliError(f"'{channel.name}' is in {unit}, not in volts", remedy)
-    return _VOLTS[unit.lower()] if channel.dtype.kind == "f" else 1
+    return VOLTS_PER_UNIT[unit.lower()] if channel.dtype.kind == "f" else 1
 
 
-def _blocks(path: Path, names: list[str], rate: float, meta: Meta) -> Iterator[Block]:
-    step = BLOCK_SAMPLES // len(names)
-
-    def pieces(channel: TdmsChannel) -> Iterator[Piece]:
-        first = 0
-        for chunk in (each[:] for each in channel.data_chunks()):
-            for start in range(0, len(chunk), step):
-                yield first + start, native(chunk[np.newaxis, start : start + step])
-            first += len(chunk)
-            advance(len(chunk))
-
-    with path.open("rb") as file:
-        every = _channels(open_in_pieces(file))
-        with progress.task("Reading", sum(len(every[name]) for name in names)) as advance:
-            yield from side_by_side([pieces(every[name]) for name in names], rate, meta)
-
-
-def _batches(
-    path: Path, names: list[str], rates: list[float], volts: list[float], encoding: Encoding
-) -> Iterator[Hits]:
-    with path.open("rb") as file:
-        every = _channels(open_in_pieces(file))
-        channels = [every[name] for name in names]
-        lengths = list(map(len, channels))
-        remedy = "Leave out --layout, to read it as a recording"
-        limits.check(max(lengths), limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        starts = np.array([each.properties.get("wf_start_time") for each in channels], "M8[us]")
-        times_s = (starts - np.sort(starts)[0]) / np.timedelta64(1, "s")
-        sensors = _sensor_numbers(channels)
-        for span in batch_spans(lengths):
-            rows = [native(channel[:]) for channel in channels[span]]
-            rate, scale = np.array(rates[span]), np.array(volts[span])
-            waveforms = Waveforms.from_rows(rows, rate, scale, encoding.zero_count)
-            table = {"channel": sensors[span], "time_s": times_s[span]}
-            yield Hits(table | encoding.columns(waveforms), waveforms)
+def _batches(channels: Sequence[_Channel], encoding: Encoding, origin: Fraction) -> Iterator[Hits]:
+    hits = [(channel, record) for channel in channels for record in channel.records]
+    lengths = [record.length for _, record in hits]
+    remedy = "Leave out --layout, to read it as a recording"
+    limits.check(max(lengths), limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
+    starts_s = [np.nan if each.start is None else float(each.start - origin) for _, each in hits]
+    columns = {"time_s": np.array(starts_s)} | _events_and_sensors(channels)
+    rates = np.array([channel.rate_hz for channel, _ in hits])
+    volts = encoding.volts_per_count * np.array([channel.volts_per_unit for channel, _ in hits])
+    rows = (row for channel in channels for row in _waveforms(channel))
+    for span in batch_spans(lengths):
+        samples = [next(rows) for _ in lengths[span]]
+        waveforms = Waveforms.from_rows(samples, rates[span], volts[span], encoding.zero_count)
+        table = {name: column[span] for name, column in columns.items()}
+        yield Hits(table | waveform_columns(waveforms, encoding.rails), waveforms)
 
 
-def _sensor_numbers(channels: list[TdmsChannel]) -> Array:
-    """With a group per trigger, the names that recur in the groups are the sensors."""
-    if len({channel.group_name for channel in channels}) == 1:
-        return np.ones(len(channels), np.int32)
-    names = dict.fromkeys(channel.name for channel in channels)
-    numbers = {name: number for number, name in enumerate(names, start=1)}
-    return np.array([numbers[channel.name] for channel in channels], np.int32)
+def _waveforms(channel: _Channel) -> Iterator[Array]:
+    parts = []
+    for record, place, values in channel.pieces(BLOCK_SAMPLES):
+        parts.append(values)
+        if place + len(values) == record.length:
+            yield np.concatenate(parts)
+            parts = []
+
+
+def _events_and_sensors(channels: Sequence[_Channel]) -> dict[str, Array]:
+    """The names that recur, in a group or a record per trigger, are sensors. Others are hits."""
+    triggers = [(each.group, record) for each in channels for record in range(len(each.records))]
+    names = [each.name for each in channels for _ in each.records]
+    if len(set(triggers)) == 1:
+        return {"channel": np.ones(len(names), np.int32)}
+    sensors = {name: number for number, name in enumerate(dict.fromkeys(names), start=1)}
+    events = {trigger: number for number, trigger in enumerate(dict.fromkeys(triggers), start=1)}
+    columns = {"channel": np.array([sensors[name] for name in names], np.int32)}
+    return columns | (
+        {"event": np.array([events[each] for each in triggers])} if len(sensors) > 1 else {}
+    )

@@ -1,27 +1,30 @@
 """Elsys TranAX .tpc5 files: one block is a recording, and several are hits."""
 
 import logging
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from aecli import limits, progress
-from aecli.errors import AecliError
+from aecli.errors import AecliError, listing
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource, Signal, SignalSource, Source, Waveforms
-from aecli.records.tables import Array
+from aecli.records.tables import Array, Table
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.hdf5 import dataset_array
-from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, extremes, side_by_side
-from aecli.sources.scale import sample_rate, sensor_scale
+from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, extremes, recording_of
+from aecli.sources.scale import VOLTS_PER_UNIT, sample_rate, sensor_scale, usual_value
 from aecli.store.files import open_hdf5
 
 log = logging.getLogger(__name__)
 
 _CHANNELS = "measurements/00000001/channels"
+_LOAD_STEP_S = 0.01
+_NEWTONS = {"N": 1, "kN": 1e3, "MN": 1e6}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class _Channel:
     mask: int  # of the analog bits; the others are markers
     volts_per_count: float
     zero_count: float
+    gain_db: float | None = None
+    load: tuple[str, float, float] | None = None  # a load input's unit, per volt and at 0 V
 
 
 @dataclass(frozen=True)
@@ -53,16 +58,27 @@ def read_tpc5(path: Path, settings: AcquireSettings) -> Source:
         remedy = "Read one of its datasets with --format hdf5 and --dataset"
         raise AecliError("does not hold one TranAX measurement", remedy)
     limits.check(len(file[_CHANNELS]), limits.CHANNELS, "channels", "Save fewer")
-    blocks = _chosen(list(_all_blocks(file, settings)), settings)
+    every = list(_all_blocks(file, settings))
+    loads = [block for block in every if block.channel.load]
+    if loads and len(loads) == len(every):
+        units = listing({block.channel.load[0] for block in loads if block.channel.load})
+        remedy = "Acquire the file that has the AE channels; this one can only give the load"
+        raise AecliError(f"holds only load inputs (in {units}), and no AE channel", remedy)
+    blocks = _chosen([block for block in every if not block.channel.load], settings)
     for rate in {block.sample_rate_hz for block in blocks}:
         sample_rate(settings, rate)
-    meta = Meta("TPC5", gain_db=settings.gain_db)
-    if len({block.number for block in blocks}) == 1 and "hit" not in (settings.layout or ""):
-        return _recording(file, blocks, meta)
+    channels = dict.fromkeys(block.channel for block in blocks)
+    meta = Meta("TPC5", gain_db=usual_value((each.gain_db for each in channels), "gain in dB"))
+    side_tables = {"parametric": _load_inputs(file, loads)} if loads else {}
+    as_hits = "hit" in (settings.layout or "")
+    if not as_hits:
+        settings.refuse_unused(["layout"], "for TPC5 blocks, unless it makes hits of them")
+    if len({block.number for block in blocks}) == 1 and not as_hits:
+        return replace(_recording(file, blocks, meta), side_tables=side_tables)
     longest = max(block.length for block in blocks)
     remedy = "Read one block as a recording, such as --dataset 1"
     limits.check(longest, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-    return HitSource(meta, _batches(file, blocks))
+    return HitSource(meta, _batches(file, blocks, events=len(channels) > 1), side_tables)
 
 
 def _all_blocks(file: h5py.File, settings: AcquireSettings) -> Iterator[_Block]:
@@ -70,10 +86,7 @@ def _all_blocks(file: h5py.File, settings: AcquireSettings) -> Iterator[_Block]:
         if "binToVoltFactor" not in group.attrs:
             log.info(f"Channel {name.lstrip('0')} is calculated, not measured, and is left out.")
             continue
-        factor, constant = (_number(group, f"binToVolt{part}") for part in ("Factor", "Constant"))
-        scale = sensor_scale(settings, counts=True, stated_volts_per_count=factor)
-        mask = int(_number(group, "analogMask")) & 0xFFFF
-        channel = _Channel(int(name), mask, scale.volts_per_count, -constant / factor)
+        channel = _channel(int(name), group, settings)
         for number, block in group["blocks"].items():
             raw = block["raw"]
             yield _Block(
@@ -87,8 +100,54 @@ def _all_blocks(file: h5py.File, settings: AcquireSettings) -> Iterator[_Block]:
             )
 
 
-def _number(group: h5py.Group, attribute: str) -> float:
-    return float(np.asarray(group.attrs[attribute]).item())
+def _channel(number: int, group: h5py.Group, settings: AcquireSettings) -> _Channel:
+    """TranAX scales counts to volts, and those to a physical unit. In volts, it removes a gain."""
+    factor, constant = (_number(group, f"binToVolt{part}") for part in ("Factor", "Constant"))
+    mask, zero_count = int(_number(group, "analogMask")) & 0xFFFF, -constant / factor
+    per_volt = _number(group, "voltToPhysicalFactor", 1)
+    at_zero = _number(group, "voltToPhysicalConstant", 0)
+    unit = np.asarray(group.attrs.get("physicalUnit", "V"), "T").item().strip()
+    if unit.lower() not in VOLTS_PER_UNIT:
+        log.info(f"Channel {number} is in {unit}, so it is kept as a load input.")
+        return _Channel(number, mask, factor, zero_count, load=(unit, per_volt, at_zero))
+    gain_db = round(-20 * math.log10(abs(per_volt) * VOLTS_PER_UNIT[unit.lower()]), 9) or None
+    scale = sensor_scale(
+        settings, counts=True, stated_volts_per_count=factor, stated_gain_db=gain_db
+    )
+    volts = math.copysign(scale.volts_per_count, per_volt)
+    return _Channel(number, mask, volts, zero_count - at_zero / per_volt / factor, scale.gain_db)
+
+
+def _load_inputs(file: h5py.File, blocks: list[_Block]) -> Table:
+    """The mean of each input in steps of time: in volts and, if its unit is a force, in newtons."""
+    inputs = {}
+    for channel in dict.fromkeys(block.channel for block in blocks):
+        own = [part for block in blocks if block.channel == channel for part in _means(file, block)]
+        steps, counts = map(np.concatenate, zip(*own, strict=True))
+        steps, rows = np.unique(steps, return_index=True)
+        inputs[channel] = steps, (counts[rows] - channel.zero_count) * channel.volts_per_count
+    all_steps = np.unique(np.concatenate([steps for steps, _ in inputs.values()]))
+    table = {"time_s": all_steps * _LOAD_STEP_S}
+    for channel, (steps, volts) in inputs.items():
+        column = table[f"parametric_{channel.number}_v"] = np.full(len(all_steps), np.nan)
+        column[np.searchsorted(all_steps, steps)] = volts
+        unit, per_volt, at_zero = channel.load or ("", 1, 0)
+        if unit in _NEWTONS:
+            table[f"parametric_{channel.number}_n"] = (column * per_volt + at_zero) * _NEWTONS[unit]
+    return table
+
+
+def _means(file: h5py.File, block: _Block) -> Iterator[tuple[Array, Array]]:
+    for start in range(0, block.length, BLOCK_SAMPLES):
+        counts = block.read(file, slice(start, start + BLOCK_SAMPLES))[0]
+        places = np.arange(start, start + len(counts)) - block.trigger_sample
+        steps = np.rint((block.trigger_s + places / block.sample_rate_hz) / _LOAD_STEP_S)
+        distinct, firsts, sizes = np.unique(steps, return_index=True, return_counts=True)
+        yield distinct, np.add.reduceat(counts, firsts, dtype=float) / sizes
+
+
+def _number(group: h5py.Group, attribute: str, default: float | None = None) -> float:
+    return float(np.asarray(group.attrs.get(attribute, default)).item())
 
 
 def _chosen(blocks: list[_Block], settings: AcquireSettings) -> list[_Block]:
@@ -129,10 +188,10 @@ def _recording(file: h5py.File, blocks: list[_Block], meta: Meta) -> SignalSourc
         for start in progress.track(starts, f"Channel {block.channel.number}", len(starts)):
             yield first + start, block.read(file, slice(start, start + step))
 
-    return SignalSource(meta, signal, side_by_side(list(map(pieces, blocks)), rate, meta))
+    return recording_of(meta, signal, list(map(pieces, blocks)))
 
 
-def _batches(file: h5py.File, blocks: list[_Block]) -> Iterator[Hits]:
+def _batches(file: h5py.File, blocks: list[_Block], events: bool) -> Iterator[Hits]:
     blocks = sorted(blocks, key=lambda block: block.trigger_s)
     spans = list(batch_spans([block.length for block in blocks]))
     for span in progress.track(spans, "Reading", len(spans)):
@@ -151,4 +210,6 @@ def _batches(file: h5py.File, blocks: list[_Block]) -> Iterator[Hits]:
             "threshold_v": np.full(len(batch), np.nan),
             "clipped": (lowest == 0) | (highest == [block.channel.mask for block in batch]),
         }
+        if events:  # one trigger starts a block on every channel
+            table["event"] = np.array([block.number for block in batch])
         yield Hits(table, waveforms)

@@ -12,8 +12,10 @@ from aecli import limits, progress
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import BLOCK_SAMPLES
+from aecli.sources.samples import converter_rails
 from aecli.sources.scale import check_calibrated, sample_rate, sensor_scale
 from aecli.store.wav import ENCODINGS, Description, write_wav  # noqa: F401
 
@@ -33,13 +35,19 @@ def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
         limits.check(count, limits.CHANNELS, "channels", "Split the file")
         described = _described(file, settings)
         rate = sample_rate(settings, described.sample_rate_hz or file.samplerate)
+        rails = described.clip_counts
+        if rails or not bits:
+            reason = "for a file that states its range" if rails else "for samples that are volts"
+            settings.refuse_unused(["adc_bits"], reason)
+        else:
+            rails = converter_rails(_read(file, 2**14), bits, settings)
         meta = Meta(file.format, described.simulated, gain_db=described.gain_db)
     signal = Signal(
         rate,
         described.channels or tuple(range(1, count + 1)),
         described.volts_per_count,
         described.zero_count or (0.0,) * count,
-        described.clip_counts or ((-(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1) if bits else None),
+        rails,
     )
     if {len(signal.channels), len(signal.volts_per_count), len(signal.zero_count)} != {count}:
         finding = f"has {count} channels, and its comment tag describes another number"
@@ -68,16 +76,22 @@ def _described(file: soundfile.SoundFile, settings: AcquireSettings) -> Descript
     return described
 
 
+def _read(file: soundfile.SoundFile, frames: int) -> Array:
+    """The next samples as the file stores them, shaped (channels, n)."""
+    dtype, bits = ENCODINGS[file.subtype]
+    samples = file.read(frames, dtype, always_2d=True)
+    if spare_bits := bits and 8 * samples.itemsize - bits:
+        samples >>= spare_bits
+    return np.ascontiguousarray(samples.T)
+
+
 def _blocks(path: Path, start_s: float) -> Iterator[Block]:
     with soundfile.SoundFile(path) as file, progress.task("Reading", file.frames) as advance:
-        dtype, bits = ENCODINGS[file.subtype]
-        spare_bits = bits and 8 * np.dtype(dtype).itemsize - bits
         done = 0
-        while len(frames := file.read(BLOCK_SAMPLES // file.channels, dtype, always_2d=True)):
-            samples = np.ascontiguousarray((frames >> spare_bits if spare_bits else frames).T)
+        while (samples := _read(file, BLOCK_SAMPLES // file.channels)).size:
             yield Block(samples, None if done else start_s)
-            done += len(frames)
-            advance(len(frames))
+            done += samples.shape[1]
+            advance(samples.shape[1])
         if done < file.frames:
             finding = f"is cut short by {file.frames - done:,} samples"
             raise AecliError(finding, "Copy or save it again")

@@ -2,32 +2,32 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.records.signals import Hits, HitSource, SignalSource, Source
-from aecli.records.tables import as_text
+from aecli.errors import FileName, UsageError, concerning
+from aecli.records.signals import HitSource, SignalSource, Source, as_read
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.ports import is_port
-from aecli.sources.hdf5 import stored_history
-from aecli.sources.joining import joined
-from aecli.sources.pulses import without_test_pulses
-from aecli.sources.registry import READERS, Input, find_inputs
+from aecli.sources.opening import named, open_inputs
+from aecli.sources.registry import files_read, find_inputs, refuse_idle_settings, stored_histories
+from aecli.sources.runs import on_one_clock
 from aecli.sources.summary import Acquired, watched
 from aecli.store.atomic import check_output
-from aecli.store.history import extend_history
+from aecli.store.history import History, extend_history
 from aecli.store.hits import write_hits
 from aecli.store.recording import write_recording
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 log = logging.getLogger(__name__)
 
 
 def acquire(
-    sources: FileName | Sequence[FileName],
+    sources: "FileName | Sequence[FileName] | DataFrame",
     output: FileName,
     settings: AcquireSettings = AcquireSettings(),
 ) -> Acquired:
@@ -39,7 +39,8 @@ def acquire(
     Parameters
     ----------
     sources
-        One or more files, or folders of them. A Vallen file finds its partner.
+        One or more files, or folders of them. A Vallen file finds its partner. Or a pandas
+        DataFrame with a row per hit, which is read like a CSV file.
     output
         The HDF5 file to write.
     settings
@@ -50,70 +51,52 @@ def acquire(
     Acquired
         What was understood: the kind of file, its channels, rates, counts and losses.
     """
+    if hasattr(sources, "iloc"):
+        return _acquire_frame(sources, output, settings)
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not all(isinstance(source, str | os.PathLike) for source in given):
+        remedy = "Give file names, or one DataFrame (pandas.concat joins several)"
+        raise UsageError("the sources are not all names of files", remedy)
     if not given:
         raise UsageError("there is no source", "Name a file or a serial port")
     if port := next((source for source in given if is_port(source, settings)), None):
         remedy = "Give it as the only source, or in Python to aecli.steps.record.record"
         raise UsageError("is a serial port", remedy, port)
     inputs = find_inputs(list(map(Path, given)), settings)
-    files = [file for each in inputs for file in each.files]
-    inside = [file for folder in files if folder.is_dir() for file in folder.iterdir()]
-    check_output(output, files + [file for file in inside if file.suffix != ".h5"])
-
+    check_output(output, files_read(inputs))
     with concerning(*given):
-        named = (_named(_opened(each, settings), each.files[0], settings) for each in inputs)
-        source, summary = watched(next(named) if len(inputs) == 1 else joined(named, settings))
-        stored = [each.files[0] for each in inputs if each.reader is READERS["hdf5"]]
-        history = extend_history("acquire", settings, files, *map(stored_history, stored))
-        if isinstance(source, SignalSource):
-            write_recording(output, source, history)
-        else:
-            write_hits(output, "hits", source, history)
-    summary.files = [file.name for file in files]
+        source = open_inputs(inputs, settings)
+        files = [file for each in inputs for file in each.files]
+        history = extend_history("acquire", settings, files, *stored_histories(inputs))
+        return replace(
+            _written(source, output, history, settings), files=[file.name for file in files]
+        )
+
+
+def _acquire_frame(frame: "DataFrame", output: FileName, settings: AcquireSettings) -> Acquired:
+    from aecli.sources.tables.frames import NAME, read_frame
+
+    check_output(output)
+    with concerning(NAME):
+        refuse_idle_settings(settings, ["text"])
+        source = named(read_frame(frame, settings), NAME.name, settings)
+        assert isinstance(source, HitSource)
+        history = extend_history("acquire", settings, [NAME])
+        return _written(on_one_clock(source, settings), output, history, settings)
+
+
+def _written(
+    source: Source, output: FileName, history: History, settings: AcquireSettings
+) -> Acquired:
+    source, summary = watched(source, settings)
+    if isinstance(source, SignalSource):
+        write_recording(output, source, history)
+    else:
+        write_hits(output, "hits", source, history)
+    meta, side_tables = as_read(source)
+    summary = replace(summary, meta=meta, side_tables=side_tables)
     _report_losses(summary)
     return summary
-
-
-def _opened(files: Input, settings: AcquireSettings) -> Source:
-    source = files.open(settings)
-    if isinstance(source, SignalSource) or settings.test_pulses:
-        return source
-    return replace(source, batches=without_test_pulses(source, lambda: files.open(settings)))
-
-
-def _named(source: Source, path: Path, settings: AcquireSettings) -> Source:
-    """Give `source` its specimen and labels."""
-    default = path.resolve().name if path.is_dir() else path.stem
-    if isinstance(source, SignalSource):
-        specimen = settings.specimen or source.signal.specimen or default
-        labels = source.signal.labels | settings.label
-        return replace(source, signal=replace(source.signal, specimen=specimen, labels=labels))
-    if settings.specimen:
-        source.meta.stages = [
-            replace(each, specimen=settings.specimen) for each in source.meta.stages
-        ]
-    return replace(source, batches=_named_hits(source, default, settings))
-
-
-def _named_hits(source: HitSource, default: str, settings: AcquireSettings) -> Iterator[Hits]:
-    specimens: set[str] = set()
-    for hits in source.batches:
-        table = dict(hits.table)
-        own = as_text(table.get("specimen", np.full(len(hits), "")))
-        table["specimen"] = np.where(own == "", default, own)
-        if settings.specimen:
-            specimens.update(np.unique(own[own != ""]).tolist())
-            table["specimen"] = np.full(len(hits), settings.specimen)
-        for name, value in settings.label.items():
-            if name in table and (others := set(np.unique(as_text(table[name]))) - {value, ""}):
-                finding = f"--label {name}={value} contradicts its column ({listing(others, 3)})"
-                raise AecliError(finding, "Leave the label out, or give it another name")
-            table[name] = np.full(len(hits), value)
-        yield Hits(table, hits.waveforms)
-    if len(specimens) > 1:
-        log.warning(f"--specimen makes one specimen of {listing(sorted(specimens))}.")
-    source.meta.labels += [name for name in settings.label if name not in source.meta.labels]
 
 
 def _report_losses(summary: Acquired) -> None:

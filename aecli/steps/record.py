@@ -4,32 +4,23 @@ import contextlib
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from aecli import progress
 from aecli.errors import AecliError, FileName, concerning
 from aecli.records.signals import SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.devices.lines import open_lines
 from aecli.sources.devices.link import Ended, Ending, Link
-from aecli.sources.devices.raw import open_raw
+from aecli.sources.devices.protocols import PROTOCOLS, refuse_idle_settings
 from aecli.sources.devices.reader import Reader
-from aecli.sources.devices.spotwave import open_spotwave
-from aecli.sources.devices.spotwave_link import SpotWaveLink
+from aecli.sources.opening import named
 from aecli.store.atomic import is_out_of_room, write_error
 from aecli.store.history import extend_history
 from aecli.store.live import LiveFile, check_new
 
 log = logging.getLogger(__name__)
-
-PROTOCOLS: dict[str, tuple[type[Link], Callable[[Any, AcquireSettings], Source]]] = {
-    "raw": (Link, open_raw),
-    "lines": (Link, open_lines),
-    "spotwave": (SpotWaveLink, open_spotwave),
-}
 
 _COMMIT_S = 0.25
 _COMMIT_BYTES = 2**18  # small, so that a disk that fills up keeps nearly all that fits
@@ -72,17 +63,17 @@ def record(
         Also after a pulled cable, a silent device or a full disk. The file then holds what arrived.
     """
     check_new(output)
-    settings = replace(settings, specimen=settings.specimen or Path(output).stem)
-    open_link, open_source = PROTOCOLS[settings.protocol or "raw"]
+    refuse_idle_settings(settings)
+    protocol = PROTOCOLS[settings.protocol or "raw"]
     history = extend_history("acquire", settings, [port])
-    with concerning(port), open_link(port, settings) as link, _ending_on_signals(link):
+    with concerning(port), protocol.link(port, settings) as link, _ending_on_signals(link):
         try:
-            source = open_source(link, settings)
+            source = named(protocol.open(link, settings), Path(output).stem, settings)
         except Ended as ended:
             raise _nothing_arrived(ended.ending) from None
         log.info("Recording %s. Ctrl-C ends it.", _described(source))
         reader = Reader(link, source, settings.duration_s)
-        live = LiveFile(output, source, history)
+        live = LiveFile(output, replace(source, findings=reader.findings), history)
         ending = _save(reader, link, live, output, settings.duration_s)
         if live.saved == 0:
             raise _nothing_arrived(ending)
@@ -141,7 +132,7 @@ def _save(
 
 
 def _follow(reader: Reader, link: Link, live: LiveFile, duration_s: float | None) -> None:
-    monitor, shown_s = reader.monitor, 0.0
+    meter, shown_s = reader.meter, 0.0
     with progress.task("Recording", duration_s) as advance:
         while reader.is_alive() or reader.waiting_bytes:
             if reader.waiting_bytes < _COMMIT_BYTES:
@@ -149,12 +140,13 @@ def _follow(reader: Reader, link: Link, live: LiveFile, duration_s: float | None
             for item in reader.take(_COMMIT_BYTES):
                 live.append(item)
             live.commit()
-            elapsed_s = monitor.elapsed_s
-            advance(elapsed_s - shown_s, monitor.status())
+            elapsed_s = meter.elapsed_s
+            losses = sum(reader.findings().losses.values())
+            advance(elapsed_s - shown_s, f"{meter.status()}  losses {losses:,}")
             shown_s = elapsed_s
-            for trouble in monitor.new_troubles():
+            for trouble in reader.new_troubles():
                 log.warning("After %.1f s: %s.", elapsed_s, trouble)
-            if duration_s and monitor.measuring_s > duration_s + _OVERTIME_S:
+            if duration_s and meter.measuring_s > duration_s + _OVERTIME_S:
                 link.end(Ending.DURATION)
 
 
@@ -183,23 +175,24 @@ def _report(
     source: Source, reader: Reader, count: int, ending: Ending, output: FileName
 ) -> Recorded:
     """Say what was saved and what was amiss, and raise if a fault ended the recording."""
-    monitor, losses = reader.monitor, source.meta.losses
+    meter, found = reader.meter, reader.findings()
+    losses = dict(found.losses)
     kind, unit = ("recording", "samples") if isinstance(source, SignalSource) else ("hits", "hits")
-    if isinstance(source, SignalSource) and source.meta.measured_rate_hz:
+    if isinstance(source, SignalSource) and found.measured_rate_hz:
         log.warning(
             "The rate is stated as %.10g Hz, but about %s Hz arrived. Samples are timed by the "
             "stated rate: check --sample-rate-hz, --channels, --sample-type and --baud-rate.",
             source.signal.sample_rate_hz,
-            f"{source.meta.measured_rate_hz:,.0f}",
+            f"{found.measured_rate_hz:,.0f}",
         )
     if losses:
         counts = (f"{number:,} {name.replace('_', ' ')}" for name, number in losses.items())
         log.warning("Losses: %s. Nothing was filled in.", ", ".join(counts))
-    if monitor.clipped:
-        log.warning("%s %s are clipped: lower the gain.", f"{monitor.clipped:,}", unit)
+    if meter.clipped:
+        log.warning("%s %s are clipped: lower the gain.", f"{meter.clipped:,}", unit)
     saved = f"{count:,} {unit} are saved"
     if ending in _REMEDIES:
         raise AecliError(f"{ending}; {saved}", _REMEDIES[ending], output)
     if ending:
         log.info("%s: %s; %s.", output, ending, saved)
-    return Recorded(kind, count, monitor.clipped, losses, monitor.measured_rate_hz, ending)
+    return Recorded(kind, count, meter.clipped, losses, meter.measured_rate_hz, ending)

@@ -11,7 +11,7 @@ import h5py
 
 from aecli.errors import AecliError, FileName
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, SignalSource, Source
+from aecli.records.signals import Block, Hits, SignalSource, Source, as_read
 from aecli.store.atomic import check_output, replacing, write_error
 from aecli.store.datasets import write_record
 from aecli.store.files import new_hdf5
@@ -48,7 +48,7 @@ class LiveFile:
     def __init__(self, output: FileName, source: Source, history: History) -> None:
         self.saved = 0  # samples per channel, or hits, on the disk
         self._output = Path(output)
-        self._meta = source.meta
+        self._source = source
         self._first_commit = io.BytesIO()
         self._staged = StagedFile(self._first_commit)
         self._file = new_hdf5(self._staged)
@@ -63,8 +63,7 @@ class LiveFile:
         describe(self._file, "recording" if continuous else "hits", self._written, {}, history)
 
     def _meta_now(self, ended: str) -> Meta:
-        """A copy, since the source goes on counting losses on its own thread."""
-        return replace(self._meta, losses=dict(self._meta.losses), ended=ended)
+        return replace(as_read(self._source)[0], ended=ended)
 
     def append(self, item: Block | Hits) -> None:
         self._writer.append(item)

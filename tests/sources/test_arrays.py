@@ -1,5 +1,6 @@
 """The formats that hold plain arrays: NumPy, raw binary, HDF5 and MATLAB."""
 
+import re
 from pathlib import Path
 
 import h5py
@@ -181,11 +182,64 @@ def test_files_that_matlab_wrote_read_as_in_scipy(tmp_path):
             continue
         theirs = scipy.io.loadmat(path)
         for name, variable in mat5.variables(path).items():
-            expected = theirs[name.split(".")[0]]
-            for field in name.split(".")[1:]:
-                expected = expected[field][0, 0]
-            if expected.ndim == 2:
-                values = variable.matrix().read(slice(None), slice(None))
+            top, *steps = re.findall(r"[.({]?\w+", name)
+            expected = theirs[top]
+            for step in steps:
+                if step[0] == ".":
+                    expected = np.ravel(expected)[0][step[1:]]
+                else:
+                    expected = expected.ravel("F")[int(step[1:]) - 1]
+            if expected.ndim == 2 and expected.size:
+                values = variable.array().read(slice(None), slice(None))
                 np.testing.assert_array_equal(values, expected)
                 compared += 1
     assert compared > 20
+
+
+def test_picoscope_samples_beyond_the_range_are_clipped(tmp_path):
+    a, b = (counts(2, 500, 1) / [[[1e4]], [[1e3]]]).astype(np.float32)
+    a[[7, 9]] = [[np.inf], [-np.inf]]
+    scipy.io.savemat(tmp_path / "a.mat", {"A": a, "B": b, "Tinterval": 1e-6}, format="4")
+    found = acquired(tmp_path / "a.mat", tmp_path)
+    np.testing.assert_allclose(found.volts, [a[:, 0].clip(-0.5, 0.5), b[:, 0]], rtol=1e-6)
+    assert np.argwhere(abs(found.samples) >= found.signal.clip_counts[1]).tolist() == [
+        [0, 7],
+        [0, 9],
+    ]
+
+
+def test_a_cell_is_named_as_in_matlab(tmp_path):
+    cells, values = np.empty((2, 1), object), np.arange(64) / 1e3
+    cells[0, 0], cells[1, 0] = 1, values
+    scipy.io.savemat(tmp_path / "v7.mat", {"Sensor": cells, "Fs": 5e4})
+    with h5py.File(tmp_path / "v73.mat", "w", userblock_size=512) as file:
+        items = [
+            file.create_dataset(f"#refs#/{n}", data=np.atleast_2d(cells[n, 0])) for n in (0, 1)
+        ]
+        file["Sensor"] = np.array([[item.ref for item in items]], h5py.ref_dtype)
+        file["Sensor"].attrs["MATLAB_class"] = "cell"
+    for name in ("v7.mat", "v73.mat"):
+        for dataset in (None, "Sensor{2}"):
+            found = acquired(tmp_path / name, tmp_path, sample_rate_hz=5e4, dataset=dataset)
+            np.testing.assert_array_equal(found.volts, [values])
+
+
+def test_a_file_per_event(tmp_path):
+    values, folder = counts(3, 4, 200), tmp_path / "core"
+    folder.mkdir()
+    for number, event in zip((1, 2, 10), values, strict=True):
+        np.save(folder / f"{number}.npy", event.T if number == 2 else event)
+    found = acquired(folder, tmp_path, join="events", **FLAGS)
+    np.testing.assert_array_equal(found.waveforms.samples, values.ravel())
+    assert found.table["event"].tolist() == [1] * 4 + [2] * 4 + [3] * 4
+    assert found.table["channel"].tolist() == [1, 2, 3, 4] * 3
+    assert set(found.table["specimen"]) == {"core"}
+
+
+def test_events_of_several_files_stay_apart(tmp_path):
+    files = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for seed, file in enumerate(files):
+        np.save(file, counts(2, 2, 50, seed=seed))
+    found = acquired(files, tmp_path, specimen="A", pretrigger_us=10, **FLAGS)
+    assert found.table["event"].tolist() == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert set(found.waveforms.pretrigger) == {10}

@@ -6,15 +6,10 @@ import pytest
 from nptdms import ChannelObject, TdmsWriter
 
 from aecli import AcquireSettings, acquire
-from aecli.sources import pieces, tdms, tdms_segments
+from aecli.sources import pieces, tdms
 from tests.acquiring import acquired, counts, cut, refused
 
 TIMED = {"wf_increment": 2e-7}
-
-
-@pytest.fixture(autouse=True, params=[96, 2**19], ids=["in pieces", "whole"])
-def piece_bytes(request, monkeypatch):
-    monkeypatch.setattr(tdms_segments, "_PIECE_BYTES", request.param)
 
 
 def saved(folder, *segments):
@@ -62,7 +57,6 @@ def test_a_segment_of_several_chunks_with_text_between(tmp_path):
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
-@pytest.mark.parametrize("piece_bytes", [2**19], indirect=True)
 def test_a_file_saved_in_one_call_is_not_held_whole(tmp_path, monkeypatch, interleaved):
     for module in (tdms, pieces):
         monkeypatch.setattr(module, "BLOCK_SAMPLES", 2**17)
@@ -108,6 +102,46 @@ def test_a_group_per_trigger_gives_hits(tmp_path):
 def test_channels_that_do_not_fit_are_refused(tmp_path, properties, words):
     path = saved(tmp_path, [("ae", "a", np.ones(9), TIMED), ("ae", "b", np.ones(9), properties)])
     assert words in refused(path, tmp_path)
+
+
+def stamped(seconds, **more):
+    return TIMED | {"wf_start_time": np.datetime64("2024-01-01T10:00:00") + seconds} | more
+
+
+def test_triggered_records_keep_their_times(tmp_path):
+    values = counts(3, 2, 100) / 7e3
+    segments = [
+        [("ae", name, row, stamped(stamp)) for name, row in zip("ab", rows, strict=True)]
+        for stamp, rows in zip((0, 10, 60), values, strict=True)
+    ]
+    path = saved(tmp_path, *segments)
+    found = acquired(path, tmp_path)
+    assert found.spans == [(0, 100, 0), (100, 200, 10), (200, 300, 60)]
+    np.testing.assert_array_equal(found.volts, np.hstack(values))
+    found = acquired(path, tmp_path, layout="hit-per-row")
+    assert found.table["time_s"].tolist() == [0, 0, 10, 10, 60, 60]
+    assert found.table["event"].tolist() == [1, 1, 2, 2, 3, 3]
+    np.testing.assert_array_equal(found.waveforms.samples, values.ravel())
+
+
+def test_stamps_that_follow_on_or_repeat_make_no_gap(tmp_path):
+    stamps = [np.timedelta64(us, "us") for us in (0, 20, 20, 60)]
+    path = saved(tmp_path, *([("ae", "a", np.ones(100), stamped(each))] for each in stamps))
+    assert acquired(path, tmp_path).spans == [(0, 400, 0)]
+
+
+@pytest.mark.parametrize("later", [stamped(1), stamped(0, wf_start_offset=1.0)])
+def test_channels_that_start_apart_are_not_aligned(tmp_path, later):
+    path = saved(tmp_path, [("ae", "a", np.ones(9), stamped(0)), ("ae", "b", np.ones(9), later)])
+    assert "start at different times" in refused(path, tmp_path)
+    assert acquired(path, tmp_path, layout="hit-per-row").table["time_s"].tolist() == [0, 1]
+
+
+def test_a_scale_in_the_file_is_applied(tmp_path):
+    scale = {"Scale_Type": "Linear", "Linear_Slope": 1e-3, "Linear_Y_Intercept": 0.5}
+    scale = {f"NI_Scale[0]_{name}": value for name, value in scale.items()}
+    path = saved(tmp_path, [("ae", "a", counts(50), TIMED | scale | {"NI_Number_Of_Scales": 1})])
+    np.testing.assert_allclose(acquired(path, tmp_path).volts[0], counts(50) * 1e-3 + 0.5)
 
 
 def test_a_cut_file_is_refused_and_an_unclosed_one_read(tmp_path):

@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import pytest
 
 from tests.acquiring import acquired, counts, refused
 
@@ -43,3 +44,17 @@ def test_dual_mode_gives_its_fast_blocks_as_hits_or_its_slow_one(tmp_path):
     np.testing.assert_allclose(found.waveforms.volts(3), volts[2][1], atol=1e-12)
     np.testing.assert_allclose(acquired(path, tmp_path, dataset="1").volts, volts[0], atol=1e-12)
     assert "from 1 to 3" in refused(path, tmp_path, dataset="9")
+
+
+def test_the_physical_scale_and_a_load_cell(tmp_path):
+    path, volts = saved(tmp_path, [(100, 500, 1.0), (1e7, 400, 1.0), (5e6, 300, 2.5)])
+    with h5py.File(path, "r+") as file:
+        sensor, cell = file["measurements/00000001/channels"].values()
+        sensor.attrs.update(physicalUnit="V", voltToPhysicalFactor=0.01)
+        cell.attrs.update(physicalUnit="kN", voltToPhysicalFactor=50.0, voltToPhysicalConstant=1.0)
+    found = acquired(path, tmp_path)
+    assert (found.table["channel"].tolist(), found.meta.gain_db) == ([3, 3], 40)
+    np.testing.assert_allclose(found.waveforms.volts(0), volts[1][0] / 100, atol=1e-12)
+    assert found.parametric["time_s"] == pytest.approx(np.arange(500) / 100)
+    np.testing.assert_allclose(found.parametric["parametric_4_n"], volts[0][1] * 50e3 + 1e3)
+    assert "the source says 40" in refused(path, tmp_path, gain_db=20)

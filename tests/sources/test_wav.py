@@ -8,7 +8,7 @@ import soundfile
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Signal, SignalSource
-from aecli.sources import wav
+from aecli.store import wav
 from tests.acquiring import acquired, counts, cut, refused
 
 
@@ -48,7 +48,7 @@ def test_floating_point_samples_are_volts(tmp_path):
     ],
 )
 def test_what_is_written_reads_back_with_no_flags(tmp_path, suffix, dtype):
-    samples, path = counts(2, 300).astype(dtype), tmp_path / f"a{suffix}"
+    samples, path = abs(counts(2, 300)).astype(dtype), tmp_path / f"a{suffix}"
     assert wav.write_wav(tmp_path / "a.part", source(samples), suffix) == 300
     found = acquired((tmp_path / "a.part").rename(path), tmp_path)
     np.testing.assert_allclose(found.volts, (samples - [[0.0], [12.0]]) * [[1e-6], [3e-6]])
@@ -102,3 +102,11 @@ def test_a_full_disk_is_noticed(tmp_path, suffix, share):
 def test_a_lossy_encoding_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", counts(500), 8000, "ULAW")
     assert "does not keep the samples" in refused(tmp_path / "a.wav", tmp_path, volts_per_count=1)
+
+
+@pytest.mark.parametrize(("step", "rails"), [(16, (-32768, 32752)), (1, (-2048, 2047))])
+def test_twelve_bits_clip_at_their_own_rails(tmp_path, step, rails):
+    samples = (counts(500).clip(-2048, 2047) * step).astype(np.int16)
+    soundfile.write(tmp_path / "a.wav", samples, 1_000_000)
+    found = acquired(tmp_path / "a.wav", tmp_path, volts_per_count=1e-6, adc_bits=12)
+    assert found.signal.clip_counts == rails == (samples.min(), samples.max())

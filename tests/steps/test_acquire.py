@@ -1,8 +1,10 @@
 import contextlib
 import shutil
 import tracemalloc
+from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import soundfile
@@ -105,7 +107,7 @@ def test_load_records_join_only_on_one_clock(tmp_path):
     load = acquired([early, late], tmp_path, specimen="A").parametric
     assert load["time_s"].tolist() == [0, 1, 2, 3]
     assert "clocks of their own" in refused([early, late], tmp_path)
-    assert "clocks of their own" in refused([late, early], tmp_path, specimen="A")
+    assert "restarts after 2 s" in refused([late, early], tmp_path, specimen="A")
 
 
 def test_the_same_file_twice_is_refused(npy, tmp_path):
@@ -197,3 +199,61 @@ def test_a_negative_duration_is_refused(aecli, tmp_path):
     (tmp_path / "t.csv").write_text("counts,duration_s\n3,1e-4\n4,-1\n")
     error = aecli("acquire", tmp_path / "t.csv", "-o", tmp_path / "t.h5", code=1).err
     assert "line 3" in error and "not 0 or more" in error
+
+
+def test_amplitudes_that_no_sensor_gives_are_refused(npy, tmp_path):
+    (tmp_path / "t.csv").write_text("counts,amplitude_db\n3,60\n4,367\n")
+    assert "hit 2 has an amplitude of 367 dB" in refused(tmp_path / "t.csv", tmp_path)
+    for shape in [(500,), (5, 100)]:
+        path = npy("a", counts(*shape).astype(float))
+        assert "--volts-per-count" in refused(path, tmp_path, sample_rate_hz=1e6)
+
+
+def test_a_dataframe_is_a_table_of_hits(tmp_path):
+    frame = pd.DataFrame({"Time [ms]": [2, 1], "Amplitude [dB]": [60, 50], "rock": "tuff"})
+    found = acquired(frame, tmp_path, specimen="A", label={"moisture": "dry"})
+    assert (found.table["time_s"].tolist(), found.table["amplitude_db"][0]) == ([1e-3, 2e-3], 50)
+    assert found.meta.labels == ["rock", "moisture"]
+    assert "--layout does nothing" in refused(frame, tmp_path, layout="hit-per-row")
+    assert "pandas.concat" in refused([frame, frame], tmp_path)
+
+
+def test_a_format_that_is_not_read_says_how_to_export_it(tmp_path):
+    (tmp_path / "a.wfs").write_bytes(b"stream")
+    message = refused(tmp_path / "a.wfs", tmp_path)
+    assert "Export it from AEwin" in message and "--format" not in message
+
+
+# For each setting, a value that the sources below have no use for, or that contradicts them.
+IDLE = {
+    "encoding": "gbk", "decimal": "comma", "sheet": "AE", "header_line": 3, "skip_lines": 1,
+    "column": {"stress": "2"}, "unit": {"load": "kN"}, "protocol": "lines", "duration_s": 1,
+    "baud_rate": 9600, "silence_s": 1, "sample_type": "int8", "channels": 2, "zero_count": 5,
+    "adc_bits": 20, "continuous": True, "threshold_db": 50, "hdt_us": 100, "pretrigger_us": 5,
+    "post_duration_us": 5, "highpass_hz": 1e4, "lowpass_hz": 1e5, "dataset": "other",
+    "layout": "channel-per-column", "header_bytes": 2, "join": "time", "run": 2,
+    "one_clock": True, "test_pulses": True,
+}  # fmt: skip
+USED = {
+    "a.npy": {"zero_count", "layout"},
+    "a.raw": {"zero_count", "layout", "sample_type", "channels", "header_bytes"},
+    "a.wav": set(),
+    "a.mat": {"zero_count", "layout"},
+    "a.tdms": {"zero_count"},
+    "a.h5": set(),
+    "hits.h5": {"one_clock"},
+}
+
+
+@pytest.mark.parametrize("name", USED)
+def test_no_flag_is_accepted_and_then_ignored(tmp_path, name):
+    every_source = {"specimen", "label", "format", "sample_rate_hz", "volts_per_count", "gain_db"}
+    assert {*IDLE, *every_source, "offset_s"} >= {each.name for each in fields(AcquireSettings)}
+    path, flags = tmp_path / name, FLAGS if name in WRITERS else {}
+    if name == "hits.h5":
+        hits_file(path, {"time_s": [1.0, 2.0], "counts": [3, 4]})
+    else:
+        WRITERS.get(name, recording_file)(path, counts(600))
+    for setting in {each.name for each in fields(AcquireSettings)} & set(IDLE) - USED[name]:
+        message = refused(path, tmp_path, **flags, **{setting: IDLE[setting]})
+        assert f"--{setting.replace('_', '-')}" in message or "'other'" in message

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Waveforms
+from aecli.records.signals import Block, Findings, Hits, HitSource, Signal, SignalSource, Waveforms
 from aecli.store.files import StoredFile
 from aecli.store.hits import HitsFile
 from aecli.store.journal import StagedFile, with_journal
@@ -27,17 +28,16 @@ STEP = {"recording": 50_000, "hits": 150}
 
 
 def live_file(path, kind):
-    meta = Meta(simulated=True)
-    if kind == "hits":
-        return LiveFile(path, HitSource(meta, []), history()), meta
+    meta, losses = Meta(simulated=True), {}
     described = Signal(1e6, (1, 2), (1.0, 1.0), (0.0, 0.0))
-    return LiveFile(path, SignalSource(meta, described, []), history()), meta
+    source = HitSource(meta, []) if kind == "hits" else SignalSource(meta, described, [])
+    return LiveFile(path, replace(source, findings=lambda: Findings(losses)), history()), losses
 
 
-def grow(live, meta, kind, step):
+def grow(live, losses, kind, step):
     """Commit the numbers that follow `step` earlier commits."""
     numbers = np.arange(step * STEP[kind], (step + 1) * STEP[kind], dtype=np.int32)
-    meta.losses["steps"] = step + 1
+    losses["steps"] = step + 1
     if kind == "hits":
         table = {"specimen": np.full(len(numbers), "A"), "time_s": numbers / 1}
         live.append(Hits(table, Waveforms.from_rows(list(numbers[:, None].repeat(99, 1)), 1e6)))
@@ -67,11 +67,11 @@ def whole_steps(path, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_closed_file_is_plain_hdf5_and_says_why_it_ends(tmp_path, kind):
     path = tmp_path / "live.h5"
-    live, meta = live_file(path, kind)
+    live, losses = live_file(path, kind)
     live.commit()
     assert not path.exists()
     for step in range(3):
-        grow(live, meta, kind, step)
+        grow(live, losses, kind, step)
         assert whole_steps(path, kind) == step + 1
     with h5py.File(path) as plain:
         assert UNFINISHED.encode() in plain["meta"][0]
@@ -85,8 +85,8 @@ def test_a_closed_file_is_plain_hdf5_and_says_why_it_ends(tmp_path, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_commit_cut_in_or_after_any_write_leaves_the_old_or_the_new(tmp_path, kind, monkeypatch):
     path, seen, put = tmp_path / "live.h5", [], StagedFile._put
-    live, meta = live_file(path, kind)
-    grow(live, meta, kind, 0)
+    live, losses = live_file(path, kind)
+    grow(live, losses, kind, 0)
 
     def put_in_halves(self, offset, data):
         half = len(data) // 2
@@ -96,7 +96,7 @@ def test_a_commit_cut_in_or_after_any_write_leaves_the_old_or_the_new(tmp_path, 
 
     monkeypatch.setattr(StagedFile, "_put", put_in_halves)
     for step in (1, 2):
-        grow(live, meta, kind, step)
+        grow(live, losses, kind, step)
     monkeypatch.undo()
     live.close("")
     assert seen == sorted(seen) and set(seen) == {1, 2, 3} and len(seen) > 20
@@ -107,9 +107,9 @@ def grow_until_killed():
     for line in sys.stdin:
         kind, path = line.strip().split(" ", 1)
         if (child := os.fork()) == 0:
-            live, meta = live_file(path, kind)
+            live, losses = live_file(path, kind)
             for step in range(400):
-                grow(live, meta, kind, step)
+                grow(live, losses, kind, step)
             signal.pause()
         print(child, flush=True)
         print(os.waitpid(child, 0)[1], flush=True)
@@ -152,13 +152,13 @@ def size_limit(limit):
 @pytest.mark.parametrize("room", [0, 5_000, 300_000, 1_500_000])
 def test_a_full_disk_keeps_the_last_commit_and_the_reason(tmp_path, kind, room):
     path = tmp_path / "live.h5"
-    live, meta = live_file(path, kind)
-    grow(live, meta, kind, 0)
+    live, losses = live_file(path, kind)
+    grow(live, losses, kind, 0)
     with size_limit(path.stat().st_size + room):
         with pytest.raises(OSError) as caught:
             for step in range(1, 100):
-                grow(live, meta, kind, step)
-        meta.losses["steps"] = step
+                grow(live, losses, kind, step)
+        losses["steps"] = step
         live.close("full")
     assert caught.value.errno == errno.EFBIG
     assert whole_steps(path, kind) * STEP[kind] == live.saved
@@ -169,9 +169,9 @@ def test_a_full_disk_keeps_the_last_commit_and_the_reason(tmp_path, kind, room):
 def test_an_existing_file_is_never_replaced(tmp_path):
     path = tmp_path / "live.h5"
     check_new(path)
-    live, meta = live_file(path, "hits")
+    live, losses = live_file(path, "hits")
     path.write_text("a rival was quicker")
-    for attempt in (lambda: check_new(path), lambda: grow(live, meta, "hits", 0)):
+    for attempt in (lambda: check_new(path), lambda: grow(live, losses, "hits", 0)):
         with pytest.raises(AecliError, match="never replaces"):
             attempt()
     live.close("")
@@ -197,8 +197,8 @@ def test_a_staged_file_reads_like_an_ordinary_one():
 @pytest.mark.parametrize("length", [3, 2**20, 2**64 - 1])
 def test_a_false_journal_is_refused_as_damage(tmp_path, length):
     path = tmp_path / "live.h5"
-    live, meta = live_file(path, "hits")
-    grow(live, meta, "hits", 0)
+    live, losses = live_file(path, "hits")
+    grow(live, losses, "hits", 0)
     live.close("")
     assert with_journal(path) == path
     with path.open("ab") as file:

@@ -15,7 +15,7 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
-from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
+from aecli.sources.devices.streams import Losses, port_pieces
 from aecli.sources.samples import encoding_of
 from aecli.sources.scale import sample_rate
 
@@ -67,16 +67,23 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def open_lines(link: Link, settings: AcquireSettings) -> SignalSource:
+    if not settings.sample_type.startswith("float"):
+        settings.refuse_unused(
+            ["sample_type"], "for lines of text, unless it is float32 or float64"
+        )
     meta = Meta("serial lines", link.simulated, gain_db=settings.gain_db)
-    return lines_source(port_pieces(link, settings, meta), meta, settings)
+    losses = Losses()
+    return lines_source(port_pieces(link, settings, losses), meta, losses, settings)
 
 
-def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings) -> SignalSource:
+def lines_source(
+    pieces: Iterable[bytes], meta: Meta, losses: Losses, settings: AcquireSettings
+) -> SignalSource:
     """Read past the banner, and learn the columns from the first lines of numbers."""
     rate = sample_rate(settings)
     texts = whole_lines(pieces)
     layout, first = _after_banner(texts, settings.silence_s)
-    meta.losses.clear()  # a board may pause after its banner
+    losses.forget()  # a board may pause after its banner
     limits.check(layout.columns, limits.CHANNELS, "columns", "Send a line per sample")
     if settings.channels not in (None, layout.columns):
         finding = f"sends {layout.columns} columns, but --channels is {settings.channels}"
@@ -85,10 +92,9 @@ def lines_source(pieces: Iterable[bytes], meta: Meta, settings: AcquireSettings)
     decimal = settings.sample_type.startswith("float") or bool(re.search(rb"[.eE]", opening))
     dtype = np.dtype(np.float64 if decimal else np.int32)
     values = np.array(opening.translate(_TO_SPACES).split(), float).astype(dtype)
-    signal = stream_signal(settings, layout.columns, encoding_of(values, settings, padded=True))
-    return SignalSource(
-        meta, signal, _blocks(itertools.chain([first], texts), layout, dtype, rate, meta)
-    )
+    signal = encoding_of(values, settings, padded=True).signal(rate, layout.columns)
+    blocks = _blocks(itertools.chain([first], texts), layout, dtype, rate, losses)
+    return SignalSource(meta, signal, blocks, findings=losses.findings)
 
 
 def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, bytes]:
@@ -113,7 +119,11 @@ def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, b
 
 
 def _blocks(
-    texts: Iterable[bytes], layout: _Layout, dtype: np.dtype[np.generic], rate: float, meta: Meta
+    texts: Iterable[bytes],
+    layout: _Layout,
+    dtype: np.dtype[np.generic],
+    rate: float,
+    losses: Losses,
 ) -> Iterator[Block]:
     """A block per run of good lines. A garbled line is a gap of one sample."""
     runs = layout.pattern(_DECIMAL if dtype.kind == "f" else _INTEGER)
@@ -127,5 +137,5 @@ def _blocks(
                 position, gap = position + block.samples.shape[1], False
                 yield block
             elif garbled := sum(bool(line.strip()) for line in part.split(b"\n")):
-                count_loss(meta, "garbled_lines", garbled)
+                losses.count("garbled_lines", garbled)
                 position, gap = position + garbled, True

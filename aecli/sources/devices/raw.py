@@ -9,8 +9,9 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
-from aecli.sources.devices.streams import count_loss, port_pieces, stream_signal
+from aecli.sources.devices.streams import Losses, port_pieces
 from aecli.sources.samples import encoding_of
+from aecli.sources.scale import sample_rate
 
 _FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # of a block, to judge its alignment by
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
@@ -20,17 +21,19 @@ def open_raw(link: Link, settings: AcquireSettings) -> SignalSource:
     dtype = np.dtype(settings.sample_type).newbyteorder("<")
     channels = settings.channels or 1
     meta = Meta("serial raw", link.simulated, gain_db=settings.gain_db)
-    blocks = raw_blocks(port_pieces(link, settings, meta), dtype, channels, meta)
+    losses, rate_hz = Losses(), sample_rate(settings)
+    blocks = raw_blocks(port_pieces(link, settings, losses), dtype, channels, losses)
     first = np.empty(0, dtype)
-    if dtype.kind == "f" and settings.volts_per_count is not None:  # only values show counts
+    # Only the values show whether floats are counts, and which bits are the converter's.
+    if settings.adc_bits or (dtype.kind == "f" and settings.volts_per_count is not None):
         block = next(blocks)
         first, blocks = block.samples, itertools.chain([block], blocks)
-    signal = stream_signal(settings, channels, encoding_of(first, settings))
-    return SignalSource(meta, signal, blocks)
+    signal = encoding_of(first, settings).signal(rate_hz, channels)
+    return SignalSource(meta, signal, blocks, findings=losses.findings)
 
 
 def raw_blocks(
-    pieces: Iterable[bytes], dtype: np.dtype[np.generic], channels: int, meta: Meta
+    pieces: Iterable[bytes], dtype: np.dtype[np.generic], channels: int, losses: Losses
 ) -> Iterator[Block]:
     """The whole frames in `pieces`, however they are cut."""
     rest = b""
@@ -42,9 +45,9 @@ def raw_blocks(
             continue
         frames = np.frombuffer(data, dtype).reshape(-1, channels)
         if dtype.itemsize == 2 and _looks_misaligned(data, dtype, channels):
-            count_loss(meta, "misaligned_samples", len(frames))
+            losses.count("misaligned_samples", len(frames))
         if dtype.kind == "f":
-            count_loss(meta, "non_finite_samples", int(np.count_nonzero(~np.isfinite(frames))))
+            losses.count("non_finite_samples", int(np.count_nonzero(~np.isfinite(frames))))
         yield Block(frames.T)
 
 

@@ -4,11 +4,12 @@ import collections
 import math
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 
-from aecli.records.signals import Block, Hits, SignalSource, Source
+from aecli.records.signals import Block, Findings, Hits, SignalSource, Source
 from aecli.sources.devices.link import Ended, Ending, Link
-from aecli.sources.devices.monitor import Monitor
-from aecli.sources.devices.streams import count_loss
+from aecli.sources.devices.meter import Meter
+from aecli.sources.devices.streams import Losses
 
 BACKLOG_BYTES = 2**29  # two minutes at 4 MB/s
 _ITEM_BYTES = 1024  # what a block costs beside its samples
@@ -24,7 +25,8 @@ class Reader(threading.Thread):
 
     def __init__(self, link: Link, source: Source, duration_s: float | None) -> None:
         super().__init__(daemon=True)
-        self.monitor = Monitor(source)
+        self.meter = Meter(source)
+        self._losses, self._told = Losses(), set[str]()
         self.error: Exception | None = None
         self._link, self._source, self._duration_s = link, source, duration_s
         self._queue: collections.deque[Block | Hits] = collections.deque()
@@ -42,6 +44,25 @@ class Reader(threading.Thread):
     def waiting_bytes(self) -> int:
         return self._bytes_in - self._bytes_out
 
+    def findings(self) -> Findings:
+        """What the source and this queue have lost so far, and the rate if it is not as stated."""
+        found = self._source.findings()
+        return replace(
+            found,
+            losses={**found.losses, **self._losses.findings().losses},
+            measured_rate_hz=self.meter.measured_rate_hz if self.meter.rate_is_off else None,
+        )
+
+    def new_troubles(self) -> list[str]:
+        """Each kind of trouble once, so that it can be mended before a long test is spoilt."""
+        found = self.findings()
+        troubles = [name.replace("_", " ") for name in found.losses]
+        if found.measured_rate_hz:
+            troubles.append("samples do not arrive at the stated rate")
+        new = [trouble for trouble in troubles if trouble not in self._told]
+        self._told.update(new)
+        return new
+
     def run(self) -> None:
         try:
             if isinstance(self._source, SignalSource):
@@ -56,7 +77,7 @@ class Reader(threading.Thread):
 
     def _offer(self, item: Block | Hits) -> bool:
         if self.waiting_bytes > BACKLOG_BYTES:
-            count_loss(self._source.meta, "backlog_overflows")
+            self._losses.count("backlog_overflows")
             return False
         self._bytes_in += _size(item)
         self._queue.append(item)
@@ -64,9 +85,9 @@ class Reader(threading.Thread):
 
     def _read_hits(self, batches: Iterable[Hits]) -> None:
         for hits in batches:
-            self.monitor.see_hits(hits)
+            self.meter.see_hits(hits)
             if not self._offer(hits):
-                count_loss(self._source.meta, "dropped_hits", len(hits))
+                self._losses.count("dropped_hits", len(hits))
 
     def _read_blocks(self, blocks: Iterable[Block], rate: float) -> None:
         wanted = max(round(self._duration_s * rate), 1) if self._duration_s else math.inf
@@ -77,10 +98,10 @@ class Reader(threading.Thread):
             count = block.samples.shape[1]
             if position < wanted:
                 kept = block.samples[:, : int(min(count, wanted - position))]
-                self.monitor.see_samples(kept, position + count)
+                self.meter.see_samples(kept, position + count)
                 start_s = position / rate if dropped and block.start_s is None else block.start_s
                 if dropped := not self._offer(Block(kept, start_s)):
-                    count_loss(self._source.meta, "dropped_samples", kept.shape[1])
+                    self._losses.count("dropped_samples", kept.shape[1])
             position += count
             if position >= wanted:
                 self._link.ending = Ending.DURATION  # whatever befell the port afterwards

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from waveline import RecordType, Setup, SpotWave
 
@@ -14,7 +15,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Ended, Ending
 from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hits
 from aecli.sources.devices.spotwave_link import SpotWaveLink, not_a_spotwave
-from aecli.sources.devices.streams import count_loss
+from aecli.sources.devices.streams import Losses
 from aecli.sources.scale import amplification, sensor_scale
 from aecli.units import db_to_volts, volts_to_db
 
@@ -22,17 +23,20 @@ log = logging.getLogger(__name__)
 
 _RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
 _LONGEST_RECORD_S = 0.1
+_PRETRIGGER_US = 100.0
+_PRETRIGGER_TICKS = 2000  # by the system tests of waveline, its maker's library
 _POLL_S = 0.005
 _SIGNS_OF_GARBLE = (KeyError, ValueError, AssertionError)  # as waveline raises them
 
 
 def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
     decimation = _decimation(settings.sample_rate_hz)
+    pretrigger = _pretrigger_samples(settings, decimation)
     try:
         link.write(b"\nstop_acq\n")  # a killed recorder leaves it running
         link.drain()
         device = SpotWave(link)
-        setup = _set_up(device, settings, decimation)
+        setup = _set_up(device, settings, decimation, pretrigger)
         link.polling = True
         device.get_ae_data()  # what an earlier run left behind
         device.get_tr_data(raw=True)
@@ -43,19 +47,13 @@ def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
 
     scale = sensor_scale(settings, counts=True, stated_volts_per_count=setup.adc_to_volts)
     rate = SpotWave.CLOCK / setup.tr_decimation
-    signal = Signal(
-        rate,
-        (1,),
-        (scale.volts_per_count,),
-        (0.0,),
-        CLIP_COUNTS,
-        settings.specimen or "",
-        settings.label,
-    )
+    signal = Signal(rate, (1,), (scale.volts_per_count,), (0.0,), CLIP_COUNTS)
     meta = Meta("spotwave", link.simulated, "vallen", scale.gain_db)
+    losses = Losses()
     if settings.continuous:
-        return SignalSource(meta, signal, continuous_blocks(_polls(device, link, meta), rate, meta))
-    meta.hdt_s, meta.labels = setup.ddt_seconds, list(settings.label)
+        blocks = continuous_blocks(_polls(device, link, losses), rate, losses)
+        return SignalSource(meta, signal, blocks, findings=losses.findings)
+    meta = replace(meta, hdt_s=setup.ddt_seconds)
     log.info(
         "The spotWave triggers at %.1f dB with a DDT of %g µs, and samples at %s Hz.",
         volts_to_db(setup.threshold_volts / amplification(scale.gain_db)),
@@ -63,8 +61,9 @@ def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
         f"{rate:,.10g}",
     )
     duration_s = settings.duration_s or math.inf
-    polls = _polls(device, link, meta, duration_s)
-    return HitSource(meta, triggered_hits(polls, signal, setup, meta, duration_s))
+    polls = _polls(device, link, losses, duration_s)
+    batches = triggered_hits(polls, signal, setup, losses, duration_s)
+    return HitSource(meta, batches, findings=losses.findings)
 
 
 def _decimation(rate_hz: float | None) -> int:
@@ -76,7 +75,23 @@ def _decimation(rate_hz: float | None) -> int:
     return decimation
 
 
-def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Setup:
+def _pretrigger_samples(settings: AcquireSettings, decimation: int) -> int:
+    """The firmware echoes any pre-trigger, but keeps no more than its buffer holds."""
+    if settings.continuous:
+        idle = ["threshold_db", "hdt_us", "pretrigger_us", "post_duration_us"]
+        settings.refuse_unused(idle, "with --continuous")
+        return 0
+    wanted_us = _PRETRIGGER_US if settings.pretrigger_us is None else settings.pretrigger_us
+    longest_us = _PRETRIGGER_TICKS / SpotWave.CLOCK * 1e6
+    if wanted_us > longest_us:
+        finding = f"a spotWave keeps at most {longest_us:g} µs before a hit, not {wanted_us:g}"
+        raise UsageError(finding, f"Give --pretrigger-us {longest_us:g} or less")
+    return min(
+        round(wanted_us * SpotWave.CLOCK / 1e6 / decimation), _PRETRIGGER_TICKS // decimation
+    )
+
+
+def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int, pretrigger: int) -> Setup:
     """Send every setting, and return what the device made of them."""
     rate = SpotWave.CLOCK / decimation
     # Two samples last `decimation` µs, so a record of whole pairs is whole in both units.
@@ -90,7 +105,7 @@ def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Set
     device.set_status_interval(0)
     device.set_tr_enabled(True)
     device.set_tr_decimation(decimation)
-    device.set_tr_pretrigger(round(settings.pretrigger_us * margin))
+    device.set_tr_pretrigger(pretrigger)
     device.set_tr_postduration(math.ceil(after_us * margin))
     device.set_filter(settings.highpass_hz, settings.lowpass_hz)
     setup = device.get_setup()
@@ -102,7 +117,7 @@ def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int) -> Set
 
 
 def _polls(
-    device: SpotWave, link: SpotWaveLink, meta: Meta, duration_s: float = math.inf
+    device: SpotWave, link: SpotWaveLink, losses: Losses, duration_s: float = math.inf
 ) -> Iterator[Poll]:
     """Poll until the link ends. The last poll follows the stop, and empties the device."""
     device.start_acquisition()
@@ -114,35 +129,35 @@ def _polls(
         try:
             if last := link.ending is not None:
                 device.stop_acquisition()
-            _ask(device, link, poll, meta)
+            _ask(device, link, poll, losses)
         except Ended as ended:
             link.end(ended.ending)
             last = True
         start_s = min(start_s, time.monotonic())  # by its first answer, the device has started
-        count_loss(meta, "overflows", sum(hit.trai == 0 or hit.flags > 0 for hit in poll.hits))
+        losses.count("overflows", sum(hit.trai == 0 or hit.flags > 0 for hit in poll.hits))
         yield poll
         if not poll.waveforms:
             time.sleep(_POLL_S)
 
 
-def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, meta: Meta) -> None:
+def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, losses: Losses) -> None:
     try:
         poll.hits = [hit for hit in device.get_ae_data() if hit.type is RecordType.HIT]
         poll.waveforms = device.get_tr_data(raw=True)
     except _SIGNS_OF_GARBLE:
-        count_loss(meta, "garbled_replies")
+        losses.count("garbled_replies")
         link.drain()
 
 
-def continuous_blocks(polls: Iterable[Poll], rate: float, meta: Meta) -> Iterator[Block]:
+def continuous_blocks(polls: Iterable[Poll], rate: float, losses: Losses) -> Iterator[Block]:
     """A block per record. One that does not adjoin the last starts at the device's own time."""
     expected_s: float | None = None
     for poll in polls:
         for record in poll.waveforms:
             missing = round((record.time - (expected_s or 0.0)) * rate)
             if missing and expected_s is not None:
-                count_loss(meta, "gaps")
-                count_loss(meta, "lost_samples", missing)
+                losses.count("gaps")
+                losses.count("lost_samples", missing)
             adjoins = expected_s is not None and not missing
             yield Block(record.data[None], None if adjoins else record.time)
             expected_s = record.time + record.samples / rate

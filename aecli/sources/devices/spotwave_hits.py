@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from waveline import AERecord, Setup, TRRecord
 
-from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Signal, Waveforms
 from aecli.records.tables import Array
-from aecli.sources.devices.streams import count_loss
+from aecli.sources.devices.streams import Losses
 from aecli.units import AJ_PER_V2S, volts_to_db
 
 CLIP_COUNTS = (-32768.0, 32767.0)
@@ -49,7 +48,7 @@ class _Hit:
 
 
 def triggered_hits(
-    polls: Iterable[Poll], signal: Signal, setup: Setup, meta: Meta, duration_s: float
+    polls: Iterable[Poll], signal: Signal, setup: Setup, losses: Losses, duration_s: float
 ) -> Iterator[Hits]:
     """Batches in order of time. A hit that lacks one half is kept and counted."""
     last_trai = None
@@ -57,10 +56,10 @@ def triggered_hits(
         if not (batch := [hit for hit in batch if hit.time_s < duration_s]):
             continue
         for hit in batch:
-            count_loss(meta, "lost_waveforms", hit.samples is None)
-            count_loss(meta, "lost_hit_records", hit.record is None)
+            losses.count("lost_waveforms", hit.samples is None)
+            losses.count("lost_hit_records", hit.record is None)
             if hit.trai:
-                count_loss(meta, "lost_hits", hit.trai - (last_trai or hit.trai) - 1)
+                losses.count("lost_hits", hit.trai - (last_trai or hit.trai) - 1)
                 last_trai = max(hit.trai, last_trai or 0)
         yield _as_hits(batch, signal, setup)
 
@@ -101,7 +100,6 @@ def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
     peaks = np.array([max(row.max(initial=0), -int(row.min(initial=0))) for row in rows], float)
     peaks = np.fmax(peaks, np.round(reported("amplitude") / setup.adc_to_volts))
     table = {
-        "specimen": np.full(count, signal.specimen),
         "channel": np.ones(count, np.int32),
         "time_s": np.array([hit.time_s for hit in batch]),
         "threshold_v": np.full(count, setup.threshold_volts * to_sensor),
@@ -111,7 +109,7 @@ def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
         "duration_s": reported("duration"),
         "counts": reported("counts"),
         "absolute_energy_aj": reported("energy") * _V2S_PER_EU * to_sensor**2 * AJ_PER_V2S,
-    } | {name: np.full(count, value) for name, value in signal.labels.items()}
+    }
     pretrigger = setup.tr_pretrigger_samples
     waveforms = Waveforms.from_rows(rows, signal.sample_rate_hz, volts_per_count, 0.0, pretrigger)
     return Hits(table, waveforms)

@@ -6,7 +6,7 @@ import struct
 from array import array
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
@@ -16,6 +16,7 @@ from aecli.records.tables import Array, Table
 from aecli.sources.mistras import messages as ids
 from aecli.sources.mistras.messages import STAMP_BYTES, TICKS_PER_S, Remainder, messages
 from aecli.sources.mistras.setup import Channel, HitLayout, Setup
+from aecli.sources.runs import load_in_order
 
 # Settings, comments, alarms and marks. Any other id is counted, as it may be a sign of damage.
 _WITHOUT_DATA = frozenset(
@@ -41,19 +42,30 @@ class Hit:
     samples: Array | None = None
 
 
-@dataclass
 class _Readings:
-    """The times and counts of each load input."""
+    """The load inputs in volts, a row per time, in the order of the file."""
 
-    inputs: dict[int, tuple["array[int]", "array[int]"]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.ticks = array("q")
+        self.inputs: dict[int, tuple[array[int], array[float]]] = {}  # rows and volts
 
-    def add(self, ticks: int, packed: bytes) -> None:
-        for number, counts in struct.iter_unpack("<BH", packed):
+    def add(self, ticks: int, packed: bytes, setup: Setup, unipolar: bool) -> None:
+        if packed and self.ticks[-1:] != array("q", [ticks]):
+            self.ticks.append(ticks)
+        form, step_v = ("<BH", 10 / 2**16) if unipolar else ("<Bh", 10 / 2**15)
+        for number, counts in struct.iter_unpack(form, packed):
             if 0 < number <= _MOST_INPUTS:
                 if number not in self.inputs:
-                    self.inputs[number] = array("q"), array("H")
-                self.inputs[number][0].append(ticks)
-                self.inputs[number][1].append(counts)
+                    self.inputs[number] = array("q"), array("d")
+                self.inputs[number][0].append(len(self.ticks) - 1)
+                self.inputs[number][1].append(counts * step_v / setup.input_gain(number))
+
+    def table(self) -> Table:
+        table = {"time_s": np.array(self.ticks) / TICKS_PER_S}
+        for number, (rows, volts) in sorted(self.inputs.items()):
+            column = table[f"parametric_{number}_v"] = np.full(len(self.ticks), math.nan)
+            column[rows] = volts
+        return load_in_order(table) if self.inputs else {}
 
 
 class Parser:
@@ -107,7 +119,9 @@ class Parser:
             packed = body[7 : 7 + 3 * len(inputs)]
             if packed[::3] != inputs:
                 raise IndexError("other load inputs than were defined")
-            self._time_driven.add(int.from_bytes(body[1:7], "little"), packed)
+            self._time_driven.add(
+                int.from_bytes(body[1:7], "little"), packed, self.setup, self.small_system
+            )
         elif kind == ids.CONTINUATION and len(body) > 1 + STAMP_BYTES:
             for part in messages(io.BytesIO(body[1 + STAMP_BYTES :]), Remainder()):
                 self.setup.update(part)
@@ -131,7 +145,7 @@ class Parser:
         hit.layout, hit.values = layout, values
         readings = min(layout.parametrics, spare // 3)
         if readings and not (layout.complete and spare % 3):  # a cycle counter takes 4 bytes
-            self._at_hits.add(hit.ticks, body[-3 * readings :])
+            self._at_hits.add(hit.ticks, body[-3 * readings :], self.setup, self.small_system)
 
     def _take_waveform(self, body: bytes) -> None:
         expected, start = self.setup.channel(body[8]).waveform_samples, 10
@@ -158,13 +172,4 @@ class Parser:
 
     def parametric_table(self) -> Table:
         """The load inputs in volts: the time-driven readings or, with none, those at the hits."""
-        inputs = self._time_driven.inputs or self._at_hits.inputs
-        if not inputs:
-            return {}
-        ticks = np.unique(np.concatenate([times for times, _ in inputs.values()]))
-        table = {"time_s": ticks / TICKS_PER_S}
-        dtype, volts = (np.uint16, 10 / 2**16) if self.small_system else (np.int16, 10 / 2**15)
-        for number, (times, counts) in sorted(inputs.items()):
-            column = table[f"parametric_{number}_v"] = np.full(len(ticks), math.nan)
-            column[np.searchsorted(ticks, times)] = np.frombuffer(counts, dtype) * volts
-        return table
+        return self._time_driven.table() or self._at_hits.table()

@@ -1,65 +1,91 @@
-"""The files of one test: core.DTA is continued in core__2.DTA, and so on."""
+"""The files of one test: core.DTA is continued in core__2.DTA, and so on.
 
+A name proves nothing, since AEwin uses it again for the next test. A continuation begins with the
+stamp that closed the file before it, and repeats the setup, with the date at which the test began.
+"""
+
+import io
+import itertools
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-from aecli.errors import listing
-from aecli.sources.mistras.messages import CONTINUATION, STAMP_BYTES
+from aecli.errors import AecliError, listing
+from aecli.sources.mistras.messages import CONTINUATION, STAMP_BYTES, Remainder, messages
+from aecli.sources.mistras.setup import TEST_START, start_date
 
 log = logging.getLogger(__name__)
 
-_NUMBERED = re.compile(r"(.*?)(?:__([0-9]{1,6}))?", re.DOTALL)
+_NUMBERED = re.compile(r"__[0-9]{1,6}$")
 _CLOSING = (1 + STAMP_BYTES).to_bytes(2, "little") + bytes([CONTINUATION])
+_FIRST_MESSAGES = 16  # the date is among them
+
+
+@dataclass(frozen=True)
+class _Part:
+    path: Path
+    started: datetime | None
+    opening: bytes  # its stamps; empty in the first and in the last file of a test
+    closing: bytes
+
+    def continues(self, other: "_Part") -> bool:
+        return bool(self.opening) and (self.opening, self.started) == (other.closing, other.started)
 
 
 def tests(paths: Sequence[Path]) -> list[list[Path]]:
     """Group `paths` by test, in order, with the files in which they say that they go on."""
-    groups: list[list[Path]] = []
-    for path in sorted(paths, key=_place):
-        if any(path.samefile(file) for group in groups[-1:] for file in group):
-            continue
-        if groups and _opening_stamp(path) and _place(path)[:2] == _place(groups[-1][0])[:2]:
-            groups[-1].append(path)
-        else:
-            groups.append([path])
-        while following := _following(groups[-1][-1]):
-            groups[-1].append(following)
-    for group in groups:
-        if _opening_stamp(group[0]):
-            log.info(f"{group[0].name} continues a test whose earlier files were not given.")
-        if later := [file.name for file in _later_parts(group[-1]) if _opening_stamp(file)]:
-            log.info(f"{listing(later)} may continue {group[-1].name}. To read it too, name it.")
-    return groups
+    given = list(map(_part, paths))
+    chains = [_chain(part, given) for part in given]
+    later = {part.path.resolve() for chain in chains for part in chain[1:]}
+    chains = [chain for chain in chains if chain[0].path.resolve() not in later]
+    for chain in chains:
+        if chain[0].opening:
+            _refuse_namesakes(chain[0], [other[-1] for other in chains if other is not chain])
+            log.info(f"{chain[0].path.name} continues a test whose earlier files were not given.")
+    return [[part.path for part in chain] for chain in chains]
 
 
-def _place(path: Path) -> tuple[Path, str, int]:
-    """A file's folder, its test's name, and its number in the test."""
-    named = _NUMBERED.fullmatch(path.stem)
-    assert named is not None
-    return path.parent.resolve(), named[1], int(named[2] or 0)
+def _chain(first: _Part, given: Sequence[_Part]) -> list[_Part]:
+    chain = [first]
+    while (last := chain[-1]).closing:
+        beside = (file for file in sorted(last.path.parent.iterdir()) if file.is_file())
+        alike = (_part(file) for file in beside if file.suffix.lower() == last.path.suffix.lower())
+        following = (part for part in itertools.chain(given, alike) if part.continues(last))
+        if (part := next((each for each in following if each not in chain), None)) is None:
+            break
+        chain.append(part)
+    return chain
 
 
-def _later_parts(path: Path) -> list[Path]:
-    _, name, number = _place(path)
-    alike = [file for file in path.parent.iterdir() if file.suffix.lower() == path.suffix.lower()]
-    parts = [file for file in alike if _place(file)[1] == name and file.is_file()]
-    return sorted((file for file in parts if _place(file)[2] > number), key=_place)
+def _refuse_namesakes(part: _Part, others: Sequence[_Part]) -> None:
+    """Refuse a continuation that is given as the rest of a file which it does not continue."""
+    for other in others:
+        names = listing([other.path.name, part.path.name])
+        if other.started != part.started and _test_name(other.path) == _test_name(part.path):
+            finding = f"are two tests, started {other.started} and {part.started}"
+            raise AecliError(finding, "Acquire each into a file of its own", names)
+        if other.started == part.started and part.started:
+            finding = "belong to one test, but a file between them is missing or cut short"
+            raise AecliError(finding, "Put that file beside them, or acquire each alone", names)
 
 
-def _opening_stamp(path: Path) -> bytes:
-    """What a continuation file repeats from the end of the file before it; else nothing."""
+def _test_name(path: Path) -> Path:
+    return path.parent.resolve() / _NUMBERED.sub("", path.stem)
+
+
+def _part(path: Path) -> _Part:
     with path.open("rb") as file:
-        head = file.read(3 + STAMP_BYTES)
-    return head[3:] if head[2:3] == bytes([CONTINUATION]) else b""
-
-
-def _following(path: Path) -> Path | None:
-    with path.open("rb") as file:
+        first = list(itertools.islice(messages(file, Remainder()), _FIRST_MESSAGES))
         file.seek(max(path.stat().st_size - len(_CLOSING) - STAMP_BYTES, 0))
         tail = file.read()
-    if not tail.startswith(_CLOSING):
-        return None
-    stamp = tail.removeprefix(_CLOSING)
-    return next((file for file in _later_parts(path) if _opening_stamp(file) == stamp), None)
+    opening = b""
+    if first and first[0][0] == CONTINUATION:
+        opening, setup = first[0][1 : 1 + STAMP_BYTES], first[0][1 + STAMP_BYTES :]
+        first = list(messages(io.BytesIO(setup), Remainder()))
+    started = next((start_date(body) for body in first if body[0] == TEST_START), None)
+    return _Part(
+        path, started, opening, tail[len(_CLOSING) :] if tail.startswith(_CLOSING) else b""
+    )

@@ -1,10 +1,12 @@
 """The acquisition setup of a .DTA file, which says how its hits and waveforms are laid out."""
 
+import email.utils
 import io
 import logging
 import math
 import struct
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from aecli.columns import PARTIAL_POWER
 from aecli.sources.mistras.messages import HARDWARE, PRODUCT, WAVEFORM, Remainder, messages
@@ -41,6 +43,7 @@ _FFT_SAMPLES = 1024
 _MOST_BANDS = 32
 _HIT_DEFINITION, _TIME_DEFINITION, _BANDS = 5, 6, 109
 _PREAMPLIFIER, _THRESHOLD, _INTERNAL_GAIN, _HDT = 20, 22, 23, 24
+TEST_START, _INPUT_GAIN = 99, 138
 _FLOATING = 0x80  # a bit of the threshold
 _ALL_CHANNELS = 0
 
@@ -72,12 +75,23 @@ class HitLayout:
     complete: bool  # whether every feature is known
 
 
+def start_date(body: bytes) -> datetime | None:
+    """The date in a TEST_START message, which is English text such as Wed Jan 14 06:11:58 2026."""
+    fields = email.utils.parsedate(body[1:].decode("latin-1").strip("\0\n "))
+    try:
+        return None if fields is None else datetime(*fields[:6])
+    except ValueError:
+        return None
+
+
 class Setup:
     """The settings in force. They may change in the middle of a test."""
 
     def __init__(self) -> None:
         self.product = b""
+        self.started: datetime | None = None
         self.time_driven_inputs = b""
+        self._input_gains = {_ALL_CHANNELS: 1}
         self._channels = {_ALL_CHANNELS: Channel()}
         self._features: bytes | None = None
         self._parametrics = 0
@@ -87,6 +101,10 @@ class Setup:
 
     def channel(self, number: int) -> Channel:
         return self._channels.get(number) or self._channels[_ALL_CHANNELS]
+
+    def input_gain(self, number: int) -> int:
+        """By how much a load input is amplified before its converter."""
+        return self._input_gains.get(number, self._input_gains[_ALL_CHANNELS])
 
     def update(self, body: bytes) -> None:
         """Apply a message, if it is a setting. A short one raises IndexError or struct.error."""
@@ -100,6 +118,11 @@ class Setup:
         kind = body[0]
         if kind == PRODUCT:
             self.product = body[4:]
+        elif kind == TEST_START:
+            self.started = start_date(body)
+        elif kind == _INPUT_GAIN and len(body) > 2:  # an input with no amplifier has no code
+            others = {} if body[1] == _ALL_CHANNELS else self._input_gains
+            self._input_gains = others | {body[1]: (1, 10, 100, 1000)[body[2]]}
         elif kind == _HIT_DEFINITION:
             self._features, self._parametrics = body[2 : 2 + body[1]], body[2 + body[1]]
             self._layout = None

@@ -2,9 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from aecli import progress
 from aecli.errors import concerning
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits, HitSource, Waveforms
+from aecli.records.signals import Findings, Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.mistras.calibration import input_range
@@ -21,6 +21,7 @@ from aecli.sources.mistras.parser import Hit, Parser
 from aecli.sources.mistras.setup import Channel
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
 from aecli.sources.pulses import TEST_PULSE
+from aecli.sources.runs import CLOCK_ZERO
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts
 
@@ -29,30 +30,34 @@ _SATURATING = {"rise_time_s": 0xFFFF, "counts": 0xFFFF, "counts_to_peak": 0xFFFF
 
 
 def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
-    """Read the files of one test. A cut file gives what is whole, and `meta` says the rest."""
-    meta = Meta("Mistras", convention="mistras")
-    side_tables: dict[str, Table] = {}
+    """Read the files of one test. A cut file gives what is whole, and its findings say so."""
+    parser, found = Parser(), Findings()
 
     def batches() -> Iterator[Hits]:
-        parser = Parser()
+        nonlocal found
         scaler = _Scaler(parser, settings)
         setups: Counter[Channel] = Counter()
-        for batch in _batched(_hits(files, parser, meta)):
+        early_ends: list[str] = []
+        for batch in _batched(_hits(files, parser, early_ends.append)):
             setups.update(hit.channel for hit in batch)
             yield scaler.hits(batch)
         gains = (agreed("gain_db", settings.gain_db, each.gain_db) for each in setups.elements())
-        meta.gain_db = usual_value(gains, "gain in dB")
         hdts = (each.hdt_s for each in setups.elements())
-        meta.hdt_s = usual_value(hdts, "hit definition time in s")
-        meta.losses |= parser.losses
-        if parametric := parser.parametric_table():
-            side_tables["parametric"] = parametric
+        parametric = parser.parametric_table()
+        found = Findings(
+            losses=parser.losses,
+            ended="; ".join(early_ends),
+            side_tables={"parametric": parametric} if parametric else {},
+            gain_db=usual_value(gains, "gain in dB"),
+            hdt_s=usual_value(hdts, "hit definition time in s"),
+        )
 
-    return HitSource(meta, batches(), side_tables)
+    return HitSource(Meta("Mistras", convention="mistras"), batches(), findings=lambda: found)
 
 
-def _hits(files: Sequence[Path], parser: Parser, meta: Meta) -> Iterator[Hit]:
-    findings = []
+def _hits(
+    files: Sequence[Path], parser: Parser, ends_early: Callable[[str], None]
+) -> Iterator[Hit]:
     for path in files:
         with (
             concerning(path),
@@ -68,8 +73,7 @@ def _hits(files: Sequence[Path], parser: Parser, meta: Meta) -> Iterator[Hit]:
         if parser.remainder.unread:
             parser.losses["bytes_after_the_last_whole_message"] += parser.remainder.unread
         if finding := _early_end(parser, last=path == files[-1]):
-            findings.append(f"{path.name} {finding}")
-    meta.ended = "; ".join(findings)
+            ends_early(f"{path.name} {finding}")
     yield from parser.last_hits()
 
 
@@ -105,8 +109,9 @@ class _Scaler:
         self._range_v: float | None = None
 
     def hits(self, batch: list[Hit]) -> Hits:
-        batch.sort(key=attrgetter("ticks"))  # a hit is written when it ends
         table = _table(batch)
+        if started := self._parser.setup.started:
+            table[CLOCK_ZERO] = np.full(len(batch), started.replace(tzinfo=UTC).timestamp())
         waveforms = self._waveforms(batch, table)
         # Amplitudes are rounded down to whole decibels.
         most_v = db_to_volts(table.get("amplitude_db", np.full(len(batch), np.nan)) + 1)

@@ -4,20 +4,34 @@ Only their tables are queried. Their views are SQL from a stranger, and may neve
 """
 
 import contextlib
+import re
 import shutil
 import sqlite3
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from aecli.errors import AecliError, concerning
+from aecli.records.tables import Array, Table
+from aecli.sources.pulses import TEST_PULSE
 
 _PARTNER = {".pridb": ".tradb", ".tradb": ".pridb"}
 _PREFIX = {".pridb": "ae", ".tradb": "tr"}
 _SETUP_BYTES = 2**24
+_STATUS_BITS = {
+    "clipped": 1 << 4,
+    "timeout": 1 << 0 | 1 << 8,  # cut off as too long, or the rest of a hit that was
+    TEST_PULSE: 1 << 6 | 1 << 11,  # received or sent
+}
+
+
+def status_columns(status: Array) -> Table:
+    """What the Status of hits or waveforms says of them."""
+    return {name: (status & bits) != 0 for name, bits in _STATUS_BITS.items()}
 
 
 class Database:
@@ -51,9 +65,14 @@ def open_database(path: Path) -> Iterator[Database]:
             raise AecliError(finding, "Copy it again, once the acquisition has ended") from error
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite allows no host in a URI, so that of a network drive goes into the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
+
+
 def _connect(path: Path, stack: contextlib.ExitStack) -> sqlite3.Connection:
     def connected(file: Path, mode: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{file.resolve().as_uri()}?{mode}", uri=True)
+        connection = sqlite3.connect(f"{sqlite_uri(file.resolve())}?{mode}", uri=True)
         stack.callback(connection.close)
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.execute("SELECT count(*) FROM sqlite_master")
@@ -90,16 +109,34 @@ def _partners(path: Path) -> list[Path]:
     others = [file for file in sorted(path.parent.iterdir()) if file.suffix.lower() == suffix]
     if namesakes := [file for file in others if file.stem == path.stem]:
         return namesakes
-    own = _pridb_id(path)
-    linked = [file for file in others if own and _pridb_id(file) == own]
+    own = _identity(path)
+    linked = [file for file in others if own and _are_one_test(own, _identity(file))]
     return linked if len(linked) == 1 else []
 
 
-def _pridb_id(path: Path) -> object:
+class _Identity(NamedTuple):
+    is_pridb: bool
+    pridb_id: object
+    has_pulses: bool
+
+
+def _identity(path: Path) -> _Identity | None:
+    is_pridb = path.suffix.lower() == ".pridb"
+    rows = "ae_data WHERE SetType = 2 AND" if is_pridb else "tr_data WHERE"
     unreadable = contextlib.suppress(AecliError, LookupError, ValueError, TypeError)
     with unreadable, open_database(path) as database:
-        return database.info["FileID" if path.suffix.lower() == ".pridb" else "ReferenceID"]
+        if pridb_id := database.info["FileID" if is_pridb else "ReferenceID"]:
+            pulse = database.execute(f"SELECT 1 FROM {rows} Status & {_STATUS_BITS[TEST_PULSE]}")
+            return _Identity(is_pridb, pridb_id, bool(pulse.fetchone()))
     return None
+
+
+def _are_one_test(one: _Identity, other: _Identity | None) -> bool:
+    """Copies keep the id, so the hits must also know of any test pulse among the waveforms."""
+    if other is None or one.pridb_id != other.pridb_id:
+        return False
+    hits, waves = (one, other) if one.is_pridb else (other, one)
+    return hits.has_pulses or not waves.has_pulses
 
 
 @dataclass(frozen=True)

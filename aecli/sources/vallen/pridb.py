@@ -1,23 +1,37 @@
 """The hits and load inputs of a .pridb, in SI units."""
 
+import contextlib
+import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aecli.records.tables import Array, Table
 from aecli.sources.pieces import BATCH_ROWS
-from aecli.sources.pulses import TEST_PULSE
-from aecli.sources.vallen.database import Database, Setup
+from aecli.sources.runs import CLOCK_ZERO, RUN_END, RUN_START
+from aecli.sources.vallen.database import Database, Setup, status_columns
 from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 
-_PARAMETRIC, _HIT = 1, 2  # values of SetType
-_SATURATED = 1 << 4  # bits of Status
-_PULSED = 1 << 6 | 1 << 11
+_PARAMETRIC, _HIT, _DATE, _SECTION = 1, 2, 5, 6  # values of SetType
 _V2S_PER_EU = 1e-14
 _RMS_STEP = 0.0065536  # of a converter count
-_FIELDS = ("Time", "Chan", "Status", "TRAI", "Thr", "Amp", "RiseT", "Dur", "Counts", "Eny", "SS")
+_FIELDS = (
+    "SetID",
+    "Time",
+    "Chan",
+    "Status",
+    "TRAI",
+    "Thr",
+    "Amp",
+    "RiseT",
+    "Dur",
+    "Counts",
+    "Eny",
+    "SS",
+)
 _PARAMETERS = ("SetupID", "ADC_µV", "ADC_TE", "ADC_SS")
 
 
@@ -25,18 +39,58 @@ def hit_count(pridb: Database) -> int:
     return int(pridb.execute(f"SELECT count(*) FROM ae_data WHERE SetType = {_HIT}").fetchone()[0])
 
 
-def hit_tables(pridb: Database, setups: dict[int, Setup]) -> Iterator[tuple[Table, Array]]:
-    """Batches of hits, each with its hits' waveform numbers (TRAI; 0 for none)."""
+class Section(NamedTuple):
+    """An acquisition. The clock stands still between two of them."""
+
+    first_set: int
+    start_s: float
+    clock_zero_s: float  # the date at which the clock would have read 0, since 1970
+
+
+def sections(pridb: Database) -> list[Section]:
+    """The acquisitions in the file: each begins with a section mark, a date, or both."""
+    found = [Section(0, 0.0, math.nan)]
+    if not pridb.columns("ae_markers"):
+        return found
+    marks = pridb.execute(
+        "SELECT d.SetID, d.SetType, d.Time, m.Data FROM ae_markers m CROSS JOIN ae_data d "
+        f"ON d.SetID = m.SetID WHERE d.SetType IN ({_DATE}, {_SECTION}) ORDER BY m.SetID"
+    )
+    for number, kind, ticks, text in marks:
+        start_s, zero_s = ticks / pridb.ticks_per_s, math.nan
+        if kind == _DATE:
+            with contextlib.suppress(ValueError):
+                zero_s = datetime.fromisoformat(str(text)).replace(tzinfo=UTC).timestamp() - start_s
+        found.append(Section(number, start_s, zero_s))
+    return found
+
+
+def hit_tables(
+    pridb: Database, setups: dict[int, Setup], after_set: int = 0
+) -> Iterator[tuple[Table, Array, int]]:
+    """Batches of hits, with their waveform numbers (TRAI; 0 for none) and their last set's id."""
+    first_sets, starts_s, zeros_s = np.array(sections(pridb)).T
+    last_time = "SELECT Time FROM ae_data WHERE SetID < ? ORDER BY SetID DESC LIMIT 1"
+    ends = [pridb.execute(last_time, (end,)).fetchone() for end in [*first_sets[1:], math.inf]]
+    ends_s = np.array([end[0] if end else None for end in ends], float) / pridb.ticks_per_s
     present = {name: "d" for name in (*_FIELDS, "RMS") if name in pridb.columns("ae_data")}
     present |= {name: "p" for name in _PARAMETERS if name in pridb.columns("ae_params")}
     cursor = pridb.execute(
         f"SELECT {', '.join(f'{table}.{name}' for name, table in present.items())} FROM ae_data d "
-        f"LEFT JOIN ae_params p ON p.ID = d.ParamID WHERE d.SetType = {_HIT} ORDER BY d.SetID"
+        f"LEFT JOIN ae_params p ON p.ID = d.ParamID WHERE d.SetType = {_HIT} AND d.SetID > ? "
+        "ORDER BY d.SetID",
+        (after_set,),
     )
     while rows := cursor.fetchmany(BATCH_ROWS):
         raw = dict(zip(present, np.array(rows, float).T, strict=True))
         table = _in_si_units(raw, pridb.ticks_per_s, setups)
-        yield table, _integers(raw.get("TRAI", np.zeros(len(rows))))
+        section = np.searchsorted(first_sets, raw["SetID"]) - 1
+        table |= {
+            RUN_START: starts_s[section],
+            RUN_END: ends_s[section],
+            CLOCK_ZERO: zeros_s[section],
+        }
+        yield table, _integers(raw.get("TRAI", np.zeros(len(rows)))), int(raw["SetID"][-1])
 
 
 def _integers(values: Array) -> Array:
@@ -49,9 +103,7 @@ def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Ta
         "channel": _integers(raw["Chan"]).astype(np.int32),
         "time_s": raw["Time"] / ticks_per_s,
         "threshold_v": raw["Thr"] * volts if "Thr" in raw else _set_thresholds(raw, setups),
-        "clipped": (_integers(raw["Status"]) & _SATURATED) != 0,
-        TEST_PULSE: (_integers(raw["Status"]) & _PULSED) != 0,
-    }
+    } | status_columns(_integers(raw["Status"]))
     if "Amp" in raw:
         table["amplitude_db"] = volts_to_db(raw["Amp"] * volts)
     factors: dict[str, tuple[str, Any]] = {

@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from aecli import limits, progress
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Source
+from aecli.records.signals import Block, Findings, Hits, HitSource, Signal, SignalSource, Source
 from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import (
@@ -22,9 +24,16 @@ from aecli.sources.pieces import (
     saturated,
     side_by_side,
 )
+from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb
-from aecli.sources.vallen.database import Database, Setup, open_database, read_setups
+from aecli.sources.vallen.database import (
+    Database,
+    Setup,
+    open_database,
+    read_setups,
+    status_columns,
+)
 
 
 def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -36,26 +45,36 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
     if pridb_path:
         with open_database(pridb_path) as hits:
             setups, parametric = read_setups(hits), pridb.parametric_table(hits)
-    channels = [channel for setup in setups.values() for channel in setup.channels.values()]
-    meta = Meta(
-        source_format="Vallen",
-        convention="vallen",
-        gain_db=usual_value((channel.gain_db for channel in channels), "gain in dB"),
-    )
-    check_calibrated(settings, None, meta.gain_db)
+    meta = described(setups, settings)
     side_tables = {"parametric": parametric} if parametric else {}
 
     if tradb_path:
         with open_database(tradb_path) as waves:
-            continuous = any(setup.continuous for setup in setups.values()) or _adjoining(waves)
-            kinds = _kinds_of_record(waves, settings, meta)
+            continuous = is_continuous(setups, waves)
+            kinds = kinds_of_record(waves, settings, meta)
         if continuous and kinds:
-            signal = _signal(kinds)
-            return SignalSource(meta, signal, _blocks(tradb_path, signal, meta), side_tables)
-    meta.hdt_s = usual_value((channel.ddt_s for channel in channels), "hit definition time in s")
+            signal, losses = continuous_signal(kinds), Counter[str]()
+            blocks = _blocks(tradb_path, signal, losses)
+            return SignalSource(
+                replace(meta, hdt_s=None), signal, blocks, side_tables, lambda: Findings(losses)
+            )
     if pridb_path is None:
         return HitSource(meta, _records_as_hits(files[0]))
-    return HitSource(meta, _hits(pridb_path, tradb_path, setups, meta), side_tables)
+    losses = Counter[str]()
+    batches = _hits(pridb_path, tradb_path, setups, losses)
+    return HitSource(meta, batches, side_tables, lambda: Findings(losses))
+
+
+def described(setups: dict[int, Setup], settings: AcquireSettings) -> Meta:
+    channels = [channel for setup in setups.values() for channel in setup.channels.values()]
+    gain_db = usual_value((channel.gain_db for channel in channels), "gain in dB")
+    check_calibrated(settings, None, gain_db)
+    hdt_s = usual_value((channel.ddt_s for channel in channels), "hit definition time in s")
+    return Meta("Vallen", convention="vallen", gain_db=gain_db, hdt_s=hdt_s)
+
+
+def is_continuous(setups: dict[int, Setup], waves: Database) -> bool:
+    return any(setup.continuous for setup in setups.values()) or _adjoining(waves)
 
 
 def _adjoining(waves: Database) -> bool:
@@ -71,7 +90,7 @@ def _adjoining(waves: Database) -> bool:
     return 2 * sum(adjoining) > len(adjoining)
 
 
-def _kinds_of_record(waves: Database, settings: AcquireSettings, meta: Meta) -> list[tradb.Record]:
+def kinds_of_record(waves: Database, settings: AcquireSettings, meta: Meta) -> list[tradb.Record]:
     """A record of each channel, rate and scale, checked against the flags."""
     first = "d.rowid IN (SELECT min(rowid) FROM tr_data GROUP BY Chan, SampleRate, ParamID)"
     kinds = list(tradb.records(waves, first))
@@ -81,7 +100,7 @@ def _kinds_of_record(waves: Database, settings: AcquireSettings, meta: Meta) -> 
     return kinds
 
 
-def _signal(kinds: list[tradb.Record]) -> Signal:
+def continuous_signal(kinds: list[tradb.Record]) -> Signal:
     scales = sorted({(record.channel, record.volts_per_count) for record in kinds})
     channels, volts = zip(*scales, strict=True)
     limits.check(len(channels), limits.CHANNELS, "channels", "Record fewer")
@@ -92,7 +111,7 @@ def _signal(kinds: list[tradb.Record]) -> Signal:
     return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
 
 
-def _blocks(path: Path, signal: Signal, meta: Meta) -> Iterator[Block]:
+def _blocks(path: Path, signal: Signal, losses: Counter[str]) -> Iterator[Block]:
     with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
 
         def pieces(channel: int) -> Iterator[Piece]:
@@ -100,35 +119,52 @@ def _blocks(path: Path, signal: Signal, meta: Meta) -> Iterator[Block]:
                 yield record.first_sample, tradb.samples(waves, record)[np.newaxis]
                 done()
 
-        yield from side_by_side(list(map(pieces, signal.channels)), signal.sample_rate_hz, meta)
+        yield from side_by_side(list(map(pieces, signal.channels)), signal.sample_rate_hz, losses)
 
 
 def _records_as_hits(path: Path) -> Iterator[Hits]:
     with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
-        all_records = tradb.records(waves)
-        while batch := list(itertools.islice(all_records, BATCH_ROWS)):
-            for span in batch_spans([record.length for record in batch]):
-                records = batch[span]
-                waveforms = tradb.waveforms(waves, [*records])
-                table = {
-                    "channel": np.array([record.channel for record in records], np.int32),
-                    "time_s": np.array([record.time_s for record in records]),
-                    "threshold_v": np.array([record.threshold_v for record in records], float),
-                    "clipped": saturated(waveforms),
-                }
-                yield Hits(table, waveforms)
-                done(len(records))
+        for hits in waveform_hits(waves, tradb.records(waves, order="d.rowid")):
+            yield hits
+            done(len(hits))
+
+
+def waveform_hits(waves: Database, all_records: Iterator[tradb.Record]) -> Iterator[Hits]:
+    """A hit for each record of a .tradb that has no .pridb."""
+    while batch := list(itertools.islice(all_records, BATCH_ROWS)):
+        for span in batch_spans([record.length for record in batch]):
+            records = batch[span]
+            waveforms = tradb.waveforms(waves, [*records])
+            table = {
+                "channel": np.array([record.channel for record in records], np.int32),
+                "time_s": np.array([record.time_s for record in records]),
+                "threshold_v": np.array([record.threshold_v for record in records], float),
+            } | status_columns(np.array([record.status for record in records]))
+            yield Hits(table | {"clipped": table["clipped"] | saturated(waveforms)}, waveforms)
+
+
+def with_waveforms(
+    table: Table, records: list[tradb.Record | None], waves: Database
+) -> Iterator[Hits]:
+    """The hits of `table` with their `records`, in batches."""
+    status = np.array([record.status if record else 0 for record in records], int)
+    table[TEST_PULSE] |= status_columns(status)[TEST_PULSE]
+    for row, record in enumerate(records):
+        if record and record.threshold_v:  # as the hardware rounded it
+            table["threshold_v"][row] = record.threshold_v
+    for span in batch_spans([record.length if record else 0 for record in records]):
+        yield Hits(take(table, span), tradb.waveforms(waves, records[span]))
 
 
 def _hits(
-    pridb_path: Path, tradb_path: Path | None, setups: dict[int, Setup], meta: Meta
+    pridb_path: Path, tradb_path: Path | None, setups: dict[int, Setup], losses: Counter[str]
 ) -> Iterator[Hits]:
     def tables() -> Generator[tuple[Table, Array]]:
         with (
             open_database(pridb_path) as hits,
             progress.task("Reading", pridb.hit_count(hits)) as done,
         ):
-            for table, trais in pridb.hit_tables(hits, setups):
+            for table, trais, _ in pridb.hit_tables(hits, setups):
                 yield table, trais
                 done(len(trais))
 
@@ -140,14 +176,9 @@ def _hits(
         for table, trais in batches:
             records = tradb.records_of_hits(waves, trais, table["channel"], table["time_s"])
             matched += len({record.row for record in records if record})
-            for row, record in enumerate(records):
-                if record and record.threshold_v:  # as the hardware rounded it
-                    table["threshold_v"][row] = record.threshold_v
-            for span in batch_spans([record.length if record else 0 for record in records]):
-                yield Hits(take(table, span), tradb.waveforms(waves, records[span]))
+            yield from with_waveforms(table, records, waves)
         unmatched = tradb.record_count(waves) - matched
         if unmatched and not matched:
             finding = f"none of its waveforms belongs to a hit in {pridb_path.name}"
             raise AecliError(finding, "To read either alone, put it in a folder of its own")
-    if unmatched > 0:
-        meta.losses["waveforms_without_a_hit"] = unmatched
+    losses["waveforms_without_a_hit"] = unmatched

@@ -1,4 +1,8 @@
-"""The waveform records of a .tradb."""
+"""The waveform records of a .tradb.
+
+vallenae can read them, but importing it takes longer than reading a usual test (0.5 s, for pandas).
+It also inflates a record of any size, and queries the views that `database` avoids.
+"""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -14,6 +18,7 @@ from aecli.records.tables import Array
 from aecli.sources.vallen.database import Database
 
 _PLAIN, _FLAC = 0, 2  # values of DataFormat
+_CLOCK_HZ = 40e6  # every rate is this over a whole number
 _MOST_TRAIS = 900  # in one query: old versions of SQLite take 999 values
 
 
@@ -28,6 +33,7 @@ class Record(NamedTuple):
     length: int
     sample_rate_hz: float
     volts_per_count: float
+    status: int
     threshold_v: float | None
 
     def index_of(self, time_s: float) -> int:
@@ -39,20 +45,31 @@ class Record(NamedTuple):
         return -self.index_of(0.0)
 
 
-def records(tradb: Database, condition: str = "1", values: Iterable[int] = ()) -> Iterator[Record]:
-    """The records that meet an SQL condition, in order of time."""
+def records(
+    tradb: Database, condition: str = "1", values: Iterable[int] = (), order: str = "d.Time, d.Chan"
+) -> Iterator[Record]:
+    """The records that meet an SQL condition, by default in order of time."""
     threshold = "d.Thr * p.ADC_µV / 1e6" if "Thr" in tradb.columns("tr_data") else "NULL"
     query = (
         "SELECT d.rowid, d.TRAI, d.Chan, d.Time / ?, d.Pretrigger, d.Samples, d.SampleRate, "
-        f"p.TR_mV / 1e3, {threshold} FROM tr_data d LEFT JOIN tr_params p ON p.ID = d.ParamID "
-        f"WHERE {condition} ORDER BY d.Time, d.Chan"
+        f"p.TR_mV / 1e3, ifnull(d.Status, 0), {threshold} FROM tr_data d "
+        f"LEFT JOIN tr_params p ON p.ID = d.ParamID WHERE {condition} ORDER BY {order}"
     )
     for record in map(Record._make, tradb.execute(query, (tradb.ticks_per_s, *values))):
         if None in record[2:-1] or min(record.sample_rate_hz, record.volts_per_count) <= 0:
             raise AecliError(f"waveform {record.trai} has no valid rate or scale", "Copy it again")
         remedy = "Record shorter waveforms"
         limits.check(record.length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        yield record
+        yield record._replace(sample_rate_hz=rate) if (rate := _true_rate(record)) else record
+
+
+def _true_rate(record: Record) -> float | None:
+    """A rate such as 10/3 MHz, if the record has it cut to a whole number."""
+    stored = record.sample_rate_hz
+    if stored % 50 == 0:
+        return None
+    divided = _CLOCK_HZ / max(round(_CLOCK_HZ / stored), 1)
+    return divided if abs(divided - stored) < 1 else None
 
 
 def record_count(tradb: Database) -> int:

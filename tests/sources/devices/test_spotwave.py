@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from waveline import AERecord, RecordType, TRRecord
 
-from aecli.records.meta import Meta
 from aecli.records.signals import Signal
 from aecli.records.tables import concatenate
 from aecli.simulation.device_spotwave import SpotWaveDevice
 from aecli.sources.devices.spotwave_hits import Poll, triggered_hits
+from aecli.sources.devices.streams import Losses
 from aecli.store.hits import HitsFile
 from tests.devices import PATIENT, Script, loop, needs_posix, plugged, read_recording, true_samples
 
@@ -41,6 +41,19 @@ class Stepped(SpotWaveDevice):
 def acquired(aecli, path, device, *flags, code=0):
     with plugged(device) as port:
         return aecli("acquire", port.name, "-o", path, *SPOTWAVE, *flags, code=code)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--pretrigger-us", 1500), "keeps at most 1000 µs"),
+        (("--continuous", "--threshold-db", 50), "--threshold-db does nothing with --continuous"),
+        (("--baud-rate", 9600), "--baud-rate does nothing"),
+        (("--join", "time"), "--join does nothing"),
+    ],
+)
+def test_what_the_device_would_ignore_is_refused(aecli, tmp_path, flags, words):
+    assert words in acquired(aecli, tmp_path / "a.h5", Stepped(), *flags, code=2).err
 
 
 @pytest.mark.parametrize("decimation", [1, 7])
@@ -121,15 +134,15 @@ def test_halves_are_joined_in_any_order_and_lost_ones_counted():
         Poll(9.0, [], [waveform(4, 0.6), waveform(7, 0.9)]),
     ]
     setup = SimpleNamespace(adc_to_volts=1e-6, threshold_volts=1e-4, tr_pretrigger_samples=0)
-    meta = Meta()
-    batches = list(triggered_hits(polls, Signal(2e6, (1,), (1e-6,), (0,)), setup, meta, 1))
+    losses = Losses()
+    batches = list(triggered_hits(polls, Signal(2e6, (1,), (1e-6,), (0,)), setup, losses, 1))
     table = concatenate([batch.table for batch in batches])
     assert table["time_s"].tolist() == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.9]
     assert np.isnan(table["counts"]).tolist() == [0, 0, 0, 0, 0, 1, 0]
     assert table["clipped"].tolist() == [1, 0, 0, 0, 0, 0, 0]
     lengths = np.concatenate([batch.waveforms.lengths for batch in batches])
     assert lengths.tolist() == [2, 2, 0, 0, 0, 2, 2]
-    assert meta.losses == {"lost_waveforms": 3, "lost_hit_records": 1, "lost_hits": 2}
+    assert losses.findings().losses == {"lost_waveforms": 3, "lost_hit_records": 1, "lost_hits": 2}
 
 
 def test_a_spotwave_that_falls_silent_does_not_hang(aecli, tmp_path):

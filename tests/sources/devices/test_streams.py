@@ -1,4 +1,4 @@
-"""The raw and lines decoders, the monitor and the backlog, without a port."""
+"""The raw and lines decoders, the meter and the backlog, without a port."""
 
 import itertools
 from types import SimpleNamespace
@@ -14,9 +14,9 @@ from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices import reader
 from aecli.sources.devices.lines import lines_source
-from aecli.sources.devices.monitor import Monitor
+from aecli.sources.devices.meter import Meter
 from aecli.sources.devices.raw import open_raw, raw_blocks
-from aecli.sources.devices.streams import port_pieces
+from aecli.sources.devices.streams import Losses, port_pieces
 from tests.devices import loop
 
 INT16 = np.dtype("<i2")
@@ -31,22 +31,22 @@ def cut(data, size):
 
 
 def parsed(data, size=10**6, **given):
-    meta = Meta()
-    blocks = list(lines_source(cut(data, size), meta, settings(**given)).blocks)
-    return np.hstack([block.samples for block in blocks]), blocks, meta.losses
+    losses = Losses()
+    blocks = list(lines_source(cut(data, size), Meta(), losses, settings(**given)).blocks)
+    return np.hstack([block.samples for block in blocks]), blocks, losses.findings().losses
 
 
 @given(st.integers(1, 40), st.integers(1, 4), st.sampled_from(["u1", "<i2", "<i4", "<f8"]))
 def test_raw_frames_do_not_depend_on_how_reads_cut_them(size, channels, kind):
     frames = np.arange(30 * channels, dtype=kind).reshape(30, channels)
-    blocks = raw_blocks(cut(frames.tobytes(), size), np.dtype(kind), channels, Meta())
+    blocks = raw_blocks(cut(frames.tobytes(), size), np.dtype(kind), channels, Losses())
     assert np.array_equal(np.hstack([block.samples for block in blocks]), frames.T)
 
 
 def test_a_lost_byte_is_noticed():
-    meta, data = Meta(), loop()[:8000].tobytes()
-    list(raw_blocks([data[:8000], data[8001:]], INT16, 1, meta))
-    assert meta.losses == {"misaligned_samples": 3999}
+    losses, data = Losses(), loop()[:8000].tobytes()
+    list(raw_blocks([data[:8000], data[8001:]], INT16, 1, losses))
+    assert losses.findings().losses == {"misaligned_samples": 3999}
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,9 @@ def test_a_lost_byte_is_noticed():
     ids=["bursts", "constant", "upper byte", "clipped", "white"],
 )
 def test_sound_signals_are_not_called_misaligned(change):
-    meta = Meta()
-    list(raw_blocks(cut(change(loop()).astype(INT16).tobytes(), 2048), INT16, 1, meta))
-    assert meta.losses == {}
+    losses = Losses()
+    list(raw_blocks(cut(change(loop()).astype(INT16).tobytes(), 2048), INT16, 1, losses))
+    assert losses.findings().losses == {}
 
 
 @given(
@@ -105,7 +105,7 @@ def test_a_garbled_line_is_counted_and_leaves_a_gap(garble, size):
 
 def test_decimals_are_volts():
     text = b"\n0\n-1.5e-3\n.25\n3\n"
-    source = lines_source([text], Meta(), settings(volts_per_count=None, gain_db=40))
+    source = lines_source([text], Meta(), Losses(), settings(volts_per_count=None, gain_db=40))
     assert next(iter(source.blocks)).samples.tolist() == [[0, -1.5e-3, 0.25, 3]]
     assert source.signal.volts_per_count == (0.01,)
 
@@ -138,7 +138,7 @@ def test_lines_that_cannot_be_understood_are_refused(text, given, remedy):
 )
 def test_the_rails_follow_the_converter(kind, bits, zero, rails):
     given = settings(sample_type=np.dtype(kind).name, adc_bits=bits, zero_count=zero)
-    assert open_raw(link_with(b""), given).signal.clip_counts == rails
+    assert open_raw(link_with(bytes([1, 0])), given).signal.clip_counts == rails
 
 
 def link_with(data):
@@ -150,7 +150,9 @@ def test_floats_take_a_scale_only_if_they_are_whole_as_in_a_file():
     source = open_raw(link_with(np.float32([512, 3]).tobytes()), given)
     assert source.signal.volts_per_count == (1e-3,)
     assert next(iter(source.blocks)).samples.tolist() == [[512, 3]]
-    assert lines_source([b"\n512.00\n" * 4], Meta(), given).signal.volts_per_count == (1e-3,)
+    assert lines_source([b"\n512.00\n" * 4], Meta(), Losses(), given).signal.volts_per_count == (
+        1e-3,
+    )
     with pytest.raises(AecliError, match="holds volts"):
         open_raw(link_with(np.float32([0.5, 0.25]).tobytes()), given)
     with pytest.raises(AecliError, match="holds volts"):
@@ -159,12 +161,12 @@ def test_floats_take_a_scale_only_if_they_are_whole_as_in_a_file():
 
 def test_a_pause_between_samples_is_counted():
     moments = [(b"", 5), (b"a", 0), (b"", 1.1), (b"b", 0), (b"", 1.3), (b"", 9), (b"c", 0)]
-    link, meta = SimpleNamespace(), Meta()
-    pieces = port_pieces(link, settings(), meta)
+    link, losses = SimpleNamespace(), Losses()
+    pieces = port_pieces(link, settings(), losses)
     for piece, link.quiet_s in moments:
         link.block = lambda piece=piece: piece
         assert next(pieces) == piece
-    assert meta.losses == {"pauses": 1}
+    assert losses.findings().losses == {"pauses": 1}
 
 
 def source_of(blocks=()):
@@ -174,22 +176,23 @@ def source_of(blocks=()):
 @pytest.mark.parametrize(("true_hz", "stored"), [(10, None), (10.1, None), (9, 9), (20, 20)])
 def test_a_rate_far_from_the_stated_one_is_kept(true_hz, stored):
     source, now = source_of(), 0.0
-    monitor = Monitor(source, lambda: now)
+    thread = reader.Reader(SimpleNamespace(), source, None)
+    thread.meter = Meter(source, lambda: now)
     for position in range(10, 1000, 10):
         now = 3 + position / true_hz
-        monitor.see_samples(np.zeros((1, 10), INT16), position)
-    assert source.meta.measured_rate_hz == (stored and pytest.approx(stored))
-    assert len(monitor.new_troubles()) == bool(stored)
-    assert monitor.new_troubles() == []
+        thread.meter.see_samples(np.zeros((1, 10), INT16), position)
+    assert thread.findings().measured_rate_hz == (stored and pytest.approx(stored))
+    assert len(thread.new_troubles()) == bool(stored)
+    assert thread.new_troubles() == []
 
 
-def test_the_status_gives_rate_level_clipping_and_losses():
-    source, now = source_of(), 0.0
-    monitor = Monitor(source, lambda: now)
-    monitor.see_samples(np.array([[32767, -32768, 5]], INT16), 0)
-    now, source.meta.losses["gaps"] = 2.0, 3
-    monitor.see_samples(np.array([[1, -10]], INT16), 3000)
-    assert monitor.status() == "1.50 kS/s  peak 80 dB  clipped 2  losses 3"
+def test_the_status_gives_rate_level_and_clipping():
+    now = 0.0
+    meter = Meter(source_of(), lambda: now)
+    meter.see_samples(np.array([[32767, -32768, 5]], INT16), 0)
+    now = 2.0
+    meter.see_samples(np.array([[1, -10]], INT16), 3000)
+    assert meter.status() == "1.50 kS/s  peak 80 dB  clipped 2"
 
 
 def test_past_the_backlog_samples_are_counted_and_later_ones_keep_their_time(monkeypatch):
@@ -208,4 +211,4 @@ def test_past_the_backlog_samples_are_counted_and_later_ones_keep_their_time(mon
     taken += thread.take(10**6)
     found = [(block.samples[0, 0], block.samples.size, block.start_s) for block in taken]
     assert found == [(0, 10, None), (1, 10, None), (5, 10, 5.0), (6, 5, None)]
-    assert source.meta.losses == {"backlog_overflows": 3, "dropped_samples": 30}
+    assert thread.findings().losses == {"backlog_overflows": 3, "dropped_samples": 30}

@@ -109,10 +109,29 @@ def test_the_measured_load_input_does_not_wrap_around(data, tmp_path):
     assert load["parametric_1_v"].max() == 47568 * 10 / 65536
 
 
-def test_measured_parts_are_one_test_without_its_sensor_test(data, tmp_path):
-    found = acquired([data / "mistras" / name for name in (CONTINUED, SENSOR_TEST)], tmp_path)
-    assert found.table["specimen"].tolist() == ["260114-4ch-1para"] * 244
-    assert (len(found.parametric["time_s"]), found.meta.hdt_s) == (1368 + 658, 900e-6)
+def test_a_name_does_not_make_a_continuation(data, tmp_path):
+    message = refused([data / "mistras" / name for name in (CONTINUED, SENSOR_TEST)], tmp_path)
+    assert "two tests, started 2026-01-14 06:11:58 and 2026-01-14 09:39:04" in message
+
+
+def test_a_load_input_has_its_own_gain(tmp_path):
+    gain = message(42, 0, 103, 0, message(138, 1, 2, 0), message(138, 2))
+    load = acquired(saved(tmp_path, setup(), gain, hit(1, load=3277)), tmp_path).parametric
+    assert load["parametric_1_v"] == pytest.approx([0.01], rel=1e-3)
+
+
+def test_a_restarted_test_is_joined_by_its_dates(tmp_path):
+    def part(name, clock):
+        date = message(99, f"Wed Jan 14 {clock} 2026\n\0".encode())
+        return saved(tmp_path, date, setup(), hit(1, load=0), hit(50), name=name)
+
+    files = [part("a.DTA", "09:00:00"), part("b.DTA", "09:05:00")]
+    assert "restarts after 50 s" in refused(files, tmp_path, specimen="A")
+    found = acquired(files, tmp_path, join="time")
+    assert (
+        found.table["time_s"].tolist() == found.parametric["time_s"].tolist() == [1, 50, 301, 350]
+    )
+    assert set(found.table["specimen"]) == {"a"}
 
 
 def test_a_cut_file_gives_what_is_whole(aecli, data, tmp_path):

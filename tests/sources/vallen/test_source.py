@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
@@ -200,3 +201,44 @@ def test_a_view_in_place_of_a_table_is_not_run(copy, tmp_path):
 def test_the_partner_is_never_overwritten(aecli, copy):
     pridb, tradb = copy()
     assert "both an input and the output" in aecli("acquire", tradb, "-o", pridb, code=2).err
+
+
+def test_two_acquisitions_are_two_runs(copy, tmp_path):
+    pridb, _ = copy()
+    whole = acquired(pridb, tmp_path).table["time_s"]
+    change(
+        pridb,
+        """UPDATE ae_data SET SetType = 5 WHERE SetID =
+            (SELECT min(SetID) FROM ae_data WHERE SetType = 3 AND Time > 3e8);
+        INSERT INTO ae_markers SELECT max(SetID), NULL, '2030-01-01 12:00:00' FROM ae_data
+            WHERE SetType = 5;""",
+    )
+    assert "stopped and begun again" in refused(pridb, tmp_path)
+    first, second = (acquired(pridb, tmp_path, run=run).table["time_s"] for run in (1, 2))
+    np.testing.assert_array_equal(np.r_[first, second], whole)
+    assert first.max() < 31 < second.min()
+    joined = acquired(pridb, tmp_path, join="time", offset_s=[100]).table["time_s"]
+    np.testing.assert_array_equal(joined, np.r_[first, second + 100])
+
+
+def test_pulses_and_timeouts_are_told_by_their_flags(copy, tmp_path):
+    pridb, tradb = copy("vallen/steel_plate/sample")
+    change(pridb, "UPDATE ae_data SET Status = CASE Chan WHEN 3 THEN 1 WHEN 2 THEN 256 ELSE 0 END")
+    assert acquired(pridb, tmp_path).table["timeout"].tolist() == [True, True, False, False]
+    pridb.unlink()
+    change(tradb, "UPDATE tr_data SET Status = Status | 64 WHERE Chan IN (2, 3)")
+    assert acquired(tradb, tmp_path).table["channel"].tolist() == [4, 1]
+
+
+def test_a_rate_that_is_no_whole_number_leaves_no_gaps(copy, tmp_path):
+    pridb, tradb = copy("vallen/bearing/bearing")
+    pridb.unlink()
+    change(tradb, "UPDATE tr_data SET SampleRate = 3333333, Time = (TRAI - 1) * Samples * 3")
+    found = acquired(tradb, tmp_path)
+    assert (found.signal.sample_rate_hz, len(found.spans)) == (1e7 / 3, 1)
+
+
+def test_a_network_drive_is_no_host_to_sqlite():
+    uri = database.sqlite_uri(PureWindowsPath(r"\\lab\share\core 7.pridb"))
+    assert uri == "file:////lab/share/core%207.pridb"
+    assert database.sqlite_uri(PureWindowsPath(r"C:\core.pridb")) == "file:///C:/core.pridb"

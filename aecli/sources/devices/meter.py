@@ -1,4 +1,4 @@
-"""What a live display shows: time, rate, level, clipping and losses."""
+"""What a live display shows: time, rate, level and clipping."""
 
 import math
 import time
@@ -15,17 +15,15 @@ _RATE_TOLERANCE = 0.02
 _JITTER_S = 0.5  # of the moments at which blocks arrive
 
 
-class Monitor:
+class Meter:
     """Told by the port's thread what arrives, and when."""
 
     def __init__(self, source: Source, clock: Callable[[], float] = time.monotonic) -> None:
         self.clipped = 0  # samples, or hits
         self._signal = source.signal if isinstance(source, SignalSource) else None
-        self._meta = source.meta
         self._clock = clock
         self._start_s = clock()
         self._hits = 0
-        self._told: list[str] = []
         self._peak = (-math.inf, math.nan)  # when, and the level in dB
         self._first: tuple[float, int] | None = None  # when, and the samples up to then
         self._span = (0.0, 0)  # seconds and samples since the first block
@@ -50,7 +48,6 @@ class Monitor:
         now = self._clock()
         self._first = self._first or (now, position)
         self._span = (now - self._first[0], position - self._first[1])
-        self._meta.measured_rate_hz = self.measured_rate_hz if self._rate_is_off() else None
         zero = self._signal.zero_count[0]
         peak = max(float(samples.max()) - zero, zero - float(samples.min()))
         self._hold(float(volts_to_db(peak * self._signal.volts_per_count[0])))
@@ -68,7 +65,8 @@ class Monitor:
         seconds, samples = self._span
         return samples / seconds if seconds > 0 and samples > 0 else None
 
-    def _rate_is_off(self) -> bool:
+    @property
+    def rate_is_off(self) -> bool:
         """Whether the samples' time and the clock's differ by more than jitter explains."""
         seconds, samples = self._span
         if self._signal is None or self.measured_rate_hz is None:
@@ -76,20 +74,10 @@ class Monitor:
         apart_s = abs(samples / self._signal.sample_rate_hz - seconds)
         return apart_s > _JITTER_S + _RATE_TOLERANCE * seconds
 
-    def new_troubles(self) -> list[str]:
-        """Each kind of trouble once, so that it can be mended before a long test is spoilt."""
-        troubles = [name.replace("_", " ") for name in self._meta.losses.copy()]
-        if self._meta.measured_rate_hz:
-            troubles.append("samples do not arrive at the stated rate")
-        new = [trouble for trouble in troubles if trouble not in self._told]
-        self._told += new
-        return new
-
     def status(self) -> str:
         if self._signal is None:
             rate = f"{self._hits:,} hits, {self._hits / max(self.elapsed_s, 1):.1f}/s"
         else:
             rate = f"{(self.measured_rate_hz or 0) / 1e3:,.2f} kS/s"
         level = "–" if math.isnan(self._peak[1]) else f"{self._peak[1]:.0f}"
-        losses = sum(self._meta.losses.copy().values())
-        return f"{rate}  peak {level} dB  clipped {self.clipped:,}  losses {losses:,}"
+        return f"{rate}  peak {level} dB  clipped {self.clipped:,}"

@@ -1,0 +1,97 @@
+"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from aecli.errors import AecliError, listing
+from aecli.records.signals import Findings, Hits, HitSource, SignalSource, Source
+from aecli.records.tables import as_text
+from aecli.settings.acquire import AcquireSettings
+from aecli.sources.joining import joined
+from aecli.sources.pulses import without_test_pulses
+from aecli.sources.registry import Input
+from aecli.sources.runs import FILE, on_one_clock
+
+log = logging.getLogger(__name__)
+
+
+def open_inputs(inputs: Sequence[Input], settings: AcquireSettings) -> Source:
+    """The inputs joined, without their test pulses, and with their specimens and labels."""
+    first = inputs[0].files[0]
+    several = len(inputs) > 1 or (
+        inputs[0].reader.joins and (first.is_dir() or len(inputs[0].files) > 1)
+    )
+    one_test = _name_of(
+        first.parent if several and first.is_file() and settings.join == "events" else first
+    )
+
+    def opened(each: Input) -> Source:
+        source = each.open(settings)
+        if isinstance(source, HitSource) and not settings.test_pulses:
+            source = replace(
+                source, batches=without_test_pulses(source, lambda: each.open(settings))
+            )
+        return named(source, one_test if settings.join else _name_of(each.files[0]), settings)
+
+    if len(inputs) > 1:
+        source = joined(map(opened, inputs), settings)
+    elif isinstance(source := opened(inputs[0]), SignalSource) and settings.join == "events":
+        source = joined([source], settings)
+    if isinstance(source, SignalSource):
+        idle = ["run", "one_clock", "test_pulses", "pretrigger_us"]
+        settings.refuse_unused(idle, "for a recording")
+        if not several:
+            settings.refuse_unused(["join"], "for one recording")
+        return source
+    if settings.join == "channels":
+        settings.refuse_unused(["join"], "for hits: --specimen makes one specimen of several files")
+    if settings.join == "events":  # these were recordings until now
+        source = named(source, one_test, settings)
+    assert isinstance(source, HitSource)
+    return on_one_clock(source, settings)
+
+
+def _name_of(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem
+
+
+def named(source: Source, default: str, settings: AcquireSettings) -> Source:
+    """Give `source` its labels and its specimen, which is `default` if nothing else names it."""
+    if isinstance(source, SignalSource):
+        specimen = settings.specimen or source.signal.specimen or default
+        labels = source.signal.labels | settings.label
+        return replace(source, signal=replace(source.signal, specimen=specimen, labels=labels))
+    stages = [
+        replace(each, specimen=settings.specimen or each.specimen) for each in source.meta.stages
+    ]
+
+    def findings() -> Findings:
+        found = source.findings()
+        return replace(found, labels=[*found.labels, *settings.label])
+
+    batches = _named_hits(source, default, settings)
+    return HitSource(replace(source.meta, stages=stages), batches, source.side_tables, findings)
+
+
+def _named_hits(source: HitSource, default: str, settings: AcquireSettings) -> Iterator[Hits]:
+    specimens: set[str] = set()
+    for hits in source.batches:
+        table = dict(hits.table)
+        own = as_text(table.get("specimen", np.full(len(hits), "")))
+        table["specimen"] = np.where(own == "", default, own)
+        if settings.specimen:
+            specimens.update(np.unique(own[own != ""]).tolist())
+        if settings.specimen or (settings.join and FILE in table):
+            table["specimen"] = np.full(len(hits), settings.specimen or default)
+        for name, value in settings.label.items():
+            if name in table and (others := set(np.unique(as_text(table[name]))) - {value, ""}):
+                finding = f"--label {name}={value} contradicts its column ({listing(others, 3)})"
+                raise AecliError(finding, "Leave the label out, or give it another name")
+            table[name] = np.full(len(hits), value)
+        yield Hits(table, hits.waveforms)
+    if len(specimens) > 1:
+        log.warning(f"--specimen makes one specimen of {listing(sorted(specimens))}.")
