@@ -3,14 +3,17 @@
 import importlib
 import importlib.util
 import json
+import shlex
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 
 import msgspec
 
 from aecli.cli.terminal import say, show_facts, show_table
 from aecli.errors import listing
-from aecli.settings.base import flag
+from aecli.settings.base import Settings, flag
 from aecli.settings.commands import CHAIN, settings_class
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Facts
@@ -66,12 +69,26 @@ def _show_history(history: list[Facts]) -> None:
     say("\nHow it was made")
     repeats = Counter(step["command"] for step in history)
     for command, step in {step["command"]: step for step in history}.items():
-        default = settings_class(command)().as_dict() if command in CHAIN else {}
-        changed = (
-            f"{flag(name)} {','.join(map(str, value)) if isinstance(value, list) else value}"
-            for name, value in step["settings"].items()
-            if value != default.get(name) and (name in default or value)
-        )
         times = f"  (the last of {repeats[command]})" * (repeats[command] > 1)
-        words = [step["time"], command, listing(step["parents"], most=3), *changed]
+        words = [step["time"], command, listing(step["parents"], most=3), *_flags(step)]
         say(f"  {' '.join(words)}{times}")
+
+
+def _flags(step: Facts) -> Iterator[str]:
+    """The step's settings as they would be typed."""
+    defaults = settings_class(step["command"])() if step["command"] in CHAIN else Settings()
+    default = defaults.as_dict()
+    repeating = {each.name for each in fields(defaults) if each.metadata["repeats"]}
+    for name, value in step["settings"].items():
+        if value == default.get(name) or not (name in default or value):
+            continue
+        if isinstance(value, bool):
+            yield flag(name if value else f"no_{name}")
+            continue
+        if isinstance(value, dict):
+            values = [f"{key}={item}" for key, item in value.items()]
+        elif isinstance(value, list):
+            values = value if name in repeating else [",".join(map(str, value))]
+        else:
+            values = [str(value)]
+        yield from (f"{flag(name)} {shlex.quote(each)}" for each in values)

@@ -13,6 +13,7 @@ from aecli.store.identity import mix
 COLUMNS_HASHED = 6
 
 _FEWEST_SHARED = 5  # hits, before two specimens are taken for one
+_ROWS_AT_ONCE = 2**15
 _MARKS = 512  # for each specimen and length of run
 _DROPPED_BITS = np.uint64(40)  # leaves 3 to 4 digits, which a copy saved as text still has
 
@@ -41,10 +42,10 @@ def repeated_group(
 def hashed(columns: Iterable[Array], rows: int) -> Array:
     """A hash of each row's numbers, to their first few digits."""
     hashes = np.zeros(rows, np.uint64)
-    for column in columns:
-        if not is_text(column):
-            bits = column.astype(float).view(np.uint64)
-            hashes = mix(hashes, (bits >> _DROPPED_BITS << _DROPPED_BITS).view(float))
+    for column in (column for column in columns if not is_text(column)):
+        for part in (slice(at, at + _ROWS_AT_ONCE) for at in range(0, rows, _ROWS_AT_ONCE)):
+            bits = column[part].astype(float).view(np.uint64)
+            hashes[part] = mix(hashes[part], (bits >> _DROPPED_BITS << _DROPPED_BITS).view(float))
     return hashes
 
 

@@ -252,8 +252,7 @@ class Collection:
     def _sketch_of(self, names: Sequence[str]) -> Sketch:
         hashes = np.zeros(len(self), np.uint64)
         for member, rows in self._parts():
-            table = member.table(names)
-            hashes[rows] = copies.hashed(table.values(), member.rows)
+            hashes[rows] = copies.hashed(member.table(names).values(), member.rows)
         return copies.sketch_of(hashes, self.rows_by_specimen(), names)
 
 
