@@ -32,7 +32,7 @@ def draw_clusters(hits: Collection, _: PlotSettings) -> Picture:
         class_colours(names).items(), grid, strict=True
     ):
         rows = members[name]
-        left.set_title(f"Cluster {name}: {len(rows):,} hits", weight="bold")
+        left.set_title(f"Cluster {name}: {len(rows):,} hits")
         _draw_waveform(left, _own(waveforms, name), colour)
         if spectrum := _own(spectra, name):
             _draw_spectrum(middle, spectrum, spectra, colour)
