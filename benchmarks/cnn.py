@@ -13,15 +13,16 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from aecli.learning.models.neural.cnn import fit_cnn
+from aecli.learning.models.neural.cnn import fit
 from aecli.learning.models.neural.network import Network
-from aecli.records.examples import Examples, Fold
+from aecli.records.examples import Fold
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
 from aecli.settings.train_cnn import CnnSettings
 from aecli.threads import thread_count
 from benchmarks.harness import Result, seconds
 from tests.plain_cnn import PlainCnn
+from tests.studies import training_set
 
 WINDOWS = 4096
 SAMPLES = 256
@@ -55,14 +56,12 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     random, rows = np.random.default_rng(0), np.arange(count)
     windows, y = random.standard_normal((count, SAMPLES), np.float32), rows % CLASSES
     waveforms = Waveforms.from_rows(list(windows), 192e3)
-    examples = Examples(
-        {}, y, tuple("abcd"), rows, read_waveforms=lambda some: iter([waveforms.take(some)])
-    )
     fold_of = rows * FOLDS // count
     folds = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(FOLDS)]
+    data = training_set(None, y, folds, lambda some: iter([waveforms.take(some)]))
     for name, settings in (("default", DEFAULT), ("published", PUBLISHED)):
         thousands = (settings.epochs or 0) * sum(len(train) for train, _ in folds) / 1000
-        ours = seconds(partial(fit_cnn, examples, folds, settings, None), repeats=2)
+        ours = seconds(partial(fit, data, settings, None), repeats=2)
         peer = seconds(partial(plain_training, windows, y, folds, settings), repeats=2)
         work = f"train-cnn, {name} layers, per 1,000 windows"
         yield Result(work, "plain eager PyTorch", ours / thousands, peer / thousands, target=2)

@@ -1,7 +1,11 @@
 """Simulated feature tables with a known answer, for tests of selection, training and scoring."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from aecli.learning.models.interface import TrainingSet
+from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
 from aecli.records.signals import Waveforms
 from tests.builders import hits_file
@@ -43,10 +47,21 @@ def tone_files(folder, specimens=3, hits=24, rate=1e6):
 
 
 def examples(specimen, y, time_s=None):
+    """Whole numbers in `y` are classes, and floats a number to learn."""
     y = np.asarray(y)
+    names, codes = np.unique(np.asarray(specimen).astype(str), return_inverse=True)
     table = {
         "hit_id": np.arange(len(y), dtype=np.uint64),
-        "specimen": np.asarray(specimen).astype(str),
+        "specimen": codes,
         "time_s": np.full(len(y), np.nan) if time_s is None else np.asarray(time_s, float),
     }
-    return Examples(table, y, tuple(map(str, range(y.max() + 1))), np.arange(len(y)))
+    classes = () if y.dtype.kind == "f" else tuple(map(str, range(y.max() + 1)))
+    return Examples(table, y, classes, np.arange(len(y)), names)
+
+
+def training_set(x, y, folds, waveforms=None):
+    """What a model's `fit` takes, with all hits from one specimen."""
+    hits = examples(np.zeros(len(y)), y)
+    if waveforms is not None:
+        hits = replace(hits, read_waveforms=waveforms)
+    return TrainingSet(hits, x, task_for(hits), folds)

@@ -1,18 +1,36 @@
 """Printing models, evaluations and predictions."""
 
+import math
+
 from aecli.cli.terminal import say, show_facts, show_table
 from aecli.errors import listing
-from aecli.records.learning import Evaluation, Evaluations, Model, Predictions, Scores, Split
+from aecli.records.learning import (
+    BASELINE_NAMES,
+    INTERVAL_LEVEL,
+    SCORE_NAMES,
+    Evaluation,
+    Evaluations,
+    Model,
+    Predictions,
+    Scores,
+    Split,
+    Validation,
+    task_name,
+)
+from aecli.records.tables import row_count, take
 
-_HEADLINE = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "matthews": "Matthews",
+_GROUPS_SHOWN = 5
+_HELD_OUT = {
+    "specimen": "held-out training specimens",
+    "blocks": "blocks of the training specimens, which flatters it",
+    "random": "random hits of the training specimens, which flatters it",
 }
 
 
 def split_facts(split: Split) -> list[tuple[str, object]]:
-    note = " (class and specimen cannot be told apart)" * split.confounded
+    note = " (the target and the specimen cannot be told apart)" * split.confounded
+    if len(split.gap_ids):
+        note += f", with {len(split.gap_ids):,} hits left out as a gap"
     held_out = f"{len(split.test_ids):,} hits of {listing(split.test_specimens)}"
     return [
         ("Split", split.method + note),
@@ -21,14 +39,26 @@ def split_facts(split: Split) -> list[tuple[str, object]]:
     ]
 
 
+def _own_score(validation: Validation, classes: tuple[str, ...]) -> str:
+    headline = next(iter(SCORE_NAMES[task_name(classes)].values()))
+    return f"{headline} {validation.score:.3g} on {_HELD_OUT[validation.split]}"
+
+
 def show_model(model: Model) -> None:
-    counts = (f"{name} ({n:,})" for name, n in zip(model.classes, model.class_counts, strict=True))
-    inputs = listing(model.scaling.features) if model.scaling else "waveforms"
+    inputs = f"{len(model.features)}: {listing(model.features)}" if model.scaling else "waveforms"
     if model.scaling and model.scaling.components is not None:
         inputs = f"{len(model.scaling.components)} principal components of {inputs}"
-    facts = [("Model", f"{model.kind.upper()} for {model.target}"), ("Classes", listing(counts))]
-    if model.kind == "svm":
-        facts.append(("Tuned", "C {c:g}, gamma {gamma:.3g}".format(**model.fitted.config)))
+    facts: list[tuple[str, object]] = [("Model", f"{model.kind.upper()} for {model.target}")]
+    if number := model.number:
+        facts.append(("Number", f"from {number.lowest:.4g} to {number.highest:.4g}"))
+        facts.append(("Interval", f"± {number.hit_margin:.3g} a hit ({INTERVAL_LEVEL:.0%})"))
+    else:
+        counts = zip(model.classes, model.class_counts, strict=True)
+        facts.append(("Classes", listing(f"{name} ({count:,})" for name, count in counts)))
+    if tuned := [name for name in model.fitted.curves if name in model.fitted.config]:
+        facts.append(("Tuned", listing(f"{n} {model.fitted.config[n]:.3g}" for n in tuned)))
+    if model.validation:
+        facts.append(("Own score", _own_score(model.validation, model.classes)))
     show_facts([*facts, ("Inputs", inputs), *split_facts(model.split)])
 
 
@@ -42,8 +72,10 @@ def show_evaluations(evaluations: Evaluations, simulated: bool) -> None:
 
 
 def show_side_by_side(evaluations: Evaluations) -> None:
-    named = [(f"{each.name} (split: {each.split})", each.scores) for each in evaluations.models]
-    _show_headlines(named, "Side by side")
+    for task, names in SCORE_NAMES.items():
+        alike = [each for each in evaluations.models if task_name(each.classes) == task]
+        if named := [(f"{e.name} ({e.target}, split: {e.split})", e.scores) for e in alike]:
+            _show_headlines(named, names, "Side by side")
 
 
 def _show_evaluation(evaluation: Evaluation) -> None:
@@ -51,33 +83,54 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     folds = f", {evaluation.folds} folds" if evaluation.folds else ""
     say(f"{evaluation.name}: {evaluation.kind.upper()} for {evaluation.target}")
     say(
-        f"Split: {evaluation.split}{folds}. Scored on {scores.confusion.sum():,} hits of "
-        f"{len(specimens['specimen'])} specimen(s). {evaluation.caveat}"
+        f"Split: {evaluation.split}{folds}. Scored on {row_count(evaluation.hits):,} hits of "
+        f"{row_count(specimens)} specimen(s). {evaluation.caveat}"
     )
     named = [("model, per hit", scores)]
     if evaluation.specimen_scores:
         named.append(("model, per specimen", evaluation.specimen_scores))
-    named += [(f"{name} baseline", each) for name, each in evaluation.baselines.items()]
-    _show_headlines(named, "\nScores" + " (95 % intervals)" * bool(scores.intervals))
-    show_table(scores.per_class, "\nBy class")
-    called = {f"→ {name}": scores.confusion[:, i] for i, name in enumerate(evaluation.classes)}
-    show_table({"true class": evaluation.classes} | called, "\nConfusion matrix")
+    named += [(f"baseline: {BASELINE_NAMES[n]}", each) for n, each in evaluation.baselines.items()]
+    names = SCORE_NAMES[task_name(evaluation.classes)]
+    _show_headlines(named, names, "\nScores" + " (95 % intervals)" * bool(scores.intervals))
+    if evaluation.classes:
+        show_table(scores.per_class, "\nBy class")
+        called = {f"→ {name}": scores.confusion[:, i] for i, name in enumerate(evaluation.classes)}
+        show_table({"true class": evaluation.classes} | called, "\nConfusion matrix")
+    else:
+        say(f"The prediction intervals are meant to cover {INTERVAL_LEVEL:.0%} of the true values.")
     shown = {name: column for name, column in specimens.items() if any(column != "")}
     show_table(shown, "\nBy specimen")
     if evaluation.noise_sweep:
         show_table(evaluation.noise_sweep, "\nWith noise")
+    if evaluation.importance:
+        groups = take(evaluation.importance, slice(_GROUPS_SHOWN))
+        features = [listing(each.split(", "), most=2) for each in groups["features"]]
+        show_table({"features": features, "score_loss": groups["score_loss"]}, "\nRelied on most")
     say()
 
 
-def _show_headlines(named: list[tuple[str, Scores]], title: str) -> None:
+def _show_headlines(named: list[tuple[str, Scores]], names: dict[str, str], title: str) -> None:
     def cell(scores: Scores, name: str) -> str:
-        interval = " ({:.2f}–{:.2f})".format(*scores.intervals[name]) if scores.intervals else ""
-        return f"{getattr(scores, name):.3f}{interval}"
+        if math.isnan(value := scores[name]):
+            return ""
+        style = ".3f" if abs(value) < 10 and not 0 < abs(value) < 0.01 else ".3g"
+        low, high = scores.intervals.get(name, (0, 0))
+        return f"{value:{style}}" + (f" ({low:{style}} to {high:{style}})" if low < high else "")
 
-    cells = {head: [cell(each, name) for _, each in named] for name, head in _HEADLINE.items()}
+    cells = {head: [cell(each, name) for _, each in named] for name, head in names.items()}
     show_table({"": [name for name, _ in named]} | cells, title)
 
 
 def show_predictions(predictions: Predictions) -> None:
-    hits = len(predictions.hits["predicted"])
-    show_table(predictions.verdicts, f"Verdicts on {predictions.target}, from {hits:,} hits")
+    verdicts, hits = predictions.verdicts, row_count(predictions.hits)
+    aside = ("doubt", "familiar", "unfamiliar_inputs", "held_out_score", "share_of_hits")
+    shown = {name: column for name, column in verdicts.items() if name not in aside}
+    if "leading" in shown and (shown["leading"] == shown["verdict"]).all():
+        del shown["leading"]
+    show_table(shown, f"Verdicts on {predictions.target}, from {hits:,} hits")
+    columns = [verdicts.get(name, [""] * row_count(verdicts)) for name in aside[:3:2]]
+    for specimen, doubt, inputs in dict.fromkeys(zip(verdicts["specimen"], *columns, strict=True)):
+        if doubt:
+            say(f"{specimen} is undecided: {doubt}{f' in {inputs}' * bool(inputs)}.")
+    if predictions.validation:
+        say(f"The model's own score: {_own_score(predictions.validation, predictions.classes)}.")

@@ -46,7 +46,7 @@ def show_selection(selection: "Selection") -> None:
         held_out += f" ({', '.join(split.test_specimens)})"
     terminal.show_facts(
         [
-            ("target", f"{selection.target}: {', '.join(selection.classes)}"),
+            ("target", f"{selection.target}: {', '.join(selection.classes) or 'a number'}"),
             ("split", f"{split.method}: {len(split.train_ids):,} hits to train on, {held_out}"),
             ("method", selection.method),
             ("selected", f"{len(selected)}: {', '.join(selected)}"),

@@ -1,1 +1,12 @@
-"""Learning from labelled hits: splits, selectors, models and their scores."""
+"""From labelled hits to models, their scores and their verdicts. Arrays in, arrays out.
+
+targets      a label or column as classes or as a number
+tasks/       what differs between the two: outputs, calibration, scores and verdicts
+splits/      which hits train, and which are held out
+inputs       which features a model may use
+selection/   the selectors, and `judge`, the quick SVM that compares choices of inputs
+models/      the kinds of model, which `aecli.settings.models` lists
+training     a recipe and its training hits to a model
+predictor    a model applied to batches of hits, with `familiarity` and `verdicts`
+evaluation/  a model scored on hits that did not train it
+"""

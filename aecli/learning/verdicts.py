@@ -1,45 +1,54 @@
-"""From the probabilities of hits to a verdict on a specimen."""
+"""From the predictions for hits to a verdict on a specimen, or none."""
 
 import itertools
 
 import numpy as np
 
-from aecli.records.tables import Array, Table, concatenate
+from aecli.errors import listing
+from aecli.learning.predictor import Predictor
+from aecli.learning.tasks.task import Row, Task
+from aecli.records.examples import Examples
+from aecli.records.learning import UNDECIDED
+from aecli.records.tables import Array, Table, take
 
-_STRETCHES = 25
+_STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
 _FEWEST_HITS_A_STRETCH = 15
+_COMPARED_HITS = 5000  # of a specimen, to say whether it is familiar
 
 
-def verdicts(hits: Table, probabilities: Array, classes: tuple[str, ...], over_time: bool) -> Table:
-    """The class with the highest mean probability, for each specimen.
+def verdicts(predictor: Predictor, hits: Examples, predictions: Table) -> Table:
+    """A row per specimen or, where the target changes during a test, per stretch of its hits.
 
-    `over_time` gives a verdict for each run of successive hits instead, and joins neighbouring
-    runs that agree. `share` is the part of the hits that were themselves given that class.
+    The verdict is `undecided` if there is a `doubt`: the specimen is unlike the training data, or
+    no class stands out. The figures beside it are the model's all the same.
     """
-    names, of_hit = np.unique(hits["specimen"], return_inverse=True)
-    in_order = np.lexsort((hits["time_s"], of_hit))
-    rows = []
-    for name, own in zip(names, np.split(in_order, np.bincount(of_hit).cumsum()), strict=False):
-        count = min(_STRETCHES, len(own) // _FEWEST_HITS_A_STRETCH) if over_time else 1
-        runs = np.array_split(own, max(count, 1))
-        for winner, agreeing in itertools.groupby(
-            runs, lambda r: probabilities[r].mean(0).argmax()
-        ):
-            run = np.concatenate(list(agreeing))
-            row = {
-                "specimen": name,
-                "start_s": hits["time_s"][run[0]],
-                "end_s": hits["time_s"][run[-1]],
-                "hits": len(run),
-                "verdict": classes[winner],
-                "probability": probabilities[run, winner].mean(),
-                "share": (probabilities[run].argmax(axis=1) == winner).mean(),
-            }
-            rows.append({key: np.array([value]) for key, value in row.items()})
-    return concatenate(rows)
+    model, time_s, rows = predictor.model, hits.table["time_s"], []
+    for name, own in zip(hits.specimens.names, hits.specimens.members(), strict=True):
+        some = hits.take(own[:: -(-len(own) // _COMPARED_HITS)])
+        unlike = predictor.unfamiliar_columns(some.table, some.waveforms())
+        own = own[np.argsort(time_s[own], kind="stable")]
+        for run in _stretches(predictor.task, predictions, own) if model.over_time else [own]:
+            row: Row = {"specimen": name, "start_s": time_s[run[0]], "end_s": time_s[run[-1]]}
+            row |= {"hits": len(run)}
+            row |= predictor.task.verdict(take(predictions, run), model.over_time)
+            if model.reference:
+                row |= {"familiar": not unlike, "unfamiliar_inputs": listing(unlike, most=5)}
+            if model.validation:
+                row["held_out_score"] = model.validation.score
+            row["doubt"] = "unlike the training data" if unlike else row["doubt"]
+            rows.append(row | {"verdict": UNDECIDED if row["doubt"] else row["verdict"]})
+    return table_of(rows)
 
 
-def hit_table(identity: Table, probabilities: Array, classes: tuple[str, ...]) -> Table:
-    """`identity` with each hit's predicted class and its probability of each class."""
-    each = {f"probability_{name}": probabilities[:, index] for index, name in enumerate(classes)}
-    return identity | {"predicted": np.array(classes)[probabilities.argmax(axis=1)]} | each
+def table_of(rows: list[Row]) -> Table:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def _stretches(task: Task, predictions: Table, in_order: Array) -> list[Array]:
+    """Runs of successive hits, with neighbours that lean the same way joined."""
+    count = min(_STRETCHES[task.name], len(in_order) // _FEWEST_HITS_A_STRETCH)
+    runs = np.array_split(in_order, max(count, 1))
+    alike = itertools.groupby(
+        runs, lambda run: task.verdict(take(predictions, run), True)["verdict"]
+    )
+    return [np.concatenate(list(agreeing)) for _, agreeing in alike]

@@ -1,16 +1,73 @@
-"""Labelled hits, as selectors and classifiers see them."""
+"""Hits with a known target, as selectors and models see them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from aecli.columns import IDENTITY
 from aecli.records.learning import Fitted
-from aecli.records.signals import Stage, Waveforms
-from aecli.records.tables import Array, Table, take
+from aecli.records.meta import Stage
+from aecli.records.signals import Waveforms
+from aecli.records.tables import Array, Table, rows_by_code
 
 Fold = tuple[Array, Array]  # ascending indices of the rows that train and of those held out
+Columns = Mapping[str, Array]  # a table that is only read
+
+
+class Rows(Columns):
+    """Some rows of a table. A column is copied only while it is in use, which saves memory."""
+
+    def __init__(self, table: Columns, rows: Array) -> None:
+        self._table, self._rows, self.hits = table, rows, len(rows)
+
+    def part(self, which: slice) -> "Rows":
+        return Rows(self._table, self._rows[which])
+
+    def __getitem__(self, name: str) -> Array:
+        return self._table[name][self._rows]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._table
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A division of hits, as by specimen. No group is empty."""
+
+    names: Array
+    of_hit: Array  # indices into `names`
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.of_hit, minlength=len(self))
+
+    def means(self, values: Array) -> Array:
+        return np.asarray(np.bincount(self.of_hit, values) / self.sizes)
+
+    def members(self) -> list[Array]:
+        """The ascending indices of each group's hits."""
+        return rows_by_code(self.of_hit, len(self))
+
+    @classmethod
+    def of(cls, names: Array, codes: Array) -> "Groups":
+        """The groups that occur among `codes`, which index `names`, in the order of their names."""
+        present = np.flatnonzero(np.bincount(codes, minlength=len(names)))
+        present = present[np.argsort(names[present])]
+        renumbered = np.zeros(len(names), np.int32)
+        renumbered[present] = np.arange(len(present))
+        return cls(names[present], renumbered[codes])
 
 
 def _no_waveforms(rows: Array) -> Iterator[Waveforms]:
@@ -19,47 +76,68 @@ def _no_waveforms(rows: Array) -> Iterator[Waveforms]:
 
 @dataclass(frozen=True)
 class Examples:
-    table: Table  # hit_id, specimen, channel, time_s and the input columns
-    y: Array  # indices into `classes`
+    # Of all hits in the input files: hit_id, channel, time_s, perhaps event, and the inputs.
+    # `specimen` holds indices into `specimen_names`.
+    columns: Table
+    y: Array  # indices into `classes` or, if there are none, the numbers to learn
     classes: tuple[str, ...]
-    rows: Array  # where each stands among all the hits of the input files, ascending
+    rows: Array  # where each example stands in `columns`, ascending
+    specimen_names: Array = field(default_factory=lambda: np.empty(0, str))
     ordered: bool = False  # the classes are numbers or stages
     stages: tuple[Stage, ...] | None = None  # None unless the target is the stage
+    gap_hits: int = 0  # how far back the inputs look, and so the gap between blocks of time
     read_waveforms: Callable[[Array], Iterator[Waveforms]] = _no_waveforms
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, which: Array) -> "Examples":
-        """The examples at a mask or at ascending indices."""
-        return replace(self, table=take(self.table, which), y=self.y[which], rows=self.rows[which])
+    @property
+    def table(self) -> Rows:
+        return Rows(self.columns, self.rows)
+
+    @cached_property
+    def specimens(self) -> Groups:
+        return Groups.of(self.specimen_names, self.table["specimen"])
+
+    @cached_property
+    def over_time(self) -> bool:
+        """Whether the target changes within a specimen, as a stage does."""
+        one_of_each = np.empty(len(self.specimens), self.y.dtype)
+        one_of_each[self.specimens.of_hit] = self.y
+        return bool((self.y != one_of_each[self.specimens.of_hit]).any())
+
+    @property
+    def class_counts(self) -> Array:
+        """The hits of each class; empty for a number."""
+        return (
+            np.bincount(self.y, minlength=len(self.classes)) if self.classes else np.empty(0, int)
+        )
+
+    def identity(self) -> Table:
+        """hit_id, specimen, channel and time_s, as a table of results begins."""
+        table = {name: self.table[name] for name in IDENTITY}
+        return table | {"specimen": self.specimen_names[table["specimen"]]}
+
+    def take(self, which: Array | slice) -> "Examples":
+        """The examples at a mask, a slice or ascending indices."""
+        return replace(self, y=self.y[which], rows=self.rows[which])
 
     def sample(self, most: int, seed: int) -> "Examples":
         """At most `most` examples, drawn so that rare classes keep as many as they can."""
         if len(self) <= most:
             return self
         shuffled = np.random.default_rng(seed).permutation(len(self))
-        rank = np.empty(len(self), int)
-        for index, count in enumerate(self.class_counts):
-            rank[self.y[shuffled] == index] = np.arange(count)
-        return self.take(np.sort(shuffled[np.argsort(rank, kind="stable")[:most]]))
-
-    @property
-    def class_counts(self) -> Array:
-        return np.bincount(self.y, minlength=len(self.classes))
+        if self.classes:
+            y = self.y[shuffled]
+            firsts = [np.flatnonzero(y == index)[:most] for index in range(len(self.classes))]
+            rank = np.concatenate([np.arange(len(each)) for each in firsts])
+            places = np.concatenate(firsts)
+            shuffled = shuffled[places[np.lexsort((places, rank))]]
+        return self.take(np.sort(shuffled[:most]))
 
     def waveforms(self) -> Iterator[Waveforms]:
         """The examples' waveforms in order, in batches of bounded size."""
         return self.read_waveforms(self.rows)
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A classifier, and the scores that it (or its like) gave hits that had not trained it."""
-
-    fitted: Fitted
-    held_out_scores: Array  # (hits, classes); the largest wins
-    held_out_y: Array
 
 
 class Checkpoints(Protocol):

@@ -1,24 +1,59 @@
-"""Splits, selections, models and what comes of applying a model."""
+"""Splits, selections, models and what comes of applying a model.
 
+Wherever a record has `classes`, they are empty if the target is a number.
+"""
+
+import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
+
+from aecli.records.setup import Setup, Sketch
 from aecli.records.tables import Array, Table
-from aecli.settings.learning import SplitMethod
+from aecli.settings.learning import SplitMethod, TaskName
 
-ModelKind = Literal["svm", "mlp", "cnn"]
+UNDECIDED = "undecided"
+INTERVAL_LEVEL = 0.9  # the share of true values that a prediction interval is meant to hold
+
+# By task: the scores in `Scores`, and how they are written. The first is the headline.
+SCORE_NAMES = {
+    "classes": {
+        "balanced_accuracy": "balanced accuracy",
+        "accuracy": "accuracy",
+        "matthews": "Matthews",
+    },
+    "number": {
+        "mean_absolute_error": "mean absolute error",
+        "root_mean_square_error": "RMS error",
+        "r2": "R²",
+        "coverage": "interval coverage",
+    },
+}
+BASELINE_NAMES = {
+    "majority": "most common class",
+    "constant": "training mean",
+    "forest": "random forest",
+    "elapsed_time": "elapsed time alone",
+    "without_history": "without history",
+}
+
+
+def task_name(classes: tuple[str, ...]) -> TaskName:
+    return "classes" if classes else "number"
 
 
 @dataclass(frozen=True)
 class Split:
-    """Which hits may train, by `hit_id`. All others are for scoring."""
+    """Which hits may train and which are for scoring, by `hit_id`."""
 
     method: SplitMethod
-    confounded: bool  # some class has one specimen, so class and specimen cannot be told apart
+    confounded: bool  # a value of the target belongs to one specimen, which may be all it tells
     train_ids: Array
     test_ids: Array
     train_specimens: tuple[str, ...]
     test_specimens: tuple[str, ...]
+    gap_ids: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # on neither side
 
 
 @dataclass(frozen=True)
@@ -43,6 +78,12 @@ class Choice:
     class_means: Array  # (candidates, classes), with each candidate scaled to 0..1
     details: dict[str, Table] = field(default_factory=dict)  # such as silhouettes
     projection: Scaling | None = None  # for PCA: the whole way from columns to components
+    ranges: tuple[str, ...] = ()  # of a number, which stood in for classes
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The features that a model with this choice reads."""
+        return self.projection.features if self.projection else self.selected
 
 
 @dataclass(frozen=True)
@@ -58,7 +99,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A trained classifier as arrays and JSON."""
+    """What a kind of model has learnt, as arrays and JSON."""
 
     arrays: dict[str, Array]
     config: dict[str, Any]
@@ -66,39 +107,107 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """How hits were recorded, cut and measured. Features compare only under equal conditions."""
+class NumberScale:
+    """From a model's output to the target's own unit, in which all but the slope are."""
 
-    sample_rates_hz: tuple[float, ...]  # empty if unknown
-    threshold_db: tuple[float, float] | None  # lowest and highest; None if unknown or adaptive
-    settings: dict[str, Any]  # the convention, and the settings of detection and extraction
+    centre: float
+    spread: float  # a hit's prediction is centre + spread × output,
+    lowest: float
+    highest: float  # clipped to these training values
+    hit_margin: float = 0.0  # half the width of a hit's prediction interval
+    specimen_offset: float = 0.0
+    specimen_slope: float = 1.0  # a specimen's estimate is offset + slope × its hits' mean
+    specimen_margin: float | None = None  # None with too few specimens to measure it
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What the training hits looked like. Every array has an entry per column."""
+
+    columns: tuple[str, ...]
+    logged: Array  # whether the logarithm is taken, before
+    centre: Array
+    scale: Array  # the column is standardised. All that follows is in these standard units.
+    hit_range: Array  # (2, columns): where a hit's value may lie
+    median_range: Array  # (2, columns): where the medians of the training specimens lay
+    covariance: Array  # (columns, columns)
+    most_distance: float  # the Mahalanobis distance that an ordinary hit stays below
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A model's score in the inner folds of its training hits."""
+
+    score: float  # balanced accuracy, or mean absolute error
+    split: SplitMethod  # what those folds held out
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A simpler model that was trained beside another, on the same hits."""
+
+    kind: str
+    scaling: Scaling
+    fitted: Fitted
 
 
 @dataclass(frozen=True)
 class Model:
-    kind: ModelKind
+    kind: str  # a key of `aecli.settings.models.MODELS`
     target: str
     classes: tuple[str, ...]
     class_counts: tuple[int, ...]  # training hits
     fitted: Fitted
-    sharpness: float  # probabilities are the softmax of this times the classifier's scores
-    over_time: bool  # a specimen passes through the classes, as with stages
+    over_time: bool  # the target changes during a test, as a stage does
     candidates: tuple[str, ...]  # the features on offer, before any selection
-    scaling: Scaling | None  # None for a CNN
+    scaling: Scaling | None  # None for a model that reads waveforms
     selection: Selection | None
     split: Split
     settings: dict[str, Any]  # enough to train again within each fold
-    conditions: Conditions  # of the training hits
+    conditions: Setup  # of the training hits
+    inverse_temperature: float = 1.0  # probabilities are the softmax of this times the outputs
+    number: NumberScale | None = None
+    baselines: dict[str, Baseline] = field(default_factory=dict)  # elapsed_time, without_history
+    # Models of schema 1 have none of these three.
+    reference: Reference | None = None
+    validation: Validation | None = None
+    sketch: Sketch | None = None  # recognises a copy of a training specimen
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that the model reads."""
+        return self.scaling.features if self.scaling else ()
 
 
 @dataclass(frozen=True)
 class Scores:
-    accuracy: float
-    balanced_accuracy: float
-    matthews: float
-    per_class: Table  # class, precision, recall, f1, support
-    confusion: Array  # rows are true classes, columns predicted ones
+    """The scores of classes or those of a number. The other task's are NaN."""
+
+    accuracy: float = math.nan
+    balanced_accuracy: float = math.nan
+    matthews: float = math.nan
+    per_class: Table = field(default_factory=dict)  # class, precision, recall, f1, support
+    confusion: Array = field(default_factory=lambda: np.empty((0, 0), int))  # rows: true classes
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95 %, by score
+    mean_absolute_error: float = math.nan
+    root_mean_square_error: float = math.nan
+    r2: float = math.nan
+    coverage: float = math.nan  # the share of true values inside their prediction intervals
+
+    def __getitem__(self, name: str) -> float:
+        return float(getattr(self, name))
+
+
+@dataclass(frozen=True)
+class Warnings:
+    """Whether an alarm would have come in time, on specimens that the model has not seen."""
+
+    alarms: tuple[str, ...]
+    hold_s: float
+    earliest_share: float  # of the peak load: an alarm below it is far too early
+    # A row per specimen: specimen, peak_s, and for the alarm and (as clock_…) for the clock
+    # alone: alarm_s, lead_s, load_share and outcome.
+    specimens: Table
 
 
 @dataclass(frozen=True)
@@ -106,7 +215,7 @@ class Evaluation:
     """One model's scores on hits that did not train it."""
 
     name: str  # the model file's name
-    kind: ModelKind
+    kind: str
     target: str
     classes: tuple[str, ...]
     split: SplitMethod  # what was really held out: "specimen" only if none of them trained
@@ -114,15 +223,18 @@ class Evaluation:
     caveat: str  # in plain words, what this split can and cannot show
     train_specimens: tuple[str, ...]
     scores: Scores  # per hit
-    baselines: dict[str, Scores]  # "majority" and, where it can be fitted, "forest"
-    specimens: Table  # specimen, hits, accuracy, balanced_accuracy, truth, verdict
-    specimen_scores: Scores | None  # of the verdicts; None if specimens have several classes
-    hits: Table  # hit_id, specimen, channel, time_s, truth, predicted, probability_<class>
+    # majority or constant; and where they apply: forest, elapsed_time, without_history
+    baselines: dict[str, Scores]
+    specimens: Table  # specimen, hits, its scores, truth and verdict
+    specimen_scores: Scores | None  # of the verdicts; None if the target changes during a test
+    hits: Table  # hit_id, specimen, channel, time_s, truth, and the columns of a prediction
     inputs: Table  # a sample of the scored hits: truth, and the model's features
     curves: Table  # the model's learning curves
     choice: Choice | None  # the model's selection
     noise_sweep: Table = field(default_factory=dict)  # snr_db and the scores at each
     embeddings: dict[str, Table] = field(default_factory=dict)  # t-SNE by layer: x, y, truth
+    importance: Table = field(default_factory=dict)  # a row per group of correlated inputs
+    warnings: Warnings | None = None
 
 
 @dataclass(frozen=True)
@@ -134,8 +246,8 @@ class Evaluations:
 class Predictions:
     target: str
     classes: tuple[str, ...]
-    # hit_id, specimen, channel, time_s, labels, predicted, probability_<class>, trained_on
+    # hit_id, specimen, channel, time_s, labels, predicted, familiar, trained_on, and either
+    # probability_<class> or predicted_low and predicted_high
     hits: Table
-    # A row per specimen or, for stages, per stretch of its time:
-    # specimen, start_s, end_s, hits, verdict, probability, share
-    verdicts: Table
+    verdicts: Table  # a row per specimen or, if the target changes, per stretch of its time
+    validation: Validation | None = None  # the model's own

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from aecli.records.learning import Evaluation, Scores
+from aecli.records.learning import BASELINE_NAMES, Evaluation, Scores
 from aecli.records.tables import Table, concatenate, row_count
 from aecli.report.axes import add_legend, draw_matrix, name_columns, name_rows, panels, swatches
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows, stacked
@@ -21,7 +21,6 @@ from aecli.report.style import (
     styled,
 )
 
-BASELINE_NAMES = {"majority": "most common class", "forest": "random forest"}
 _MOST_NAMED_SPECIMENS = 60
 
 

@@ -9,8 +9,9 @@ from aecli.settings.base import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(Settings):
     allow_mismatch: bool = setting(
-        False, "Accept data with another sample rate, threshold or convention than the model's."
+        False, "Accept data whose set-up differs from that of the model's training data."
     )
+    device: str = setting("auto", "Where a network runs: auto, cpu, cuda or cuda:N.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +25,13 @@ class EvaluateSettings(PredictSettings):
         at_most=1000,
     )
     forest: bool = setting(True, "Score a random forest on the same hits, as a baseline.")
+    importance: bool = setting(
+        True, "Measure what a model relies on, by shuffling each group of correlated features."
+    )
     noise_sweep_db: tuple[float, ...] = setting(
-        (0.0, -3.0, -6.0, -9.0), "Signal-to-noise ratios, in dB, at which a CNN is also scored."
+        (0.0, -3.0, -6.0, -9.0),
+        "Signal-to-noise ratios, in dB, at which a CNN is also scored.",
+        may_be_empty=True,
     )
     tsne: bool = setting(True, "Map a CNN's input, middle layer and pooled output by t-SNE.")
     seed: int = setting(0, "Seeds the folds, the noise and t-SNE.", at_least=0, at_most=2**31)

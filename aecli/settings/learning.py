@@ -8,11 +8,17 @@ from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
 
 SplitMethod = Literal["specimen", "blocks", "random", "none"]
+TaskName = Literal["classes", "number"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearningSettings(Settings):
-    target: str | None = setting(None, "The label or column whose classes are told apart.")
+    target: str | None = setting(None, "The label or column to learn.")
+    task: TaskName | None = setting(
+        None,
+        "Whether the target is classes or a number. By default it is a number if it is numeric "
+        "and has over 20 values, or nearly one for each specimen.",
+    )
     split: SplitMethod | None = setting(
         None,
         "What to hold out for scoring: whole specimens (the default), blocks of time, random "
@@ -24,7 +30,7 @@ class LearningSettings(Settings):
     )
     seed: int = setting(0, "Seeds the split and every other draw.", at_least=0, at_most=2**31)
     allow_mismatch: bool = setting(
-        False, "Pool hits that differ in sample rate, threshold or feature convention."
+        False, "Pool specimens whose set-ups differ, though a model may learn the difference."
     )
 
     def __post_init__(self) -> None:
@@ -33,11 +39,23 @@ class LearningSettings(Settings):
             finding = f"--test-specimens does not go with --split {self.split}"
             raise UsageError(finding, "Give only one of them")
 
+    def refuse_idle(self) -> None:
+        """Refuse the settings that the others leave nothing to do."""
+        if self.test_specimens:
+            self.refuse_unused(["test_share"], "with --test-specimens")
+        if self.split == "none":
+            self.refuse_unused(["test_share"], "with --split none")
+
+    def refuse_idle_for(self, training_hits: int) -> None:
+        """Refuse the settings that do nothing for a training set of this size."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureLearningSettings(LearningSettings):
     features: tuple[str, ...] | None = setting(
-        None, "The columns to use. By default, every recognised AE feature."
+        None,
+        "The columns to use. By default, the AE features that cannot give the set-up away, with "
+        "the recent_ ones if the target changes during a test and whole specimens are held out.",
     )
     log_scale: bool = setting(True, "Take logarithms of heavy-tailed features first.")
 

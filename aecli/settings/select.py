@@ -10,6 +10,15 @@ from aecli.settings.learning import FeatureLearningSettings
 Method = Literal["sensitivity", "two-step", "pearson", "pca"]
 Clusterer = Literal["auto", "k-means", "ward", "gaussian-mixture"]
 
+# By method: the limits that --keep and --tune replace, and its other settings.
+_LIMITS = {
+    "sensitivity": ("beta_limit",),
+    "two-step": ("mean_gap", "e_share"),
+    "pearson": ("correlation_limit",),
+    "pca": ("components",),
+}
+_OTHERS = {"two-step": ("r_limit", "clusterer"), "pca": ("standardise",)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class SelectSettings(FeatureLearningSettings):
@@ -65,3 +74,14 @@ class SelectSettings(FeatureLearningSettings):
         if self.keep and self.method in ("pearson", "pca") and not self.compare:
             other = "--components" if self.method == "pca" else "--correlation-limit"
             raise UsageError(f"--keep does not go with --method {self.method}", f"Use {other}")
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        for method, limits in _LIMITS.items():
+            if method != self.method and not self.compare:
+                names = (*limits, *_OTHERS.get(method, ()))
+                self.refuse_unused(names, f"with --method {self.method}")
+            if self.tune:
+                self.refuse_unused(limits, "with --tune, which chooses it")
+        if self.keep:
+            self.refuse_unused(["beta_limit", "e_share"], "with --keep")

@@ -86,6 +86,16 @@ class Architecture(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class CnnSettings(TrainingSettings, Architecture, LearningSettings):
+    """Train a multi-scale convolutional network on waveforms.
+
+    Classes are weighted equally, and a GPU is used if there is one. If training is killed, the
+    same command resumes it.
+
+    \b
+    Example:
+      aecli train-cnn hits/*.h5 -o cnn.h5 --target stage
+    """
+
     window_samples: int | None = setting(
         None,
         "The window's length after decimation. By default, what nearly every training waveform "

@@ -9,6 +9,15 @@ from aecli.settings.training import TrainingSettings
 
 @dataclass(frozen=True, kw_only=True)
 class MlpSettings(TrainingSettings, FeatureModelSettings):
+    """Train a multilayer perceptron on features.
+
+    Classes are weighted equally. If training is killed, the same command resumes it.
+
+    \b
+    Example:
+      aecli train-mlp features/*.h5 -o mlp.h5 --target stage --selection selection.h5
+    """
+
     hidden_layers: int = setting(2, "Hidden layers, each with ReLU.", at_least=1, at_most=16)
     hidden_width: int = setting(
         64,

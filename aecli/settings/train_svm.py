@@ -8,6 +8,17 @@ from aecli.settings.learning import FeatureModelSettings
 
 @dataclass(frozen=True, kw_only=True)
 class SvmSettings(FeatureModelSettings):
+    """Train a support vector machine on features.
+
+    The kernel is an RBF, classes are weighted equally, and C and gamma are tuned in folds of the
+    training specimens. The held-out specimens are left for aecli evaluate.
+
+    \b
+    Example:
+      aecli train-svm features/*.h5 -o svm.h5 --target moisture --selection selection.h5
+      aecli train-svm features/*.h5 -o share.h5 --target load_share --task number
+    """
+
     c: tuple[float, ...] = setting(
         (0.3, 1.0, 3.0, 10.0, 100.0), "Penalties to try in the inner folds.", above=0
     )
@@ -22,3 +33,8 @@ class SvmSettings(FeatureModelSettings):
     landmarks: int = setting(
         600, "Hits that span the approximated kernel.", at_least=2, at_most=10_000
     )
+
+    def refuse_idle_for(self, training_hits: int) -> None:
+        if training_hits <= self.exact_up_to:
+            reason = f"for {training_hits:,} training hits, which are within --exact-up-to"
+            self.refuse_unused(["landmarks"], reason)

@@ -3,23 +3,23 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from aecli.collection.pool import Inputs, Pool, as_paths
-from aecli.columns import is_feature
+from aecli.collection.hits import Collection, Inputs, as_paths
+from aecli.columns import is_history
 from aecli.errors import FileName, UsageError, concerning
-from aecli.learning.evaluation import evaluation_of
-from aecli.learning.models.classifiers import input_columns
-from aecli.learning.trials import cross_validation_trials, held_out_trial
-from aecli.learning.usable import gaps
-from aecli.records.learning import Evaluation, Evaluations, Model
-from aecli.records.tables import Table, concatenate
+from aecli.learning.evaluation.scoring import evaluation_of
+from aecli.learning.evaluation.trials import cross_validation_trials, held_out_trial
+from aecli.learning.inputs import gaps
+from aecli.learning.predictor import Predictor
+from aecli.records.learning import Evaluation, Evaluations, task_name
 from aecli.settings.evaluate import EvaluateSettings
-from aecli.steps.models import input_kind, load_model, require_values
+from aecli.steps.examples import default_inputs, gap_for, labelled, with_columns, with_waveforms
+from aecli.steps.models import load_model, require_values
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
 
@@ -42,22 +42,25 @@ def evaluate(
         if os.path.realpath(settings.report) == os.path.realpath(output):
             raise UsageError("is both the output and the report", "Give each its own name", output)
 
-    loaded, histories, marks = zip(*map(load_model, model_paths), strict=True)
-    kinds = {input_kind(model) for model in loaded}
+    loaded = [load_model(path, settings.device) for path in model_paths]
+    predictors = [each.predictor for each in loaded]
+    _refuse_idle(settings, predictors)
+    kinds = {predictor.reads for predictor in predictors}
     of_kind = {kind: [path for path in data_paths if kind_of(path) == kind] for kind in kinds}
     for path in set(data_paths).difference(*of_kind.values()):
-        Pool(path, min(kinds))  # says what kind of file was wanted
-    pools = {kind: Pool(paths, kind) for kind, paths in sorted(of_kind.items())}
+        Collection(path, min(kinds))  # says what kind of file was wanted
+    data = {kind: Collection(paths, kind) for kind, paths in sorted(of_kind.items())}
     evaluations = Evaluations(
         tuple(
-            _evaluate(name, model, pools[input_kind(model)], settings)
-            for name, model in zip(_names(model_paths), loaded, strict=True)
+            _evaluate(name, predictor, data[predictor.reads], settings)
+            for name, predictor in zip(_names(model_paths), predictors, strict=True)
         )
     )
 
-    simulated = any(marks) or any(pool.simulated for pool in pools.values())
-    earlier = [history for pool in pools.values() for history in pool.histories]
-    history = extend_history("evaluate", settings, parents, *earlier, *histories)
+    simulated = any(each.simulated for each in (*loaded, *data.values()))
+    earlier = [history for hits in data.values() for history in hits.histories]
+    earlier += [each.history for each in loaded]
+    history = extend_history("evaluate", settings, parents, *earlier)
     if settings.report is None:
         save_record(output, "evaluation", evaluations, history, simulated)
         return evaluations
@@ -79,53 +82,45 @@ def _names(paths: Sequence[Path]) -> list[str]:
     raise UsageError("a model is given twice", "Give each model once")
 
 
-def _evaluate(name: str, model: Model, pool: Pool, settings: EvaluateSettings) -> Evaluation:
-    pool.require_conditions(model.conditions, settings.allow_mismatch)
-    columns = model.candidates if settings.folds else input_columns(model)
-    pool.require_columns(columns)
-    examples = pool.examples(model.target, columns, model.classes)
-    if model.kind == "cnn":
-        examples = examples.take(pool.with_waveforms(examples.rows))
-    with concerning(*pool.paths):
+def _refuse_idle(settings: EvaluateSettings, predictors: list[Predictor]) -> None:
+    if all(predictor.inputs for predictor in predictors):
+        reason = "for a model that reads features"
+        settings.refuse_unused(["noise_sweep_db", "tsne"], reason)
+        if not (settings.folds and any("device" in each.model.settings for each in predictors)):
+            settings.refuse_unused(["device"], reason)
+    if not any(predictor.inputs for predictor in predictors):
+        settings.refuse_unused(["importance"], "for a model that reads waveforms")
+
+
+def _evaluate(
+    name: str, predictor: Predictor, hits: Collection, settings: EvaluateSettings
+) -> Evaluation:
+    model = predictor.model
+    hits.require_setup(model.conditions, settings.allow_mismatch)
+    if settings.folds and not settings.allow_mismatch:
+        hits.require_alike()
+    hits.refuse_copies()
+    needed = model.candidates if settings.folds else model.features
+    hits.require_columns(needed)
+    # The forest gets history only if the model could have had it.
+    features = default_inputs(hits, model.target, any(map(is_history, model.candidates)))
+    features = list(dict.fromkeys([*model.features, *(features if settings.forest else ())]))
+    rivals = [column for each in model.baselines.values() for column in each.scaling.features]
+    examples = labelled(hits, model.target, task_name(model.classes), model.classes)
+    examples = with_columns(examples, hits, [*needed, *features, *rivals])
+    examples = replace(examples, gap_hits=gap_for(needed))
+    if not predictor.inputs:
+        examples = with_waveforms(examples, hits)
+    with_gaps = gaps(examples, features)
+    features = [each for each in features if each in model.features or each not in with_gaps]
+    with concerning(*hits.paths):
         if settings.folds:
-            trials = cross_validation_trials(model, examples, settings.folds, settings.seed)
+            trials = cross_validation_trials(model, examples, settings.folds, settings)
         else:
-            trials = [held_out_trial(model, examples)]
-            require_values(model, trials[0].test.table)
+            trials = [held_out_trial(predictor, examples, hits.copies_of(model.sketch))]
+            require_values(model, trials[0].test)
             if left_out := len(examples) - len(trials[0].test):
-                log.info(
-                    "Left out %s hits, as they or their specimens trained %s.",
-                    f"{left_out:,}",
-                    name,
-                )
-        return evaluation_of(name, model, trials, _features(model, pool, settings), settings)
-
-
-def _features(model: Model, pool: Pool, settings: EvaluateSettings) -> Table:
-    """For the forest and for showing the inputs: the features of all hits, less any with gaps."""
-    inputs = input_columns(model)
-    if inputs:
-        names = [*pool.candidates(None, model.target), *inputs]
-        table = pool.numbers(names)
-    elif settings.forest:
-        table = _measured(pool, model.target)
-        names, table = list(table), table | pool.table(())
-    else:
-        return {}
-    with_gaps = gaps(table, names)
-    return {name: table[name] for name in names if name in inputs or name not in with_gaps}
-
-
-def _measured(pool: Pool, target: str) -> Table:
-    """What `extract` would give a CNN's hits."""
-    from aecli.detection.offsets import without_offsets
-    from aecli.features.measure import Recipe
-    from aecli.features.table import feature_table
-
-    parts = []
-    for path in pool.paths:
-        with HitsFile(path) as file:
-            for hits in without_offsets(file.batches(), file.meta, quiet=True):
-                table = feature_table(hits, Recipe.of(file.meta))
-                parts.append({k: v for k, v in table.items() if is_feature(k) and k != target})
-    return concatenate(parts)
+                message = "Left out %s hits, as they or their specimens trained %s."
+                log.info(message, f"{left_out:,}", name)
+        del examples
+        return evaluation_of(name, model, trials, features, settings)

@@ -2,17 +2,14 @@
 
 import logging
 
-import numpy as np
-
-from aecli.collection.pool import Inputs, Pool, as_paths
-from aecli.columns import IDENTITY
+from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.errors import FileName, concerning
-from aecli.learning.models.classifiers import input_columns, model_probabilities
-from aecli.learning.verdicts import hit_table, verdicts
+from aecli.learning.evaluation.trials import trained_on
+from aecli.learning.verdicts import verdicts
 from aecli.records.learning import Predictions
-from aecli.records.tables import row_count, take
 from aecli.settings.evaluate import PredictSettings
-from aecli.steps.models import input_kind, load_model, require_values
+from aecli.steps.examples import unlabelled, with_columns, with_waveforms
+from aecli.steps.models import load_model, require_values
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
@@ -26,36 +23,40 @@ def predict(
     output: FileName,
     settings: PredictSettings = PredictSettings(),
 ) -> Predictions:
-    """Give each hit a class and probabilities, and each specimen a verdict.
+    """Give each hit a class or a number, and each specimen a verdict.
 
     `inputs` are features files or, for a CNN, hits files. They need no labels.
     """
     parents = [model_file, *as_paths(inputs)]
     check_output(output, parents)
-    model, model_history, simulated = load_model(model_file)
-    pool = Pool(inputs, input_kind(model))
-    pool.require_conditions(model.conditions, settings.allow_mismatch)
-    pool.require_columns(input_columns(model))
-    table = pool.numbers(input_columns(model), *pool.labels)
-    rows = np.arange(row_count(table))
-    if model.kind == "cnn":
-        rows = rows[pool.with_waveforms(rows)]
-        table = take(table, rows)
-    with concerning(*pool.paths):
-        require_values(model, table)
+    loaded = load_model(model_file, settings.device)
+    predictor, model = loaded.predictor, loaded.predictor.model
+    if predictor.inputs:
+        settings.refuse_unused(["device"], "for a model that reads features")
+    hits = Collection(inputs, predictor.reads)
+    hits.require_setup(model.conditions, settings.allow_mismatch)
+    hits.require_columns(predictor.inputs)
+    examples = with_columns(unlabelled(hits), hits, predictor.columns)
+    if not predictor.inputs:
+        examples = with_waveforms(examples, hits)
+    with concerning(*hits.paths):
+        require_values(model, examples)
     with concerning(model_file):
-        probabilities = model_probabilities(model, table, pool.waveforms(rows))
+        predicted = predictor.predict(examples.table, examples.waveforms())
+    if model.reference is None:
+        log.info("This model cannot say whether data is familiar. Train it again for that.")
 
-    trained_on = np.isin(table["hit_id"], model.split.train_ids)
-    if trained_on.any():
-        log.warning("%d of these hits trained the model, so it flatters them.", trained_on.sum())
-    known = {name: table[name] for name in (*IDENTITY, *pool.labels)}
+    trained = trained_on(model.split, examples, hits.copies_of(model.sketch))
+    if trained.any():
+        log.warning("%d of these hits trained the model, so it flatters them.", trained.sum())
+    labels = {name: column[examples.rows] for name, column in hits.table(hits.labels).items()}
     predictions = Predictions(
         target=model.target,
         classes=model.classes,
-        hits=hit_table(known, probabilities, model.classes) | {"trained_on": trained_on},
-        verdicts=verdicts(table, probabilities, model.classes, model.over_time),
+        hits=examples.identity() | labels | predicted | {"trained_on": trained},
+        verdicts=verdicts(predictor, examples, predicted),
+        validation=model.validation,
     )
-    history = extend_history("predict", settings, parents, model_history, *pool.histories)
-    save_record(output, "predictions", predictions, history, simulated or pool.simulated)
+    history = extend_history("predict", settings, parents, loaded.history, *hits.histories)
+    save_record(output, "predictions", predictions, history, loaded.simulated or hits.simulated)
     return predictions

@@ -1,6 +1,6 @@
 """`report`: one page from evaluations that were made separately."""
 
-from aecli.collection.pool import Inputs, as_paths
+from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import FileName
 from aecli.records.learning import Evaluation, Evaluations
 from aecli.report.evaluation_page import render_report

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from aecli.collection.pool import Inputs, Pool, as_paths
+from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import FileName, concerning
 from aecli.learning.selection.comparison import compare
 from aecli.learning.selection.methods import choose
-from aecli.learning.splits import draw_split, training_part
+from aecli.learning.splits.draws import draw_split, training_part
 from aecli.records.learning import Selection
 from aecli.settings.select import SelectSettings
+from aecli.steps.examples import labelled, with_candidates
+from aecli.steps.models import open_to_learn
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
@@ -36,19 +38,19 @@ def select(
     NothingSelectedError
         If no feature passes. Its `choice` has the figures, and nothing is written.
     """
+    settings.refuse_idle()
     check_output(output, as_paths(inputs))
-    pool = Pool(inputs, "features")
-    if not settings.allow_mismatch:
-        pool.require_alike()
-    examples, candidates = pool.learning_data(settings.target, settings.features)
-    with concerning(*pool.paths):
+    hits = open_to_learn(inputs, "features", settings)
+    examples = labelled(hits, settings.target, settings.task)
+    examples, candidates = with_candidates(examples, hits, settings.features, settings)
+    with concerning(*hits.paths):
         split = draw_split(examples, settings)
         training = training_part(examples, split)
         choice = choose(training, candidates, split.method, settings)
         comparison = {}
         if settings.compare:
-            varying = choice.figures["feature"][np.isfinite(choice.class_means[:, 0])]
-            comparison = compare(training, varying.tolist(), split.method, settings)
+            judged = choice.figures["feature"][np.isfinite(choice.class_means[:, 0])]
+            comparison = compare(training, judged.tolist(), split.method, settings)
     selection = Selection(
         method=settings.method,
         target=str(settings.target),
@@ -58,6 +60,6 @@ def select(
         settings=settings.as_dict(),
         comparison=comparison,
     )
-    history = extend_history("select", settings, pool.paths, *pool.histories)
-    save_record(output, "selection", selection, history, pool.simulated)
+    history = extend_history("select", settings, hits.paths, *hits.histories)
+    save_record(output, "selection", selection, history, hits.simulated)
     return selection

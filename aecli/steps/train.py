@@ -2,111 +2,127 @@
 
 import hashlib
 import json
-import logging
+from dataclasses import replace
 
 import numpy as np
 
 from aecli import __version__
-from aecli.collection.pool import Inputs, Pool, as_paths
+from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.learning.models.classifiers import ModelSettings, Recipe, fit_model, portable
-from aecli.learning.splits import draw_split, training_part
+from aecli.learning.inputs import single_hit
+from aecli.learning.splits.draws import among, draw_split, training_part
+from aecli.learning.training import Recipe, fit_model
 from aecli.records.examples import Examples
-from aecli.records.learning import Model, Selection
+from aecli.records.learning import Model, Selection, task_name
+from aecli.settings.learning import FeatureModelSettings, LearningSettings
+from aecli.settings.models import MODELS, model_settings
 from aecli.settings.train_cnn import CnnSettings
 from aecli.settings.train_mlp import MlpSettings
 from aecli.settings.train_svm import SvmSettings
+from aecli.steps.examples import labelled, with_candidates, with_columns, with_waveforms
+from aecli.steps.models import open_to_learn
 from aecli.store.atomic import check_output
 from aecli.store.checkpoints import CheckpointFile
 from aecli.store.files import StoredFile, save_record
 from aecli.store.history import extend_history
 
-log = logging.getLogger(__name__)
-
 
 def train_svm(inputs: Inputs, output: FileName, settings: SvmSettings) -> Model:
-    """Train a class-weighted RBF SVM on features files, with C and gamma tuned in inner folds."""
-    return _train(inputs, output, settings)
+    """Train an RBF SVM on features files, with C and gamma tuned in inner folds."""
+    return train("svm", inputs, output, settings)
 
 
 def train_mlp(inputs: Inputs, output: FileName, settings: MlpSettings) -> Model:
     """Train a multilayer perceptron on features files. After a kill, the same call resumes."""
-    return _train(inputs, output, settings)
+    return train("mlp", inputs, output, settings)
 
 
 def train_cnn(inputs: Inputs, output: FileName, settings: CnnSettings) -> Model:
     """Train a multi-scale CNN on hits files. After a kill, the same call resumes."""
-    return _train(inputs, output, settings)
+    return train("cnn", inputs, output, settings)
 
 
-def _train(inputs: Inputs, output: FileName, settings: ModelSettings) -> Model:
-    selection_path = None if isinstance(settings, CnnSettings) else settings.selection
+def train(kind: str, inputs: Inputs, output: FileName, settings: LearningSettings) -> Model:
+    """Train a model of any kind in the registry."""
+    if not isinstance(settings, wanted := model_settings(kind)):
+        raise UsageError(f"train-{kind} got {type(settings).__name__}", f"Give {wanted.__name__}")
+    settings.refuse_idle()
+    on_features = settings if isinstance(settings, FeatureModelSettings) else None
+    selection_path = on_features and on_features.selection
     parents = as_paths(inputs) + ([selection_path] if selection_path else [])
     check_output(output, parents)
-    pool = Pool(inputs, "hits" if isinstance(settings, CnnSettings) else "features")
-    if not settings.allow_mismatch:
-        pool.require_alike()
+    hits = open_to_learn(inputs, MODELS[kind].reads, settings)
 
-    selection, target, histories = None, settings.target, pool.histories
-    named = None if isinstance(settings, CnnSettings) else settings.features
-    if selection_path:
+    selection, histories, target = None, hits.histories, str(settings.target)
+    if on_features and selection_path:
         with StoredFile(selection_path, "selection") as stored, concerning(selection_path):
             selection, histories = stored.record(Selection), [*histories, stored.history]
-            _require_agreement(selection, settings)
-        choice, target = selection.choice, selection.target
-        named = choice.projection.features if choice.projection else choice.selected
-    if isinstance(settings, CnnSettings):
-        examples, candidates = pool.examples(target, ()), list[str]()
+            _require_agreement(selection, on_features)
+        target, candidates = selection.target, selection.choice.figures["feature"].tolist()
+        hits.require_columns(selection.choice.columns)
+        examples = labelled(hits, target, task_name(selection.classes))
+        # The dropped features still serve the baseline without history, and familiarity.
+        others = [name for name in single_hit(candidates) if hits.has_column(name)]
+        examples = with_columns(examples, hits, [*selection.choice.columns, *others])
     else:
-        examples, candidates = pool.learning_data(target, named)
+        examples, candidates = labelled(hits, settings.target, settings.task), []
+        if on_features:
+            examples, candidates = with_candidates(examples, hits, on_features.features, settings)
 
-    with concerning(*pool.paths):
+    with concerning(*hits.paths):
         if selection:
             _require_drawn_from(selection, examples)
         split = selection.split if selection else draw_split(examples, settings)
         training = training_part(examples, split)
-        if isinstance(settings, CnnSettings):
-            training = training.take(pool.with_waveforms(training.rows))
-        offered = selection.choice.figures["feature"].tolist() if selection else candidates
-        recipe = Recipe(settings, str(target), offered, pool.conditions)
+        del examples
+        if not on_features:
+            training = with_waveforms(training, hits)
+        settings.refuse_idle_for(len(training))
+        recipe = Recipe(kind, settings, target, candidates, hits.setup)
         checkpoints = CheckpointFile(output, _digest(recipe, training, selection))
         model = fit_model(recipe, training, split, selection, checkpoints)
-    history = extend_history(f"train-{model.kind}", settings, parents, *histories)
-    save_record(output, "model", model, history, pool.simulated)
+    model = replace(model, sketch=hits.sketch(split.train_specimens))
+    history = extend_history(f"train-{kind}", settings, parents, *histories)
+    save_record(output, "model", model, history, hits.simulated)
     checkpoints.remove()
     return model
 
 
-def _require_agreement(selection: Selection, settings: ModelSettings) -> None:
+def _require_agreement(selection: Selection, settings: FeatureModelSettings) -> None:
     """The selector has seen its training hits, so no other split or target would be honest."""
     split, drawn_share = selection.split, selection.settings.get("test_share")
+    held_out = {name.casefold() for name in split.test_specimens}
     agreeing = {
         "--target": (settings.target or selection.target).casefold() == selection.target.casefold(),
+        "--task": settings.task in (None, task_name(selection.classes)),
         "--split": settings.split in (None, split.method, selection.settings.get("split")),
-        "--test-specimens": set(settings.test_specimens or ()) in (set(), {*split.test_specimens}),
+        "--test-specimens": set(map(str.casefold, settings.test_specimens or held_out)) == held_out,
         "--test-share": settings.test_share in (type(settings).test_share, drawn_share),
     }
     if differing := [flag for flag, agrees in agreeing.items() if not agrees]:
         raise UsageError(
-            f"was made for '{selection.target}' with the {split.method} split, "
-            f"and {differing[0]} says otherwise",
+            f"was made for '{selection.target}' as {task_name(selection.classes)} with the "
+            f"{split.method} split, and {differing[0]} says otherwise",
             f"Leave {differing[0]} out, or run aecli select again with it",
         )
+    if selection.choice.projection and settings.log_scale != selection.settings.get("log_scale"):
+        settings.refuse_unused(["log_scale"], "with principal components, which select has scaled")
 
 
 def _require_drawn_from(selection: Selection, examples: Examples) -> None:
-    split = selection.split
-    known = np.isin(examples.table["hit_id"], np.concatenate([split.train_ids, split.test_ids]))
+    split, ids = selection.split, examples.table["hit_id"]
+    known = among(ids, split.train_ids) | among(ids, split.test_ids) | among(ids, split.gap_ids)
     if not known.all():
-        specimens = listing(np.unique(examples.table["specimen"][~known]).tolist())
+        specimens = listing(examples.take(~known).specimens.names.tolist())
         finding = f"the selection's split does not cover the hits of {specimens}"
         raise AecliError(finding, "Run aecli select on the same files as this command")
 
 
 def _digest(recipe: Recipe, training: Examples, selection: Selection | None) -> str:
-    about = [__version__, recipe.kind, portable(recipe.settings), vars(recipe.conditions)]
+    about = [__version__, recipe.kind, recipe.portable_settings, vars(recipe.conditions)]
     selected_by = selection.settings if selection else None
     digest = hashlib.sha256(json.dumps([*about, training.classes, selected_by]).encode())
-    for column in (training.y, *training.table.values()):
-        digest.update(column.tobytes())
+    digest.update(training.y.tobytes())
+    for column in training.table.values():
+        digest.update(np.ascontiguousarray(column).data)
     return digest.hexdigest()

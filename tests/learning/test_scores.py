@@ -3,9 +3,17 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from aecli.learning.calibration import fit_sharpness, probabilities
-from aecli.learning.scores import score
-from aecli.learning.verdicts import verdicts
+from aecli.learning.tasks import class_scores, number_scores
+from aecli.learning.tasks.calibration import fit_inverse_temperature, softmax
+from aecli.records.examples import Groups
+
+
+def groups(specimen):
+    return Groups(*np.unique(specimen, return_inverse=True))
+
+
+def score(truth, called, classes, specimen):
+    return class_scores.score(truth, called, classes, groups(specimen))
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -54,21 +62,26 @@ def test_calibration_finds_the_true_odds_whatever_the_class_sizes():
     truth = (random.random(40_000) < 0.15).astype(int)
     x = random.normal(2 * truth - 1)
     scores = np.column_stack([-5 * x, 5 * x])
-    sharpness = fit_sharpness(scores, truth)
-    assert sharpness == pytest.approx(0.2, rel=0.04)
-    np.testing.assert_allclose(probabilities(scores, 0.2)[:, 1], 1 / (1 + np.exp(-2 * x)))
+    assert fit_inverse_temperature(scores, truth) == pytest.approx(0.2, rel=0.04)
+    np.testing.assert_allclose(softmax(scores, 0.2)[:, 1], 1 / (1 + np.exp(-2 * x)))
 
 
 def test_a_few_perfect_hits_do_not_claim_certainty():
     scores, truth = np.array([[1.0, -1], [-1, 1]] * 4), np.array([0, 1] * 4)
-    assert probabilities(scores, fit_sharpness(scores, truth)).max() == pytest.approx(5 / 6, 1e-3)
+    assert softmax(scores, fit_inverse_temperature(scores, truth)).max() == pytest.approx(
+        5 / 6, 1e-3
+    )
 
 
-def test_verdicts_over_time_follow_the_stages():
-    time = np.arange(300.0)[::-1]
-    late = np.where(time >= 150, 0.8, 0.3)
-    hits = {"specimen": np.full(300, "s"), "time_s": time}
-    found = verdicts(hits, np.column_stack([1 - late, late]), ("early", "late"), over_time=True)
-    assert found["verdict"].tolist() == ["early", "late"]
-    assert (found["start_s"].tolist(), found["end_s"].tolist()) == ([0, 150], [149, 299])
-    assert found["probability"] == pytest.approx([0.7, 0.8])
+def test_scores_of_a_number_agree_with_scikit_learn():
+    random = np.random.default_rng(0)
+    truth = random.normal(1e6, 3, 500)
+    called = truth + random.normal(0, 1, 500)
+    scores = number_scores.score(truth, called, groups(np.arange(500) % 10))
+    assert scores.mean_absolute_error == pytest.approx(metrics.mean_absolute_error(truth, called))
+    rmse = metrics.root_mean_squared_error(truth, called)
+    assert scores.root_mean_square_error == pytest.approx(rmse)
+    assert scores.r2 == pytest.approx(metrics.r2_score(truth, called))
+    errors = np.abs(truth - called).reshape(50, 10).mean(axis=0)
+    expected = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert scores.intervals["mean_absolute_error"] == pytest.approx(expected, abs=0.01)

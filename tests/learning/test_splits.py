@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from aecli.errors import AecliError
 from aecli.learning.classes import have_an_order, ordered_classes
-from aecli.learning.splits import draw_folds, draw_split, inner_folds, training_part
+from aecli.learning.splits.draws import draw_folds, draw_split, inner_folds, training_part
 from aecli.settings.learning import LearningSettings
 from tests.studies import examples
 
@@ -73,7 +73,7 @@ def test_a_class_of_one_specimen_holds_out_its_latest_hits(caplog):
 def test_blocks_keep_the_channels_of_an_event_or_a_window_together(event_s, delay_s):
     event, channel = np.divmod(np.arange(40), 4)
     study = examples(event // 5, event // 5, event * event_s + channel * delay_s)
-    study.table["channel"] = channel
+    study.columns["channel"] = channel
     held_out = draw_split(study, LearningSettings()).test_ids
     assert event[held_out].tolist() == [4] * 4 + [9] * 4
     for train, test in inner_folds(study, "blocks", seed=0):

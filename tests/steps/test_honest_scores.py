@@ -62,7 +62,7 @@ def test_held_out_values_leave_no_trace_in_a_model(aecli, tmp_path, kind):
         options = ["--selection", tmp_path / "s.h5", *QUICK[kind]]
         aecli(f"train-{kind}", *files, "-o", tmp_path / "m.h5", *options)
         model = record(tmp_path / "m.h5", Model)
-        return model, [model.fitted.arrays, vars(model.scaling), model.sharpness]
+        return model, [model.fitted.arrays, vars(model.scaling), model.inverse_temperature]
 
     model, before = trained()
     for name in model.split.test_specimens:
@@ -102,7 +102,7 @@ def test_one_specimen_a_class_is_said_to_be_confounded(aecli, scored, tmp_path):
 
 
 def test_folds_score_every_hit_once_and_select_again(aecli, tmp_path, monkeypatch):
-    from aecli.learning import trials
+    from aecli.learning.evaluation import trials
 
     files, seen = feature_files(tmp_path), []
     aecli("select", *files, "-o", tmp_path / "s.h5", "--target", "rock")
@@ -110,7 +110,7 @@ def test_folds_score_every_hit_once_and_select_again(aecli, tmp_path, monkeypatc
     choose = trials.choose
 
     def watched(training, candidates, *rest):
-        seen.append((set(training.table["specimen"]), list(candidates)))
+        seen.append((set(training.specimens.names), list(candidates)))
         return choose(training, candidates, *rest)
 
     monkeypatch.setattr(trials, "choose", watched)

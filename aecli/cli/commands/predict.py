@@ -13,10 +13,11 @@ def command(
     output: Output,
     settings: PredictSettings,
 ) -> None:
-    """Classify new hits, and give a verdict on each specimen.
+    """Apply a model to new hits, and give a verdict on each specimen.
 
-    Each hit gets a class and calibrated probabilities, which aecli export writes as CSV. For
-    stages, the verdict is given over time.
+    Each hit gets a class with probabilities, or a number with an interval, and whether it is
+    familiar: aecli export writes them as CSV. For stages, the verdict is given over time. It is
+    undecided if the data is unlike the training data, or if no class stands out.
 
     \b
     Example:

@@ -1,1 +1,1 @@
-"""The classifiers, from arrays to arrays."""
+"""The kinds of model. `interface` says what each module provides."""

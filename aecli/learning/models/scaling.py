@@ -1,23 +1,26 @@
 """From feature columns to model inputs. Fitted on training hits only."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
+from aecli.records.examples import Columns
 from aecli.records.learning import Scaling
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array
 
 _FARTHEST = 1e30  # keeps any input within single precision
 
 
-def fit_scaling(table: Table, features: Sequence[str], log_scale: bool) -> Scaling:
+def fit_scaling(table: Columns, features: Sequence[str], log_scale: bool) -> Scaling:
     """Standardise each feature, with its median for a missing value.
 
     With `log_scale`, a feature that is never negative is logged if that makes it less skewed.
     """
     floors, fills, centres, scales = [], [], [], []
     for name in features:
-        known = table[name][np.isfinite(table[name])].astype(float)
+        known = table[name].astype(float, copy=False)
+        known = known[np.isfinite(known)]
         floor = _log_floor(known) if log_scale and not name.endswith("_db") else np.nan
         known = _logged(known, floor) if len(known) else np.zeros(1)
         floors.append(floor)
@@ -27,11 +30,11 @@ def fit_scaling(table: Table, features: Sequence[str], log_scale: bool) -> Scali
     return Scaling(tuple(features), *map(np.array, (floors, fills, centres, scales)))
 
 
-def apply_scaling(scaling: Scaling, table: Table) -> Array:
+def apply_scaling(scaling: Scaling, table: Columns, order: Literal["C", "F"] = "C") -> Array:
     """The inputs, shaped (hits, inputs)."""
-    x = np.empty((len(table[scaling.features[0]]), len(scaling.features)))
+    x = np.empty((len(table[scaling.features[0]]), len(scaling.features)), order=order)
     for index, name in enumerate(scaling.features):
-        values = _logged(table[name].astype(float), scaling.log_floor[index])
+        values = _logged(table[name].astype(float, copy=False), scaling.log_floor[index])
         x[:, index] = np.where(np.isfinite(values), values, scaling.fill[index])
     x -= scaling.centre
     x /= scaling.scale

@@ -1,16 +1,17 @@
-"""A class-weighted RBF support vector machine, tuned in folds and evaluated from its arrays."""
+"""An RBF support vector machine, tuned in folds and evaluated from its arrays."""
 
 import itertools
 import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from aecli import progress
-from aecli.learning.models.kernel import fit_on_landmarks, kernel_blocks
-from aecli.learning.scores import balanced_accuracy
-from aecli.records.examples import Fold, Trained
+from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
+from aecli.learning.models.kernel import classify_on_landmarks, kernel_blocks, regress_on_landmarks
+from aecli.records.examples import Checkpoints
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
 from aecli.settings.train_svm import SvmSettings
@@ -18,28 +19,27 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-_TUNING_HITS = 3000
+# Of each fold. Nearly every hit becomes a support vector of a regression, which is slower.
+_TUNING_HITS = {"classes": 3000, "number": 1000}
+_EPSILON = 0.1  # a regression ignores errors below this share of the target's standard deviation
 
 
-def fit_svm(x: Array, y: Array, folds: list[Fold], settings: SvmSettings) -> Trained:
-    """Try each C and gamma in `folds`, then fit the best pair on all of `x`."""
-    unit = 1 / (x.var(axis=0).sum() or 1.0)
+def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | None) -> Trained:
+    """Try each C and gamma in the inner folds, then fit the best pair on all hits."""
+    x, y, task = data.x, data.examples.y, data.task
+    unit = 1 / (sum(column.var() for column in x.T) or 1.0)
     grid = [(c, gamma * unit) for gamma in sorted(settings.gamma) for c in sorted(settings.c)]
-    folds = [
-        (_thinned(train, y, _TUNING_HITS), _thinned(test, y, _TUNING_HITS)) for train, test in folds
-    ]
-    truth = np.concatenate([y[test] for _, test in folds])
+    folds = [(_thinned(data, train), _thinned(data, test)) for train, test in data.folds]
+    held_out = np.concatenate([test for _, test in folds])
 
-    def held_out_scores(pair: tuple[float, float], exact: bool = True) -> Array:
-        parts = []
-        for train, test in folds:
-            parts.append(svm_scores(_fit(x[train], y[train], *pair, exact, settings), x[test]))
-        return np.concatenate(parts)
+    def held_out_outputs(pair: tuple[float, float], exact: bool = True) -> Array:
+        fits = ((_fit(data, train, *pair, exact, settings), test) for train, test in folds)
+        return np.concatenate([outputs(fitted, x[test]) for fitted, test in fits])
 
     with ThreadPoolExecutor(thread_count()) as pool:
-        tried = list(progress.track(pool.map(held_out_scores, grid), "Tuning the SVM", len(grid)))
-    accuracies = np.array([balanced_accuracy(truth, scores.argmax(axis=1)) for scores in tried])
-    best = int(accuracies.argmax())
+        tried = list(progress.track(pool.map(held_out_outputs, grid), "Tuning the SVM", len(grid)))
+    scores = np.array([task.headline_score(y[held_out], task.decide(each)) for each in tried])
+    best = int((task.sign * scores).argmax())
 
     exact = len(y) <= settings.exact_up_to
     if not exact:
@@ -49,26 +49,33 @@ def fit_svm(x: Array, y: Array, folds: list[Fold], settings: SvmSettings) -> Tra
             *(f"{len(y):,}", f"{settings.exact_up_to:,}", settings.landmarks),
         )
     with progress.task("Fitting the SVM"):
-        fitted = _fit(x, y, *grid[best], exact, settings)
+        fitted = _fit(data, slice(None), *grid[best], exact, settings)
     c, gamma = np.array(grid).T
-    curves = {"c": c, "gamma": gamma, "balanced_accuracy": accuracies}
-    scores = tried[best] if exact else held_out_scores(grid[best], exact=False)
-    return Trained(Fitted(fitted.arrays, fitted.config, curves), scores, truth)
+    return Trained(
+        Fitted(fitted.arrays, fitted.config, {"c": c, "gamma": gamma, task.headline: scores}),
+        tried[best] if exact else held_out_outputs(grid[best], exact=False),
+        held_out,
+    )
 
 
-def svm_scores(fitted: Fitted, x: Array) -> Array:
-    """A score per hit and class: its worst margin against any other class.
+def load(fitted: Fitted, device: str) -> FeatureScorer:
+    return partial(outputs, fitted)
 
-    A class that wins all its one-against-one votes has the only positive score.
+
+def outputs(fitted: Fitted, x: Array) -> Array:
+    """A regression's value or, for each class, its worst margin against any other class.
+
+    A class that wins all its one-against-one votes has the only positive output.
     """
     blocks = kernel_blocks(x, fitted.arrays["support"], fitted.config["gamma"])
-    return np.concatenate([_worst(pairwise_margins(fitted, kernel)) for _, kernel in blocks])
+    values = (machine_values(fitted, kernel) for _, kernel in blocks)
+    return np.concatenate(list(values if fitted.config.get("regression") else map(_worst, values)))
 
 
-def pairwise_margins(fitted: Fitted, kernel: Array) -> Array:
-    """A column for each pair of classes i < j, positive where its machine votes for i."""
+def machine_values(fitted: Fitted, kernel: Array) -> Array:
+    """A column per machine: a regression, or each pair of classes i < j, positive for i."""
     arrays = fitted.arrays
-    if not fitted.config["exact"]:
+    if "weights" in arrays:
         return np.asarray(kernel @ arrays["weights"] + arrays["intercept"])
     edges = np.cumsum([0, *arrays["support_counts"]])
     sums = [kernel[:, a:b] @ arrays["dual"][:, a:b].T for a, b in itertools.pairwise(edges)]
@@ -85,24 +92,37 @@ def _worst(margins: Array) -> Array:
     return np.asarray(against.min(axis=2))
 
 
-def _thinned(rows: Array, y: Array, most: int) -> Array:
-    """About `most` evenly spaced rows, with every class that they had."""
-    parts = [rows[y[rows] == each] for each in np.unique(y[rows])]
-    if len(rows) <= most:
+def _thinned(data: TrainingSet, rows: Array) -> Array:
+    """Few enough evenly spaced rows to tune on, with every class that they had."""
+    if len(rows) <= (most := _TUNING_HITS[data.task.name]):
         return rows
+    y = data.examples.y[rows]
+    parts = [rows[y == each] for each in np.unique(y)] if data.examples.classes else [rows]
     share = most // len(parts)
     return np.sort(np.concatenate([part[:: -(-len(part) // share)] for part in parts]))
 
 
-def _fit(x: Array, y: Array, c: float, gamma: float, exact: bool, settings: SvmSettings) -> Fitted:
-    arrays = _fit_exact(x, y, c, gamma) if exact else _fit_approximate(x, y, c, gamma, settings)
-    return Fitted(arrays, {"c": c, "gamma": gamma, "exact": exact})
+def _fit(
+    data: TrainingSet,
+    rows: Array | slice,
+    c: float,
+    gamma: float,
+    exact: bool,
+    settings: SvmSettings,
+) -> Fitted:
+    examples, regression = data.examples.take(rows), not data.examples.classes
+    x, y, costs = data.x[rows], data.task.encode(examples.y), c * data.task.weights(examples)
+    if exact:
+        arrays = (_regress if regression else _classify)(x, y, costs, gamma)
+    else:
+        arrays = _approximate(x, y, costs, gamma, regression, settings)
+    return Fitted(arrays, {"c": c, "gamma": gamma, "exact": exact, "regression": regression})
 
 
-def _fit_exact(x: Array, y: Array, c: float, gamma: float) -> dict[str, Array]:
+def _classify(x: Array, y: Array, costs: Array, gamma: float) -> dict[str, Array]:
     from sklearn.svm import SVC
 
-    machine = SVC(C=c, gamma=gamma, class_weight="balanced", cache_size=500).fit(x, y)
+    machine = SVC(gamma=gamma, cache_size=500).fit(x, y, sample_weight=costs)
     sign = -1 if len(machine.classes_) == 2 else 1  # scikit-learn flips it for two classes
     return {
         "support": machine.support_vectors_,
@@ -112,17 +132,29 @@ def _fit_exact(x: Array, y: Array, c: float, gamma: float) -> dict[str, Array]:
     }
 
 
-def _fit_approximate(
-    x: Array, y: Array, c: float, gamma: float, settings: SvmSettings
+def _regress(x: Array, y: Array, costs: Array, gamma: float) -> dict[str, Array]:
+    from sklearn.svm import SVR
+
+    machine = SVR(gamma=gamma, epsilon=_EPSILON, cache_size=500).fit(x, y, sample_weight=costs)
+    return {
+        "support": machine.support_vectors_,
+        "weights": machine.dual_coef_.T,
+        "intercept": machine.intercept_,
+    }
+
+
+def _approximate(
+    x: Array, y: Array, costs: Array, gamma: float, regression: bool, settings: SvmSettings
 ) -> dict[str, Array]:
-    """A machine per pair of classes, each a weighted sum of kernels around the same landmarks."""
+    """Machines that are each a weighted sum of kernels around the same landmarks."""
     order = np.random.default_rng(settings.seed).permutation(len(y))
-    x, y, counts = x[order], y[order], np.bincount(y)
-    landmarks, costs = x[: settings.landmarks], (c * len(y) / len(counts) / counts)[y]
-    machines = []
-    for pair in itertools.combinations(range(len(counts)), 2):
-        rows = np.flatnonzero(np.isin(y, pair))
-        signs = np.where(y[rows] == pair[0], 1.0, -1.0)
-        machines.append(fit_on_landmarks(x[rows], signs, costs[rows], landmarks, gamma))
+    landmarks, machines = x[order[: settings.landmarks]], []
+    if regression:
+        machines.append(regress_on_landmarks(x, y, costs, landmarks, gamma))
+    else:
+        for pair in itertools.combinations(range(y.max() + 1), 2):
+            rows = order[np.isin(y[order], pair)]
+            signs = np.where(y[rows] == pair[0], 1.0, -1.0)
+            machines.append(classify_on_landmarks(x[rows], signs, costs[rows], landmarks, gamma))
     weights = np.column_stack(machines)
     return {"support": landmarks, "weights": weights[:-1], "intercept": weights[-1]}

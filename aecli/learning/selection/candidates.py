@@ -1,13 +1,14 @@
 """What every selector is given, and what it gives back."""
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from aecli.learning.inputs import usable_features
 from aecli.learning.models.scaling import apply_scaling, fit_scaling
-from aecli.learning.usable import usable_features
+from aecli.learning.selection.ranges import as_classes
 from aecli.records.examples import Examples
 from aecli.records.learning import Scaling
 from aecli.records.tables import Array, Table
@@ -18,7 +19,7 @@ from aecli.settings.select import SelectSettings
 class Candidates:
     """Features that vary among the training hits, with the values that a model would see."""
 
-    training: Examples
+    training: Examples  # with a number cut into ranges
     scaling: Scaling
     values: Array  # (features, hits): logged and filled by `scaling`, then scaled to 0..1
     class_means: Array  # (features, classes)
@@ -30,7 +31,7 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Ranking:
     """A selector's figures and decisions, each with an entry per candidate."""
 
     kept: Array
@@ -47,7 +48,7 @@ class Verdict:
         return tuple(itertools.compress(names, self.kept))
 
 
-Selector = Callable[[Candidates, SelectSettings], Verdict]
+Selector = Callable[[Candidates, SelectSettings], Ranking]
 
 
 def component_names(count: int) -> tuple[str, ...]:
@@ -57,13 +58,13 @@ def component_names(count: int) -> tuple[str, ...]:
 def prepare(training: Examples, names: Sequence[str], log_scale: bool) -> Candidates:
     """Those of the columns `names` that vary, ready for a selector."""
     scaling = fit_scaling(training.table, usable_features(training, names), log_scale)
-    values = np.ascontiguousarray(apply_scaling(scaling, training.table).T)
+    values, training = apply_scaling(scaling, training.table, order="F").T, as_classes(training)
     values -= values.min(axis=1, keepdims=True)
     values /= values.max(axis=1, keepdims=True)
     return Candidates(training, scaling, values, means_by_class(values, training.y))
 
 
-def means_by_class(values: Array, y: Array) -> Array:
+def means_by_class(values: Iterable[Array], y: Array) -> Array:
     """The mean of each row of `values` in each class."""
     return np.array([np.bincount(y, row) for row in values]) / np.bincount(y)
 

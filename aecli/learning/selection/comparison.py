@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from aecli import progress
+from aecli.learning.judge import fold_samples, quick_decisions
 from aecli.learning.models.scaling import fit_scaling
-from aecli.learning.scores import balanced_accuracy
 from aecli.learning.selection.methods import SELECTORS, NothingSelectedError, choose
-from aecli.learning.selection.trials import fold_samples, svm_predictions
-from aecli.learning.splits import inner_folds
+from aecli.learning.splits.draws import inner_folds
+from aecli.learning.tasks import task_for
+from aecli.learning.verdicts import table_of
 from aecli.records.examples import Examples, Fold
 from aecli.records.tables import Table
 from aecli.settings.learning import SplitMethod
@@ -38,7 +39,7 @@ def compare(
         _row(method, training, candidates, folds, split_method, settings)
         for method in progress.track(methods, "Comparing methods", len(methods))
     ]
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return table_of(rows)
 
 
 def _row(
@@ -65,15 +66,15 @@ def _row(
             scaling = projection or fit_scaling(part.table, inputs, settings.log_scale)
             fitting, held_out = fold_samples(part, training.take(held_out_rows), settings.seed)
             start = time.perf_counter()
-            predicted.append(svm_predictions(scaling, fitting, held_out))
+            predicted.append(quick_decisions(scaling, fitting, held_out))
             svm_s.append(time.perf_counter() - start)
             truth.append(held_out.y)
-    empty = counts.count(0)
-    score = np.nan if empty else balanced_accuracy(np.hstack(truth), np.hstack(predicted))
+    task, empty = task_for(training), counts.count(0)
+    score = np.nan if empty else task.headline_score(np.hstack(truth), np.hstack(predicted))
     return {
         "method": method,
         "inputs": np.mean(counts),
-        "balanced_accuracy": score,
+        task.headline: score,
         "select_s": min(select_s),
         "svm_s": min(svm_s, default=np.nan),
         "note": f"no feature passes in {empty} of {len(folds)} folds" if empty else "",

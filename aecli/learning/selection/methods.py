@@ -1,11 +1,15 @@
 """The selectors, and the one way in to them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from aecli.columns import is_history
 from aecli.errors import AecliError
-from aecli.learning.selection.candidates import Candidates, Selector, Verdict, prepare
+from aecli.learning.inputs import usable_features
+from aecli.learning.judge import best_family
+from aecli.learning.selection.candidates import Candidates, Ranking, Selector, prepare
 from aecli.learning.selection.pca import by_pca
 from aecli.learning.selection.pearson import by_pearson
 from aecli.learning.selection.sensitivity import by_sensitivity
@@ -17,10 +21,8 @@ from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings
 
 
-def _by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
-    from aecli.learning.selection.two_step import (
-        by_two_steps,  # the only one that loads numba and SciPy
-    )
+def _by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
+    from aecli.learning.selection.two_step import by_two_steps  # loads numba and SciPy
 
     return by_two_steps(candidates, settings)
 
@@ -55,20 +57,26 @@ def choose(
 
     With `settings.tune`, the folds that tune the limits are grouped like `split_method`.
     """
-    usable = prepare(training, candidates, settings.log_scale)
+    varying = usable_features(training, candidates)
+    family = best_family(training, varying, split_method, settings)
+    usable = prepare(training, family, settings.log_scale)
     selector = SELECTORS[settings.method]
     if settings.tune:
-        verdict = tuned(selector, usable, split_method, settings)
+        ranking = tuned(selector, usable, training, split_method, settings)
     else:
-        verdict = selector(usable, settings)
-    choice = _as_choice(verdict, usable, candidates)
+        ranking = selector(usable, settings)
+    choice = _as_choice(ranking, usable, candidates, varying)
+    if not training.classes:
+        choice = replace(choice, ranges=usable.training.classes)
     if not choice.selected:
         raise NothingSelectedError(settings.method, choice)
     return choice
 
 
-def _as_choice(verdict: Verdict, usable: Candidates, names: Sequence[str]) -> Choice:
-    """The verdict, with rows for the constant and missing features that the selector never saw."""
+def _as_choice(
+    ranking: Ranking, usable: Candidates, names: Sequence[str], varying: Sequence[str]
+) -> Choice:
+    """The ranking, with rows for the features that the selector never saw."""
     seen = np.isin(names, usable.names)
     missing = np.array([1 - np.isfinite(usable.training.table[name]).mean() for name in names])
 
@@ -78,15 +86,17 @@ def _as_choice(verdict: Verdict, usable: Candidates, names: Sequence[str]) -> Ch
         return rows
 
     reasons = np.where(missing == 1, "missing in every hit", "constant").astype(object)
-    reasons[seen] = verdict.reasons
-    kept = spread(verdict.kept) == 1
+    alone = "history" if is_history(usable.names[0]) else "single-hit features"
+    reasons[np.isin(names, varying)] = f"{alone} alone scored best in the training folds"
+    reasons[seen] = ranking.reasons
+    kept = spread(ranking.kept) == 1
     figures = {"feature": np.array(names), "kept": kept, "reason": reasons.astype(str)}
-    figures |= {name: spread(values) for name, values in verdict.figures.items()}
+    figures |= {name: spread(values) for name, values in ranking.figures.items()}
     return Choice(
-        selected=verdict.inputs(usable.names),
+        selected=ranking.inputs(usable.names),
         figures=figures | {"missing": missing},
-        limits=verdict.limits,
+        limits=ranking.limits,
         class_means=spread(usable.class_means),
-        details=verdict.details,
-        projection=verdict.projection,
+        details=ranking.details,
+        projection=ranking.projection,
     )

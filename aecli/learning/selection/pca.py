@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.learning.models.scaling import apply_scaling
-from aecli.learning.selection.candidates import Candidates, Verdict, component_names
+from aecli.learning.selection.candidates import Candidates, Ranking, component_names
 from aecli.settings.select import SelectSettings
 
 
-def by_pca(candidates: Candidates, settings: SelectSettings) -> Verdict:
+def by_pca(candidates: Candidates, settings: SelectSettings) -> Ranking:
     """Keep the first components, but no more than there are independent features."""
     scaling, table = candidates.scaling, candidates.training.table
     x = apply_scaling(scaling, table)
@@ -28,7 +28,7 @@ def by_pca(candidates: Candidates, settings: SelectSettings) -> Verdict:
     explained = variances[:count] @ components**2 / x.var(axis=0)
     names = component_names(len(variances))
     shares = variances / variances.sum()
-    return Verdict(
+    return Ranking(
         kept=np.ones(len(explained), bool),
         reasons=[f"the components hold {share:.0%} of its variance" for share in explained],
         figures=dict(zip(names, components, strict=False)) | {"explained": explained},

@@ -3,14 +3,14 @@
 import numpy as np
 
 from aecli.errors import listing
-from aecli.learning.selection.candidates import Candidates, Verdict
+from aecli.learning.selection.candidates import Candidates, Ranking
 from aecli.records.tables import Array
 from aecli.settings.select import SelectSettings
 
 _ROUNDING = 1e-12  # lets a limit of 1 catch exact copies
 
 
-def by_pearson(candidates: Candidates, settings: SelectSettings) -> Verdict:
+def by_pearson(candidates: Candidates, settings: SelectSettings) -> Ranking:
     names, limit = np.array(candidates.names), settings.correlation_limit
     matrix = np.atleast_2d(np.corrcoef(candidates.values))
     kept = np.ones(len(names), bool)
@@ -24,7 +24,7 @@ def by_pearson(candidates: Candidates, settings: SelectSettings) -> Verdict:
     }
     first, second = np.triu_indices(len(names), 1)
     pairs = {"feature": names[first], "other": names[second], "correlation": matrix[first, second]}
-    return Verdict(kept, reasons, figures, {"correlation": limit}, {"correlations": pairs})
+    return Ranking(kept, reasons, figures, {"correlation": limit}, {"correlations": pairs})
 
 
 def drop_correlated(matrix: Array, limit: float) -> dict[int, Array]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from aecli import progress
+from aecli.learning.judge import fold_samples, quick_decisions
 from aecli.learning.models.scaling import fit_scaling
-from aecli.learning.scores import balanced_accuracy
-from aecli.learning.selection.candidates import Candidates, Selector, Verdict, prepare
-from aecli.learning.selection.trials import fold_samples, svm_predictions
-from aecli.learning.splits import inner_folds
+from aecli.learning.selection.candidates import Candidates, Ranking, Selector, prepare
+from aecli.learning.splits.draws import inner_folds
+from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
 from aecli.settings.learning import SplitMethod
@@ -35,9 +35,13 @@ _GRIDS: dict[str, Callable[[int], dict[str, list[Any]]]] = {
 
 
 def tuned(
-    selector: Selector, candidates: Candidates, split_method: SplitMethod, settings: SelectSettings
-) -> Verdict:
-    """The verdict under the limits with the best balanced accuracy, the stricter on a tie.
+    selector: Selector,
+    candidates: Candidates,
+    training: Examples,
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> Ranking:
+    """The ranking under the limits with the best score, the stricter on a tie.
 
     Each fold selects anew from its own training hits. Limits that leave no feature in some fold
     have no score, and limits that leave none of `candidates` are passed over.
@@ -47,36 +51,42 @@ def tuned(
         replace(settings, **dict(zip(grid, values, strict=True)))
         for values in itertools.product(*grid.values())
     ]
-    training, folds = candidates.training, []
+    task, folds = task_for(training), []
     drawn = inner_folds(training, split_method, settings.seed)
     for fitting, held_out in progress.track(drawn, "Tuning limits", len(drawn)):
-        part = prepare(training.take(fitting), candidates.names, settings.log_scale)
-        folds.append(_try_in_fold(selector, part, training.take(held_out), tries))
-    truth, *predictions = np.hstack(folds)
-    scores = np.array(
-        [balanced_accuracy(truth, each) if each.min() >= 0 else np.nan for each in predictions]
-    )
-    for best in np.argsort(-scores, kind="stable"):
-        if (verdict := selector(candidates, tries[best])).kept.any():
+        fold = training.take(fitting), training.take(held_out)
+        folds.append(_try_in_fold(selector, candidates.names, *fold, tries))
+    truth, *decisions = np.hstack(folds)
+    scores = np.full(len(tries), np.nan)
+    for index, each in enumerate(decisions):
+        if not np.isnan(each).any():
+            scores[index] = task.headline_score(*np.array([truth, each], training.y.dtype))
+    for best in np.argsort(-task.sign * scores, kind="stable"):
+        if (ranking := selector(candidates, tries[best])).kept.any():
             break
     table = {name: np.array([getattr(each, name) for each in tries]) for name in grid}
-    table |= {"balanced_accuracy": scores, "chosen": np.arange(len(tries)) == best}
-    return replace(verdict, details=verdict.details | {"tuning": table})
+    table |= {task.headline: scores, "chosen": np.arange(len(tries)) == best}
+    return replace(ranking, details=ranking.details | {"tuning": table})
 
 
 def _try_in_fold(
-    selector: Selector, part: Candidates, held_out: Examples, tries: list[SelectSettings]
+    selector: Selector,
+    names: tuple[str, ...],
+    training: Examples,
+    held_out: Examples,
+    tries: list[SelectSettings],
 ) -> Array:
-    """A row of true classes, then a row of predictions per try: -1 if it keeps no feature."""
-    fitting, held_out = fold_samples(part.training, held_out, tries[0].seed)
+    """A row of true values, then a row of decisions per try: NaN if it keeps no feature."""
+    part = prepare(training, names, tries[0].log_scale)
+    fitting, held_out = fold_samples(training, held_out, tries[0].seed)
     rows = [held_out.y]
-    by_inputs: dict[tuple[str, ...], Array] = {(): np.full(len(held_out), -1)}
+    by_inputs: dict[tuple[str, ...], Array] = {(): np.full(len(held_out), np.nan)}
     for settings in tries:
-        verdict = selector(part, settings)
-        if (inputs := verdict.inputs(part.names)) not in by_inputs:
-            scaling = verdict.projection or fit_scaling(
+        ranking = selector(part, settings)
+        if (inputs := ranking.inputs(part.names)) not in by_inputs:
+            scaling = ranking.projection or fit_scaling(
                 part.training.table, inputs, settings.log_scale
             )
-            by_inputs[inputs] = svm_predictions(scaling, fitting, held_out)
+            by_inputs[inputs] = quick_decisions(scaling, fitting, held_out)
         rows.append(by_inputs[inputs])
     return np.array(rows)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from aecli import progress
-from aecli.learning.scores import confusion_matrix
-from aecli.learning.selection.candidates import Candidates, Verdict, keep_best
+from aecli.learning.selection.candidates import Candidates, Ranking, keep_best
 from aecli.learning.selection.clusters import CLUSTERERS, Line
+from aecli.learning.tasks.class_scores import confusion_matrix
 from aecli.records.tables import Array, Table
 from aecli.settings.select import SelectSettings
 from aecli.threads import thread_count
@@ -19,7 +19,7 @@ _DRAWN = 2
 _DIGITS = 9  # of E and its limit, so that an E equal to the limit counts as equal
 
 
-def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
+def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
     """Drop a feature with r above its limit, or with E at its limit or above."""
     training, classes = candidates.training, len(candidates.training.classes)
     means = candidates.class_means if training.ordered else np.sort(candidates.class_means)
@@ -39,7 +39,7 @@ def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
     figures = {"r": r, "e": e}
     if settings.keep:
         kept, reasons = keep_best(e, settings.keep, "E")
-        return Verdict(kept, reasons, figures, {"e": float(e[kept].max())}, details)
+        return Ranking(kept, reasons, figures, {"e": float(e[kept].max())}, details)
     guessing = len(training) * (classes**2 - 1) / (3 * classes)
     e_limit = round(settings.e_share * guessing, _DIGITS)
     why = np.select(
@@ -48,7 +48,7 @@ def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Verdict:
         f"r is at most {r_limit:g} and E is below {e_limit:.6g}",
     )
     kept = survives & (e < e_limit)
-    return Verdict(kept, why.tolist(), figures, {"r": r_limit, "e": e_limit}, details)
+    return Ranking(kept, why.tolist(), figures, {"r": r_limit, "e": e_limit}, details)
 
 
 def judge_clusterers(silhouettes: Array) -> tuple[Array, Array]:

@@ -1,11 +1,10 @@
 """An evaluation: the scores of one model or several, on hits that did not train them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from aecli.records.learning import Evaluation, Evaluations, Scores
+from aecli.records.learning import SCORE_NAMES, Evaluation, Evaluations, Scores, task_name
 from aecli.records.tables import Table, concatenate, row_count
 from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_finite, is_table
 from aecli.store.files import StoredFile
@@ -16,17 +15,25 @@ def _check_scores(scores: Scores) -> Checks:
     count = len(scores.confusion)
     kinds = {"class": TEXT} | dict.fromkeys(("precision", "recall", "f1", "support"), NUMBER)
     yield "confusion", is_finite(scores.confusion, count, count)
-    yield "per_class", is_table(scores.per_class, count, **kinds)
+    yield "per_class", not count or is_table(scores.per_class, count, **kinds)
 
 
 def _check_evaluation(evaluation: Evaluation) -> Checks:
-    classes, kinds = evaluation.classes, dict.fromkeys(("specimen", "truth", "verdict"), TEXT)
-    kinds |= dict.fromkeys(("hits", "accuracy", "balanced_accuracy"), NUMBER)
-    yield "classes", are_classes(classes) and len(classes) == len(evaluation.scores.confusion)
-    yield "baselines", "majority" in evaluation.baselines
-    yield "specimens", is_table(evaluation.specimens, **kinds)
-    yield "hits", are_classified(evaluation.hits, classes, "truth", "predicted")
-    for name in ("inputs", "curves", "noise_sweep"):
+    classes, hits, specimens = evaluation.classes, evaluation.hits, evaluation.specimens
+    yield "classes", len(classes) == len(evaluation.scores.confusion)
+    if classes:
+        yield "classes", are_classes(classes)
+        yield "baselines", "majority" in evaluation.baselines
+        yield "specimens", is_table(specimens, accuracy=NUMBER, balanced_accuracy=NUMBER)
+        yield "hits", are_classified(hits, classes, "truth", "predicted")
+    else:
+        yield "baselines", "constant" in evaluation.baselines
+        yield "specimens", is_table(specimens, mean_absolute_error=NUMBER)
+        yield "hits", is_table(hits, hit_id="iu", truth="f", predicted="f") and row_count(hits) > 0
+    either = TEXT + NUMBER
+    yield "specimens", is_table(specimens, specimen=TEXT, hits=NUMBER, truth=either, verdict=either)
+    yield "warnings", not evaluation.warnings or is_table(evaluation.warnings.specimens)
+    for name in ("inputs", "curves", "noise_sweep", "importance"):
         yield name, is_table(getattr(evaluation, name))
     yield "embeddings", all(map(is_table, evaluation.embeddings.values()))
 
@@ -42,26 +49,29 @@ def _facts(stored: StoredFile) -> Facts:
 
 
 def _model_facts(evaluation: Evaluation) -> Facts:
-    def headline(scores: Any) -> Facts:
-        names = ("accuracy", "balanced_accuracy", "matthews", "intervals")
-        return {name: getattr(scores, name) for name in names}
+    def headline(scores: Scores) -> Facts:
+        return {name: scores[name] for name in SCORE_NAMES[task]} | {"intervals": scores.intervals}
 
-    per_specimen = evaluation.specimen_scores
+    task, per_specimen = task_name(evaluation.classes), evaluation.specimen_scores
+    warnings = evaluation.warnings
     return headline(evaluation.scores) | {
         "name": evaluation.name,
         "model": evaluation.kind,
         "target": evaluation.target,
+        "task": task,
         "classes": list(evaluation.classes),
         "split": evaluation.split,
         "folds": evaluation.folds,
         "caveat": evaluation.caveat,
-        "hits": int(evaluation.scores.confusion.sum()),
+        "hits": row_count(evaluation.hits),
         "confusion": evaluation.scores.confusion.tolist(),
         "per_class": rows_of(evaluation.scores.per_class),
         "specimens": rows_of(evaluation.specimens),
         "per_specimen": per_specimen and headline(per_specimen),
         "baselines": {name: headline(scores) for name, scores in evaluation.baselines.items()},
         "noise_sweep": rows_of(evaluation.noise_sweep),
+        "importance": rows_of(evaluation.importance),
+        "warnings": warnings and vars(warnings) | {"specimens": rows_of(warnings.specimens)},
     }
 
 

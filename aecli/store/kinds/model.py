@@ -1,21 +1,43 @@
-"""A model: a trained classifier, with all that is needed to apply it and to train it again."""
+"""A model, with all that is needed to apply it and to train it again."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
+from typing import Any
 
 import numpy as np
 
-from aecli.records.learning import Model
-from aecli.store.consistency import are_classes, is_table
+from aecli.columns import is_history
+from aecli.errors import AecliError
+from aecli.records.learning import Model, NumberScale, Reference, task_name
+from aecli.settings.models import MODELS
+from aecli.store.consistency import are_classes, is_finite, is_table
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, selection
 
 
+def _check_number(scale: NumberScale) -> Checks:
+    yield "number", bool(np.isfinite([value or 0 for value in astuple(scale)]).all())
+
+
+def _check_reference(reference: Reference) -> Checks:
+    count = len(reference.columns)
+    yield "logged", count > 0 and is_finite(reference.logged, count)
+    yield "centre", is_finite(reference.centre, count)
+    yield "scale", is_finite(reference.scale, count) and bool((reference.scale > 0).all())
+    yield "hit_range", is_finite(reference.hit_range, 2, count)
+    yield "median_range", is_finite(reference.median_range, 2, count)
+    square = is_finite(reference.covariance, count, count)
+    yield "covariance", square and np.linalg.eigvalsh(reference.covariance).min() > 0
+
+
 def _check(model: Model) -> Checks:
-    yield "classes", are_classes(model.classes)
+    for kind in (model.kind, *(baseline.kind for baseline in model.baselines.values())):
+        if kind not in MODELS:
+            raise AecliError(f"holds a model of the unknown kind '{kind}'", "Upgrade aecli")
+    yield "classes", not model.classes if model.number else are_classes(model.classes)
     yield "class_counts", len(model.class_counts) == len(model.classes)
-    yield "sharpness", 0 < model.sharpness < np.inf
-    yield "scaling", (model.scaling is None) == (model.kind == "cnn")
-    yield "candidates", model.scaling is None or set(model.scaling.features) <= {*model.candidates}
+    yield "inverse_temperature", 0 < model.inverse_temperature < np.inf
+    yield "scaling", (model.scaling is None) == (MODELS[model.kind].reads == "hits")
+    yield "candidates", set(model.features) <= set(model.candidates)
     yield "curves", is_table(model.fitted.curves)
 
 
@@ -24,15 +46,29 @@ def _facts(stored: StoredFile) -> Facts:
     return selection.split_facts(model.split) | {
         "model": model.kind,
         "target": model.target,
+        "task": task_name(model.classes),
         "classes": list(model.classes),
-        "features": list(model.scaling.features) if model.scaling else [],
+        "features": list(model.features),
+        "uses_history": any(map(is_history, model.features)),
+        "validation": model.validation and asdict(model.validation),
         "conditions": asdict(model.conditions),
         "config": model.fitted.config,
     }
 
 
+def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
+    record["inverse_temperature"] = record.pop("sharpness")
+    return record
+
+
 KIND = Kind(
-    made_by="train-svm, train-mlp or train-cnn",
+    made_by=" or ".join(f"train-{kind}" for kind in MODELS),
     facts=_facts,
-    checks={**selection.KIND.checks, Model: _check},
+    checks={
+        **selection.KIND.checks,
+        NumberScale: _check_number,
+        Reference: _check_reference,
+        Model: _check,
+    },
+    migrations={1: _from_schema_1},
 )

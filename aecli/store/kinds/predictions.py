@@ -1,17 +1,25 @@
 """Predictions: what a model made of each hit, and its verdict on each specimen."""
 
-from aecli.records.learning import Predictions
+from dataclasses import asdict
+from typing import Any
+
+from aecli.records.learning import Predictions, task_name
 from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_table
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, rows_of
 
 
 def _check(predictions: Predictions) -> Checks:
-    kinds = dict.fromkeys(("start_s", "end_s", "hits", "probability", "share"), NUMBER)
-    yield "classes", are_classes(predictions.classes)
-    yield "hits", are_classified(predictions.hits, predictions.classes, "predicted")
-    chances = {f"probability_{name}": "f" for name in predictions.classes}
-    yield "hits", is_table(predictions.hits, specimen=TEXT, time_s=NUMBER, **chances)
+    hits, classes = predictions.hits, predictions.classes
+    if classes:
+        yield "classes", are_classes(classes)
+        yield "hits", are_classified(hits, classes, "predicted")
+        numbers, figures = [f"probability_{n}" for n in classes], ("probability", "share_of_hits")
+    else:
+        numbers = ["predicted", "predicted_low", "predicted_high"]
+        figures = ("estimate_low", "estimate_high")
+    yield "hits", is_table(hits, specimen=TEXT, time_s=NUMBER, **dict.fromkeys(numbers, "f"))
+    kinds = dict.fromkeys(("start_s", "end_s", "hits", *figures), NUMBER)
     yield "verdicts", is_table(predictions.verdicts, specimen=TEXT, verdict=TEXT, **kinds)
 
 
@@ -19,10 +27,18 @@ def _facts(stored: StoredFile) -> Facts:
     predictions = stored.record(Predictions)
     return {
         "target": predictions.target,
+        "task": task_name(predictions.classes),
         "classes": list(predictions.classes),
         "hits": len(predictions.hits["predicted"]),
         "verdicts": rows_of(predictions.verdicts),
+        "validation": predictions.validation and asdict(predictions.validation),
     }
+
+
+def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
+    verdicts = record["verdicts"]
+    verdicts["share_of_hits"] = verdicts.pop("share")
+    return record
 
 
 KIND = Kind(
@@ -30,4 +46,5 @@ KIND = Kind(
     facts=_facts,
     tables=lambda stored: [stored.record(Predictions).hits],
     checks={Predictions: _check},
+    migrations={1: _from_schema_1},
 )

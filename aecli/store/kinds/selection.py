@@ -1,6 +1,6 @@
 """A selection: the split, and the features that were chosen on its training hits."""
 
-from aecli.records.learning import Choice, Scaling, Selection, Split
+from aecli.records.learning import Choice, Scaling, Selection, Split, task_name
 from aecli.store.consistency import TEXT, are_classes, is_finite, is_table
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, rows_of
@@ -9,6 +9,7 @@ from aecli.store.kinds import Checks, Facts, Kind, rows_of
 def _check_split(split: Split) -> Checks:
     yield "train_ids", is_table({"ids": split.train_ids}, ids="u")
     yield "test_ids", is_table({"ids": split.test_ids}, ids="u")
+    yield "gap_ids", is_table({"ids": split.gap_ids}, ids="u")
     yield "train_specimens", bool(split.train_specimens)
 
 
@@ -27,14 +28,17 @@ def _check_choice(choice: Choice) -> Checks:
     means = choice.class_means
     yield "class_means", means.ndim == 2 and means.dtype.kind == "f"
     yield "figures", is_table(choice.figures, len(means), feature=TEXT, kept="b", reason=TEXT)
-    used = choice.projection.features if choice.projection else choice.selected
-    yield "selected", bool(choice.selected) and set(used) <= set(choice.figures["feature"])
+    yield (
+        "selected",
+        bool(choice.selected) and set(choice.columns) <= set(choice.figures["feature"]),
+    )
     yield "details", all(map(is_table, choice.details.values()))
 
 
 def _check(selection: Selection) -> Checks:
     count = selection.choice.class_means.shape[1]
-    yield "classes", are_classes(selection.classes) and len(selection.classes) == count
+    classes = selection.classes or selection.choice.ranges
+    yield "classes", are_classes(classes) and len(classes) == count
     yield "comparison", is_table(selection.comparison)
 
 
@@ -42,6 +46,7 @@ def _facts(stored: StoredFile) -> Facts:
     selection = stored.record(Selection)
     return split_facts(selection.split) | {
         "target": selection.target,
+        "task": task_name(selection.classes),
         "classes": list(selection.classes),
         "method": selection.method,
         "selected": list(selection.choice.selected),
@@ -56,6 +61,7 @@ def split_facts(split: Split) -> Facts:
         "confounded": split.confounded,
         "train_hits": len(split.train_ids),
         "test_hits": len(split.test_ids),
+        "gap_hits": len(split.gap_ids),
         "train_specimens": list(split.train_specimens),
         "test_specimens": list(split.test_specimens),
     }

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC, SVR, LinearSVC
 
-from aecli.learning.models.kernel import fit_on_landmarks
+from aecli.learning.models.kernel import classify_on_landmarks, regress_on_landmarks
 from aecli.learning.models.scaling import apply_scaling, fit_scaling
-from aecli.learning.models.svm import fit_svm, pairwise_margins, svm_scores
+from aecli.learning.models.svm import fit, machine_values, outputs
 from aecli.settings.train_svm import SvmSettings
+from tests.studies import training_set
 
 
 def rings(count, classes, seed):
@@ -16,6 +18,10 @@ def rings(count, classes, seed):
     y = random.choice(classes, count, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
     angle, radius = random.uniform(0, 7, count), random.normal(y + 0.5, 0.3)
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)]), y
+
+
+def fit_svm(x, y, folds, settings):
+    return fit(training_set(x, y, folds), settings, None)
 
 
 def halves(count):
@@ -29,10 +35,10 @@ def test_the_stored_arrays_decide_as_scikit_learn_does(classes):
     fitted = fit_svm(x, y, halves(300), SvmSettings()).fitted
     c, gamma = fitted.config["c"], fitted.config["gamma"]
     peer = SVC(C=c, gamma=gamma, class_weight="balanced", decision_function_shape="ovo").fit(x, y)
-    pairs = pairwise_margins(fitted, rbf_kernel(new, fitted.arrays["support"], gamma))
+    pairs = machine_values(fitted, rbf_kernel(new, fitted.arrays["support"], gamma))
     expected = peer.decision_function(new)
     np.testing.assert_allclose(pairs, -expected[:, None] if classes == 2 else expected, atol=1e-9)
-    np.testing.assert_array_equal(svm_scores(fitted, new).argmax(axis=1), peer.predict(new))
+    np.testing.assert_array_equal(outputs(fitted, new).argmax(axis=1), peer.predict(new))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -42,7 +48,7 @@ def test_the_approximation_says_so_and_does_as_well(classes, caplog):
 
     def accuracy(**settings):
         grid = SvmSettings(c=(3.0,), gamma=(3.0,), landmarks=150, **settings)
-        return np.mean(svm_scores(fit_svm(x, y, halves(5000), grid).fitted, new).argmax(1) == truth)
+        return np.mean(outputs(fit_svm(x, y, halves(5000), grid).fitted, new).argmax(1) == truth)
 
     exact = accuracy()
     assert "approximated" not in caplog.text
@@ -53,11 +59,29 @@ def test_the_approximation_says_so_and_does_as_well(classes, caplog):
 def test_landmarks_give_the_machine_that_liblinear_finds():
     x, y = rings(600, 2, 0)
     landmarks, signs = x[:15], 1.0 - 2 * y
-    weights = fit_on_landmarks(x, signs, np.full(600, 2.0), landmarks, 1.0)
+    weights = classify_on_landmarks(x, signs, np.full(600, 2.0), landmarks, 1.0)
     features = Nystroem(gamma=1.0, n_components=15).fit(landmarks).transform(x)
     peer = LinearSVC(C=1.0, intercept_scaling=1000, tol=1e-10).fit(features, signs)
     margins = rbf_kernel(x, landmarks, 1.0) @ weights[:-1] + weights[-1]
     np.testing.assert_allclose(margins, peer.decision_function(features), atol=1e-3)
+
+
+def test_a_regression_predicts_as_scikit_learn_does():
+    x, _ = rings(300, 2, 0)
+    y = np.hypot(*x.T)
+    fitted = fit_svm(x, y, halves(300), SvmSettings(c=(1.0, 10.0), gamma=(1.0,))).fitted
+    peer = SVR(C=fitted.config["c"], gamma=fitted.config["gamma"]).fit(x, (y - y.mean()) / y.std())
+    np.testing.assert_allclose(outputs(fitted, x)[:, 0], peer.predict(x), atol=1e-9)
+    assert fitted.curves["mean_absolute_error"].min() < 0.1 * y.std()
+
+
+def test_a_regression_on_landmarks_is_a_ridge_regression():
+    x, _ = rings(600, 2, 0)
+    y, landmarks = np.hypot(*x.T), x[:15]
+    weights = regress_on_landmarks(x, y, np.full(600, 2.0), landmarks, 1.0)
+    features = Nystroem(gamma=1.0, n_components=15).fit(landmarks).transform(x)
+    ours = rbf_kernel(x, landmarks, 1.0) @ weights[:-1] + weights[-1]
+    np.testing.assert_allclose(ours, Ridge(alpha=0.5).fit(features, y).predict(features), atol=1e-6)
 
 
 def test_the_approximation_finds_rings_among_useless_inputs():
@@ -65,7 +89,7 @@ def test_the_approximation_finds_rings_among_useless_inputs():
     y = np.digitize(np.hypot(noise[:, 0], noise[:, 1]), [0.8, 1.6])
     settings = SvmSettings(c=(100.0,), gamma=(0.1,), exact_up_to=1000, landmarks=200)
     fitted = fit_svm(noise[:6000], y[:6000], halves(600), settings).fitted
-    assert np.mean(svm_scores(fitted, noise[6000:]).argmax(axis=1) == y[6000:]) > 0.9
+    assert np.mean(outputs(fitted, noise[6000:]).argmax(axis=1) == y[6000:]) > 0.9
 
 
 def test_scaling_logs_heavy_tails_and_fills_with_the_median():

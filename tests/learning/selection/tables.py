@@ -12,7 +12,7 @@ GRADED = {
     "counts": ((7.0, 5.5, 4.0, 2.5, 1.0), 0.5),
     "amplitude_db": ((8.0, 6.8, 4.6, 3.4, 1.9), 0.5),
     "rise_time_s": ((8.0, 2.0, 2.0, 2.0, 6.0), 0.8),
-    "arrival_s": ((6.5, 6.7, 6.9, 6.8, 6.6), 1.0),
+    "kurtosis": ((6.5, 6.7, 6.9, 6.8, 6.6), 1.0),
 }
 
 
@@ -25,6 +25,7 @@ def graded(hits, seed=0):
 def examples(columns, y, ordered=True, stages=None):
     """Examples of four specimens that each have every class, unless `columns` says otherwise."""
     rows = np.arange(len(y))
-    table = {"hit_id": rows, "specimen": (rows * 4 // len(y)).astype(str), "time_s": rows * 1.0}
+    table = {"hit_id": rows, "specimen": rows * 4 // len(y), "time_s": rows * 1.0} | columns
+    names, table["specimen"] = np.unique(table["specimen"].astype(str), return_inverse=True)
     classes = tuple(map(str, range(y.max() + 1)))
-    return Examples(table | columns, y, classes, rows, ordered, stages)
+    return Examples(table, y, classes, rows, names, ordered, stages)

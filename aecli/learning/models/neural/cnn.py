@@ -15,9 +15,10 @@ from torch import Tensor
 
 from aecli import progress
 from aecli.errors import AecliError
+from aecli.learning.models.interface import Trained, TrainingSet, WaveformScorer
 from aecli.learning.models.neural.devices import best_device, mixed_precision, network_threads
 from aecli.learning.models.neural.filter_bank import band_levels, log_powers
-from aecli.learning.models.neural.member import Budget, Task
+from aecli.learning.models.neural.member import Budget, Job
 from aecli.learning.models.neural.network import Network
 from aecli.learning.models.neural.stored import LEVELS, Config, rebuild
 from aecli.learning.models.neural.training import train_ensemble
@@ -29,7 +30,7 @@ from aecli.learning.models.neural.windows import (
     typical_level,
     with_noise,
 )
-from aecli.records.examples import Checkpoints, Examples, Fold, Trained
+from aecli.records.examples import Checkpoints, Examples
 from aecli.records.learning import Fitted
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
@@ -43,12 +44,10 @@ _SURVEYED_CELLS = 2**18  # but no more window samples than this
 _JITTER = 0.3  # of each band's level, in standard deviations
 
 
-def fit_cnn(
-    training: Examples, folds: list[Fold], settings: CnnSettings, checkpoints: Checkpoints | None
-) -> Trained:
+def fit(data: TrainingSet, settings: CnnSettings, checkpoints: Checkpoints | None) -> Trained:
     """Choose a window from the training waveforms, and train on it."""
-    random = np.random.default_rng(settings.seed)
-    config, surveyed = _survey(training, settings)
+    training, random = data.examples, np.random.default_rng(settings.seed)
+    config, surveyed = _survey(training, data.task.outputs, settings)
     layout, bank = config.architecture, settings.filter_bank
 
     def varied(windows: Array, random: np.random.Generator) -> Array:
@@ -69,20 +68,20 @@ def fit_cnn(
             batch = np.asarray(stored[rows])
             return batch if constant else prepared(varied(batch, random) if random else batch)
 
-        task = Task(
+        job = Job(
             build=lambda: Network(layout, config.classes, _JITTER * (bank and settings.augment)),
             inputs=inputs,
-            y=training.y,
+            data=data,
             config=msgspec.to_builtins(config),
             budget=Budget(6 if bank else 20, fewest_steps=200, most_steps=20_000),
             seed=settings.seed,
             threads=thread_count(),
         )
-        trained = train_ensemble(task, folds, settings, checkpoints)
+        trained = train_ensemble(job, settings, checkpoints)
     return replace(trained, fitted=replace(trained.fitted, arrays=trained.fitted.arrays | shared))
 
 
-def _survey(training: Examples, settings: CnnSettings) -> tuple[Config, Array]:
+def _survey(training: Examples, outputs: int, settings: CnnSettings) -> tuple[Config, Array]:
     """Settle what the settings leave open. Also return the windows that were looked at."""
     window = choose_window(training.sample(_SURVEYED_HITS, settings.seed).waveforms(), settings)
     log.info(
@@ -94,7 +93,7 @@ def _survey(training: Examples, settings: CnnSettings) -> tuple[Config, Array]:
     windows = np.concatenate(list(cut_windows(some.waveforms(), window)))
     layout = Architecture(**{f.name: getattr(settings, f.name) for f in fields(Architecture)})
     scaling = settings.scaling or ("linear" if layout.filter_bank else "asinh")
-    return Config(layout, window, scaling, typical_level(windows), len(training.classes)), windows
+    return Config(layout, window, scaling, typical_level(windows), outputs), windows
 
 
 def _network_inputs(config: Config, arrays: dict[str, Array], windows: Array) -> Array:
@@ -121,38 +120,46 @@ def _spilled(batches: Iterable[Array], count: int, stack: contextlib.ExitStack) 
     return np.memmap(file, np.float32, "r", shape=(count, *batch.shape[1:]))
 
 
-def cnn_scores(
-    fitted: Fitted, waveforms: Iterable[Waveforms], snr_db: float = math.inf, seed: int = 0
-) -> Array:
-    """The networks' mean logits, shaped (waveforms, classes), with white noise at `snr_db`."""
-    config, networks = rebuild(fitted)
-    random, parts = np.random.default_rng(seed), [np.empty((0, config.classes))]
-    with network_threads(thread_count()) as pool:
-        for windows in cut_windows(waveforms, config.window):
-            inputs = _network_inputs(config, fitted.arrays, with_noise(windows, snr_db, random))
-            each = list(pool.map(partial(_applied, inputs=inputs), networks))
-            parts.append(np.mean(each, axis=0, dtype=float))
-    if not np.isfinite(scores := np.concatenate(parts)).all():
-        finding = "the waveforms are too far from the model's scale to be scored"
-        raise AecliError(finding, "Check --volts-per-count and --gain-db of aecli acquire")
-    return scores
+def load(fitted: Fitted, device: str) -> WaveformScorer:
+    return _Ensemble(fitted)
 
 
-def cnn_layers(fitted: Fitted, waveforms: Iterable[Waveforms]) -> dict[str, Array]:
-    """The first network's input, joined branches and pooled output, with a row per waveform."""
-    config, (network, *_) = rebuild(fitted)
-    layers: dict[str, Callable[[Tensor], Tensor]] = {
-        "input": lambda x: x.flatten(1),
-        "middle": lambda x: network.middle(x).transpose(0, 1).flatten(1),
-        "pooled": lambda x: network.pooled(network.middle(x)),
-    }
-    with network_threads(1):
-        windows = cut_windows(waveforms, config.window)
-        batches = [_network_inputs(config, fitted.arrays, each) for each in windows]
-        return {
-            name: np.concatenate([_applied(layer, inputs) for inputs in batches])
-            for name, layer in layers.items()
+class _Ensemble:
+    """A stored CNN's networks, built once."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._config, self._networks = rebuild(fitted)
+        self._inputs = partial(_network_inputs, self._config, fitted.arrays)
+
+    def __call__(
+        self, waveforms: Iterable[Waveforms], snr_db: float = math.inf, seed: int = 0
+    ) -> Array:
+        """The networks' mean outputs, with white noise at `snr_db`."""
+        random, parts = np.random.default_rng(seed), [np.empty((0, self._config.classes))]
+        with network_threads(thread_count()) as pool:
+            for windows in cut_windows(waveforms, self._config.window):
+                inputs = self._inputs(with_noise(windows, snr_db, random))
+                each = list(pool.map(partial(_applied, inputs=inputs), self._networks))
+                parts.append(np.mean(each, axis=0, dtype=float))
+        if not np.isfinite(outputs := np.concatenate(parts)).all():
+            finding = "the waveforms are too far from the model's scale to be scored"
+            raise AecliError(finding, "Check --volts-per-count and --gain-db of aecli acquire")
+        return outputs
+
+    def layers(self, waveforms: Iterable[Waveforms]) -> dict[str, Array]:
+        """The first network's input, joined branches and pooled output."""
+        network = self._networks[0]
+        layers: dict[str, Callable[[Tensor], Tensor]] = {
+            "input": lambda x: x.flatten(1),
+            "middle": lambda x: network.middle(x).transpose(0, 1).flatten(1),
+            "pooled": lambda x: network.pooled(network.middle(x)),
         }
+        with network_threads(1):
+            batches = list(map(self._inputs, cut_windows(waveforms, self._config.window)))
+            return {
+                name: np.concatenate([_applied(layer, inputs) for inputs in batches])
+                for name, layer in layers.items()
+            }
 
 
 def _applied(layer: Callable[[Tensor], Tensor], inputs: Array) -> Array:

@@ -10,14 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from aecli.learning.models.interface import TrainingSet
 from aecli.learning.models.neural.devices import best_device, mixed_precision
 from aecli.learning.models.neural.noise import Noise
+from aecli.learning.tasks.task import Task
 from aecli.records.examples import Fold
 from aecli.records.tables import Array
 from aecli.settings.training import TrainingSettings
 
 _WARM_UP = 0.1  # of all steps
 _MOST_VALIDATION_HITS = 20_000  # in each fold
+_HUBER_KNEE = 0.3  # in standard deviations of the target: larger errors count linearly
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -41,12 +44,12 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Task:
-    """What to learn. A network is called with a batch and, in training, a `Noise`."""
+class Job:
+    """What to train. A network is called with a batch and, in training, a `Noise`."""
 
     build: Callable[[], nn.Module]
     inputs: Inputs
-    y: Array
+    data: TrainingSet
     config: dict[str, Any]  # stored with the weights
     budget: Budget
     seed: int
@@ -54,21 +57,23 @@ class Task:
 
 
 class Member:
-    def __init__(self, number: int, fold: Fold, task: Task, settings: TrainingSettings) -> None:
-        self.number, self.task, self.settings = number, task, settings
+    def __init__(self, number: int, fold: Fold, job: Job, settings: TrainingSettings) -> None:
+        self.number, self.job, self.settings = number, job, settings
         self.rows, held_out = fold
         self.held_out = held_out[:: len(held_out) // _MOST_VALIDATION_HITS + 1]
         self.device = best_device()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self._random(0).integers(2**62)))
-            self.network = task.build().to(self.device)
+            self.network = job.build().to(self.device)
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), weight_decay=settings.weight_decay, fused=True
         )
-        self.hit_weights = balancing_weights(task.y[self.rows])
+        task, examples = job.data.task, job.data.examples.take(self.rows)
+        self.hit_weights = task.weights(examples).astype(np.float32)
+        self.truth = task.encode(examples.y)
 
     def _random(self, epoch: int) -> np.random.Generator:
-        return np.random.default_rng([self.task.seed, self.number, epoch])
+        return np.random.default_rng([self.job.seed, self.number, epoch])
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -87,9 +92,8 @@ class Member:
             self.optimiser.param_groups[0]["lr"] = _learning_rate(self.settings, done)
             rows = self.rows[batch]
             with mixed_precision(self.device):
-                logits = self.network(self._tensor(self.task.inputs(rows, random)), noise)
-            truth = self._tensor(self.task.y[rows].astype(np.int64))
-            losses = functional.cross_entropy(logits.float(), truth, reduction="none")
+                logits = self.network(self._tensor(self.job.inputs(rows, random)), noise)
+            losses = hit_losses(self.job.data.task, logits.float(), self._tensor(self.truth[batch]))
             loss = (losses * self._tensor(self.hit_weights[batch])).mean()
             self.optimiser.zero_grad()
             torch.autograd.backward(loss)
@@ -102,7 +106,7 @@ class Member:
         """The logits of the held-out hits, by batch."""
         with torch.no_grad(), mixed_precision(self.device):
             batches = self._batches(self.held_out) if len(self.held_out) else []
-            inputs = (self._tensor(self.task.inputs(rows, None)) for rows in batches)
+            inputs = (self._tensor(self.job.inputs(rows, None)) for rows in batches)
             return [self.network(x).double().cpu().numpy() for x in inputs]
 
     def weights(self) -> dict[str, Array]:
@@ -130,10 +134,13 @@ def _learning_rate(settings: TrainingSettings, done: float) -> float:
     return settings.learning_rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
-def balancing_weights(y: Array) -> Array:
-    """A weight per hit, with a mean of 1, that makes each class count the same."""
-    weights = 1 / np.bincount(y)[y]
-    return np.asarray(weights / weights.mean(), np.float32)
+def hit_losses(task: Task, outputs: Tensor, truth: Tensor) -> Tensor:
+    """The cross-entropy of classes, or the Huber loss of an encoded number."""
+    if task.name == "classes":
+        return functional.cross_entropy(outputs, truth.long(), reduction="none")
+    return functional.smooth_l1_loss(
+        outputs[:, 0], truth.to(outputs.dtype), reduction="none", beta=_HUBER_KNEE
+    )
 
 
 def _copy(tensor: Tensor) -> Array:

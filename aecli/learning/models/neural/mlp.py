@@ -1,10 +1,12 @@
 """The multilayer perceptron on features. Only training needs torch."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from aecli.records.examples import Checkpoints, Fold, Trained
+from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
+from aecli.records.examples import Checkpoints
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
 from aecli.settings.train_mlp import MlpSettings
@@ -18,29 +20,31 @@ def layer_widths(inputs: int, classes: int, settings: MlpSettings) -> list[int]:
     return [inputs, *[hidden] * settings.hidden_layers, classes]
 
 
-def fit_mlp(
-    x: Array, y: Array, folds: list[Fold], settings: MlpSettings, checkpoints: Checkpoints | None
-) -> Trained:
-    """Train on the scaled inputs `x`."""
-    from aecli.learning.models.neural.member import Budget, Task
+def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | None) -> Trained:
+    from aecli.learning.models.neural.member import Budget, Job
     from aecli.learning.models.neural.perceptron import Perceptron
     from aecli.learning.models.neural.training import train_ensemble
 
-    widths = layer_widths(x.shape[1], int(y.max()) + 1, settings)
-    task = Task(
+    x = data.x
+    widths = layer_widths(x.shape[1], data.task.outputs, settings)
+    job = Job(
         build=lambda: Perceptron(widths),
         inputs=lambda rows, random: x[rows].astype(np.float32),
-        y=y,
+        data=data,
         config={"widths": widths},
         budget=Budget(epochs=15, fewest_steps=500, most_steps=30_000),
         seed=settings.seed,
         threads=1,  # such small steps hold the interpreter's lock nearly throughout
     )
-    return train_ensemble(task, folds, settings, checkpoints)
+    return train_ensemble(job, settings, checkpoints)
 
 
-def mlp_scores(fitted: Fitted, x: Array) -> Array:
-    """The networks' mean logits, shaped (hits, classes)."""
+def load(fitted: Fitted, device: str) -> FeatureScorer:
+    return partial(outputs, fitted)
+
+
+def outputs(fitted: Fitted, x: Array) -> Array:
+    """The networks' mean outputs, shaped (hits, outputs)."""
     layers = [
         (fitted.arrays[f"layers.{index}.weight"].mT, fitted.arrays[f"layers.{index}.bias"][:, None])
         for index in range(len(fitted.arrays) // 2)

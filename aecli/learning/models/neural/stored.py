@@ -28,7 +28,7 @@ class Config:
     window: Window
     scaling: WindowScaling
     level_v: Annotated[float, Meta(ge=1e-30, le=1e30)]
-    classes: Annotated[int, Meta(ge=2, le=limits.CLASSES)]
+    classes: Annotated[int, Meta(ge=1, le=limits.CLASSES)]  # the outputs: one for a number
 
 
 def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:

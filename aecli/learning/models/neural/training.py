@@ -10,34 +10,38 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import torch
 
 from aecli import progress
 from aecli.errors import AecliError
+from aecli.learning.models.interface import Trained, TrainingSet
 from aecli.learning.models.neural.devices import network_threads
-from aecli.learning.models.neural.member import Member, Task, balancing_weights
-from aecli.learning.scores import balanced_accuracy
-from aecli.records.examples import Checkpoints, Fold, Trained
+from aecli.learning.models.neural.member import Job, Member, hit_losses
+from aecli.records.examples import Checkpoints
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array, Table
 from aecli.settings.training import TrainingSettings
 
-_CURVES = ("epoch", "train_loss", "validation_loss", "validation_balanced_accuracy")
-
 
 @dataclass
 class _Run:
+    data: TrainingSet
     members: list[Member]
     patience: int | None
-    history: list[tuple[float, ...]] = field(default_factory=list)  # rows of `_CURVES`
+    history: list[tuple[float, ...]] = field(default_factory=list)  # rows of `curves`
     kept: dict[str, Array] = field(default_factory=dict)  # one epoch's weights and its "scores"
 
     @property
-    def truth(self) -> Array:
-        return np.concatenate([member.task.y[member.held_out] for member in self.members])
+    def held_out(self) -> Array:
+        return np.concatenate([member.held_out for member in self.members])
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return ("epoch", "train_loss", "validation_loss", f"validation_{self.data.task.headline}")
 
     @property
     def curves(self) -> Table:
-        return dict(zip(_CURVES, map(np.array, zip(*self.history, strict=True)), strict=True))
+        return dict(zip(self._columns, map(np.array, zip(*self.history, strict=True)), strict=True))
 
     @property
     def stale_epochs(self) -> int:
@@ -47,12 +51,14 @@ class _Run:
         return len(self.history) - 1 - int(self.curves["validation_loss"].argmin())
 
     def record(self, train_loss: float, scores: Array) -> None:
-        epoch, truth = len(self.history) + 1, self.truth
+        epoch, task = len(self.history) + 1, self.data.task
         if not (np.isfinite(train_loss) and np.isfinite(scores).all()):
             raise AecliError(f"training diverged in epoch {epoch}", "Lower --learning-rate")
-        losses = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(truth)), truth]
-        loss = float(np.mean(losses * balancing_weights(truth)))
-        self.history.append((epoch, train_loss, loss, balanced_accuracy(truth, scores.argmax(1))))
+        held_out = self.data.examples.take(self.held_out)
+        losses = hit_losses(task, *map(torch.from_numpy, (scores, task.encode(held_out.y))))
+        loss = float(np.mean(losses.numpy() * task.weights(held_out)))
+        score = task.headline_score(held_out.y, task.decide(scores))
+        self.history.append((epoch, train_loss, loss, score))
         if self.stale_epochs == 0:
             self.kept = _stacked([member.weights() for member in self.members]) | {"scores": scores}
 
@@ -62,22 +68,24 @@ class _Run:
         return Fitted(arrays, {}, self.curves)
 
     def restore(self, state: Fitted) -> None:
-        self.history = list(zip(*(state.curves[name].tolist() for name in _CURVES), strict=True))
+        self.history = list(
+            zip(*(state.curves[name].tolist() for name in self._columns), strict=True)
+        )
         self.kept = _under("kept.", state.arrays)
         for member in self.members:
             member.restore({k: v[member.number] for k, v in _under("now.", state.arrays).items()})
 
 
 def train_ensemble(
-    task: Task, folds: list[Fold], settings: TrainingSettings, checkpoints: Checkpoints | None
+    job: Job, settings: TrainingSettings, checkpoints: Checkpoints | None
 ) -> Trained:
     """Train a network without each fold, and further ones on everything.
 
     The weights of all are stacked along a first axis, under their parameters' names.
     """
-    whole = (np.arange(len(task.y)), np.arange(0))
-    folds = [*folds[: settings.fold_networks], *[whole] * settings.whole_networks]
-    epochs = settings.epochs or task.budget.epochs_for(len(task.y), settings.batch_size)
+    whole = (np.arange(len(job.data.examples)), np.arange(0))
+    folds = [*job.data.folds[: settings.fold_networks], *[whole] * settings.whole_networks]
+    epochs = settings.epochs or job.budget.epochs_for(len(whole[0]), settings.batch_size)
     hits = sum(len(train) for train, _ in folds)
     note, stop = "", threading.Event()
 
@@ -89,9 +97,9 @@ def train_ensemble(
     def run_epoch(member: Member, epoch: int) -> tuple[float, list[Array]]:
         return member.train(epoch, epochs, after_step), member.validate()
 
-    with network_threads(task.threads) as pool, progress.task("Training", epochs * hits) as advance:
-        members = [Member(number, fold, task, settings) for number, fold in enumerate(folds)]
-        run = _Run(members, settings.patience)
+    with network_threads(job.threads) as pool, progress.task("Training", epochs * hits) as advance:
+        members = [Member(number, fold, job, settings) for number, fold in enumerate(folds)]
+        run = _Run(job.data, members, settings.patience)
         if checkpoints and (saved := checkpoints.load()):
             run.restore(saved)
             advance(len(run.history) * hits)
@@ -106,7 +114,7 @@ def train_ensemble(
         finally:
             stop.set()
     held_out_scores = run.kept.pop("scores")
-    return Trained(Fitted(run.kept, task.config, run.curves), held_out_scores, run.truth)
+    return Trained(Fitted(run.kept, job.config, run.curves), held_out_scores, run.held_out)
 
 
 def _stacked(each: list[dict[str, Array]]) -> dict[str, Array]:

@@ -12,13 +12,15 @@ import pytest
 import torch
 
 from aecli.errors import AecliError
-from aecli.learning.models.neural.cnn import cnn_layers, cnn_scores, fit_cnn
-from aecli.learning.models.neural.mlp import fit_mlp, layer_widths, mlp_scores
-from aecli.records.examples import Examples
+from aecli.learning.models.neural import cnn as cnn_model
+from aecli.learning.models.neural import mlp
+from aecli.learning.models.neural.mlp import layer_widths
+from aecli.learning.models.neural.mlp import outputs as mlp_scores
 from aecli.records.signals import Waveforms
 from aecli.settings.train_cnn import CnnSettings
 from aecli.settings.train_mlp import MlpSettings
 from aecli.store.checkpoints import CheckpointFile
+from tests.studies import training_set
 
 SMALL_CNN = CnnSettings(
     epochs=4, batch_size=16, widths=(4, 4), lstm_width=4, learning_rate=0.02, whole_networks=0
@@ -37,9 +39,20 @@ def bursts(count=96, seed=0):
     phase = 2 * np.pi * (0.05 + 0.1 * y[:, None]) * time + random.uniform(0, 7, (count, 1))
     rows = np.sin(phase) * np.exp(-time / 150) + random.normal(0, 0.05, phase.shape)
     waveforms = Waveforms.from_rows(list(rows * 1e-4), 1e6)
-    return Examples(
-        {}, y, ("a", "b"), np.arange(count), read_waveforms=lambda r: iter([waveforms.take(r)])
-    )
+    return training_set(None, y, [], lambda rows: iter([waveforms.take(rows)])).examples
+
+
+def fit_mlp(x, y, folds, settings, checkpoints):
+    return mlp.fit(training_set(x, y, folds), settings, checkpoints)
+
+
+def fit_cnn(examples, folds, settings, checkpoints):
+    data = training_set(None, examples.y, folds, examples.read_waveforms)
+    return cnn_model.fit(data, settings, checkpoints)
+
+
+def cnn_scores(fitted, waveforms, *noise):
+    return cnn_model.load(fitted, "cpu")(waveforms, *noise)
 
 
 def quadrants(count=400, seed=0):
@@ -55,7 +68,7 @@ def train(settings, checkpoints=None):
 
 def assert_same(one, other):
     np.testing.assert_equal(vars(one.fitted), vars(other.fitted))
-    np.testing.assert_equal(one.held_out_scores, other.held_out_scores)
+    np.testing.assert_equal(one.held_out_outputs, other.held_out_outputs)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +129,10 @@ def test_waveforms_that_overflow_are_refused(cnn):
 
 
 def test_layers_have_a_row_per_waveform(cnn):
-    shapes = {name: rows.shape for name, rows in cnn_layers(cnn, bursts(5).waveforms()).items()}
+    shapes = {
+        name: rows.shape
+        for name, rows in cnn_model.load(cnn, "cpu").layers(bursts(5).waveforms()).items()
+    }
     assert shapes == {"input": (5, 16 * (8 + 32 + 64)), "middle": (5, 4 * 3 * 4), "pooled": (5, 8)}
 
 
@@ -134,7 +150,7 @@ class TestBothNetworks:
         request.addfinalizer(lambda: torch.set_num_threads(1))
         assert_same(first, train(settings))
         other = train(replace(settings, seed=1))
-        assert not np.array_equal(first.held_out_scores, other.held_out_scores)
+        assert not np.array_equal(first.held_out_outputs, other.held_out_outputs)
 
     @pytest.mark.parametrize("patience", [None, 3])
     def test_a_resumed_run_gives_the_very_same_model(self, settings, patience, tmp_path):
@@ -160,7 +176,7 @@ class TestBothNetworks:
             scores = cnn_scores(trained.fitted, bursts().waveforms())
         else:
             scores = mlp_scores(trained.fitted, quadrants(96)[0])
-        np.testing.assert_allclose(scores[48:], trained.held_out_scores, atol=1e-5)
+        np.testing.assert_allclose(scores[48:], trained.held_out_outputs, atol=1e-5)
 
 
 def test_early_stopping_keeps_the_best_epoch():

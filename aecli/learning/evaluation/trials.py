@@ -1,5 +1,6 @@
 """A trial is a model, and hits that had no part in making it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,21 +9,25 @@ import numpy as np
 
 from aecli import progress
 from aecli.errors import AecliError
-from aecli.learning.models.classifiers import SETTINGS, Recipe, fit_model
+from aecli.learning.inputs import usable_features
+from aecli.learning.predictor import Predictor
 from aecli.learning.selection.methods import NothingSelectedError, choose
-from aecli.learning.splits import (
+from aecli.learning.splits.draws import (
+    among,
     draw_folds,
-    lone_classes,
+    fold_method,
     require_trainable,
     split_of,
     training_part,
 )
-from aecli.learning.usable import usable_features
+from aecli.learning.training import Recipe, fit_model
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Selection, Split
 from aecli.records.tables import Array
 from aecli.settings.config import SomeSettings
+from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.learning import SplitMethod
+from aecli.settings.models import model_settings
 from aecli.settings.select import SelectSettings
 
 _ALIKE_BY_CHANCE = 0.1  # of a new specimen's rows in a coarse table may equal training rows
@@ -30,64 +35,78 @@ _ALIKE_BY_CHANCE = 0.1  # of a new specimen's rows in a coarse table may equal t
 
 @dataclass(frozen=True)
 class Trial:
-    model: Model
+    predictor: Predictor
     training: Examples  # those of the model's training hits that are at hand
     test: Examples
     split: SplitMethod  # what is really held out
 
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
 
-def held_out_trial(model: Model, examples: Examples) -> Trial:
+
+def trained_on(split: Split, hits: Examples, alike: Collection[str]) -> Array:
+    """Which hits trained a model. `alike` names the specimens that have a training one's values.
+
+    If the split knows none of such a specimen's hits, it is a copy with other times.
+    """
+    ids, specimens = hits.table["hit_id"], hits.specimens
+    trained = among(ids, split.train_ids)
+    unknown = specimens.means(trained | among(ids, split.test_ids)) == 0
+    return np.asarray(trained | (unknown & np.isin(specimens.names, [*alike]))[specimens.of_hit])
+
+
+def held_out_trial(predictor: Predictor, examples: Examples, alike: Collection[str]) -> Trial:
     """The model as it is, on the hits that did not train it.
 
     Hits cut anew from a training specimen have new identities, but are not unseen. So such a
     specimen gives only the hits that the split held out, unless there was no split.
     """
-    split, ids = model.split, examples.table["hit_id"]
-    trained = np.isin(ids, split.train_ids)
-    familiar = _of_training_specimens(examples, split, trained)
+    split = predictor.model.split
+    trained = trained_on(split, examples, alike)
+    seen = _of_training_specimens(examples, split, trained)
     unseen = ~trained
     if split.method == "specimen":
-        unseen &= ~familiar
+        unseen &= ~seen
     elif split.method != "none":
-        unseen &= ~familiar | np.isin(ids, split.test_ids)
+        unseen &= ~seen | among(examples.table["hit_id"], split.test_ids)
     if not unseen.any():
         raise AecliError(
             "all these hits trained the model, or come from specimens that did",
             "Give files of other specimens, or cross-validate with --folds K",
         )
-    method = split.method if familiar[unseen].any() else "specimen"
-    return Trial(model, training_part(examples, split), examples.take(unseen), method)
+    method = split.method if seen[unseen].any() else "specimen"
+    return Trial(predictor, training_part(examples, split), examples.take(unseen), method)
 
 
 def _of_training_specimens(examples: Examples, split: Split, trained: Array) -> Array:
     """Which hits are of a specimen that trained the model, known by its name or by its hits."""
-    names, of_hit = np.unique(examples.table["specimen"], return_inverse=True)
-    known = {name.casefold() for name in split.train_specimens}
-    held_out = set(split.test_specimens) - set(split.train_specimens)
-    by_name = np.array([name.casefold() in known and name not in held_out for name in names])
-    by_hits = np.bincount(of_hit, trained) > _ALIKE_BY_CHANCE * np.bincount(of_hit)
-    return np.asarray((by_name | by_hits)[of_hit])
+    specimens, known = examples.specimens, {name.casefold() for name in split.train_specimens}
+    by_name = np.array([name.casefold() in known for name in specimens.names])
+    return np.asarray((by_name | (specimens.means(trained) > _ALIKE_BY_CHANCE))[specimens.of_hit])
 
 
-def cross_validation_trials(model: Model, examples: Examples, count: int, seed: int) -> list[Trial]:
+def cross_validation_trials(
+    model: Model, examples: Examples, count: int, settings: EvaluateSettings
+) -> list[Trial]:
     """The model's whole recipe, selection included, refitted in each of `count` grouped folds."""
     require_trainable(examples)
-    method: SplitMethod = "blocks" if lone_classes(examples) else "specimen"
-    specimens = len(np.unique(examples.table["specimen"]))
+    method, specimens = fold_method(examples, "specimen"), len(examples.specimens)
     if method == "specimen" and count > specimens:
         finding = f"{specimens} specimens cannot fill {count} folds"
         raise AecliError(finding, f"Give --folds {specimens} or fewer")
-    settings = _restored(model.settings, SETTINGS[model.kind])
+    stored = model.settings | ({"device": settings.device} if "device" in model.settings else {})
     # What is constant in all hits is so in each fold, and need be mentioned only once.
     candidates = usable_features(examples, model.candidates) if model.candidates else []
-    recipe = Recipe(settings, model.target, candidates, model.conditions)
+    own_settings = _restored(stored, model_settings(model.kind))
+    recipe = Recipe(model.kind, own_settings, model.target, candidates, model.conditions)
     trials = []
-    for train, test in progress.track(draw_folds(examples, method, count, seed), "Folds", count):
-        training, held_out = examples.take(train), np.isin(np.arange(len(examples)), test)
-        split = split_of(examples, held_out, method, confounded=method == "blocks")
+    for fold in progress.track(draw_folds(examples, method, count, settings.seed), "Folds", count):
+        training, test = map(examples.take, fold)
+        split = split_of(examples, fold, method)
         selection = model.selection and _select_again(model.selection, candidates, training, split)
-        refitted = fit_model(recipe, training, split, selection)
-        trials.append(Trial(refitted, training, examples.take(test), method))
+        refitted = Predictor(fit_model(recipe, training, split, selection), settings.device)
+        trials.append(Trial(refitted, training, test, method))
     return trials
 
 

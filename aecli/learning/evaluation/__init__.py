@@ -1,0 +1,1 @@
+"""A model scored on hits that did not train it, beside its baselines."""

@@ -1,0 +1,64 @@
+"""What a model relies on: how much its score suffers when some inputs are shuffled.
+
+Shuffling one of two correlated inputs tells little, since the other stands in for it. So such
+inputs are shuffled together, which scikit-learn's `permutation_importance` cannot do.
+"""
+
+import numpy as np
+
+from aecli import progress
+from aecli.learning.evaluation.trials import Trial
+from aecli.learning.verdicts import table_of
+from aecli.records.tables import Array, Table, concatenate
+
+_MOST_HITS = 2000
+_REPEATS = 4
+_CORRELATED = 0.7  # the mean |Spearman's ρ| at which two groups of inputs become one
+
+
+def importance(trials: list[Trial], seed: int) -> Table:
+    """A row per group of inputs, the most important first.
+
+    `score_loss` is the fall in balanced accuracy, or the rise in mean absolute error, on held-out
+    hits: the mean over the shuffles. `score_loss_spread` is its standard deviation over them.
+    """
+    names = list(dict.fromkeys(name for trial in trials for name in trial.model.features))
+    tests = [trial.test.sample(max(_MOST_HITS // len(trials), 100), seed) for trial in trials]
+    tables = [{name: test.table[name] for name in names} for test in tests]
+    truth, task = np.concatenate([test.y for test in tests]), trials[0].predictor.task
+    whole, random = concatenate(tables), np.random.default_rng(seed)
+    edges = np.cumsum([len(test) for test in tests])[:-1]
+
+    def score(shuffled: list[str]) -> float:
+        """Across the folds too: one held-out specimen may have just one value of the target."""
+        order, decisions = random.permutation(len(truth)), []
+        for trial, table, rows in zip(trials, tables, np.split(order, edges), strict=True):
+            changed = table | {name: whole[name][rows] for name in shuffled}
+            decisions.append(trial.predictor.task.decide(trial.predictor.outputs(changed)))
+        return task.headline_score(truth, np.concatenate(decisions))
+
+    intact, groups, rows = score([]), correlated_groups(whole), []
+    for group in progress.track(groups, "Importance", len(groups)):
+        losses = task.sign * (intact - np.array([score(group) for _ in range(_REPEATS)]))
+        row = {"features": ", ".join(group), "score_loss": losses.mean()}
+        rows.append(row | {"score_loss_spread": losses.std(ddof=1)})
+    return table_of(sorted(rows, key=lambda row: -row["score_loss"]))
+
+
+def correlated_groups(table: Table) -> list[list[str]]:
+    """The columns in groups, by average linkage on 1 − |ρ|. Each starts with its most typical."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.stats import rankdata
+
+    names = np.array(list(table))
+    if len(names) == 1:
+        return [names.tolist()]
+    ranks = rankdata(np.array(list(table.values())), axis=1, nan_policy="omit")
+    known = np.isfinite(ranks).sum(axis=1, keepdims=True)
+    centred = np.nan_to_num(ranks - (known + 1) / 2)
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+    likeness: Array = np.minimum(np.abs(unit @ unit.T), 1)
+    tree = linkage(1 - likeness[np.triu_indices(len(names), 1)], "average")
+    group_of = fcluster(tree, 1 - _CORRELATED, "distance")
+    members = (np.flatnonzero(group_of == each) for each in np.unique(group_of))
+    return [names[own[np.argsort(-likeness[np.ix_(own, own)].sum(0))]].tolist() for own in members]

@@ -1,0 +1,187 @@
+"""From trials to an evaluation: scores per hit and per specimen, beside the baselines."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from aecli.columns import is_history
+from aecli.errors import listing
+from aecli.learning.evaluation.forest import forest_decisions
+from aecli.learning.evaluation.importance import importance
+from aecli.learning.evaluation.trials import Trial
+from aecli.learning.evaluation.waveform_studies import embeddings, noise_sweep
+from aecli.learning.verdicts import table_of
+from aecli.records.examples import Examples, Groups
+from aecli.records.learning import Evaluation, Model, Scores
+from aecli.records.tables import Array, Table, concatenate, take
+from aecli.settings.evaluate import EvaluateSettings
+
+_INPUTS_SHOWN = 5000
+_WAVEFORM_SUMMARY = ("amplitude_db", "rms_v", "duration_s", "spectral_centroid_hz", "kurtosis")
+
+_CAVEATS = {
+    "specimen": "Whole specimens were held out, so this shows how the model does on a new specimen "
+    "tested in the same way. It does not show how it does with another material, sensor or set-up.",
+    "blocks": "Later blocks of the training specimens were held out. This shows that the model "
+    "recognises those specimens, not how it does on a new one.",
+    "random": "Hits were held out at random, so the same specimens both trained and scored the "
+    "model. That flatters it, and does not show how it does on a new specimen.",
+    "none": "Some scored hits are of specimens that trained the model, and may be its training "
+    "hits cut or listed anew. This does not show how it does on a new specimen.",
+}
+
+
+def evaluation_of(
+    name: str,
+    model: Model,
+    trials: list[Trial],
+    features: Sequence[str],
+    settings: EvaluateSettings,
+) -> Evaluation:
+    """Score `trials` of `model`. `features` are the columns for the forest and the figures."""
+    first, task, seed = trials[0], trials[0].predictor.task, settings.seed
+    scored = replace(
+        first.test,
+        y=np.concatenate([trial.test.y for trial in trials]),
+        rows=np.concatenate([trial.test.rows for trial in trials]),
+    )
+    outputs = [
+        trial.predictor.outputs(trial.test.table, trial.test.waveforms()) for trial in trials
+    ]
+    tasks = [trial.predictor.task for trial in trials]
+    decisions = np.concatenate([own.decide(each) for own, each in zip(tasks, outputs, strict=True)])
+    hits = concatenate([own.predictions(each) for own, each in zip(tasks, outputs, strict=True)])
+    del outputs
+
+    baselines = {
+        baseline: task.score(scored.y, guesses, scored.specimens)
+        for baseline, guesses in _baseline_decisions(trials, features, settings).items()
+    }
+    specimens, specimen_scores = _by_specimen(trials, scored, decisions, hits)
+    scores = task.score(scored.y, decisions, scored.specimens)
+    reads_waveforms = not model.features
+    return Evaluation(
+        name=name,
+        kind=model.kind,
+        target=model.target,
+        classes=model.classes,
+        split=first.split,
+        folds=len(trials) if settings.folds else 0,
+        caveat=_caveat(first, scored),
+        train_specimens=tuple(sorted({s for t in trials for s in t.model.split.train_specimens})),
+        scores=replace(scores, coverage=_coverage(scored.y, hits, "predicted")),
+        baselines=baselines,
+        specimens=specimens,
+        specimen_scores=specimen_scores,
+        hits=scored.identity() | {"truth": task.spell(scored.y)} | hits,
+        inputs=_inputs(model, scored.sample(_INPUTS_SHOWN, seed), first, features),
+        curves=model.fitted.curves,
+        choice=model.selection.choice if model.selection else None,
+        noise_sweep=noise_sweep(trials, settings.noise_sweep_db, seed) if reads_waveforms else {},
+        embeddings=embeddings(first, seed) if reads_waveforms and settings.tsne else {},
+        importance=importance(trials, seed) if model.features and settings.importance else {},
+    )
+
+
+def _caveat(trial: Trial, scored: Examples) -> str:
+    model, caveat = trial.model, _CAVEATS[trial.split]
+    if model.split.confounded and trial.split != "specimen" and not model.over_time:
+        what = "class" if model.classes else "value"
+        caveat += f" A {what} has only one specimen, so {what} and specimen cannot be told apart."
+    if unscored := [
+        c for c, hits in zip(model.classes, scored.class_counts, strict=True) if not hits
+    ]:
+        caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave that out."
+    if any(map(is_history, model.features)):
+        caveat += (
+            " The model reads the recent activity, so what is itself a burst of hits is easy for "
+            "it. Naming the present state is not forecasting a failure."
+        )
+    return caveat
+
+
+def _baseline_decisions(
+    trials: list[Trial], features: Sequence[str], settings: EvaluateSettings
+) -> dict[str, Array]:
+    models, task = [trial.model for trial in trials], trials[0].predictor.task
+    sizes = [len(trial.test) for trial in trials]
+    # One answer for all folds: each fold's own would score below chance.
+    if models[0].classes:
+        guess = np.sum([model.class_counts for model in models], axis=0).argmax()
+    else:
+        guess = np.mean([model.number.centre for model in models if model.number])
+    found = {task.guess: np.full(sum(sizes), guess)}
+    if settings.forest and features and all(map(_has_all_its_training_hits, trials)):
+        found["forest"] = np.concatenate(
+            [forest_decisions(each.training, each.test, features, settings.seed) for each in trials]
+        )
+    if all("elapsed_time" in model.baselines for model in models):
+        found["elapsed_time"] = np.concatenate([_rival(each, "elapsed_time") for each in trials])
+    rivals = [
+        each.baselines["without_history"] for each in models if "without_history" in each.baselines
+    ]
+    if rivals and all(name in trials[0].test.table for name in rivals[0].scaling.features):
+        found["without_history"] = np.concatenate([_rival(t, "without_history") for t in trials])
+    return found
+
+
+def _rival(trial: Trial, name: str) -> Array:
+    """A stored baseline's decisions. A fold's model that chose no history is its own rival."""
+    predictor, table = trial.predictor, trial.test.table
+    if baseline := trial.model.baselines.get(name):
+        return predictor.task.decide(predictor.baseline_outputs(baseline, table))
+    return predictor.task.decide(predictor.outputs(table))
+
+
+def _has_all_its_training_hits(trial: Trial) -> bool:
+    """A forest that learnt from fewer hits than the model would be an unfair baseline."""
+    counts = trial.model.class_counts
+    if counts:
+        return bool((trial.training.class_counts >= counts).all())
+    return len(trial.training) >= len(trial.model.split.train_ids)
+
+
+def _coverage(truth: Array, table: Table, name: str) -> float:
+    """The share of true values inside their intervals. NaN where there are none."""
+    if f"{name}_low" not in table or np.isnan(table[f"{name}_low"]).any():
+        return np.nan
+    return float(np.mean((table[f"{name}_low"] <= truth) & (truth <= table[f"{name}_high"])))
+
+
+def _by_specimen(
+    trials: list[Trial], scored: Examples, decisions: Array, hits: Table
+) -> tuple[Table, Scores | None]:
+    """Each specimen's scores and, if it has one value of the target, its verdict with no doubts."""
+    task, names, members = (
+        trials[0].predictor.task,
+        scored.specimens.names,
+        scored.specimens.members(),
+    )
+    rows = []
+    for name, own in zip(names, members, strict=True):
+        scores = task.headline_scores(scored.y[own], decisions[own])
+        rows.append({"specimen": name, "hits": len(own)} | {k: scores[k] for k in task.by_specimen})
+    table = table_of(rows)
+    if trials[0].model.over_time or scored.over_time:
+        return table | dict.fromkeys(("truth", "verdict"), np.full(len(names), "")), None
+    task_of_hit = np.repeat(np.arange(len(trials)), [len(trial.test) for trial in trials])
+    verdicts = table_of(
+        [
+            trials[task_of_hit[own[0]]].predictor.task.verdict(take(hits, own), False)
+            for own in members
+        ]
+    )
+    truth = scored.y[[own[0] for own in members]]
+    called = task.verdict_decisions(verdicts)
+    table |= {"truth": task.spell(truth), "verdict": task.spell(called)}
+    table |= {
+        name: verdicts[name] for name in ("estimate_low", "estimate_high") if name in verdicts
+    }
+    scores = task.score(truth, called, Groups(names, np.arange(len(names))))
+    return table, replace(scores, coverage=_coverage(truth, verdicts, "estimate"))
+
+
+def _inputs(model: Model, sample: Examples, trial: Trial, features: Sequence[str]) -> Table:
+    names = model.features or [name for name in _WAVEFORM_SUMMARY if name in features]
+    return {"truth": trial.predictor.task.spell(sample.y)} | {n: sample.table[n] for n in names}

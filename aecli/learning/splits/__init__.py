@@ -1,0 +1,1 @@
+"""Which hits train and which are held out."""

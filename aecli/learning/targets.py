@@ -1,0 +1,65 @@
+"""A label or column as what a model learns: classes, or a number."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError, listing
+from aecli.learning.classes import as_number
+from aecli.records.tables import Array
+from aecli.settings.learning import TaskName
+
+log = logging.getLogger(__name__)
+
+_MOST_NUMBERED_CLASSES = 20
+_NEARLY_ALL = 0.7  # of the specimens have a value of their own
+_FEWEST_OWN_VALUES = 6  # fewer are taken for designed levels, such as five saturations,
+_FEWEST_MEASURED_VALUES = 4  # unless they have decimals
+
+
+def require_classes(found: Sequence[str], known: Sequence[str] | None, target: str) -> None:
+    """Refuse too few classes to learn or, if a model has `known` ones, any others."""
+    if not found:
+        raise AecliError(f"no hit has a value for '{target}'", "Label them with aecli label")
+    if known is None:
+        remedy = "Give --task number, or choose a target with a few distinct values"
+        limits.check(len(found), limits.CLASSES, f"classes of '{target}'", remedy)
+        if len(found) == 1:
+            finding = f"'{target}' has only one class, '{found[0]}'"
+            raise AecliError(finding, "Add files of another class, or choose another --target")
+    elif unknown := [name for name in found if name not in known]:
+        finding = f"'{target}' is {listing(unknown)} here, but the model knows {listing(known)}"
+        raise AecliError(finding, "Correct the labels, or leave those files out")
+
+
+def as_numbers(values: Array, target: str) -> Array:
+    """Distinct labels as numbers, with NaN for an empty one."""
+    numbers = np.array([as_number(value) for value in values.tolist()])
+    if len(words := values[np.isnan(numbers) & (values != "")]):
+        finding = f"'{target}' is no number: it has the value '{words[0]}'"
+        raise AecliError(finding, "Correct that label, or give --task classes")
+    return numbers
+
+
+def natural_task(values: Array, specimens: int, over_time: bool, target: str) -> TaskName:
+    """Whether the distinct known `values` of a target are classes or a number.
+
+    A class of one specimen teaches a model that specimen, so a label with nearly a value per
+    specimen is never taken for classes.
+    """
+    numbers = values if values.dtype.kind != "U" else np.array([as_number(v) for v in values])
+    numeric = bool(np.isfinite(numbers).all())
+    fewest = _FEWEST_MEASURED_VALUES if numeric and (numbers % 1).any() else _FEWEST_OWN_VALUES
+    one_each = not over_time and len(values) >= max(fewest, _NEARLY_ALL * specimens)
+    finding = f"'{target}' has {len(values):,} values in {specimens:,} specimen(s)"
+    if numeric and (one_each or len(values) > _MOST_NUMBERED_CLASSES):
+        log.info("%s, so it is learnt as a number. For classes, give --task classes.", finding)
+        return "number"
+    if one_each:
+        raise AecliError(
+            f"{finding}, so a model would learn the specimens",
+            "Merge its values with aecli filter --recode, or give --task classes to go on anyway",
+        )
+    return "classes"

@@ -1,0 +1,127 @@
+"""Predicting a number, with an interval measured on hits that had not trained the model."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from aecli.learning.tasks import number_scores
+from aecli.learning.tasks.task import Row, Task
+from aecli.records.examples import Examples, Groups
+from aecli.records.learning import INTERVAL_LEVEL, NumberScale, Scores
+from aecli.records.tables import Array, Table
+
+_FEWEST_FOR_A_MARGIN = 3  # specimens
+_FEWEST_FOR_A_LINE = 5
+
+
+@dataclass(frozen=True)
+class Number(Task):
+    scale: NumberScale
+
+    name = "number"
+    headline = "mean_absolute_error"
+    sign = -1
+    by_specimen = ("mean_absolute_error", "root_mean_square_error")
+    guess = "constant"
+
+    @classmethod
+    def of(cls, y: Array) -> Self:
+        return cls(NumberScale(*map(float, (y.mean(), y.std() or 1, y.min(), y.max()))))
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def encode(self, y: Array) -> Array:
+        return np.asarray((y - self.scale.centre) / self.scale.spread)
+
+    def weights(self, training: Examples) -> Array:
+        """Where a specimen has one value, each specimen counts the same. Else each hit does."""
+        if training.over_time:
+            return np.ones(len(training))
+        specimens = training.specimens
+        return np.asarray(len(training) / len(specimens) / specimens.sizes[specimens.of_hit])
+
+    def decide(self, outputs: Array) -> Array:
+        values = self.scale.centre + self.scale.spread * outputs[:, 0].astype(float)
+        return np.asarray(np.clip(values, self.scale.lowest, self.scale.highest))
+
+    def spell(self, values: Array) -> Array:
+        return values
+
+    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
+        """A hit's margin is a quantile of the held-out |errors|, as in conformal prediction.
+
+        The errors of one specimen are alike, so n specimens are about n observations, and the
+        quantile is widened by t(n − 1) / z, as for the next draw from a normal distribution.
+        """
+        from scipy.special import ndtri
+
+        decisions, specimens = self.decide(outputs), held_out.specimens
+        errors, weights = np.abs(decisions - held_out.y), self.weights(held_out)
+        margin = float(np.quantile(errors, INTERVAL_LEVEL, weights=weights, method="inverted_cdf"))
+        if len(specimens) >= _FEWEST_FOR_A_MARGIN:
+            margin *= _student(len(specimens) - 1) / float(ndtri((1 + INTERVAL_LEVEL) / 2))
+        scale = replace(self.scale, hit_margin=margin)
+        if not held_out.over_time and len(specimens) >= _FEWEST_FOR_A_MARGIN:
+            scale = _with_specimens(scale, specimens.means(decisions), specimens.means(held_out.y))
+        return replace(self, scale=scale)
+
+    def stored(self) -> Row:
+        return {"number": self.scale}
+
+    def predictions(self, outputs: Array) -> Table:
+        predicted, margin = self.decide(outputs), self.scale.hit_margin
+        return {
+            "predicted": predicted,
+            "predicted_low": predicted - margin,
+            "predicted_high": predicted + margin,
+        }
+
+    def verdict(self, predictions: Table, over_time: bool) -> Row:
+        scale = self.scale
+        estimate = scale.specimen_offset + scale.specimen_slope * predictions["predicted"].mean()
+        margin = scale.hit_margin if over_time else scale.specimen_margin
+        margin = math.nan if margin is None else margin
+        return {
+            "verdict": f"{estimate:.4g}",
+            "doubt": "",
+            "estimate": estimate,
+            "estimate_low": estimate - margin,
+            "estimate_high": estimate + margin,
+        }
+
+    def verdict_decisions(self, verdicts: Table) -> Array:
+        return verdicts["estimate"]
+
+    def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
+        return number_scores.headline_scores(y, decisions)
+
+    def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
+        return number_scores.score(y, decisions, specimens)
+
+
+def _student(freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + INTERVAL_LEVEL) / 2))
+
+
+def _with_specimens(scale: NumberScale, means: Array, truth: Array) -> NumberScale:
+    """How the mean prediction of a specimen's hits becomes an estimate, and its margin.
+
+    Where one hit says little, predictions shrink towards the overall mean, and averaging them does
+    not undo that. A straight line through the held-out specimens does, and is used if its
+    leave-one-out error is smaller. The margin is Student's t × the root mean square error.
+    """
+    errors, freedom = truth - means, len(means) - 1
+    if len(means) >= _FEWEST_FOR_A_LINE and len(np.unique(means)) > 2:
+        slope, offset = np.polyfit(means, truth, 1)
+        leverage = (1 + ((means - means.mean()) / means.std()) ** 2) / len(means)
+        left_out = (truth - offset - slope * means) / (1 - leverage)
+        if slope > 1 and np.mean(left_out**2) < np.mean(errors**2):
+            scale = replace(scale, specimen_offset=float(offset), specimen_slope=float(slope))
+            errors, freedom = left_out, freedom - 1
+    return replace(scale, specimen_margin=_student(freedom) * float(np.sqrt(np.mean(errors**2))))

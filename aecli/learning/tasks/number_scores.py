@@ -1,0 +1,49 @@
+"""Scores of predicted numbers, in the target's own unit."""
+
+import numpy as np
+
+from aecli.learning.tasks.resampling import intervals
+from aecli.records.examples import Groups
+from aecli.records.learning import Scores
+from aecli.records.tables import Array
+
+_BOUNDS = {
+    "mean_absolute_error": (0, np.inf),
+    "root_mean_square_error": (0, np.inf),
+    "r2": (-np.inf, 1),
+}
+_NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant
+
+
+def headline_scores(truth: Array, predicted: Array) -> dict[str, float]:
+    totals = _totals(truth, predicted, np.zeros(len(truth), int))[0]
+    return {name: float(value) for name, value in _scores(totals).items()}
+
+
+def score(truth: Array, predicted: Array, specimens: Groups) -> Scores:
+    totals = _totals(truth, predicted, specimens.of_hit)
+    found = _scores(totals.sum(axis=0))
+    return Scores(
+        mean_absolute_error=float(found["mean_absolute_error"]),
+        root_mean_square_error=float(found["root_mean_square_error"]),
+        r2=float(found["r2"]),
+        intervals=intervals(totals, _scores, np.zeros(len(totals)), _BOUNDS),
+    )
+
+
+def _totals(truth: Array, predicted: Array, group: Array) -> Array:
+    """A row per group: n, Σ|e|, Σe², Σy and Σy², for the errors e and the centred truth y."""
+    error, y = predicted - truth, truth - truth.mean()
+    terms = (None, np.abs(error), error**2, y, y**2)
+    return np.column_stack([np.bincount(group, term) for term in terms])
+
+
+def _scores(totals: Array) -> dict[str, Array]:
+    """Σ|e| / n, √(Σe² / n) and R² = 1 − Σe² / Σ(y − ȳ)², which is NaN for a constant truth."""
+    count, absolute, squared, y, y_squared = np.moveaxis(totals, -1, 0)
+    scatter = y_squared - y**2 / count
+    return {
+        "mean_absolute_error": absolute / count,
+        "root_mean_square_error": np.sqrt(squared / count),
+        "r2": 1 - squared / np.where(scatter > _NO_VARIANCE * y_squared, scatter, np.nan),
+    }

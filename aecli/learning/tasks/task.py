@@ -1,0 +1,75 @@
+"""What training, prediction and evaluation ask of a task.
+
+A model gives each hit a row of *outputs*. `y` is the true value and a *decision* the predicted
+one: a class's index, or a number in the target's unit.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+from aecli.records.examples import Examples, Groups
+from aecli.records.learning import Scores
+from aecli.records.tables import Array, Table
+from aecli.settings.learning import TaskName
+
+Row = dict[str, Any]
+
+
+class Task(ABC):
+    name: ClassVar[TaskName]
+    headline: ClassVar[str]  # the score by which models are tuned and compared
+    sign: ClassVar[int]  # 1 if a higher headline score is better, −1 if a lower one is
+    by_specimen: ClassVar[tuple[str, ...]]  # the scores that mean something for one specimen
+    guess: ClassVar[str]  # the name of the baseline that always gives the same answer
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """How many outputs a model gives each hit."""
+
+    @abstractmethod
+    def encode(self, y: Array) -> Array:
+        """What a model is fitted to: class indices, or numbers with unit variance."""
+
+    @abstractmethod
+    def weights(self, training: Examples) -> Array:
+        """How much each training hit counts. The mean is 1."""
+
+    @abstractmethod
+    def decide(self, outputs: Array) -> Array:
+        """Each hit's decision."""
+
+    @abstractmethod
+    def spell(self, values: Array) -> Array:
+        """True values or decisions as a table shows them."""
+
+    @abstractmethod
+    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
+        """With probabilities or intervals fitted to the outputs for hits that had not trained."""
+
+    @abstractmethod
+    def stored(self) -> Row:
+        """The fields of a `Model` that hold the calibration."""
+
+    @abstractmethod
+    def predictions(self, outputs: Array) -> Table:
+        """`predicted`, with its probabilities or its interval."""
+
+    @abstractmethod
+    def verdict(self, predictions: Table, over_time: bool) -> Row:
+        """What some hits of one specimen say together: `verdict`, its `doubt` and its figures."""
+
+    @abstractmethod
+    def verdict_decisions(self, verdicts: Table) -> Array:
+        """The decision in each of some verdicts, whatever the doubt."""
+
+    @abstractmethod
+    def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
+        """The main scores, by name, with no intervals."""
+
+    @abstractmethod
+    def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
+        """All scores, with intervals from resampling the specimens."""
+
+    def headline_score(self, y: Array, decisions: Array) -> float:
+        return self.headline_scores(y, decisions)[self.headline]
