@@ -204,8 +204,9 @@ def _check_runs(specimen: str, clock: _Clock, settings: AcquireSettings) -> None
         what = (
             "clock of {} restarts" if restart else "acquisition of {} was stopped and begun again"
         )
+        end_s = np.fmax(runs[0].end_s, runs[0].last_s)
         raise AecliError(
-            f"the {what.format(specimen)} after {np.fmax(runs[0].end_s, runs[0].last_s):,.0f} s: {_listed(runs)}",
+            f"the {what.format(specimen)} after {end_s:,.0f} s: {_listed(runs)}",
             "Choose one with --run N, or give --join time if they are one test. If the clock ran "
             "on and only the rows are out of order, give --one-clock",
         )

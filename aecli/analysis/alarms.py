@@ -1,0 +1,76 @@
+"""Alarms: conditions on a specimen's hits that must hold for some time before they count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from aecli.records.conditions import Condition
+from aecli.records.tables import Array, Table, is_text, row_count
+
+
+@dataclass(frozen=True)
+class Alarm:
+    condition: str
+    time_s: float  # of the hit that raised it
+    since_s: float  # of the first hit in a row that met the condition
+    row: int  # the raising hit's, in the table that was pushed
+
+
+class Alarms:
+    """Watches one specimen's hits, pushed in time order. How they are batched does not matter.
+
+    An alarm is raised once every hit for `hold_s` has met its condition, so one hit alone raises
+    it only with a hold of 0. It is cleared, and can be raised again, once every hit for as long
+    has failed it. A hit with no value in the column counts neither way.
+    """
+
+    def __init__(self, conditions: Sequence[Condition], hold_s: float) -> None:
+        self._watches = [_Watch(condition, hold_s) for condition in dict.fromkeys(conditions)]
+
+    def push(self, hits: Table) -> list[Alarm]:
+        """The alarms that these hits raise. They need `time_s` and the conditions' columns."""
+        raised = [alarm for watch in self._watches for alarm in watch.push(hits)]
+        return sorted(raised, key=lambda alarm: alarm.row)
+
+    @property
+    def raised(self) -> list[str]:
+        """The conditions whose alarm is on."""
+        return [str(watch.condition) for watch in self._watches if watch.is_on]
+
+
+class _Watch:
+    def __init__(self, condition: Condition, hold_s: float) -> None:
+        self.condition, self.is_on = condition, False
+        self._hold_s = hold_s
+        self._met: bool | None = None  # by the latest hit,
+        self._since_s = np.nan  # and by all from this time on
+
+    def push(self, hits: Table) -> list[Alarm]:
+        met = self.condition.holds(hits)
+        rows = np.arange(row_count(hits))
+        if self.condition.operator not in ("==", "in") or not _asks_for_missing(self.condition):
+            rows = rows[_has_value(hits[self.condition.column])]
+        met, times_s, alarms = met[rows], hits["time_s"][rows], []
+        changes = np.flatnonzero(met[1:] != met[:-1]) + 1
+        for first, end in pairwise([0, *changes.tolist(), len(met)] if len(met) else []):
+            if met[first] != self._met:
+                self._met, self._since_s = bool(met[first]), float(times_s[first])
+            if self._met == self.is_on:
+                continue
+            held = (times_s[first:end] - self._since_s >= self._hold_s) | (self._hold_s == 0)
+            if held.any():
+                self.is_on, at = not self.is_on, first + int(held.argmax())
+                if self.is_on:
+                    time_s, row = float(times_s[at]), int(rows[at])
+                    alarms.append(Alarm(str(self.condition), time_s, self._since_s, row))
+        return alarms
+
+
+def _asks_for_missing(condition: Condition) -> bool:
+    return any(value.casefold() in ("", "nan") for value in condition.values)
+
+
+def _has_value(column: Array) -> Array:
+    return np.asarray(column != "" if is_text(column) else ~np.isnan(column))

@@ -1,0 +1,21 @@
+"""The settings of alarms, which `monitor` raises and `evaluate` replays."""
+
+from dataclasses import dataclass
+
+from aecli.settings.base import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlarmSettings(Settings):
+    alarm: tuple[str, ...] = setting(
+        (),
+        "Raise an alarm on a feature or a prediction, as in 'predicted == yield' or "
+        "'recent_30_rate_hz > 20'. Repeat it for several: any one raises an alarm.",
+        repeats="CONDITION",
+    )
+    hold_s: float = setting(
+        0.5,
+        "For how many seconds every hit must meet a condition before its alarm is raised. With 0, "
+        "one hit raises it.",
+        at_least=0,
+    )
