@@ -4,7 +4,7 @@ from itertools import pairwise
 
 # Where and how a hit was recorded. Never model inputs unless named.
 IDENTITY = ("hit_id", "specimen", "channel", "time_s")  # every table of hits has these
-HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped")
+HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped", "timeout")
 
 # The length of a hit that detect-hits cut, which its stored waveform outlasts.
 HIT_SAMPLES = "hit_samples"
@@ -72,7 +72,13 @@ EVOLUTION_FEATURES = (
     ),
 )
 
-_NAMED_FEATURES = frozenset(CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES)
+# Only of waveforms without a threshold: levels after the onset, and third-octave bands.
+ENVELOPE_FEATURES = tuple(f"envelope_{window:02}_db" for window in range(1, 13))
+BAND_FEATURES = tuple(f"band_{band:02}_db" for band in range(1, 37))
+
+_NAMED_FEATURES = frozenset(
+    CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES + ENVELOPE_FEATURES + BAND_FEATURES
+)
 
 # The history features describe the specimen's activity up to a hit: recent_30_rate_hz is the
 # rate of the last 30 events. The first ones say how many came, when, and how strong at most.

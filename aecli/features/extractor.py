@@ -26,8 +26,7 @@ class Extractor:
         version = {"rule_version": self._rules.maker.version}
         self.meta = replace(meta, extraction=self.settings.as_dict() | version)  # of the features
         # Fixed windows come by the clock, so their "activity" would only tell the time.
-        windows = meta.detection is not None and meta.detection.method == "windows"
-        self._history = None if windows else History()
+        self._history = None if self._rules.method == "windows" else History()
 
     def push(self, hits: Hits) -> Table:
         """The next hits' own columns, their features, and the instrument's values of those."""

@@ -148,7 +148,7 @@ class _Batch:
             levels,
             self.gaps[part],
             self.known_lengths[part],
-            rules.ends_late,
+            rules.method == "sta-lta",  # it holds a hit open until its short average has decayed
             maker.ones_complement,
             maker.starts_at_trigger,
             maker.energy_runs_on,

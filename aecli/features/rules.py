@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aecli.records.meta import Convention, Meta
+from aecli.settings.detect_hits import Method
 from aecli.settings.extract import ExtractSettings
 
 
@@ -52,7 +53,7 @@ class FeatureRules:
     rolloff: float
     evolution_us: float
     hdt_s: float | None
-    ends_late: bool = False  # STA/LTA holds a hit open until its short average has decayed
+    method: Method | None = None  # of detect-hits; None if the instrument cut the hits
 
     @classmethod
     def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "FeatureRules":
@@ -64,7 +65,7 @@ class FeatureRules:
             settings.rolloff,
             settings.evolution_us,
             meta.hdt_s,
-            ends_late=meta.detection is not None and meta.detection.method == "sta-lta",
+            meta.detection.method if meta.detection else None,
         )
 
     def as_settings(self) -> ExtractSettings:

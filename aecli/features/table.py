@@ -21,6 +21,7 @@ from aecli.features.definitions import (
 )
 from aecli.features.measure import measure
 from aecli.features.rules import FeatureRules
+from aecli.features.untriggered import untriggered_features
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 
@@ -76,4 +77,9 @@ def _measure_into(
     names = [*band_names(rules.band_edges_hz), *EVOLUTION_FEATURES]
     for name, values in zip(names, [*measured.partial_powers, *measured.evolution], strict=True):
         features[name] = np.where(usable, values, numbers(table, name))
+    if len(rows := np.flatnonzero(usable & np.isnan(numbers(table, "threshold_v")))):
+        found = untriggered_features(waveforms.take(rows), pick=rules.method != "windows")
+        for name, values in found.items():
+            column = features.setdefault(name, np.full(len(usable), np.nan))
+            column[rows] = np.where(np.isnan(column[rows]), values, column[rows])
     return np.asarray(whole)

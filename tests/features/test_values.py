@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 from openae import features as openae
 from vallenae.timepicker import aic
 
-from aecli.columns import CLASSIC_FEATURES, OPENAE_FEATURES
+from aecli.columns import (
+    BAND_FEATURES,
+    CLASSIC_FEATURES,
+    ENVELOPE_FEATURES,
+    OPENAE_FEATURES,
+    is_default_input,
+    is_feature,
+)
 from aecli.features import measure
 from aecli.features.definitions import DERIVED, OF_STORED_PART, OF_WHOLE_HIT, band_names
 from aecli.features.measure import picture_hit
@@ -180,15 +187,43 @@ def test_without_a_threshold_the_whole_waveform_is_the_hit():
     assert table["peak_amplitude_v"][0] == pytest.approx(abs(row).max() * 1e-6)
     assert table["rms_v"][0] == pytest.approx(np.sqrt(np.mean((row * 1e-6) ** 2)))
     assert table["peak_frequency_hz"][0] == pytest.approx(110e3, rel=0.01)
-    for name in (
-        "rise_time_s",
-        "duration_s",
-        "counts",
-        "counts_to_peak",
-        "arrival_s",
-        "ra_s_per_v",
-    ):
+    assert table["rise_time_s"][0] * RATE == pytest.approx(abs(row).argmax() - 301, abs=1.01)
+    for name in ("duration_s", "counts", "counts_to_peak", "arrival_s"):
         assert np.isnan(table[name][0]), name
+
+
+@pytest.mark.parametrize("band", [2, 12, 33])
+def test_without_a_threshold_the_bands_span_what_the_record_resolves(band):
+    tone = 0.5 * 2 ** (-(band - 0.5) / 3)  # cycles per sample, in the middle of the band
+    row = np.random.default_rng(0).normal(0, 1, 2**17)
+    row[5000:] += 1000 * np.cos(2 * np.pi * tone * np.arange(len(row) - 5000))
+    table = features([row, row[4800:5824]], threshold=np.nan)
+    assert table[f"band_{band:02}_db"][0] == pytest.approx(0, abs=0.1)
+    assert table["envelope_12_db"][0] == pytest.approx(57, abs=0.1)
+    assert np.isfinite([table[name][1] for name in BAND_FEATURES]).tolist() == [1] * 27 + [0] * 9
+    assert np.isfinite([table[name][1] for name in ENVELOPE_FEATURES]).sum() == 6
+
+
+@pytest.mark.parametrize("threshold", [100e-6, np.nan])
+def test_no_default_input_gives_the_pretrigger_away(threshold):
+    """The same simulated hits, recorded with 256 and with 300 samples before them."""
+    rng = np.random.default_rng(0)
+    signals = rng.normal(0, 10, (200, 2400))
+    for signal in signals:
+        signal[300:1500] += burst(
+            10 ** rng.uniform(2.4, 3.6), 1200, *rng.uniform((30, 0.08), (90, 0.2))
+        )
+    short, long = (
+        features(list(signals[:, 300 - lead :][:, :2048]), threshold=threshold, pretrigger=lead)
+        for lead in (256, 300)
+    )
+    shifts = {
+        name: abs(np.nanmedian(short[name] - long[name])) / np.nanstd(long[name])
+        for name in filter(is_feature, long)
+        if np.isfinite(long[name]).sum() > 100
+    }
+    assert shifts["aic_onset_s"] > 1
+    assert {name: x for name, x in shifts.items() if is_default_input(name) and x > 0.05} == {}
 
 
 @pytest.mark.parametrize("convention", ["astm", "vallen", "mistras"])
