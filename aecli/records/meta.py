@@ -18,7 +18,7 @@ class Stage:
     end_s: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class Meta:
     """What is known of a recording, hits or features beyond their numbers."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 import h5py
 import numpy as np
@@ -32,8 +31,6 @@ from aecli.store.kinds import kind_named
 from aecli.store.order import OrderCheck, time_order
 from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
-
-HitsKind = Literal["hits", "features"]
 
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
