@@ -1,10 +1,10 @@
-"""Hit rate and cumulative energy against time."""
+"""Running totals and rates of hits, events, counts or energy. None looks past its own time."""
 
 import math
 
 import numpy as np
 
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array
 
 
 def round_step(least: float) -> float:
@@ -13,21 +13,27 @@ def round_step(least: float) -> float:
     return next(step * power for step in (1, 2, 5, 10) if step * power >= least)
 
 
-def activity(time_s: Array, energy: Array, bin_s: float) -> Table:
-    """For each bin of `bin_s`: its hits, their rate, and the sum of `energy` up to its end.
+def window_ends(count: int, fewest: int) -> Array:
+    """After how many of `count` events to take a trailing window: every √k / 2, and at the end."""
+    ends = np.arange(4 * math.isqrt(count) + 5) ** 2 // 16
+    return np.append(np.unique(ends[(ends >= fewest) & (ends < count)]), count)
 
-    Hits with no time are left out, and a missing energy adds nothing.
+
+class RunningTotal:
+    """The sum of an amount per hit, such as its energy, or with no `amounts` the number of hits.
+
+    The times are in ascending order. A missing amount adds nothing.
     """
-    timed = np.isfinite(time_s)
-    number = np.floor(time_s[timed] / bin_s).astype(np.int64)
-    first = number.min()
-    hits = np.bincount(number - first)
-    released = np.bincount(number - first, np.where(np.isfinite(energy), energy, 0)[timed])
-    edges = (first + np.arange(len(hits) + 1)) * bin_s
-    return {
-        "start_s": edges[:-1],
-        "end_s": edges[1:],
-        "hits": hits,
-        "hit_rate_hz": hits / bin_s,
-        "cumulative": np.cumsum(released),
-    }
+
+    def __init__(self, time_s: Array, amounts: Array | None = None) -> None:
+        self._time_s = time_s
+        self._sums = None if amounts is None else np.append(0, np.nancumsum(amounts, dtype=float))
+
+    def before(self, at_s: Array) -> Array:
+        """The total of the hits earlier than each time."""
+        count = np.searchsorted(self._time_s, at_s)
+        return count if self._sums is None else np.asarray(self._sums[count])
+
+    def rate(self, at_s: Array, window_s: float) -> Array:
+        """The amount per second in [t − window_s, t), for each time t."""
+        return np.asarray((self.before(at_s) - self.before(at_s - window_s)) / window_s)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aecli.analysis.activity import window_ends
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table, row_count, take
 
@@ -91,7 +92,7 @@ def trailing_b(
     step_db = amplitude_step_db(amplitude_db)
     threshold_db = np.fmax.accumulate(events["threshold_db"])
     rows = []
-    for end in _window_ends(len(time_s)):
+    for end in window_ends(len(time_s), FEWEST_EVENTS):
         span, wanted_db = min(end // 3, 10 * math.isqrt(end)), completeness_db
         if wanted_db is None:
             latest = slice(max(end - max(span, _FEWEST_FOR_COMPLETENESS), 0), end)
@@ -215,12 +216,6 @@ def _latest_from(amplitude_db: Array, level_db: float, count: int) -> Array:
         rows = start + np.flatnonzero(amplitude_db[start:] >= level_db - _ROUNDING_DB)
         if len(rows) >= count or start == 0:
             return rows[-count:]
-
-
-def _window_ends(count: int) -> Array:
-    """The numbers of events after which a window ends: √k / 2 apart, and the last."""
-    ends = (np.arange(4 * math.isqrt(count) + 5) ** 2) // 16
-    return np.append(np.unique(ends[(ends >= FEWEST_EVENTS) & (ends < count)]), count)
 
 
 def _measured(events: Table) -> Table:

@@ -41,6 +41,15 @@ def catalogue(hits: Table, window_s: float | None = None) -> Table:
     return take(events, np.argsort(events["time_s"], kind="stable"))
 
 
+def lacks_clock(hits: Table) -> bool:
+    """Whether the times count from each record's own start, so that all events seem to coincide."""
+    event, time_s = numbers(hits, "event"), numbers(hits, "time_s")
+    if len(numbered := np.unique(event[np.isfinite(event)])) < 2 or np.ptp(time_s) >= 1:
+        return False
+    changes = np.count_nonzero(np.diff(event[np.argsort(time_s, kind="stable")]))
+    return bool(np.ptp(time_s) == 0 or changes > 2 * len(numbered))
+
+
 def _event_numbers(hits: Table, window_s: float | None) -> Array:
     channel = hits.get("channel", np.empty(0))
     if "event" not in hits and (channel == channel[:1]).all():

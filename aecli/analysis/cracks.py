@@ -58,5 +58,5 @@ def band_shares(peak_frequency_hz: Array, edges_hz: Sequence[float]) -> Table:
         "low_hz": np.array([0.0, *edges_hz]),
         "high_hz": np.array([*edges_hz, np.inf]),
         "hits": hits,
-        "share": hits / (len(known) or np.nan),
+        "share_of_hits": hits / (len(known) or np.nan),
     }

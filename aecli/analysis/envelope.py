@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from aecli.records.tables import Array
+from aecli.records.tables import Array, Table
+
+
+def thinned(volts: Array, sample_rate_hz: float, runs: int) -> Table:
+    """A waveform's samples or, of a long one, the least and greatest in each of `runs` runs."""
+    size = -(-len(volts) // runs)
+    parts = np.pad(volts, (0, -len(volts) % size), mode="edge").reshape(-1, size)
+    starts = size * np.arange(len(parts))
+    kept = np.union1d(starts + parts.argmin(axis=1), starts + parts.argmax(axis=1))
+    return {"record_time_s": kept / sample_rate_hz, "signal_v": volts[kept]}
 
 
 class Envelope:

@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from aecli.columns import PARTIAL_POWER
 from aecli.records.meta import Stage
 from aecli.records.tables import Array
-from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, wrapped
+from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, power_of_ten, shown, wrapped
 from aecli.units import split_unit
 
 # By SI unit: the customary one, and how many of it make the SI unit.
@@ -35,7 +35,6 @@ _CUSTOMARY = {
 _CLOCKS = ("time_s", "start_s", "end_s")
 _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
 _BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
-_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_IN_LEGEND = 24
 _MOST_ASLANT = 20
 _MOST_WRITTEN_COLUMNS = 14
@@ -65,28 +64,39 @@ def in_axis_units(column: str, values: Array) -> Array:
     return np.asarray(values * _customary(column)[1])
 
 
-def power_of_ten(exponent: int) -> str:
-    return "10" + str(exponent).translate(_SUPERSCRIPT)
-
-
 def label_logarithmic(axis: Axis) -> None:
     """Label a logarithmic axis in plain text, since mathematical text is switched off."""
     low, high = sorted(axis.get_view_interval())
 
     def label(value: float, _: int) -> str:
-        if low > 1e-4 and high < 1e5:
-            return f"{value:,g}"
-        exponent = math.floor(math.log10(value) + 1e-9)
-        return f"{value / 10.0**exponent:.3g}×{power_of_ten(exponent)}".removeprefix("1×")
+        return f"{value:,g}" if low > 1e-4 and high < 1e5 else _scientific(value).removeprefix("1×")
 
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=6))
     axis.set_major_formatter(FuncFormatter(label))
     axis.set_minor_formatter(NullFormatter())
 
 
-def set_title(axes: Axes, text: str, width_in: float) -> None:
+def scale_large_values(axis: Axis) -> None:
+    """On a linear axis, write a million as 1×10⁶ at each tick, where no title can hide it."""
+    if max(map(abs, axis.get_view_interval())) >= 1e6:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: _scientific(value)))
+
+
+def _scientific(value: float) -> str:
+    if value == 0:
+        return "0"
+    exponent = math.floor(math.log10(abs(value)) + 1e-9)
+    return f"{value / 10.0**exponent:.3g}×{power_of_ten(exponent)}".replace("-", "−")
+
+
+def set_title(axes: Axes, text: str, width_in: float, size_pt: float = 8) -> None:
     """A panel's title, in lines that fit its width."""
-    axes.set_title(wrapped(text, width_in))
+    axes.set_title(wrapped(text, width_in, size_pt), fontsize=size_pt)
+
+
+def panels_per_row(count: int) -> int:
+    """For small panels: so that the last row is full where it can be."""
+    return 3 if count in (5, 6, 9) else 4 if count <= 20 else 5
 
 
 def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -14,7 +13,8 @@ from matplotlib.patches import Patch
 from aecli import limits
 from aecli.analysis import cracks
 from aecli.analysis.activity import round_step
-from aecli.records.tables import Table
+from aecli.collection.hits import Collection
+from aecli.records.tables import Table, stacked
 from aecli.report.axes import (
     add_legend,
     axis_label,
@@ -24,8 +24,8 @@ from aecli.report.axes import (
     name_rows,
     swatches,
 )
-from aecli.report.hit_set import read_hits
-from aecli.report.picture import NothingToDraw, Picture, drawn_rows, stacked
+from aecli.report.narrowing import classify, narrowed, numbers_at, require, subject_at
+from aecli.report.picture import NothingToDraw, Picture, drawn_rows
 from aecli.report.style import INK, new_figure, shown, styled
 from aecli.settings.plot import PlotSettings
 
@@ -35,16 +35,19 @@ _MOST_BANDS = 20
 
 
 @styled()
-def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+def draw_ra_af(hits: Collection, settings: PlotSettings) -> Picture:
     """The hits in the RA–AF plane, and the tensile share for every published slope."""
-    hits, classes = read_hits(paths, settings, [_RA, _AF]).classified()
-    ra, frequency = hits.require(_RA), hits.require(_AF)
+    wanted = narrowed(hits, settings)
+    table, classes = numbers_at(hits, cracks.COLUMNS, wanted), classify(hits, wanted, settings)
+    require(table, _RA, _AF)
+    ra, frequency = cracks.ra_af(table)
+    del table
     slopes = np.union1d(cracks.SLOPES, [settings.slope] if settings.slope else [])
     shares = {
         name: cracks.tensile_shares(ra[rows], frequency[rows], slopes)
         for name, rows in classes.members().items()
     }
-    if len(positive := np.flatnonzero((ra > 0) & (frequency > 0))) == 0:
+    if len(positive := np.flatnonzero((ra > 0) & (frequency > 0) & (classes.codes >= 0))) == 0:
         raise NothingToDraw("has no hit with RA and AF above 0", "Use a lower threshold")
     rows = positive[drawn_rows(len(positive))]
     points = {
@@ -58,8 +61,8 @@ def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     _draw_plane(plane, points, classes.colours, settings.slope)
     if len(rows) < len(ra):
         plane.set_title(f"{len(rows):,} of {len(ra):,} hits are drawn", fontsize=7)
-    for name, table in shares.items():
-        axes.plot(slopes, 100 * table["tensile_share"], color=classes.colours[name], lw=1.4)
+    for name, own in shares.items():
+        axes.plot(slopes, 100 * own["tensile_share"], color=classes.colours[name], lw=1.4)
     axes.set(xscale="log", xlim=slopes[[0, -1]], ylim=(-1, 101), ylabel="Tensile hits (%)")
     axes.set_xlabel("Slope of the dividing line (kHz per ms/V)")
     axes.grid()
@@ -70,9 +73,8 @@ def draw_ra_af(paths: Sequence[Path], settings: PlotSettings) -> Picture:
         axes.axvline(settings.slope, color=INK, linestyle="--", linewidth=0.8)
         entries[f"slope {settings.slope:g}"] = Line2D([], [], color=INK, ls="--", lw=0.8)
     add_legend(figure, entries, classes.title)
-    return Picture(
-        figure, stacked("series", {"share": stacked("class", shares), "hit": points}), hits.subject
-    )
+    numbers = stacked("series", {"share": stacked("class", shares), "hit": points})
+    return Picture(figure, numbers, subject_at(hits, wanted, settings))
 
 
 def _draw_plane(axes: Axes, points: Table, colours: dict[str, str], slope: float | None) -> None:
@@ -81,7 +83,7 @@ def _draw_plane(axes: Axes, points: Table, colours: dict[str, str], slope: float
     size = np.clip(12_000 / len(x), 1.5, 9)
     axes.scatter(x, y, size, painted, alpha=0.7, linewidths=0, rasterized=True, zorder=2)
     ends = np.array([x.min() / 1.5, x.max() * 1.5])
-    axes.set(xscale="log", yscale="log", xlim=ends, ylim=(y.min() / 1.5, y.max() * 1.5))
+    axes.set(xscale="log", yscale="log", xlim=ends, ylim=(y.min() / 2.2, y.max() * 2.2))
     least, most = cracks.PUBLISHED_SLOPES
     axes.fill_between(ends, least * ends, most * ends, color=_BETWEEN_SLOPES, linewidth=0)
     if slope:
@@ -94,10 +96,12 @@ def _draw_plane(axes: Axes, points: Table, colours: dict[str, str], slope: float
 
 
 @styled()
-def draw_bands(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+def draw_bands(hits: Collection, settings: PlotSettings) -> Picture:
     """Each class's peak frequencies, and each band's share of its hits."""
-    hits, classes = read_hits(paths, settings, [_PEAK]).classified()
-    peak_hz = hits.require(_PEAK)
+    wanted = narrowed(hits, settings)
+    columns, classes = numbers_at(hits, [_PEAK], wanted), classify(hits, wanted, settings)
+    require(columns, _PEAK)
+    peak_hz = columns[_PEAK]
     edges_hz = sorted(set(settings.band_edges_hz or cracks.even_band_edges(peak_hz)))
     limits.check(len(edges_hz) + 1, _MOST_BANDS, "bands", "Give fewer --band-edges-hz")
     members = classes.members()
@@ -112,7 +116,9 @@ def draw_bands(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     axes = left.subplots()
     for name, table in spectra.items():
         khz = in_axis_units(_PEAK, table["low_hz"])
-        axes.stairs(100 * table["share"][:-1], khz, color=classes.colours[name], linewidth=1.2)
+        axes.stairs(
+            100 * table["share_of_hits"][:-1], khz, color=classes.colours[name], linewidth=1.2
+        )
     for edge in in_axis_units(_PEAK, np.array(edges_hz)):
         axes.axvline(edge, color=INK, linestyle=":", linewidth=0.5)
     axes.set(xlabel=axis_label(_PEAK), ylabel=f"Hits per {step_hz / 1e3:g} kHz (%)")
@@ -120,7 +126,7 @@ def draw_bands(paths: Sequence[Path], settings: PlotSettings) -> Picture:
     add_legend(left, swatches(classes.colours), classes.title)
     add_legend(right, _draw_shares(right.subplots(), shares, edges_hz), "Peak frequency (kHz)")
     numbers = {"band": stacked("class", shares), "histogram": stacked("class", spectra)}
-    return Picture(figure, stacked("series", numbers), hits.subject)
+    return Picture(figure, stacked("series", numbers), subject_at(hits, wanted, settings))
 
 
 def _draw_shares(
@@ -129,7 +135,7 @@ def _draw_shares(
     edges = [f"{edge / 1e3:g}" for edge in (0, *edges_hz)]
     names = [*map("–".join, pairwise(edges)), f"≥ {edges[-1]}"]
     colours = matplotlib.colormaps["cividis"](np.linspace(0, 1, len(names)))
-    percent = 100 * np.nan_to_num([table["share"] for table in shares.values()])
+    percent = 100 * np.nan_to_num([table["share_of_hits"] for table in shares.values()])
     starts = np.cumsum(percent, axis=1) - percent
     entries: dict[str, Artist] = {}
     for name, colour, width, start in zip(names, colours, percent.T, starts.T, strict=True):

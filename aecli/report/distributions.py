@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from aecli import limits
-from aecli.records.tables import Array, Table, is_text, row_count
+from aecli.records.tables import Array, Table, is_text, stacked
 from aecli.report.axes import (
     add_legend,
     axis_label,
@@ -16,10 +16,11 @@ from aecli.report.axes import (
     name_columns,
     name_rows,
     panels,
+    panels_per_row,
     quantity,
     swatches,
 )
-from aecli.report.picture import Classes, NothingToDraw, Picture, drawn_rows, stacked
+from aecli.report.picture import Classes, NothingToDraw, Picture
 from aecli.report.style import INK, PAGE_WIDTH_IN, new_figure, shown, styled
 
 _MOST_NAMED = 80
@@ -28,14 +29,11 @@ _PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
 
 
 def _measured(features: Table) -> Table:
-    measured = {
+    return {
         name: column
         for name, column in features.items()
         if not is_text(column) and np.isfinite(column).any()
     }
-    if not measured:
-        raise NothingToDraw("holds no values of any feature", "Run aecli extract first")
-    return measured
 
 
 def _percentiles(values: Array, members: dict[str, Array]) -> Table:
@@ -55,29 +53,32 @@ def _separation(boxes: Table) -> float:
     return float(np.ptp(boxes["median"][present]) / width) if width > 0 else 0.0
 
 
-@styled()
-def draw_distributions(features: Table, classes: Classes, most: int | None = None) -> Picture:
-    """A box per class for each feature or, of more than `most`, for those that differ most."""
-    members, colours = classes.members(), classes.colours
-    boxes = {
-        name: _percentiles(column.astype(float), members)
+def boxes_by_class(features: Table, classes: Classes) -> dict[str, Table]:
+    """For each feature that has values, the percentiles of each class."""
+    members = classes.members()
+    return {
+        name: _percentiles(column.astype(float, copy=False), members)
         for name, column in _measured(features).items()
     }
+
+
+def draw_distributions(features: Table, classes: Classes) -> Picture:
+    return draw_boxes(boxes_by_class(features, classes), classes)
+
+
+@styled()
+def draw_boxes(boxes: dict[str, Table], classes: Classes, most: int | None = None) -> Picture:
+    """A box per class for each feature or, of more than `most`, for those that differ most."""
+    if not boxes:
+        raise NothingToDraw("holds no values of any feature", "Run aecli extract first")
+    members, colours = classes.members(), classes.colours
     best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[
         : min(most or _FILL_A_PAGE, _MOST_NAMED)
     ]
-    per_row = (
-        2
-        if len(colours) > 12
-        else 3
-        if len(best) in (5, 6, 9)
-        else 4
-        if len(best) <= _FILL_A_PAGE
-        else 5
-    )
+    per_row = 2 if len(colours) > 12 else panels_per_row(len(best))
     figure, all_axes = panels(len(best), per_row, 1.35 if len(best) > 2 * per_row else 1.7)
     for axes, name in zip(all_axes, (name for name in boxes if name in best), strict=True):
-        _draw_boxes(axes, name, boxes[name], list(colours.values()))
+        _draw_panel(axes, name, boxes[name], list(colours.values()))
     counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in colours}
     title = classes.title and f"{classes.title} (hits)"
     if len(best) < len(boxes):
@@ -87,7 +88,7 @@ def draw_distributions(features: Table, classes: Classes, most: int | None = Non
     return Picture(figure, stacked("feature", boxes))
 
 
-def _draw_boxes(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> None:
+def _draw_panel(axes: Axes, feature: str, boxes: Table, colours: list[str]) -> None:
     low, lower, median, upper, high = (in_axis_units(feature, boxes[key]) for key in _PERCENTILES)
     places = np.arange(len(colours))
     axes.vlines(places, low, high, color=INK, linewidth=0.6, zorder=1)
@@ -115,8 +116,7 @@ def draw_correlations(features: Table) -> Picture:
 
     measured = _measured(features)
     limits.check(len(measured), _MOST_NAMED, "features", "Choose some with --features")
-    rows = drawn_rows(row_count(measured))
-    frame = pd.DataFrame({name: column[rows] for name, column in measured.items()})
+    frame = pd.DataFrame(measured)
     frame = frame.loc[:, frame.nunique() > 1]
     if frame.shape[1] < 2:
         raise NothingToDraw("has fewer than two features that vary", "Choose another --kind")

@@ -121,12 +121,13 @@ def draw_envelope(path: Path, settings: PlotSettings) -> Picture:
 
 
 def _threshold(hits: Table, edges: Array, given_v: float | None) -> Array:
-    """The threshold in each bin: the one given, or else that of the hits around it."""
+    """The threshold in each bin: the one given, or else that of the latest hit."""
     known = take(hits, np.isfinite(hits["threshold_v"] + hits["time_s"]))
     if given_v is not None or len(known["time_s"]) == 0:
         return np.full(len(edges) - 1, np.nan if given_v is None else given_v)
     known = take(known, np.argsort(known["time_s"]))
-    return np.asarray(np.interp(edges[:-1], known["time_s"], known["threshold_v"]))
+    latest = np.maximum(np.searchsorted(known["time_s"], edges[1:]) - 1, 0)
+    return np.asarray(known["threshold_v"][latest])
 
 
 def _draw_channel(axes: Axes, table: Table) -> dict[str, Artist]:

@@ -1,58 +1,48 @@
-"""Which figures each kind of file has. The first is its natural one."""
+"""The registry of figures: for each kind of file, its figures by `--kind`, the natural one first.
+
+A new figure is a function that returns a `Picture`, and a line here.
+"""
 
 import logging
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluations, Model, Predictions, Selection
-from aecli.report import cracks, distributions, evaluation, timeline
+from aecli.records.summary import Summary
+from aecli.report import b_value, cracks, evaluation, locations, overview, summary
 from aecli.report.answer import named_apart
 from aecli.report.curves import draw_curves
+from aecli.report.cycles import draw_cycles
+from aecli.report.drawing import (
+    COMPARING,
+    Drawing,
+    of_file,
+    of_hits,
+    of_record,
+    of_specimen,
+    of_specimens,
+)
 from aecli.report.envelope import draw_envelope
-from aecli.report.hit_set import read_hits
+from aecli.report.event_waveforms import draw_event
+from aecli.report.labelled import draw_labelled
+from aecli.report.mechanisms import draw_mechanisms
+from aecli.report.narrowing import COLOURING, NARROWING
 from aecli.report.picture import NothingToDraw, Picture
+from aecli.report.pooled import draw_correlations, draw_distributions
 from aecli.report.predictions import draw_predictions
 from aecli.report.scores import draw_scores
 from aecli.report.selection import draw_choice, draw_comparison
+from aecli.report.specimens import ENERGIES
+from aecli.report.waveform_sheet import draw_waveforms
 from aecli.settings.plot import PlotSettings
-from aecli.store.files import Kind, StoredFile
-
-Draw = Callable[[Sequence[Path], PlotSettings], Picture]
-Record = TypeVar("Record")
 
 
-def _only(paths: Sequence[Path]) -> Path:
-    if len(paths) > 1:
-        raise AecliError("this kind of figure shows one file", "Give one file at a time")
-    return paths[0]
-
-
-def _record(paths: Sequence[Path], kind: type[Record]) -> Record:
-    with StoredFile(_only(paths)) as file:
-        return file.record(kind)
-
-
-def _hit(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+def _hit(path: Path, settings: PlotSettings) -> Picture:
     from aecli.report.waveform import draw_hit  # imports numba
 
-    return draw_hit(_only(paths), settings)
-
-
-def _distributions(paths: Sequence[Path], settings: PlotSettings) -> Picture:
-    hits, classes = read_hits(paths, settings, settings.features).classified()
-    picture = distributions.draw_distributions(
-        hits.features(), classes, len(settings.features or ())
-    )
-    return replace(picture, subject=hits.subject)
-
-
-def _correlations(paths: Sequence[Path], settings: PlotSettings) -> Picture:
-    hits = read_hits(paths, settings, settings.features)
-    return replace(distributions.draw_correlations(hits.features()), subject=hits.subject)
+    return draw_hit(path, settings)
 
 
 def _selection(selection: Selection | None) -> Picture:
@@ -61,50 +51,71 @@ def _selection(selection: Selection | None) -> Picture:
     return draw_choice(selection.choice, selection.classes, selection.target)
 
 
-def _of_one_model(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Picture:
-    models = _record(paths, Evaluations).models
-    names = [model.name for model in models]
+def _of_one_model(kind: str, evaluations: Evaluations, settings: PlotSettings) -> Picture:
+    names = [model.name for model in evaluations.models]
     name = settings.model or names[0]
     if name not in names:
         raise AecliError(f"holds no model '{name}'", suggestion(name, names))
-    if len(models) > 1 and not settings.model:
+    if len(names) > 1 and not settings.model:
         logging.getLogger(__name__).info("Drawing %s. Choose another with --model.", name)
-    model = models[names.index(name)]
+    model = evaluations.models[names.index(name)]
     return replace(evaluation.FIGURES[kind](model), subject=f"Model {name}, {model.split} split")
 
 
-def _scores(paths: Sequence[Path], _: PlotSettings) -> Picture:
-    models = _record(paths, Evaluations).models
-    splits = " and ".join(dict.fromkeys(model.split for model in models))
-    return replace(draw_scores(named_apart(models)), subject=f"{splits} split")
+def _scores(evaluations: Evaluations, _: PlotSettings) -> Picture:
+    splits = " and ".join(dict.fromkeys(model.split for model in evaluations.models))
+    return replace(draw_scores(named_apart(evaluations.models)), subject=f"{splits} split")
 
 
-_OF_FEATURES: dict[str, Draw] = {
-    "distributions": _distributions,
-    "correlations": _correlations,
-    "overview": timeline.draw_overview,
-    "b-value": timeline.draw_b_value,
-    "ra-af": cracks.draw_ra_af,
-    "bands": cracks.draw_bands,
+_OVERVIEW = of_specimens(
+    overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
+)
+_B_VALUE = of_specimens(b_value.draw_b_value, (), *COMPARING, "window_hits", "completeness_db")
+_OF_PLACES = {
+    "locations": of_hits(locations.draw_locations, *COLOURING, "panels", "azimuth_deg"),
+    "density": of_hits(locations.draw_density, "by", "target", "panels", "azimuth_deg"),
+    "mechanisms": of_hits(draw_mechanisms, "against"),
 }
+_OF_FEATURES = {
+    "distributions": of_hits(draw_distributions, *COLOURING, "features"),
+    "correlations": of_hits(draw_correlations, "features"),
+    "overview": _OVERVIEW,
+    "b-value": _B_VALUE,
+    "ra-af": of_hits(cracks.draw_ra_af, *COLOURING, "slope"),
+    "bands": of_hits(cracks.draw_bands, *COLOURING, "band_edges_hz"),
+    "stages": of_specimen(draw_labelled, ENERGIES),
+    "cycles": of_specimen(draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_s"),
+}
+_OF_WAVEFORMS = {
+    "hit": of_file(_hit, *NARROWING, "hit"),
+    "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
+}
+_OF_A_RECORDING = ("channel", "start_s", "end_s", "hits", "threshold_db", "threshold_v")
 
-FIGURES: dict[Kind, dict[str, Draw]] = {
-    "recording": {"envelope": lambda paths, settings: draw_envelope(_only(paths), settings)},
-    "hits": {"overview": timeline.draw_overview, "hit": _hit} | _OF_FEATURES,
-    "features": _OF_FEATURES,
+FIGURES: dict[str, dict[str, Drawing]] = {
+    "recording": {"envelope": of_file(draw_envelope, *_OF_A_RECORDING)},
+    "hits": {"overview": _OVERVIEW} | _OF_WAVEFORMS | _OF_FEATURES | _OF_PLACES,
+    "features": _OF_FEATURES | _OF_PLACES,
+    "events": _OF_PLACES
+    | {"event": of_file(draw_event, "specimen", "event", "hits")}
+    | _OF_FEATURES,
+    "summary": {
+        "groups": of_record(Summary, summary.draw_groups, "features", "classes"),
+        "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
+        "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
+    },
     "selection": {
-        "selection": lambda paths, _: _selection(_record(paths, Selection)),
-        "comparison": lambda paths, _: draw_comparison(_record(paths, Selection).comparison),
+        "selection": of_record(Selection, lambda selection, _: _selection(selection)),
+        "comparison": of_record(Selection, lambda each, _: draw_comparison(each.comparison)),
     },
     "model": {
-        "curves": lambda paths, _: draw_curves(_record(paths, Model).fitted.curves),
-        "selection": lambda paths, _: _selection(_record(paths, Model).selection),
+        "curves": of_record(Model, lambda model, _: draw_curves(model.fitted.curves)),
+        "selection": of_record(Model, lambda model, _: _selection(model.selection)),
     },
-    "evaluation": {"scores": _scores}
-    | {kind: partial(_of_one_model, kind) for kind in evaluation.FIGURES},
-    "predictions": {
-        "predictions": lambda paths, settings: draw_predictions(
-            _record(paths, Predictions), settings
-        )
+    "evaluation": {"scores": of_record(Evaluations, _scores)}
+    | {
+        kind: of_record(Evaluations, partial(_of_one_model, kind), "model")
+        for kind in evaluation.FIGURES
     },
+    "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
 }

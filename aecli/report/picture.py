@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from aecli.errors import AecliError
-from aecli.records.tables import Array, Table, concatenate, row_count
+from aecli.records.tables import Array, Table, stacked
+
+__all__ = ["Classes", "NothingToDraw", "Picture", "drawn_rows", "stacked"]
 
 _MOST_POINTS = 20_000
 
@@ -18,6 +20,10 @@ class Picture:
     figure: Figure
     numbers: Table
     subject: str = ""  # whose data it is, for a title
+
+    def title(self, simulated: bool) -> str:
+        words = ", ".join(filter(None, (self.subject, "simulated data" * simulated)))
+        return words[:1].upper() + words[1:]
 
 
 @dataclass(frozen=True)
@@ -46,13 +52,6 @@ class Classes:
 
 class NothingToDraw(AecliError):
     """This kind of figure does not apply to these data."""
-
-
-def stacked(key: str, tables: dict[str, Table]) -> Table:
-    """Several tables as one, whose column `key` says which each row came from."""
-    return concatenate(
-        [{key: np.full(row_count(table), name)} | table for name, table in tables.items()]
-    )
 
 
 def drawn_rows(count: int) -> Array:

@@ -29,6 +29,7 @@ from matplotlib.figure import Figure
 
 from aecli.columns import STAGES
 from aecli.errors import FileName, UsageError
+from aecli.records.location import MECHANISMS
 from aecli.store.atomic import replacing
 
 FORMATS = ("png", "svg", "pdf")
@@ -49,6 +50,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, *_ = PALETTE = (
     "#f0e442",
 )
 STAGE_COLOURS = dict(zip(STAGES, (SKY, GREEN, ORANGE, PURPLE), strict=True))
+MECHANISM_COLOURS = dict(zip(MECHANISMS, (RED, INK, BLUE), strict=True))
 
 _STAGE_NAMES = {name: name.replace("_", "-") for name in STAGES}
 _LONGEST_TITLE = 400
@@ -161,10 +163,15 @@ def shown(text: object, most: int = 40) -> str:
     return words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
 
 
+def power_of_ten(exponent: int) -> str:
+    return "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
 def class_colours(classes: Sequence[str]) -> dict[str, str]:
-    """A colour for each class, by its place in `classes`. The damage stages have their own."""
-    if set(classes) <= set(STAGES):
-        return {name: STAGE_COLOURS[name] for name in classes}
+    """A colour for each class, by its place in `classes`. Stages and mechanisms have their own."""
+    for own in (STAGE_COLOURS, MECHANISM_COLOURS):
+        if set(classes) <= set(own):
+            return {name: own[name] for name in classes}
     if len(classes) <= len(PALETTE):
         return dict(zip(classes, PALETTE, strict=False))
     ramp = matplotlib.colormaps["viridis"](np.linspace(0, 0.95, len(classes)))

@@ -6,16 +6,17 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from aecli.detection.offsets import without_offsets
+from aecli.analysis.envelope import thinned
+from aecli.collection.hits import Collection
 from aecli.errors import AecliError
-from aecli.features.measure import HitPicture, Recipe, picture_hit
-from aecli.features.table import FROM_WAVEFORM, feature_table
-from aecli.records.signals import Hits
-from aecli.records.tables import Array, Table
+from aecli.features.extractor import Extractor
+from aecli.features.measure import HitPicture
+from aecli.features.table import FROM_WAVEFORM
+from aecli.records.tables import Array, Table, stacked
 from aecli.report.axes import add_legend, axis_label, in_axis_units
-from aecli.report.hit_set import read_hits
-from aecli.report.picture import NothingToDraw, Picture, stacked
-from aecli.report.style import BLUE, GREY, INK, RED, new_figure, shown, styled
+from aecli.report.narrowing import NARROWING, narrowed, numbers_at
+from aecli.report.picture import NothingToDraw, Picture
+from aecli.report.style import BLUE, GREY, INK, RED, new_figure, styled
 from aecli.settings.plot import PlotSettings
 from aecli.store.hits import HitsFile
 
@@ -27,37 +28,34 @@ _MOST_COLUMNS = 400
 _MOST_SAMPLES = 100_000
 
 
-def _chosen_row(file: HitsFile, settings: PlotSettings) -> int:
-    if not file.has_waveforms:
+def _chosen_row(hits: Collection, settings: PlotSettings) -> int:
+    if not hits.has_waveform.any():
         raise NothingToDraw("holds no waveforms", "Choose another --kind")
     if settings.hit is not None:
-        if settings.hit > len(file):
-            raise AecliError(f"has no hit {settings.hit}", f"Give --hit from 1 to {len(file)}")
+        settings.refuse_unused(NARROWING, "with --hit, which counts all hits of the file")
+        if settings.hit > len(hits):
+            raise AecliError(f"has no hit {settings.hit}", f"Give --hit from 1 to {len(hits)}")
         return settings.hit - 1
-    wanted = read_hits([file.path], settings, ["amplitude_db", FROM_WAVEFORM]).table
-    ids = file.table(["hit_id"])["hit_id"]
-    drawable = np.isin(wanted["hit_id"], ids[file.waveform_index()["length"] > 0])
-    intact = wanted[FROM_WAVEFORM] & (wanted.get("clipped", 0) != 1)
-    strongest = np.lexsort((np.nan_to_num(wanted["amplitude_db"]), intact, drawable))[-1]
-    return int(np.argmax(ids == wanted["hit_id"][strongest]))
+    rows = np.arange(len(hits))[narrowed(hits, settings)]
+    table = numbers_at(hits, ["amplitude_db", "clipped", FROM_WAVEFORM], rows)
+    intact = (table[FROM_WAVEFORM] == 1) & (table.get("clipped", 0) != 1)
+    amplitude_db = np.nan_to_num(table.get("amplitude_db", np.zeros(len(rows))))
+    return int(rows[np.lexsort((amplitude_db, intact, hits.has_waveform[rows]))[-1]])
 
 
 @styled()
 def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     """The hit `settings.hit` or the strongest intact one, as `extract` would measure it."""
-    with HitsFile(path, "hits") as file:
-        row = _chosen_row(file, settings)
-        waveforms, recipe = file.waveforms(slice(row, row + 1)), Recipe.of(file.meta)
-        stored = Hits(file.table(rows=slice(row, row + 1)), waveforms)
-        (hit,) = without_offsets([stored], file.meta, quiet=True)
-        waveforms = hit.waveforms or waveforms
-    marks = picture_hit(hit, recipe)
-    if marks is None or not np.isfinite(marks.power_share).all():
+    row = _chosen_row(Collection(path, "hits"), settings)
+    with HitsFile(path) as file:
+        hit, extractor = next(file.batches(rows=np.array([row]))), Extractor(file.meta)
+    marks, waveforms = extractor.picture(hit), extractor.without_offsets(hit).waveforms
+    if waveforms is None or marks is None or not np.isfinite(marks.power_share).all():
         finding = f"hit {row + 1} has no waveform, or one that is constant or not finite"
         raise NothingToDraw(finding, "Choose another with --hit")
-    values = {name: column[0] for name, column in feature_table(hit, recipe).items()}
+    values = {name: column[0] for name, column in extractor.measure(hit).items()}
     volts, rate_hz = waveforms.volts(0), float(waveforms.sample_rate_hz[0])
-    waveform = _thinned(volts, rate_hz)
+    waveform = thinned(volts, rate_hz, _MOST_SAMPLES)
     spectrum = {"frequency_hz": marks.frequency_hz, "power_share": marks.power_share}
     busy_hz = marks.frequency_hz[np.argmax(np.cumsum(marks.power_share) >= _SHOWN_POWER)]
     top_hz = float(np.clip(1.5 * busy_hz, rate_hz / 50, rate_hz / 2))
@@ -78,19 +76,10 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     figure.align_ylabels([axes["wave"], axes["gram"]])
     add_legend(figure, entries)
     when = f", at {values['time_s']:.6f} s" if np.isfinite(values["time_s"]) else ""
-    subject = f"Specimen {shown(values['specimen'])}, hit {row + 1}, channel {values['channel']}"
+    subject = f"Specimen {values['specimen']}, hit {row + 1}, channel {values['channel']}"
     numbers = {"features": {name: np.array([values[name]]) for name in quoted}}
     numbers |= {"waveform": waveform, "spectrum": spectrum, "spectrogram": frames}
     return Picture(figure, stacked("series", numbers), subject + when)
-
-
-def _thinned(volts: Array, rate_hz: float) -> Table:
-    """The samples or, of a very long record, the least and greatest of each short run."""
-    run = -(-len(volts) // _MOST_SAMPLES)
-    runs = np.pad(volts, (0, -len(volts) % run), mode="edge").reshape(-1, run)
-    starts = run * np.arange(len(runs))
-    kept = np.union1d(starts + runs.argmin(axis=1), starts + runs.argmax(axis=1))
-    return {"record_time_s": kept / rate_hz, "signal_v": volts[kept]}
 
 
 def _draw_waveform(

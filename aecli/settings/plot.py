@@ -1,38 +1,19 @@
 """Settings of `plot`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
 
-FigureKind = Literal[
-    "envelope",
-    "overview",
-    "hit",
-    "distributions",
-    "correlations",
-    "b-value",
-    "ra-af",
-    "bands",
-    "selection",
-    "comparison",
-    "curves",
-    "scores",
-    "confusion",
-    "classes",
-    "specimens",
-    "inputs",
-    "noise",
-    "tsne",
-    "predictions",
-]
-
 
 @dataclass(frozen=True, kw_only=True)
 class PlotSettings(Settings):
-    kind: FigureKind | None = setting(None, "The figure. By default, the file's natural one.")
+    kind: str | None = setting(
+        None, "The figure. By default, the file's first that uses the other flags."
+    )
     csv: Path | None = setting(None, "Write the figure's numbers, in SI units, to this file too.")
     dpi: int = setting(
         300, "Dots per inch of a PNG, and of dense layers elsewhere.", at_least=50, at_most=1200
@@ -44,21 +25,79 @@ class PlotSettings(Settings):
     channel: int | None = setting(None, "Draw only this channel.")
     start_s: float | None = setting(None, "Draw from this time on, in s.")
     end_s: float | None = setting(None, "Draw up to this time, in s.")
-    target: str | None = setting(
-        None, "The label or column that gives the classes. By default stage, or else a label."
+    by: str | None = setting(
+        None,
+        "The label or column to colour by: a class of hits, a group of specimens or, for located "
+        "events, time, stage, amplitude or mechanism.",
+        excludes=("target",),
     )
+    target: str | None = setting(None, "The same as --by, under the name that training uses.")
     classes: tuple[str, ...] | None = setting(
         None, "All classes of the study in order, to keep their colours where some are absent."
     )
+    panels: bool = setting(
+        False, "Give each specimen, or each value of --by, its own panel instead of overlaying."
+    )
+    against: Literal["time", "strain", "displacement"] = setting(
+        "time", "For overview and b-value: the horizontal axis."
+    )
+    activity: Literal["hits", "events", "counts", "energy"] | None = setting(
+        None,
+        "For overview and cycles: what to add up. By default, the overview has the rate of events "
+        "and the total of energy, and cycles the total of events.",
+    )
+    twin: bool = setting(False, "For overview: one panel with three vertical axes.")
+    log: bool | None = setting(
+        None,
+        "For overview: logarithmic axes for the rate and the total. By default, where a linear "
+        "one would show only the largest burst.",
+    )
+    bin_s: float | None = setting(
+        None,
+        "For overview: the time that a rate is taken over, in s. By default, about 1/200 of the "
+        "test.",
+        above=0,
+    )
+    event_window_s: float | None = setting(
+        None,
+        "Where hits have no event numbers: those of different channels within this time are one "
+        "event, in s. By default 100 µs; give the specimen's longest travel time.",
+        above=0,
+        at_most=1,
+    )
+    window_hits: int | None = setting(
+        None,
+        "For b-value: the events in a window. By default, it grows from 50 with the events so far.",
+        at_least=50,
+    )
+    completeness_db: float | None = setting(
+        None,
+        "For b-value: Mc, the lowest amplitude to count, in dB. By default, it is found.",
+        at_least=-60,
+        at_most=200,
+    )
     features: tuple[str, ...] | None = setting(
-        None, "For distributions and correlations: the columns. By default, every AE feature."
+        None, "For distributions, correlations and groups: the columns to draw."
     )
     hit: int | None = setting(
         None,
         "For hit: its number in the file, from 1. By default, the strongest intact.",
         at_least=1,
     )
-    hits: Path | None = setting(None, "For envelope: a file of the recording's hits, to mark.")
+    count: int = setting(12, "For waveforms: how many to draw.", at_least=1, at_most=60)
+    event: int | None = setting(
+        None, "For event: its number. By default, the strongest that was located.", at_least=0
+    )
+    azimuth_deg: float | None = setting(
+        None,
+        "For locations and density: turn x and y about z by this angle, anticlockwise, to see a "
+        "fault edge on.",
+        at_least=-360,
+        at_most=360,
+    )
+    hits: Path | None = setting(
+        None, "For envelope: the hits to mark. For event: the hits that were located."
+    )
     threshold_db: float | None = setting(
         None,
         "For envelope: the threshold to draw, in dB re 1 µV. By default, that of --hits.",
@@ -67,18 +106,6 @@ class PlotSettings(Settings):
         excludes=("threshold_v",),
     )
     threshold_v: float | None = setting(None, "The same, in V at the sensor.", above=0)
-    bin_s: float | None = setting(
-        None, "For overview: the bin of the hit rate, in s. By default, up to 250 bins.", above=0
-    )
-    window_hits: int | None = setting(
-        None, "For b-value: hits in a window. By default a twentieth, or 50.", at_least=50
-    )
-    completeness_db: float | None = setting(
-        None,
-        "For b-value: the lowest amplitude to count, in dB. By default, the most common.",
-        at_least=-60,
-        at_most=200,
-    )
     slope: float | None = setting(
         None, "For ra-af: draw the line of this slope, in kHz per ms/V.", above=0, at_most=1e6
     )
@@ -93,3 +120,13 @@ class PlotSettings(Settings):
         super().__post_init__()
         if self.start_s is not None and self.end_s is not None and self.end_s <= self.start_s:
             raise UsageError("--end-s is not after --start-s", "Give a later end")
+
+    def without(self, names: Iterable[str]) -> "PlotSettings":
+        """With these settings back at their defaults."""
+        settings = replace(self, **{name: getattr(PlotSettings, name) for name in names})
+        object.__setattr__(settings, "from_config", self.from_config)
+        return settings
+
+    @property
+    def coloured_by(self) -> str | None:
+        return self.by or self.target

@@ -1,62 +1,77 @@
 """Any aecli file to a figure, and to that figure's numbers."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from aecli.collection.hits import Inputs, as_paths
-from aecli.errors import AecliError, FileName, UsageError, concerning, listing
+from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.report.kinds import FIGURES
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.style import add_title, image_format, save_figure
+from aecli.report.style import add_title, has_pixels, image_format, save_figure
 from aecli.settings.plot import PlotSettings
 from aecli.store.atomic import check_output
 from aecli.store.csv_export import write_csv
-from aecli.store.files import Kind, StoredFile
+from aecli.store.files import StoredFile
 
-log = logging.getLogger(__name__)
+_OF_EVERY_FIGURE = {"kind", "csv", "dpi", "title"}
 
 
 def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings()) -> str:
     """Draw `inputs` as PNG, SVG or PDF, by the ending of `output`, and return the figure's kind.
 
-    The kind is `settings.kind`, or else the natural one for the file. Several hits or features
-    files are drawn together. An `output` that ends in .csv gets the figure's numbers instead;
-    `settings.csv` gets them as well. docs/figures.md describes each kind.
+    The kind is `settings.kind`, or else the natural one for the file. Several files of hits,
+    features or events are drawn together. An `output` that ends in .csv gets the figure's numbers
+    instead; `settings.csv` gets them as well. docs/figures.md describes each kind.
     """
     paths = as_paths(inputs)
-    if not paths:
-        raise UsageError("there is nothing to draw", "Give a file")
-    numbers_only = Path(output).suffix.lower() == ".csv"
-    if not numbers_only:
-        image_format(output)
-    for path in filter(None, (output, settings.csv)):
-        check_output(path, [*paths, settings.hits])
+    format = "csv" if Path(output).suffix.lower() == ".csv" else image_format(output)
+    check_output(output, [*paths, settings.hits])
     if settings.csv and settings.csv.resolve() == Path(output).resolve():
         raise UsageError("is both the output and --csv", "Give them different names", output)
+    if format == "csv":
+        settings.refuse_unused(["dpi", "title"], "for a CSV file")
 
-    file_kind, simulated = _inspect(paths)
-    if settings.hits and file_kind != "recording":
-        log.info(
-            f"--hits is not used: it marks hits on a recording, and this is a {file_kind} file."
-        )
-    with concerning(*paths):
-        kind, picture = _draw(paths, file_kind, settings)
-    if numbers_only:
+    kind, picture = _titled(paths, settings)
+    if format == "csv":
         write_csv(output, [picture.numbers])
     else:
-        natural = ", ".join(filter(None, (picture.subject, "simulated data" * simulated)))
-        title = natural[:1].upper() + natural[1:] if settings.title is None else settings.title
-        add_title(picture.figure, title)
-        save_figure(picture.figure, output, settings.dpi)
+        if format != "png" and not has_pixels(picture.figure):
+            settings.refuse_unused(
+                ["dpi"], f"for this figure as {format.upper()}, which is vectors"
+            )
+        save_figure(picture.figure, output)
     if settings.csv:
         write_csv(settings.csv, [picture.numbers])
     return kind
 
 
-def _inspect(paths: Sequence[Path]) -> tuple[Kind, bool]:
+def figure(inputs: Inputs, settings: PlotSettings = PlotSettings()) -> Figure:
+    """The Matplotlib figure that `plot` saves, to show in a notebook or to change first."""
+    picture = _titled(as_paths(inputs), settings)[1]
+    if settings.csv:
+        write_csv(settings.csv, [picture.numbers])
+    return picture.figure
+
+
+def _titled(paths: Sequence[Path], settings: PlotSettings) -> tuple[str, Picture]:
+    if not paths:
+        raise UsageError("there is nothing to draw", "Give a file")
+    if settings.csv:
+        check_output(settings.csv, [*paths, settings.hits])
+    file_kind, simulated = _inspect(paths)
+    with concerning(*paths):
+        kind, picture = _draw(paths, file_kind, settings)
+    title = picture.title(simulated) if settings.title is None else settings.title
+    add_title(picture.figure, title)
+    picture.figure.print_dpi = settings.dpi  # type: ignore[attr-defined]
+    return kind, picture
+
+
+def _inspect(paths: Sequence[Path]) -> tuple[str, bool]:
     """The files' kind, which is that of the first, and whether any is simulated."""
-    kinds: list[Kind] = []
+    kinds: list[str] = []
     simulated = False
     for path in paths:
         with StoredFile(path, *kinds[:1]) as file:
@@ -65,18 +80,31 @@ def _inspect(paths: Sequence[Path]) -> tuple[Kind, bool]:
     return kinds[0], simulated
 
 
-def _draw(paths: Sequence[Path], file_kind: Kind, settings: PlotSettings) -> tuple[str, Picture]:
-    """The figure asked for, or else the first of the file's figures that applies."""
-    figures = FIGURES[file_kind]
-    if asked := settings.kind or ("hit" if settings.hit else None):
-        if asked not in figures:
-            finding = f"holds {file_kind} data, which has no figure of kind '{asked}'"
-            raise AecliError(finding, f"Choose --kind from {listing(figures)}")
-        return asked, figures[asked](paths, settings)
+def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tuple[str, Picture]:
+    """The first of the figures that might be meant which applies to these data."""
     refusals = []
-    for kind, draw in figures.items():
+    for kind in _kinds_meant(file_kind, settings):
+        drawing = FIGURES[file_kind][kind]
+        unused = settings.changed().keys() - _OF_EVERY_FIGURE - set(drawing.options)
+        settings.refuse_unused(sorted(unused), f"for --kind {kind}")
         try:
-            return kind, draw(paths, settings)
+            return kind, drawing.draw(paths, settings.without(unused))
         except NothingToDraw as refusal:
             refusals.append(refusal)
     raise refusals[0]
+
+
+def _kinds_meant(file_kind: str, settings: PlotSettings) -> list[str]:
+    """The kind asked for, or else the file's kinds that use all the flags given."""
+    if not (figures := FIGURES.get(file_kind)):
+        raise AecliError(f"is a {file_kind} file, which has no figure", "See it with aecli info")
+    if settings.kind in figures:
+        return [settings.kind]
+    if settings.kind is not None:
+        if not any(settings.kind in others for others in FIGURES.values()):
+            remedy = suggestion(settings.kind, figures)
+            raise UsageError(f"--kind cannot be '{settings.kind}'", remedy)
+        finding = f"holds {file_kind} data, which has no figure of kind '{settings.kind}'"
+        raise AecliError(finding, f"Choose --kind from {listing(figures, most=20)}")
+    given = settings.changed().keys() - _OF_EVERY_FIGURE - settings.from_config
+    return [kind for kind, each in figures.items() if given <= set(each.options)] or [*figures][:1]

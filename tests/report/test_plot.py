@@ -1,6 +1,5 @@
 import tracemalloc
 from dataclasses import replace
-from typing import get_args
 from xml.etree import ElementTree
 
 import matplotlib
@@ -22,7 +21,7 @@ from aecli.records.signals import (
 from aecli.report.axes import axis_label, in_axis_units
 from aecli.report.kinds import FIGURES
 from aecli.report.style import PALETTE, STAGE_COLOURS
-from aecli.settings.plot import FigureKind, PlotSettings
+from aecli.settings.plot import PlotSettings
 from aecli.steps.plot import plot
 from aecli.store.files import save_record
 from aecli.store.hits import write_hits
@@ -73,8 +72,11 @@ def draw(aecli, tmp_path):
     return call
 
 
-def test_every_kind_can_be_asked_for():
-    assert {kind for kinds in FIGURES.values() for kind in kinds} == set(get_args(FigureKind))
+def test_the_help_lists_every_kind(aecli):
+    listed = " ".join(aecli("plot", "--help").out.replace(",", "").split())
+    for file_kind, figures in FIGURES.items():
+        assert f"{file_kind} {next(iter(figures))}" in listed
+        assert set(figures) <= set(listed.split())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_every_kind_can_be_asked_for():
 def test_the_ending_chooses_the_format(features, tmp_path, ending, start):
     before = dict(matplotlib.rcParams)
     output = tmp_path / f"out.{ending}"
-    assert plot(str(features), output, PlotSettings(kind="overview", dpi=60)) == "overview"
+    assert plot(str(features), output, PlotSettings(kind="overview")) == "overview"
     assert output.read_bytes().startswith(start)
     assert dict(matplotlib.rcParams) == before
 
@@ -117,7 +119,7 @@ def test_b_value(draw, features):
     whole = numbers[numbers.series == "all"].iloc[0]
     windows = numbers[numbers.series == "window"]
     assert whole.b == pytest.approx(1, abs=3 * whole.error)
-    assert windows.error.to_numpy() == pytest.approx(windows.b / 20)
+    assert windows.sampling_error.to_numpy() == pytest.approx(windows.b / 20)
     assert f"b = {whole.b:.2f} ± {whole.error:.2f}" in text
 
 
@@ -151,7 +153,7 @@ def test_correlations_are_spearmans_over_the_hits_that_have_both(draw, tmp_path)
     assert numbers.set_index("feature").counts["skewness"] == pytest.approx(-1)
 
 
-@pytest.mark.parametrize("kind", FIGURES["features"])
+@pytest.mark.parametrize("kind", ["distributions", "overview", "b-value", "ra-af", "bands"])
 def test_infinite_values_count_as_missing(tmp_path, kind):
     values = np.append(np.inf, np.random.default_rng(0).exponential(9, 199))
     columns = ("time_s", "amplitude_db", "absolute_energy_aj", "ra_s_per_v", "peak_frequency_hz")
@@ -289,14 +291,14 @@ def test_one_of_several_evaluated_models(draw, tmp_path):
         ("-o out.png --kind curves", 1, "Choose --kind from distributions"),
         ("-o out.png --target stge", 1, "Use 'stage'"),
         ("-o out.png --features cuonts", 1, "Use 'counts'"),
-        ("-o out.png --features stage", 1, "no values of stage"),
+        ("-o out.png --features stage", 1, "column 'stage' holds text"),
         ("-o out.png --target amplitude_db", 1, "classes are more than"),
         ("-o out.png --specimen Z", 1, "no specimen 'Z'"),
         ("-o out.png --start-s 500", 1, "no hits"),
         ("-o out.png --classes elastic", 1, "lacks: yield"),
         ("-o out.png --kind b-value --end-s 1", 1, "needs 50"),
         ("-o out.png --kind overview --bin-s 1e-9", 1, "longer --bin-s"),
-        ("-o out.png A.h5", 1, "Give each file once"),
+        ("-o out.png A.h5", 1, "Give each set of hits once"),
     ],
 )
 def test_refusals_leave_nothing(aecli, features, monkeypatch, arguments, code, message):

@@ -14,7 +14,7 @@ def command(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE.h5...", help="Any aecli file, or several of hits or features."
+            metavar="FILE.h5...", help="Any aecli file, or several of hits, features or events."
         ),
     ],
     output: Output,
@@ -27,8 +27,10 @@ def command(
 
     \b
       recording    envelope
-      hits         overview, hit, and those of features
-      features     distributions, correlations, overview, b-value, ra-af, bands
+      hits         overview, hit, waveforms, and those of features
+      features     distributions, correlations, overview, b-value, ra-af, bands, stages, cycles
+      events       locations, density, mechanisms, event, and those of features
+      summary      groups, specimens, stages
       selection    selection, comparison
       model        curves, selection
       evaluation   scores, confusion, classes, specimens, inputs, selection, curves, noise, tsne
@@ -37,6 +39,8 @@ def command(
     \b
     Example:
       aecli plot features.h5 --kind b-value -o b-value.pdf --csv b-value.csv
+      aecli plot features.h5 --kind overview --activity counts --twin -o overview.pdf
+      aecli plot features/*.h5 --kind overview --by moisture --panels -o groups.pdf
     """
     from aecli.steps.plot import plot
 

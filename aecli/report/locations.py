@@ -1,0 +1,266 @@
+"""Where one specimen's events lie: as points, or as a density."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import FuncNorm, LogNorm, Normalize, to_rgba_array
+from matplotlib.figure import Figure
+
+from aecli import limits
+from aecli.analysis.activity import round_step
+from aecli.analysis.fault import sharpest_normal
+from aecli.collection.hits import Collection
+from aecli.records.location import PLACE, Geometry
+from aecli.records.tables import Array, Table, is_text, stacked
+from aecli.report.axes import add_legend, axis_label, in_axis_units, label_logarithmic, swatches
+from aecli.report.narrowing import classify, first_specimen, numbers_at, require_column, subject
+from aecli.report.picture import Classes, NothingToDraw, Picture, drawn_rows
+from aecli.report.specimen_views import MM_PER_M, PROJECTIONS, Scene, turned
+from aecli.report.style import PAGE_WIDTH_IN, new_figure, shown, styled, wrapped
+from aecli.settings.plot import PlotSettings
+from aecli.store.events import EventsFile
+
+log = logging.getLogger(__name__)
+
+_SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db"}
+_MOST_PANELS = 8
+_CELLS = 90  # at most, along the longest side of a density
+_ELEVATION_DEG = 12
+
+Paint = Callable[[Axes, Array, int, int], None]  # axes, the events in it, and its two coordinates
+
+
+@dataclass(frozen=True)
+class _Cloud:
+    rows: Array  # of the located events in the collection
+    places_m: Array
+    points: Array  # in mm, on the turned axes
+    scene: Scene
+    subject: str
+
+
+def _read_cloud(hits: Collection, settings: PlotSettings) -> _Cloud:
+    """Of an events file, or of a table in which another program gives x_mm, y_mm and z_mm."""
+    specimen, rows = first_specimen(hits, settings)
+    own = all(map(hits.has_column, PLACE))
+    table = numbers_at(hits, PLACE if own else ("x_mm", "y_mm", "z_mm"), rows)
+    if len(table) < len(PLACE):
+        raise NothingToDraw("has no located events", "Run aecli locate, and see its reasons")
+    places_m = np.column_stack(list(table.values())) / (1 if own else MM_PER_M)
+    located = np.isfinite(places_m).all(axis=1)
+    azimuth_deg = settings.azimuth_deg or 0.0
+    points = turned(MM_PER_M * places_m[located], azimuth_deg)
+    scene = Scene.of(_geometry(hits, specimen), points, azimuth_deg)
+    count = _events(len(rows))
+    words = [subject([specimen], settings)]
+    words += [count if located.all() else f"{located.sum():,} of {count} located"]
+    words += [f"axes turned by {azimuth_deg:g}°"] * bool(azimuth_deg)
+    words += ["not to scale"] * (not scene.to_scale)
+    return _Cloud(rows[located], places_m[located], points, scene, ", ".join(words))
+
+
+def _events(count: int) -> str:
+    return f"{count:,} event{'s' * (count != 1)}"
+
+
+def _geometry(hits: Collection, specimen: str) -> Geometry | None:
+    for path in hits.paths if hits.kind == "events" else ():
+        with EventsFile(path) as file:
+            for name, geometry in file.located.geometries.items():
+                if name.casefold() == specimen.casefold():
+                    return geometry
+    return None
+
+
+def _colouring(hits: Collection, cloud: _Cloud, settings: PlotSettings) -> Classes | Table:
+    """Classes or, for a quantity such as the time, a table of its one column."""
+    asked = settings.coloured_by or ("stage" if settings.panels else "time")
+    name = _SHORT_NAMES.get(asked, asked)
+    require_column(hits, name)
+    if name in (*hits.labels, "stage", "channel") or is_text(hits.table([name])[name]):
+        return classify(hits, cloud.rows, settings, name)
+    settings.refuse_unused(["panels", "classes"], f"for {asked}, which has no classes")
+    if table := numbers_at(hits, [name], cloud.rows):
+        return table
+    if settings.coloured_by:
+        raise NothingToDraw(f"has no {asked} for its located events", "Choose another --by")
+    return numbers_at(hits, ["event"], cloud.rows) or {"event": cloud.rows + 1.0}
+
+
+@styled()
+def draw_locations(hits: Collection, settings: PlotSettings) -> Picture:
+    """Three projections and a view in perspective or, with `--panels`, a column per class."""
+    cloud = _read_cloud(hits, settings)
+    colouring, drawn = _colouring(hits, cloud, settings), drawn_rows(len(cloud.rows))
+    numbers = dict(zip(PLACE, cloud.places_m.T, strict=True))
+    if isinstance(colouring, Classes):
+        drawn = drawn[colouring.codes[drawn] >= 0]
+        colours = to_rgba_array(list(colouring.colours.values()))[colouring.codes]
+        numbers["class"] = np.array([*colouring.colours, ""])[colouring.codes]
+    else:
+        ((name, values),) = colouring.items()
+        scale = _colour_scale(name, in_axis_units(name, values))
+        colours, numbers = scale.to_rgba(in_axis_units(name, values)), numbers | colouring
+        if name == "amplitude_db":  # the few strong events must not lie under the many weak
+            drawn = drawn[np.argsort(values[drawn])]
+
+    def scatter(axes: Axes, rows: Array, *coordinates: int) -> None:
+        rows = drawn[np.isin(drawn, rows)]
+        size = float(np.clip(3000 / len(drawn), 0.6, 12))
+        style: dict[str, Any] = {"s": size, "c": colours[rows], "lw": 0, "rasterized": True}
+        style |= {"depthshade": False} if len(coordinates) == 3 else {}
+        axes.scatter(*cloud.points[rows][:, coordinates].T, **style)
+
+    entries = cloud.scene.keys()
+    if settings.panels and isinstance(colouring, Classes):
+        figure = _by_class(cloud.scene, colouring, scatter)
+        add_legend(figure, entries)
+    else:
+        figure, flat, solid = _four_views(cloud.scene)
+        for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
+            scatter(axes, drawn, *coordinates)
+        scatter(solid, drawn, 0, 1, 2)
+        _look_along_fault(solid, cloud)
+        if isinstance(colouring, Classes):
+            add_legend(figure, swatches(colouring.colours) | entries, colouring.title)
+        else:
+            _add_scale(figure, scale, axis_label(name))
+            add_legend(figure, entries)
+    sample = f", {len(drawn):,} drawn" * (len(drawn) < len(cloud.rows))
+    return Picture(figure, numbers, cloud.subject + sample)
+
+
+def _colour_scale(name: str, values: Array) -> ScalarMappable:
+    """Time goes by rank, or the last seconds, which hold most events, would have one colour."""
+    steps = np.unique(np.nanpercentile(values, np.arange(101)))
+    if name != "time_s" or len(steps) < 3:
+        return ScalarMappable(Normalize(steps[0], steps[-1]), "viridis")
+    ranks = np.linspace(0, 1, len(steps))
+    both_ways = (lambda t: np.interp(t, steps, ranks), lambda r: np.interp(r, ranks, steps))
+    return ScalarMappable(FuncNorm(both_ways, steps[0], steps[-1]), "viridis")
+
+
+def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
+    bar = figure.colorbar(
+        scale, ax=figure.axes, label=label, location="bottom", aspect=45, shrink=0.6, pad=0.02
+    )
+    bar.outline.set_visible(False)
+    if isinstance(scale.norm, FuncNorm):
+        ticks = scale.norm.inverse(np.linspace(0, 1, 6))
+        decimals = max(0, -math.floor(math.log10(np.diff(ticks).min())))
+        bar.set_ticks(ticks.tolist(), labels=[f"{tick:.{decimals}f}" for tick in ticks])
+        bar.set_label(f"{label}, in steps of equally many events")
+    elif isinstance(scale.norm, LogNorm):
+        label_logarithmic(bar.ax.xaxis)
+
+
+def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
+    """A tall specimen's views stand in a row, and any other's in two."""
+    x, y, z = scene.drawn_size
+    if z > 1.3 * max(x, y):
+        figure = new_figure(min(5.2 * z / (3.3 * x + y) + 1.6, 6.5))
+        grid = figure.add_gridspec(1, 4, width_ratios=(x, y, x, 1.3 * x))
+    else:
+        figure = new_figure(2.6 * (z + max(y, 0.6 * x)) / max(x, y) + 1.5)
+        grid = figure.add_gridspec(
+            2, 2, height_ratios=(z, max(y, 0.6 * x)), width_ratios=(x, max(y, 0.6 * x))
+        )
+    flat = [figure.add_subplot(grid[place]) for place in range(3)]
+    for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
+        scene.draw_projection(axes, *coordinates)
+    solid: Any = figure.add_subplot(grid[3], projection="3d", proj_type="ortho")
+    solid.computed_zorder = False
+    solid.set_box_aspect(scene.drawn_size, zoom=1.9 if z > 1.3 * max(x, y) else 1.2)
+    return figure, flat, solid
+
+
+def _look_along_fault(axes: Any, cloud: _Cloud) -> None:
+    """From where a steep plane of events is seen almost edge on; a flat one is seen from above."""
+    x, y, z = sharpest_normal(cloud.points)
+    if len(cloud.points) < 100 or abs(z) > 0.95:
+        cloud.scene.draw_perspective(axes, -60, 25)
+    else:
+        cloud.scene.draw_perspective(axes, math.degrees(math.atan2(y, x)) - 90, _ELEVATION_DEG)
+    for artist in (*axes.lines, *axes.collections):
+        artist.set(clip_on=False, in_layout=False)
+
+
+def _by_class(scene: Scene, classes: Classes, paint: Paint) -> Figure:
+    """A column per class, and a row per projection."""
+    members = classes.members()
+    limits.check(len(members), _MOST_PANELS, "panels", "Choose another --by")
+    x, y, z = scene.drawn_size
+    inches_per_mm = min((PAGE_WIDTH_IN - 1.6) / len(members) / max(x, y), 4.8 / (2 * z + y))
+    width_in = min(len(members) * (max(x, y) * inches_per_mm + 0.2) + 1.6, PAGE_WIDTH_IN)
+    figure = new_figure((2 * z + y) * inches_per_mm + 2.3, max(width_in, PAGE_WIDTH_IN / 2))
+    grid = figure.subplots(3, len(members), squeeze=False, height_ratios=(z, z, y))
+    for column, (name, rows) in zip(grid.T, members.items(), strict=True):
+        for axes, coordinates in zip(column, PROJECTIONS, strict=True):
+            scene.draw_projection(axes, *coordinates)
+            paint(axes, rows, *coordinates)
+        title = wrapped(shown(name), width_in / len(members) - 0.2)
+        column[0].set_title(f"{title}\n{_events(len(rows))}")
+    for axes in grid[:, 1:].flat:
+        axes.set_ylabel("")
+        axes.tick_params(labelleft=False)
+    return figure
+
+
+@styled()
+def draw_density(hits: Collection, settings: PlotSettings) -> Picture:
+    """The events in each cell of the three projections or, with `--panels`, of each class's."""
+    cloud = _read_cloud(hits, settings)
+    scene, scale = cloud.scene, ScalarMappable(LogNorm(1, 2), "magma_r")
+    cells = min(_CELLS, 10 + 2 * math.isqrt(len(cloud.rows)))
+    side_mm = round_step(float((scene.high - scene.low).max()) / cells / 1.5)
+    edges = [
+        side_mm * np.arange(low // side_mm, high // side_mm + 2)
+        for low, high in zip(scene.low, scene.high, strict=True)
+    ]
+    tables: list[Table] = []
+
+    def paint(axes: Axes, rows: Array, across: int, up: int) -> None:
+        counts = np.histogram2d(*cloud.points[rows][:, [across, up]].T, (edges[across], edges[up]))[
+            0
+        ]
+        scale.norm.vmax = max(scale.norm.vmax, counts.max())
+        shown_counts = np.ma.masked_equal(counts.T, 0)
+        style: dict[str, Any] = {"norm": scale.norm, "cmap": scale.cmap, "rasterized": True}
+        axes.pcolormesh(edges[across], edges[up], shown_counts, zorder=0, **style)
+        filled = np.nonzero(counts)
+        middles = {
+            PLACE[c]: (edges[c][i] + side_mm / 2) / MM_PER_M
+            for c, i in zip((across, up), filled, strict=True)
+        }
+        tables.append(middles | {"events": counts[filled].astype(int)})
+
+    if settings.panels:
+        classes = classify(hits, cloud.rows, settings, settings.coloured_by or "stage")
+        figure, names = _by_class(scene, classes, paint), list(classes.colours)
+    else:
+        settings.refuse_unused(["by", "target"], "for a density without --panels")
+        figure, names = _three_views(scene), ["all events"]
+        for axes, coordinates in zip(figure.axes, PROJECTIONS, strict=True):
+            paint(axes, np.arange(len(cloud.rows)), *coordinates)
+    _add_scale(figure, scale, f"Events in a square of {side_mm:g} mm")
+    add_legend(figure, scene.keys())
+    views = iter(tables)
+    numbers = {
+        name: stacked("view", {view: next(views) for view in ("xz", "yz", "xy")}) for name in names
+    }
+    return Picture(figure, stacked("class", numbers), cloud.subject)
+
+
+def _three_views(scene: Scene) -> Figure:
+    x, y, z = scene.drawn_size
+    figure = new_figure(min(5.2 * max(z, y) / (2 * x + y) + 1.6, 5))
+    all_axes = figure.subplots(1, 3, width_ratios=(x, y, x))
+    for axes, coordinates in zip(all_axes, PROJECTIONS, strict=True):
+        scene.draw_projection(axes, *coordinates)
+    return figure

@@ -1,0 +1,294 @@
+"""The field's standard figure: the load, with the rate and the running total of the emission."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from aecli import limits
+from aecli.analysis.activity import RunningTotal, round_step
+from aecli.records.tables import Array, Table, row_count, stacked
+from aecli.report.axes import (
+    add_legend,
+    axis_label,
+    in_axis_units,
+    label_logarithmic,
+    quantity,
+    set_title,
+)
+from aecli.report.narrowing import subject
+from aecli.report.picture import Picture
+from aecli.report.specimens import (
+    ENERGIES,
+    Abscissa,
+    Specimen,
+    amount_column,
+    arrange,
+    measured_in_all,
+    shared_load,
+)
+from aecli.report.style import BLUE, INK, PAGE_WIDTH_IN, RED, SKY, new_figure, power_of_ten, styled
+from aecli.settings.plot import PlotSettings
+from aecli.units import split_unit
+
+COLUMNS = (*ENERGIES, "counts")
+
+_BINS, _MOST_BINS = 250, 20_000
+_POINTS = 3000  # of a curve, so that a burst stands at its own time and not at its bin's start
+_LINEAR_RANGE = 30  # a highest value this many times the typical one leaves the rest flat
+_MOST_DECADES = 8
+_TWIN_COLOURS = {"load": INK, "rate": BLUE, "total": RED}
+_TWIN_DASHES = {"load": "-", "rate": ":", "total": "--"}
+
+Part = dict[str, Axes]  # a panel's axes for "rate", "total" and perhaps "load"
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """A vertical axis that all panels share."""
+
+    label: str
+    unit: float  # the value that is drawn as 1
+    limits: tuple[float, float]
+    logarithmic: bool
+
+
+def running_total(specimen: Specimen, column: str) -> RunningTotal:
+    """Of a column of the hits, or of the number of "hits" or "events"."""
+    if column == "events":
+        return RunningTotal(specimen.events["time_s"])
+    return RunningTotal(specimen.hits["time_s"], specimen.hits.get(column))
+
+
+def _amount_name(column: str) -> str:
+    return "energy" if column == ENERGIES[0] else quantity(column).lower().replace("marse", "MARSE")
+
+
+def total_label(column: str) -> str:
+    unit = split_unit(column)[1]
+    return f"Cumulative {_amount_name(column)}" + (f" ({unit})" if unit else "")
+
+
+@styled()
+def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Picture:
+    """Specimens overlaid or in panels. One that is alone in its panel has its stages shaded."""
+    if settings.activity:
+        rated = summed = amount_column(specimens, settings.activity)
+    else:
+        rated, summed = "events", measured_in_all(specimens, COLUMNS) or "events"
+    abscissa, load = Abscissa(specimens, settings), shared_load(specimens)
+    curves = {each.name: abscissa.curve(each) for each in specimens}
+    spans = {each.name: _span_s(each, curves[each.name]) for each in specimens}
+    longest_s = max(1e-3, *(end - start for start, end in spans.values()))
+    busiest = max(row_count(each.hits) for each in specimens)
+    bin_s = settings.bin_s or round_step(longest_s / min(_BINS, 20 + busiest))
+    limits.check(int(longest_s / bin_s), _MOST_BINS, "bins", "Give a longer --bin-s")
+
+    lines, numbers = {}, {}
+    for each in specimens:
+        totals = {name: running_total(each, name) for name in ("hits", "events", rated, summed)}
+        edges_s = _edges_s(*_span_s(each, {}), bin_s)
+        time_s = _edges_s(*spans[each.name], bin_s, _POINTS)
+        rate, total = totals[rated].rate(time_s, bin_s), totals[summed].before(time_s)
+        lines[each.name] = {"x": abscissa.at(each, time_s), "rate": rate, "total": total}
+        numbers[each.name] = _binned(totals, edges_s, rated, summed)
+        if abscissa.column != "time_s":
+            numbers[each.name][abscissa.column] = abscissa.values(each, edges_s[1:])
+    scales = {
+        "rate": _scale([line["rate"] for line in lines.values()], rated, settings.log, per_s=True),
+        "total": _scale([line["total"] for line in lines.values()], summed, settings.log),
+    }
+
+    arrangement = arrange(specimens, settings)
+    figure, parts = _layout(len(arrangement.panels), load is not None, settings.twin)
+    entries = dict(arrangement.entries)
+    for (title, members), part in zip(arrangement.panels.items(), parts, strict=True):
+        alone = arrangement.alone(members)
+        for each in members:
+            styles = _styles(arrangement.colour_of[each.name], alone, settings.twin)
+            if load and (curve := curves[each.name]):
+                x, y = (in_axis_units(name, curve[name]) for name in (abscissa.column, load))
+                part["load"].plot(x, y, **styles["load"])
+            _draw_activity(part, lines[each.name], scales, styles, filled=alone)
+        if title:
+            set_title(next(iter(part.values())), title, PAGE_WIDTH_IN / 3.6)
+    for members, part in zip(arrangement.panels.values(), parts, strict=True):
+        if arrangement.alone(members):
+            behind = [part["rate"]] if settings.twin else list(part.values())
+            entries |= abscissa.shade(behind, members[0])
+    _label(parts, scales, load, abscissa.label, settings.twin, coloured=not arrangement.entries)
+    if settings.twin and arrangement.entries:
+        entries |= _dash_keys(parts[0], load)
+    add_legend(figure, entries, arrangement.legend_title)
+    figure.align_ylabels([axes for part in parts for axes in part.values()] * (not settings.twin))
+
+    series = {"activity": stacked("specimen", numbers)}
+    if loaded := {name: curve for name, curve in curves.items() if curve}:
+        series["load"] = stacked("specimen", loaded)
+    whose = subject([each.name for each in specimens], settings)
+    return Picture(figure, stacked("series", series), f"{whose}, rate over the last {bin_s:g} s")
+
+
+def _span_s(specimen: Specimen, curve: Table) -> tuple[float, float]:
+    times = np.append(specimen.hits["time_s"][[0, -1]], curve.get("time_s", []))
+    return float(np.nanmin(times)), float(np.nanmax(times))
+
+
+def _edges_s(start_s: float, end_s: float, bin_s: float, points: int = 0) -> Array:
+    """Whole multiples of `bin_s` around a span, and times between them up to about `points`."""
+    first, last = math.floor(start_s / bin_s), math.floor(end_s / bin_s) + 1
+    per_bin = max(points // (last - first), 1)
+    return np.arange(first * per_bin, last * per_bin + 1) / per_bin * bin_s
+
+
+def _binned(totals: dict[str, RunningTotal], edges_s: Array, rated: str, summed: str) -> Table:
+    """The figure's numbers at the end of each bin."""
+    table = {"start_s": edges_s[:-1], "end_s": edges_s[1:]}
+    for name in dict.fromkeys(("hits", "events", rated)):
+        amounts = np.diff(totals[name].before(edges_s))
+        rate = f"{name[:-1]}_rate_hz" if name in ("hits", "events") else f"{name}_per_s"
+        table |= {name: amounts, rate: amounts / (edges_s[1] - edges_s[0])}
+    return table | {f"cumulative_{summed}": totals[summed].before(edges_s[1:])}
+
+
+def _scale(curves: list[Array], column: str, log: bool | None, per_s: bool = False) -> _Scale:
+    values = np.concatenate(curves)
+    positive = values[values > 0] if values.max() > 0 else np.ones(1)
+    highest = float(positive.max())
+    if log is None:
+        log = bool(highest > _LINEAR_RANGE * np.median(positive))
+    # Large and small values get a power of ten in the label, not above the axis.
+    exponent = math.floor(math.log10(highest))
+    exponent = 0 if log or -1 <= exponent <= 3 else exponent
+    unit = split_unit(column)[1]
+    if per_s:
+        name, unit = f"{_amount_name(column).removesuffix('s')} rate", f"{unit or 1}/s"
+    else:
+        name = f"cumulative {_amount_name(column)}"
+    unit = f"{power_of_ten(exponent)} {unit.removeprefix('1')}".strip() if exponent else unit
+    label = name[0].upper() + name[1:] + (f" ({unit})" if unit else "")
+    lowest = max(float(positive.min()), highest / 10**_MOST_DECADES)
+    ends = (lowest / 2, 2 * highest) if log else (0, 1.05 * highest / 10.0**exponent)
+    return _Scale(label, 10.0**exponent, ends, log)
+
+
+def _layout(count: int, loaded: bool, twin: bool) -> tuple[Figure, list[Part]]:
+    """`count` panels, each a stack of axes or, with `twin`, one frame with several."""
+    names = ["load", "rate", "total"] if loaded else ["rate", "total"]
+    columns = min(count, 2 if twin or count == 4 else 3)
+    rows = math.ceil(count / columns)
+    twin_in, stacked_in = 2.7 if count == 1 else 1.9, len(names) * (1.15 if rows == 1 else 0.95)
+    figure = new_figure(rows * (twin_in if twin else stacked_in) + 0.65)
+    stack = 1 if twin else len(names)
+    grid = figure.add_gridspec(rows * stack, columns)
+    parts: list[Part] = []
+    for place in range(count):
+        row, column = divmod(place, columns)
+        first = parts[0]["rate"] if parts else None
+        if twin:
+            # The rate is drawn first, so that it lies behind the lines.
+            rate = figure.add_subplot(grid[row, column], sharex=first)
+            part = {name: rate if name == "rate" else rate.twinx() for name in names}
+        else:
+            part = {}
+            for level, name in enumerate(names):
+                part[name] = figure.add_subplot(grid[row * stack + level, column], sharex=first)
+                first = first or part[name]
+        for name, axes in part.items():
+            axes.margins(x=0.01)
+            if parts:
+                axes.sharey(parts[0][name])
+        parts.append(part)
+    return figure, parts
+
+
+def _styles(colour: str, alone: bool, twin: bool) -> dict[str, dict[str, Any]]:
+    """Twin axes are told apart by colour or, where colours are specimens, by dashes."""
+    if not twin:
+        rate = {"color": "#555555"} if alone else {"color": colour, "linewidth": 0.6}
+        return {"load": {"color": colour}, "rate": rate, "total": {"color": colour}}
+    if alone:
+        return {name: {"color": own} for name, own in (_TWIN_COLOURS | {"rate": SKY}).items()}
+    return {name: {"color": colour, "ls": ls, "lw": 0.9} for name, ls in _TWIN_DASHES.items()}
+
+
+def _draw_activity(
+    part: Part,
+    line: Table,
+    scales: dict[str, _Scale],
+    styles: dict[str, dict[str, Any]],
+    filled: bool,
+) -> None:
+    for name, scale in scales.items():
+        axes, values = part[name], line[name] / scale.unit
+        if scale.logarithmic:
+            axes.set_yscale("log")
+            values = np.maximum(values, scale.limits[0] / 2)  # zero lies just below the axis
+        # The steps are the same without the points that repeat the last one, and the file smaller.
+        edge = np.isnan(np.diff(line["x"], n=2))  # of a gap, or of the curve
+        kept = np.pad((np.diff(values[:-1]) != 0) | edge, 1, constant_values=True)
+        x, values = line["x"][kept], values[kept]
+        if name == "rate" and filled:
+            floor = scale.limits[0]
+            axes.fill_between(x, floor, values, step="post", lw=0.3, **styles[name])
+        else:
+            axes.plot(x, values, drawstyle="steps-post", **styles[name])
+        axes.set_ylim(scale.limits)
+
+
+def _label(
+    parts: list[Part],
+    scales: dict[str, _Scale],
+    load: str | None,
+    x_label: str,
+    twin: bool,
+    coloured: bool,
+) -> None:
+    """Label the outer axes of the grid."""
+    labels = {name: scale.label for name, scale in scales.items()}
+    labels |= {"load": axis_label(load)} if load else {}
+    columns = parts[0]["rate"].get_gridspec().ncols  # type: ignore[union-attr]
+    for place, part in enumerate(parts):
+        leftmost = place % columns == 0
+        rightmost = place % columns == columns - 1 or place == len(parts) - 1
+        lowest = place + columns >= len(parts)
+        for level, (name, axes) in enumerate(part.items()):
+            if name in scales and scales[name].logarithmic:
+                label_logarithmic(axes.yaxis)
+                axes.tick_params(axis="y", which="minor", length=0)
+            if twin:
+                colour = _TWIN_COLOURS[name] if coloured else INK
+                _place_twin(axes, level, colour, leftmost if level == 0 else rightmost)
+                axes.set_ylabel(labels[name] * (leftmost if level == 0 else rightmost), c=colour)
+            else:
+                axes.set_ylabel(_two_lines(labels[name]) * leftmost)
+                axes.tick_params(labelleft=leftmost, labelbottom=name == "total")
+        part["rate" if twin else "total"].set_xlabel(x_label * lowest)
+
+
+def _two_lines(label: str) -> str:
+    return label.replace(" ", "\n", 1) if label.startswith("Cum") else label.replace(" (", "\n(")
+
+
+def _place_twin(axes: Axes, level: int, colour: str, labelled: bool) -> None:
+    """The first axis stands on the left, the second on the right and the third beyond it."""
+    side, other = ("right", "left") if level else ("left", "right")
+    axes.yaxis.set_ticks_position(side)  # type: ignore[arg-type]
+    axes.yaxis.set_label_position(side)  # type: ignore[arg-type]
+    axes.spines[other].set_visible(False)
+    axes.spines[side].set(visible=True, color=colour)
+    axes.tick_params(axis="y", colors=colour, **{f"label{side}": labelled})
+    if level == 2:
+        axes.spines[side].set(position=("outward", 46), visible=labelled)
+        axes.yaxis.set_visible(labelled)
+
+
+def _dash_keys(part: Part, load: str | None) -> dict[str, Artist]:
+    names = {"load": quantity(load or "").lower(), "rate": "rate", "total": "cumulative"}
+    return {names[name]: Line2D([], [], color=INK, ls=_TWIN_DASHES[name]) for name in part}

@@ -1,0 +1,87 @@
+"""The columns of a summary, as its figures and tables name and print them."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli.records.tables import Table, is_text
+from aecli.report.axes import quantity
+from aecli.report.style import power_of_ten, shown
+from aecli.units import split_unit
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    unit: str = ""
+    factor: float = 1.0  # from the SI value to that unit
+    decimals: int | None = None  # by default, three significant digits
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    def text(self, value: float) -> str:
+        """An SI value in this unit, for a table."""
+        if not math.isfinite(value := value * self.factor):
+            return "–"
+        exponent = math.floor(math.log10(abs(float(f"{value:.2e}")))) if value else 2
+        if self.decimals is not None or -3 <= exponent < 6:
+            decimals = max(2 - exponent, 0) if self.decimals is None else self.decimals
+            words = f"{round(value, decimals) + 0.0:,.{decimals}f}"
+        else:
+            words = f"{value / 10.0**exponent:.2f}×{power_of_ten(exponent)}"
+        return words.replace("-", "−")
+
+
+_NAMED = {
+    "hits": Quantity("Hits", decimals=0),
+    "events": Quantity("Events", decimals=0),
+    "cycles": Quantity("Cycles", decimals=0),
+    "start_s": Quantity("Start", "s", decimals=1),
+    "end_s": Quantity("End", "s", decimals=1),
+    "hit_rate_hz": Quantity("Hit rate", "1/s"),
+    "event_rate_hz": Quantity("Event rate", "1/s"),
+    "total_counts": Quantity("Total counts", decimals=0),
+    "highest_amplitude_db": Quantity("Highest amplitude", "dB", decimals=1),
+    "b_value": Quantity("b-value", decimals=2),
+    "b_error": Quantity("Error of b", decimals=2),
+    "completeness_db": Quantity("Mc", "dB", decimals=1),
+    "tensile_share": Quantity("Tensile hits", "%", 100, 0),
+    "peak_load_n": Quantity("Peak load", "kN", 1e-3),
+    "peak_stress_pa": Quantity("Peak stress", "MPa", 1e-6),
+    "peak_strain": Quantity("Strain at the peak", "%", 100),
+    "peak_time_s": Quantity("Time of the peak", "s", decimals=1),
+    "modulus_pa": Quantity("Modulus", "GPa", 1e-9),
+    "stiffness_n_per_m": Quantity("Stiffness", "kN/mm", 1e-6),
+    "start_load_share": Quantity("Starts at", "% of peak", 100, 0),
+}
+_BAND = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
+
+
+def described(column: str) -> Quantity:
+    if column in _NAMED:
+        return _NAMED[column]
+    if band := _BAND.fullmatch(column):
+        span = f"{band[1]}–{band[2]}" if band[2] else f"≥ {band[1]}"
+        return Quantity(f"Hits at {span} kHz", "%", 100, 0)
+    if (stage := column.removesuffix("_start_load_share")) != column:
+        return Quantity(f"{shown(stage).capitalize()} starts at", "% of peak", 100, 0)
+    if column.endswith("_share"):
+        return Quantity(quantity(column), "%", 100, 0)
+    return Quantity(quantity(column), split_unit(column)[1])
+
+
+def measured(table: Table, labels: list[str]) -> list[str]:
+    """The columns of a summary's table that hold a number for some row."""
+    return [
+        name
+        for name, column in table.items()
+        if name not in labels and not is_text(column) and np.isfinite(column).any()
+    ]
+
+
+def p_text(p: float) -> str:
+    return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,183 @@
+"""The study report: a summary's tables and comparisons, and each specimen's figures."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from aecli import progress
+from aecli.collection.hits import Collection
+from aecli.errors import AecliError, listing
+from aecli.records.summary import Summary
+from aecli.records.tables import as_text, numbers
+from aecli.report import locations, overview, study_tables
+from aecli.report import summary as summary_figures
+from aecli.report.b_value import draw_b_value
+from aecli.report.cycles import draw_cycles
+from aecli.report.labelled import draw_labelled
+from aecli.report.mechanisms import draw_mechanisms
+from aecli.report.page import Image, embedded, render_page
+from aecli.report.picture import Picture
+from aecli.report.specimens import Specimen, read_specimens
+from aecli.report.style import add_title, rendered
+from aecli.settings.plot import PlotSettings
+from aecli.store.files import kind_of
+from aecli.store.history import History
+
+log = logging.getLogger(__name__)
+
+_MOST_SPECIMENS = 200  # with figures of their own; each adds a page and about 0.3 MB
+_LONGEST_NAME = 60
+
+Drawings = dict[str, Callable[[], Picture]]
+
+
+@dataclass
+class _Section:
+    """The figures of the study or of one specimen, by kind, and why others are missing."""
+
+    images: dict[str, Image] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+
+
+def study_files(
+    summary: Summary,
+    inputs: Sequence[Path],
+    history: History,
+    report: Path | None,
+    figures: Path | None,
+    figure_format: str,
+    completeness_db: float | None = None,
+) -> Iterator[tuple[Path, bytes]]:
+    """The paths and contents of each figure in the folder `figures`, and then of the page."""
+    kinds: dict[str, list[Path]] = {}
+    for path in inputs:
+        kinds.setdefault(kind_of(path), []).append(path)
+    collections = {kind: Collection(paths) for kind, paths in kinds.items()}
+    simulated = any(each.simulated for each in collections.values())
+    settings = PlotSettings(completeness_db=completeness_db)
+    drawings = _drawings(summary, collections, settings)
+
+    sections = {owner: _Section() for owner in drawings}
+    stems = _file_stems(list(drawings))
+    for owner in progress.track(drawings, "Drawing the study", len(drawings)):
+        for kind, draw in drawings[owner].items():
+            try:
+                picture = draw()
+            except AecliError as refusal:
+                sections[owner].missing[kind] = refusal.finding
+                continue
+            if report:
+                sections[owner].images[kind] = embedded(picture)
+            if figures:
+                add_title(picture.figure, picture.title(simulated))
+                path = figures / f"{stems[owner]}-{kind}.{figure_format}"
+                yield path, rendered(picture.figure, figure_format)
+    if report:
+        page = render_page(
+            "study.html",
+            title="Acoustic emission" + (f" by {summary.by}" if summary.by else " of a study"),
+            history=history,
+            simulated=simulated,
+            summary=summary,
+            tables=study_tables,
+            study=sections.pop(None),
+            specimens=sections,
+        )
+        yield report, page.encode()
+
+
+def _drawings(
+    summary: Summary, collections: dict[str, Collection], settings: PlotSettings
+) -> dict[str | None, Drawings]:
+    """What to draw for each specimen and, under None, for the whole study."""
+    specimens = _specimens(collections, settings)
+    names = summary.specimens["specimen"].tolist()
+    drawings: dict[str | None, Drawings] = {None: _of_study(summary, specimens, settings)}
+    if len(names) > _MOST_SPECIMENS:
+        log.info("Only the first %d specimens get figures of their own.", _MOST_SPECIMENS)
+    events, cycles = collections.get("events"), numbers(summary.specimens, "cycles")
+    for name, count in zip(names[:_MOST_SPECIMENS], cycles, strict=False):
+        drawings[name] = (
+            _of_specimen(specimens[name], settings, count > 1) if name in specimens else {}
+        )
+        if events and name in events.specimens:
+            drawings[name] |= _of_events(events, name)
+    return drawings
+
+
+def _specimens(collections: dict[str, Collection], settings: PlotSettings) -> dict[str, Specimen]:
+    """Those with times. One that has both hits and located events is drawn from its hits."""
+    specimens: dict[str, Specimen] = {}
+    for kind in sorted(collections, key=lambda kind: kind != "events"):
+        try:
+            found = read_specimens(collections[kind], settings, overview.COLUMNS)
+        except AecliError as refusal:
+            files = listing(map(str, collections[kind].paths), most=3)
+            log.info("No figures against time: %s %s.", files, refusal.finding)
+        else:
+            specimens |= {each.name: each for each in found}
+    return specimens
+
+
+def _of_study(summary: Summary, specimens: dict[str, Specimen], settings: PlotSettings) -> Drawings:
+    drawings: Drawings = {}
+    if summary.groups:
+        drawings["groups"] = partial(summary_figures.draw_groups, summary, settings)
+    if len(summary.specimens["specimen"]) > 1:
+        drawings["specimens"] = partial(summary_figures.draw_specimens, summary, settings)
+    if summary.stages:
+        drawings["stages"] = partial(summary_figures.draw_stages, summary, settings)
+    compared = list(specimens.values())
+    if summary.by in summary.specimens:
+        groups = dict(
+            zip(summary.specimens["specimen"], as_text(summary.specimens[summary.by]), strict=True)
+        )
+        compared = [
+            replace(each, group=groups[each.name]) for each in compared if groups.get(each.name)
+        ]
+        several = len({each.group for each in compared}) > 1
+        settings = replace(settings, by=summary.by, panels=several)
+    if len(compared) > 1:
+        drawings["overview"] = partial(overview.draw_overview, compared, settings)
+        drawings["b-value"] = partial(draw_b_value, compared, settings)
+    return drawings
+
+
+def _of_specimen(specimen: Specimen, settings: PlotSettings, cyclic: bool) -> Drawings:
+    drawings: Drawings = {}
+    if specimen.curve:
+        drawings["stages"] = partial(draw_labelled, specimen, settings)
+    drawings["overview"] = partial(overview.draw_overview, [specimen], settings)
+    drawings["b-value"] = partial(draw_b_value, [specimen], settings)
+    if cyclic:
+        drawings["cycles"] = partial(draw_cycles, specimen, settings)
+    return drawings
+
+
+def _of_events(events: Collection, specimen: str) -> Drawings:
+    settings = PlotSettings(specimen=specimen)
+    drawings: Drawings = {
+        "locations": partial(locations.draw_locations, events, settings),
+        "density": partial(locations.draw_density, events, settings),
+    }
+    if any(stage.specimen == specimen for stage in events.stages):
+        by_stage = replace(settings, panels=True)
+        drawings["locations-by-stage"] = partial(locations.draw_locations, events, by_stage)
+    return drawings | {"mechanisms": partial(draw_mechanisms, events, settings)}
+
+
+def _file_stems(owners: Sequence[str | None]) -> dict[str | None, str]:
+    """A name for each one's files that any file system takes, and that no other has in any case."""
+    stems: dict[str | None, str] = {}
+    for owner in owners:
+        stem = base = (
+            "study" if owner is None else re.sub(r"[^\w-]+|^-", "_", owner)[:_LONGEST_NAME]
+        )
+        taken, copy = {each.casefold() for each in stems.values()}, 1
+        while stem.casefold() in taken:
+            stem = f"{base}_{(copy := copy + 1)}"
+        stems[owner] = stem
+    return stems

@@ -1,0 +1,193 @@
+"""Figures of a summary: a panel per quantity, and in it a point per specimen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from aecli import limits
+from aecli.errors import AecliError, suggestion
+from aecli.learning.classes import ordered_classes
+from aecli.records.summary import Summary
+from aecli.records.tables import Array, Table, as_text, row_count, take
+from aecli.report.axes import (
+    add_legend,
+    label_logarithmic,
+    name_columns,
+    name_rows,
+    panels,
+    panels_per_row,
+    scale_large_values,
+    set_title,
+    swatches,
+)
+from aecli.report.narrowing import colours_of
+from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.quantities import described, measured, p_text
+from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure, shown, styled, wrapped
+from aecli.settings.plot import PlotSettings
+
+_OF_SPECIMENS = ("hits", "total_energy_aj", "b_value", "tensile_share", "peak_stress_pa")
+_OF_STAGES = (
+    "hits",
+    "event_rate_hz",
+    "total_counts",
+    "total_energy_aj",
+    "b_value",
+    "tensile_share",
+)
+_INTERVAL = ("mean", "interval_low", "interval_high")
+_MOST_PANELS = 40
+_MOST_NAMED_SPECIMENS = 60
+_LINEAR_RANGE = 100
+
+
+def _chosen(known: Sequence[str], usual: Sequence[str], settings: PlotSettings) -> list[str]:
+    for name in settings.features or ():
+        if name not in known:
+            raise AecliError(f"has no values of '{name}' to draw", suggestion(name, known))
+    names = list(dict.fromkeys(settings.features or [name for name in usual if name in known]))
+    limits.check(len(names), _MOST_PANELS, "quantities", "Choose some with --features")
+    return names
+
+
+def _grid(count: int, categories: int) -> tuple[Figure, list[Axes], int]:
+    per_row = 2 if categories > 8 else min(panels_per_row(count), 4)
+    return *panels(count, per_row, 1.6 if count > per_row else 2.0), per_row
+
+
+def _scale(axes: Axes, values: Array, axis: str = "y") -> None:
+    """Logarithmic for values that span decades. Zeros then have no place."""
+    positive = values[values > 0]
+    if len(positive) and not (values < 0).any() and positive.max() > _LINEAR_RANGE * positive.min():
+        getattr(axes, f"set_{axis}scale")("log", nonpositive="mask")
+        label_logarithmic(getattr(axes, f"{axis}axis"))
+        axes.minorticks_off()
+    else:
+        axes.locator_params(axis=axis, nbins=4, steps=[1, 2, 5, 10])  # type: ignore[arg-type]
+        scale_large_values(getattr(axes, f"{axis}axis"))
+
+
+def _group_colours(
+    summary: Summary, table: Table, settings: PlotSettings
+) -> tuple[Array, dict[str, str]]:
+    """Each row's group and the groups' colours, where every specimen is in one group."""
+    if summary.by not in summary.specimens:
+        settings.refuse_unused(["classes"], "for a summary with no groups of specimens")
+        return np.full(row_count(table), ""), {}
+    groups = as_text(summary.specimens[summary.by])
+    of_specimen = dict(zip(summary.specimens["specimen"], groups, strict=True))
+    colours = colours_of(ordered_classes(set(groups), []), settings)
+    return np.array([of_specimen[name] for name in table["specimen"]]), colours
+
+
+@styled()
+def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
+    """Each group's specimens, beside their mean and its 95 % interval."""
+    if not row_count(summary.groups):
+        raise NothingToDraw("compares no groups", "Give aecli summarize --by LABEL")
+    compared = list(dict.fromkeys(summary.groups["quantity"].tolist()))
+    names = _chosen(compared, compared, settings)
+    groups = list(dict.fromkeys(as_text(summary.groups["group"]).tolist()))
+    colours, of_member = colours_of(groups, settings), as_text(summary.members[summary.by])
+    tests = summary.comparisons
+    p_values = dict(zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True))
+
+    figure, all_axes, per_row = _grid(len(names), len(groups))
+    means, points = {}, {}
+    for axes, name in zip(all_axes, names, strict=True):
+        quantity, values = described(name), summary.members[name]
+        own = take(summary.groups, summary.groups["quantity"] == name)
+        for place, group in enumerate(groups):
+            shown_values = quantity.factor * values[of_member == group]
+            spread = np.linspace(-0.1, 0.1, len(shown_values) + 2)[1:-1]
+            axes.plot(place - 0.14 + spread, shown_values, "o", color=colours[group], ms=3.5, mew=0)
+        places = np.array([groups.index(each) for each in as_text(own["group"])]) + 0.16
+        mean, low, high = (quantity.factor * own[key] for key in _INTERVAL)
+        axes.plot(places, mean, "_", color=INK, ms=7, mew=1.3)
+        axes.vlines(places, low, high, color=INK, linewidth=0.7)
+        _scale(axes, np.concatenate([quantity.factor * values, low]))
+        if np.nanmin(values) >= 0 > axes.get_ylim()[0]:
+            axes.set_ylim(bottom=0)  # the interval of a few specimens reaches past what is possible
+        p_value = p_values.get(name, np.nan)
+        p = f"\np {'= ' * (p_value >= 0.001)}{p_text(p_value)}" if np.isfinite(p_value) else ""
+        axes.set_title(wrapped(quantity.label, PAGE_WIDTH_IN / per_row - 0.3, 7.5) + p, size=7.5)
+        name_columns(axes, groups, room=88 // per_row)
+        axes.set_xlim(-0.6, len(groups) - 0.4)
+        means[name] = {key: column for key, column in own.items() if key != "quantity"}
+        points[name] = {
+            "group": of_member,
+            "specimen": summary.members["specimen"],
+            "value": values,
+        }
+    entries: dict[str, Artist] = {
+        "specimen": Line2D([], [], color=GREY, marker="o", ls="", mew=0),
+        "mean and its 95 % interval": Line2D([], [], color=INK, marker="+", ls="", ms=8),
+    }
+    tested = np.isfinite(list(p_values.values())).any()
+    title = f"By {summary.by}" + "; p is corrected for the number of quantities" * int(tested)
+    add_legend(figure, entries, title)
+    numbers = {"group": stacked("quantity", means), "specimen": stacked("quantity", points)}
+    count = len(set(summary.members["specimen"]))
+    return Picture(figure, stacked("series", numbers), f"{count} specimen{'s' * (count > 1)}")
+
+
+@styled()
+def draw_specimens(summary: Summary, settings: PlotSettings) -> Picture:
+    """A row per specimen."""
+    table = summary.specimens
+    known = measured(table, summary.labels)
+    usual = [*_OF_SPECIMENS, *["peak_load_n"] * ("peak_stress_pa" not in known)]
+    names, count = _chosen(known, usual, settings), row_count(table)
+    limits.check(len(names), 6, "quantities side by side", "Give fewer --features")
+    groups, colours = _group_colours(summary, table, settings)
+    painted = [colours.get(group, GREY) for group in groups]
+
+    figure = new_figure(1.4 + 0.15 * min(count, _MOST_NAMED_SPECIMENS))
+    all_axes = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+    for axes, name in zip(all_axes, names, strict=True):
+        values = described(name).factor * table[name]
+        if name == "b_value":
+            errors = table["b_error"]
+            axes.hlines(range(count), values - errors, values + errors, color=painted, lw=0.8)
+        axes.scatter(values, range(count), 14, painted, linewidths=0)
+        axes.set_xlabel(wrapped(described(name).label, 6 / len(names)))
+        axes.grid(axis="y")
+        axes.tick_params(axis="y", length=0)
+        _scale(axes, values, "x")
+    name_rows(all_axes[0], table["specimen"].tolist(), margin=-0.1)
+    if count > _MOST_NAMED_SPECIMENS:
+        all_axes[0].set_yticks([])
+    add_legend(figure, swatches(colours), shown(summary.by))
+    numbers = {name: table[name] for name in ("specimen", *names)}
+    return Picture(figure, numbers, f"{count} specimen{'s' * (count > 1)}")
+
+
+@styled()
+def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
+    """A line per specimen through its stages."""
+    if not row_count(table := summary.stages):
+        raise NothingToDraw("has no stages", "Give the hits their stages with aecli label")
+    names = _chosen(measured(table, summary.labels), _OF_STAGES, settings)
+    stages = ordered_classes(set(table["stage"].tolist()), table["stage"].tolist())
+    places = np.array([stages.index(stage) for stage in table["stage"]])
+    groups, colours = _group_colours(summary, table, settings)
+
+    figure, all_axes, per_row = _grid(len(names), len(stages))
+    specimens = list(dict.fromkeys(table["specimen"].tolist()))
+    for axes, name in zip(all_axes, names, strict=True):
+        values = described(name).factor * table[name]
+        for specimen in specimens:
+            rows = np.flatnonzero(table["specimen"] == specimen)
+            rows, colour = rows[np.argsort(places[rows])], colours.get(groups[rows[0]], GREY)
+            axes.plot(places[rows], values[rows], "o-", color=colour, lw=0.6, ms=3, mew=0)
+        _scale(axes, values)
+        set_title(axes, described(name).label, PAGE_WIDTH_IN / per_row - 0.3, 7.5)
+        name_columns(axes, stages, room=88 // per_row)
+        axes.set_xlim(-0.4, len(stages) - 0.6)
+    add_legend(figure, swatches(colours), shown(summary.by))
+    numbers = {name: table[name] for name in ("specimen", "stage", *names)}
+    return Picture(figure, numbers, f"{len(specimens)} specimen{'s' * (len(specimens) > 1)}")
