@@ -273,6 +273,8 @@ def _label(
 
 
 def _two_lines(label: str) -> str:
+    if len(label) <= 13:
+        return label
     return label.replace(" ", "\n", 1) if label.startswith("Cum") else label.replace(" (", "\n(")
 
 
