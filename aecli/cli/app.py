@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from typer.core import TyperGroup
 
 from aecli import __version__
 from aecli.cli import terminal
+from aecli.cli.commands import train
 from aecli.cli.options import with_settings
 from aecli.errors import AecliError, UsageError
 from aecli.settings.commands import COMMANDS, COMMANDS_BY_JOB, module_name
@@ -62,9 +63,16 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in names:
-        module = importlib.import_module(f"aecli.cli.commands.{module_name(name)}")
-        app.command(name)(with_settings(name, module.command))
+        app.command(name)(with_settings(name, _command(name)))
     return app
+
+
+def _command(name: str) -> Callable[..., None]:
+    if name.startswith("train-"):
+        return train.command_for(name.removeprefix("train-"))
+    module = importlib.import_module(f"aecli.cli.commands.{module_name(name)}")
+    command: Callable[..., None] = module.command
+    return command
 
 
 def _expanded(arguments: Sequence[str]) -> list[str]:

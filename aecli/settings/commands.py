@@ -3,6 +3,7 @@
 import pkgutil
 
 from aecli.settings.base import Settings
+from aecli.settings.models import MODELS
 
 # A command with no class here is no step of a study, and has no table in the config of `init`.
 COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
@@ -20,9 +21,7 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
     },
     "Models": {
         "select": "SelectSettings",
-        "train-svm": "SvmSettings",
-        "train-mlp": "MlpSettings",
-        "train-cnn": "CnnSettings",
+        **{f"train-{kind}": entry.settings for kind, entry in MODELS.items()},
         "evaluate": "EvaluateSettings",
         "report": None,
         "predict": None,

@@ -25,7 +25,7 @@ def test_help_has_an_example_whose_flags_exist(aecli, name):
 def test_help_imports_nothing_heavy():
     script = "import sys; from aecli.cli.app import run; run(['--help']); print(*sys.modules)"
     loaded = set(call(ROOT, sys.executable, "-c", script).split())
-    assert "aecli.cli.commands.train_cnn" in loaded
+    assert "aecli.cli.commands.extract" in loaded
     assert not loaded & {"numpy", "h5py", "torch", "sklearn", "numba", "matplotlib", "pandas"}
 
 
