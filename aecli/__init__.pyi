@@ -32,6 +32,7 @@ from .steps.info import info as info
 from .steps.init import init as init
 from .steps.label import label as label
 from .steps.plan import plan as plan
+from .steps.plot import figure as figure
 from .steps.plot import plot as plot
 from .steps.predict import predict as predict
 from .steps.record import record as record
