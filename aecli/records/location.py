@@ -18,8 +18,10 @@ STATUSES = {
     "flat_sensors": "its sensors lie in one plane or line, so a mirror image fits as well",
     "poor_fit": "no place fits its picks",
     "outside": "it lies outside the specimen by more than its error",
-    "uncertain": "its error is more than half the size of the array",
+    "uncertain": "its error is about as large as the array",
 }
+
+VERDICTS = ("sound", "delayed", "swapped", "misplaced", "dead")  # of a sensor
 
 MECHANISMS = ("tensile", "shear", "compaction")
 
@@ -74,22 +76,24 @@ class Located:
     """What an events file knows beyond its rows."""
 
     geometries: dict[str, Geometry]  # by specimen
-    # A row per specimen: pick_error_s, wild_share and best_velocity_share as the picks show them,
+    # A row per specimen: pick_error_s, wild_share and velocity_factor as the picks show them,
     # window_s if hits were grouped by time, and the numbers of hits_left_out and hits_repicked.
     fits: Table
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A wave takes |`slowness` @ path| + delay to reach a sensor."""
+    """A wave takes |slowness @ path| + delay to reach a sensor."""
 
     slowness_s_per_m: Array  # 3 × 3, symmetric
-    # channel, x_m, y_m, z_m; delay_s; error_s, the scatter of its picks; picks; verdict; finding
+    # channel, x_m, y_m and z_m as given; delay_s; residual_s; picks; verdict, one of VERDICTS;
+    # finding, in words; and place_of, the channel at whose place a swapped sensor really is
     sensors: Table
-    model: str  # the one in `models` that is used
-    models: Table  # model; residual_s and error_m, medians over sources left out of the fit; used
-    sources: Table  # event, x_m, y_m, z_m; located_x_m …, miss_m and error_m when it is left out
-    radius_factor: float  # by which error radii must grow to hold these sources 95 times in 100
+    models: Table  # model; residual_s and error_m, over sources left out of the fit; used
+    # event, x_m, y_m and z_m; and when it is left out, located_x_m …, miss_m and error_m
+    sources: Table
+    pick_error_s: float  # the scatter of the picks of sources that are left out
+    radius_factor: float  # by which error radii must grow to hold these sources
 
     @property
     def velocities_m_s(self) -> Array:

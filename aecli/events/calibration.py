@@ -1,0 +1,154 @@
+"""A calibration from sources at known places, with each part kept only where it helps.
+
+A model is judged on sources that were left out of its fit.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.events.fitting import LOCATED, Arrivals, Space
+from aecli.events.locating import locate_events, survey
+from aecli.events.sensor_faults import judge_sensors
+from aecli.events.space import search_space
+from aecli.events.travel import (
+    AXIAL,
+    ELLIPTICAL,
+    ISOTROPIC,
+    Model,
+    deviation,
+    fit_travel,
+    rough_slowness,
+    without_origins,
+)
+from aecli.records.location import PLACE, Calibration, Geometry, places
+from aecli.records.tables import Array, Table, take
+
+_FEWEST_SOURCES = 3
+_FOLDS = 14
+_LEAST_GAIN = 0.03  # by which a richer model must lower the residual
+_SLOWEST_M_S, _FASTEST_M_S = 100, 20_000
+_CHECK = "Check that the events' numbers match, and that all places are in millimetres"
+
+
+class _Trial(NamedTuple):
+    """How a model does on sources that were left out."""
+
+    model: Model
+    residuals_s: Array  # (sources, sensors)
+    arrivals: Arrivals  # each with the slowness and delays of a fit that left it out
+
+    def loss(self, scale_s: float) -> float:
+        """The mean residual, with a wild one counting as three standard deviations."""
+        return float(np.nanmean(np.minimum(abs(self.residuals_s), 3 * scale_s)))
+
+
+def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibration:
+    """Calibrate on `picks_s`, shaped (sources, sensors), of the sources in the table `known`."""
+    sources, heard = places(known), np.isfinite(picks_s).sum(axis=0)
+    _check_rough_fit(picks_s, sources, places(geometry.sensors))
+    sensors = geometry.sensors | judge_sensors(picks_s, sources, geometry.sensors)
+    spots = places(sensors)[np.searchsorted(sensors["channel"], sensors["place_of"])]
+    in_use = ~np.isin(sensors["verdict"], ("dead", "misplaced"))
+    picks_s, spots = picks_s[:, in_use], spots[in_use]
+
+    best = _cross_validate(Model(ISOTROPIC, False), picks_s, sources, spots)
+    trials = [best]
+    for change in ({"delays": True}, {"terms": AXIAL}, {"terms": ELLIPTICAL}):
+        model = Model(**(best.model._asdict() | change))
+        trials.append(trial := _cross_validate(model, picks_s, sources, spots))
+        scale_s = deviation(best.residuals_s)
+        if trial.loss(scale_s) < (1 - _LEAST_GAIN) * best.loss(scale_s) - 1e-10:
+            best = trial
+    travel = fit_travel(best.model, picks_s, sources, spots)
+    scatter_s = deviation(best.residuals_s)
+    if not scatter_s < 0.15 * travel.times_s(spots, spots).max():
+        finding = f"the picks do not fit the sources' places: they miss by {scatter_s * 1e6:.2g} µs"
+        raise AecliError(finding, _CHECK)
+
+    used = take(sensors, in_use) | dict(zip(PLACE, spots.T, strict=True))
+    space = _space(replace(geometry, sensors=used), sources)
+    located = {trial.model: _located(space, trial, sources) for trial in trials}
+    own = np.zeros((2, len(in_use)))
+    own[:, in_use] = travel.delay_s, [deviation(column) for column in best.residuals_s.T]
+    own[1, ~in_use] = np.nan
+    return Calibration(
+        slowness_s_per_m=travel.slowness,
+        sensors=sensors | {"delay_s": own[0], "residual_s": own[1], "picks": heard},
+        models={
+            "model": np.array([str(trial.model) for trial in trials]),
+            "residual_s": np.array([deviation(trial.residuals_s) for trial in trials]),
+            "error_m": np.array([_median_miss(located[trial.model]) for trial in trials]),
+            "used": np.array([trial is best for trial in trials]),
+        },
+        sources=known | located[best.model],
+        pick_error_s=scatter_s,
+        radius_factor=_radius_factor(located[best.model]),
+    )
+
+
+def _check_rough_fit(picks_s: Array, sources: Array, spots: Array) -> None:
+    if len(sources) < _FEWEST_SOURCES:
+        finding = f"only {len(sources)} of the known sources have picks on two sensors or more"
+        raise AecliError(finding, f"Give at least {_FEWEST_SOURCES}, and better 15 or more")
+    if np.ptp(sources, axis=0).max() < 0.02 * np.ptp(spots, axis=0).max():
+        finding = f"the sources are at most {np.ptp(sources, axis=0).max() * 1e3:.2g} mm apart"
+        raise AecliError(finding, "Spread them over the specimen, and give places in millimetres")
+    slowness = rough_slowness(picks_s, sources, spots)
+    if not slowness > 0:
+        raise AecliError("the picks do not come later with distance from the sources", _CHECK)
+    if not _SLOWEST_M_S < 1 / slowness < _FASTEST_M_S:
+        raise AecliError(f"the picks give a velocity of {1 / slowness:,.4g} m/s", _CHECK)
+
+
+def _cross_validate(model: Model, picks_s: Array, sources: Array, spots: Array) -> _Trial:
+    residuals_s, undelayed_s = np.empty((2, *picks_s.shape))
+    slowness, fold = np.empty((len(sources), 3, 3)), np.arange(len(sources)) % _FOLDS
+    for out in (fold == each for each in np.unique(fold)):
+        travel = fit_travel(model, picks_s[~out], sources[~out], spots)
+        residuals_s[out] = picks_s[out] - travel.times_s(sources[out], spots)
+        undelayed_s[out], slowness[out] = picks_s[out] - travel.delay_s, travel.slowness
+    offsets, sensor = np.arange(len(sources) + 1) * len(spots), np.arange(len(spots))
+    arrivals = Arrivals(
+        offsets, np.tile(sensor, len(sources)), undelayed_s.ravel(), np.zeros(picks_s.size), slowness
+    )
+    return _Trial(model, without_origins(residuals_s), arrivals)
+
+
+def _space(geometry: Geometry, sources: Array) -> Space | None:
+    """Where to seek the known sources: as `locate` would or, failing that, on their own plane."""
+    with suppress(AecliError):
+        return search_space(geometry)
+    _, extents, axes = np.linalg.svd(sources - sources.mean(axis=0), full_matrices=False)
+    if extents[2] < 0.02 * extents[1]:
+        with suppress(AecliError):
+            return search_space(replace(geometry, plane=(*axes[2], sources[0] @ axes[2])))
+    return None
+
+
+def _located(space: Space | None, trial: _Trial, sources: Array) -> Table:
+    place, error_m = np.full(sources.shape, np.nan), np.full(len(sources), np.nan)
+    if space is not None:
+        fits = locate_events(space, survey(space, trial.arrivals).scatter, trial.arrivals)
+        found = fits.status == LOCATED
+        place[found], error_m[found] = fits.place[found], fits.error_m[found]
+    return {f"located_{name}": column for name, column in zip(PLACE, place.T, strict=True)} | {
+        "miss_m": np.linalg.norm(place - sources, axis=1),
+        "error_m": error_m,
+    }
+
+
+def _median_miss(located: Table) -> float:
+    """A source that was not located counts as the worst miss."""
+    miss_m = float(np.median(np.nan_to_num(located["miss_m"], nan=np.inf)))
+    return miss_m if np.isfinite(miss_m) else np.nan
+
+
+def _radius_factor(located: Table) -> float:
+    """It rests on the 90th percentile, since the 95th of a few dozen sources is one of them."""
+    ratios = located["miss_m"] / located["error_m"]
+    ratios = ratios[np.isfinite(ratios)]
+    return float(np.clip(1.15 * np.quantile(ratios, 0.9), 1, 3)) if len(ratios) else 1.0

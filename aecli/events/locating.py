@@ -1,0 +1,167 @@
+"""Locating many events: how far their picks scatter, and whether the velocity fits them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from aecli.errors import AecliError
+from aecli.events import fitting
+from aecli.events.fitting import Arrivals, Fits, Scatter, Space, empty_fits, fit_events
+from aecli.records.tables import Array
+from aecli.threads import thread_count
+
+SURVEY_EVENTS = 400  # as many as `survey` needs
+
+_USUAL_SCATTER = 0.02  # of the crossing time: stands in where the picks cannot show their own
+_USUAL_VELOCITY_ERROR = 0.03
+_MOST_SCATTER = 0.15  # of the crossing time: beyond it, places are little better than guesses
+_ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong velocity from a few wild picks
+_WRONG_VELOCITY = 1.12  # a velocity that is off by more than this factor is refused
+
+
+def locate_events(space: Space, scatter: Scatter, arrivals: Arrivals) -> Fits:
+    events = len(arrivals.offsets) - 1
+    fits = empty_fits(events, len(arrivals.time_s))
+    edges = np.linspace(0, events, min(thread_count(), 1 + events // 1000) + 1).astype(int)
+    with ThreadPoolExecutor(len(edges) - 1) as pool:
+        parts = pairwise(edges.tolist())
+        list(pool.map(lambda part: fit_events(space, scatter, arrivals, *part, fits), parts))
+    return fits
+
+
+def axial_slowness(axial_m_s: Array, radial_m_s: Array) -> Array:
+    """Slownesses for t = √((Δx² + Δy²) / v_r² + Δz² / v_a²), shaped (events, 3, 3)."""
+    return np.eye(3) / np.column_stack([radial_m_s, radial_m_s, axial_m_s])[:, None]
+
+
+def crossing_time_s(space: Space, slowness: Array) -> float:
+    return float(space.aperture * np.sqrt((slowness**2).sum(axis=(-2, -1)).mean() / 3))
+
+
+class Survey(NamedTuple):
+    """What the residuals of a sample of events show."""
+
+    scatter: Scatter
+    freedom: float  # the number of picks beyond those that the places and times use up
+    stretch: float  # the change of ln slowness that would fit best
+    stretch_error: float
+    poor_share: float  # of the events with enough sensors: those that no place fits
+
+
+def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Survey:
+    """Estimate the scatter of picks. Where few are to spare it stays near `usual_s`.
+
+    The estimate starts wide, with hardly a pick taken for wild. It narrows by the median residual
+    until the wild picks stand out, and is then taken from the mean square of the others.
+    """
+    crossing_s = crossing_time_s(space, arrivals.slowness)
+    usual_s = usual_s or _USUAL_SCATTER * crossing_s
+    pick_s = _USUAL_SCATTER * crossing_s
+    for by_median, rounds in ((True, 10), (False, 5)):
+        pick_s, wild_share = 2 * pick_s, 0.05
+        for _ in range(rounds):
+            fits = locate_events(space, Scatter(pick_s, wild_share, 0.0), arrivals)
+            own_s, freedom, wild_share = _scatter_of(fits, arrivals, pick_s, by_median)
+            own_s, earlier_s = max(own_s, 1e-4 * crossing_s), pick_s
+            pick_s = usual_s * (own_s / usual_s) ** (freedom / (freedom + 1))
+            if abs(np.log(pick_s / earlier_s)) < 0.03:
+                break
+    step, weight = np.nansum(fits.stretch, axis=0)
+    weight = max(weight, 1e-9)
+    with_prior = weight + _USUAL_VELOCITY_ERROR**-2
+    tried = fits.status[~np.isin(fits.status, (fitting.TOO_FEW_SENSORS, fitting.FLAT_SENSORS))]
+    return Survey(
+        Scatter(pick_s, wild_share, float(np.hypot(step / with_prior, with_prior**-0.5))),
+        freedom,
+        float(step / weight),
+        float(weight**-0.5),
+        float(np.mean(tried == fitting.POOR_FIT)) if len(tried) >= _ENOUGH_FREEDOM else 0.0,
+    )
+
+
+def checked_survey(
+    space: Space, arrivals: Arrivals, refine: bool, usual_s: float | None = None
+) -> tuple[Scatter, float]:
+    """The scatter of the picks, and the factor by which to multiply the velocity.
+
+    The factor is 1 unless `refine` is on and another velocity fits far better. A velocity that
+    is far off is refused, and so are picks that fit none.
+    """
+    given = survey(space, arrivals, usual_s)
+    crossing_s = crossing_time_s(space, arrivals.slowness)
+    velocity = space.aperture / crossing_s
+    factor, best = _best_velocity(space, arrivals, given, usual_s)
+    gain = np.log(given.scatter.pick_s / best.scatter.pick_s)
+    is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
+    is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
+    if is_better and abs(np.log(factor)) > np.log(_WRONG_VELOCITY):
+        raise AecliError(
+            f"the picks do not fit a velocity of {velocity:,.0f} m/s. With these sensors they "
+            f"would fit about {float(f'{velocity * factor:.3g}'):,.0f} m/s",
+            "Check the velocity, and that the sensors' places are in millimetres",
+        )
+    if is_better and refine:
+        return best.scatter, factor
+    too_wide = given.scatter.pick_s > _MOST_SCATTER * crossing_s
+    if (too_wide and given.freedom >= _ENOUGH_FREEDOM) or given.poor_share > 0.7:
+        raise AecliError(
+            f"the picks of most events fit no place at {velocity:,.0f} m/s",
+            "Check the velocity, the sensors' places and units, and which channel is which",
+        )
+    return given.scatter._replace(pick_s=min(given.scatter.pick_s, 0.1 * crossing_s)), 1.0
+
+
+def _best_velocity(
+    space: Space, arrivals: Arrivals, given: Survey, usual_s: float | None
+) -> tuple[float, Survey]:
+    """The factor on the velocity at which the picks scatter least, by Gauss–Newton steps."""
+    factor, best = 1.0, given
+
+    def at(factor: float) -> Survey:
+        return survey(space, arrivals._replace(slowness=arrivals.slowness / factor), usual_s)
+
+    # An event's picks span about half the crossing time. A wrong unit is far from that.
+    heard = np.diff(arrivals.offsets) > len(space.directions) + 1
+    first = arrivals.offsets[:-1]
+    spans = np.fmax.reduceat(arrivals.time_s, first) - np.fmin.reduceat(arrivals.time_s, first)
+    if len(spans := spans[heard & (spans > 0)]):
+        guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
+        if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:
+            factor, best = guess, other
+    for _ in range(8):
+        explained = (best.stretch / best.stretch_error) ** 2  # of the squared residuals
+        if explained < max(4, 0.05 * best.freedom):
+            break
+        trial = factor * float(np.exp(-np.clip(best.stretch, -0.5, 0.5)))
+        if (other := at(trial)).scatter.pick_s >= best.scatter.pick_s:
+            break
+        factor, best = trial, other
+    return factor, best
+
+
+def _scatter_of(
+    fits: Fits, arrivals: Arrivals, pick_s: float, by_median: bool
+) -> tuple[float, float, float]:
+    """The scatter σ that the residuals show, their degrees of freedom, and the wild share.
+
+    A residual's variance is (1 − h)(σ² + e²), for the pick's leverage h and own error e.
+    """
+    variance = pick_s**2 + arrivals.variance_s2
+    weight = (pick_s**2 / variance) ** 2  # a vague pick says little of σ
+    free = 1 - fits.doubt_s**2 / variance
+    checked, wild = fits.used & (free > 0.05), ~fits.used & np.isfinite(fits.predicted_s)
+    wild_share = (weight[wild].sum() + 0.2) / (weight[checked | wild].sum() + 20)
+    squares = (arrivals.time_s - fits.predicted_s) ** 2
+    checked &= squares < 25 * variance  # an event with no pick to spare cannot drop a wild one
+    squares = squares[checked] / free[checked]
+    weight = (weight * free)[checked]
+    if not checked.any():
+        own = 0.0
+    elif by_median:
+        ratios = squares / variance[checked]
+        own = pick_s**2 * np.quantile(ratios, 0.5, weights=weight, method="inverted_cdf") / 0.455
+    else:
+        own = np.average(squares - arrivals.variance_s2[checked], weights=weight)
+    return float(np.sqrt(max(own, 0.0))), float(weight.sum()), float(np.clip(wild_share, 0.005, 0.3))

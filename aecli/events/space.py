@@ -1,0 +1,101 @@
+"""Where sources are sought, and the geometries that can give no location."""
+
+import numpy as np
+
+from aecli.errors import AecliError, listing
+from aecli.events.fitting import Space
+from aecli.records.location import Geometry, Shape, places
+from aecli.records.tables import Array
+
+_FLAT = 0.02  # sensors that are thinner than this share of their extent lie in a plane or line
+_SMALLEST_APERTURE_M = 0.003  # less than one sensor is wide
+_OFF_THE_SPECIMEN = 0.25  # of its size: room for the platens, in which sensors may sit
+
+
+def search_space(geometry: Geometry) -> Space:
+    """The specimen's volume, the plane if there is one, or the line that the sensors lie on."""
+    sensors, shape = places(geometry.sensors), geometry.shape
+    distances = np.linalg.norm(sensors[:, None] - sensors, axis=2)
+    aperture = float(distances.max())
+    _check_sensors(geometry, distances)
+    around = Shape(tuple(sensors.min(axis=0)), tuple(sensors.max(axis=0)))
+    region = shape or around
+    centre = (np.array(region.low_m) + region.high_m) / 2
+    size = shape.diagonal_m if shape else 2 * aperture
+    if size > 4 * aperture:  # sensors hear only their own part of a large specimen
+        centre, size = sensors.mean(axis=0), 4 * aperture
+
+    if geometry.plane is not None:
+        centre, directions = _on_plane(geometry, centre)
+    elif _rank(sensors) == 1:
+        ends = sensors[list(np.unravel_index(distances.argmax(), distances.shape))]
+        centre, directions, size = ends.mean(axis=0), np.diff(ends, axis=0) / aperture, aperture
+    elif _rank(sensors) == 2:
+        _refuse_flat(sensors)
+    else:
+        directions = np.eye(3)
+    low, high = np.array([shape.low_m, shape.high_m] if shape else [[-np.inf] * 3, [np.inf] * 3])
+    radius = shape.radius_m if shape else np.inf
+    return Space(sensors, centre, directions, low, high, float(radius), float(size), aperture)
+
+
+def _rank(points: Array) -> int:
+    extents = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+    return int((extents > _FLAT * np.linalg.norm(extents)).sum())
+
+
+def _check_sensors(geometry: Geometry, distances: Array) -> None:
+    channels, shape = geometry.sensors["channel"], geometry.shape
+    if len(channels) < 2:
+        remedy = "Location needs 2 sensors along a line, 3 for a plane and 4 for a volume"
+        raise AecliError("only one sensor is in use", remedy)
+    if distances.max() < _SMALLEST_APERTURE_M:
+        finding = f"the sensors are at most {distances.max() * 1e3:.3g} mm apart"
+        raise AecliError(finding, "If their places are in metres, write them in millimetres")
+    if shape is None:
+        return
+    beyond = shape.beyond_m(places(geometry.sensors))
+    if (off := beyond > _OFF_THE_SPECIMEN * shape.diagonal_m).any():
+        raise AecliError(
+            f"channel {listing(map(str, channels[off]))} would be up to {beyond.max() * 1e3:.4g} "
+            "mm outside the specimen",
+            "Give the sensors and the shape in millimetres, with the same origin. A cylinder "
+            "stands on z = 0, with its axis at x = y = 0",
+        )
+    if distances.max() < 0.005 * shape.diagonal_m:
+        finding = (
+            f"the sensors span {distances.max() * 1e3:.3g} mm of a specimen of "
+            f"{shape.diagonal_m * 1e3:.0f} mm"
+        )
+        raise AecliError(finding, "Give the sensors and the shape in millimetres")
+
+
+def _refuse_flat(sensors: Array) -> None:
+    normal = np.linalg.svd(sensors - sensors.mean(axis=0))[2][2]
+    normal = normal / normal[abs(normal).argmax()]
+    own = ",".join(f"{round(value, 3) + 0:g}" for value in (*normal, 1e3 * sensors[0] @ normal))
+    raise AecliError(
+        f"the {len(sensors)} sensors lie in one plane, so a source cannot be told from its "
+        "mirror image",
+        f"Give the plane of the sources with --plane-mm (that of the sensors is {own})",
+    )
+
+
+def _on_plane(geometry: Geometry, centre: Array) -> tuple[Array, Array]:
+    """The point of the plane that is nearest to `centre`, and two directions in it."""
+    assert geometry.plane is not None
+    *normal, offset = np.array(geometry.plane) / np.linalg.norm(geometry.plane[:3])
+    directions = np.linalg.svd([normal])[2][1:]
+    sensors = places(geometry.sensors)
+    if _rank(sensors @ directions.T) < 2:
+        raise AecliError(
+            "seen from the plane the sensors lie on one line, so a source cannot be told from "
+            "its mirror image",
+            "Add a sensor off that line, or leave out --plane-mm",
+        )
+    if shape := geometry.shape:
+        middle, half = np.add(shape.high_m, shape.low_m) / 2, np.subtract(shape.high_m, shape.low_m) / 2
+        if abs(middle @ normal - offset) > 1.001 * half @ np.abs(normal):
+            remedy = "Give A,B,C,D of Ax + By + Cz = D, with x, y, z and D in millimetres"
+            raise AecliError("the plane does not cut the specimen", remedy)
+    return centre + (offset - centre @ normal) * np.array(normal), np.ascontiguousarray(directions)

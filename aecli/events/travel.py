@@ -1,0 +1,123 @@
+"""Fitting a slowness and sensor delays to the picks of sources at known places.
+
+The picks are an array (sources, sensors), with NaN where a sensor heard nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aecli.records.tables import Array
+
+
+def _symmetric(row: int, column: int) -> Array:
+    matrix = np.zeros((3, 3))
+    matrix[row, column] = matrix[column, row] = 1
+    return matrix
+
+
+# The slowness is a weighted sum of the first 1, 2 or 6 of these.
+_TERMS = np.array([np.eye(3), *(_symmetric(*at) for at in ((2, 2), (0, 0), (0, 1), (0, 2), (1, 2)))])
+ISOTROPIC, AXIAL, ELLIPTICAL = 1, 2, 6
+
+# Weak priors, which hold whatever the sources leave free.
+_USUAL_DELAY = 0.05  # of the longest travel time
+_USUAL_ANISOTROPY = 0.1
+_CAUCHY = 2.4  # the loss's width in standard deviations: 95 % as efficient as least squares
+
+
+class Model(NamedTuple):
+    terms: int  # ISOTROPIC, AXIAL or ELLIPTICAL
+    delays: bool
+
+    def __str__(self) -> str:
+        kinds = {ISOTROPIC: "one velocity", AXIAL: "axial and radial", ELLIPTICAL: "elliptical"}
+        return kinds[self.terms] + (" with delays" if self.delays else "")
+
+
+class Travel(NamedTuple):
+    slowness: Array
+    delay_s: Array
+
+    def times_s(self, sources: Array, sensors: Array) -> Array:
+        paths = (sources[:, None] - sensors) @ self.slowness
+        return np.asarray(np.linalg.norm(paths, axis=2) + self.delay_s)
+
+
+def median(values: Array, axis: int) -> Array:
+    """The median of the values that are not NaN, or 0 where all are."""
+    return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis).filled(0))
+
+
+def deviation(residuals: Array) -> float:
+    """A standard deviation about zero that wild values do not move."""
+    sizes = abs(residuals[np.isfinite(residuals)])
+    return 1.4826 * float(np.median(sizes)) if len(sizes) else np.nan
+
+
+def without_origins(residuals: Array) -> Array:
+    """Residuals less each source's origin time, which is taken as their robust mean."""
+    residuals = residuals - median(residuals, 1)[:, None]
+    for _ in range(3):
+        weights = _weights(residuals, deviation(residuals) + 1e-15)
+        residuals = residuals - _weighted_mean(np.nan_to_num(residuals), weights)
+    return residuals
+
+
+def _weights(residuals: Array, scale: float) -> Array:
+    return np.nan_to_num(1 / (1 + (residuals / (_CAUCHY * scale)) ** 2))
+
+
+def _weighted_mean(values: Array, weights: Array) -> Array:
+    """Over each source's sensors."""
+    shares = weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
+    return np.asarray(np.einsum("ij,ij...->i...", shares, values)[:, None])
+
+
+def rough_slowness(picks_s: Array, sources: Array, sensors: Array) -> float:
+    """The median of Δt / Δdistance over pairs of picks of one source, or NaN if there is none."""
+    distances = np.linalg.norm(sources[:, None] - sensors, axis=2)
+    shifts = range(1, min(len(sensors), 9))
+    lags = np.array([picks_s - np.roll(picks_s, shift, 1) for shift in shifts])
+    extra = np.array([distances - np.roll(distances, shift, 1) for shift in shifts])
+    telling = np.isfinite(lags) & (abs(extra) > 0.01 * distances.max())
+    if not telling.any():
+        return np.nan
+    slopes, weights = lags[telling] / extra[telling], abs(extra[telling])
+    return float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def fit_travel(model: Model, picks_s: Array, sources: Array, sensors: Array) -> Travel:
+    """Minimise a Cauchy loss of the residuals, by reweighted Gauss–Newton steps."""
+    rough = rough_slowness(picks_s, sources, sensors)
+    paths, terms, count = sources[:, None] - sensors, rough * _TERMS[: model.terms], len(sensors)
+    longest_s = rough * np.linalg.norm(paths, axis=2).max()
+    usual = np.array([1e3, *[_USUAL_ANISOTROPY] * (model.terms - 1), *[_USUAL_DELAY] * count])
+    values = np.zeros(len(usual))  # the terms' weights, then the delays over `longest_s`
+    values[0] = 1
+
+    def travel() -> Travel:
+        slowness = np.tensordot(values[: model.terms], terms, 1)
+        return Travel(slowness, values[model.terms :] * longest_s)
+
+    if model.delays:
+        lateness = without_origins(picks_s - travel().times_s(sources, sensors))
+        values[model.terms :] = median(lateness, 0) / longest_s
+    by_delay = np.broadcast_to(np.eye(count) * longest_s * model.delays, (*picks_s.shape, count))
+    residuals = without_origins(picks_s - travel().times_s(sources, sensors))
+    for _ in range(40):
+        scale = max(deviation(residuals), 1e-6 * longest_s)
+        weights, stretched = _weights(residuals, scale), paths @ travel().slowness
+        rays = stretched / (np.linalg.norm(stretched, axis=2, keepdims=True) + 1e-300)
+        by_term = np.einsum("sri,tij,srj->srt", rays, terms, paths)
+        slopes = np.concatenate([by_term, by_delay], axis=2)
+        slopes = (slopes - _weighted_mean(slopes, weights)).reshape(-1, len(values))
+        weighted, prior = slopes.T * weights.ravel(), (scale / usual) ** 2
+        pull = weighted @ np.nan_to_num(residuals).ravel() - prior * values
+        step = np.linalg.lstsq(weighted @ slopes + np.diag(prior), pull)[0]
+        values += step
+        residuals = picks_s - travel().times_s(sources, sensors)
+        residuals -= _weighted_mean(np.nan_to_num(residuals), weights)
+        if abs(step).max() < 0.01 * scale / longest_s:
+            break
+    return travel()
