@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from aecli.collection.hits import Collection
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluations, Model, Predictions, Selection
 from aecli.records.summary import Summary
 from aecli.report import b_value, cracks, evaluation, locations, overview, summary
 from aecli.report.answer import named_apart
+from aecli.report.clusters import draw_clusters
 from aecli.report.curves import draw_curves
 from aecli.report.cycles import draw_cycles
 from aecli.report.drawing import (
@@ -86,6 +88,7 @@ _OF_FEATURES = {
     "stages": of_specimen(draw_labelled, ENERGIES),
     "cycles": of_specimen(draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_s"),
 }
+_OF_CLUSTERS = {"clusters": Drawing(lambda paths, given: draw_clusters(Collection(paths), given))}
 _OF_WAVEFORMS = {
     "hit": of_file(_hit, *NARROWING, "hit"),
     "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
@@ -94,8 +97,8 @@ _OF_A_RECORDING = ("channel", "start_s", "end_s", "hits", "threshold_db", "thres
 
 FIGURES: dict[str, dict[str, Drawing]] = {
     "recording": {"envelope": of_file(draw_envelope, *_OF_A_RECORDING)},
-    "hits": {"overview": _OVERVIEW} | _OF_WAVEFORMS | _OF_FEATURES | _OF_PLACES,
-    "features": _OF_FEATURES | _OF_PLACES,
+    "hits": _OF_CLUSTERS | {"overview": _OVERVIEW} | _OF_WAVEFORMS | _OF_FEATURES | _OF_PLACES,
+    "features": _OF_CLUSTERS | _OF_FEATURES | _OF_PLACES,
     "events": _OF_PLACES
     | {"event": of_file(draw_event, "specimen", "event", "hits")}
     | _OF_FEATURES,

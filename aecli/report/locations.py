@@ -148,7 +148,14 @@ def _colour_scale(name: str, values: Array) -> ScalarMappable:
 
 def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
     bar = figure.colorbar(
-        scale, ax=figure.axes, label=label, location="bottom", aspect=45, shrink=0.6, pad=0.02
+        scale,
+        ax=figure.axes,
+        label=label,
+        location="bottom",
+        aspect=45,
+        shrink=0.6,
+        pad=0.02,
+        panchor=False,
     )
     bar.outline.set_visible(False)
     if isinstance(scale.norm, FuncNorm):
@@ -164,7 +171,7 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
     """A tall specimen's views stand in a row, and any other's in two."""
     x, y, z = scene.drawn_size
     if z > 1.3 * max(x, y):
-        figure = new_figure(min(5.2 * z / (3.3 * x + y) + 1.6, 6.5))
+        figure = new_figure(min(4.4 * z / (3.3 * x + y) + 1.7, 6.5))
         grid = figure.add_gridspec(1, 4, width_ratios=(x, y, x, 1.3 * x))
     else:
         figure = new_figure(2.6 * (z + max(y, 0.6 * x)) / max(x, y) + 1.5)
@@ -176,7 +183,7 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
         scene.draw_projection(axes, *coordinates)
     solid: Any = figure.add_subplot(grid[3], projection="3d", proj_type="ortho")
     solid.computed_zorder = False
-    solid.set_box_aspect(scene.drawn_size, zoom=1.9 if z > 1.3 * max(x, y) else 1.2)
+    solid.set_box_aspect(scene.drawn_size, zoom=1.8 if z > 1.3 * max(x, y) else 1.2)
     return figure, flat, solid
 
 

@@ -50,7 +50,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, *_ = PALETTE = (
     "#f0e442",
 )
 STAGE_COLOURS = dict(zip(STAGES, (SKY, GREEN, ORANGE, PURPLE), strict=True))
-MECHANISM_COLOURS = dict(zip(MECHANISMS, (RED, INK, BLUE), strict=True))
+MECHANISM_COLOURS = dict(zip(MECHANISMS, (RED, GREEN, BLUE), strict=True))
 
 _STAGE_NAMES = {name: name.replace("_", "-") for name in STAGES}
 _LONGEST_TITLE = 400

@@ -82,7 +82,7 @@ def _inspect(paths: Sequence[Path]) -> tuple[str, bool]:
 
 def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tuple[str, Picture]:
     """The first of the figures that might be meant which applies to these data."""
-    refusals = []
+    refusals = {}
     for kind in _kinds_meant(file_kind, settings):
         drawing = FIGURES[file_kind][kind]
         unused = settings.changed().keys() - _OF_EVERY_FIGURE - set(drawing.options)
@@ -90,8 +90,11 @@ def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tupl
         try:
             return kind, drawing.draw(paths, settings.without(unused))
         except NothingToDraw as refusal:
-            refusals.append(refusal)
-    raise refusals[0]
+            refusals[kind] = refusal
+    if len(refusals) == 1:
+        raise refusals[kind]
+    reasons = "; ".join(f"for {kind}, it {each.finding}" for kind, each in refusals.items())
+    raise NothingToDraw(f"has nothing to draw ({reasons})", "See what it holds with aecli info")
 
 
 def _kinds_meant(file_kind: str, settings: PlotSettings) -> list[str]:

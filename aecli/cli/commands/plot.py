@@ -27,8 +27,9 @@ def command(
 
     \b
       recording    envelope
-      hits         overview, hit, waveforms, and those of features
-      features     distributions, correlations, overview, b-value, ra-af, bands, stages, cycles
+      hits         clusters, overview, hit, waveforms, and those of features
+      features     clusters, distributions, correlations, overview, b-value, ra-af, bands,
+                   stages, cycles
       events       locations, density, mechanisms, event, and those of features
       summary      groups, specimens, stages
       selection    selection, comparison
