@@ -51,7 +51,7 @@ class Loading:
             return {}
         loads = (name for name in LOADS[::-1] if name in self.curve)
         peaks = {f"peak_{name}": float(despiked(self.curve[name]).max()) for name in loads}
-        return peaks | {"peak_time_s": self.peak.time_s, "cycles": len(self.cycles)}
+        return peaks | {"peak_time_s": self.peak.time_s, "load_cycles": len(self.cycles)}
 
     def columns(self, hits: Table) -> Table:
         """The `FROM_CURVE` of hits with a `time_s`. Outside the curve they are NaN."""

@@ -7,14 +7,16 @@ import numpy as np
 from aecli.errors import AecliError, listing
 from aecli.records.tables import Table, take
 from aecli.settings.label import LabelSettings
-from aecli.stages.curves import LOADS
+from aecli.stages.curves import LOADS, regular
+from aecli.stages.saturation import without_saturated
 
+_INPUT_RANGE_V = 10.0  # of the parametric inputs of Vallen and Mistras systems
 # What a hit table may say of the press at each hit.
 PRESS_COLUMNS = (*LOADS, "displacement_m", "strain")
 
 
 def curve_of_inputs(parametric: Table, settings: LabelSettings) -> Table:
-    """The curve on the AE system's parametric inputs."""
+    """The regular curve on the AE system's parametric inputs."""
     inputs = {
         int(found[1]): values
         for name, values in parametric.items()
@@ -30,13 +32,17 @@ def curve_of_inputs(parametric: Table, settings: LabelSettings) -> Table:
     others = [number for number in inputs if number != settings.displacement_input]
     if settings.load_input is None and len(others) != 1:
         raise AecliError(f"has the inputs {known}", "Say which is the load with --load-input")
-    volts = inputs[others[0] if settings.load_input is None else settings.load_input]
-    scale = settings.newtons_per_volt
-    curve = {"time_s": parametric["time_s"]}
-    curve |= {"load_n": volts * scale} if scale else {"load_v": volts}
+    number = others[0] if settings.load_input is None else settings.load_input
+    curve, input_range = {"time_s": parametric["time_s"]}, None
+    if scale := settings.newtons_per_volt:
+        curve["load_n"], input_range = inputs[number] * scale, _INPUT_RANGE_V * scale
+    elif (in_newtons := f"parametric_{number}_n") in parametric:
+        curve["load_n"] = parametric[in_newtons]
+    else:
+        curve["load_v"], input_range = inputs[number], _INPUT_RANGE_V
     if settings.displacement_input is not None:
         curve["displacement_v"] = inputs[settings.displacement_input]
-    return curve
+    return without_saturated(regular(curve), input_range)
 
 
 def curve_of_hits(hits: Table) -> Table:

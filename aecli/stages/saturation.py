@@ -6,8 +6,6 @@ from aecli.records.tables import Array, Table
 from aecli.stages.curves import LOADS, load_column
 from aecli.stages.readings import noise
 
-INPUT_RANGE_V = 10.0  # of the parametric inputs of Vallen and Mistras systems
-
 _RAIL = (0.99, 1.05)  # of the range: where such an input stops
 _BAND = 0.005  # of the range
 _PILED = 4  # times as many readings at the top as just below it

@@ -44,7 +44,7 @@ class Labelled:
     clock_offsets_s: dict[str, float]  # by specimen with a curve
     stages: Table  # specimen, stage, start_s, end_s, start_load_share, hits
     without_stage: int  # hits that have none
-    curves: Table  # specimen, the peak of each kind of load, peak_time_s, cycles, clock_offset_s
+    curves: Table  # specimen, peak_load_n and the like, peak_time_s, load_cycles
 
 
 def label(
@@ -175,9 +175,7 @@ def _stage_table(labellings: Sequence[Labelling]) -> Table:
 
 def _curve_table(labellings: Sequence[Labelling]) -> Table:
     return table_of_rows(
-        {"specimen": each.specimen}
-        | each.loading.peak_facts()
-        | {"clock_offset_s": each.loading.clock_offset_s}
+        {"specimen": each.specimen} | each.loading.peak_facts()
         for each in labellings
-        if each.loading
+        if each.loading and each.loading.peak
     )

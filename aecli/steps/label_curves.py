@@ -21,7 +21,7 @@ from aecli.stages.dimensions import Dimensions, ram_start_m
 from aecli.stages.labels import Labelling, intervals, rows_by_specimen
 from aecli.stages.loading import Loading
 from aecli.stages.rule import find_stages
-from aecli.stages.saturation import INPUT_RANGE_V, without_saturated
+from aecli.stages.saturation import without_saturated
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
@@ -72,9 +72,7 @@ def attach_curves(
                     origin = replace(origin, own_clock=False)
                 del record  # it may have millions of rows
             elif origin.kind == "input":
-                inputs = own_load.curve_of_inputs(_side_table(file, "parametric"), settings)
-                input_range = INPUT_RANGE_V * (settings.newtons_per_volt or 1)
-                curve = without_saturated(regular(inputs), input_range)
+                curve = own_load.curve_of_inputs(_side_table(file, "parametric"), settings)
             elif origin.kind == "stored":
                 curve = stored_curves(_side_table(file, "load"))[name]
             elif own := own_curves[labelling.specimen]:

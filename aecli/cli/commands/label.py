@@ -26,6 +26,7 @@ def command(
       aecli label hits.h5 -o labelled.h5 --load press.csv --align-failure --figure stages.png
       aecli label hits.h5 -o labelled.h5 --load press.csv --diameter-mm 50 --length-mm 100
     """
+    from aecli.cli.kinds.summary import in_lab_units
     from aecli.steps.label import label
 
     result = label(source, output, settings)
@@ -36,7 +37,9 @@ def command(
         terminal.say()
         facts.append(("Without a stage", f"{result.without_stage:,}"))
     if result.curves:
-        offsets = [f"{offset_s:+.3f}" for offset_s in result.curves["clock_offset_s"]]
-        terminal.show_table(result.curves | {"clock_offset_s": offsets})
+        terminal.show_table(in_lab_units(result.curves))
         terminal.say()
+    for specimen, offset_s in result.clock_offsets_s.items():
+        if offset_s:
+            facts.append(("Clock offset", f"{offset_s:+.3f} s ({specimen})"))
     terminal.show_facts([*facts, ("Written", str(output))])

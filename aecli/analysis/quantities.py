@@ -1,0 +1,142 @@
+"""The numbers that a summary gives of some hits of a specimen, and of its load curve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli.analysis import catalogue, cracks
+from aecli.analysis.b_value import NoBValue, fit_law
+from aecli.records.location import LOCATED, MECHANISMS
+from aecli.records.meta import Stage
+from aecli.records.tables import Array, Table, numbers, row_count, take
+from aecli.stages.curves import value_at
+from aecli.stages.loading import Loading
+from aecli.stages.modulus import elastic_line
+from aecli.units import AJ_PER_V2S, volts_to_db
+
+Quantities = dict[str, float]
+
+# What `Emission` reads: numbers, and the text of located events. Any may be lacking.
+NUMBERS = (
+    *catalogue.COLUMNS,
+    *cracks.COLUMNS,
+    *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz", "sensors"),
+)
+TEXTS = ("status", "mechanism")
+
+
+@dataclass(frozen=True)
+class Rules:
+    completeness_db: float | None
+    slope: float  # of the line between tensile and shear, in kHz per ms/V
+    band_edges_hz: Sequence[float] | None  # None if no hit has a peak frequency
+
+
+class Emission:
+    """One specimen's hits or, with `are_events`, its events."""
+
+    def __init__(self, table: Table, rules: Rules, are_events: bool = False) -> None:
+        self.table, self._rules, self._are_events = table, rules, are_events
+        self._events = catalogue.catalogue(table)
+        self._has_events = are_events or bool(np.isfinite(numbers(table, "event")).any())
+
+    def duration_s(self, rows: Array | slice = slice(None)) -> float:
+        """From the first hit to the last."""
+        time_s = self.table["time_s"][rows]
+        return _highest(time_s) + _highest(-time_s)
+
+    def quantities(self, chosen: Array | None, duration_s: float) -> Quantities:
+        """Of the hits at which `chosen` is true, or of all. An event goes with its first hit."""
+        table, events = self.table, self._events
+        if chosen is not None:
+            table, events = take(table, chosen), take(events, chosen[events["row"]])
+        hits = int(np.nansum(table["sensors"])) if self._are_events else row_count(table)
+        per_s = 1 / duration_s if duration_s > 0 else np.nan
+        found = {"hits": hits, "duration_s": duration_s, "hit_rate_hz": hits * per_s}
+        if self._has_events:
+            found |= {"events": row_count(events), "event_rate_hz": row_count(events) * per_s}
+        if not self._are_events:  # an event keeps the features of its strongest hit alone
+            found["total_counts"] = self._total(table, "counts")
+            energy_aj = self._total(table, "absolute_energy_aj")
+            in_v2s = self._total(table, "energy_v2s") * AJ_PER_V2S
+            found["total_energy_aj"] = in_v2s if np.isnan(energy_aj) else energy_aj
+        if "clipped" in table and not self._are_events:
+            found["clipped_hits"] = int(np.nansum(table["clipped"]))
+        found["highest_amplitude_db"] = _highest(numbers(table, "amplitude_db"))
+        thresholds_db = _known(volts_to_db(numbers(table, "threshold_v")))
+        found["threshold_db"] = np.median(thresholds_db) if len(thresholds_db) else np.nan
+        return found | self._b_value(events) | self._shares(table) | _mechanisms(table, events)
+
+    def _total(self, table: Table, name: str) -> float:
+        """NaN where it was not measured, but 0 in a stage that has no hits."""
+        measured = len(_known(numbers(table if row_count(table) else self.table, name)))
+        return float(_known(numbers(table, name)).sum()) if measured else np.nan
+
+    def _b_value(self, events: Table) -> Quantities:
+        try:
+            law = fit_law(events, self._rules.completeness_db)
+        except NoBValue:
+            return {}
+        return {
+            "b_value": law.b,
+            "b_error": law.error,
+            "b_events": law.events,
+            "completeness_db": law.completeness_db,
+        }
+
+    def _shares(self, table: Table) -> Quantities:
+        tensile = cracks.tensile_shares(*cracks.ra_af(table), np.array([self._rules.slope]))
+        found = {"tensile_share": float(tensile["tensile_share"][0])}
+        if (edges_hz := self._rules.band_edges_hz) is not None:
+            hits = cracks.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)["hits"]
+            edges = ["0k", *(f"{edge / 1e3:.10g}k" for edge in edges_hz), "up"]
+            for low, high, count in zip(edges, edges[1:], hits, strict=False):
+                found[f"band_share_{low}_{high}"] = count / (hits.sum() or np.nan)
+        return found
+
+
+def _mechanisms(table: Table, events: Table) -> Quantities:
+    """Of a table with a row per event: how many were located, and each mechanism's share."""
+    if row_count(table) != row_count(events):
+        return {}
+    found: Quantities = {}
+    if "status" in table and "sensors" in table:
+        found["located_events"] = np.count_nonzero(table["status"] == LOCATED)
+    counts = [np.count_nonzero(table.get("mechanism", np.array("")) == name) for name in MECHANISMS]
+    if total := sum(counts):
+        found |= {f"{m}_event_share": n / total for m, n in zip(MECHANISMS, counts, strict=True)}
+    return found
+
+
+def of_curve(loading: Loading, stages: Sequence[Stage]) -> Quantities:
+    """The peak, the elastic slopes, and the load at each stage's start as a share of the peak."""
+    curve, found = loading.curve, loading.peak_facts()
+    if "strain" in curve and loading.peak:
+        strain = value_at(curve, "strain", np.array([loading.peak.time_s, _contact_s(stages)]))
+        found["peak_strain"] = strain[0] - np.nan_to_num(strain[1])
+    slopes = {
+        "modulus_pa": ("stress_pa", "strain"),
+        "stiffness_n_per_m": ("load_n", "displacement_m"),
+    }
+    for name, columns in slopes.items():
+        if line := elastic_line(curve, stages, *columns):
+            found[name] = line[0]
+    # The first stage starts with the loading, and `post_peak` at the peak.
+    for stage in (each for each in stages[1:] if each.name != "post_peak"):
+        share = loading.share_at(np.array([stage.start_s]))[0]
+        found.setdefault(f"{stage.name}_start_load_share", share)
+    return found
+
+
+def _contact_s(stages: Sequence[Stage]) -> float:
+    """When the loading began, if the stages say. The ram's travel before that strains nothing."""
+    return stages[0].start_s if stages and stages[0].name == "compaction" else np.nan
+
+
+def _known(values: Array) -> Array:
+    return np.asarray(values[np.isfinite(values)])
+
+
+def _highest(values: Array) -> float:
+    return float(np.fmax.reduce(values, initial=np.nan))

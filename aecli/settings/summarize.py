@@ -1,0 +1,51 @@
+"""The settings of `summarize`."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+from aecli.errors import UsageError
+from aecli.settings.base import Settings, setting
+
+_MOST_BAND_EDGES = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummarizeSettings(Settings):
+    by: str | None = setting(
+        None, "The label whose groups to compare, such as rock or stage. Tests count specimens."
+    )
+    report: Path | None = setting(
+        None, "Also write the tables and each specimen's figures to this .html page."
+    )
+    figures: Path | None = setting(None, "Also save each figure of the report in this folder.")
+    figure_format: Literal["png", "svg", "pdf"] = setting("pdf", "The format of those figures.")
+    completeness_db: float | None = setting(
+        None,
+        "The lowest amplitude that b-values count, in dB. By default, it is found for each row.",
+        at_least=-60,
+        at_most=200,
+    )
+    slope: float = setting(
+        10.0,
+        "Hits above the line AF = slope × RA count as tensile. In kHz per ms/V; published values "
+        "run from 1 to 200.",
+        above=0,
+        at_most=1e6,
+    )
+    band_edges_hz: tuple[float, ...] | None = setting(
+        None,
+        "Where one band of peak frequency ends and the next begins, in Hz. By default, up to six "
+        "equal bands.",
+        above=0,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        edges = self.band_edges_hz or ()
+        if len(edges) > _MOST_BAND_EDGES or any(low >= high for low, high in pairwise(edges)):
+            remedy = f"Give at most {_MOST_BAND_EDGES} edges, in rising order"
+            raise UsageError("--band-edges-hz gives no bands", remedy)
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise UsageError("is no name for a page", "End it in .html", self.report)

@@ -1,0 +1,264 @@
+"""`summarize`: hits, features or events in; a row per specimen and the groups' comparison out."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from aecli.analysis import comparisons
+from aecli.analysis.b_value import FEWEST_EVENTS
+from aecli.analysis.cracks import even_band_edges
+from aecli.analysis.quantities import Rules
+from aecli.collection.hits import Collection, Inputs, as_paths
+from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
+from aecli.learning.classes import order_in_time, ordered_classes
+from aecli.records.summary import Summary
+from aecli.records.tables import Table, is_text, numbers, spelt_as, take
+from aecli.settings.summarize import SummarizeSettings
+from aecli.stages.labels import table_of_rows
+from aecli.steps.summary_rows import SpecimenRows, specimen_rows
+from aecli.store.atomic import check_output, replacing
+from aecli.store.files import save_record
+from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile
+
+# The quantities' order; any other, such as a band's share, follows `tensile_share` or comes last.
+_OF_STAGE = ("start_s", "end_s", "start_load_share")
+_OF_EMISSION = (
+    *("hits", "share_of_hits", "events", "located_events", "duration_s", "hit_rate_hz"),
+    *("event_rate_hz", "total_counts", "total_energy_aj", "clipped_hits", "highest_amplitude_db"),
+    *("threshold_db", "b_value", "b_error", "b_events", "completeness_db", "tensile_share"),
+)
+_OF_CURVE = (
+    *("peak_load_v", "peak_load_n", "peak_stress_pa", "peak_strain", "peak_time_s", "load_cycles"),
+    *("modulus_pa", "stiffness_n_per_m"),
+)
+# Present even if no specimen has a value.
+_ALWAYS = ("total_counts", "total_energy_aj", "b_value", "b_error")
+_ALWAYS_OF_CURVE = ("peak_load_n", "peak_stress_pa")
+# These describe the measurement, not the specimen.
+_NOT_COMPARED = (
+    *_OF_STAGE,
+    "threshold_db",
+    "b_error",
+    "b_events",
+    "completeness_db",
+    "peak_time_s",
+    "clipped_hits",
+)
+_OF_EVENTS_ALONE = ("status", "mechanism")  # labels of an event, though all may have one value
+_SAME_THRESHOLD_DB = 1.0
+
+
+def summarize(
+    inputs: Inputs, output: FileName, settings: SummarizeSettings = SummarizeSettings()
+) -> Summary:
+    """Write a row for each specimen and stage, and compare the groups of `settings.by`.
+
+    The inputs hold hits, features or events, and a specimen may come both as events and as one
+    of the others. `settings.report` and `settings.figures` also get the study's page and figures.
+    """
+    paths = as_paths(inputs)
+    _check_outputs(paths, Path(output), settings)
+    collections = _collections(paths)
+    by = _label_named(settings.by, collections) if settings.by else ""
+    rules = Rules(settings.completeness_db, settings.slope, _band_edges(collections, settings))
+    specimens = specimen_rows(collections, by, rules)
+    stage_order = order_in_time(stage for each in collections for stage in each.stages)
+    with concerning(*paths):
+        summary = _tables(specimens, by)
+        if by:
+            summary = _with_comparisons(summary, stage_order)
+    _refuse_idle_settings(summary, collections, settings)
+    summary = replace(summary, notes=[*_notes(summary, collections, settings), *summary.notes])
+
+    earlier = (history for each in collections for history in each.histories)
+    history = extend_history("summarize", settings, paths, *earlier)
+    with contextlib.ExitStack() as outputs:  # none appears unless all can be written
+        if settings.report or settings.figures:
+            from aecli.report.study import study_files
+
+            drawing = settings.report, settings.figures, settings.figure_format
+            for path, content in study_files(
+                summary, paths, history, *drawing, settings.completeness_db
+            ):
+                check_output(path, paths)
+                outputs.enter_context(replacing(path)).write_bytes(content)
+        save_record(output, "summary", summary, history, any(e.simulated for e in collections))
+    return summary
+
+
+def _check_outputs(inputs: Sequence[Path], output: Path, settings: SummarizeSettings) -> None:
+    check_output(output, inputs)
+    if settings.report:
+        check_output(settings.report, inputs)
+    if not settings.figures:
+        settings.refuse_unused(["figure_format"], "without --figures")
+    elif settings.figures.exists() and not settings.figures.is_dir():
+        raise UsageError("is a file", "Give --figures a folder", settings.figures)
+    named = [path.resolve() for path in (output, settings.report, settings.figures) if path]
+    if len(set(named)) < len(named):
+        raise UsageError("two outputs have one name", "Give each its own")
+
+
+def _collections(paths: Sequence[Path]) -> list[Collection]:
+    """A collection for each kind of file."""
+    by_kind: dict[str, list[Path]] = {}
+    for path in paths:
+        with HitsFile(path) as file:
+            by_kind.setdefault(file.kind, []).append(path)
+    collections = [Collection(each) for each in by_kind.values() or [[]]]
+    for each in collections:
+        each.refuse_copies()  # a copy would count as a further specimen
+    return collections
+
+
+def _label_named(name: str, collections: Sequence[Collection]) -> str:
+    if found := spelt_as(name, [column for each in collections for column in each.columns]):
+        return found
+    labels = dict.fromkeys(label for each in collections for label in each.labels)
+    remedy = suggestion(name, labels) if labels else "Give it labels with aecli label --manifest"
+    with concerning(*(path for each in collections for path in each.paths)):
+        raise AecliError(f"has no label '{name}'", remedy)
+
+
+def _band_edges(
+    collections: Sequence[Collection], settings: SummarizeSettings
+) -> Sequence[float] | None:
+    """The same bands for every specimen."""
+    name = "peak_frequency_hz"
+    peaks_hz = np.concatenate([each.numbers([name]).get(name, []) for each in collections])
+    if not np.isfinite(peaks_hz).any():
+        return None
+    return settings.band_edges_hz or even_band_edges(peaks_hz)
+
+
+def _tables(specimens: Sequence[SpecimenRows], by: str) -> Summary:
+    names = dict.fromkeys(name for each in specimens for name in each.labels)
+    has_intervals = any("start_s" in row for each in specimens for row in each.stages.values())
+    varying = {name for each in specimens for name, own in each.labels.items() if len(own) > 1}
+    varying |= {"specimen", *_OF_EVENTS_ALONE, *["stage"] * has_intervals}
+    constant = [name for name in names if name not in varying]
+    taken = {*_OF_STAGE, *_OF_EMISSION, *_OF_CURVE}
+    column = {name: f"{name}_label" if name in taken else name for name in names}
+
+    def identity(each: SpecimenRows) -> dict[str, object]:
+        labels = {column[name]: "".join(each.labels.get(name, [])) for name in constant}
+        return {"specimen": each.name, **labels}
+
+    whole = _table((identity(each) | each.whole for each in specimens), _ALWAYS_OF_CURVE)
+    stages = _table(
+        identity(each) | {"stage": name} | row
+        for each in specimens
+        for name, row in each.stages.items()
+    )
+    members: Table = {}
+    if by in constant or by == "specimen":
+        members = take(whole, whole[column[by]] != "")
+    elif by:
+        members = _table(
+            {"specimen": each.name, column[by]: name} | row
+            for each in specimens
+            for name, row in each.groups.items()
+        )
+    if by and not len(members.get("specimen", [])):
+        raise AecliError(f"no hit has a value for '{by}'", "Label them with aecli label")
+    return Summary(whole, stages, [column[name] for name in constant], column.get(by, ""), members)
+
+
+def _table(rows: Iterable[Mapping[str, object]], always: Sequence[str] = ()) -> Table:
+    """The rows with their text first, their quantities in order, and no needless empty column."""
+    if not (table := table_of_rows(rows)):
+        return {}
+    shares = [name for name in table if name.startswith("band_share") or "_event_share" in name]
+    order = dict.fromkeys(
+        [*filter(lambda name: is_text(table[name]), table), *_OF_STAGE, *_OF_EMISSION, *shares]
+    )
+    return {
+        name: table.get(name, numbers(table, name))
+        for name in order | dict.fromkeys([*_OF_CURVE, *table])
+        if name in (*_ALWAYS, *always)
+        or (name in table and (is_text(table[name]) or np.isfinite(table[name]).any()))
+    }
+
+
+def _with_comparisons(summary: Summary, stage_order: Sequence[str]) -> Summary:
+    members, by = summary.members, summary.by
+    groups = ordered_classes(members[by].tolist(), stage_order)
+    names = [
+        name
+        for name in members
+        if name not in _NOT_COMPARED and np.isfinite(numbers(members, name)).any()
+    ]
+    if "load_cycles" in names and np.nanmax(members["load_cycles"]) == 1:
+        names.remove("load_cycles")
+    notes, barred = [], {}
+    if lacking := sorted(set(summary.specimens["specimen"]) - set(members["specimen"])):
+        notes.append(f"The comparison leaves out those with no {by}: {listing(lacking, 8)}.")
+    if "threshold_db" in members:
+        thresholds_db = comparisons.group_means(members, by, groups, ["threshold_db"])["mean"]
+        if np.ptp(thresholds_db) > _SAME_THRESHOLD_DB:
+            of_curve = (name for name in names if name in _OF_CURVE or "_load_share" in name)
+            barred = dict.fromkeys({*names} - {*of_curve, "b_value"}, "the thresholds differ")
+            notes.append(
+                f"The groups were recorded with thresholds from {thresholds_db.min():.0f} to "
+                f"{thresholds_db.max():.0f} dB, so their emission is not tested, apart from the "
+                "b-value. Record or detect them with one threshold."
+            )
+    tests = comparisons.compare_groups(members, by, groups, names, barred)
+    if made := np.count_nonzero(np.isfinite(tests["p_value"])):
+        notes.append(f"p_corrected allows for {made} comparisons, by Holm's method.")
+    elif not barred:
+        notes.append(
+            "There are too few specimens for a p-value, however many hits they have. A test needs "
+            f"{comparisons.FEWEST_SPECIMENS} in each of at least two groups."
+        )
+    means = comparisons.group_means(members, by, groups, names)
+    return replace(summary, groups=means, comparisons=tests, notes=notes)
+
+
+def _refuse_idle_settings(
+    summary: Summary, collections: Sequence[Collection], settings: SummarizeSettings
+) -> None:
+    columns = summary.specimens
+    with concerning(*(path for each in collections for path in each.paths)):
+        if "highest_amplitude_db" not in columns:
+            settings.refuse_unused(["completeness_db"], "without amplitudes")
+        if "tensile_share" not in columns:
+            settings.refuse_unused(["slope"], "without RA values and average frequencies")
+        if not any(name.startswith("band_share") for name in columns):
+            settings.refuse_unused(["band_edges_hz"], "without peak frequencies")
+
+
+def _notes(
+    summary: Summary, collections: Sequence[Collection], settings: SummarizeSettings
+) -> list[str]:
+    table, notes = summary.specimens, []
+    if "tensile_share" in table:
+        notes.append(f"Hits above the line AF = {settings.slope:g} kHz per ms/V × RA are tensile.")
+    if len(clipped := table["specimen"][numbers(table, "clipped_hits") > 0]):
+        notes.append(
+            "Clipped hits make the total energy and the highest amplitude lower bounds for "
+            f"{listing(clipped.tolist(), 8)}."
+        )
+    if len(lacking := table["specimen"][np.isnan(table["b_value"])]):
+        notes.append(
+            f"A b-value needs {FEWEST_EVENTS} events of varied amplitude above the completeness. "
+            f"There is none for {listing(lacking.tolist(), 8)}."
+        )
+    if np.isnan(table["peak_stress_pa"]).all():
+        notes.append(
+            "For stress and modulus, give aecli label the specimens' dimensions."
+            if np.isfinite(table["peak_load_n"]).any()
+            else "For the peak load, give aecli label a load curve in newtons."
+        )
+    for each in collections:
+        for filtering in dict.fromkeys("; ".join(meta.filtering) for meta in each.metas):
+            notes += [f"The {each.kind} were filtered: {filtering}."] * bool(filtering)
+        try:
+            each.require_alike()
+        except AecliError as error:
+            notes.append(f"The set-ups differ: {error.finding}.")
+    return notes

@@ -1,0 +1,40 @@
+"""A summary: a row per specimen and per stage, and the comparison of groups."""
+
+from aecli.records.summary import Summary
+from aecli.records.tables import Table, row_count
+from aecli.store.consistency import NUMBER, TEXT, is_table
+from aecli.store.files import StoredFile
+from aecli.store.kinds import Checks, Facts, Kind, rows_of
+
+
+def _check(summary: Summary) -> Checks:
+    texts = dict.fromkeys(["specimen", *summary.labels], TEXT)
+    whole = is_table(summary.specimens, hits=NUMBER, **texts)
+    yield "specimens", whole and row_count(summary.specimens) > 0
+    yield "stages", not summary.stages or is_table(summary.stages, stage=TEXT, specimen=TEXT)
+    if summary.by:
+        yield "members", is_table(summary.members, **{"specimen": TEXT, summary.by: TEXT})
+        yield "groups", is_table(summary.groups, quantity=TEXT, group=TEXT, mean="f")
+        yield "comparisons", is_table(summary.comparisons, quantity=TEXT, p_corrected="f")
+
+
+def _tables(stored: StoredFile) -> dict[str, Table]:
+    summary = stored.record(Summary)
+    names = ("specimens", "stages", "members", "groups", "comparisons")
+    return {name: table for name in names if (table := getattr(summary, name))}
+
+
+def _facts(stored: StoredFile) -> Facts:
+    summary = stored.record(Summary)
+    names = ("specimens", "stages", "groups", "comparisons")
+    tables = {name: rows_of(getattr(summary, name)) for name in names}
+    return {"labels": summary.labels, "by": summary.by or None, **tables, "notes": summary.notes}
+
+
+KIND = Kind(
+    made_by="summarize",
+    facts=_facts,
+    tables=lambda stored: [stored.record(Summary).specimens],
+    named_tables=_tables,
+    checks={Summary: _check},
+)
