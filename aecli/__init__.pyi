@@ -17,6 +17,7 @@ from .settings.select import SelectSettings as SelectSettings
 from .settings.simulate import SimulateSettings as SimulateSettings
 from .settings.study import InitSettings as InitSettings
 from .settings.study import StudySettings as StudySettings
+from .settings.summarize import SummarizeSettings as SummarizeSettings
 from .settings.train_cnn import CnnSettings as CnnSettings
 from .settings.train_mlp import MlpSettings as MlpSettings
 from .settings.train_svm import SvmSettings as SvmSettings
@@ -39,6 +40,7 @@ from .steps.record import record as record
 from .steps.report import write_report as write_report
 from .steps.select import select as select
 from .steps.simulate import simulate as simulate
+from .steps.summarize import summarize as summarize
 from .steps.train import train_cnn as train_cnn
 from .steps.train import train_mlp as train_mlp
 from .steps.train import train_svm as train_svm

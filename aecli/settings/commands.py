@@ -15,9 +15,10 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
         "extract": "ExtractSettings",
     },
     "Tables and figures": {
-        "info": None,
-        "export": None,
+        "summarize": "SummarizeSettings",
         "plot": None,
+        "export": None,
+        "info": None,
     },
     "Models": {
         "select": "SelectSettings",
