@@ -39,11 +39,12 @@ class Emission:
     def __init__(self, table: Table, rules: Rules, are_events: bool = False) -> None:
         self.table, self._rules, self._are_events = table, rules, are_events
         self._events = catalogue.catalogue(table)
+        self._lacks_clock = catalogue.lacks_clock(table)
         self._has_events = are_events or bool(np.isfinite(numbers(table, "event")).any())
 
     def duration_s(self, rows: Array | slice = slice(None)) -> float:
-        """From the first hit to the last."""
-        time_s = self.table["time_s"][rows]
+        """From the first hit to the last. NaN if times count from each record's own start."""
+        time_s = np.empty(0) if self._lacks_clock else self.table["time_s"][rows]
         return _highest(time_s) + _highest(-time_s)
 
     def quantities(self, chosen: Array | None, duration_s: float) -> Quantities:
@@ -89,10 +90,10 @@ class Emission:
         tensile = cracks.tensile_shares(*cracks.ra_af(table), np.array([self._rules.slope]))
         found = {"tensile_share": float(tensile["tensile_share"][0])}
         if (edges_hz := self._rules.band_edges_hz) is not None:
-            hits = cracks.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)["hits"]
+            bands = cracks.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)
             edges = ["0k", *(f"{edge / 1e3:.10g}k" for edge in edges_hz), "up"]
-            for low, high, count in zip(edges, edges[1:], hits, strict=False):
-                found[f"band_share_{low}_{high}"] = count / (hits.sum() or np.nan)
+            for low, high, share in zip(edges, edges[1:], bands["share_of_hits"], strict=False):
+                found[f"band_share_{low}_{high}"] = share
         return found
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aecli.analysis.catalogue import lacks_clock
 from aecli.columns import HIT_COLUMNS, is_feature
 from aecli.errors import AecliError, UsageError, concerning, listing
 from aecli.records.spellings import specimen_key
@@ -48,9 +49,10 @@ class LabelPlan:
 def plan_labels(file: HitsFile, settings: LabelSettings) -> LabelPlan:
     names: dict[str, None] = {}
     timed = False
-    for hits in file.batches(["specimen", "time_s"], waveforms=False):
+    columns = ["specimen", "time_s", *{"event"}.intersection(file.columns)]
+    for hits in file.batches(columns, waveforms=False):
         names |= dict.fromkeys(rows_by_specimen(hits.table))
-        timed |= bool(np.isfinite(hits.table["time_s"]).any())
+        timed |= bool(np.isfinite(hits.table["time_s"]).any()) and not lacks_clock(hits.table)
     plan = LabelPlan({name: Labelling(name) for name in names})
     if settings.manifest:
         with concerning(settings.manifest):
@@ -62,7 +64,9 @@ def plan_labels(file: HitsFile, settings: LabelSettings) -> LabelPlan:
         raise AecliError(finding, "List each one's curve in a manifest, or label each alone")
     if not timed:
         if settings.stages or one_test or not settings.manifest:
-            raise AecliError("its hits have no times", "Label them with a manifest alone")
+            raise AecliError(
+                "its hits have no times on the test's clock", "Label them with a manifest alone"
+            )
         origins = {}
     if settings.stages:
         _from_stages(plan, settings.stages, origins, settings)
