@@ -26,11 +26,11 @@ from aecli.events.travel import (
 )
 from aecli.records.location import PLACE, Calibration, Geometry, places
 from aecli.records.tables import Array, Table, take
+from aecli.settings.locate import FASTEST_M_S, SLOWEST_M_S
 
 _FEWEST_SOURCES = 3
 _FOLDS = 14
 _LEAST_GAIN = 0.03  # by which a richer model must lower the residual
-_SLOWEST_M_S, _FASTEST_M_S = 100, 20_000
 _CHECK = "Check that the events' numbers match, and that all places are in millimetres"
 
 
@@ -100,7 +100,7 @@ def _check_rough_fit(picks_s: Array, sources: Array, spots: Array) -> None:
     slowness = rough_slowness(picks_s, sources, spots)
     if not slowness > 0:
         raise AecliError("the picks do not come later with distance from the sources", _CHECK)
-    if not _SLOWEST_M_S < 1 / slowness < _FASTEST_M_S:
+    if not SLOWEST_M_S < 1 / slowness < FASTEST_M_S:
         raise AecliError(f"the picks give a velocity of {1 / slowness:,.4g} m/s", _CHECK)
 
 
@@ -113,7 +113,11 @@ def _cross_validate(model: Model, picks_s: Array, sources: Array, spots: Array) 
         undelayed_s[out], slowness[out] = picks_s[out] - travel.delay_s, travel.slowness
     offsets, sensor = np.arange(len(sources) + 1) * len(spots), np.arange(len(spots))
     arrivals = Arrivals(
-        offsets, np.tile(sensor, len(sources)), undelayed_s.ravel(), np.zeros(picks_s.size), slowness
+        offsets,
+        np.tile(sensor, len(sources)),
+        undelayed_s.ravel(),
+        np.zeros(picks_s.size),
+        slowness,
     )
     return _Trial(model, without_origins(residuals_s), arrivals)
 

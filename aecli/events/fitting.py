@@ -148,7 +148,9 @@ def fit_events(
         widening = max(1.0, (5 + fit[CHI2]) / (5 + good - axes - 1))
         _add_velocity_error(picks, count, scatter.velocity_share / math.sqrt(widening), fit)
         _to_metres(space, to_metres, fit, widening, place)
-        listed = _list_outcomes(picks, count, rivals, masks, found, best, to_metres, room2, outcomes)
+        listed = _list_outcomes(
+            picks, count, rivals, masks, found, best, to_metres, room2, outcomes
+        )
         radius = _radius(outcomes, listed, place)
         fits.origin_s[event], fits.error_m[event] = fit[ORIGIN] * unit_s, radius
 
@@ -481,7 +483,9 @@ def _list_outcomes(
         listed += odds > 1e-3
     for pick in range(count):
         if picks[pick, FLIP] > -7:
-            x, y, z = spread(fit, picks[pick, SLOPE], picks[pick, SLOPE + 1], picks[pick, SLOPE + 2])
+            x, y, z = spread(
+                fit, picks[pick, SLOPE], picks[pick, SLOPE + 1], picks[pick, SLOPE + 2]
+            )
             sign = -1 if picks[pick, GOOD] else 1
             variance = max(1 / picks[pick, WEIGHT] + sign * picks[pick, DOUBT], 1e-18)
             reach2 = _length2(steps, x, y, z) / variance

@@ -164,4 +164,8 @@ def _scatter_of(
         own = pick_s**2 * np.quantile(ratios, 0.5, weights=weight, method="inverted_cdf") / 0.455
     else:
         own = np.average(squares - arrivals.variance_s2[checked], weights=weight)
-    return float(np.sqrt(max(own, 0.0))), float(weight.sum()), float(np.clip(wild_share, 0.005, 0.3))
+    return (
+        float(np.sqrt(max(own, 0.0))),
+        float(weight.sum()),
+        float(np.clip(wild_share, 0.005, 0.3)),
+    )

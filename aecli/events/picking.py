@@ -11,11 +11,12 @@
 Lengths are in samples. Step 3 sees a bounded stretch, so a long lead-in changes nothing.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
-from aecli.compiled import kernel, native
+from aecli.compiled import kernel
 from aecli.events.prediction import (
     fit_noise,
     halve,
@@ -26,6 +27,7 @@ from aecli.events.prediction import (
 )
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
+from aecli.threads import thread_count
 
 _ORDER = 10  # of the noise model
 _SHORTEST = 8  # samples of noise before an onset, and of signal from it on
@@ -62,12 +64,18 @@ def pick_between(waveforms: Waveforms, earliest: Array, latest: Array) -> Picks:
 
 def _picks(waveforms: Waveforms, thresholds: Array, earliest: Array, latest: Array) -> Picks:
     found = np.full((3, len(waveforms)), np.nan)
-    for row in np.flatnonzero(waveforms.usable()):
-        samples = native(waveforms.counts(row)).astype(np.float64)
-        if np.isnan(earliest[row]):
-            found[:, row] = _pick(samples, int(waveforms.pretrigger[row]), float(thresholds[row]))
-        else:
-            found[:, row] = _pick_between(samples, int(earliest[row]), int(latest[row]))
+
+    def pick_rows(rows: Array) -> None:
+        for row in rows.tolist():
+            samples = waveforms.counts(row).astype(np.float64)
+            if np.isnan(earliest[row]):
+                pretrigger = int(waveforms.pretrigger[row])
+                found[:, row] = _pick(samples, pretrigger, float(thresholds[row]))
+            else:
+                found[:, row] = _pick_between(samples, int(earliest[row]), int(latest[row]))
+
+    with ThreadPoolExecutor(threads := thread_count()) as pool:
+        list(pool.map(pick_rows, np.array_split(np.flatnonzero(waveforms.usable()), threads)))
     return Picks(found[0], found[1], found[2] * waveforms.volts_per_count)
 
 

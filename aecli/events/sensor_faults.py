@@ -41,7 +41,9 @@ def judge_sensors(picks_s: Array, sources: Array, sensors: Table) -> Table:
             faults[fault[0]] = fault[1:]
         else:
             break
-    verdicts, findings = zip(*(faults.get(at, ("sound", "")) for at in range(len(spots))), strict=True)
+    verdicts, findings = zip(
+        *(faults.get(at, ("sound", "")) for at in range(len(spots))), strict=True
+    )
     return {
         "verdict": np.array(verdicts),
         "finding": np.array(findings),

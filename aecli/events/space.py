@@ -15,9 +15,9 @@ _OFF_THE_SPECIMEN = 0.25  # of its size: room for the platens, in which sensors 
 def search_space(geometry: Geometry) -> Space:
     """The specimen's volume, the plane if there is one, or the line that the sensors lie on."""
     sensors, shape = places(geometry.sensors), geometry.shape
-    distances = np.linalg.norm(sensors[:, None] - sensors, axis=2)
+    check_sensors(geometry)
+    distances = _distances(sensors)
     aperture = float(distances.max())
-    _check_sensors(geometry, distances)
     around = Shape(tuple(sensors.min(axis=0)), tuple(sensors.max(axis=0)))
     region = shape or around
     centre = (np.array(region.low_m) + region.high_m) / 2
@@ -44,11 +44,17 @@ def _rank(points: Array) -> int:
     return int((extents > _FLAT * np.linalg.norm(extents)).sum())
 
 
-def _check_sensors(geometry: Geometry, distances: Array) -> None:
+def _distances(points: Array) -> Array:
+    return np.asarray(np.linalg.norm(points[:, None] - points, axis=2))
+
+
+def check_sensors(geometry: Geometry) -> None:
+    """Refuse too few sensors, and places that cannot be in the unit or frame of the specimen."""
     channels, shape = geometry.sensors["channel"], geometry.shape
     if len(channels) < 2:
         remedy = "Location needs 2 sensors along a line, 3 for a plane and 4 for a volume"
-        raise AecliError("only one sensor is in use", remedy)
+        raise AecliError("fewer than two sensors are in use", remedy)
+    distances = _distances(places(geometry.sensors))
     if distances.max() < _SMALLEST_APERTURE_M:
         finding = f"the sensors are at most {distances.max() * 1e3:.3g} mm apart"
         raise AecliError(finding, "If their places are in metres, write them in millimetres")
@@ -94,7 +100,10 @@ def _on_plane(geometry: Geometry, centre: Array) -> tuple[Array, Array]:
             "Add a sensor off that line, or leave out --plane-mm",
         )
     if shape := geometry.shape:
-        middle, half = np.add(shape.high_m, shape.low_m) / 2, np.subtract(shape.high_m, shape.low_m) / 2
+        middle, half = (
+            np.add(shape.high_m, shape.low_m) / 2,
+            np.subtract(shape.high_m, shape.low_m) / 2,
+        )
         if abs(middle @ normal - offset) > 1.001 * half @ np.abs(normal):
             remedy = "Give A,B,C,D of Ax + By + Cz = D, with x, y, z and D in millimetres"
             raise AecliError("the plane does not cut the specimen", remedy)

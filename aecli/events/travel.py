@@ -17,7 +17,9 @@ def _symmetric(row: int, column: int) -> Array:
 
 
 # The slowness is a weighted sum of the first 1, 2 or 6 of these.
-_TERMS = np.array([np.eye(3), *(_symmetric(*at) for at in ((2, 2), (0, 0), (0, 1), (0, 2), (1, 2)))])
+_TERMS = np.array(
+    [np.eye(3), *(_symmetric(*at) for at in ((2, 2), (0, 0), (0, 1), (0, 2), (1, 2)))]
+)
 ISOTROPIC, AXIAL, ELLIPTICAL = 1, 2, 6
 
 # Weak priors, which hold whatever the sources leave free.

@@ -99,3 +99,13 @@ class Calibration:
     def velocities_m_s(self) -> Array:
         """Along the three principal axes, slowest first."""
         return np.asarray(1 / np.linalg.eigvalsh(self.slowness_s_per_m)[::-1])
+
+    @property
+    def problems(self) -> list[str]:
+        """A sentence on each sensor that is not sound."""
+        rows = zip(*(self.sensors[name] for name in ("channel", "verdict", "finding")), strict=True)
+        return [
+            f"Channel {channel} seems {verdict}: it {finding}."
+            for channel, verdict, finding in rows
+            if finding
+        ]

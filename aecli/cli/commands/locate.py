@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aecli.cli import terminal
+from aecli.cli.options import Output
+from aecli.settings.locate import LocateSettings
+
+
+def command(
+    hits: Annotated[Path, typer.Argument(metavar="IN.h5", help="Hits, picked or not.")],
+    output: Output,
+    settings: LocateSettings,
+) -> None:
+    """Put hits together as events, and find where each one happened.
+
+    Sources are sought in the volume, on --plane-mm, or along the line if the sensors lie on one.
+    Waveforms are picked if they have no onsets yet, and hits without waveforms use their time_s.
+    An event that cannot be located keeps its row, with the reason in the column status.
+
+    \b
+    Example:
+      aecli locate picked.h5 -o events.h5 --sensors sensors.csv --velocity-m-s 4500 --cylinder-mm 50,100
+      aecli export events.h5 -o events.vtp    # for ParaView
+    """
+    from aecli.records.location import LOCATED, STATUSES
+    from aecli.steps.locate import locate
+
+    result = locate(hits, output, settings)
+    fits, located = result.fits, result.statuses[LOCATED]
+    facts = [("Events", f"{result.events:,}"), ("Located", f"{located:,}")]
+    for status, reason in STATUSES.items():
+        if status != LOCATED and result.statuses[status]:
+            facts.append((f"  {status}", f"{result.statuses[status]:,}: {reason}"))
+    if located:
+        facts.append(("Median error", f"{result.median_error_m * 1e3:.3g} mm (95 % radius)"))
+        scatters = sorted({f"{value * 1e6:.2g}" for value in fits["pick_error_s"]}, key=float)
+        facts.append(
+            ("Scatter of picks", f"{' to '.join(dict.fromkeys([scatters[0], scatters[-1]]))} µs")
+        )
+    for specimen, factor in zip(fits["specimen"], fits["velocity_factor"], strict=True):
+        if factor != 1:
+            change = f"{(factor - 1) * 100:+.1f} %"
+            facts.append(("Velocity", f"changed by {change}, which fits {specimen} far better"))
+    for name, count, note in (
+        ("Moved inside", result.moved_inside, "events lay outside by less than their error"),
+        ("Picked again", fits["hits_repicked"].sum(), "hits, near their predicted onset"),
+        ("Left out", fits["hits_left_out"].sum(), "hits belong to no event"),
+    ):
+        if count:
+            facts.append((name, f"{count:,} {note}"))
+    terminal.show_facts([*facts, ("Written", str(output))])

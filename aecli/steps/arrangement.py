@@ -1,0 +1,179 @@
+"""Each specimen's sensors, shape and wave speed, from the settings of `locate` or `calibrate`."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError, UsageError, concerning, listing
+from aecli.events.fitting import Space
+from aecli.events.locating import axial_slowness
+from aecli.events.space import search_space
+from aecli.records.location import PLACE, Calibration, Geometry, Shape, places
+from aecli.records.spellings import specimen_key
+from aecli.records.tables import Array, Table, row_count, take
+from aecli.settings.geometry import GeometrySettings
+from aecli.settings.locate import FASTEST_M_S, SLOWEST_M_S, LocateSettings
+from aecli.store.files import StoredFile
+from aecli.store.history import History
+
+log = logging.getLogger(__name__)
+
+_SAME_PLACE_M = 1e-4
+
+
+def geometry_of(sensors: Table, settings: GeometrySettings) -> Geometry:
+    limits.check(
+        row_count(sensors), limits.CHANNELS, "sensors", "Check that this is the right file"
+    )
+    shape = plane = None
+    if settings.cylinder_mm:
+        shape = Shape.cylinder(settings.cylinder_mm[0] / 1e3, settings.cylinder_mm[1] / 1e3)
+    if settings.box_mm:
+        x0, x1, y0, y1, z0, z1 = (edge / 1e3 for edge in settings.box_mm)
+        shape = Shape((x0, y0, z0), (x1, y1, z1))
+    if settings.plane_mm:
+        a, b, c, offset_mm = settings.plane_mm
+        plane = a, b, c, offset_mm / 1e3
+    kept = ~np.isin(sensors["channel"], settings.ignore_channels)
+    return Geometry(take({name: sensors[name] for name in ("channel", *PLACE)}, kept), shape, plane)
+
+
+class Speed:
+    """How fast waves are at any time: one velocity, a table of them, or a calibration."""
+
+    def __init__(self, settings: LocateSettings) -> None:
+        self.calibration: Calibration | None = None
+        self.history: History = ()
+        self.simulated = False
+        self._path = settings.velocities
+        if settings.calibration:
+            with StoredFile(settings.calibration, "calibration") as stored:
+                self.calibration = stored.record(Calibration)
+                self.history, self.simulated = stored.history, stored.simulated
+            self.slowest_m_s = float(self.calibration.velocities_m_s[0])
+            return
+        if settings.velocities:
+            from aecli.sources.geometry import read_velocities
+
+            table = read_velocities(settings.velocities)
+            self._time_s = table["time_s"]
+            self._velocities = np.array([table["axial_m_s"], table["radial_m_s"]])
+        elif settings.velocity_m_s:
+            self._time_s, self._velocities = np.zeros(1), np.full((2, 1), settings.velocity_m_s)
+        else:
+            remedy = "Give --velocity-m-s, --velocities or --calibration"
+            raise UsageError("the velocity of the waves is not known", remedy)
+        self.slowest_m_s, fastest = float(self._velocities.min()), self._velocities.max()
+        if self.slowest_m_s < SLOWEST_M_S or fastest > FASTEST_M_S:
+            finding = f"has velocities from {self.slowest_m_s:,.6g} to {fastest:,.6g} m/s"
+            raise AecliError(finding, "Give them in metres a second", self._path)
+
+    def check_times(self, time_s: Array) -> None:
+        """Refuse a table of velocities that is on another clock than events at these times."""
+        if self._path is None or len(self._time_s) == 1:
+            return
+        if np.isnan(time_s).any():
+            finding = "its hits have no clock, so --velocities cannot be matched to them"
+            raise AecliError(finding, "Give --velocity-m-s, or a table with one row")
+        first_s, last_s = self._time_s[[0, -1]]
+        beyond = (time_s < first_s) | (time_s > last_s)
+        covers = f"covers {first_s:,.6g} to {last_s:,.6g} s"
+        if beyond.all():
+            finding = f"{covers}, but the events lie from {time_s.min():,.6g} s on"
+            raise AecliError(finding, "Put its times on the clock of the hits", self._path)
+        if beyond.any():
+            log.info(f"{self._path} {covers}. Events beyond that get its nearest row.")
+
+    def slowness(self, time_s: Array) -> Array:
+        if self.calibration:
+            return np.tile(self.calibration.slowness_s_per_m, (len(time_s), 1, 1))
+        time_s = np.nan_to_num(time_s)
+        return axial_slowness(*(np.interp(time_s, self._time_s, row) for row in self._velocities))
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    geometry: Geometry  # of the sensors in use
+    space: Space
+    delay_s: Array
+    ignored: tuple[int, ...]  # channels
+
+    def window_s(self, slowest_m_s: float) -> float:
+        """The longest travel time, and some room for late picks if the array fills the specimen."""
+        shape, aperture_m = self.geometry.shape, self.space.aperture
+        path_m = np.clip(shape.diagonal_m if shape else 0, 1.5 * aperture_m, 3 * aperture_m)
+        return float(path_m / slowest_m_s + np.ptp(self.delay_s))
+
+
+def arrangements(
+    specimens: list[str], settings: LocateSettings, calibration: Calibration | None
+) -> dict[str, Arrangement]:
+    paths = dict.fromkeys(specimens, settings.sensors)
+    if settings.manifest:
+        paths = dict(_from_manifest(settings.manifest, specimens))
+    by_path = {path: _arrangement(path, settings, calibration) for path in set(paths.values())}
+    return {specimen: by_path[path] for specimen, path in paths.items()}
+
+
+def _from_manifest(manifest: Path, specimens: list[str]) -> dict[str, Path]:
+    from aecli.sources.manifest import read_manifest
+
+    named = {
+        specimen_key(row.specimen): row.sensors for row in read_manifest(manifest) if row.sensors
+    }
+    if lacking := [name for name in specimens if specimen_key(name) not in named]:
+        remedy = "Name each one's table in the column sensors, or give --sensors"
+        raise AecliError(f"names no sensors for {listing(lacking)}", remedy, manifest)
+    return {name: named[specimen_key(name)] for name in specimens}
+
+
+def _arrangement(
+    path: Path | None, settings: LocateSettings, calibration: Calibration | None
+) -> Arrangement:
+    if path:
+        from aecli.sources.geometry import read_sensors
+
+        sensors = read_sensors(path)
+    elif calibration:
+        sensors = calibration.sensors
+    else:
+        remedy = "Give --sensors, a table with the header channel,x_mm,y_mm,z_mm"
+        raise UsageError("the places of the sensors are not known", remedy)
+    with concerning(path or str(settings.calibration)):
+        geometry = geometry_of(sensors, settings)
+        used, delay_s = geometry.sensors, np.zeros(row_count(geometry.sensors))
+        if calibration:
+            used, delay_s = _calibrated(used, calibration)
+        geometry = replace(geometry, sensors=used)
+        ignored = np.setdiff1d([*sensors["channel"], *settings.ignore_channels], used["channel"])
+        return Arrangement(geometry, search_space(geometry), delay_s, tuple(ignored.tolist()))
+
+
+def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]:
+    """The sensors with the calibration's findings applied, and their delays.
+
+    Its findings hold for a sensor whose place is the one that it was given. A sensor that has
+    since been moved, or its place corrected, has no known delay.
+    """
+    known, spots = calibration.sensors, places(sensors)
+    row = np.searchsorted(known["channel"], sensors["channel"]).clip(max=row_count(known) - 1)
+    same = known["channel"][row] == sensors["channel"]
+    true_spots = places(known)[np.searchsorted(known["channel"], known["place_of"][row])]
+    as_given = same & (np.linalg.norm(places(known)[row] - spots, axis=1) < _SAME_PLACE_M)
+    spots[as_given] = true_spots[as_given]
+    same &= np.linalg.norm(true_spots - spots, axis=1) < _SAME_PLACE_M
+    verdicts = np.where(as_given, known["verdict"][row], "sound")
+    for rows, note in (
+        (verdicts == "swapped", "The calibration's swap of channel {} is undone."),
+        (verdicts == "misplaced", "Channel {} is left out: the calibration found it misplaced."),
+        (verdicts == "dead", "Channel {} is left out: the calibration found it dead."),
+        (~same, "Channel {} is not where it was calibrated, so it gets no delay."),
+    ):
+        if rows.any():
+            log.info(note.format(listing(map(str, sensors["channel"][rows]))))
+    kept = ~np.isin(verdicts, ("dead", "misplaced"))
+    moved = sensors | dict(zip(PLACE, spots.T, strict=True))
+    return take(moved, kept), np.where(same, known["delay_s"][row], 0.0)[kept]

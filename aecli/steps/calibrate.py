@@ -1,0 +1,94 @@
+"""Hits of sources at known places to a calibration."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from aecli import limits
+from aecli.errors import AecliError, FileName, UsageError, concerning, listing
+from aecli.events.calibration import calibrate_array
+from aecli.events.space import check_sensors
+from aecli.records.location import Calibration, Geometry, places
+from aecli.records.tables import Array, Table, row_count, take
+from aecli.settings.calibrate import CalibrateSettings
+from aecli.sources.geometry import read_known_sources, read_sensors
+from aecli.steps.arrangement import geometry_of
+from aecli.steps.event_hits import EventHits, has_own_events, specimen_rows, window_s
+from aecli.store.atomic import check_output
+from aecli.store.files import save_record
+from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile
+
+log = logging.getLogger(__name__)
+
+_SLOW_M_S = 1000  # known sources come singly, so the window can allow for a very slow wave
+_MOST_PICKS = 20_000
+
+
+def calibrate(
+    hits: FileName, output: FileName, settings: CalibrateSettings = CalibrateSettings()
+) -> Calibration:
+    """Fit the velocity, sensor delays and anisotropy to the sources in `settings.sources`.
+
+    The hits' own events are matched to them by number. Hits with none are grouped by time, and
+    the events that at least half of the sensors heard are counted from 1.
+    """
+    if not (settings.sensors and settings.sources):
+        remedy = "Give --sensors (channel,x_mm,y_mm,z_mm) and --sources (event,x_mm,y_mm,z_mm)"
+        raise UsageError("the places of the sensors and of the sources are both needed", remedy)
+    inputs: list[FileName] = [hits, settings.sensors, settings.sources]
+    check_output(output, inputs)
+    with concerning(settings.sensors):
+        geometry = geometry_of(read_sensors(settings.sensors), settings)
+        check_sensors(geometry)
+    known = read_known_sources(settings.sources)
+    picks = row_count(known) * row_count(geometry.sensors)
+    remedy = "Keep a few hundred sources, spread over the specimen"
+    limits.check(picks, _MOST_PICKS, "pairs of a source and a sensor", remedy, settings.sources)
+    with HitsFile(hits, "hits", "features") as file, concerning(hits):
+        picks_s, known = _picks(file, geometry, known, settings.sources, settings)
+        calibration = calibrate_array(picks_s, known, geometry)
+        history = extend_history("calibrate", settings, inputs, file.history)
+        save_record(output, "calibration", calibration, history, file.meta.simulated)
+    return calibration
+
+
+def _picks(
+    file: HitsFile, geometry: Geometry, known: Table, path: Path, settings: CalibrateSettings
+) -> tuple[Array, Table]:
+    """The onsets, shaped (sources, sensors), and the known sources that two sensors heard."""
+    if len(specimens := specimen_rows(file)) > 1:
+        remedy = "Keep one of them with aecli filter"
+        raise AecliError(f"holds the specimens {listing(specimens)}", remedy)
+    channels = geometry.sensors["channel"]
+    span_m = float(np.linalg.norm(np.ptp(places(geometry.sensors), axis=0)))
+    window = window_s(file, settings, span_m / _SLOW_M_S)
+    events = EventHits(file, None, channels, settings.ignore_channels, window)
+    if has_own_events(file):
+        indices, numbers = np.arange(len(events.numbers)), events.numbers
+    else:
+        indices = np.flatnonzero(events.sizes() >= max(2, len(channels) / 2))
+        numbers = np.arange(1, len(indices) + 1)
+        if len(indices) == row_count(known):
+            numbers = known["event"]
+        elif known["event"].max() > len(indices):
+            raise AecliError(
+                f"has {len(indices)} events that half of the sensors heard, but {path.name} "
+                f"counts up to {known['event'].max()}",
+                "List the sources in the order of their events, from 1",
+            )
+    if not (wanted := np.isin(numbers, known["event"])).any():
+        remedy = f"Its events are numbered {listing(map(str, numbers[:1000]), most=5)}"
+        raise AecliError(f"has none of the events in {path.name}", remedy)
+
+    batch = events.chosen(indices[wanted])
+    picks_s = np.full((row_count(known), len(channels)), np.nan)
+    source = batch.per_hit(np.searchsorted(known["event"], numbers[wanted]))
+    picks_s[source, batch.hits["sensor"]] = batch.hits["onset_time_s"]
+    heard = np.isfinite(picks_s).sum(axis=1) >= 2
+    if not heard.all():
+        lost = listing(map(str, known["event"][~heard]))
+        log.info(f"Source {lost} is left out, having picks on fewer than two sensors.")
+    picks_s = picks_s[heard]
+    return picks_s - np.fmin.reduce(picks_s, axis=1, keepdims=True), take(known, heard)

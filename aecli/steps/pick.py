@@ -1,0 +1,58 @@
+"""Hits to hits with their onsets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from aecli import progress
+from aecli.errors import AecliError, FileName, concerning, listing
+from aecli.events.onsets import onsets
+from aecli.records.signals import Hits, HitSource
+from aecli.settings.pick import PickSettings
+from aecli.store.atomic import check_output
+from aecli.store.history import extend_history
+from aecli.store.hits import HitsFile, write_hits
+
+
+@dataclass
+class Picked:
+    hits: int = 0
+    onsets: int = 0
+    first_motions: int = 0
+
+
+def pick(hits: FileName, output: FileName, settings: PickSettings = PickSettings()) -> Picked:
+    """Give each hit `onset_time_s`, `onset_error_s` and `first_motion_v`, from its waveform.
+
+    They are NaN where the waveform shows no arrival. Waveforms and all other columns are kept.
+    """
+    check_output(output, [hits])
+    result = Picked()
+    with HitsFile(hits, "hits") as stored, concerning(hits):
+        if not stored.has_waveforms:
+            remedy = "Give it to aecli locate as it is, which then uses each hit's time_s"
+            raise AecliError("has no waveforms to pick", remedy)
+        channels = set(stored.coded("channel").names.tolist())
+        if absent := [
+            name for name in map(str, settings.inverted_channels) if name not in channels
+        ]:
+            raise AecliError(f"has no channel {listing(absent)}", "Correct --inverted-channels")
+        source = HitSource(stored.meta, _batches(stored, settings, result), stored.side_tables())
+        write_hits(output, "hits", source, extend_history("pick", settings, [hits], stored.history))
+    return result
+
+
+def _batches(stored: HitsFile, settings: PickSettings, result: Picked) -> Iterator[Hits]:
+    with progress.task("Picking onsets", len(stored)) as advance:
+        for hits in stored.batches():
+            assert hits.waveforms is not None
+            picked = onsets(hits.table, hits.waveforms)
+            picked["first_motion_v"][
+                np.isin(hits.table["channel"], settings.inverted_channels)
+            ] *= -1
+            result.hits += len(hits)
+            result.onsets += int(np.isfinite(picked["onset_time_s"]).sum())
+            result.first_motions += int(np.isfinite(picked["first_motion_v"]).sum())
+            advance(len(hits))
+            yield Hits(hits.table | picked, hits.waveforms)
