@@ -21,7 +21,7 @@ Quantities = dict[str, float]
 NUMBERS = (
     *catalogue.COLUMNS,
     *cracks.COLUMNS,
-    *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz", "sensors"),
+    *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz", "hits"),
 )
 TEXTS = ("status", "mechanism")
 
@@ -52,7 +52,7 @@ class Emission:
         table, events = self.table, self._events
         if chosen is not None:
             table, events = take(table, chosen), take(events, chosen[events["row"]])
-        hits = int(np.nansum(table["sensors"])) if self._are_events else row_count(table)
+        hits = int(np.nansum(table["hits"])) if self._are_events else row_count(table)
         per_s = 1 / duration_s if duration_s > 0 else np.nan
         found = {"hits": hits, "duration_s": duration_s, "hit_rate_hz": hits * per_s}
         if self._has_events:
@@ -102,7 +102,7 @@ def _mechanisms(table: Table, events: Table) -> Quantities:
     if row_count(table) != row_count(events):
         return {}
     found: Quantities = {}
-    if "status" in table and "sensors" in table:
+    if "status" in table and "hits" in table:
         found["located_events"] = np.count_nonzero(table["status"] == LOCATED)
     counts = [np.count_nonzero(table.get("mechanism", np.array("")) == name) for name in MECHANISMS]
     if total := sum(counts):

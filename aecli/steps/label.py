@@ -30,7 +30,8 @@ from aecli.stages.loading import FROM_CURVE
 from aecli.steps.labellings import LabelPlan, plan_labels
 from aecli.store.atomic import check_output, replacing
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile, write_hits
+from aecli.store.hits import HitsFile
+from aecli.store.rewrite import rewrite_hits
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,8 @@ def label(
         history = extend_history("label", settings, inputs, file.history)
         # All that can fail comes before the output is in place.
         stages, curves = _stage_table(labellings), _curve_table(labellings)
-        rows = write_hits(output, file.kind, hits, history)
+        renamed = {name: each.specimen for name, each in plan.labellings.items()}
+        rows = rewrite_hits(output, file, hits, history, renamed)
     _warn_of_no_stage(labellings, counts)
     if curves and (kept := [name for name in FROM_CURVE if name in meta.labels]):
         log.warning("The curve's %s is left out, as a label has that name.", listing(kept))

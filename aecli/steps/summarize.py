@@ -111,7 +111,8 @@ def _collections(paths: Sequence[Path]) -> list[Collection]:
             by_kind.setdefault(file.kind, []).append(path)
     collections = [Collection(each) for each in by_kind.values() or [[]]]
     for each in collections:
-        each.refuse_copies()  # a copy would count as a further specimen
+        if len(each.specimens) > 1:
+            each.refuse_copies()  # a copy would count as a further specimen
     return collections
 
 

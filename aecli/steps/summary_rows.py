@@ -61,7 +61,7 @@ def _add_events(hits: SpecimenRows, events: SpecimenRows) -> None:
 
 def _of_collection(hits: Collection, by: str | None, rules: Rules) -> Iterator[SpecimenRows]:
     are_events = hits.kind == "events"
-    names = [name for name in quantities.NUMBERS if are_events or name != "sensors"]
+    names = [name for name in quantities.NUMBERS if are_events or name != "hits"]
     table = hits.numbers(names)
     texts = {name: hits.coded(name) for name in quantities.TEXTS if name in hits.labels}
     labels = {name: hits.coded(name) for name in [*hits.labels, *filter(None, [by])]}
