@@ -21,6 +21,7 @@ MISSING = frozenset(
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?([eE][-+]\d\d?)?")  # but 007 is a name
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,000 is one, or a thousand
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,. ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _DECIMAL = re.compile(r"-?\d+([.,])\d+")
 
 
@@ -99,6 +100,8 @@ def _plain_number(label: str, mark: str) -> str:
         if not mark:
             return label
         plain = plain.replace("," if mark == "." else ".", "")
+    elif grouped := _GROUPED.fullmatch(plain):
+        plain = plain.replace(grouped[1], "")
     if not _NUMBER.fullmatch(plain := plain.replace(",", ".")):
         return label
     return re.sub(r"\.0+$", "", str(float(plain)) if "e" in plain.lower() else plain)

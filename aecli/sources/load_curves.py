@@ -54,12 +54,14 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, bool]:
 
 
 def _from_tdms(path: Path, settings: TableSettings) -> Table:
-    from aecli.sources.tdms_segments import check_segments, open_in_pieces
+    from nptdms import TdmsFile
+
+    from aecli.sources.tdms_segments import check_segments
 
     try:
         check_segments(path)
         with path.open("rb") as file:
-            groups = open_in_pieces(file).groups()
+            groups = TdmsFile.open(file).groups()
             channels = [each for group in groups for each in group.channels() if len(each)]
             return _tdms_columns(channels, path, settings)
     except AecliError:

@@ -14,6 +14,7 @@ from aecli.records.meta import Stage
 from aecli.records.spellings import Spellings
 from aecli.settings.tables import TableSettings
 from aecli.sources.tables import vocabulary
+from aecli.sources.tables.cells import Mark, mark_votes
 from aecli.sources.tables.reader import Chunk, TableReader, open_table
 
 _PATH_COLUMNS = ("file", "load_file", "sensors")
@@ -54,7 +55,8 @@ def read_manifest(path: FileName, settings: TableSettings = TableSettings()) -> 
     if sizes.columns:
         sizes.prepare(others="text")
     names = table.other_names()
-    spellings = {index: Spellings(name, settings.decimal) for index, name in names.items()}
+    decimal = settings.decimal or _decimal_mark(table)
+    spellings = {index: Spellings(name, decimal) for index, name in names.items()}
     specimen_spellings = Spellings.of_specimens()
     rows = []
     for chunk in _chunks(table):
@@ -77,6 +79,12 @@ def read_manifest(path: FileName, settings: TableSettings = TableSettings()) -> 
         replace(row, area_m2=areas.get(row.specimen), length_m=lengths.get(row.specimen))
         for row in rows
     ]
+
+
+def _decimal_mark(table: TableReader) -> Mark | None:
+    """The mark that the labels show. Between commas, a label such as "1,2" may be a list."""
+    mark, _ = mark_votes(cell for index in table.others for cell in table.sample(index))
+    return None if mark == "comma" and table.layout.separator == "," else mark
 
 
 def _dimensions(sizes: TableReader, texts: Chunk) -> list[list[float | None]]:

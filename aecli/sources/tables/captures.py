@@ -48,6 +48,7 @@ class _Hit(NamedTuple):
     channel: int
     time_s: float
     hit_number: int
+    file_number: int
     clipped: bool | None
 
 
@@ -68,8 +69,8 @@ class CaptureHits:
     def _batches(self, captures: Iterable[Capture]) -> Iterator[Hits]:
         hits: list[_Hit] = []
         gains, simulated, size = [], False, 0
-        for capture in captures:
-            for hit in self._hits(capture):
+        for number, capture in enumerate(captures, 1):
+            for hit in self._hits(capture, number):
                 hits.append(hit)
                 size += len(hit.samples)
             gains.append(capture.source.meta.gain_db)
@@ -81,7 +82,7 @@ class CaptureHits:
             yield self._batch(hits)
         self._found = Findings(simulated=simulated, gain_db=usual_value(gains, "gain in dB"))
 
-    def _hits(self, capture: Capture) -> Iterator[_Hit]:
+    def _hits(self, capture: Capture, number: int) -> Iterator[_Hit]:
         blocks, count, signal = [], 0, capture.source.signal
         for block in capture.source.blocks:
             count += block.samples.size
@@ -103,6 +104,7 @@ class CaptureHits:
                 channel,
                 np.nan if capture.time_s is None else capture.time_s,
                 capture.hit_number,
+                number,
                 ends and bool(row.min() <= ends[0] or row.max() >= ends[1]),
             )
 
@@ -131,7 +133,7 @@ class CaptureHits:
         return self._pretriggers[setup]
 
     def _batch(self, hits: list[_Hit]) -> Hits:
-        samples, rates, volts, _, specimens, channels, times, numbers, clipped = zip(
+        samples, rates, volts, _, specimens, channels, times, numbers, files, clipped = zip(
             *hits, strict=True
         )
         table = {
@@ -139,6 +141,8 @@ class CaptureHits:
             "channel": np.array(channels, np.int32),
             "time_s": np.array(times),
         }
+        if len(set(files)) < len(files):  # the channels of one file recorded one event
+            table["event"] = np.array(files)
         if self._numbered:
             table[HIT_NUMBER] = np.array(numbers)
         if None not in clipped:

@@ -42,6 +42,7 @@ class GrowingTable:
         self._table: HitTable | None = None
         self._fault = AecliError("holds no hits", "Check that this is the right file", path)
         self._last_hit_line = 0
+        self._totals = NO_LINES  # last lines such as "Total", which are hits only if more follow
         self._last_bytes = b""  # those before `_offset`, which show that the file is the same
         self._offset, self._next_line, self._unfinished = 0, 1, ""
 
@@ -103,11 +104,11 @@ class GrowingTable:
 
     def _read_on(self, data: bytes) -> list[Hits]:
         assert self._table
-        return self._new_hits(self._table, self._whole_lines(data))
+        return self._new_hits(self._table, self._totals + self._whole_lines(data))
 
     def _read_anew(self) -> list[Hits]:
         data, settings = self._read(0, self._offset), self._settings
-        if not (start := data[: data.rfind(b"\n") + 1]):
+        if not (start := data[: max(map(data.rfind, b"\r\n")) + 1]):
             limits.check(len(data), _READ_BYTES, "bytes in a line", "Check that this is a table")
             return []
         self._encoding = settings.encoding or text.detect_encoding(start, self._path)
@@ -136,7 +137,9 @@ class GrowingTable:
 
     def _new_hits(self, table: HitTable, lines: Lines) -> list[Hits]:
         batches, last = [], self._last_hit_line
-        for chunk in table.table.parse(lines):
+        rows = table.table.without_totals(lines)
+        self._totals = lines[len(rows) :]
+        for chunk in table.table.parse(rows):
             hits = table.hits(chunk)
             if (new := chunk.lines > last).any():
                 batches.append(Hits(take(hits.table, new)))

@@ -15,6 +15,7 @@ from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Table, concatenate, is_text, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.tables import TableSettings
+from aecli.sources.runs import load_in_order
 from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors
 from aecli.sources.tables.body import is_empty
@@ -137,19 +138,21 @@ class HitTable:
         for chunk in chunks:
             hits = self.hits(chunk)
             if load_inputs:
-                loads.append(self.load_inputs(hits.table))
+                loads.append(self.load_inputs(hits.table, chunk.lines))
             yield hits
         if any(loads):
-            parametric = _thinned(concatenate(loads + self._timed_loads()))
+            readings = concatenate(loads + self._timed_loads())
+            in_file_order = np.argsort(readings.pop("line"), kind="stable")
+            parametric = _thinned(load_in_order(take(readings, in_file_order)))
             self._found = replace(self._found, side_tables={"parametric": parametric})
 
-    def load_inputs(self, hits: Table) -> Table:
-        """The load inputs that `hits` carry, as rows of the side table `parametric`."""
+    def load_inputs(self, hits: Table, lines: Array | None = None) -> Table:
+        """The load inputs of `hits`, as the side table `parametric` has them, and any `lines`."""
         volts = [
             measures.convert(hits[column.header.text], self.table.units[column.index], "V")
             for column in _load_columns(self.table)
         ]
-        return _load_inputs(self.table, volts, hits.get("time_s"))
+        return _load_inputs(self.table, volts, hits.get("time_s"), lines)
 
     def _check_usual_units(self, chunk: Chunk) -> None:
         """Short names without units mean the vendor's units, unless the values rule those out."""
@@ -260,7 +263,9 @@ class HitTable:
         table = TableReader(layout, vocabulary_of(layout), settings, line_filter)
         indices = [column.index for column in _load_columns(table)]
         return [
-            _load_inputs(table, [chunk.values[index] for index in indices], _times(table, chunk))
+            _load_inputs(
+                table, [chunk.values[index] for index in indices], _times(table, chunk), chunk.lines
+            )
             for chunk in table.chunks(quiet=True)
         ]
 
@@ -314,15 +319,19 @@ def _load_columns(table: TableReader) -> list[Column]:
     return [column for column in table.columns if column.quantity.name == "parametric"]
 
 
-def _load_inputs(table: TableReader, volts: list[Array], times: Array | None) -> Table:
+def _load_inputs(
+    table: TableReader, volts: list[Array], times: Array | None, lines: Array | None
+) -> Table:
     inputs = {}
     for count, (column, values) in enumerate(zip(_load_columns(table), volts, strict=True), 1):
         number = re.search(r"\d+", column.header.text)
         inputs[f"parametric_{int(number[0]) if number else count}_v"] = values
-    return _thinned({"time_s": times} | inputs) if inputs and times is not None else {}
+    if not inputs or times is None:
+        return {}
+    return _thinned({"time_s": times} | inputs | ({} if lines is None else {"line": lines}))
 
 
 def _thinned(loads: Table) -> Table:
-    steps = np.floor(loads["time_s"] / _LOAD_STEP_S)
-    distinct, rows = np.unique(steps, return_index=True)
-    return take(loads, rows[~np.isnan(distinct)])
+    """The first reading of each step of time. They stay in file order, as a clock may restart."""
+    loads = take(loads, ~np.isnan(loads["time_s"]))
+    return take(loads, np.diff(np.floor(loads["time_s"] / _LOAD_STEP_S), prepend=np.nan) != 0)

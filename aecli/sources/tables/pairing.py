@@ -10,6 +10,7 @@ from aecli.errors import AecliError
 from aecli.records.signals import Findings, Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, concatenate, numbers, row_count, take
 from aecli.sources.pieces import extremes
+from aecli.sources.runs import load_in_order
 from aecli.sources.tables.captures import HIT_NUMBER
 from aecli.sources.tables.hits import HitTable
 from aecli.units import volts_to_db
@@ -32,7 +33,7 @@ def paired(table: HitTable, waveforms: HitSource) -> HitSource:
     def findings() -> Findings:
         found = replace(table.findings(), gain_db=waveforms.findings().gain_db)
         if not found.side_tables and (loads := table.load_inputs(rows | {"time_s": times_s})):
-            return replace(found, side_tables={"parametric": loads})
+            return replace(found, side_tables={"parametric": load_in_order(loads)})
         return found
 
     meta = replace(waveforms.meta, source_format="AEwin listing and waveforms")

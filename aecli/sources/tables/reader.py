@@ -260,7 +260,10 @@ class TableReader:
         for block in blocks:
             yield held[:-LAST_LINES]
             held = held[-LAST_LINES:] + block
-        yield self._body.row_filter.without_summary(held)
+        yield self.without_totals(held)
+
+    def without_totals(self, last_lines: Lines) -> Lines:
+        return self._body.row_filter.without_summary(last_lines)
 
     def _converted(self, rows: Rows) -> Chunk:
         values = list(rows.cells)

@@ -44,6 +44,7 @@ _HITS_ONLY = tuple(
 def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source:
     """Hit tables, files with a waveform each, or a recording, from text files and folders of them.
 
+    One hit table among files that are named as AEwin names its waveforms is paired with them.
     Files are read in natural order, so that hit 10 comes after hit 2.
     """
     files = _files(paths)
@@ -52,18 +53,16 @@ def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source
     waveforms = [file for file in files if FILE_NAME.fullmatch(file.stem)]
     if len(waveforms) == len(files) - 1 > 0:
         [other] = set(files) - set(waveforms)
-        table = _open(other, settings, quiet=True)
-        if (
-            isinstance(table, HitTable)
-            and _open(waveforms[0], _plain(settings), True).kind == "hit"
-        ):
-            return _table_and_waveforms(table, waveforms, _plain(settings))
+        table, plain = _open(other, settings, quiet=True), _without_layout_flags(settings)
+        if isinstance(table, HitTable) and _open(waveforms[0], plain, quiet=True).kind == "hit":
+            return _table_and_waveforms(table, waveforms, plain)
 
     first = _open(files[0], settings, quiet=False)
     opened = _alike(first, files[1:], settings)
     if isinstance(first, HitTable):
         tables = (each for each in opened if isinstance(each, HitTable))
-        sources = (_hits_alone(table, load_inputs=len(files) == 1) for table in tables)
+        one_test = len(files) == 1 or bool(settings.join or settings.specimen)
+        sources = (_hits_alone(table, load_inputs=one_test) for table in tables)
         return next(sources) if len(files) == 1 else joined(sources, settings)
 
     captures = (each for each in opened if isinstance(each, Capture))
@@ -74,7 +73,7 @@ def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source
     if len(files) > 1:
         log.info(f"Each of the {len(files):,} files gives a hit on each of its channels.")
     specimen = files[0].resolve().parent.name if len(files) > 1 else files[0].stem
-    hits = CaptureHits(specimen, settings.changed().get("pretrigger_us"))
+    hits = CaptureHits(specimen, settings.pretrigger_us)
     return hits.source(captures, first.source.meta)
 
 
@@ -83,9 +82,9 @@ def _hits_alone(table: HitTable, load_inputs: bool) -> HitSource:
     return table.source(load_inputs)
 
 
-def _plain(settings: AcquireSettings) -> AcquireSettings:
+def _without_layout_flags(settings: AcquireSettings) -> AcquireSettings:
     """The settings for the waveforms beside a table, whose layout the table flags describe."""
-    return replace(settings, column={}, unit={}, header_line=None, skip_lines=0, decimal=None)
+    return replace(settings, column={}, unit={}, header_line=None, skip_lines=0)
 
 
 def _table_and_waveforms(
@@ -94,7 +93,7 @@ def _table_and_waveforms(
     first = _open(files[0], settings, quiet=False)
     assert isinstance(first, Capture)
     captures = (each for each in _alike(first, files[1:], settings) if isinstance(each, Capture))
-    hits = CaptureHits(table.path.stem, settings.changed().get("pretrigger_us"), numbered=True)
+    hits = CaptureHits(table.path.stem, settings.pretrigger_us, numbered=True)
     return paired(table, hits.source(captures, first.source.meta))
 
 

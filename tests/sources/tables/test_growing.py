@@ -15,6 +15,7 @@ LISTING = "Version V5\r\n\r\n128 0.0 Running\r\n ID SSSSSSSS.mmmuuun CH RISE AMP
 SPREADSHEET = "Core 7\nTime;Rise;Counts;note\ns;µs;;\n" + "".join(
     f'{row},5;2;{row};"two\nlines é"\n' for row in range(40)
 )
+TOTALLED = "specimen,counts\n" + "A,1\n" * 38 + "Max,1\nB,1\nTotal,40\n"
 NUMBERED = "ID,CH,RISE,AMP\n" + "".join(f"{row},1,20,45\n" for row in range(1, 41))
 
 
@@ -24,7 +25,8 @@ def append(path, data):
 
 
 @pytest.mark.parametrize(
-    "text, encoding", [(LISTING, "ascii"), (SPREADSHEET, "utf-8"), (NUMBERED, "utf-16")]
+    "text, encoding",
+    [(LISTING, "ascii"), (SPREADSHEET, "utf-8"), (NUMBERED, "utf-16"), (TOTALLED, "ascii")],
 )
 @settings(max_examples=8)
 @given(cuts=st.lists(st.integers(0, 1200), max_size=15), settling=st.sampled_from([30, 1000]))

@@ -201,3 +201,9 @@ def test_words_under_load_strain_and_event_are_labels(read):
 
 def test_a_specimen_in_two_cases_is_one(hits):
     assert hits("specimen,counts\ns4,1\nS4,2\nS4 ,3\n")["specimen"] == ["S4"] * 3
+
+
+def test_load_inputs_stay_in_file_order_across_a_restart(read):
+    rows = "1 5.0 0.1 1 7\n1 5.001 0.2 1 7\n2 6.0 0.3\n1 0.5 0.4 1 7\n"
+    source, _ = read("ID TIME PARA1 CH COUN\n" + rows)
+    assert source.side_tables["parametric"]["parametric_1_v"].tolist() == [0.1, 0.3, 0.4]

@@ -111,6 +111,8 @@ def test_oscilloscopes(saved, acquired, read, text, channels):
     table, waveforms = acquired(*(saved(text, f"shots/{name}.csv") for name in "ab"))
     assert (table["channel"].tolist(), set(table["specimen"])) == ([*channels] * 2, {"shots"})
     assert set(waveforms.pretrigger) == {10}
+    if len(channels) > 1:
+        assert table["event"].tolist() == [1, 1, 2, 2]
 
 
 @given(
