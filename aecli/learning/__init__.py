@@ -3,7 +3,7 @@
 targets      a label or column as classes or as a number
 tasks/       what differs between the two: outputs, calibration, scores and verdicts
 splits/      which hits train, and which are held out
-inputs       which features a model may use
+inputs       which features a model may use, and `families`, which of them it takes by default
 selection/   the selectors, and `judge`, the quick SVM that compares choices of inputs
 models/      the kinds of model, which `aecli.settings.models` lists
 training     a recipe and its training hits to a model

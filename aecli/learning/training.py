@@ -8,8 +8,8 @@ import numpy as np
 
 from aecli.columns import is_history
 from aecli.learning.familiarity import fit_reference
+from aecli.learning.families import best_family
 from aecli.learning.inputs import single_hit, usable_features, varies
-from aecli.learning.judge import best_family
 from aecli.learning.models.interface import Trained, TrainingSet, model_module
 from aecli.learning.models.scaling import apply_scaling, fit_scaling
 from aecli.learning.splits.draws import fold_method, inner_folds, require_trainable
@@ -93,7 +93,7 @@ def _scaling(
         features = usable_features(training, selection.choice.selected)
     else:
         usable = usable_features(training, recipe.candidates)
-        features = best_family(training, usable, split.method, settings)
+        features = best_family(training, usable, split.method, settings)[1]
     return fit_scaling(training.table, features, settings.log_scale)
 
 

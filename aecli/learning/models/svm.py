@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 # Of each fold. Nearly every hit becomes a support vector of a regression, which is slower.
 _TUNING_HITS = {"classes": 3000, "number": 1000}
-_EPSILON = 0.1  # a regression ignores errors below this share of the target's standard deviation
+_EPSILON = 0.05  # a regression ignores errors below this share of the target's standard deviation
 
 
 def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | None) -> Trained:

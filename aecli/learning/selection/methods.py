@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.columns import is_history
 from aecli.errors import AecliError
+from aecli.learning.families import best_family
 from aecli.learning.inputs import usable_features
-from aecli.learning.judge import best_family
 from aecli.learning.selection.candidates import Candidates, Ranking, Selector, prepare
 from aecli.learning.selection.pca import by_pca
 from aecli.learning.selection.pearson import by_pearson
@@ -58,14 +57,15 @@ def choose(
     With `settings.tune`, the folds that tune the limits are grouped like `split_method`.
     """
     varying = usable_features(training, candidates)
-    family = best_family(training, varying, split_method, settings)
+    name, family = best_family(training, varying, split_method, settings)
     usable = prepare(training, family, settings.log_scale)
     selector = SELECTORS[settings.method]
     if settings.tune:
         ranking = tuned(selector, usable, training, split_method, settings)
     else:
         ranking = selector(usable, settings)
-    choice = _as_choice(ranking, usable, candidates, varying)
+    passed_over = f"not among {name}, which scored best in the training folds"
+    choice = _as_choice(ranking, usable, candidates, dict.fromkeys(varying, passed_over))
     if not training.classes:
         choice = replace(choice, ranges=usable.training.classes)
     if not choice.selected:
@@ -74,7 +74,7 @@ def choose(
 
 
 def _as_choice(
-    ranking: Ranking, usable: Candidates, names: Sequence[str], varying: Sequence[str]
+    ranking: Ranking, usable: Candidates, names: Sequence[str], passed_over: dict[str, str]
 ) -> Choice:
     """The ranking, with rows for the features that the selector never saw."""
     seen = np.isin(names, usable.names)
@@ -85,9 +85,10 @@ def _as_choice(
         rows[seen] = values
         return rows
 
-    reasons = np.where(missing == 1, "missing in every hit", "constant").astype(object)
-    alone = "history" if is_history(usable.names[0]) else "single-hit features"
-    reasons[np.isin(names, varying)] = f"{alone} alone scored best in the training folds"
+    reasons = np.where(missing == 1, "missing in every hit", "constant")
+    reasons = np.array(
+        [passed_over.get(*each) for each in zip(names, reasons, strict=True)], object
+    )
     reasons[seen] = ranking.reasons
     kept = spread(ranking.kept) == 1
     figures = {"feature": np.array(names), "kept": kept, "reason": reasons.astype(str)}

@@ -70,7 +70,8 @@ def test_a_regression_predicts_as_scikit_learn_does():
     x, _ = rings(300, 2, 0)
     y = np.hypot(*x.T)
     fitted = fit_svm(x, y, halves(300), SvmSettings(c=(1.0, 10.0), gamma=(1.0,))).fitted
-    peer = SVR(C=fitted.config["c"], gamma=fitted.config["gamma"]).fit(x, (y - y.mean()) / y.std())
+    peer = SVR(C=fitted.config["c"], gamma=fitted.config["gamma"], epsilon=0.05)
+    peer.fit(x, (y - y.mean()) / y.std())
     np.testing.assert_allclose(outputs(fitted, x)[:, 0], peer.predict(x), atol=1e-9)
     assert fitted.curves["mean_absolute_error"].min() < 0.1 * y.std()
 

@@ -60,7 +60,7 @@ def test_the_draw_of_features_follows_the_seed_and_takes_survivors():
     draws = [drawn(seed) for seed in range(12)]
     assert drawn(0) == draws[0]
     assert len(set(draws)) > 1
-    assert all(len(draw) == 2 and "arrival_s" not in draw for draw in draws)
+    assert all(len(draw) == 2 and "kurtosis" not in draw for draw in draws)
 
 
 def test_r_at_its_limit_stays_and_e_at_its_limit_goes():

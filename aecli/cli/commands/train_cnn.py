@@ -1,3 +1,0 @@
-from aecli.cli.commands.train import command_for
-
-command = command_for("cnn")
