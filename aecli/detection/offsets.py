@@ -1,22 +1,16 @@
 """The DC offset of waveforms that come from a plain digitiser."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from aecli.records.detection import Detection
-from aecli.records.meta import Meta
 from aecli.records.signals import Hits
 from aecli.records.tables import Array, numbers
 
 # Of the median deviation. A smaller median may be the signal's own: its half-waves are not equal.
 _CLEAR_OFFSET = 0.5
 _ONE_SIDED = 0.55  # a clear offset puts more samples to one side; counting them spares the medians
-
-
-def without_offsets(batches: Iterable[Hits], meta: Meta, quiet: bool = False) -> Iterator[Hits]:
-    return (remove_offsets(hits, meta.detection) for hits in batches)
 
 
 def remove_offsets(hits: Hits, detection: Detection | None) -> Hits:

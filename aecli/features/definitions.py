@@ -7,8 +7,8 @@ import numpy as np
 
 from aecli.columns import PARTIAL_POWER
 from aecli.features.measure import Measured
-from aecli.records.tables import Array, Table
-from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+from aecli.records.tables import Array
+from aecli.units import AJ_PER_V2S, volts_to_db
 
 
 def _area_vs(m: Measured, total: Array) -> Array:
@@ -62,26 +62,6 @@ OF_STORED_PART: dict[str, Callable[[Measured], Array]] = {
     "spectral_entropy": lambda m: m.shape.entropy,
     "spectral_flatness": lambda m: m.shape.flatness,
 }
-
-# These follow from other features, in this order, and fill what is still missing.
-DERIVED: dict[str, Callable[[Table], Array]] = {
-    "amplitude_db": lambda f: volts_to_db(f["peak_amplitude_v"]),
-    "peak_amplitude_v": lambda f: db_to_volts(f["amplitude_db"]),
-    "absolute_energy_aj": lambda f: f["energy_v2s"] * AJ_PER_V2S,
-    "energy_v2s": lambda f: f["absolute_energy_aj"] / AJ_PER_V2S,
-    "ra_s_per_v": lambda f: f["rise_time_s"] / f["peak_amplitude_v"],
-    "average_frequency_hz": lambda f: f["counts"] / f["duration_s"],
-    "initiation_frequency_hz": lambda f: f["counts_to_peak"] / f["rise_time_s"],
-    "reverberation_frequency_hz": lambda f: (
-        (f["counts"] - f["counts_to_peak"]) / (f["duration_s"] - f["rise_time_s"])
-    ),
-    "weighted_peak_frequency_hz": lambda f: np.sqrt(
-        f["peak_frequency_hz"] * f["spectral_centroid_hz"]
-    ),
-}
-
-# Above the Nyquist limit these come from a hit of a sample or two, and measure nothing.
-COUNT_RATES = ("average_frequency_hz", "initiation_frequency_hz", "reverberation_frequency_hz")
 
 
 def band_names(edges_hz: tuple[float, ...]) -> list[str]:

@@ -179,6 +179,3 @@ class _Batch:
             rules.evolution_us * 1e-6,
         )
         return shares, times, sums, shape, changes, powers
-
-
-Recipe = FeatureRules

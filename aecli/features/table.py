@@ -13,12 +13,11 @@ from aecli.columns import (
 )
 from aecli.detection.record_lengths import record_lengths
 from aecli.features.definitions import (
-    COUNT_RATES,
-    DERIVED,
     OF_STORED_PART,
     OF_WHOLE_HIT,
     band_names,
 )
+from aecli.features.derived import DERIVED, derive
 from aecli.features.measure import measure
 from aecli.features.rules import FeatureRules
 from aecli.features.untriggered import untriggered_features
@@ -41,13 +40,7 @@ def feature_table(hits: Hits, rules: FeatureRules) -> Table:
         else:
             others |= _of_records(hits.table, hits.waveforms)
             others[FROM_WAVEFORM] = _measure_into(features, hits.table, hits.waveforms, rules)
-        for name, formula in DERIVED.items():
-            derived = formula(features)
-            missing = np.isnan(features[name]) & np.isfinite(derived)
-            features[name] = np.where(missing, derived, features[name])
-    nyquist_hz = numbers(others, "sample_rate_hz") / 2
-    for name in COUNT_RATES:
-        features[name][features[name] > nyquist_hz] = np.nan
+    features = derive(features, numbers(others, "sample_rate_hz"))
     # A table that was exported from features has the instrument's values already.
     copies = {INSTRUMENT + name: given[name] for name in given if INSTRUMENT + name not in others}
     return others | features | copies

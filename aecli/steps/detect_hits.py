@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from aecli import progress
 from aecli.detection.calibration import calibrate, probe, recalled
+from aecli.detection.cut_hits import CutHits
 from aecli.detection.detector import Detector
-from aecli.detection.offsets import remove_offsets
-from aecli.detection.stored import StoredDetector, earliest, searches, with_clipping
 from aecli.errors import FileName, concerning
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
@@ -79,22 +78,19 @@ def _found(recording: RecordingFile, detector: Detector) -> Iterator[Hits]:
 
 
 def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> Detected:
-    if not searches(settings, stored.has_waveforms):
-        batches = earliest(map(with_clipping, _centred(stored)), settings.first_hits)
-        return Detected(*_write(stored, output, stored.meta, batches, settings), "", None, None)
-    detector = StoredDetector(stored.meta, settings, stored.has_waveforms)
-    detection = detector.detection
-    batches = earliest(detector.batches(_centred(stored)), settings.first_hits)
-    meta = replace(stored.meta, detection=detection, hdt_s=detection.hdt_s)
-    hits, clipped = _write(stored, output, meta, batches, settings)
-    return Detected(hits, clipped, detection.method, detection.threshold_db, None)
+    cut = CutHits(stored.meta, settings, stored.has_waveforms)
 
+    def batches() -> Iterator[Hits]:
+        with progress.task("Detecting hits", len(stored)) as advance:
+            for hits in stored.batches():
+                yield cut.push(hits)
+                advance(len(hits))
+        cut.review()
 
-def _centred(stored: HitsFile) -> Iterator[Hits]:
-    with progress.task("Detecting hits", len(stored)) as advance:
-        for hits in stored.batches():
-            yield remove_offsets(hits, stored.meta.detection)
-            advance(len(hits))
+    hits, clipped = _write(stored, output, cut.meta, batches(), settings)
+    if cut.searches and (detection := cut.meta.detection):
+        return Detected(hits, clipped, detection.method, detection.threshold_db, None)
+    return Detected(hits, clipped, "", None, None)
 
 
 def _write(

@@ -17,7 +17,8 @@ from aecli.columns import (
     is_feature,
 )
 from aecli.features import measure
-from aecli.features.definitions import DERIVED, OF_STORED_PART, OF_WHOLE_HIT, band_names
+from aecli.features.definitions import OF_STORED_PART, OF_WHOLE_HIT, band_names
+from aecli.features.derived import DERIVED, with_unlimited_rates
 from aecli.features.measure import picture_hit
 from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
@@ -178,7 +179,9 @@ def test_the_mistras_counter_rearms_only_at_a_zero_crossing():
 
 def test_a_frequency_above_the_nyquist_limit_is_missing():
     rows = [np.array([0, 150, -150, 0], np.int16), np.array([0, 150, 0, -150, 0], np.int16)]
-    np.testing.assert_equal(features(rows)["average_frequency_hz"], [np.nan, RATE / 2])
+    table = features(rows)
+    np.testing.assert_equal(table["average_frequency_hz"], [np.nan, RATE / 2])
+    assert with_unlimited_rates(table, table)["average_frequency_hz"].tolist() == [RATE, RATE / 2]
 
 
 def test_without_a_threshold_the_whole_waveform_is_the_hit():

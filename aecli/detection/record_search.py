@@ -1,8 +1,7 @@
-"""Hits that an instrument has already cut: kept as they are, or found anew in their waveforms."""
+"""Finds hits anew in the waveforms that an instrument has stored."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from aecli.columns import HIT_SAMPLES, PICK_COLUMNS, PRETRIGGER_SAMPLES, is_feature
 from aecli.compiled import native
 from aecli.detection import advice
-from aecli.detection.cutting import reaches, type_ends
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import finder
 from aecli.detection.noise import frame_noise
@@ -21,7 +19,7 @@ from aecli.records.detection import Detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
-from aecli.settings.detect_hits import DEFAULT_HDT_US, USED_BY, DetectSettings
+from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
 from aecli.units import db_to_volts
 
 log = logging.getLogger(__name__)
@@ -31,8 +29,6 @@ _QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are
 _NOISE_SAMPLE = 1000  # records
 _SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
 _SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
-
-_FOR_TABLES = ("threshold_db", "threshold_v", "first_hits")  # the settings that need no waveform
 
 _NOTES = {
     "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
@@ -49,55 +45,10 @@ _NOTES = {
 }
 
 
-def searches(settings: DetectSettings, has_waveforms: bool) -> bool:
-    """Whether these settings change stored hits, or just keep them. Refuses idle settings."""
-    if not has_waveforms:
-        idle = (name for name in settings.as_dict() if name not in _FOR_TABLES)
-        settings.refuse_unused(idle, "for hits without waveforms")
-        thresholds = {settings.threshold_db, settings.threshold_v} - {None}
-        return bool(thresholds) and settings.method == "threshold"
-    settings.refuse_unused(["min_samples"], "for hits that are already cut")
-    asked = set(settings.changed()) - {"first_hits", "min_samples"}
-    if not asked.intersection(USED_BY[settings.method]):
-        settings.refuse_unused(asked, f"with --method {settings.method}")
-        return False
-    return True
-
-
-def with_clipping(hits: Hits) -> Hits:
-    """Flag the waveforms that reach the ends of their type, unless the source has flags."""
-    waveforms = hits.waveforms
-    if waveforms is None or "clipped" in hits.table:
-        return hits
-    rows, clipped = np.flatnonzero(waveforms.lengths), np.zeros(len(hits), bool)
-    starts, stops = waveforms.offsets[rows], waveforms.offsets[rows + 1]
-    samples = native(waveforms.samples)
-    clipped[rows] = reaches(samples, starts, stops, type_ends(samples.dtype))
-    return Hits(hits.table | {"clipped": clipped}, waveforms)
-
-
-def earliest(batches: Iterable[Hits], most: int | None) -> Iterator[Hits]:
-    """The first `most` hits of each channel of each specimen, in the order of the file."""
-    seen: Counter[tuple[str, int]] = Counter()
-    for hits in batches:
-        if most is None:
-            yield hits
-            continue
-        rows = []
-        for row, key in enumerate(zip(hits.table["specimen"], hits.table["channel"], strict=True)):
-            seen[key] += 1
-            if seen[key] <= most:
-                rows.append(row)
-        kept = np.array(rows, np.intp)
-        yield Hits(take(hits.table, kept), hits.waveforms.take(kept) if hits.waveforms else None)
-
-
-class StoredDetector:
+class RecordSearch:
     """Runs a method over each stored waveform, which then gives none, one or several hits."""
 
     def __init__(self, meta: Meta, settings: DetectSettings, has_waveforms: bool) -> None:
-        if not has_waveforms:
-            settings = DetectSettings(**{name: getattr(settings, name) for name in _FOR_TABLES})
         detection = replace(Detection.of(settings), min_samples=None)
         if detection.method != "windows" and detection.hdt_us is None:
             usual_us = DEFAULT_HDT_US if has_waveforms else None
@@ -110,14 +61,14 @@ class StoredDetector:
         self._noises_v: list[float] = []
         self._peak_v = np.nan
 
-    def batches(self, stored: Iterable[Hits]) -> Iterator[Hits]:
-        """The new hits, in the order of the old. Raises if there is none."""
-        for hits in stored:
-            self._tally["old"] += len(hits)
-            found = self._search_batch(with_clipping(hits))
-            self._tally["new"] += len(found)
-            if len(found):
-                yield found
+    def push(self, hits: Hits) -> Hits:
+        """The new hits, in the order of the old."""
+        found = self._search_batch(hits)
+        self._tally.update(old=len(hits), new=len(found))
+        return found
+
+    def review(self) -> None:
+        """Raise if there was no hit, and say what became of the old ones."""
         noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
         if not self._tally["new"]:
             raise advice.no_hits(self.detection, noise_v, self._peak_v)
@@ -270,11 +221,12 @@ def _rebuilt(old: Table, waveforms: Waveforms, found: Table, samples: list[Array
     shift_s = np.where(anew, (found["first"] - waveforms.pretrigger[row]) / rate_hz, 0)
     lengths = found["last"] + 1 - found["first"]
     table |= {
-        "hit_id": table["hit_id"] + found["sibling"].astype(np.uint64) * _SIBLING_STEP,
-        "time_s": table["time_s"] + shift_s,
+        "time_s": numbers(table, "time_s") + shift_s,
         "threshold_v": np.where(anew, found["level"] * abs(scale), numbers(table, "threshold_v")),
         HIT_SAMPLES: np.where(anew, lengths, numbers(table, HIT_SAMPLES)),
     }
+    if "hit_id" in table:  # live hits have none yet
+        table["hit_id"] = table["hit_id"] + found["sibling"].astype(np.uint64) * _SIBLING_STEP
     pretrigger = found["first"] - found["start"]
     return Hits(
         table, Waveforms.from_rows(samples, rate_hz, scale, waveforms.zero_count[row], pretrigger)
