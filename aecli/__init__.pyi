@@ -3,6 +3,7 @@
 from .errors import AecliError as AecliError
 from .errors import UsageError as UsageError
 from .settings.acquire import AcquireSettings as AcquireSettings
+from .settings.calibrate import CalibrateSettings as CalibrateSettings
 from .settings.cluster import ClusterSettings as ClusterSettings
 from .settings.config import load_settings as load_settings
 from .settings.detect_hits import DetectSettings as DetectSettings
@@ -12,6 +13,8 @@ from .settings.export import ExportSettings as ExportSettings
 from .settings.extract import ExtractSettings as ExtractSettings
 from .settings.filter import FilterSettings as FilterSettings
 from .settings.label import LabelSettings as LabelSettings
+from .settings.locate import LocateSettings as LocateSettings
+from .settings.pick import PickSettings as PickSettings
 from .settings.plot import PlotSettings as PlotSettings
 from .settings.select import SelectSettings as SelectSettings
 from .settings.simulate import SimulateSettings as SimulateSettings
@@ -22,6 +25,7 @@ from .settings.train_cnn import CnnSettings as CnnSettings
 from .settings.train_mlp import MlpSettings as MlpSettings
 from .settings.train_svm import SvmSettings as SvmSettings
 from .steps.acquire import acquire as acquire
+from .steps.calibrate import calibrate as calibrate
 from .steps.cluster import cluster as cluster
 from .steps.detect_hits import detect_hits as detect_hits
 from .steps.evaluate import evaluate as evaluate
@@ -32,6 +36,8 @@ from .steps.filter import filter as filter
 from .steps.info import info as info
 from .steps.init import init as init
 from .steps.label import label as label
+from .steps.locate import locate as locate
+from .steps.pick import pick as pick
 from .steps.plan import plan as plan
 from .steps.plot import figure as figure
 from .steps.plot import plot as plot

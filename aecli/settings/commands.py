@@ -14,6 +14,11 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
         "filter": "FilterSettings",
         "extract": "ExtractSettings",
     },
+    "Location": {
+        "pick": None,
+        "calibrate": None,
+        "locate": "LocateSettings",
+    },
     "Tables and figures": {
         "summarize": "SummarizeSettings",
         "plot": None,

@@ -48,7 +48,9 @@ def cluster(
     paths = as_paths(inputs)
     check_output(output, paths)
     with_waveforms = [path for path in paths if kind_of(path) == "hits"]
-    hits = Collection([path for path in paths if path not in with_waveforms] or paths)
+    hits = Collection(
+        [path for path in paths if path not in with_waveforms] or paths, "features", "hits"
+    )
     if not settings.allow_mismatch:
         hits.require_alike()
     with concerning(*hits.paths):
