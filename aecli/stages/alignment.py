@@ -123,11 +123,11 @@ def failure_offset_s(curve: Table, bursts: Bursts) -> float:
     """
     drops, loudest = largest_drops(curve), bursts.largest()
     if not drops:
-        raise NoFailure("the load has no sudden drop to align, other than unloading")
+        raise NoFailure("the load has no sudden drop, other than unloading")
     if len(drops) == _CANDIDATES and drops[-1][1] > _ALIKE * drops[0][1]:
-        raise NoFailure("the load has many drops of a size, and none that stands out to align")
+        raise NoFailure("the load has many drops of a size, and none that stands out")
     if not loudest:
-        raise NoFailure("the hits have no energy, amplitude or waveform to align")
+        raise NoFailure("the hits have no energy, amplitude or waveform")
     pairs = [(burst, drop) for drop in drops for burst in loudest]
     offsets_s = np.array([burst[0] - drop[0] for burst, drop in pairs])
     weights = np.array([np.sqrt(burst[1]) * drop[1] for burst, drop in pairs])

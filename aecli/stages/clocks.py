@@ -1,5 +1,6 @@
 """Whether the press's clock may be taken for the AE system's when the user has not said so."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from aecli.errors import AecliError
 from aecli.records.tables import Array
 from aecli.stages.alignment import NoFailure, failure_offset_s, largest_drops
 from aecli.stages.labels import Labelling, interval_at
+
+log = logging.getLogger(__name__)
 
 _MOST_MOVED = 0.02  # of the hits
 _OTHER_LOAD = 0.05  # of the peak
@@ -75,6 +78,7 @@ def clock_check(labelling: Labelling) -> ClockCheck | None:
     curve = labelling.loading.curve
     try:
         offset_s = failure_offset_s(curve, labelling.bursts)
-    except NoFailure:
+    except NoFailure as reason:
+        log.info("The clocks of %s are taken to agree: %s.", labelling.specimen, reason.finding)
         return None
     return ClockCheck(labelling, offset_s, largest_drops(curve)[0][0])

@@ -24,6 +24,7 @@ _ROWS_PER_CYCLE = 40  # a curve with many cycles keeps this many, even past `_MO
 _MOST_BACKWARD = 0.1  # of the clock's steps
 _DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
 _NEAR = 0.05  # of a column's range
+_SAME_READING_S = 0.01  # a load input is kept once in this time, for all the hits in it
 _GAP_STEPS = 20  # usual steps of the clock
 _GAP_SHARE = 0.05  # of the curve's duration, or of the load's range
 
@@ -129,7 +130,7 @@ def value_at(curve: Table, name: str, time_s: Array, gap_rows: Array | None = No
     values = np.interp(time_s, times, curve[name], left=np.nan, right=np.nan)
     before = np.searchsorted(times, time_s, side="right") - 1
     in_gap = np.isin(before, gaps(curve) if gap_rows is None else gap_rows)
-    return np.where(in_gap & (time_s > times[before]), np.nan, values)
+    return np.where(in_gap & (time_s > times[before] + _SAME_READING_S), np.nan, values)
 
 
 def _running_forward(curve: Table) -> Table:

@@ -13,6 +13,8 @@ from aecli.stages.dimensions import Dimensions
 from aecli.stages.peak import Peak, find_peak
 from aecli.stages.readings import despiked
 
+_LONG_PAUSE = 0.05  # of the time up to the peak
+_LAST_READINGS = 10  # a press that stops at the break may add so many later
 _READINGS = (*LOADS, "strain")
 # The columns that a hit can get from a curve, beside its stage.
 FROM_CURVE = (*_READINGS, "load_share", "time_to_peak_s", "cycle", "load_rising")
@@ -34,7 +36,16 @@ class Loading:
 
     @cached_property
     def peak(self) -> Peak | None:
-        return None if self.cycles is None else find_peak(self.curve, self.cycles)
+        """None if it was not recorded: the load was saturated, or the record pauses there."""
+        peak = None if self.cycles is None else find_peak(self.curve, self.cycles)
+        return None if peak is None or self._pauses_at(peak.time_s) else peak
+
+    def _pauses_at(self, peak_s: float) -> bool:
+        time_s = self.curve["time_s"]
+        rows = self._gaps[self._gaps < len(time_s) - _LAST_READINGS]
+        start_s, end_s = time_s[rows], time_s[rows + 1]
+        long = end_s - start_s > _LONG_PAUSE * (peak_s - time_s[0])
+        return bool(np.any(long & (start_s <= peak_s) & (peak_s <= end_s)))
 
     @cached_property
     def _gaps(self) -> Array:
@@ -46,7 +57,7 @@ class Loading:
         return self.peak.share(load) if self.peak else np.full(len(time_s), np.nan)
 
     def peak_facts(self) -> dict[str, float]:
-        """The peak of each kind of load, its time and the number of cycles; none if saturated."""
+        """The peak of each kind of load, its time and the number of cycles; none if unknown."""
         if self.cycles is None or self.peak is None:
             return {}
         loads = (name for name in LOADS[::-1] if name in self.curve)

@@ -46,8 +46,9 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
     """
     curve, cycles, peak = loading.curve, loading.cycles, loading.peak
     if cycles is None or peak is None:
-        remedy = "Give the press's own curve with --load, or --no-find-stages for the other loads"
-        raise AecliError("the load is saturated, so its peak was not recorded", remedy)
+        cause = "the load is saturated" if cycles is None else "the curve has a gap at its top"
+        remedy = "Give a whole curve with --load, or --no-find-stages for the loads that are known"
+        raise AecliError(f"{cause}, so its peak was not recorded", remedy)
     time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
     if len(load) < _FEWEST_ROWS:
         raise AecliError(f"the load has only {len(load)} readings", _BY_HAND)

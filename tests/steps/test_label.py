@@ -246,6 +246,12 @@ def test_a_curve_with_a_gap_gives_stages_and_no_load_in_the_gap():
         assert np.isfinite(table[name][1:4]).tolist() == [True, False, True]
 
 
+def test_a_gap_that_hides_the_peak_is_refused(aecli):
+    kept = (CURVE["time_s"] < 65) | (CURVE["time_s"] > 92)
+    save_curve("b.csv", {name: values[kept] for name, values in CURVE.items()})
+    assert "gap at its top" in aecli("label", "A.h5", "-oout.h5", "--load=b.csv", code=1).err
+
+
 def test_each_hit_gets_its_cycle_and_whether_the_load_is_rising(folder):
     curve, edges_s = presses.stepped()
     save_curve("b.csv", curve)
