@@ -18,6 +18,7 @@ from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile, write_hits
 from aecli.store.recording import RecordingFile
 from aecli.store.signals import SignalFile
+from aecli.store.streams import gathered, read_ahead
 
 log = logging.getLogger(__name__)
 
@@ -61,14 +62,14 @@ def _from_recording(
     detector = Detector(recording.signal, detection)
     meta = detector.describe(recording.meta)
     hits, clipped = _write(
-        recording, output, meta, _found(recording, detector), detection.settings()
+        recording, output, meta, gathered(_found(recording, detector)), detection.settings()
     )
     return Detected(hits, clipped, detection.method, detection.threshold_db, detection.noise_v)
 
 
 def _found(recording: RecordingFile, detector: Detector) -> Iterator[Hits]:
     with progress.task("Detecting hits", recording.samples) as advance:
-        for block in recording.blocks():
+        for block in read_ahead(recording.blocks()):
             yield from detector.push(block)
             advance(block.samples.shape[1])
             if detector.satisfied:

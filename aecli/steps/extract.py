@@ -13,15 +13,15 @@ from aecli.errors import AecliError, FileName, concerning
 from aecli.features.extractor import Extractor
 from aecli.features.table import FROM_WAVEFORM
 from aecli.records.signals import Hits, HitSource, Waveforms
-from aecli.records.tables import Table, concatenate, numbers, row_count
+from aecli.records.tables import Table, numbers
 from aecli.settings.extract import ExtractSettings
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile, write_hits
+from aecli.store.streams import gathered, read_ahead
 
 log = logging.getLogger(__name__)
 
-_WRITE_ROWS = 2**14  # each write has a fixed cost per column
 _LEAST_QUIET_SHARE = 0.05
 _NOTES = {
     "short": (
@@ -65,11 +65,12 @@ def extract(
     """
     check_output(output, [hits])
     tally = _Tally()
-    with HitsFile(hits, "hits") as stored, concerning(hits):
+    with HitsFile(hits, "hits", "events") as stored, concerning(hits):
         if not stored.has_waveforms:
             settings.refuse_unused(settings.as_dict(), "for hits without waveforms")
         extractor = Extractor(stored.meta, settings)
-        source = HitSource(extractor.meta, _batches(stored, extractor, tally), stored.side_tables())
+        batches = gathered(_batches(stored, extractor, tally))
+        source = HitSource(extractor.meta, batches, stored.side_tables())
         history = extend_history("extract", extractor.settings, [hits], stored.history)
         count = write_hits(output, "features", source, history)
     tally.tell(count)
@@ -124,19 +125,14 @@ class _Tally:
 
 
 def _batches(stored: HitsFile, extractor: Extractor, tally: _Tally) -> Iterator[Hits]:
-    waiting: list[Table] = []
     with progress.task("Extracting features", len(stored)) as advance:
-        for hits in stored.batches():
+        for hits in read_ahead(stored.batches()):
             table = extractor.push(hits)
             tally.add(table)
             if hits.waveforms is not None:
                 tally.add_waveforms(table, hits.waveforms, stored.meta.hdt_s)
             advance(len(hits))
-            waiting.append(table)
-            if sum(map(row_count, waiting)) >= _WRITE_ROWS:
-                yield Hits(concatenate(waiting))
-                waiting = []
-    yield Hits(concatenate(waiting))
+            yield Hits(table)
     if tally.hits["broken"] == len(stored) and not tally.features:
         remedy = "Remove them from the source, and acquire it again"
         raise AecliError("every waveform has NaN or infinite samples", remedy)

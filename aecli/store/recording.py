@@ -86,7 +86,10 @@ class RecordingFile(SignalFile):
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
         """All samples, at most `size` per channel at a time. No block spans a gap."""
-        size = size or _BLOCK_SAMPLES // len(self.signal.channels)
+        with reading(self.path):
+            self._reader.bypass_h5py()
+        # A power of two starts where a checksum's run does.
+        size = size or _BLOCK_SAMPLES >> (len(self.signal.channels) - 1).bit_length()
         for first, end, start_s in self.spans():
             for start in range(first, end, size):
                 samples = self.read(start, min(start + size, end))

@@ -8,6 +8,7 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.tables import Array
+from aecli.store.chunks import RawChunks
 
 _RUN = 2**14  # samples per checksum
 _LONGEST_CHUNK = 2**17
@@ -65,14 +66,24 @@ class SampleReader:
         access.set_chunk_cache(1, 0, 1.0)  # a cache would only copy them a second time
         self._samples = h5py.Dataset(h5py.h5d.open(group.id, b"samples", access), readonly=True)
         self._sums = group.get("checksums")  # deleted by one who edits the samples on purpose
+        self._chunks: RawChunks | None = None
         self.dtype: np.dtype[np.generic] = self._samples.dtype
         self.shape = tuple(map(int, self._samples.shape))
         if self.dtype.kind not in "iuf":
             raise ValueError("its samples are not numbers")
 
+    def bypass_h5py(self) -> None:
+        """Prepare a long read of all rows, which then need not wait for h5py's lock."""
+        if self._chunks is None:
+            self._chunks = RawChunks.of(self._samples)
+            self._sums = None if self._sums is None else self._sums[()]
+
     def read(self, start: int, stop: int, *rows: int | slice) -> Array:
         first, end = start // _RUN, -(-stop // _RUN)
-        runs = np.asarray(self._samples[*rows, first * _RUN : end * _RUN])
+        if self._chunks is not None and rows == (slice(None),):
+            runs = self._chunks.read(first * _RUN, end * _RUN)
+        else:
+            runs = np.asarray(self._samples[*rows, first * _RUN : end * _RUN])
         if self._sums is not None and not np.array_equal(
             _checksums(runs), self._sums[*rows, first:end]
         ):

@@ -9,7 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aecli.errors import AecliError
+from aecli.store.chunks import RawChunks
+from aecli.store.recording import RecordingFile
 from aecli.store.samples import SampleReader, SampleWriter
+from aecli.store.streams import read_ahead
 from tests.builders import recording_file
 
 RUN = 16_384
@@ -46,6 +50,31 @@ def test_checksums_do_not_depend_on_the_pieces_and_find_a_change(pieces, dtype, 
         file["samples"][..., data.draw(st.integers(start, stop - 1))] = 100
         with pytest.raises(ValueError, match="checksum"):
             SampleReader(file).read(start, stop, *every)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_reading_past_h5py_gives_the_same_samples_and_finds_a_change(tmp_path, channels):
+    samples = np.random.default_rng(0).integers(-99, 99, (channels, 300_001)).astype(">i2")
+    path = recording_file(tmp_path / "a.h5", samples)
+    with RecordingFile(path) as file:
+        assert RawChunks.of(file.file["samples"]) is not None
+        for size in (None, 50_000):
+            found = np.hstack([block.samples for block in file.blocks(size)])
+            np.testing.assert_array_equal(found, samples)
+    with h5py.File(path, "r+") as file:
+        file["samples"][-1, 200_000] = 100
+    with RecordingFile(path) as file, pytest.raises(AecliError, match="checksum"):
+        list(read_ahead(file.blocks()))
+
+
+def test_samples_that_another_program_compressed_are_read_through_h5py(tmp_path):
+    samples = np.arange(40_000, dtype=np.int32)[None]
+    path = recording_file(tmp_path / "a.h5", samples)
+    with h5py.File(path, "r+") as file:
+        del file["samples"]
+        file.create_dataset("samples", data=samples, chunks=(1, 999), compression="gzip")
+    with RecordingFile(path) as file:
+        np.testing.assert_array_equal(next(file.blocks()).samples, samples)
 
 
 def test_samples_edited_on_purpose_are_read_without_their_checksums(aecli, tmp_path):
