@@ -180,7 +180,7 @@ class HitTable:
         if column := columns.get("event"):
             hits |= _events(chunk.values[column.index])
         elif self._listing and self._vendor is vendors.AEWIN:
-            hits |= _events(chunk.values[0])
+            hits |= _events(vendors.AewinHits.events(chunk.values[0]))
         if "time_s" in columns:
             hits["time_s"] = self._from_start(_times(table, chunk))
         if column := columns.get("clipped"):

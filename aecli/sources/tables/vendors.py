@@ -4,7 +4,10 @@ import re
 from bisect import bisect
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from aecli.records.meta import Convention
+from aecli.records.tables import Array
 from aecli.sources.tables.cells import filled_width, looks_numeric, split
 from aecli.sources.tables.clock import clock_seconds
 from aecli.sources.tables.headers import key, name_and_unit, recognise
@@ -14,7 +17,6 @@ from aecli.sources.tables.vocabulary import FEATURES
 
 _FIRST_MESSAGE_ID = 128  # below it, only AEwin's hits have features
 _EVENT_START = re.compile(r'[\s"]*\* ?Gp ?#')
-_HIT_ID = re.compile(r'^([\s"]*)(\*|1(?=[\s",;|]))')
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,10 @@ def rows_of_kind(kinds: str) -> LineFilter:
 
 
 class AewinHits:
-    """The line filter of an AEwin listing. It puts each hit's event in place of its ID.
+    """The line filter of an AEwin listing, which also numbers its events.
 
-    A line "* Gp# ..." begins an event, whose hits follow with the ID "*". Events count from 1.
-    A hit with the ID 1 is part of none, and gets NaN.
+    A line "* Gp# ..." begins an event, whose hits follow with the ID "*". The hits of the nth
+    event get the ID -n. Those with the ID 1 are part of no event.
     """
 
     def __init__(self) -> None:
@@ -92,18 +94,22 @@ class AewinHits:
 
     def __call__(self, lines: Lines) -> Lines:
         lines, starts = self._hit_rows(lines), self._event_lines
+        if "*" not in "".join(lines.texts):
+            return lines
         texts = []
         for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
-            if "*" not in text:
-                text = _HIT_ID.sub(r"\1nan", text, 1)
-            elif _EVENT_START.match(text):
+            if _EVENT_START.match(text):
                 if not starts or line > starts[-1]:  # the first block is filtered more than once
                     starts.append(line)
-                text = ""
+                texts.append("")
             else:
-                text = _HIT_ID.sub(rf"\g<1>{bisect(starts, line) or 'nan'}", text, 1)
-            texts.append(text)
+                texts.append(text.replace("*", str(-bisect(starts, line)), 1))
         return Lines(lines.numbers, texts).where(list(map(bool, texts)))
+
+    @staticmethod
+    def events(ids: Array) -> Array:
+        """Each hit's event, or NaN, from the ID that this filter left it."""
+        return np.where(ids < 0, -ids, np.nan)
 
 
 def is_listing(layout: Layout, vendor: Vendor) -> bool:
