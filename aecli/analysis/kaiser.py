@@ -73,7 +73,7 @@ def _calm_ratio(cycles: Cycles, time_s: Array, background_hz: float) -> Array:
         for start_s in (cycles.unload_s, cycles.start_s)
     )
     known = (whole > 0) & (cycles.end_s > cycles.unload_s)
-    return np.clip(unloading / np.where(known, whole, np.nan), 0, 1)
+    return np.asarray(np.clip(unloading / np.where(known, whole, np.nan), 0, 1))
 
 
 def _onset(rise_s: Array, load: Array, time_s: Array, least_gain: float) -> tuple[float, float]:

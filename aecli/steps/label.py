@@ -46,6 +46,7 @@ class Labelled:
     stages: Table  # specimen, stage, start_s, end_s, start_load_share, hits
     without_stage: int  # hits that have none
     curves: Table  # specimen, peak_load_n and the like, peak_time_s, load_cycles
+    kind: str  # of the file: if it is "events", so are the hits counted here
 
 
 def label(
@@ -87,7 +88,7 @@ def label(
         stages["hits"] = np.array([counts[each.specimen, place] for each, place in places])
     offsets = {each.specimen: each.loading.clock_offset_s for each in labellings if each.loading}
     outside = sum(counts[each.specimen, -1] for each in labellings)
-    return Labelled(rows, meta.labels, offsets, stages, outside, curves)
+    return Labelled(rows, meta.labels, offsets, stages, outside, curves, file.kind)
 
 
 def _batches(

@@ -195,6 +195,8 @@ def _with_comparisons(summary: Summary, stage_order: Sequence[str]) -> Summary:
     ]
     if "load_cycles" in names and np.nanmax(members["load_cycles"]) == 1:
         names.remove("load_cycles")
+    if by == "mechanism":
+        names = [name for name in names if not name.endswith("_event_share")]
     notes, barred = [], {}
     if lacking := sorted(set(summary.specimens["specimen"]) - set(members["specimen"])):
         notes.append(f"The comparison leaves out those with no {by}: {listing(lacking, 8)}.")

@@ -132,4 +132,5 @@ def _of_groups(
         chosen = _having(label, value)
         row = whole if chosen.all() else emission.quantities(chosen, whole["duration_s"])
         found[value] = row | {"share_of_hits": row["hits"] / (whole["hits"] or np.nan)}
+        del found[value]["duration_s"]
     return found

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 from aecli.errors import AecliError
+from aecli.records.location import PLACE, Geometry, Located
+from aecli.records.meta import Meta
 from aecli.settings.label import LabelSettings
 from aecli.settings.summarize import SummarizeSettings
 from aecli.simulation.loading import Loading
@@ -13,7 +15,8 @@ from aecli.steps.acquire import acquire
 from aecli.steps.export import read_table
 from aecli.steps.label import label
 from aecli.steps.summarize import summarize
-from tests.builders import hits_file
+from aecli.store.events import EventsFile, write_events
+from tests.builders import history, hits_file
 
 ROCKS = {
     "g1": "granite",
@@ -155,6 +158,36 @@ def test_rates_and_b_values_count_an_event_once(folder):
         assert thrice[name] == pytest.approx(once[name])
 
 
+def test_events_keep_their_picks_when_labelled_and_join_their_specimens_row(study, folder):
+    events = {
+        "specimen": np.full(3, "G1"),
+        "time_s": np.array([20.0, 43, 65]),
+        "event": np.arange(3),
+        "hits": np.array([4, 5, 6]),
+        "status": np.array(["located", "located", "poor_fit"]),
+        "mechanism": np.array(["tensile", "shear", ""]),
+    } | dict.fromkeys(("x_m", "y_m", "z_m", "error_m"), np.zeros(3))
+    picks = {"event": np.repeat(events["event"], events["hits"]), "channel": np.arange(15)}
+    sensors = {"channel": np.arange(3)} | {name: events[name] for name in PLACE}
+    located = Located({"G1": Geometry(sensors)}, {"specimen": np.array(["G1"])})
+    meta = Meta(simulated=True, labels=["status", "mechanism"])
+    write_events("in.h5", [(events, picks)], lambda: located, meta, {}, history())
+    label("in.h5", "events.h5", LabelSettings(manifest=study[0].with_name("m.csv")))
+    with EventsFile("events.h5") as file:
+        assert file.table()["stage"].tolist() == ["compaction", "elastic", "yield"]
+        assert file.picks(1)["channel"].tolist() == [4, 5, 6, 7, 8]
+        assert list(file.located.geometries) == ["g1"]
+    alone = summarize("events.h5", "out.h5").specimens
+    assert (alone["events"], alone["hits"], alone["event_rate_hz"]) == (
+        3,
+        15,
+        pytest.approx(3 / 45),
+    )
+    both = summarize([study[0], "events.h5"], "out.h5").specimens
+    assert (both["events"], both["located_events"], both["tensile_event_share"]) == (3, 2, 0.5)
+    assert both["hits"] == len(read_table(study[0])) and both["b_value"] > 1
+
+
 def test_a_label_keeps_its_values_beside_a_quantity_of_its_name(folder):
     hits_file(folder / "in.h5", {"time_s": [1.0, 2], "events": ["few"] * 2}, labels=["events"])
     assert summarize("in.h5", "out.h5").specimens["events_label"].tolist() == ["few"]
@@ -184,6 +217,15 @@ def test_bad_settings_get_one_message_and_no_output(study, folder, settings, fin
     with pytest.raises(AecliError, match=finding):
         summarize(study, "out.h5", SummarizeSettings(**settings))
     assert not list(folder.iterdir())
+
+
+def test_the_summary_is_not_written_unless_its_report_is(study, folder):
+    (folder / "file").touch()
+    with pytest.raises(AecliError, match="cannot be written"):
+        summarize(
+            study[0], "out.h5", SummarizeSettings(figures="file/figures", figure_format="svg")
+        )
+    assert [path.name for path in folder.iterdir()] == ["file"]
 
 
 def test_bad_inputs_are_refused(study, folder):

@@ -30,10 +30,13 @@ def command(
     from aecli.steps.label import label
 
     result = label(source, output, settings)
-    facts = [("Hits", f"{result.hits:,}"), ("Labels", listing(result.labels) or "none")]
+    rows = "Events" if result.kind == "events" else "Hits"
+    facts = [(rows, f"{result.hits:,}"), ("Labels", listing(result.labels) or "none")]
     if result.stages:
         shares = result.stages["start_load_share"].round(2) + 0.0  # not -0
-        terminal.show_table(result.stages | {"start_load_share": shares})
+        table = result.stages | {"start_load_share": shares}
+        table[rows.lower()] = table.pop("hits")
+        terminal.show_table(table)
         terminal.say()
         facts.append(("Without a stage", f"{result.without_stage:,}"))
     if result.curves:
