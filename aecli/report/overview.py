@@ -101,7 +101,7 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
         if abscissa.column != "time_s":
             numbers[each.name][abscissa.column] = abscissa.values(each, edges_s[1:])
     scales = {
-        "rate": _scale([line["rate"] for line in lines.values()], rated, settings.log, per_s=True),
+        "rate": _scale([line["rate"] for line in lines.values()], rated, settings.log, bin_s),
         "total": _scale([line["total"] for line in lines.values()], summed, settings.log),
     }
 
@@ -132,7 +132,7 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
     if loaded := {name: curve for name, curve in curves.items() if curve}:
         series["load"] = stacked("specimen", loaded)
     whose = subject([each.name for each in specimens], settings)
-    return Picture(figure, stacked("series", series), f"{whose}, rate over the last {bin_s:g} s")
+    return Picture(figure, stacked("series", series), whose)
 
 
 def _span_s(specimen: Specimen, curve: Table) -> tuple[float, float]:
@@ -157,7 +157,8 @@ def _binned(totals: dict[str, RunningTotal], edges_s: Array, rated: str, summed:
     return table | {f"cumulative_{summed}": totals[summed].before(edges_s[1:])}
 
 
-def _scale(curves: list[Array], column: str, log: bool | None, per_s: bool = False) -> _Scale:
+def _scale(curves: list[Array], column: str, log: bool | None, bin_s: float = 0) -> _Scale:
+    """Of a running total or, with `bin_s`, of a rate over that time."""
     values = np.concatenate(curves)
     positive = values[values > 0] if values.max() > 0 else np.ones(1)
     highest = float(positive.max())
@@ -167,11 +168,12 @@ def _scale(curves: list[Array], column: str, log: bool | None, per_s: bool = Fal
     exponent = math.floor(math.log10(highest))
     exponent = 0 if log or -1 <= exponent <= 3 else exponent
     unit = split_unit(column)[1]
-    if per_s:
+    if bin_s:
         name, unit = f"{_amount_name(column).removesuffix('s')} rate", f"{unit or 1}/s"
     else:
         name = f"cumulative {_amount_name(column)}"
     unit = f"{power_of_ten(exponent)} {unit.removeprefix('1')}".strip() if exponent else unit
+    unit += f", over {bin_s:g} s" if bin_s else ""
     label = name[0].upper() + name[1:] + (f" ({unit})" if unit else "")
     lowest = max(float(positive.min()), highest / 10**_MOST_DECADES)
     ends = (lowest / 2, 2 * highest) if log else (0, 1.05 * highest / 10.0**exponent)

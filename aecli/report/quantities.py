@@ -39,7 +39,12 @@ class Quantity:
 _NAMED = {
     "hits": Quantity("Hits", decimals=0),
     "events": Quantity("Events", decimals=0),
-    "cycles": Quantity("Cycles", decimals=0),
+    "clipped_hits": Quantity("Clipped hits", decimals=0),
+    "located_events": Quantity("Located events", decimals=0),
+    "share_of_hits": Quantity("Share of hits", "%", 100, 0),
+    "load_cycles": Quantity("Load cycles", decimals=0),
+    "threshold_db": Quantity("Threshold", "dB", decimals=1),
+    "b_events": Quantity("Events from Mc", decimals=0),
     "start_s": Quantity("Start", "s", decimals=1),
     "end_s": Quantity("End", "s", decimals=1),
     "hit_rate_hz": Quantity("Hit rate", "1/s"),
@@ -69,8 +74,8 @@ def described(column: str) -> Quantity:
         return Quantity(f"Hits at {span} kHz", "%", 100, 0)
     if (stage := column.removesuffix("_start_load_share")) != column:
         return Quantity(f"{shown(stage).capitalize()} starts at", "% of peak", 100, 0)
-    if column.endswith("_share"):
-        return Quantity(quantity(column), "%", 100, 0)
+    if (mechanism := column.removesuffix("_event_share")) != column:
+        return Quantity(f"{mechanism.capitalize()} events", "%", 100, 0)
     return Quantity(quantity(column), split_unit(column)[1])
 
 

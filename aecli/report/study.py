@@ -98,7 +98,7 @@ def _drawings(
     drawings: dict[str | None, Drawings] = {None: _of_study(summary, specimens, settings)}
     if len(names) > _MOST_SPECIMENS:
         log.info("Only the first %d specimens get figures of their own.", _MOST_SPECIMENS)
-    events, cycles = collections.get("events"), numbers(summary.specimens, "cycles")
+    events, cycles = collections.get("events"), numbers(summary.specimens, "load_cycles")
     for name, count in zip(names[:_MOST_SPECIMENS], cycles, strict=False):
         drawings[name] = (
             _of_specimen(specimens[name], settings, count > 1) if name in specimens else {}

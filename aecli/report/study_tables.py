@@ -11,7 +11,7 @@ from aecli.report.style import shown
 
 _MOST_NUMBERS = 8  # columns that fit beside the names on a printed page
 _MOST_GROUPS = 4
-_OF_THE_PRESS = ("peak_", "modulus", "stiffness", "cycles", "felicity", "calm")
+_OF_THE_PRESS = ("peak_", "modulus", "stiffness", "load_cycles", "felicity", "calm")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Printed:
 def _topic(column: str) -> str:
     if column.startswith(_OF_THE_PRESS) or column.endswith("_start_load_share"):
         return "Load"
-    of_cracks = column.startswith(("b_", "completeness", "tensile", "band_share"))
+    of_cracks = column.startswith(("b_", "completeness", "tensile", "shear", "compaction"))
+    if column.startswith("band_share"):
+        return "Peak frequency"
     return "Sizes and kinds of crack" if of_cracks else "Activity"
 
 

@@ -112,7 +112,7 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         _scale(axes, np.concatenate([quantity.factor * values, low]))
         if np.nanmin(values) >= 0 > axes.get_ylim()[0]:
             axes.set_ylim(bottom=0)  # the interval of a few specimens reaches past what is possible
-        p_value = p_values.get(name, np.nan)
+        p_value = float(p_values.get(name, np.nan))
         p = f"\np {'= ' * (p_value >= 0.001)}{p_text(p_value)}" if np.isfinite(p_value) else ""
         axes.set_title(wrapped(quantity.label, PAGE_WIDTH_IN / per_row - 0.3, 7.5) + p, size=7.5)
         name_columns(axes, groups, room=88 // per_row)
