@@ -1,5 +1,5 @@
 # make demo    the whole chain on simulated data          make test    the tests
-# make study MANIFEST=… TARGET=…    any study             make lint    ruff, mypy, the import rule
+# make study MANIFEST=… [TARGET=…]    any study           make lint    ruff, mypy, the import rule
 # make moisture | damage-stage | brittleness | cnn-comparison    the published recipes, simulated
 # make demo-serial    record from a simulated device      make bench | scores    speed, accuracy
 
@@ -18,7 +18,7 @@ demo: $(VENV)/has-core
 	+$(RUN_STUDY) MANIFEST=sample_data/manifest.csv OUT=$(or $(OUT),results/demo)
 
 study: $(VENV)/has-core
-	$(if $(MANIFEST),,$(error name the study: make study MANIFEST=path/manifest.csv TARGET=label))
+	$(if $(MANIFEST),,$(error name the study: make study MANIFEST=path/manifest.csv))
 	+$(RUN_STUDY) OUT=$(or $(OUT),results/study)
 
 $(RECIPES): %: results/%/simulated/manifest.csv

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from aecli.errors import UsageError, suggestion
 from aecli.settings.base import Settings, setting
 from aecli.settings.learning import SplitMethod
+from aecli.settings.models import MODELS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +18,34 @@ class StudySettings(Settings):
     stages: Path | None = setting(
         None, "Stages by hand. By default stages.csv beside the manifest, if it is there."
     )
-    target: str | None = setting(None, "The label to learn.")
-    models: tuple[Literal["svm", "mlp", "cnn"], ...] = setting(
-        ("svm", "mlp", "cnn"), "The models to train. A CNN needs waveforms.", may_be_empty=True
+    hand_stages: bool = setting(
+        True, "Use that table of stages. If off, the stages come from the load curves."
+    )
+    by: str | None = setting(
+        None,
+        "The label whose groups the study report compares. By default the target, or else the "
+        "manifest's first label, if it sorts the specimens into groups.",
+    )
+    target: str | None = setting(None, "The label to learn. Without one, no model is trained.")
+    task: Literal["classes", "number"] | None = setting(
+        None, "Whether the target holds classes or a number. By default its values decide."
+    )
+    models: tuple[str, ...] = setting(
+        tuple(MODELS), "The models to train. A CNN needs waveforms.", may_be_empty=True
     )
     splits: tuple[SplitMethod, ...] = setting(
         (), "Train and score each model under each of these splits. By default, by specimen."
     )
+    clusters: bool = setting(
+        False, "Also cluster the hits. Any setting under [cluster] asks for that too."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for model in set(self.models).difference(MODELS):
+            raise UsageError(f"--models cannot be '{model}'", suggestion(model, MODELS))
+        if not self.hand_stages:
+            self.refuse_unused(["stages"], "with --no-hand-stages")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import get_args, get_origin
 from aecli.settings.base import Settings, item_type, without_none
 from aecli.settings.commands import CHAIN, settings_class
 from aecli.settings.devices import DeviceSettings
+from aecli.settings.models import MODELS
 from aecli.settings.study import StudySettings
 
 _HEADING = """\
@@ -20,12 +21,11 @@ _LIVE = {each.name for each in fields(DeviceSettings)} - {"sample_type", "channe
 _LEFT_OUT = {
     "acquire": {"specimen", *_LIVE},
     "label": {"manifest", "stages", "load", "figure", "start_s"},
-    "select": {"target"},
-    "train-svm": {"target", "selection", "features"},
-    "train-mlp": {"target", "selection", "features"},
-    "train-cnn": {"target"},
+    "locate": {"manifest"},
+    "summarize": {"by", "report", "figures"},
+    "select": {"target", "task"},
     "evaluate": {"report"},
-}
+} | {f"train-{kind}": {"target", "task", "selection", "features"} for kind in MODELS}
 
 
 def config_template(chosen: Mapping[str, Mapping[str, object]] | None = None) -> str:

@@ -8,51 +8,12 @@ file also notes all that the job's result depends on, and so changes exactly whe
 import json
 import re
 import shlex
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from aecli.errors import AecliError
-from aecli.records.meta import Stage
-from aecli.settings.base import Settings
-
-
-@dataclass(frozen=True)
-class Specimen:
-    name: str
-    files: Sequence[Path]
-    loads: Sequence[Path]
-    labels: Mapping[str, str]
-    stages: Sequence[Stage]
-
-
-@dataclass(frozen=True)
-class Study:
-    specimens: Sequence[Specimen]
-    manifest: Path
-    stages: Path | None
-    config: Path | None
-    settings: Mapping[str, Settings]  # by command
-    target: str
-    models: Sequence[str]
-    splits: Sequence[str]
-
-
-def file_names(specimens: Iterable[str]) -> dict[str, str]:
-    """A name for each specimen's files that is safe in make, a shell and any file system."""
-    specimens = list(specimens)
-    folded = Counter(name.casefold() for name in specimens)
-
-    def safe(name: str) -> str:
-        plain = re.sub(r"[^A-Za-z0-9_.-]+|^[.-]", "_", name)[:60]
-        if plain == name and folded[name.casefold()] == 1:
-            return name
-        return f"{plain}-{zlib.crc32(name.encode()):08x}"
-
-    return {name: safe(name) for name in specimens}
+from aecli.settings.models import MODELS
+from aecli.workflow.study import Study, file_names
 
 
 def job_arguments(study: Study) -> dict[str, str]:
@@ -61,29 +22,41 @@ def job_arguments(study: Study) -> dict[str, str]:
 
     def job(command: str, *arguments: object, depends_on: object = None) -> str:
         config = ("--config", study.config) if study.config else ()
-        noted = json.dumps([_changed(study.settings[command]), depends_on], default=str)
+        noted = json.dumps([study.settings[command].changed(), depends_on], default=str)
         return f"{shlex.join(map(str, (*arguments, *config)))}\n# {noted}\n"
 
-    everyone, target = sorted(names.values()), f"--target={study.target}"
-    jobs = {command: job(command) for command in ("detect-hits", "extract", "evaluate")}
-    for command in ("select", "train-svm", "train-mlp", "train-cnn"):
-        jobs[command] = job(command, target, depends_on=everyone)
+    # A job that loses an input, such as a specimen or the filter, is stale though no file is newer.
+    filtered = "filter" in study.optional_steps
+    everyone = [sorted(names.values()), filtered]
+    located = sorted(each.name for each in study.specimens if each.sensors)
+    jobs = {command: job(command) for command in ("detect-hits", "filter", "evaluate")} | {
+        "extract": job("extract", depends_on=filtered),
+        "cluster": job("cluster", depends_on=everyone),
+        "summarize": job("summarize", *_flags(by=study.by), depends_on=[everyone, located]),
+        "report": f"# {json.dumps([study.splits, study.models])}\n",
+    }
+    if study.target:
+        learnt = _flags(target=study.target, task=study.task)
+        for command in ("select", *(f"train-{kind}" for kind in MODELS)):
+            jobs[command] = job(command, *learnt, depends_on=everyone)
+
+    of_locate = [v for v in study.settings["locate"].changed().values() if isinstance(v, Path)]
     for each in study.specimens:
-        stages = ("--stages", study.stages) if each.stages else ()
-        jobs[f"acquire/{names[each.name]}"] = job(
-            "acquire", *each.files, f"--specimen={each.name}", depends_on=_stamps(each.files)
+        name = names[each.name]
+        jobs[f"acquire/{name}"] = job(
+            "acquire", *each.files, *_flags(specimen=each.name), depends_on=_stamps(each.files)
         )
+        tables = _flags(manifest=study.manifest, stages=study.stages if each.stages else None)
         about = [each.labels, each.stages, _stamps(path for path in each.loads if path.exists())]
-        jobs[f"label/{names[each.name]}"] = job(
-            "label", "--manifest", study.manifest, *stages, depends_on=about
-        )
-    return jobs | {"report": f"# {json.dumps([study.splits, study.models])}\n"}
+        jobs[f"label/{name}"] = job("label", *tables, depends_on=about)
+        if each.sensors:
+            about = [filtered, _stamps([each.sensors, *of_locate])]
+            jobs[f"locate/{name}"] = job("locate", *_flags(sensors=each.sensors), depends_on=about)
+    return jobs
 
 
-def _changed(settings: Settings) -> dict[str, Any]:
-    default = type(settings)()
-    names = (declared.name for declared in fields(settings))
-    return {n: getattr(settings, n) for n in names if getattr(settings, n) != getattr(default, n)}
+def _flags(**values: object) -> list[str]:
+    return [f"--{name}={value}" for name, value in values.items() if value]
 
 
 def _stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
@@ -91,7 +64,7 @@ def _stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
     files = set()
     for path in paths:
         if not path.exists():
-            raise AecliError(f"lists {path}, which does not exist", "Correct that row's file")
+            raise AecliError(f"the study lists {path}, which does not exist", "Correct that path")
         if path.is_dir():
             files |= set(path.iterdir())
         elif path.suffix.lower() in (".tradb", ".pridb", ".dta"):

@@ -7,7 +7,7 @@ from pathlib import Path
 log = logging.getLogger(__name__)
 
 # The folders beside the plan that hold a file per specimen.
-_FOLDERS = ("acquired", "hits", "labelled", "filtered", "features", "picked", "events")
+_FOLDERS = ("acquired", "hits", "labelled", "filtered", "features", "events")
 
 
 def set_aside_leftovers(plan: Path, specimens: Collection[str]) -> None:

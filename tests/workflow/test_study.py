@@ -15,6 +15,9 @@ from tests.shell import call
 CONFIG = """
 [study]
 target = "material"
+clusters = true
+[filter]
+keep = ["counts >= 2"]
 [detect-hits]
 threshold_db = 40
 hdt_us = 200
@@ -61,6 +64,9 @@ def test_make_ends_in_a_report_and_names_stay_text(study):
     assert "simulated" in (study / "results/report.html").read_text("utf-8").lower()
     facts = api.info(study / "results/models/specimen-cnn.h5")
     assert AWKWARD in facts["train_specimens"] + facts["test_specimens"]
+    assert AWKWARD in api.read_table(study / "results/summary.h5").specimen.tolist()
+    assert api.read_table(study / "results/clusters.h5").counts.min() >= 2
+    assert len(list(study.glob("results/figures/*-overview.pdf"))) == 5  # one is of the whole study
     assert not list(study.rglob("hacked"))
     assert stale(study) == []
 
@@ -74,6 +80,7 @@ def test_a_changed_setting_reruns_only_what_it_affects(copy):
 
 def test_a_changed_specimen_reruns_only_its_own_jobs(copy):
     learning = ["evaluate"] * 3 + ["report", "select", "train-cnn", "train-mlp", "train-svm"]
+    learning += ["filter", "summarize", "export", "cluster", "plot"]
     (copy / "load/sim_hard_1.csv").touch()
     assert stale(copy) == sorted([*learning, "label", "extract"])
     (copy / "recordings/sim_hard_1.flac").touch()
@@ -82,6 +89,8 @@ def test_a_changed_specimen_reruns_only_its_own_jobs(copy):
 
 def test_snakemake_gives_the_same_numbers(study):
     call(study, "snakemake", "--cores", "2", "--config", "out=by_snakemake")
+    summaries = [(study / out / "summary.csv").read_bytes() for out in ("results", "by_snakemake")]
+    assert summaries[0] == summaries[1] and (study / "by_snakemake/clusters.pdf").exists()
     for kind in ("svm", "mlp", "cnn"):
         exported = []
         for out in ("results", "by_snakemake"):

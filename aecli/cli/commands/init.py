@@ -24,4 +24,4 @@ def command(
 
     for path, written in init(folder, settings).items():
         say(f"{'Wrote' if written else 'Kept '} {path}")
-    say(f"Check manifest.csv and the target in aecli.toml, then run: make -C {folder}")
+    say(f"Check manifest.csv and aecli.toml, then run: make -C {folder}")

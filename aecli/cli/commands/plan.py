@@ -14,7 +14,7 @@ def command(
 ) -> None:
     """Write the arguments of a study's jobs. make and Snakemake call this for you.
 
-    Its settings are the config's table [study]. It prints the specimens and the models to train.
+    Its settings are the config's table [study]. It prints the specimens, steps and models.
 
     \b
     Example:
@@ -23,7 +23,8 @@ def command(
     from aecli.steps.plan import plan
 
     planned = plan(output, config, settings)
-    for name in planned.specimens:
-        say(f"specimen/{name}")
-    for run in planned.runs:
-        say(f"run/{run}")
+    lists = {"specimen": planned.specimens, "located": planned.located, "run": planned.runs}
+    lists |= {"step": planned.optional_steps, "reads-hits": planned.waveform_models}
+    for word, names in lists.items():
+        for name in names:
+            say(f"{word}/{name}")
