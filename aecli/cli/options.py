@@ -29,12 +29,21 @@ _Threads = Annotated[
 ]
 
 
+class FlagsOf:
+    """Marks a command's parameter `flags`: the flags of other commands, as far as given."""
+
+    def __init__(self, *kinds: type[Settings]) -> None:
+        self.fields = {each.name: each for kind in kinds for each in fields(kind)}
+
+
 def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None]:
     """Replace the parameter `settings` of `command` by a flag per field, and add shared flags."""
     parameters = dict(inspect.signature(command).parameters)
     takes_settings = "settings" in parameters
     takes_config = parameters.pop("config", None) is not None
     kind = parameters.pop("settings").annotation if takes_settings else Settings
+    borrowed = parameters.pop("flags", None)
+    others = get_args(borrowed.annotation)[1].fields if borrowed else {}
     positional = [key for key, parameter in parameters.items() if _is_positional(parameter)]
 
     def run(config: Path | None, threads: int | None, **given: Any) -> None:
@@ -42,6 +51,11 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
         given |= {key: _with_patterns_expanded(given[key]) for key in positional}
         texts = {declared: given.pop(declared.name) for declared in fields(kind)}
         flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
+        if borrowed:
+            texts = {declared: given.pop(key) for key, declared in others.items()}
+            given["flags"] = {
+                each.name: _parsed(each, text) for each, text in texts.items() if text is not None
+            }
         settings = load_settings(kind, TABLE_OF[name], config, **flags)
         for output in (given.get("output"), *(vars(settings).get(key) for key in _OTHER_OUTPUTS)):
             if config and output and output.is_file():
@@ -50,7 +64,7 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
         given |= {"config": config} if takes_config else {}
         command(**given)
 
-    options = {declared.name: _option(declared) for declared in fields(kind)}
+    options = {declared.name: _option(declared) for declared in (*fields(kind), *others.values())}
     keyword = inspect.Parameter.KEYWORD_ONLY
     signature = [parameter.replace(kind=keyword) for parameter in parameters.values()] + [
         inspect.Parameter(key, keyword, default=None, annotation=annotation)
