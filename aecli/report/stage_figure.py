@@ -54,7 +54,7 @@ def draw_stored(
     """The same figure from what a labelled file holds of one specimen."""
     curve = {name: values for name, values in curve.items() if name != "specimen"}
     curve = {name: values for name, values in curve.items() if not np.isnan(values).all()}
-    labelling = Labelling(specimen, stages=list(stages), loading=Loading(curve))
+    labelling = Labelling("", stages=list(stages), loading=Loading(curve))  # the picture is named
     labelling.bursts.add(time_s, energy)
     labelling.finding = stored_finding(curve, stages)
     table = stage_table(stages, labelling.loading) if stages else curve

@@ -68,10 +68,11 @@ def label(
         inputs += dict.fromkeys(plan.load_files.values())
         check_output(output, inputs)
         labellings = plan.distinct()
-        if settings.figure:
-            drawn = _figure(settings.figure, labellings, inputs, output)
-            outputs.enter_context(replacing(settings.figure)).write_bytes(drawn)
         meta = _meta(file.meta, plan, labellings)
+        if settings.figure:
+            check_output(settings.figure, inputs)
+            drawn = _figure(settings.figure, labellings, output, meta.simulated)
+            outputs.enter_context(replacing(settings.figure)).write_bytes(drawn)
         counts: _Counts = Counter()
         batches = _batches(file, plan, meta.labels, counts)
         hits = HitSource(meta, batches, _side_tables(file, plan, labellings))
@@ -158,15 +159,15 @@ def _side_tables(
 
 
 def _figure(
-    path: Path, labellings: Sequence[Labelling], inputs: Sequence[FileName], output: FileName
+    path: Path, labellings: Sequence[Labelling], output: FileName, simulated: bool
 ) -> bytes:
     from aecli.report.stage_figure import draw_stages
-    from aecli.report.style import image_format, rendered
+    from aecli.report.style import add_title, image_format, rendered
 
-    check_output(path, inputs)
     if path.resolve() == Path(output).resolve():
         raise UsageError("is both the figure and the output", "Give each its own name", path)
     figure = draw_stages([each for each in labellings if each.loading])
+    add_title(figure, "Simulated data" if simulated else "")
     return rendered(figure, image_format(path), 150)
 
 
