@@ -151,6 +151,12 @@ class Collection:
 
     def rows_by_specimen(self) -> dict[str, Array]:
         """Each specimen's rows in time order, even where it has several files."""
+        for member in self._members:
+            with concerning(member.path):
+                member.meta.require_one_clock()
+        return self._rows_by_specimen()
+
+    def _rows_by_specimen(self) -> dict[str, Array]:
         groups, files = self._specimen.rows_by_name(), self.file_of_row()
         if spread := [name for name, rows in groups.items() if files[rows[0]] != files[rows[-1]]]:
             time_s = self.table(["time_s"])["time_s"]
@@ -163,7 +169,7 @@ class Collection:
         parts = []
         for path in self.paths:
             with HitsFile(path) as file:
-                parts.append(file.side_tables().get(name, {}))
+                parts.append(file.side_table(name))
         if "specimen" in (table := concatenate(parts)):
             specimens = Coded.of(table["specimen"])
             spelt = np.array([self._names.spelling(each) for each in specimens.names.tolist()], str)
@@ -253,7 +259,7 @@ class Collection:
         hashes = np.zeros(len(self), np.uint64)
         for member, rows in self._parts():
             hashes[rows] = copies.hashed(member.table(names).values(), member.rows)
-        return copies.sketch_of(hashes, self.rows_by_specimen(), names)
+        return copies.sketch_of(hashes, self._rows_by_specimen(), names)
 
 
 def _within(rows: Array, part: slice) -> Array:

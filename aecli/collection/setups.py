@@ -53,20 +53,25 @@ def of_specimens(path: Path, specimens: Coded) -> Iterator[SpecimenSetup]:
     with HitsFile(path) as file:
         meta, table = file.meta, _setup_columns(file)
     for specimen, rows in specimens.rows_by_name().items():
-        own = take(table, rows)
-        rates = np.unique(_known(own.get("sample_rate_hz", np.empty(0))))
-        settings = _file_settings(meta, has_waveforms=len(rates) > 0)
-        for column, (name, fewest_hits) in _OF_RECORDS.items():
-            if (value := _fixed(own.get(column, np.empty(0)), fewest_hits)) is not None:
-                settings[name] = value
-        thresholds = {} if meta.detection and meta.detection.adaptive else _thresholds_db(own)
-        setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
-        yield SpecimenSetup(path, specimen, setup, thresholds)
+        yield of_hits(path, specimen, meta, take(table, rows))
+
+
+def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetup:
+    """The set-up of one specimen, from the columns that a features file has."""
+    rates = np.unique(_known(numbers(table, "sample_rate_hz")))
+    settings = _file_settings(meta, has_waveforms=len(rates) > 0)
+    for column, (name, fewest_hits) in _OF_RECORDS.items():
+        if (value := _fixed(numbers(table, column), fewest_hits)) is not None:
+            settings[name] = value
+    thresholds = {} if meta.detection and meta.detection.adaptive else _thresholds_db(table)
+    setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
+    return SpecimenSetup(path, specimen, setup, thresholds)
 
 
 def _setup_columns(file: HitsFile) -> Table:
-    wanted = ("channel", "threshold_v", "sample_rate_hz", *_OF_RECORDS)
+    wanted = ("threshold_v", "sample_rate_hz", *_OF_RECORDS)
     table = file.table(name for name in wanted if name in file.columns and file.has_values(name))
+    table |= file.table(["channel"])
     if file.has_waveforms:
         index = file.waveform_index()
         stored = np.where(index["length"] > 0, 1, np.nan)
@@ -88,9 +93,7 @@ def _file_settings(meta: Meta, has_waveforms: bool) -> dict[str, Any]:
     if meta.extraction:
         settings["feature convention"] = meta.extraction.get("convention", meta.convention)
     if meta.extraction and has_waveforms:
-        settings |= meta.extraction | {
-            "feature rule version": meta.extraction.get("rule_version", 1)
-        }
+        settings |= meta.extraction | {"feature rule version": meta.extraction["rule_version"]}
     settings["filter"] = "; ".join(meta.filtering) or "none"
     # These are there under other names. The threshold is compared as each hit has it.
     skipped = ("method", "convention", "threshold_db", "hdt_us", "rule_version")

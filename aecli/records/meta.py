@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from aecli.errors import AecliError
 from aecli.records.detection import Detection
 
 Convention = Literal["astm", "vallen", "mistras"]
@@ -35,3 +36,11 @@ class Meta:
     losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
     ended: str = ""  # why the data stops, if not simply at the end of its source
     measured_rate_hz: float | None = None  # by the computer's clock, if far from the stated rate
+    # When the clock of the hits first restarts. Only release 0.1.0 let such hits in.
+    restart_s: float | None = None
+
+    def require_one_clock(self) -> None:
+        """Refuse hits across which no stage, rate or b-value can be computed."""
+        if self.restart_s is not None:
+            finding = f"its clock restarts after {self.restart_s:,.0f} s"
+            raise AecliError(finding, "Acquire its source again, with --run N or --join time")

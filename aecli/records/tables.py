@@ -1,6 +1,6 @@
 """Tables: equally long columns by name. A missing number is NaN, missing text is ""."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,3 +120,8 @@ def stacked(key: str, tables: dict[str, Table]) -> Table:
     return concatenate(
         [{key: np.full(row_count(table), name)} | table for name, table in tables.items()]
     )
+
+
+def table_of_rows(rows: Iterable[Mapping[str, object]]) -> Table:
+    """A table from a dict per row. A value that a row lacks is missing."""
+    return concatenate([{name: np.array([value]) for name, value in row.items()} for row in rows])

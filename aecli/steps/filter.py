@@ -15,11 +15,12 @@ from aecli.records.conditions import Condition
 from aecli.records.meta import Meta
 from aecli.records.recoding import Recode, recoded, recoded_stages
 from aecli.records.signals import Hits, HitSource
-from aecli.records.tables import Array, Table, as_text, distinct, is_text, spelt_as, take
+from aecli.records.tables import Array, Table, as_text, distinct, is_text, spelt_as
 from aecli.settings.filter import FilterSettings
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile, write_hits
+from aecli.store.hits import HitsFile
+from aecli.store.rewrite import rewrite_hits
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def filter(source: FileName, output: FileName, settings: FilterSettings) -> Filt
         meta = recoder.described(sieve.described(file.meta))
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
-        kept = write_hits(output, file.kind, hits, history)
+        kept = rewrite_hits(output, file, hits, history)
         recoder.warn_of_unused()
     return Filtered(file.kind, len(file), kept, sieve.removed, sieve.failing, recoder.counts)
 
@@ -95,7 +96,7 @@ class _Sieve:
                 if keep.all():
                     yield hits
                 elif len(rows := np.flatnonzero(keep)):
-                    yield Hits(take(hits.table, rows), hits.waveforms and hits.waveforms.take(rows))
+                    yield hits.take(rows)
                 advance(len(hits))
         if not has_hits:
             failing = listing(f"{count:,} fail '{text}'" for text, count in self.failing.items())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -28,7 +29,7 @@ from aecli.store.files import new_hdf5, reading
 from aecli.store.history import History
 from aecli.store.identity import hit_ids, made_unique
 from aecli.store.kinds import kind_named
-from aecli.store.order import OrderCheck, time_order
+from aecli.store.order import OrderCheck, first_restart_s, time_order
 from aecli.store.samples import SampleReader, SampleWriter
 from aecli.store.signals import SignalFile, describe
 
@@ -45,11 +46,20 @@ def _check_lengths(lengths: Array) -> None:
     limits.check(longest, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
 
 
-class HitsWriter:
-    """Appends batches to a new hits or features file.
+def identified(hits: Hits, first_row: int) -> Hits:
+    """The hits with `channel` 1, `time_s` NaN and a `hit_id`, where they lack these."""
+    table = {
+        "specimen": hits.table["specimen"],
+        "channel": np.ones(len(hits), np.int32),
+        "time_s": np.full(len(hits), np.nan),
+    } | hits.table
+    if "hit_id" not in table:
+        table["hit_id"] = hit_ids(Hits(table, hits.waveforms), first_row)
+    return Hits(table, hits.waveforms)
 
-    Every batch needs `specimen`. It gets `channel` 1, `time_s` NaN and a `hit_id` if it lacks them.
-    """
+
+class HitsWriter:
+    """Appends batches to a new hits or features file, as `identified` completes them."""
 
     def __init__(self, file: h5py.File) -> None:
         self._file = file
@@ -66,15 +76,9 @@ class HitsWriter:
     def append(self, hits: Hits) -> None:
         if (count := len(hits)) == 0:
             return
-        table = {
-            "specimen": hits.table["specimen"],
-            "channel": np.ones(count, np.int32),
-            "time_s": np.full(count, np.nan),
-        } | hits.table
+        table = identified(hits, self.rows).table
         table["specimen"] = self._specimens.unify(Coded.of(table["specimen"])).text()
         self.order.add(table["specimen"], table["time_s"])
-        if "hit_id" not in table:
-            table["hit_id"] = hit_ids(Hits(table, hits.waveforms), self.rows)
         if hits.waveforms is not None and len(hits.waveforms.samples):
             self._append_waveforms(hits.waveforms)
         elif self._index is not None:
@@ -179,9 +183,10 @@ class HitsFile(SignalFile):
     def _time_order(self) -> Array | None:
         """The stored row of each hit, or None if they are stored in time order.
 
-        A live recording and a file of schema 1 need not be.
+        A live recording and a file of schema 1 need not be. Where the clock of such a file
+        restarts, sorting would shuffle its runs together. So that is noted in `meta` instead.
         """
-        if self._table.attrs.get(_IN_TIME_ORDER):
+        if self._table.attrs.get(_IN_TIME_ORDER) or self.meta.restart_s is not None:
             return None
         check, names = OrderCheck(), ("specimen", "time_s")
         for rows in self._slices(_BATCH_ROWS):
@@ -189,7 +194,10 @@ class HitsFile(SignalFile):
         if check.holds:
             return None
         specimens = self._stored_coded("specimen")
-        return time_order(specimens, read_array(self._table["time_s"]))
+        channel, time_s = read_table(self._table, ("channel", "time_s")).values()
+        if self.schema_version == 1:
+            self.meta = replace(self.meta, restart_s=first_restart_s(specimens, channel, time_s))
+        return time_order(specimens, time_s) if self.meta.restart_s is None else None
 
     def _slices(self, size: int) -> Iterator[slice]:
         return (slice(first, first + size) for first in range(0, self.rows, size))

@@ -3,7 +3,10 @@
 import numpy as np
 
 from aecli.records.spellings import specimen_key
-from aecli.records.tables import Array, Coded
+from aecli.records.tables import Array, Coded, distinct, rows_by_code
+
+_STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps are usual
+_SHORTEST_RUNS = 3  # hits on average; rows that step back more often are simply not in time order
 
 
 class OrderCheck:
@@ -29,6 +32,19 @@ def time_order(specimens: Coded, time_s: Array) -> Array:
         last_timed = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
         order[rows] = rows[np.argsort(times[last_timed[1:]], kind="stable")]
     return order
+
+
+def first_restart_s(specimens: Coded, channel: Array, time_s: Array) -> float | None:
+    """The last time before the clock of some channel goes back, if it does."""
+    for rows in _rows_by_specimen(specimens).values():
+        rows = rows[np.isfinite(time_s[rows])]
+        channels, codes = distinct(np.nan_to_num(channel[rows]))
+        for own in rows_by_code(codes, len(channels)):
+            times = time_s[rows[own]]
+            back = np.flatnonzero(np.diff(times) < -_STEP_BACK_S)
+            if len(back) and len(times) >= _SHORTEST_RUNS * (len(back) + 1):
+                return float(times[back[0]])
+    return None
 
 
 def _rows_by_specimen(specimens: Coded) -> dict[str, Array]:

@@ -28,6 +28,13 @@ class SignalFile(StoredFile):
         names = ("source_format", "gain_db", "losses", "ended")
         return {name: getattr(self.meta, name) for name in names}
 
+    def side_table(self, name: str) -> Table:
+        """Empty if the file has none of that name."""
+        with reading(self.path):
+            return (
+                read_table(self.file["tables"][name]) if name in self.file.get("tables", {}) else {}
+            )
+
     def side_tables(self) -> dict[str, Table]:
         with reading(self.path):
             return {name: read_table(group) for name, group in self.file.get("tables", {}).items()}

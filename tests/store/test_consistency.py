@@ -47,7 +47,7 @@ def text(values):
         ("model", "arrays/split/train_ids", missing),
         ("evaluation", "arrays/models/0/scores/confusion", short),
         ("evaluation", "arrays/models/0/hits/truth", text),
-        ("predictions", "arrays/verdicts/share", short),
+        ("predictions", "arrays/verdicts/share_of_hits", short),
     ],
 )
 def test_an_edited_array_is_refused(folder, tmp_path, name, dataset, edit):
@@ -62,7 +62,7 @@ def test_an_edited_array_is_refused(folder, tmp_path, name, dataset, edit):
     [
         lambda model: model.update(class_counts=[]),
         lambda model: model.update(classes=["a", "a"]),
-        lambda model: model.update(sharpness=-1),
+        lambda model: model.update(inverse_temperature=-1),
         lambda model: model.update(scaling=None),
         lambda model: model["fitted"]["config"].update(gamma=float("nan")),
         lambda model: model["settings"].update(c="high"),

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aecli as api
+from aecli.collection.hits import Collection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.store.files import new_hdf5
@@ -91,6 +92,21 @@ def test_other_programs_find_the_hits_in_order_and_untimed_ones_in_place(tmp_pat
     path = hits_file(tmp_path / "h.h5", {"time_s": [np.nan, 3, np.nan, 1], "n": range(4)})
     with h5py.File(path) as file:
         assert file["hits/n"][:].tolist() == [0, 3, 1, 2]
+
+
+def test_the_runs_of_an_old_file_whose_clock_restarts_are_not_shuffled_together(tmp_path):
+    table = {"specimen": np.full(20, "a"), "time_s": np.tile(np.arange(10.0) * 30, 2)}
+    as_it_comes(
+        old := tmp_path / "h.h5", HitSource(Meta(), [Hits(table | {"counts": np.ones(20)})])
+    )
+    with h5py.File(old, "r+") as file:
+        file.attrs["schema_version"] = 1
+    api.extract(old, features := tmp_path / "f.h5")
+    for path in (old, features):
+        assert read(path)["time_s"].tolist() == table["time_s"].tolist()
+        assert "The clock restarts after 270 s" in api.info(path)["problems"][0]
+        with pytest.raises(api.AecliError, match="its clock restarts after 270 s"):
+            Collection(path).rows_by_specimen()
 
 
 def test_missing_columns_take_no_space(tmp_path):

@@ -6,13 +6,15 @@ from aecli.errors import listing
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Facts
 
-_STAGES_SHOWN = 20
+_ROWS_SHOWN = 20
 
 
 def show(stored: StoredFile, facts: Facts) -> None:
     show_facts([*source_lines(facts), *_lines(facts)])
-    if stages := facts["stages"][:_STAGES_SHOWN]:
-        show_table({key: [stage[key] for stage in stages] for key in stages[0]}, "\nStages")
+    for name in ("stages", "alarms"):
+        if rows := facts[name][:_ROWS_SHOWN]:
+            more = f" (the first {len(rows)})" * (len(facts[name]) > len(rows))
+            show_table({k: [row[k] for row in rows] for k in rows[0]}, f"\n{name.title()}{more}")
 
 
 def _lines(facts: Facts) -> Iterator[tuple[str, object]]:

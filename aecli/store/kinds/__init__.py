@@ -45,7 +45,9 @@ class Kind:
     checks: Mapping[type, Callable[[Any], Checks]] = field(default_factory=dict)
     # By schema version: turns the record's JSON, with its arrays, into that of the next version.
     migrations: Mapping[int, Migration] = field(default_factory=dict)
-    like_hits: bool = False  # it is written by `write_hits` and read by `HitsFile`
+    like_hits: bool = False  # it has a row per hit or event, and `HitsFile` reads it
+    # For such a kind that holds more than `write_hits` writes: see `rewrite_hits`.
+    rewrite: Callable[..., int] | None = None
 
 
 def kind_named(name: str) -> Kind:

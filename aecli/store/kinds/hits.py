@@ -11,7 +11,7 @@ from aecli.learning.classes import ordered_classes
 from aecli.records.tables import Table
 from aecli.store.files import StoredFile
 from aecli.store.hits import HitsFile
-from aecli.store.kinds import Facts, Kind, NamedTables
+from aecli.store.kinds import Facts, Kind, NamedTables, rows_of
 from aecli.store.waveform_export import sample_tables, write_npy, write_npz
 
 
@@ -30,11 +30,14 @@ def _facts(stored: StoredFile) -> Facts:
         if (some := next(file.batches(columns=())).waveforms) is not None:
             tally.add_waveforms(some)
         columns, has_waveforms, source = file.columns, file.has_waveforms, file.source_facts()
+        alarms = rows_of(file.side_table("alarms"))
 
     # The features of a hit table lack all that only a waveform can give.
     problems = health.source_problems(meta) + tally.problems(stored.kind == "hits" or bool(rates))
     if has_waveforms and waveforms < tally.hits:
         problems.append(f"No waveform: {tally.hits - waveforms:,} of {tally.hits:,} hits.")
+    if meta.restart_s is not None:
+        problems.append(f"The clock restarts after {meta.restart_s:,.0f} s. Acquire it again.")
     if len(rates) > 1:
         problems.append(f"Mixed sample rates, from {min(rates):,.0f} to {max(rates):,.0f} Hz.")
     order = [stage.name for stage in meta.stages]
@@ -58,6 +61,7 @@ def _facts(stored: StoredFile) -> Facts:
         "columns": columns,
         "convention": meta.convention,
         "filtering": meta.filtering,
+        "alarms": alarms,
         "problems": problems,
     }
 
