@@ -37,6 +37,6 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     obspy_s = seconds(lambda: python("-c", _OBSPY, recording), 1)
     yield Result(work, "ObsPy trigger_onset", ours_s, obspy_s, target=10)
     read_s = seconds(lambda: python("-c", _READ, recording))
-    yield Result(work, "only reading with h5py", ours_s, read_s, target=1 / 4)
+    yield Result(work, "only reading with h5py", ours_s, read_s, target=1 / 3)
     recording.unlink()
     hits.unlink()

@@ -32,5 +32,8 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     peer_s = seconds(
         lambda: python(extract_peer.__file__, hits, scratch / "peer.npy", *edges_hz), 1
     )
-    yield Result(f"extract, whole process, {count:,} hits", _PEER, ours_s, peer_s, target=3)
+    yield Result(f"extract, whole process, {count:,} hits", _PEER, ours_s, peer_s, target=5)
+    lean_s = seconds(lambda: python(extract_peer.__file__, hits, scratch / "peer.npy"), 1)
+    work = f"extract, whole process, {count:,} hits"
+    yield Result(work, "a lean loop of them: 22 features", ours_s, lean_s, target=5)
     hits.unlink()

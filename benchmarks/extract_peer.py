@@ -1,6 +1,7 @@
 """The script that extract replaces: vallenae and openae-core, hit by hit.
 
-Run as a program, it takes a hits file, a .npy file to write, and the band edges in Hz.
+Run as a program, it takes a hits file, a .npy file to write, and the band edges in Hz. Without
+edges it runs the lean loop.
 """
 
 import sys
@@ -38,7 +39,7 @@ def read(path: str | Path) -> Iterator[Hit]:
 
 
 def features(hits: Iterable[Hit], edges_hz: Sequence[float]) -> list[list[float]]:
-    """All that extract computes, but for MARSE and the features that are ratios of others."""
+    """Extract's hit and OpenAE features, but for MARSE and those that are ratios of others."""
     plain = [getattr(openae, name) for name in _OPENAE.split()]
     bands, rows = list(pairwise(edges_hz)), []
     for volts, threshold_v, rate_hz in hits:
@@ -64,5 +65,24 @@ def features(hits: Iterable[Hit], edges_hz: Sequence[float]) -> list[list[float]
     return rows
 
 
+def lean_features(hits: Iterable[Hit]) -> list[list[float]]:
+    """About a quarter of extract's features: no onset, one band, and an FFT of half the length."""
+    plain, rows = [getattr(openae, name) for name in _OPENAE.split()], []
+    for volts, threshold_v, rate_hz in hits:
+        given = openae.Input(rate_hz, volts, rfft(volts, _FFT_SAMPLES // 2))
+        rows.append(
+            [
+                vallen.rise_time(volts, threshold_v, rate_hz),
+                vallen.counts(volts, threshold_v),
+                vallen.signal_strength(volts, rate_hz),
+                openae.spectral_rolloff(given, 0.95),
+                openae.partial_power(given, 100e3, 200e3),
+                *[feature(given) for feature in plain],
+            ]
+        )
+    return rows
+
+
 if __name__ == "__main__":
-    np.save(sys.argv[2], features(read(sys.argv[1]), [float(edge) for edge in sys.argv[3:]]))
+    stored, edges_hz = read(sys.argv[1]), [float(edge) for edge in sys.argv[3:]]
+    np.save(sys.argv[2], features(stored, edges_hz) if edges_hz else lean_features(stored))

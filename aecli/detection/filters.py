@@ -10,6 +10,7 @@ from aecli.records.tables import Array
 
 _ORDER = 4  # two second-order sections, as _run_sections expects
 _RUN_SAMPLES = 2048
+_FADED = 1e-100  # in digital silence the state would sink to denormals, which are slow
 
 
 @cache
@@ -47,7 +48,7 @@ class Filter:
         return out
 
 
-@kernel()
+@kernel(fastmath={"contract"})
 def _run_sections(samples: Array, zero: float, sections: Array, state: Array, out: Array) -> None:
     """As scipy.signal.sosfilt, without its copies in double precision.
 
@@ -71,5 +72,7 @@ def _run_sections(samples: Array, zero: float, sections: Array, state: Array, ou
                 w1, w2 = d1 * y + w2 - c1 * z, d2 * y - c2 * z
                 values[index] = z
             state[pair, 0], state[pair, 1], state[pair + 1, 0], state[pair + 1, 1] = u1, u2, w1, w2
+        if np.abs(state).max() < _FADED:
+            state[:] = 0
         for index in range(len(source)):
             target[index] = values[index]

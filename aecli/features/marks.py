@@ -37,7 +37,7 @@ def centred(samples: Array, offsets: Array, zero_count: Array, scales: Array, ou
 
 
 @kernel()
-def _peak_index(values: Array) -> int:
+def peak_index(values: Array) -> int:
     """The first index of the largest magnitude. Magnitudes order as their bits do."""
     bits = values.view(np.int32)
     best = np.int64(0)
@@ -110,7 +110,7 @@ def locate(
         if not timed[hit]:
             first, last = 0, size - 1
         end = min(last + 1 + (max(gaps[hit], 0) if energy_runs_on else 0), size)
-        peak = first + _peak_index(record[first : last + 1])
+        peak = first + peak_index(record[first : last + 1])
         loud_first, loud_last = first, last
         if not timed[hit]:
             loud = _LOUD_SHARE * abs(record[peak])

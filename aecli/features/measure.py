@@ -1,4 +1,4 @@
-"""Runs the compiled loops over a batch of waveforms, in parts small enough to stay in cache."""
+"""Runs the compiled loops over a batch of waveforms, in parts that threads share out."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from aecli.columns import EVOLUTION_FEATURES, HIT_SAMPLES
 from aecli.compiled import native
 from aecli.features import spectrum
 from aecli.features.evolution import evolution
-from aecli.features.marks import centred, locate
+from aecli.features.marks import Marks, centred, locate
 from aecli.features.onset import after_padding, pick_onsets
 from aecli.features.rules import FeatureRules
 from aecli.features.sums import Sums, add_up
@@ -19,7 +19,8 @@ from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 from aecli.threads import thread_count
 
-_PART_SAMPLES = 2**18
+_PART_SAMPLES = 2**20  # each part costs some Python, which threads cannot share
+_SPECTRUM_SAMPLES = 2**17  # of frames at a time, so that their transforms stay in the cache
 _ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
 
 
@@ -62,19 +63,20 @@ def measure(table: Table, waveforms: Waveforms, rules: FeatureRules) -> Measured
     """Measure every hit whose waveform is there and finite."""
     batch = _Batch(table, waveforms, rules)
     bands = len(rules.band_edges_hz) - 1
-    groups = (Times._fields, Sums._fields, spectrum.Shape._fields, EVOLUTION_FEATURES)
+    groups = (Times._fields, Sums._fields, EVOLUTION_FEATURES, spectrum.Shape._fields)
     heights = np.cumsum([*map(len, groups), bands])
     found = np.empty((heights[-1], len(batch.rows)))
 
     def measure_part(part: slice) -> None:
-        np.concatenate(batch.measure(part)[1:], out=found[:, part])
+        np.concatenate(batch.measure(part), out=found[:, part])
 
+    parts = batch.parts(slice(0, len(batch.rows)), _PART_SAMPLES)
     with ThreadPoolExecutor(thread_count()) as pool:
-        list(pool.map(measure_part, batch.parts()))
+        list((pool.map if len(parts) > 1 else map)(measure_part, parts))
     if len(batch.rows) < len(waveforms):
         found, usable = np.full((len(found), len(waveforms)), np.nan), found
         found[:, batch.rows] = usable
-    times, sums, shape, changes, powers = np.split(found, heights[:-1])
+    times, sums, changes, shape, powers = np.split(found, heights[:-1])
     rate_hz = waveforms.sample_rate_hz
     return Measured(
         Times(*times),
@@ -92,11 +94,25 @@ def picture_hit(hit: Hits, rules: FeatureRules) -> HitPicture | None:
     """The marks and the spectrum of a batch of one hit, or None if it has no usable waveform."""
     if hit.waveforms is None or not len((batch := _Batch(hit.table, hit.waveforms, rules)).rows):
         return None
-    shares, times, *_ = batch.measure(slice(0, 1))
+    times, shares = batch.measure(slice(0, 1))[0], batch.spectra(batch.marked(slice(0, 1)))
     rate_hz = batch.waveforms.sample_rate_hz[0]
     first_s, peak_s, last_s, onset_s = (times[:, 0] / rate_hz).tolist()
     frequency_hz = np.fft.rfftfreq(rules.fft_samples, 1 / rate_hz)
     return HitPicture(first_s, peak_s, last_s, onset_s, frequency_hz, shares[0])
+
+
+class _Marked(NamedTuple):
+    """Joined waveforms in counts from zero, and where the hits lie in them."""
+
+    values: Array
+    sensed: Array  # as the maker's comparator and integrators see them
+    offsets: Array
+    marks: Marks
+
+    def take(self, hits: slice) -> "_Marked":
+        offsets = self.offsets[hits.start : hits.stop + 1]
+        marks = Marks(*[column[hits] for column in self.marks])
+        return _Marked(self.values, self.sensed, offsets, marks)
 
 
 class _Batch:
@@ -111,7 +127,8 @@ class _Batch:
         threshold_v = numbers(table, "threshold_v")[self.rows]
         margin = 1 + _ROUNDING if rules.maker.must_exceed else 1 - _ROUNDING
         self.levels = (threshold_v / abs(waveforms.volts_per_count) * margin).astype(np.float32)
-        lengths = waveforms.lengths
+        self.quantised = waveforms.samples.dtype.kind != "f"
+        self.lengths = lengths = waveforms.lengths
         self.triggers = np.clip(waveforms.pretrigger, 0, lengths - 1).astype(np.int64)
         known = np.nan_to_num(numbers(table, HIT_SAMPLES)[self.rows])
         self.known_lengths = np.clip(known, 0, lengths).astype(np.int64)
@@ -121,61 +138,70 @@ class _Batch:
             self.gaps = np.clip(np.nan_to_num(gaps), 1, lengths).astype(np.int64)
         self.edges_hz = np.array(rules.band_edges_hz, float)
 
-    def parts(self) -> list[slice]:
-        work = np.cumsum(np.maximum(self.waveforms.lengths, self.rules.fft_samples))
-        starts = np.flatnonzero(np.diff(work // _PART_SAMPLES, prepend=-1)).tolist()
+    def parts(self, hits: slice, samples: int) -> list[slice]:
+        """`hits` in runs of about `samples`, counted from its start. Each fills at least an FFT."""
+        work = np.cumsum(np.maximum(self.lengths[hits], self.rules.fft_samples))
+        starts = np.flatnonzero(np.diff(work // samples, prepend=-1)).tolist()
         return [slice(start, stop) for start, stop in pairwise([*starts, len(work)])]
 
-    def measure(self, part: slice) -> tuple[Array, ...]:
-        """These hits' spectra, times, sums, shapes, evolution and partial powers."""
-        waveforms, rules, maker = self.waveforms, self.rules, self.rules.maker
+    def marked(self, part: slice) -> _Marked:
+        waveforms, maker = self.waveforms, self.rules.maker
         offsets = waveforms.offsets[part.start : part.stop + 1]
         samples = native(waveforms.samples[offsets[0] : offsets[-1]])
-        offsets, levels = offsets - offsets[0], self.levels[part]
-        values = np.empty(len(samples), np.float32)
+        offsets, values = offsets - offsets[0], np.empty(len(samples), np.float32)
         centred(
             samples, offsets, waveforms.zero_count[part], waveforms.volts_per_count[part], values
         )
-
-        quantised = samples.dtype.kind != "f"
-        # What the instrument's comparator and integrators see.
-        sensed = values + (values <= -1) if maker.ones_complement and quantised else values
-
+        sensed = values + (values <= -1) if maker.ones_complement and self.quantised else values
         marks = locate(
             sensed,
             offsets,
             self.triggers[part],
-            levels,
+            self.levels[part],
             self.gaps[part],
             self.known_lengths[part],
-            rules.method == "sta-lta",  # it holds a hit open until its short average has decayed
+            self.rules.method == "sta-lta",  # it holds a hit open until its average has decayed
             maker.ones_complement,
             maker.starts_at_trigger,
             maker.energy_runs_on,
         )
+        return _Marked(values, sensed, offsets, marks)
+
+    def measure(self, part: slice) -> tuple[Array, ...]:
+        """These hits' times, sums, evolution, and their spectra's shapes and partial powers."""
+        values, sensed, offsets, marks = marked = self.marked(part)
+        maker, rates_hz = self.rules.maker, self.waveforms.sample_rate_hz[part]
         starts = offsets[:-1]
         windows = after_padding(values, starts, marks.peak) if maker.pads_with_zeros else starts
-        onsets = pick_onsets(values, windows, marks, quantised)
+        onsets = pick_onsets(values, windows, marks, self.quantised)
         times = np.stack([marks.first, marks.peak, marks.last, onsets]) - starts
         times[0:3:2, ~marks.timed] = np.nan
-
-        if maker.record_spectrum:
-            shares = spectrum.record_spectra(values, offsets, marks.peak, rules.fft_samples)
-        else:
-            shares = spectrum.hit_spectra(values, marks, rules.fft_samples)
-        shape = spectrum.describe(shares, rules.rolloff)
-        if maker.magnitude_centroid:
-            spectrum.Shape(*shape).centroid[:] = spectrum.magnitude_centroids(shares)
-        powers = spectrum.partial_powers(shares, waveforms.sample_rate_hz[part], self.edges_hz)
-        if maker.shares_of_bands:
-            powers /= np.fmax(np.nansum(powers, axis=0), np.finfo(float).tiny)
-        sums = add_up(sensed, marks, levels, maker.counts_half_cycles, maker.energy_lag)
+        sums = add_up(sensed, marks, self.levels[part], maker.counts_half_cycles, maker.energy_lag)
         changes = evolution(
             values,
             offsets,
             np.where(marks.timed, marks.first, np.nan_to_num(onsets, nan=-1)).astype(np.int64),
-            waveforms.sample_rate_hz[part],
-            waveforms.volts_per_count[part],
-            rules.evolution_us * 1e-6,
+            rates_hz,
+            self.waveforms.volts_per_count[part],
+            self.rules.evolution_us * 1e-6,
         )
-        return shares, times, sums, shape, changes, powers
+        described = [
+            self._described(self.spectra(marked.take(hits)), rates_hz[hits])
+            for hits in self.parts(part, _SPECTRUM_SAMPLES)
+        ]
+        return times, sums, changes, *map(np.hstack, zip(*described, strict=True))
+
+    def spectra(self, hits: _Marked) -> Array:
+        size = self.rules.fft_samples
+        if self.rules.maker.record_spectrum:
+            return spectrum.record_spectra(hits.values, hits.offsets, hits.marks.peak, size)
+        return spectrum.hit_spectra(hits.values, hits.marks, size)
+
+    def _described(self, shares: Array, rates_hz: Array) -> tuple[Array, Array]:
+        shape = spectrum.describe(shares, self.rules.rolloff)
+        if self.rules.maker.magnitude_centroid:
+            spectrum.Shape(*shape).centroid[:] = spectrum.magnitude_centroids(shares)
+        powers = spectrum.partial_powers(shares, rates_hz, self.edges_hz)
+        if self.rules.maker.shares_of_bands:
+            powers /= np.fmax(np.nansum(powers, axis=0), np.finfo(float).tiny)
+        return shape, powers

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import rfft
 
 from aecli.compiled import kernel
-from aecli.features.marks import Marks
+from aecli.features.marks import Marks, peak_index
 from aecli.records.tables import Array
 
 _FADE_SHARE = 4  # frames fade in and out over this fraction of their length
@@ -107,17 +107,16 @@ def _fill_record_frames(
 def _shares(transforms: Array, bounds: Array) -> Array:
     """Add up the power of each hit's frames and scale it to sum to 1. With none it is NaN."""
     bins = transforms.shape[1] // 2
-    shares = np.zeros((len(bounds) - 1, bins), np.float32)
+    shares = np.empty((len(bounds) - 1, bins), np.float32)
     for hit in range(len(shares)):
-        power = shares[hit]
+        power, total = shares[hit], np.float32(0)
         for frame in range(bounds[hit], bounds[hit + 1]):
-            parts = transforms[frame]
+            parts, further = transforms[frame], frame > bounds[hit]
             for index in range(bins):
                 real, imaginary = parts[np.uint64(2 * index)], parts[np.uint64(2 * index + 1)]
-                power[index] += real * real + imaginary * imaginary
-        total = np.float32(0)
-        for index in range(bins):
-            total += power[index]
+                square = real * real + imaginary * imaginary
+                power[index] = power[index] + square if further else square
+                total += square
         scale = np.float32(1) / total
         for index in range(bins):
             power[index] = power[index] * scale + _LEAST_SHARE
@@ -126,19 +125,18 @@ def _shares(transforms: Array, bounds: Array) -> Array:
 
 def describe(shares: Array, rolloff: float) -> Array:
     """The fields of `Shape` as rows, with a column per spectrum."""
-    shapes = _describe(shares, np.log(shares), rolloff)
-    shapes[0] = shares.argmax(axis=1)
-    shapes[:, np.isnan(shares[:, 0])] = np.nan
-    return shapes
+    return _describe(shares, np.log(shares), rolloff)  # NumPy's logarithm is vectorised
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def _describe(shares: Array, logs: Array, rolloff: float) -> Array:
     count, bins = shares.shape
-    shapes = np.empty((8, count))
+    shapes = np.full((8, count), np.nan)
     grid = np.arange(bins).astype(np.float32)
     for hit in range(count):
         share, log = shares[hit], logs[hit]
+        if np.isnan(share[0]):
+            continue
         centroid = entropy = log_sum = central2 = central3 = central4 = np.float32(0)
         for index in range(bins):
             centroid += share[index] * grid[index]
@@ -156,9 +154,9 @@ def _describe(shares: Array, logs: Array, rolloff: float) -> Array:
             if below > rolloff:
                 edge = index
                 break
-        shapes[1, hit], shapes[2, hit], shapes[3, hit] = centroid, central2, central3
-        shapes[4, hit], shapes[5, hit], shapes[6, hit] = central4, edge, entropy / np.log(bins)
-        shapes[7, hit] = np.exp(log_sum / bins) * bins
+        shapes[0, hit], shapes[1, hit], shapes[2, hit] = peak_index(share), centroid, central2
+        shapes[3, hit], shapes[4, hit], shapes[5, hit] = central3, central4, edge
+        shapes[6, hit], shapes[7, hit] = entropy / np.log(bins), np.exp(log_sum / bins) * bins
     return shapes
 
 

@@ -153,7 +153,8 @@ def test_the_next_hit_in_a_record_changes_nothing():
 def test_features_do_not_depend_on_the_batch_or_the_threads(monkeypatch):
     rows = [random_hit(seed, 10 + 30 * seed) for seed in range(30)]
     together = features(rows)
-    monkeypatch.setattr(measure, "_PART_SAMPLES", 5000)
+    monkeypatch.setattr(measure, "_PART_SAMPLES", 20_000)
+    monkeypatch.setattr(measure, "_SPECTRUM_SAMPLES", 5000)
     monkeypatch.setattr(measure, "thread_count", lambda: 3)
     for name, column in features(rows).items():
         np.testing.assert_allclose(column, together[name], rtol=1e-5, err_msg=name)
