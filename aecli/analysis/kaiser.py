@@ -7,6 +7,7 @@ import numpy as np
 from aecli.records.tables import Array, Table
 from aecli.stages.curves import load_column
 from aecli.stages.cycles import Cycles, find_cycles
+from aecli.stages.peak import find_peak
 from aecli.stages.readings import despiked
 
 _LEVELS = 200  # equal steps of the load that a rise is divided into
@@ -40,7 +41,7 @@ def cycle_ratios(curve: Table, time_s: Array) -> Table:
         rows = slice(first, last + 1)
         onset[cycle], onset_s[cycle] = _onset(curve["time_s"][rows], load[rows], time_s, least_gain)
     earlier_top = np.append(np.nan, np.maximum.accumulate(cycles.top)[:-1])
-    hits = _count(time_s, cycles.start_s, cycles.end_s)
+    hits, zero = _count(time_s, cycles.start_s, cycles.end_s), find_peak(curve, cycles).zero
     return {
         "cycle": np.arange(1, len(cycles) + 1),
         "start_s": cycles.start_s,
@@ -50,7 +51,7 @@ def cycle_ratios(curve: Table, time_s: Array) -> Table:
         f"top_{name}": cycles.top,
         f"earlier_top_{name}": earlier_top,
         f"onset_{name}": onset,
-        "felicity_ratio": onset / np.where(earlier_top > 0, earlier_top, np.nan),
+        "felicity_ratio": (onset - zero) / np.where(earlier_top > zero, earlier_top - zero, np.nan),
         "calm_ratio": _calm_ratio(cycles, time_s, 0.0),
         "net_calm_ratio": _calm_ratio(cycles, time_s, _background_hz(cycles, time_s, onset_s)),
     }

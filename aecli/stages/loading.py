@@ -1,7 +1,7 @@
 """What a specimen's load curve says of each of its hits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,11 @@ class Loading:
     def _gaps(self) -> Array:
         return gaps(self.curve)
 
+    def moved(self, offset_s: float) -> "Loading":
+        """The same on a clock that reads `offset_s` more."""
+        curve = self.curve | {"time_s": self.curve["time_s"] + offset_s}
+        return replace(self, curve=curve, clock_offset_s=offset_s)
+
     def share_at(self, time_s: Array) -> Array:
         """The load as a share of its peak, before the peak or after it."""
         load = value_at(self.curve, load_column(self.curve), time_s, self._gaps)
@@ -60,8 +65,11 @@ class Loading:
         """The peak of each kind of load, its time and the number of cycles; none if unknown."""
         if self.cycles is None or self.peak is None:
             return {}
-        loads = (name for name in LOADS[::-1] if name in self.curve)
-        peaks = {f"peak_{name}": float(despiked(self.curve[name]).max()) for name in loads}
+        loads = {name: despiked(self.curve[name]) for name in LOADS[::-1] if name in self.curve}
+        peaks = {
+            f"peak_{name}": float(load.max() - (load[0] if self.peak.zero else 0))
+            for name, load in loads.items()
+        }
         return peaks | {"peak_time_s": self.peak.time_s, "load_cycles": len(self.cycles)}
 
     def columns(self, hits: Table) -> Table:

@@ -47,7 +47,9 @@ def find_peak(curve: Table, cycles: Cycles | None = None) -> Peak:
         peak_s = _failure_s(time_s, load, cycles, last, band)
     elif peak_s > cycles.top_s[last] and load[time_s >= peak_s].min() > load.max() - 3 * band:
         peak_s = np.nan
-    zero = load[0] if load[0] < -_OFFSET * np.ptp(load) and len(cycles) == 1 else 0.0
+    # A load that reverses, as in tension-compression fatigue, goes well below its start.
+    from_rest = len(cycles) == 1 or load[0] - load.min() <= _OFFSET * np.ptp(load)
+    zero = load[0] if from_rest and load[0] < -_OFFSET * np.ptp(load) else 0.0
     return Peak(float(load.max()), float(zero), peak_s, last)
 
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -37,7 +38,7 @@ class CurveOrigin:
 
     kind: Literal["file", "input", "column", "stored"]
     path: Path
-    own_clock: bool = False  # it was recorded apart from the hits
+    separate_clock: bool = False  # it was recorded apart from the hits
     has_stages: bool = False  # the specimen has them from elsewhere
 
 
@@ -52,42 +53,69 @@ def attach_curves(
 
     All three are by the specimen's name in `file`. Several names may share a labelling.
     """
-    any_own_clock = any(origin.own_clock for origin in origins.values())
-    if settings.figure or (any_own_clock and settings.clock_offset_s is None):
+    unstated_offset = settings.clock_offset_s is None
+    if settings.figure or (unstated_offset and any(o.separate_clock for o in origins.values())):
         _gather_bursts(file, labellings)
-    in_columns = [name for name, origin in origins.items() if origin.kind == "column"]
-    own_curves = _curves_of_hits(file, labellings) if in_columns else {}
-    simulated, unchecked = False, {}
+    reader, unchecked = _CurveReader(file, labellings, settings), {}
     for name, origin in origins.items():
         if (labelling := labellings[name]).loading:
             continue
         with concerning(origin.path):
-            signs = {}
-            if origin.kind == "file":
-                record = read_load_curve(origin.path, settings)
-                curve = without_saturated(regular(columns_of(record)))
-                simulated |= record.simulated
-                if origin.own_clock and _is_source_of_hits(file, origin.path, record.time_s):
-                    settings.refuse_unused(["align_failure"], ON_ONE_CLOCK)
-                    origin = replace(origin, own_clock=False)
-                del record  # it may have millions of rows
-            elif origin.kind == "input":
-                curve = own_load.curve_of_inputs(_side_table(file, "parametric"), settings)
-            elif origin.kind == "stored":
-                curve = stored_curves(_side_table(file, "load"))[name]
-            elif own := own_curves[labelling.specimen]:
-                curve, signs = regular(own), loading_signs(own)
-            else:
+            loading, separate_clock = reader.read(name, origin)
+            if loading is None:
                 log.warning("The hits of %s have no loads of their own.", labelling.specimen)
                 continue
-            _put_on_clock(labelling, Loading(curve, 0.0, signs), origin, settings)
-            _apply_dimensions(labelling, dimensions.get(name, Dimensions()), settings)
+            if separate_clock and settings.align_failure:
+                loading = loading.moved(alignment.failure_offset_s(loading.curve, labelling.bursts))
+            elif origin.kind in ("file", "input"):
+                loading = loading.moved(settings.clock_offset_s or 0.0)
+            labelling.loading = _with_dimensions(loading, dimensions.get(name), settings)
             if settings.find_stages and labelling.stages is None and not origin.has_stages:
                 _find_stages(labelling, origin, settings)
-        if origin.own_clock and settings.clock_offset_s is None and not settings.align_failure:
+        if separate_clock and unstated_offset and not settings.align_failure:
             unchecked[name] = origin.path
     _check_clocks(file, labellings, unchecked)
-    return simulated
+    return reader.simulated
+
+
+@dataclass
+class _CurveReader:
+    file: HitsFile
+    labellings: dict[str, Labelling]
+    settings: LabelSettings
+    simulated: bool = False  # some curve so far was
+
+    def read(self, name: str, origin: CurveOrigin) -> tuple[Loading | None, bool]:
+        """The curve of the specimen called `name`, and whether it has a clock of its own."""
+        if origin.kind == "input":
+            parametric = _side_table(self.file, "parametric")
+            return Loading(own_load.curve_of_inputs(parametric, self.settings)), False
+        if origin.kind == "stored":
+            return Loading(self._stored[name]), False
+        if origin.kind == "column":
+            own = self._of_hits[self.labellings[name].specimen]
+            return Loading(regular(own), own_signs=loading_signs(own)) if own else None, False
+        record = read_load_curve(origin.path, self.settings)
+        self.simulated |= record.simulated
+        separate_clock = origin.separate_clock
+        if separate_clock and _is_source_of_hits(self.file, origin.path, record.time_s):
+            self.settings.refuse_unused(["align_failure"], ON_ONE_CLOCK)
+            separate_clock = False
+        return Loading(without_saturated(regular(columns_of(record)))), separate_clock
+
+    @cached_property
+    def _stored(self) -> dict[str, Table]:
+        return stored_curves(_side_table(self.file, "load"))
+
+    @cached_property
+    def _of_hits(self) -> dict[str, Table]:
+        names = ["time_s", *own_columns(self.file)]
+        parts = defaultdict(list)
+        for hits in self.file.batches(["specimen", *names], waveforms=False):
+            readings = {name: numbers(hits.table, name) for name in names}
+            for name, rows in rows_by_specimen(hits.table).items():
+                parts[self.labellings[name].specimen].append(take(readings, rows))
+        return {name: own_load.curve_of_hits(concatenate(each)) for name, each in parts.items()}
 
 
 def _side_table(file: HitsFile, name: str) -> Table:
@@ -107,33 +135,22 @@ def _is_source_of_hits(file: HitsFile, path: Path, time_s: Array) -> bool:
     return bool(same_span or np.isin(first_s, time_s).all())
 
 
-def _put_on_clock(
-    labelling: Labelling, loading: Loading, origin: CurveOrigin, settings: LabelSettings
-) -> None:
-    offset_s = (settings.clock_offset_s or 0.0) if origin.kind in ("file", "input") else 0.0
-    if settings.align_failure and origin.own_clock:
-        offset_s = alignment.failure_offset_s(loading.curve, labelling.bursts)
-    curve = loading.curve | {"time_s": loading.curve["time_s"] + offset_s}
-    labelling.loading = replace(loading, curve=curve, clock_offset_s=offset_s)
-
-
-def _apply_dimensions(labelling: Labelling, listed: Dimensions, settings: LabelSettings) -> None:
+def _with_dimensions(
+    loading: Loading, listed: Dimensions | None, settings: LabelSettings
+) -> Loading:
     """The curve's own stress and strain beat a manifest's dimensions, and flags beat both."""
-    assert labelling.loading is not None
-    curve = labelling.loading.curve
-    listed = listed.beside(curve)
+    curve = loading.curve
+    listed = (listed or Dimensions()).beside(curve)
     used = Dimensions(settings.area_m2() or listed.area_m2, settings.length_m() or listed.length_m)
-    if used.area_m2 and "load_v" in curve:
+    if used.area_m2 and list(set(LOADS).intersection(curve)) == ["load_v"]:
         remedy = "Give --newtons-per-volt too, for the stress"
         if settings.area_m2():
             raise AecliError("its load is in volts", remedy)
-        log.warning("The load of %s is in volts. %s.", labelling.specimen, remedy)
+        log.warning("The load is in volts. %s.", remedy)
     if "displacement_m" not in curve:
         settings.refuse_unused(["length_mm"], "without a displacement in mm to make a strain of")
-    start_m = 0.0 if labelling.loading.own_signs else ram_start_m(curve)
-    labelling.loading = replace(
-        labelling.loading, curve=used.applied(curve, start_m), dimensions=used
-    )
+    start_m = 0.0 if loading.own_signs else ram_start_m(curve)
+    return replace(loading, curve=used.applied(curve, start_m), dimensions=used)
 
 
 def _find_stages(labelling: Labelling, origin: CurveOrigin, settings: LabelSettings) -> None:
@@ -153,16 +170,6 @@ def _find_stages(labelling: Labelling, origin: CurveOrigin, settings: LabelSetti
     labelling.finding, labelling.stages = finding, intervals(labelling.specimen, starts_s, end_s)
 
 
-def _curves_of_hits(file: HitsFile, labellings: dict[str, Labelling]) -> dict[str, Table]:
-    names = ["time_s", *own_columns(file)]
-    parts = defaultdict(list)
-    for hits in file.batches(["specimen", *names], waveforms=False):
-        readings = {name: numbers(hits.table, name) for name in names}
-        for name, rows in rows_by_specimen(hits.table).items():
-            parts[labellings[name].specimen].append(take(readings, rows))
-    return {name: own_load.curve_of_hits(concatenate(each)) for name, each in parts.items()}
-
-
 def own_columns(file: HitsFile) -> Sequence[str]:
     """The hits' columns of the press's readings, if a load is among them."""
     names = [name for name in own_load.PRESS_COLUMNS if name in file.columns]
@@ -172,7 +179,7 @@ def own_columns(file: HitsFile) -> Sequence[str]:
 
 def _gather_bursts(file: HitsFile, labellings: dict[str, Labelling]) -> None:
     """Energy comes from the best column or, if there is none, from the waveforms."""
-    known: Collection[str] = file.columns
+    known = file.columns
     energies = [name for name in alignment.ENERGIES if name in known and file.has_values(name)]
     others = [name for name in ("threshold_v", alignment.FIRST_MOTION) if name in known]
     names = ["specimen", "time_s", *others, *energies[:1]]

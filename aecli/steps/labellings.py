@@ -83,7 +83,8 @@ def _curve_origins(
     """Where the curve is, for each specimen that gets one."""
     tables = file.side_tables()
     stored = set(tables["load"]["specimen"].tolist()) if "load" in tables else set()
-    in_columns = bool(own_columns(file))
+    # Hits that were exported with their share of the peak had a fuller curve than they show.
+    in_columns = bool(own_columns(file)) and "load_share" not in file.columns
     alone = not (settings.manifest or settings.stages or settings.load)
     changed = settings.changed()
     wanted = settings.manifest_load
@@ -93,7 +94,7 @@ def _curve_origins(
     def origin(name: str, labelling: Labelling) -> CurveOrigin | None:
         staged = bool(labelling.labels.get(STAGE))  # gives way only to a curve that was asked for
         if settings.load:
-            return CurveOrigin("file", settings.load, own_clock=True)
+            return CurveOrigin("file", settings.load, separate_clock=True)
         if settings.load_input is not None or (alone and any(key in changed for key in _INPUT)):
             return CurveOrigin("input", file.path)
         if wanted and (path := plan.load_files.get(name)):
@@ -130,7 +131,7 @@ def _refuse_idle_settings(
     if not origins:
         settings.refuse_unused(_CURVE, "without a load curve")
         return
-    if not any(origin.own_clock for origin in origins.values()):
+    if not any(origin.separate_clock for origin in origins.values()):
         settings.refuse_unused(["align_failure"], ON_ONE_CLOCK)
     if settings.clock_offset_s and not kinds & {"file", "input"}:
         settings.refuse_unused(["clock_offset_s"], ON_ONE_CLOCK)

@@ -89,6 +89,18 @@ def test_a_surge_before_failure_does_not_hide_the_onset():
     assert cycle_ratios(curve, time_s)["felicity_ratio"][-1] == pytest.approx(0.7, abs=0.05)
 
 
+def test_an_untared_gauge_changes_no_share_peak_or_ratio():
+    curve, edges_s = presses.stepped(floor_n=0)
+    untared = curve | {"load_n": curve["load_n"] - 30e3}
+    time_s = presses.kaiser_hits(edges_s, FELICITY, CALM)
+    for find in (
+        lambda each: Loading(each).share_at(time_s),
+        lambda each: Loading(each).peak_facts()["peak_load_n"] / 1e5,
+        lambda each: cycle_ratios(each, time_s)["felicity_ratio"],
+    ):
+        np.testing.assert_allclose(find(untared), find(curve), atol=0.002)
+
+
 def test_background_alone_has_no_felicity_ratio():
     time_s = np.random.default_rng(0).uniform(0, 2900, 2000)
     assert np.isnan(cycle_ratios(presses.stepped()[0], time_s)["felicity_ratio"]).all()
