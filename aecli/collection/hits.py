@@ -18,7 +18,6 @@ from aecli.records.setup import Setup, Sketch
 from aecli.records.signals import Waveforms
 from aecli.records.specimens import SpecimenNames
 from aecli.records.tables import Array, Coded, Table, concatenate, is_text
-from aecli.store.hits import HitsFile
 from aecli.store.identity import has_repeats
 
 log = logging.getLogger(__name__)
@@ -167,8 +166,8 @@ class Collection:
     def side_table(self, name: str) -> Table:
         """The files' side tables of that name, such as `load`, as one. Empty if none has it."""
         parts = []
-        for path in self.paths:
-            with HitsFile(path) as file:
+        for member in self._members:
+            with member.open() as file:
                 parts.append(file.side_table(name))
         if "specimen" in (table := concatenate(parts)):
             specimens = Coded.of(table["specimen"])
@@ -197,7 +196,7 @@ class Collection:
         return [
             each
             for member, rows in self._parts()
-            for each in setups.of_specimens(member.path, self._specimen.take(rows))
+            for each in setups.of_specimens(member, self._specimen.take(rows))
         ]
 
     @property

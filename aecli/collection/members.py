@@ -25,15 +25,19 @@ class Member:
         self.path = path
         self.keeps_features = False  # or else a hits file's are extracted anew for each use
         with HitsFile(path, *kinds) as file:
+            self._file = file
             self.kind, self.meta, self.history = file.kind, file.meta, file.history
             self.rows, self.stored_columns = len(file), file.columns
             self.first_id = int(file.table(["hit_id"], slice(1))["hit_id"][0])
+
+    def open(self) -> HitsFile:
+        return self._file.reopened()
 
     @cached_property
     def columns(self) -> list[str]:
         if self.kind != "hits":
             return self.stored_columns
-        with HitsFile(self.path) as file:
+        with self.open() as file:
             first = next(file.batches(rows=np.arange(1)))
         return list(dict.fromkeys([*self.stored_columns, *self._extractor().push(first)]))
 
@@ -46,7 +50,7 @@ class Member:
         """The features that some hit has a value of."""
         names = list(filter(is_feature, self.columns))
         if self.kind != "hits":
-            with HitsFile(self.path) as file:
+            with self.open() as file:
                 return [name for name in names if file.has_values(name)]
         batches = [self._kept] if self.keeps_features else self._extracted(names)
         found = {name for batch in batches for name in batch if _has_values(batch[name])}
@@ -57,7 +61,7 @@ class Member:
         own = {name: column for name in names if (column := self.column(name))}
         extracted = [column for column in own.values() if self._is_extracted(column)]
         stored = [column for column in own.values() if column not in extracted]
-        with HitsFile(self.path) as file:
+        with self.open() as file:
             table = file.table(stored, slice(None) if rows is None else rows)
         if extracted:
             table |= self._extracted_table(
@@ -84,15 +88,15 @@ class Member:
             return Coded(np.array([""]), np.zeros(self.rows, np.int32))
         if self._is_extracted(column):
             return Coded.of(self.table([column])[column])
-        with HitsFile(self.path) as file:
+        with self.open() as file:
             return file.coded(column)
 
     def waveform_lengths(self) -> Array:
-        with HitsFile(self.path) as file:
+        with self.open() as file:
             return file.waveform_index()["length"] if file.has_waveforms else np.zeros(self.rows)
 
     def waveforms(self, rows: Array) -> Iterator[Waveforms]:
-        with HitsFile(self.path) as file:
+        with self.open() as file:
             columns = {"time_s", "threshold_v"}.intersection(file.columns)
             for hits in file.batches(columns, rows=rows) if file.has_waveforms else ():
                 if (waveforms := remove_offsets(hits, self.meta.detection).waveforms) is not None:
@@ -113,7 +117,7 @@ class Member:
     def _extracted(self, names: Sequence[str]) -> Iterator[Table]:
         extractor = self._extractor()
         extract = extractor.push if any(map(is_history, names)) else extractor.measure
-        with HitsFile(self.path) as file, progress.task("Measuring the hits", self.rows) as advance:
+        with self.open() as file, progress.task("Measuring the hits", self.rows) as advance:
             for hits in file.batches():
                 table = extract(hits)
                 yield {name: table[name] for name in names}

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from aecli.collection.members import Member
 from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
@@ -48,12 +49,12 @@ class SpecimenSetup:
     thresholds_db: dict[int, Range]  # by channel
 
 
-def of_specimens(path: Path, specimens: Coded) -> Iterator[SpecimenSetup]:
+def of_specimens(member: Member, specimens: Coded) -> Iterator[SpecimenSetup]:
     """The set-up of each specimen in a file."""
-    with HitsFile(path) as file:
+    with member.open() as file:
         meta, table = file.meta, _setup_columns(file)
     for specimen, rows in specimens.rows_by_name().items():
-        yield of_hits(path, specimen, meta, take(table, rows))
+        yield of_hits(member.path, specimen, meta, take(table, rows))
 
 
 def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetup:

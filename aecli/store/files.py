@@ -1,7 +1,9 @@
 """Opening and creating aecli files, whatever their kind."""
 
 import contextlib
+import copy
 import io
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeVar
@@ -108,6 +110,7 @@ class StoredFile:
         self.file = open_hdf5(path)
         try:
             with reading(path):
+                self._opened_as = self.path.stat()
                 self.kind = self._checked_kind(kinds)
                 self.schema_version = int(self.file.attrs["schema_version"])
                 self.simulated = bool(self.file.attrs["simulated"])
@@ -116,6 +119,15 @@ class StoredFile:
         except BaseException:
             self.file.close()
             raise
+
+    def reopened(self) -> Self:
+        """The file open once more, without the checks: on a wide table they outlast most reads."""
+        again = copy.copy(self)
+        with reading(self.path):
+            if not os.path.samestat(self.path.stat(), self._opened_as):
+                raise AecliError("was replaced while it was being read", "Run the command again")
+            again.file = h5py.File(with_journal(self.path), "r", locking=False)
+        return again
 
     def _checked_kind(self, kinds: tuple[str, ...]) -> str:
         attributes = self.file.attrs

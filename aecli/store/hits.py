@@ -159,7 +159,6 @@ class HitsFile(SignalFile):
 
     def _read_header(self) -> None:
         super()._read_header()
-        self._table = self.file["hits"]
         self.columns = column_names(self._table)
         check_columns(len(self.columns))
         self.rows = len(self._table["hit_id"])
@@ -180,6 +179,10 @@ class HitsFile(SignalFile):
     def __len__(self) -> int:
         return self.rows
 
+    @property
+    def _table(self) -> h5py.Group:
+        return self.file["hits"]
+
     def _time_order(self) -> Array | None:
         """The stored row of each hit, or None if they are stored in time order.
 
@@ -194,21 +197,26 @@ class HitsFile(SignalFile):
         if check.holds:
             return None
         specimens = self._stored_coded("specimen")
-        channel, time_s = read_table(self._table, ("channel", "time_s")).values()
+        channel, time_s = read_table(self._table, ("channel", "time_s"), slice(self.rows)).values()
         if self.schema_version == 1:
             self.meta = replace(self.meta, restart_s=first_restart_s(specimens, channel, time_s))
         return time_order(specimens, time_s) if self.meta.restart_s is None else None
 
     def _slices(self, size: int) -> Iterator[slice]:
-        return (slice(first, first + size) for first in range(0, self.rows, size))
+        return (slice(first, min(first + size, self.rows)) for first in range(0, self.rows, size))
 
     def _stored(self, rows: Rows) -> Rows:
-        return rows if self._order is None else self._order[rows]
+        if self._order is not None:
+            return self._order[rows]
+        # A live recording may have grown since it was first opened.
+        return slice(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
 
     def table(self, columns: Iterable[str] | None = None, rows: Rows = slice(None)) -> Table:
         """Columns by name, at a slice or at an array of row numbers."""
         with reading(self.path):
-            return read_table(self._table, columns, self._stored(rows))
+            return read_table(
+                self._table, self.columns if columns is None else columns, self._stored(rows)
+            )
 
     def coded(self, name: str) -> Coded:
         """A whole column as text, in little memory."""

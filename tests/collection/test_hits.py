@@ -86,3 +86,10 @@ def test_small_coarse_specimens_are_not_taken_for_copies(tmp_path):
     hits = Collection(files_of(tmp_path, [joined]))
     hits.refuse_copies()
     assert all(name == same for name, same in hits.copies_of(hits.sketch(hits.specimens)).items())
+
+
+def test_a_file_that_is_replaced_between_two_reads_is_not_mixed_with_its_successor(tmp_path):
+    hits = Collection(files_of(tmp_path, [fine(0)]))
+    files_of(tmp_path, [fine(1)])
+    with pytest.raises(api.AecliError, match="replaced while it was being read"):
+        hits.table(["time_s"])

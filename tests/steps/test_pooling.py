@@ -5,6 +5,7 @@ import pytest
 
 import aecli as api
 from aecli.errors import AecliError, UsageError
+from aecli.records.signals import Waveforms
 from aecli.store.checkpoints import CheckpointFile
 from tests.builders import hits_file
 from tests.studies import FEATURES, feature_files
@@ -132,3 +133,63 @@ def test_another_projection_does_not_resume_a_checkpoint(files, tmp_path, monkey
         api.select(files, tmp_path / "s.h5", settings)
         train(files, selection=tmp_path / "s.h5")
     assert runs[0] == runs[1] != runs[2]
+
+
+def test_a_specimen_in_two_letter_cases_is_on_one_side_of_the_split(files):
+    for path in files[:3]:
+        table = {name: column[::-1] for name, column in read(path).items()}
+        table |= {"specimen": np.char.upper(table["specimen"]), "skewness": -table["skewness"]}
+        files.append(hits_file(path.with_name(f"z{path.name}"), table, kind="features"))
+    split = train(files).split
+    assert sorted([*split.train_specimens, *split.test_specimens]) == [p.stem for p in files[:6]]
+
+
+@pytest.mark.parametrize("split", ["specimen", "random"])
+def test_a_copy_with_shifted_times_neither_trains_nor_is_scored_as_unseen(files, split):
+    name = train(files, split=split).split.train_specimens[0]
+    table = read(files[0].with_name(f"{name}.h5"))
+    table |= {"specimen": np.full(40, "copy"), "time_s": table["time_s"] + 0.5}
+    copy = hits_file(files[0].with_name("copy.h5"), table, kind="features")
+    with pytest.raises(AecliError, match="trained"):
+        scored([copy])
+    predictions = api.predict(copy.with_name("m.h5"), copy, copy.with_name("p.h5"))
+    assert predictions.hits["trained_on"].all()
+    with pytest.raises(AecliError, match=f"specimens {name} and copy have the same hits"):
+        train([*files, copy])
+
+
+def test_classes_that_differ_only_in_their_pretrigger_are_refused(tmp_path):
+    rng, files = np.random.default_rng(0), []
+    for number in range(8):
+        pretrigger, rows = (256, 300)[number % 2], rng.normal(0, 1e-5, (10, 1024))
+        rows[:, pretrigger : pretrigger + 200] *= 100
+        table = {"time_s": np.arange(10.0), "rock": ["ab"[number % 2]] * 10}
+        waveforms = Waveforms.from_rows(list(rows), 1e6, pretrigger=pretrigger)
+        files.append(tmp_path / f"f{number}.h5")
+        api.extract(hits_file(tmp_path / f"s{number}.h5", table, waveforms), files[-1])
+    with pytest.raises(AecliError, match=r"pre-trigger \(samples\) 300 against 256"):
+        train(files)
+
+
+def test_a_model_notices_data_that_was_filtered_otherwise(files):
+    def kept(path, *conditions):
+        api.filter(path, output := path.with_suffix(".kept"), api.FilterSettings(keep=conditions))
+        return output
+
+    train([kept(path, "skewness > -1", "time_s < 90") for path in files])
+    model, output = files[0].with_name("m.h5"), files[0].with_name("p.h5")
+    api.predict(model, kept(files[0], "time_s<9e1", "specimen == a0", "Skewness > -1.0"), output)
+    for other in (files[0], kept(files[0], "skewness > -1")):
+        with pytest.raises(AecliError, match=r"filter .* against skewness > -1; time_s < 90"):
+            api.predict(model, other, output)
+
+
+def test_a_table_at_the_limit_of_columns_passes_through_the_chain(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path.joinpath
+    names = ["specimen", "rock", "amplitude_db", *(f"c{n}" for n in range(997))]
+    rows = [[f"s{n // 5}", "ab"[n // 10], *rng.uniform(40, 80, 998).round(2)] for n in range(20)]
+    path("wide.csv").write_text("".join(",".join(map(str, r)) + "\n" for r in [names, *rows]))
+    api.acquire(path("wide.csv"), path("hits.h5"))
+    api.extract(path("hits.h5"), path("features.h5"))
+    assert train([path("features.h5")], features=("c0", "c996")).class_counts == (5, 5)
+    assert set(names) < set(api.read_table(path("features.h5")).columns)
