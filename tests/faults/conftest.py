@@ -1,8 +1,24 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 from aecli.cli.app import run
 from tests.studies import feature_files, tone_files
+
+
+def write_breaks(folder):
+    """Simulated records of twelve sources in a 100 mm cube, with a sensor at each corner."""
+    rng = np.random.default_rng(0)
+    sensors, sources = np.array([*product((0, 100), repeat=3)]), rng.uniform(10, 90, (12, 3))
+    for name, key, places in (("sensors", "channel", sensors), ("sources", "event", sources)):
+        rows = np.c_[np.arange(len(places)) + 1, places]
+        header = f"{key},x_mm,y_mm,z_mm"
+        np.savetxt(folder / f"{name}.csv", rows, "%g", ",", header=header, comments="")
+    onsets_us = 30 + np.linalg.norm(sources[:, None] - sensors, axis=2) / 5  # at 5,000 m/s
+    since_us = np.maximum(np.arange(1024) / 10 - onsets_us[..., None], 0)
+    volts = 1e-2 * np.sin(3 * since_us) * np.exp(-since_us / 20)
+    np.save(folder / "breaks.npy", (volts + rng.normal(0, 1e-5, volts.shape)).astype("f4"))
 
 
 @pytest.fixture(scope="session")
@@ -38,4 +54,18 @@ def commands(tmp_path_factory):
     make("export-csv", "export", table, suffix=".csv")
     make("export-wav", "export", recording, suffix=".wav")
     make("export-npy", "export", recording, suffix=".npy")
+    make("export-parquet", "export", table, suffix=".parquet")
+    make("export-npz", "export", hits, suffix=".npz")
+    make("filter", "filter", hits, "--keep", "time_s > 0.05")
+    make("summarize", "summarize", *features, "--by", "rock")
+    make("cluster", "cluster", *features[:4], "--clusters", 2)
+
+    write_breaks(folder)
+    sensors = ["--sensors", folder / "sensors.csv"]
+    breaks = make("acquire-breaks", "acquire", folder / "breaks.npy", "--sample-rate-hz", 1e7)
+    picks = make("pick", "pick", breaks)
+    make("calibrate", "calibrate", picks, *sensors, "--sources", folder / "sources.csv")
+    events = make("locate", "locate", picks, *sensors, "--velocity-m-s", 5000)
+    make("filter-events", "filter", events, "--keep", "x_m > 0.03")
+    make("export-vtp", "export", events, suffix=".vtp")
     return made

@@ -15,7 +15,9 @@ from tests.builders import hits_file
 from tests.studies import feature_files
 
 MAKERS = ["acquire", "detect-hits", "extract", "select", "train-svm", "evaluate", "predict"]
+MAKERS += ["summarize", "calibrate", "locate"]
 READERS = ["detect-hits", "label", "extract", "select", "train-svm", "train-mlp", "train-cnn"]
+READERS += ["filter", "pick", "calibrate", "locate", "summarize", "cluster"]
 READERS += ["evaluate", "predict", "report", "plot", "export-csv"]
 
 
@@ -103,7 +105,18 @@ def test_a_corrupted_file_gives_the_same_facts_or_a_refusal(commands, capsys, tm
 
 
 @pytest.mark.parametrize(
-    "name", ["detect-hits", "plot", "export-wav", "export-npy", "label", "extract"]
+    "name",
+    [
+        "detect-hits",
+        "plot",
+        "export-wav",
+        "export-npy",
+        "export-npz",
+        "label",
+        "filter",
+        "extract",
+        "pick",
+    ],
 )
 def test_one_changed_bit_among_the_samples_is_refused(commands, aecli, tmp_path, name):
     (command, first, *rest), good = commands[name]

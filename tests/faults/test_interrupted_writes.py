@@ -35,6 +35,16 @@ every_command = pytest.mark.parametrize(
         "export-csv",
         "export-wav",
         "export-npy",
+        "export-parquet",
+        "export-npz",
+        "export-vtp",
+        "filter",
+        "filter-events",
+        "summarize",
+        "cluster",
+        "pick",
+        "calibrate",
+        "locate",
     ],
 )
 
@@ -96,7 +106,9 @@ def test_a_full_disk_leaves_the_old_file(commands, tmp_path, name):
         assert {path.name.removesuffix(".checkpoint") for path in tmp_path.iterdir()} == {good.name}
 
 
-@pytest.mark.parametrize("name", ["acquire", "extract", "select", "plot", "export-csv"])
+@pytest.mark.parametrize(
+    "name", ["acquire", "extract", "select", "plot", "export-csv", "export-parquet", "locate"]
+)
 def test_a_full_disk_is_named_without_a_crash(commands, tmp_path, name):
     arguments, good = commands[name]
     most = (good.stat().st_size // 2,) * 2
