@@ -6,8 +6,7 @@ import numpy as np
 
 from aecli.analysis import group_tests
 from aecli.errors import listing
-from aecli.records.tables import Array, Table
-from aecli.stages.labels import table_of_rows
+from aecli.records.tables import Array, Table, table_of_rows
 
 FEWEST_SPECIMENS = 3  # in a group, for a test
 

@@ -1,7 +1,7 @@
 """Giving hits the labels, the stage and the load of their specimen."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.meta import Stage
-from aecli.records.tables import Array, Table, as_text, concatenate, row_count
+from aecli.records.tables import Array, Table, as_text, row_count
 from aecli.stages.alignment import Bursts
 from aecli.stages.loading import FROM_CURVE, Loading
 from aecli.stages.rule import Finding
@@ -61,10 +61,6 @@ def stage_table(stages: Sequence[Stage], loading: Loading | None) -> Table:
         "end_s": np.array([stage.end_s for stage in stages]),
         "start_load_share": loading.share_at(starts_s) if loading else np.full(len(stages), np.nan),
     }
-
-
-def table_of_rows(rows: Iterable[Mapping[str, object]]) -> Table:
-    return concatenate([{name: np.array([value]) for name, value in row.items()} for row in rows])
 
 
 def labelled(table: Table, labellings: Mapping[str, Labelling], labels: Collection[str]) -> Table:

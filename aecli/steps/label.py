@@ -13,7 +13,7 @@ from aecli import progress
 from aecli.errors import FileName, UsageError, concerning, listing
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
-from aecli.records.tables import Table, as_text, concatenate, row_count
+from aecli.records.tables import Table, as_text, concatenate, row_count, table_of_rows
 from aecli.settings.label import LabelSettings
 from aecli.stages.curves import stored_curves
 from aecli.stages.labels import (
@@ -24,7 +24,6 @@ from aecli.stages.labels import (
     labelled,
     rows_by_specimen,
     stage_table,
-    table_of_rows,
 )
 from aecli.stages.loading import FROM_CURVE
 from aecli.steps.labellings import LabelPlan, plan_labels

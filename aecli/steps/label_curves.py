@@ -88,7 +88,7 @@ class _CurveReader:
     def read(self, name: str, origin: CurveOrigin) -> tuple[Loading | None, bool]:
         """The curve of the specimen called `name`, and whether it has a clock of its own."""
         if origin.kind == "input":
-            parametric = _side_table(self.file, "parametric")
+            parametric = self.file.side_table("parametric")
             return Loading(own_load.curve_of_inputs(parametric, self.settings)), False
         if origin.kind == "stored":
             return Loading(self._stored[name]), False
@@ -105,7 +105,7 @@ class _CurveReader:
 
     @cached_property
     def _stored(self) -> dict[str, Table]:
-        return stored_curves(_side_table(self.file, "load"))
+        return stored_curves(self.file.side_table("load"))
 
     @cached_property
     def _of_hits(self) -> dict[str, Table]:
@@ -118,10 +118,6 @@ class _CurveReader:
         return {name: own_load.curve_of_hits(concatenate(each)) for name, each in parts.items()}
 
 
-def _side_table(file: HitsFile, name: str) -> Table:
-    return file.side_tables().get(name, {})
-
-
 def _is_source_of_hits(file: HitsFile, path: Path, time_s: Array) -> bool:
     """Whether the hits were acquired from the load's file.
 
@@ -130,7 +126,7 @@ def _is_source_of_hits(file: HitsFile, path: Path, time_s: Array) -> bool:
     if not any(path.name in step.parents for step in file.history if step.command == "acquire"):
         return False
     first_s = file.table(["time_s"], slice(100))["time_s"]
-    inputs_s = _side_table(file, "parametric").get("time_s", np.full(1, np.nan))
+    inputs_s = file.side_table("parametric").get("time_s", np.full(1, np.nan))
     same_span = np.allclose(inputs_s[[0, -1]], time_s[[0, -1]], rtol=0, atol=_SAME_S)
     return bool(same_span or np.isin(first_s, time_s).all())
 

@@ -28,7 +28,8 @@ _NOT_LABELS = (*HIT_COLUMNS, *LOADS)
 _INPUT = ("displacement_input", "newtons_per_volt")
 _DIMENSIONS = ("diameter_mm", "area_mm2", "length_mm")
 _RULE = ("tolerance", "control", "start_s")
-_CURVE = ("clock_offset_s", "align_failure", "figure", "find_stages", *_RULE, *_DIMENSIONS)
+_ASK_FOR_CURVE = ("clock_offset_s", "align_failure", "start_s", "figure", *_DIMENSIONS)
+_CURVE = (*_ASK_FOR_CURVE, "find_stages", *_RULE)
 
 
 @dataclass
@@ -68,6 +69,8 @@ def plan_labels(file: HitsFile, settings: LabelSettings) -> LabelPlan:
                 "its hits have no times on the test's clock", "Label them with a manifest alone"
             )
         origins = {}
+    if settings.stages or origins:
+        file.meta.require_one_clock()
     if settings.stages:
         _from_stages(plan, settings.stages, origins, settings)
     _refuse_idle_settings(plan, origins, settings)
@@ -89,7 +92,7 @@ def _curve_origins(
     changed = settings.changed()
     wanted = settings.manifest_load
     if wanted is None:
-        wanted = not settings.stages or any(name in changed for name in _CURVE)
+        wanted = not settings.stages or any(name in changed for name in _ASK_FOR_CURVE)
 
     def origin(name: str, labelling: Labelling) -> CurveOrigin | None:
         staged = bool(labelling.labels.get(STAGE))  # gives way only to a curve that was asked for

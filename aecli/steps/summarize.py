@@ -15,9 +15,8 @@ from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.learning.classes import order_in_time, ordered_classes
 from aecli.records.summary import Summary
-from aecli.records.tables import Table, is_text, numbers, spelt_as, take
+from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_rows, take
 from aecli.settings.summarize import SummarizeSettings
-from aecli.stages.labels import table_of_rows
 from aecli.steps.summary_rows import SpecimenRows, specimen_rows
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import save_record

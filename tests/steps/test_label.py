@@ -263,6 +263,13 @@ def test_each_hit_gets_its_cycle_and_whether_the_load_is_rising(folder):
     assert table["stage"].tolist() == [""] * 9 + ["post_peak"]
 
 
+def test_no_stage_is_given_across_a_restart_of_the_clock(aecli, folder):
+    hits_file(folder / "A.h5", {"time_s": TIMES_S}, restart_s=43.0)
+    for flags in (("--load", "a.csv"), ("--stages", "stages.csv")):
+        assert "43 s" in aecli("label", "A.h5", "-o", "out.h5", *flags, code=1).err
+    aecli("label", "A.h5", "-o", "out.h5", "--manifest", "manifest.csv", "--no-manifest-load")
+
+
 def test_a_label_called_cycle_is_kept(aecli, folder):
     (folder / "t.csv").write_text("specimen,load,cycle\nA,a.csv,25")
     assert "cycle is left out" in aecli("label", "A.h5", "-oout.h5", "--manifest=t.csv").err
