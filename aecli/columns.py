@@ -12,6 +12,10 @@ HIT_SAMPLES = "hit_samples"
 # How the instrument was set: the samples before the trigger, and those of the whole record.
 PRETRIGGER_SAMPLES, RECORD_SAMPLES = "pretrigger_samples", "record_samples"
 
+# Of a hit that was searched anew: the fixed threshold at which it was first recorded. Whatever
+# the new one, weaker hits are missing.
+RECORDED_THRESHOLD = "recorded_threshold_v"
+
 # The time of a waveform's first sample on the test's clock, from which aic_onset_s counts.
 RECORD_START = "record_start_s"
 

@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES
+from aecli.columns import HIT_SAMPLES, PRETRIGGER_SAMPLES, RECORD_SAMPLES
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Table
 
 
 def record_lengths(table: Table, waveforms: Waveforms) -> Table:
-    """The pre-trigger and length of each hit's record as it was first stored; NaN with none."""
-    own = {PRETRIGGER_SAMPLES: waveforms.pretrigger, RECORD_SAMPLES: waveforms.lengths}
-    return {
-        name: table[name] if name in table else np.where(waveforms.lengths > 0, values, np.nan)
-        for name, values in own.items()
+    """The pre-trigger and length of each hit's record as the instrument stored it, or NaN.
+
+    What detect-hits cuts from a recording has no set length: it follows the hit.
+    """
+    stored = np.where(waveforms.lengths > 0, 1, np.nan)
+    own = {
+        PRETRIGGER_SAMPLES: waveforms.pretrigger * stored,
+        RECORD_SAMPLES: waveforms.lengths * stored * (np.nan if HIT_SAMPLES in table else 1),
     }
+    return {name: table.get(name, values) for name, values in own.items()}

@@ -6,7 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.columns import HIT_SAMPLES, PICK_COLUMNS, PRETRIGGER_SAMPLES, is_feature
+from aecli.columns import (
+    HIT_SAMPLES,
+    PICK_COLUMNS,
+    PRETRIGGER_SAMPLES,
+    RECORDED_THRESHOLD,
+    is_feature,
+)
 from aecli.compiled import native
 from aecli.detection import advice
 from aecli.detection.filters import Filter, design
@@ -57,6 +63,7 @@ class RecordSearch:
         self._given, self._settings = settings, detection.settings()
         self._threshold_v = detection.threshold_v or 0.0
         self.detection = _after(meta.detection, detection)
+        self._was_fixed = not (meta.detection and meta.detection.adaptive)
         self._tally: Counter[str] = Counter()
         self._noises_v: list[float] = []
         self._peak_v = np.nan
@@ -115,6 +122,9 @@ class RecordSearch:
         if not rows:
             return Hits({})
         if self._settings.method != "windows":
+            if self._was_fixed and not np.isnan(thresholds_v).all():
+                highest_v = np.fmax(thresholds_v, numbers(table, RECORDED_THRESHOLD))
+                table = table | {RECORDED_THRESHOLD: highest_v}
             table = self._with_record_lengths(table, waveforms)
         return _rebuilt(table, replace(waveforms, zero_count=zeros), concatenate(tables), rows)
 

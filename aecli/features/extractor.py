@@ -25,8 +25,10 @@ class Extractor:
         self.settings = self._rules.as_settings()  # with no default left open
         version = {"rule_version": self._rules.maker.version}
         self.meta = replace(meta, extraction=self.settings.as_dict() | version)  # of the features
-        # Fixed windows come by the clock, so their "activity" would only tell the time.
-        self._history = None if self._rules.method == "windows" else History()
+        # Fixed windows come by the clock, so their "activity" would only tell the time. Where the
+        # clock restarts, the time between hits is unknown.
+        has_past = self._rules.method != "windows" and meta.restart_s is None
+        self._history = History() if has_past else None
 
     def push(self, hits: Hits) -> Table:
         """The next hits' own columns, their features, and the instrument's values of those."""

@@ -12,11 +12,7 @@ from aecli.columns import (
     is_history,
 )
 from aecli.detection.record_lengths import record_lengths
-from aecli.features.definitions import (
-    OF_STORED_PART,
-    OF_WHOLE_HIT,
-    band_names,
-)
+from aecli.features.definitions import OF_STORED_PART, OF_WHOLE_HIT, band_names
 from aecli.features.derived import DERIVED, derive
 from aecli.features.measure import measure
 from aecli.features.rules import FeatureRules
@@ -25,6 +21,9 @@ from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 
 FROM_WAVEFORM = "from_waveform"
+CUT_SHORT = "cut_short"
+
+_LEAST_QUIET_SHARE = 0.05  # of a record: with less after its last crossing, the hit may go on
 
 
 def feature_table(hits: Hits, rules: FeatureRules) -> Table:
@@ -40,6 +39,7 @@ def feature_table(hits: Hits, rules: FeatureRules) -> Table:
         else:
             others |= _of_records(hits.table, hits.waveforms)
             others[FROM_WAVEFORM] = _measure_into(features, hits.table, hits.waveforms, rules)
+            others[CUT_SHORT] = _cut_short(features, hits.table, hits.waveforms, rules.hdt_s)
     features = derive(features, numbers(others, "sample_rate_hz"))
     # A table that was exported from features has the instrument's values already.
     copies = {INSTRUMENT + name: given[name] for name in given if INSTRUMENT + name not in others}
@@ -51,6 +51,14 @@ def _of_records(table: Table, waveforms: Waveforms) -> Table:
     rate_hz = np.where(waveforms.lengths > 0, waveforms.sample_rate_hz, np.nan)
     start_s = table.get("time_s", np.nan) - waveforms.pretrigger / rate_hz
     return {"sample_rate_hz": rate_hz, RECORD_START: start_s} | record_lengths(table, waveforms)
+
+
+def _cut_short(features: Table, table: Table, waveforms: Waveforms, hdt_s: float | None) -> Array:
+    """Which hits still cross the threshold where their record ends, with no instrument's values."""
+    length_s = waveforms.lengths / waveforms.sample_rate_hz
+    quiet_s = length_s - features["arrival_s"] - features["duration_s"]
+    open_ended = quiet_s < np.minimum(_LEAST_QUIET_SHARE * length_s, (hdt_s or np.inf) / 2)
+    return np.asarray(open_ended & np.isnan(numbers(table, "duration_s")))
 
 
 def _measure_into(

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli import progress
-from aecli.columns import INSTRUMENT, is_feature
+from aecli.columns import is_feature
 from aecli.errors import AecliError, FileName, concerning
 from aecli.features.extractor import Extractor
-from aecli.features.table import FROM_WAVEFORM
-from aecli.records.signals import Hits, HitSource, Waveforms
-from aecli.records.tables import Table, numbers
+from aecli.features.table import CUT_SHORT, FROM_WAVEFORM
+from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Table
 from aecli.settings.extract import ExtractSettings
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
@@ -22,7 +22,6 @@ from aecli.store.streams import gathered, read_ahead
 
 log = logging.getLogger(__name__)
 
-_LEAST_QUIET_SHARE = 0.05
 _NOTES = {
     "short": (
         logging.INFO,
@@ -32,13 +31,13 @@ _NOTES = {
     "absent": (logging.INFO, "{} have no waveform, and keep the instrument's values"),
     "untimed": (
         logging.INFO,
-        "{} have no threshold that they reach, so their duration and counts "
-        "are missing. To get them, run aecli detect-hits with --threshold-db",
+        "{} have no threshold that they reach, so their duration and counts are missing. "
+        "To get them, run aecli detect-hits with --threshold-db",
     ),
     "open": (
         logging.WARNING,
-        "{} still cross the threshold where their waveform ends: their duration, counts and "
-        "energy may read too low",
+        "{} still cross the threshold where their waveform ends, so their duration, counts and "
+        "energy are lower bounds. The column 'cut_short' marks them",
     ),
     "broken": (logging.WARNING, "{} have NaN or infinite samples, so their waveforms are not used"),
     "flat": (logging.WARNING, "{} have a constant waveform, and so no spectrum or shape"),
@@ -94,14 +93,11 @@ class _Tally:
         if "clipped" in table:
             self.hits["clipped"] += int(np.count_nonzero(table["clipped"] == 1))
 
-    def add_waveforms(self, table: Table, waveforms: Waveforms, hdt_s: float | None) -> None:
+    def add_waveforms(self, table: Table) -> None:
         whole, stored = table[FROM_WAVEFORM], ~np.isnan(table["sample_rate_hz"])
         usable = stored & ~np.isnan(table["zero_crossing_rate_hz"])
-        length_s = waveforms.lengths / table["sample_rate_hz"]
-        quiet_s = length_s - table["arrival_s"] - table["duration_s"]
-        open_ended = quiet_s < np.minimum(_LEAST_QUIET_SHARE * length_s, (hdt_s or np.inf) / 2)
         kinds = {
-            "open": open_ended & np.isnan(numbers(table, INSTRUMENT + "duration_s")),
+            "open": table[CUT_SHORT],
             "whole": whole,
             "short": usable & ~whole,
             "absent": ~stored,
@@ -130,7 +126,7 @@ def _batches(stored: HitsFile, extractor: Extractor, tally: _Tally) -> Iterator[
             table = extractor.push(hits)
             tally.add(table)
             if hits.waveforms is not None:
-                tally.add_waveforms(table, hits.waveforms, stored.meta.hdt_s)
+                tally.add_waveforms(table)
             advance(len(hits))
             yield Hits(table)
     if tally.hits["broken"] == len(stored) and not tally.features:

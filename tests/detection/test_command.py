@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from aecli.records.signals import Waveforms
+from aecli.detection.calibration import calibrate
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Signal, SignalSource, Waveforms
 from aecli.store.hits import HitsFile
-from aecli.store.recording import RecordingFile
-from tests.builders import hits_file, recording_file
+from aecli.store.recording import RecordingFile, write_recording
+from tests.builders import history, hits_file, recording_file
 from tests.detection.reference import group
 from tests.detection.signals import burst, spans, stored, with_bursts
 
@@ -131,6 +133,24 @@ def test_the_automatic_high_pass_is_recorded_and_outlives_a_second_search(aecli,
     assert meta(out).detection.highpass_hz == 1000
     assert meta(out).detection.noise_v == pytest.approx(10e-6, rel=0.05)
     assert meta(tmp_path / "again.h5").detection.setup()["highpass_hz"] == 1000
+
+
+def test_a_lowered_threshold_remembers_the_one_that_recorded(aecli, instrument, tmp_path, out):
+    aecli("detect-hits", instrument, "-o", tmp_path / "once.h5", "--threshold-db", 37)
+    aecli("detect-hits", tmp_path / "once.h5", "-o", out, "--threshold-db", 36)
+    np.testing.assert_allclose(stored(out)[0]["recorded_threshold_v"], 100e-6)
+
+
+def test_a_recording_that_was_monitored_keeps_its_calibration(aecli, tmp_path, out):
+    samples = with_bursts(50_000, {9000: 900})[None]
+    signal = Signal(1e6, (1,), (1e-6,), (0.0,), specimen="A")
+    live = calibrate(samples[:, :5000] + 3, signal)
+    source = SignalSource(Meta(detection=live), signal, [Block(samples)])
+    write_recording(tmp_path / "in.h5", source, history())
+    aecli("detect-hits", tmp_path / "in.h5", "-o", out)
+    assert meta(out).detection == live
+    aecli("detect-hits", tmp_path / "in.h5", "-o", out, "--lowpass-hz", 3e5)
+    assert meta(out).detection.noise[0].zero_count == 0
 
 
 def test_first_hits_of_an_instrument(aecli, instrument, out):

@@ -101,7 +101,9 @@ def test_a_hit_that_its_waveform_cuts_short_is_reported(extract, tmp_path):
     rows = [with_bursts(size, {100: 9000}) for size in (200, 1000)]
     waveforms = Waveforms.from_rows(rows, 1e6, 1e-6)
     source = hits_file(tmp_path / "hits.h5", {"threshold_v": [1e-4] * 2}, waveforms)
-    assert "1 of 2 hits still cross" in extract(source)[1]
+    table, messages = extract(source)
+    assert "1 of 2 hits still cross" in messages
+    assert table["cut_short"].tolist() == [True, False]
 
 
 def test_only_broken_waveforms_are_refused(aecli, tmp_path):

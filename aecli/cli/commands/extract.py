@@ -9,15 +9,16 @@ from aecli.settings.extract import ExtractSettings
 
 
 def command(
-    hits: Annotated[Path, typer.Argument(help="A hits file, from detect-hits or label.")],
+    hits: Annotated[Path, typer.Argument(help="Hits from detect-hits or label, or events.")],
     output: Output,
     settings: ExtractSettings,
 ) -> None:
     """Compute each hit's features.
 
-    The classic hit features, the AIC onset and the OpenAE features, in SI units at the sensor.
-    They come from the waveform where it holds the whole hit, and otherwise from the instrument,
-    whose values stay as instrument_NAME. All other columns are kept; waveforms are not.
+    The classic hit features, the OpenAE features and the specimen's recent activity (recent_...),
+    in SI units at the sensor. They come from the waveform where it holds the whole hit, and
+    otherwise from the instrument, whose values stay as instrument_NAME. All other columns are
+    kept; waveforms are not.
 
     \b
     Example:
