@@ -15,6 +15,7 @@ from aecli.records.learning import (
     Scores,
     Split,
     Validation,
+    spelt,
     task_name,
 )
 from aecli.records.tables import row_count, take
@@ -75,7 +76,7 @@ def show_side_by_side(evaluations: Evaluations) -> None:
     for task, names in SCORE_NAMES.items():
         alike = [each for each in evaluations.models if task_name(each.classes) == task]
         if named := [(f"{e.name} ({e.target}, split: {e.split})", e.scores) for e in alike]:
-            _show_headlines(named, names, "Side by side")
+            _show_headlines(named, names, "\nSide by side")
 
 
 def _show_evaluation(evaluation: Evaluation) -> None:
@@ -90,8 +91,8 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     if evaluation.specimen_scores:
         named.append(("model, per specimen", evaluation.specimen_scores))
     named += [(f"baseline: {BASELINE_NAMES[n]}", each) for n, each in evaluation.baselines.items()]
-    names = SCORE_NAMES[task_name(evaluation.classes)]
-    _show_headlines(named, names, "\nScores" + " (95 % intervals)" * bool(scores.intervals))
+    title = "\nScores" + " (95 % intervals)" * bool(scores.intervals)
+    _show_headlines(named, evaluation.score_names, title)
     if evaluation.classes:
         show_table(scores.per_class, "\nBy class")
         called = {f"→ {name}": scores.confusion[:, i] for i, name in enumerate(evaluation.classes)}
@@ -106,16 +107,23 @@ def _show_evaluation(evaluation: Evaluation) -> None:
         groups = take(evaluation.importance, slice(_GROUPS_SHOWN))
         features = [listing(each.split(", "), most=2) for each in groups["features"]]
         show_table({"features": features, "score_loss": groups["score_loss"]}, "\nRelied on most")
+    if warnings := evaluation.warnings:
+        title = f"\nWould it have warned? {' or '.join(warnings.alarms)}"
+        show_table(warnings.specimens, f"{title}, held for {warnings.hold_s:g} s")
+        show_table(warnings.summary, "\nIn all")
+        say("This is a research aid, not a safety device.")
     say()
 
 
 def _show_headlines(named: list[tuple[str, Scores]], names: dict[str, str], title: str) -> None:
     def cell(scores: Scores, name: str) -> str:
-        if math.isnan(value := scores[name]):
+        if math.isnan(scores[name]):
             return ""
-        style = ".3f" if abs(value) < 10 and not 0 < abs(value) < 0.01 else ".3g"
-        low, high = scores.intervals.get(name, (0, 0))
-        return f"{value:{style}}" + (f" ({low:{style}} to {high:{style}})" if low < high else "")
+        interval = scores.interval(name)
+        within = (
+            "" if interval is None else " ({} to {})".format(*(spelt(name, x) for x in interval))
+        )
+        return spelt(name, scores[name], 3) + within
 
     cells = {head: [cell(each, name) for _, each in named] for name, head in names.items()}
     show_table({"": [name for name, _ in named]} | cells, title)
@@ -127,10 +135,13 @@ def show_predictions(predictions: Predictions) -> None:
     shown = {name: column for name, column in verdicts.items() if name not in aside}
     if "leading" in shown and (shown["leading"] == shown["verdict"]).all():
         del shown["leading"]
+    if "estimate" in shown and not any(verdicts["doubt"]):
+        del shown["estimate"]
     show_table(shown, f"Verdicts on {predictions.target}, from {hits:,} hits")
-    columns = [verdicts.get(name, [""] * row_count(verdicts)) for name in aside[:3:2]]
+    nothing = [""] * row_count(verdicts)  # schema 1 had no doubts
+    columns = [verdicts.get(name, nothing) for name in ("doubt", "unfamiliar_inputs")]
     for specimen, doubt, inputs in dict.fromkeys(zip(verdicts["specimen"], *columns, strict=True)):
         if doubt:
-            say(f"{specimen} is undecided: {doubt}{f' in {inputs}' * bool(inputs)}.")
+            say(f"Undecided on {specimen}: {doubt}{f' in {inputs}' * bool(inputs)}.")
     if predictions.validation:
         say(f"The model's own score: {_own_score(predictions.validation, predictions.classes)}.")

@@ -1,11 +1,10 @@
 """How a selection is printed, by `select` and by `info`."""
 
-from typing import TYPE_CHECKING
+import numpy as np
 
 from aecli.cli import terminal
-
-if TYPE_CHECKING:
-    from aecli.records.learning import Choice, Selection
+from aecli.errors import listing
+from aecli.records.learning import OTHER_FAMILY, Choice, Selection
 
 _DETAILS = {
     "tuning": "Limits tried in folds of the training hits",
@@ -15,24 +14,27 @@ _DETAILS = {
 }
 
 
-def show_choice(choice: "Choice") -> None:
+def show_choice(choice: Choice) -> None:
     """Print every feature's figures, and why it stayed or went."""
     for name, title in _DETAILS.items():
         if name in choice.details:
             terminal.show_table(choice.details[name], title)
             terminal.say()
     figures = dict(choice.figures)
-    absent = figures["missing"] == 1
-    names, figures = figures["feature"], {name: column[~absent] for name, column in figures.items()}
+    names, reasons, absent = figures["feature"], figures["reason"], figures["missing"] == 1
+    aside = np.char.startswith(reasons, OTHER_FAMILY)
+    figures = {name: column[~absent & ~aside] for name, column in figures.items()}
     if not figures["missing"].any():
         del figures["missing"]
     decision = {name: figures.pop(name) for name in ("kept", "reason")}
     terminal.show_table(figures | decision)
+    if aside.any():
+        terminal.say(f"Dropped, as {reasons[aside][0]}: {listing(names[aside], most=4)}")
     if absent.any():
         terminal.say(f"Dropped, as missing in every hit: {', '.join(names[absent])}")
 
 
-def show_selection(selection: "Selection") -> None:
+def show_selection(selection: Selection) -> None:
     """Print the choice, the comparison of methods if there is one, and the outcome."""
     show_choice(selection.choice)
     terminal.say()

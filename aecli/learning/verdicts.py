@@ -8,7 +8,7 @@ from aecli.errors import listing
 from aecli.learning.predictor import Predictor
 from aecli.learning.tasks.task import Row, Task
 from aecli.records.examples import Examples
-from aecli.records.learning import UNDECIDED
+from aecli.records.learning import UNDECIDED, table_of
 from aecli.records.tables import Array, Table, take
 
 _STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
@@ -38,10 +38,6 @@ def verdicts(predictor: Predictor, hits: Examples, predictions: Table) -> Table:
             row["doubt"] = "unlike the training data" if unlike else row["doubt"]
             rows.append(row | {"verdict": UNDECIDED if row["doubt"] else row["verdict"]})
     return table_of(rows)
-
-
-def table_of(rows: list[Row]) -> Table:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def _stretches(task: Task, predictions: Table, in_order: Array) -> list[Array]:

@@ -13,7 +13,9 @@ from aecli.records.setup import Setup, Sketch
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SplitMethod, TaskName
 
+OTHER_FAMILY = "not among"  # begins the reason of a feature that no selector looked at
 UNDECIDED = "undecided"
+IN_TIME, TOO_EARLY, MISSED = OUTCOMES = ("in time", "far too early", "missed")  # of an alarm
 INTERVAL_LEVEL = 0.9  # the share of true values that a prediction interval is meant to hold
 
 # By task: the scores in `Scores`, and how they are written. The first is the headline.
@@ -37,6 +39,25 @@ BASELINE_NAMES = {
     "elapsed_time": "elapsed time alone",
     "without_history": "without history",
 }
+
+
+def table_of(rows: list[dict[str, Any]]) -> Table:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def spelt(score: str, value: float, decimals: int = 2) -> str:
+    """A score as text. An error has the target's unit, and so keeps three significant digits."""
+    if math.isnan(value):
+        return "–"
+    if not score.endswith("_error"):
+        return f"{value:.{decimals}f}"
+    return f"{value:,.0f}" if 1e3 <= value < 1e6 else f"{value:.3g}"
+
+
+def headline_in(table: Table, prefix: str = "") -> tuple[str, str]:
+    """The column of a table that holds a task's headline score, and that score in words."""
+    headlines = (next(iter(names.items())) for names in SCORE_NAMES.values())
+    return next((prefix + name, words) for name, words in headlines if prefix + name in table)
 
 
 def task_name(classes: tuple[str, ...]) -> TaskName:
@@ -115,6 +136,7 @@ class NumberScale:
     lowest: float
     highest: float  # clipped to these training values
     hit_margin: float = 0.0  # half the width of a hit's prediction interval
+    bounded: bool = False  # intervals are clipped too, since every test runs through the values
     specimen_offset: float = 0.0
     specimen_slope: float = 1.0  # a specimen's estimate is offset + slope × its hits' mean
     specimen_margin: float | None = None  # None with too few specimens to measure it
@@ -197,6 +219,11 @@ class Scores:
     def __getitem__(self, name: str) -> float:
         return float(getattr(self, name))
 
+    def interval(self, name: str) -> tuple[float, float] | None:
+        """None if there is none, or if it has no width."""
+        low, high = self.intervals.get(name, (math.nan, math.nan))
+        return (low, high) if high - low > 1e-9 * abs(high) else None
+
 
 @dataclass(frozen=True)
 class Warnings:
@@ -208,6 +235,20 @@ class Warnings:
     # A row per specimen: specimen, peak_s, and for the alarm and (as clock_…) for the clock
     # alone: alarm_s, lead_s, load_share and outcome.
     specimens: Table
+
+    @property
+    def summary(self) -> Table:
+        """For the alarm and the clock: how often each outcome came, and the medians if in time."""
+        rows = []
+        for name, prefix in (("alarm", ""), ("clock alone", "clock_")):
+            if (outcome := self.specimens.get(f"{prefix}outcome")) is not None:
+                row: dict[str, Any] = {"warning": name}
+                row |= {each.replace(" ", "_"): np.sum(outcome == each) for each in OUTCOMES}
+                for column in ("lead_s", "load_share"):
+                    values = self.specimens[prefix + column][outcome == IN_TIME]
+                    row[f"median_{column}"] = np.median(values) if len(values) else math.nan
+                rows.append(row)
+        return table_of(rows)
 
 
 @dataclass(frozen=True)
@@ -235,6 +276,15 @@ class Evaluation:
     embeddings: dict[str, Table] = field(default_factory=dict)  # t-SNE by layer: x, y, truth
     importance: Table = field(default_factory=dict)  # a row per group of correlated inputs
     warnings: Warnings | None = None
+
+    @property
+    def score_names(self) -> dict[str, str]:
+        return SCORE_NAMES[task_name(self.classes)]
+
+    @property
+    def headline(self) -> str:
+        """The name of the main score."""
+        return next(iter(self.score_names))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from aecli.records.learning import headline_in, spelt
 from aecli.records.tables import Table, row_count
 from aecli.report.axes import add_legend, draw_matrix, name_columns, name_rows, panels
 from aecli.report.picture import NothingToDraw, Picture
@@ -21,7 +22,8 @@ def draw_curves(curves: Table) -> Picture:
 
 def _epochs(curves: Table) -> Figure:
     measured = {name: column for name, column in curves.items() if np.isfinite(column).any()}
-    accuracy = measured.get("validation_balanced_accuracy")
+    score, words = headline_in(curves, "validation_")
+    accuracy = measured.get(score)
     figure, all_axes = panels(1 if accuracy is None else 2, 2, 2.0)
     epochs, marker = curves["epoch"], "o" if row_count(curves) <= 15 else ""
     entries: dict[str, Artist] = {}
@@ -31,10 +33,10 @@ def _epochs(curves: Table) -> Figure:
     ):
         if column in measured:
             (entries[name],) = all_axes[0].plot(epochs, curves[column], marker + dashes, c=colour)
-    all_axes[0].set_ylabel("Cross-entropy loss")
+    all_axes[0].set_ylabel("Loss")
     if accuracy is not None:
         all_axes[1].plot(epochs, accuracy, marker + "-", color=INK)
-        all_axes[1].set_ylabel("Balanced accuracy in validation")
+        all_axes[1].set_ylabel(f"{words.capitalize()} in validation")
     for axes in all_axes:
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(
@@ -49,11 +51,12 @@ def _grid(curves: Table) -> Figure:
     costs, rows = np.unique(curves["c"], return_inverse=True)
     gammas, columns = np.unique(curves["gamma"], return_inverse=True)
     scores = np.full((len(costs), len(gammas)), np.nan)
-    scores[rows, columns] = curves["balanced_accuracy"]
+    score, words = headline_in(curves)
+    scores[rows, columns] = curves[score]
     figure = new_figure(2.5, COLUMN_WIDTH_IN)
     axes = figure.subplots()
-    label = "Balanced accuracy in training folds"
-    draw_matrix(axes, scores, label, cell=lambda row, column: f"{scores[row, column]:.2f}")
+    label = f"{words.capitalize()} in training folds"
+    draw_matrix(axes, scores, label, cell=lambda row, column: spelt(score, scores[row, column]))
     name_rows(axes, [f"{cost:.4g}" for cost in costs], margin=0)
     name_columns(axes, [f"{gamma:.2g}" for gamma in gammas], room=42)
     axes.set(xlabel="Kernel coefficient γ", ylabel="Penalty C")

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from aecli.learning.selection.ranges import in_ranges
 from aecli.records.learning import Evaluation
-from aecli.report import scores
+from aecli.report import numbers, reliance, scores
 from aecli.report.curves import draw_curves
 from aecli.report.distributions import draw_distributions
 from aecli.report.picture import Classes, NothingToDraw, Picture
@@ -15,7 +18,11 @@ def _inputs(evaluation: Evaluation) -> Picture:
     features = dict(evaluation.inputs)
     if (truth := features.pop("truth", None)) is None:
         raise NothingToDraw("holds no sample of the model's inputs", "Choose another --kind")
-    classes = Classes(shown(evaluation.target), truth, class_colours(evaluation.classes))
+    names = evaluation.classes
+    if not names:
+        codes, names = in_ranges(truth)
+        truth = np.array(names)[codes]
+    classes = Classes.from_labels(shown(evaluation.target), truth, class_colours(names))
     return draw_distributions(features, classes)
 
 
@@ -28,7 +35,11 @@ def _choice(evaluation: Evaluation) -> Picture:
 FIGURES: dict[str, Callable[[Evaluation], Picture]] = {
     "confusion": scores.draw_confusion,
     "classes": scores.draw_class_scores,
+    "errors": numbers.draw_errors,
+    "course": numbers.draw_course,
     "specimens": scores.draw_specimen_scores,
+    "warnings": reliance.draw_warnings,
+    "importance": reliance.draw_importance,
     "inputs": _inputs,
     "selection": _choice,
     "curves": lambda evaluation: draw_curves(evaluation.curves),

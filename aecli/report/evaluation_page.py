@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from aecli import progress
-from aecli.records.learning import Evaluation, Evaluations, Scores
+from aecli.records.learning import BASELINE_NAMES, Evaluation, Evaluations, Scores, spelt
 from aecli.report import answer
 from aecli.report.evaluation import FIGURES
 from aecli.report.page import Image, embedded, render_page
 from aecli.report.picture import NothingToDraw
-from aecli.report.scores import BASELINE_NAMES, draw_scores
+from aecli.report.scores import draw_scores
+from aecli.settings.models import MODELS
 from aecli.store.history import History
 
 
@@ -24,7 +25,9 @@ def render_report(evaluations: Evaluations, history: History, simulated: bool) -
         history=history,
         simulated=simulated,
         models=models,
+        reads_waveforms=any(m.kind in MODELS and MODELS[m.kind].reads == "hits" for m in models),
         answer=answer,
+        spelt=lambda score, value: spelt(score, value).replace("-", "−"),
         tests=tests,
         baselines=_baselines,
         summary=embedded(draw_scores(models)),
@@ -35,11 +38,16 @@ def render_report(evaluations: Evaluations, history: History, simulated: bool) -
 def _baselines(rivals: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
     """The baselines of the models of one test, each different one once."""
     distinct = {
-        (name, scores.confusion.tobytes()): (BASELINE_NAMES[name], scores)
+        (name, scores[model.headline]): (_baseline_name(name, model, rivals), scores)
         for model in rivals
         for name, scores in model.baselines.items()
     }
     return list(distinct.values())
+
+
+def _baseline_name(name: str, model: Evaluation, rivals: Sequence[Evaluation]) -> str:
+    whose = f" ({model.name})" if name == "without_history" and len(rivals) > 1 else ""
+    return BASELINE_NAMES[name] + whose
 
 
 def _images(kind: str, models: Sequence[Evaluation]) -> dict[Image, list[Evaluation]]:

@@ -5,12 +5,13 @@ import logging
 import numpy as np
 from matplotlib.axes import Axes
 
-from aecli.records.learning import Predictions
-from aecli.records.tables import Table, row_count, take
-from aecli.report.axes import add_legend, panels, swatches
-from aecli.report.hit_set import wanted_rows
-from aecli.report.picture import Picture, stacked
-from aecli.report.style import class_colours, shown, styled
+from aecli.records.learning import UNDECIDED, Predictions
+from aecli.records.tables import Table, row_count, stacked, take
+from aecli.report.axes import add_legend, panels, set_title, swatches
+from aecli.report.narrowing import wanted_rows
+from aecli.report.numbers import draw_over_time
+from aecli.report.picture import Picture
+from aecli.report.style import PAGE_WIDTH_IN, PALE, class_colours, shown, styled
 from aecli.settings.plot import PlotSettings
 
 _MOST_SPECIMENS = 24
@@ -27,7 +28,11 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
         message = "Drawing the first %d of %d specimens. Choose another with --specimen."
         logging.getLogger(__name__).info(message, _MOST_SPECIMENS, len(specimens))
         del specimens[_MOST_SPECIMENS:]
+    titles = {name: _title(predictions, hits, name) for name in specimens}
+    if not predictions.classes:
+        return draw_over_time(hits, predictions.target, titles)
     colours = class_colours(predictions.classes)
+    undecided = {UNDECIDED: PALE} if UNDECIDED in predictions.verdicts["verdict"] else {}
     per_row = 1 if len(specimens) <= 2 else 2 if len(specimens) <= 8 else 3
     figure, all_axes = panels(len(specimens), per_row, 2.0 if per_row == 1 else 1.35)
     tables = {}
@@ -35,18 +40,23 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
         own = take(hits, hits["specimen"] == name)
         verdicts = take(predictions.verdicts, predictions.verdicts["specimen"] == name)
         tables[name] = _draw_shares(axes, own, colours)
-        _draw_verdicts(axes, verdicts, colours)
-        sole = f": {shown(verdicts['verdict'][0], 16)}" if row_count(verdicts) == 1 else ""
-        trained = " (trained on)" if np.any(own.get("trained_on", False)) else ""
-        axes.set_title(shown(name, 24) + sole + trained)
+        _draw_verdicts(axes, verdicts, undecided | colours)
+        set_title(axes, titles[name], PAGE_WIDTH_IN / per_row)
     for axes in all_axes[::per_row]:
         axes.set_ylabel("Hits (%)")
     title = (
         f"Predicted {shown(predictions.target)}. The strip on top is the verdict; "
         f"pale bins hold under {_FEW_HITS} hits."
     )
-    add_legend(figure, swatches(colours), title)
+    add_legend(figure, swatches(colours | undecided), title)
     return Picture(figure, stacked("specimen", tables))
+
+
+def _title(predictions: Predictions, hits: Table, specimen: str) -> str:
+    verdicts = set(predictions.verdicts["verdict"][predictions.verdicts["specimen"] == specimen])
+    sole = f": {shown(min(verdicts), 16)}" if len(verdicts) == 1 else ""
+    trained = "trained_on" in hits and hits["trained_on"][hits["specimen"] == specimen].any()
+    return shown(specimen, 24) + sole + " (trained on)" * bool(trained)
 
 
 def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:

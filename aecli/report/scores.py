@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from aecli.records.learning import BASELINE_NAMES, Evaluation, Scores
-from aecli.records.tables import Table, concatenate, row_count
+from aecli.learning.selection.ranges import in_ranges
+from aecli.records.learning import BASELINE_NAMES, Evaluation, spelt, table_of
+from aecli.records.tables import Table, concatenate, row_count, stacked
 from aecli.report.axes import add_legend, draw_matrix, name_columns, name_rows, panels, swatches
-from aecli.report.picture import NothingToDraw, Picture, drawn_rows, stacked
+from aecli.report.numbers import target_label
+from aecli.report.picture import NothingToDraw, Picture, drawn_rows
 from aecli.report.style import (
     COLUMN_WIDTH_IN,
     GREY,
@@ -28,46 +31,64 @@ def _key(marker: str, colour: str = INK, fill: str | None = None) -> Line2D:
     return Line2D([], [], marker=marker, color=colour, markerfacecolor=fill, linestyle="")
 
 
-def _score_row(name: str, scores: Scores) -> Table:
-    low, high = scores.intervals.get("balanced_accuracy", (np.nan, np.nan))
-    row = {"scorer": name, "balanced_accuracy": scores.balanced_accuracy, "low": low, "high": high}
-    return {column: np.array([value]) for column, value in row.items()}
-
-
 @styled()
 def draw_scores(evaluations: Sequence[Evaluation]) -> Picture:
-    """Each model's balanced accuracy and its interval, beside its baselines."""
-    figure = new_figure(0.85 + 0.42 * len(evaluations))
-    axes = figure.subplots()
-    tables = []
-    for place, each in enumerate(evaluations):
-        rows = {name: _score_row(name, scores) for name, scores in each.baselines.items()}
-        rows = {"model": _score_row(each.kind, each.scores)} | rows
-        tables.append(stacked("model", {each.name: concatenate(list(rows.values()))}))
-        for name, row in rows.items():
-            y = place + {"model": 0.0, "majority": 0.0}.get(name, 0.27)
-            marker, colour = {"model": ("o", INK), "majority": ("x", GREY)}.get(name, ("D", GREY))
-            if name != "majority":
-                axes.hlines(y, row["low"], row["high"], color=colour, linewidth=1.2)
-            size = 3.5 if marker == "D" else 5.5
-            axes.plot(row["balanced_accuracy"], y, marker, color=colour, ms=size, clip_on=False)
-        score = each.scores.balanced_accuracy
-        axes.text(score, place - 0.14, f"{score:.2f}", ha="center", va="bottom")
-    name_rows(axes, [each.name for each in evaluations])
-    axes.set(xlim=(0, 1), xticks=np.linspace(0, 1, 11), xlabel="Balanced accuracy per hit")
-    axes.grid(axis="x")
-    entries: dict[str, Artist] = {"model": _key("o"), BASELINE_NAMES["majority"]: _key("x", GREY)}
-    if any("forest" in each.baselines for each in evaluations):
-        entries[BASELINE_NAMES["forest"]] = _key("D", GREY)
+    """Each model's headline score and its interval above its baselines, in a panel per scale."""
+    by_scale: dict[str, list[Evaluation]] = {}
+    for each in evaluations:
+        error = f"Mean absolute error per hit: {target_label(each.target)}"
+        by_scale.setdefault("Balanced accuracy per hit" if each.classes else error, []).append(each)
+    tables = {label: _score_table(models) for label, models in by_scale.items()}
+    heights_in = [0.55 + 0.17 * row_count(table) for table in tables.values()]
+    figure = new_figure(0.3 + sum(heights_in))
+    all_axes = figure.subplots(len(tables), squeeze=False, height_ratios=heights_in)[:, 0]
+    for axes, (label, table) in zip(all_axes, tables.items(), strict=True):
+        _draw_score_rows(axes, table, by_scale[label][0].headline)
+        axes.set_xlabel(label)
+    entries: dict[str, Artist] = {"model": _key("o"), "its baselines": _key("o", GREY)}
     if any(each.scores.intervals for each in evaluations):
         entries["95 % interval"] = Line2D([], [], color=INK)
     add_legend(figure, entries)
-    return Picture(figure, concatenate(tables))
+    return Picture(figure, concatenate(list(tables.values())))
+
+
+def _score_table(models: Sequence[Evaluation]) -> Table:
+    rows = []
+    for each in models:
+        for scorer, scores in ({each.kind: each.scores} | each.baselines).items():
+            low, high = scores.interval(each.headline) or (np.nan, np.nan)
+            row = {"model": each.name, "scorer": scorer, each.headline: scores[each.headline]}
+            rows.append(row | {"low": low, "high": high})
+    return table_of(rows)
+
+
+def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:
+    places, is_baseline = np.arange(row_count(table)), np.isin(table["scorer"], [*BASELINE_NAMES])
+    colours = np.where(is_baseline, GREY, INK)
+    axes.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.2)
+    axes.scatter(
+        table[score], places, np.where(is_baseline, 12, 28), colours, clip_on=False, zorder=3
+    )
+    names = zip(table["scorer"], table["model"], strict=True)
+    name_rows(axes, [BASELINE_NAMES.get(scorer, model) for scorer, model in names])
+    beside = axes.get_yaxis_transform()
+    for place, label, colour in zip(places, axes.get_yticklabels(), colours, strict=True):
+        label.set_color(colour)
+        text = spelt(score, table[score][place])
+        axes.text(1.02, place, text, color=colour, va="center", transform=beside)
+    axes.set_xlim(0, 1 if score == "balanced_accuracy" else None)
+    axes.grid(axis="x")
+
+
+def _require_classes(evaluation: Evaluation) -> None:
+    if not evaluation.classes:
+        raise NothingToDraw("is of a number, not of classes", "Use --kind errors")
 
 
 @styled()
 def draw_confusion(evaluation: Evaluation) -> Picture:
     """How each true class was classified."""
+    _require_classes(evaluation)
     classes, hits = evaluation.classes, evaluation.scores.confusion
     totals = hits.sum(axis=1, keepdims=True)
     shares = hits / np.where(totals > 0, totals, np.nan)
@@ -86,13 +107,14 @@ def draw_confusion(evaluation: Evaluation) -> Picture:
     target = shown(evaluation.target)
     axes.set(xlabel=f"Predicted {target}", ylabel=f"True {target}")
     truth, predicted = np.meshgrid(classes, classes, indexing="ij")
-    cells = {"truth": truth, "predicted": predicted, "hits": hits, "share": shares}
+    cells = {"truth": truth, "predicted": predicted, "hits": hits, "share_of_true_class": shares}
     return Picture(figure, {name: values.ravel() for name, values in cells.items()})
 
 
 @styled()
 def draw_class_scores(evaluation: Evaluation) -> Picture:
     """Precision, recall and F1 of each class."""
+    _require_classes(evaluation)
     table = evaluation.scores.per_class
     names, colours = list(table["class"]), class_colours(evaluation.classes)
     figure = new_figure(max(1.5, 0.75 + 0.24 * len(names)))
@@ -114,29 +136,37 @@ def _with_hits(names: Sequence[str], hits: Sequence[float]) -> list[str]:
 
 @styled()
 def draw_specimen_scores(evaluation: Evaluation) -> Picture:
-    """The score on each specimen: by its class if it has one, else balanced over its classes."""
-    table = evaluation.specimens
-    count, one_class = row_count(table), evaluation.specimen_scores is not None
-    colours = class_colours(evaluation.classes) if one_class else {}
+    """The score on each specimen."""
+    table, count = evaluation.specimens, row_count(evaluation.specimens)
     figure = new_figure(max(1.7, 1 + 0.16 * min(count, _MOST_NAMED_SPECIMENS)), COLUMN_WIDTH_IN)
     axes = figure.subplots()
-    scores = table["accuracy" if one_class else "balanced_accuracy"]
-    axes.barh(range(count), scores, 0.7, color=[colours.get(n, PALE) for n in table["truth"]])
-    entries = swatches(colours)
-    if one_class and len(wrong := np.flatnonzero(table["truth"] != table["verdict"])):
-        axes.plot(scores[wrong] + 0.035, wrong, "x", color=INK, clip_on=False)
-        entries["wrong verdict"] = _key("x")
-    if not one_class:
-        axes.plot(table["accuracy"], range(count), "o", color=INK, clip_on=False)
-        entries = swatches({"balanced accuracy": PALE}) | {"accuracy": _key("o")}
+    if evaluation.classes:
+        add_legend(figure, _draw_accuracies(axes, evaluation))
+    else:
+        axes.barh(range(count), table["mean_absolute_error"], 0.7, color=PALE)
+        axes.set_xlabel("Mean absolute error")
     name_rows(axes, _with_hits(list(table["specimen"]), list(table["hits"])))
     if count > _MOST_NAMED_SPECIMENS:
         axes.set_yticks([])
-    label = "Share of hits classified correctly" if one_class else "Score"
-    axes.set(xlim=(0, 1), xlabel=label, ylabel="Specimen (hits)")
+    axes.set_ylabel("Specimen (hits)")
     axes.grid(axis="x")
-    add_legend(figure, entries)
     return Picture(figure, table)
+
+
+def _draw_accuracies(axes: Axes, evaluation: Evaluation) -> dict[str, Artist]:
+    """By its class if a specimen has one, else balanced over its classes."""
+    table, places = evaluation.specimens, range(row_count(evaluation.specimens))
+    if evaluation.specimen_scores is None:
+        axes.barh(places, table["balanced_accuracy"], 0.7, color=PALE)
+        axes.plot(table["accuracy"], places, "o", color=INK, clip_on=False)
+        axes.set(xlim=(0, 1), xlabel="Score")
+        return swatches({"balanced accuracy": PALE}) | {"accuracy": _key("o")}
+    colours = class_colours(evaluation.classes)
+    axes.barh(places, table["accuracy"], 0.7, color=[colours[name] for name in table["truth"]])
+    wrong = np.flatnonzero(table["truth"] != table["verdict"])
+    axes.plot(table["accuracy"][wrong] + 0.035, wrong, "x", color=INK, clip_on=False)
+    axes.set(xlim=(0, 1), xlabel="Share of hits classified correctly")
+    return swatches(colours) | ({"wrong verdict": _key("x")} if len(wrong) else {})
 
 
 @styled()
@@ -148,16 +178,15 @@ def draw_noise_sweep(evaluation: Evaluation) -> Picture:
     figure = new_figure(2.4, COLUMN_WIDTH_IN)
     axes = figure.subplots()
     entries: dict[str, Artist] = {}
-    for column, name, marks, colour in (
-        ("balanced_accuracy", "balanced accuracy", "o-", INK),
-        ("accuracy", "accuracy", "s--", GREY),
-        ("matthews", "Matthews", "^:", GREY),
+    names = list(evaluation.score_names.items())[: 3 if evaluation.classes else 2]  # of one unit
+    for (column, name), marks, colour in zip(
+        names, ("o-", "s--", "^:"), (INK, GREY, GREY), strict=False
     ):
         (entries[name],) = axes.plot(table[column][order], marks, color=colour, clip_on=False)
     levels = table["snr_db"][order]
     name_columns(axes, [f"{db:g}".replace("-", "−") if db < np.inf else "clean" for db in levels])
-    lowest = np.nanmin([0, *table["matthews"]])
-    axes.set(xlabel="Signal-to-noise ratio (dB)", ylabel="Score", ylim=(lowest, 1))
+    axes.set_ylim(np.nanmin([0, *table.get("matthews", ())]), 1 if evaluation.classes else None)
+    axes.set(xlabel="Signal-to-noise ratio (dB)", ylabel="Score")
     axes.grid(axis="y")
     add_legend(figure, entries)
     return Picture(figure, table)
@@ -168,11 +197,15 @@ def draw_embeddings(evaluation: Evaluation) -> Picture:
     """The t-SNE map of each layer."""
     if not (layers := evaluation.embeddings):
         raise NothingToDraw("holds no t-SNE", "Evaluate a CNN to get one")
-    colours = class_colours(evaluation.classes)
+    classes = evaluation.classes
+    if not classes:  # every layer maps the same hits
+        codes, classes = in_ranges(next(iter(layers.values()))["truth"])
+    colours = class_colours(classes)
     figure, all_axes = panels(len(layers), 3, 2.3)
     for axes, (layer, table) in zip(all_axes, layers.items(), strict=True):
         rows = drawn_rows(row_count(table))
-        painted = [colours.get(name, GREY) for name in table["truth"][rows]]
+        names = table["truth"] if evaluation.classes else np.array(classes)[codes]
+        painted = [colours.get(name, GREY) for name in names[rows]]
         x, y = table["x"][rows], table["y"][rows]
         axes.scatter(x, y, 5, painted, alpha=0.75, linewidths=0, rasterized=True)
         axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")

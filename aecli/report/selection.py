@@ -9,10 +9,10 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from aecli.records.learning import Choice
-from aecli.records.tables import Table, row_count, take
+from aecli.records.learning import OTHER_FAMILY, Choice, headline_in
+from aecli.records.tables import Table, row_count, stacked, take
 from aecli.report.axes import add_legend, name_rows, quantity, swatches
-from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import GREY, INK, PALE, class_colours, new_figure, shown, styled
 
 # The columns of a choice's figures that get a panel.
@@ -33,11 +33,13 @@ _DETAIL_HEIGHT_IN = 2.0
 @styled()
 def draw_choice(choice: Choice, classes: Sequence[str], target: str) -> Picture:
     """Each candidate's class means and figures against the limits, above the method's details."""
+    classes = classes or choice.ranges
     table = choice.figures | {
         f"mean_{name}": means for name, means in zip(classes, choice.class_means.T, strict=True)
     }
     table |= {f"limit_{name}": np.full(row_count(table), v) for name, v in choice.limits.items()}
-    rows = np.sort(np.argsort(~table["kept"], kind="stable")[:_MOST_ROWS])
+    rows = np.argsort(~table["kept"], kind="stable")[:_MOST_ROWS]
+    rows = np.sort(rows[~np.char.startswith(table["reason"][rows], OTHER_FAMILY)])
     details = {name: choice.details[name] for name in _DETAILS if name in choice.details}
     heights_in = [1.1 + 0.14 * max(len(rows), 5)] + [_DETAIL_HEIGHT_IN] * len(details)
     figure = new_figure(sum(heights_in))
@@ -66,7 +68,7 @@ def _draw_candidates(
     means.set(xlim=(-0.02, 1), xlabel="Class mean, with the feature scaled to 0–1")
     means.grid(axis="y")
     for row in np.flatnonzero(np.isnan(table[f"mean_{classes[0]}"])):
-        means.text(0, row, shown(table["reason"][row]), va="center", color=GREY, fontsize=7)
+        means.text(0, row, shown(table["reason"][row], 48), va="center", color=GREY, fontsize=7)
     for axes, name in zip(others, measures, strict=True):
         axes.barh(places, table[name], 0.7, color=np.where(kept, _KEPT, PALE))
         if name in limits:
@@ -129,8 +131,9 @@ def draw_comparison(table: Table) -> Picture:
         raise NothingToDraw("holds no comparison of methods", "Run aecli select with --compare")
     figure = new_figure(0.7 + 0.25 * row_count(table))
     all_axes = figure.subplots(1, 3, sharey=True, width_ratios=(2, 1, 1))
+    score, words = headline_in(table)
     columns = {
-        "balanced_accuracy": ("Balanced accuracy in training folds", "%.2f"),
+        score: (f"{words.capitalize()} in training folds", "%.3g"),
         "inputs": ("Inputs kept", "%.3g"),
         "select_s": ("Time to select (s)", "%.2g"),
     }
@@ -141,8 +144,9 @@ def draw_comparison(table: Table) -> Picture:
         axes.locator_params(axis="x", nbins=4)
         axes.set_xlabel(label)
         axes.tick_params(axis="y", length=0)
-    all_axes[0].set_xlim(0, 1.1)
+    all_axes[0].set_xlim(0, 1.1 if score == "balanced_accuracy" else None)
     for row, note in enumerate(table["note"]):
-        all_axes[0].text(0.02, row, shown(note), va="center", color=GREY, fontsize=7)
+        beside = all_axes[0].get_yaxis_transform()
+        all_axes[0].text(0.02, row, shown(note), va="center", c=GREY, size=7, transform=beside)
     name_rows(all_axes[0], list(table["method"]))
     return Picture(figure, table)

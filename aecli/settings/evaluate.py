@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from aecli.settings.alarms import AlarmSettings
 from aecli.settings.base import Settings, setting
 
 
@@ -15,7 +16,7 @@ class PredictSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(PredictSettings):
+class EvaluateSettings(AlarmSettings, PredictSettings):
     report: Path | None = setting(None, "Also write the report to this HTML file.")
     folds: int | None = setting(
         None,
@@ -23,6 +24,12 @@ class EvaluateSettings(PredictSettings):
         "of whole specimens.",
         at_least=2,
         at_most=1000,
+    )
+    earliest_share: float = setting(
+        0.5,
+        "An alarm that comes before the load has reached this share of its peak is far too early.",
+        at_least=0,
+        at_most=1,
     )
     forest: bool = setting(True, "Score a random forest on the same hits, as a baseline.")
     importance: bool = setting(

@@ -10,12 +10,20 @@ from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.columns import is_history
 from aecli.errors import FileName, UsageError, concerning
 from aecli.learning.evaluation.scoring import evaluation_of
-from aecli.learning.evaluation.trials import cross_validation_trials, held_out_trial
+from aecli.learning.evaluation.trials import Trial, cross_validation_trials, held_out_trial
 from aecli.learning.inputs import gaps
 from aecli.learning.predictor import Predictor
-from aecli.records.learning import Evaluation, Evaluations, task_name
+from aecli.records.conditions import Condition
+from aecli.records.learning import Evaluation, Evaluations, Warnings, task_name
 from aecli.settings.evaluate import EvaluateSettings
-from aecli.steps.examples import default_inputs, gap_for, labelled, with_columns, with_waveforms
+from aecli.steps.examples import (
+    default_inputs,
+    gap_for,
+    labelled,
+    unlabelled,
+    with_model_columns,
+    with_waveforms,
+)
 from aecli.steps.models import load_model, require_values
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
@@ -83,6 +91,8 @@ def _names(paths: Sequence[Path]) -> list[str]:
 
 
 def _refuse_idle(settings: EvaluateSettings, predictors: list[Predictor]) -> None:
+    if not [Condition.parse(text) for text in settings.alarm]:
+        settings.refuse_unused(["hold_s", "earliest_share"], "without --alarm")
     if all(predictor.inputs for predictor in predictors):
         reason = "for a model that reads features"
         settings.refuse_unused(["noise_sweep_db", "tsne"], reason)
@@ -107,7 +117,7 @@ def _evaluate(
     features = list(dict.fromkeys([*model.features, *(features if settings.forest else ())]))
     rivals = [column for each in model.baselines.values() for column in each.scaling.features]
     examples = labelled(hits, model.target, task_name(model.classes), model.classes)
-    examples = with_columns(examples, hits, [*needed, *features, *rivals])
+    examples = with_model_columns(examples, hits, model, [*needed, *features, *rivals])
     examples = replace(examples, gap_hits=gap_for(needed))
     if not predictor.inputs:
         examples = with_waveforms(examples, hits)
@@ -123,4 +133,23 @@ def _evaluate(
                 message = "Left out %s hits, as they or their specimens trained %s."
                 log.info(message, f"{left_out:,}", name)
         del examples
-        return evaluation_of(name, model, trials, features, settings)
+        warnings = _warnings(trials, hits, settings) if settings.alarm else None
+        return replace(evaluation_of(name, model, trials, features, settings), warnings=warnings)
+
+
+def _warnings(trials: list[Trial], hits: Collection, settings: EvaluateSettings) -> Warnings:
+    from aecli.learning.evaluation.alarm_replay import replay
+    from aecli.stages.curves import stored_curves
+    from aecli.stages.loading import Loading
+
+    first = trials[0].predictor
+    columns = [name for trial in trials for name in trial.predictor.columns]
+    examples = with_model_columns(unlabelled(hits), hits, first.model, columns)
+    watched = hits.table(Condition.parse(text).column for text in settings.alarm)
+    examples = replace(examples, columns=watched | examples.columns)
+    if not first.inputs:
+        examples = with_waveforms(examples, hits)
+    curves = stored_curves(hits.side_table("load"))
+    return replay(
+        trials, examples, {name: Loading(each) for name, each in curves.items()}, settings
+    )

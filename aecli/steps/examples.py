@@ -9,10 +9,12 @@ import numpy as np
 from aecli.collection.hits import Collection
 from aecli.columns import HISTORY_REACH_HITS, is_default_input, is_history
 from aecli.errors import AecliError, UsageError, concerning, listing, suggestion
+from aecli.features.derived import COUNT_RATE_INPUTS, COUNT_RATES, with_unlimited_rates
 from aecli.learning import inputs, targets
 from aecli.learning.classes import have_an_order, order_in_time, ordered_classes
 from aecli.learning.splits.draws import split_method
 from aecli.records.examples import Examples
+from aecli.records.learning import Model
 from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Coded, is_text
 from aecli.settings.learning import LearningSettings, TaskName
@@ -34,6 +36,17 @@ def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> 
     """With the columns `names` as numbers. History among them asks for a gap between blocks."""
     columns = examples.columns | hits.numbers(n for n in names if n not in examples.columns)
     return replace(examples, columns=columns, gap_hits=gap_for(names))
+
+
+def with_model_columns(
+    examples: Examples, hits: Collection, model: Model, names: Sequence[str]
+) -> Examples:
+    """With the columns `names`, as they were defined when `model` was trained."""
+    examples = with_columns(examples, hits, names)
+    if model.reference is None and set(COUNT_RATES) & set(model.features):  # it is of schema 1
+        measured = hits.numbers(COUNT_RATE_INPUTS)
+        return replace(examples, columns=with_unlimited_rates(examples.columns, measured))
+    return examples
 
 
 def gap_for(names: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ from aecli.learning.evaluation.trials import trained_on
 from aecli.learning.verdicts import verdicts
 from aecli.records.learning import Predictions
 from aecli.settings.evaluate import PredictSettings
-from aecli.steps.examples import unlabelled, with_columns, with_waveforms
+from aecli.steps.examples import unlabelled, with_model_columns, with_waveforms
 from aecli.steps.models import load_model, require_values
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
@@ -36,7 +36,7 @@ def predict(
     hits = Collection(inputs, predictor.reads)
     hits.require_setup(model.conditions, settings.allow_mismatch)
     hits.require_columns(predictor.inputs)
-    examples = with_columns(unlabelled(hits), hits, predictor.columns)
+    examples = with_model_columns(unlabelled(hits), hits, model, predictor.columns)
     if not predictor.inputs:
         examples = with_waveforms(examples, hits)
     with concerning(*hits.paths):

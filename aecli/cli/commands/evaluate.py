@@ -19,12 +19,14 @@ def command(
     """Score a model on hits that did not train it.
 
     Give it the files that the model was trained on, new ones, or both: training hits are
-    recognised and left out. Several models are set side by side.
+    recognised and left out. Several models are set side by side. With --alarm, it also says
+    whether that alarm would have warned of each held-out specimen's peak load.
 
     \b
     Example:
       aecli evaluate svm.h5 features/*.h5 -o scores.h5 --report report.html
       aecli evaluate svm.h5 cnn.h5 features/*.h5 hits/*.h5 -o scores.h5 --folds 5
+      aecli evaluate svm.h5 features/*.h5 -o scores.h5 --folds 5 --alarm 'predicted > 0.8'
     """
     from aecli.cli.learning import show_evaluations
     from aecli.steps.evaluate import evaluate

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from aecli.cli.options import Output
-from aecli.cli.selection import show_choice, show_selection
 from aecli.settings.select import SelectSettings
 
 
@@ -22,6 +21,7 @@ def command(
     Example:
       aecli select features/*.h5 -o selection.h5 --target stage --compare
     """
+    from aecli.cli.selection import show_choice, show_selection
     from aecli.learning.selection.methods import NothingSelectedError
     from aecli.steps.select import select
 

@@ -11,9 +11,8 @@ from aecli.learning.evaluation.forest import forest_decisions
 from aecli.learning.evaluation.importance import importance
 from aecli.learning.evaluation.trials import Trial
 from aecli.learning.evaluation.waveform_studies import embeddings, noise_sweep
-from aecli.learning.verdicts import table_of
 from aecli.records.examples import Examples, Groups
-from aecli.records.learning import Evaluation, Model, Scores
+from aecli.records.learning import Evaluation, Model, Scores, table_of
 from aecli.records.tables import Array, Table, concatenate, take
 from aecli.settings.evaluate import EvaluateSettings
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from aecli import progress
 from aecli.learning.evaluation.trials import Trial
-from aecli.learning.verdicts import table_of
+from aecli.records.learning import table_of
 from aecli.records.tables import Table
 
 _MAPPED_HITS = 600

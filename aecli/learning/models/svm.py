@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from aecli import progress
 from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
 from aecli.learning.models.kernel import classify_on_landmarks, kernel_blocks, regress_on_landmarks
-from aecli.records.examples import Checkpoints
+from aecli.records.examples import Checkpoints, Fold
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
 from aecli.settings.train_svm import SvmSettings
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Of each fold. Nearly every hit becomes a support vector of a regression, which is slower.
 _TUNING_HITS = {"classes": 3000, "number": 1000}
+_CACHE_MB = 500
 _EPSILON = 0.05  # a regression ignores errors below this share of the target's standard deviation
 
 
@@ -28,16 +30,17 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
     """Try each C and gamma in the inner folds, then fit the best pair on all hits."""
     x, y, task = data.x, data.examples.y, data.task
     unit = 1 / (sum(column.var() for column in x.T) or 1.0)
-    grid = [(c, gamma * unit) for gamma in sorted(settings.gamma) for c in sorted(settings.c)]
+    penalties, gammas = sorted(settings.c), [gamma * unit for gamma in sorted(settings.gamma)]
+    grid = [(c, gamma) for gamma in gammas for c in penalties]
     folds = [(_thinned(data, train), _thinned(data, test)) for train, test in data.folds]
     held_out = np.concatenate([test for _, test in folds])
 
-    def held_out_outputs(pair: tuple[float, float], exact: bool = True) -> Array:
-        fits = ((_fit(data, train, *pair, exact, settings), test) for train, test in folds)
-        return np.concatenate([outputs(fitted, x[test]) for fitted, test in fits])
+    def try_penalties(gamma: float) -> Array:
+        return np.concatenate([_try_in_fold(data, fold, gamma, penalties) for fold in folds], 1)
 
     with ThreadPoolExecutor(thread_count()) as pool:
-        tried = list(progress.track(pool.map(held_out_outputs, grid), "Tuning the SVM", len(grid)))
+        by_gamma = progress.track(pool.map(try_penalties, gammas), "Tuning the SVM", len(gammas))
+        tried = np.concatenate(list(by_gamma))
     scores = np.array([task.headline_score(y[held_out], task.decide(each)) for each in tried])
     best = int((task.sign * scores).argmax())
 
@@ -50,12 +53,28 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
         )
     with progress.task("Fitting the SVM"):
         fitted = _fit(data, slice(None), *grid[best], exact, settings)
+    held_out_outputs = tried[best]
+    if not exact:  # the approximation's outputs have a scale of their own
+        fits = ((_fit(data, train, *grid[best], exact, settings), test) for train, test in folds)
+        held_out_outputs = np.concatenate([outputs(each, x[test]) for each, test in fits])
     c, gamma = np.array(grid).T
-    return Trained(
-        Fitted(fitted.arrays, fitted.config, {"c": c, "gamma": gamma, task.headline: scores}),
-        tried[best] if exact else held_out_outputs(grid[best], exact=False),
-        held_out,
+    curves = {"c": c, "gamma": gamma, task.headline: scores}
+    return Trained(replace(fitted, curves=curves), held_out_outputs, held_out)
+
+
+def _try_in_fold(data: TrainingSet, fold: Fold, gamma: float, penalties: list[float]) -> Array:
+    """The held-out outputs at each penalty. All share one kernel matrix, which halves the time."""
+    fitting = data.examples.take(fold[0])
+    own, held_out = (
+        np.concatenate([block for _, block in kernel_blocks(data.x[rows], data.x[fold[0]], gamma)])
+        for rows in fold
     )
+    y, weights, found = data.task.encode(fitting.y), data.task.weights(fitting), []
+    for c in penalties:
+        support, arrays = _exact(own, y, c * weights, not fitting.classes, kernel="precomputed")
+        values = machine_values(arrays, held_out[:, support])
+        found.append(_worst(values) if fitting.classes else values)
+    return np.array(found)
 
 
 def load(fitted: Fitted, device: str) -> FeatureScorer:
@@ -68,13 +87,12 @@ def outputs(fitted: Fitted, x: Array) -> Array:
     A class that wins all its one-against-one votes has the only positive output.
     """
     blocks = kernel_blocks(x, fitted.arrays["support"], fitted.config["gamma"])
-    values = (machine_values(fitted, kernel) for _, kernel in blocks)
+    values = (machine_values(fitted.arrays, kernel) for _, kernel in blocks)
     return np.concatenate(list(values if fitted.config.get("regression") else map(_worst, values)))
 
 
-def machine_values(fitted: Fitted, kernel: Array) -> Array:
+def machine_values(arrays: dict[str, Array], kernel: Array) -> Array:
     """A column per machine: a regression, or each pair of classes i < j, positive for i."""
-    arrays = fitted.arrays
     if "weights" in arrays:
         return np.asarray(kernel @ arrays["weights"] + arrays["intercept"])
     edges = np.cumsum([0, *arrays["support_counts"]])
@@ -113,33 +131,28 @@ def _fit(
     examples, regression = data.examples.take(rows), not data.examples.classes
     x, y, costs = data.x[rows], data.task.encode(examples.y), c * data.task.weights(examples)
     if exact:
-        arrays = (_regress if regression else _classify)(x, y, costs, gamma)
+        support, arrays = _exact(x, y, costs, regression, gamma=gamma)
+        arrays["support"] = x[support]
     else:
         arrays = _approximate(x, y, costs, gamma, regression, settings)
     return Fitted(arrays, {"c": c, "gamma": gamma, "exact": exact, "regression": regression})
 
 
-def _classify(x: Array, y: Array, costs: Array, gamma: float) -> dict[str, Array]:
-    from sklearn.svm import SVC
+def _exact(
+    x: Array, y: Array, costs: Array, regression: bool, **kernel: object
+) -> tuple[Array, dict[str, Array]]:
+    """LIBSVM's support vectors, as rows of `x`, and its other arrays."""
+    from sklearn.svm import SVC, SVR
 
-    machine = SVC(gamma=gamma, cache_size=500).fit(x, y, sample_weight=costs)
+    if regression:
+        machine = SVR(epsilon=_EPSILON, cache_size=_CACHE_MB, **kernel).fit(x, y, costs)
+        return machine.support_, {"weights": machine.dual_coef_.T, "intercept": machine.intercept_}
+    machine = SVC(cache_size=_CACHE_MB, **kernel).fit(x, y, costs)
     sign = -1 if len(machine.classes_) == 2 else 1  # scikit-learn flips it for two classes
-    return {
-        "support": machine.support_vectors_,
+    return machine.support_, {
         "support_counts": machine.n_support_,
         "dual": sign * machine.dual_coef_,
         "intercept": sign * machine.intercept_,
-    }
-
-
-def _regress(x: Array, y: Array, costs: Array, gamma: float) -> dict[str, Array]:
-    from sklearn.svm import SVR
-
-    machine = SVR(gamma=gamma, epsilon=_EPSILON, cache_size=500).fit(x, y, sample_weight=costs)
-    return {
-        "support": machine.support_vectors_,
-        "weights": machine.dual_coef_.T,
-        "intercept": machine.intercept_,
     }
 
 

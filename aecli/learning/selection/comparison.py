@@ -13,8 +13,8 @@ from aecli.learning.models.scaling import fit_scaling
 from aecli.learning.selection.methods import SELECTORS, NothingSelectedError, choose
 from aecli.learning.splits.draws import inner_folds
 from aecli.learning.tasks import task_for
-from aecli.learning.verdicts import table_of
 from aecli.records.examples import Examples, Fold
+from aecli.records.learning import table_of
 from aecli.records.tables import Table
 from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings

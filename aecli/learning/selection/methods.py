@@ -14,7 +14,7 @@ from aecli.learning.selection.pearson import by_pearson
 from aecli.learning.selection.sensitivity import by_sensitivity
 from aecli.learning.selection.tuning import tuned
 from aecli.records.examples import Examples
-from aecli.records.learning import Choice
+from aecli.records.learning import OTHER_FAMILY, Choice
 from aecli.records.tables import Array
 from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings
@@ -64,7 +64,7 @@ def choose(
         ranking = tuned(selector, usable, training, split_method, settings)
     else:
         ranking = selector(usable, settings)
-    passed_over = f"not among {name}, which scored best in the training folds"
+    passed_over = f"{OTHER_FAMILY} {name}, which scored best in the training folds"
     choice = _as_choice(ranking, usable, candidates, dict.fromkeys(varying, passed_over))
     if not training.classes:
         choice = replace(choice, ranges=usable.training.classes)

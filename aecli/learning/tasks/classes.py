@@ -61,10 +61,11 @@ class Classes(Task):
         means = probabilities.mean(axis=1)
         first, second = np.argsort(-means, kind="stable")[:2]
         leads = probabilities[first] - probabilities[second]
-        needed = max(_LEAST_LEAD, _STANDARD_ERRORS * leads.std() / np.sqrt(len(leads)))
+        # Over time the scatter of the leads is a real change, and no noise.
+        noise = 0 if over_time else _STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))
         return {
             "verdict": self.names[first],
-            "doubt": "" if leads.mean() >= needed else "no class stands out",
+            "doubt": "" if leads.mean() >= max(_LEAST_LEAD, noise) else "no class stands out",
             "leading": self.names[first],
             "probability": means[first],
             "share_of_hits": np.mean(probabilities.argmax(axis=0) == first),

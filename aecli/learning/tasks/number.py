@@ -64,7 +64,7 @@ class Number(Task):
         margin = float(np.quantile(errors, INTERVAL_LEVEL, weights=weights, method="inverted_cdf"))
         if len(specimens) >= _FEWEST_FOR_A_MARGIN:
             margin *= _student(len(specimens) - 1) / float(ndtri((1 + INTERVAL_LEVEL) / 2))
-        scale = replace(self.scale, hit_margin=margin)
+        scale = replace(self.scale, hit_margin=margin, bounded=held_out.over_time)
         if not held_out.over_time and len(specimens) >= _FEWEST_FOR_A_MARGIN:
             scale = _with_specimens(scale, specimens.means(decisions), specimens.means(held_out.y))
         return replace(self, scale=scale)
@@ -73,25 +73,21 @@ class Number(Task):
         return {"number": self.scale}
 
     def predictions(self, outputs: Array) -> Table:
-        predicted, margin = self.decide(outputs), self.scale.hit_margin
-        return {
-            "predicted": predicted,
-            "predicted_low": predicted - margin,
-            "predicted_high": predicted + margin,
-        }
+        return self._with_interval("predicted", self.decide(outputs), self.scale.hit_margin)
 
     def verdict(self, predictions: Table, over_time: bool) -> Row:
         scale = self.scale
         estimate = scale.specimen_offset + scale.specimen_slope * predictions["predicted"].mean()
         margin = scale.hit_margin if over_time else scale.specimen_margin
         margin = math.nan if margin is None else margin
-        return {
-            "verdict": f"{estimate:.4g}",
-            "doubt": "",
-            "estimate": estimate,
-            "estimate_low": estimate - margin,
-            "estimate_high": estimate + margin,
-        }
+        figures = self._with_interval("estimate", estimate, margin)
+        return {"verdict": f"{estimate:.4g}", "doubt": ""} | figures
+
+    def _with_interval(self, name: str, value: Array, margin: float) -> Table:
+        scale = self.scale
+        ends = (scale.lowest, scale.highest) if scale.bounded else (-np.inf, np.inf)
+        low, high = np.clip(value - margin, *ends), np.clip(value + margin, *ends)
+        return {name: value, f"{name}_low": low, f"{name}_high": high}
 
     def verdict_decisions(self, verdicts: Table) -> Array:
         return verdicts["estimate"]

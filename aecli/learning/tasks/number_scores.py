@@ -1,5 +1,7 @@
 """Scores of predicted numbers, in the target's own unit."""
 
+import math
+
 import numpy as np
 
 from aecli.learning.tasks.resampling import intervals
@@ -7,11 +9,8 @@ from aecli.records.examples import Groups
 from aecli.records.learning import Scores
 from aecli.records.tables import Array
 
-_BOUNDS = {
-    "mean_absolute_error": (0, np.inf),
-    "root_mean_square_error": (0, np.inf),
-    "r2": (-np.inf, 1),
-}
+_ERRORS = ("mean_absolute_error", "root_mean_square_error")
+_BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}
 _NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant
 
 
@@ -27,8 +26,22 @@ def score(truth: Array, predicted: Array, specimens: Groups) -> Scores:
         mean_absolute_error=float(found["mean_absolute_error"]),
         root_mean_square_error=float(found["root_mean_square_error"]),
         r2=float(found["r2"]),
-        intervals=intervals(totals, _scores, np.zeros(len(totals)), _BOUNDS),
+        intervals=_intervals(totals),
     )
+
+
+def _intervals(totals: Array) -> dict[str, tuple[float, float]]:
+    """Those of the errors are symmetric in their logarithm, so that they never reach zero."""
+
+    def logged(totals: Array) -> dict[str, Array]:
+        scores = _scores(totals)
+        return scores | {name: np.log(np.maximum(scores[name], 1e-300)) for name in _ERRORS}
+
+    found = intervals(totals, logged, np.zeros(len(totals)), _BOUNDS)
+    return {
+        name: (math.exp(low), math.exp(high)) if name in _ERRORS else (low, high)
+        for name, (low, high) in found.items()
+    }
 
 
 def _totals(truth: Array, predicted: Array, group: Array) -> Array:

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from aecli.records.learning import SCORE_NAMES, Evaluation, Evaluations, Scores, task_name
-from aecli.records.tables import Table, concatenate, row_count
+from aecli.records.learning import Evaluation, Evaluations, Scores, task_name
+from aecli.records.tables import Table, row_count, stacked
 from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_finite, is_table
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, rows_of, selection
@@ -50,7 +48,9 @@ def _facts(stored: StoredFile) -> Facts:
 
 def _model_facts(evaluation: Evaluation) -> Facts:
     def headline(scores: Scores) -> Facts:
-        return {name: scores[name] for name in SCORE_NAMES[task]} | {"intervals": scores.intervals}
+        return {name: scores[name] for name in evaluation.score_names} | {
+            "intervals": scores.intervals
+        }
 
     task, per_specimen = task_name(evaluation.classes), evaluation.specimen_scores
     warnings = evaluation.warnings
@@ -71,19 +71,31 @@ def _model_facts(evaluation: Evaluation) -> Facts:
         "baselines": {name: headline(scores) for name, scores in evaluation.baselines.items()},
         "noise_sweep": rows_of(evaluation.noise_sweep),
         "importance": rows_of(evaluation.importance),
-        "warnings": warnings and vars(warnings) | {"specimens": rows_of(warnings.specimens)},
+        "warnings": warnings
+        and vars(warnings)
+        | {"specimens": rows_of(warnings.specimens), "summary": rows_of(warnings.summary)},
     }
 
 
 def _tables(stored: StoredFile) -> Iterator[Table]:
+    yield stacked("model", {each.name: each.hits for each in stored.record(Evaluations).models})
+
+
+def _named_tables(stored: StoredFile) -> dict[str, Table]:
     models = stored.record(Evaluations).models
-    yield concatenate([{"model": np.full(row_count(m.hits), m.name)} | m.hits for m in models])
+    by_model = {
+        "specimens": {each.name: each.specimens for each in models},
+        "importance": {each.name: each.importance for each in models if each.importance},
+        "warnings": {each.name: each.warnings.specimens for each in models if each.warnings},
+    }
+    return {name: stacked("model", tables) for name, tables in by_model.items() if tables}
 
 
 KIND = Kind(
     made_by="evaluate",
     facts=_facts,
     tables=_tables,
+    named_tables=_named_tables,
     checks={
         **selection.KIND.checks,
         Scores: _check_scores,

@@ -45,6 +45,7 @@ KIND = Kind(
     made_by="predict",
     facts=_facts,
     tables=lambda stored: [stored.record(Predictions).hits],
+    named_tables=lambda stored: {"verdicts": stored.record(Predictions).verdicts},
     checks={Predictions: _check},
     migrations={1: _from_schema_1},
 )

@@ -35,7 +35,7 @@ def test_the_stored_arrays_decide_as_scikit_learn_does(classes):
     fitted = fit_svm(x, y, halves(300), SvmSettings()).fitted
     c, gamma = fitted.config["c"], fitted.config["gamma"]
     peer = SVC(C=c, gamma=gamma, class_weight="balanced", decision_function_shape="ovo").fit(x, y)
-    pairs = machine_values(fitted, rbf_kernel(new, fitted.arrays["support"], gamma))
+    pairs = machine_values(fitted.arrays, rbf_kernel(new, fitted.arrays["support"], gamma))
     expected = peer.decision_function(new)
     np.testing.assert_allclose(pairs, -expected[:, None] if classes == 2 else expected, atol=1e-9)
     np.testing.assert_array_equal(outputs(fitted, new).argmax(axis=1), peer.predict(new))
