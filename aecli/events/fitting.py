@@ -28,6 +28,7 @@ from aecli.events.solving import (
     SLOPE,
     TIME,
     TRAVEL,
+    VAGUE,
     WEIGHT,
     exact_places,
     inverse,
@@ -64,6 +65,7 @@ class Scatter(NamedTuple):
     """How far picks and the velocity can be trusted."""
 
     pick_s: float  # the standard deviation that every pick has, beyond its own error
+    sharp_s: float  # the whole standard deviation of one of the sharper picks
     wild_share: float
     velocity_share: float  # the velocity's relative standard deviation
 
@@ -116,7 +118,6 @@ def fit_events(
     frame, order = np.zeros((3, 3, 3)), np.zeros(sensors, np.int64)
     outcomes, fit = np.zeros((_STARTS + sensors + 1, 3)), np.zeros(FIT_ENTRIES)
     to_metres, place = frame[1], np.zeros(9)
-    room2 = space.size**2 / 12  # the variance of a place anywhere along the specimen
 
     for event in range(first, last):
         unit_s = _set_frame(space, arrivals.slowness[event], frame)
@@ -149,18 +150,13 @@ def fit_events(
         _add_velocity_error(picks, count, scatter.velocity_share / math.sqrt(widening), fit)
         _to_metres(space, to_metres, fit, widening, place)
         listed = _list_outcomes(
-            picks, count, rivals, masks, found, best, to_metres, room2, outcomes
+            picks, count, rivals, masks, found, best, to_metres, space, outcomes
         )
         radius = _radius(outcomes, listed, place)
         fits.origin_s[event], fits.error_m[event] = fit[ORIGIN] * unit_s, radius
 
         beyond, deviation = _beyond(space, place, False)
-        evidence = rivals[best, LOG_WEIGHT] + _log_prior(picks, count, axes, size)
-        if count == axes + 1:
-            fits_well = fit[CHI2] < 9
-        else:
-            fits_well = good > axes + 1 and 2 * good >= count and evidence > _LN_NO_SOURCE
-        if not fits_well:
+        if not _fits_well(picks, count, axes, size, rivals[best]):
             fits.status[event] = POOR_FIT
         elif is_flat(picks, count, axes):
             fits.status[event] = FLAT_SENSORS
@@ -236,12 +232,14 @@ def _load_picks(
                 picks[count, axis] += frame[0, axis, row] * stretched
         for axis in range(3):
             height2 -= picks[count, axis] ** 2
-        variance = (arrivals.variance_s2[entry] + scatter.pick_s**2) / unit_s**2
+        # A pick is vague when two or more onsets compete. It is either on the right one, and then
+        # nearly as good as a sharp pick, or more often on a later wave.
+        ratio = (arrivals.variance_s2[entry] + scatter.pick_s**2) / scatter.sharp_s**2
+        vague = picks[count, VAGUE] = max(ratio - 1, 0.0) / (ratio + 8)
+        wild = scatter.wild_share + (0.7 - scatter.wild_share) * vague
+        variance = min(ratio, 9.0) * (scatter.sharp_s / unit_s) ** 2
         picks[count, HEIGHT2], picks[count, WEIGHT] = max(height2, 0.0), 1 / variance
         picks[count, TIME], picks[count, GOOD] = arrivals.time_s[entry] / unit_s, 1
-        # A pick that the picker itself finds vague is wild as often as not.
-        vague = arrivals.variance_s2[entry] / (arrivals.variance_s2[entry] + 9 * scatter.pick_s**2)
-        wild = scatter.wild_share + (0.5 - scatter.wild_share) * vague
         picks[count, IF_GOOD] = math.log((1 - wild) / math.sqrt(2 * math.pi * variance))
         # A wild pick falls anywhere within the crossing time, or within 10 of its own errors.
         picks[count, IF_WILD] = math.log(wild / max(1.0, 10 * math.sqrt(variance)))
@@ -263,13 +261,15 @@ def _search(
     order: Array,
 ) -> int:
     """Fill `rivals` and `masks` with distinct hypotheses, and return their number."""
-    nearest = 0
-    for pick in range(count):
-        order[pick] = pick
-        if picks[pick, TIME] < picks[nearest, TIME]:
-            nearest = pick
+    for pick in range(count):  # sort by vagueness, then by time
+        slot = pick
+        while slot and _is_before(picks, pick, order[slot - 1]):
+            order[slot], slot = order[slot - 1], slot - 1
+        order[slot] = pick
+    for slot in range(axes + 1, count):
+        picks[order[slot], GOOD] = picks[order[slot], VAGUE] < 0.5
     for axis in range(3):
-        rivals[0, axis] = picks[nearest, axis] / 3
+        rivals[0, axis] = picks[order[0], axis] / 3
     settle(picks, count, axes + 1, pull, rivals[0])
     good = 0
     for pick in range(count):
@@ -281,10 +281,11 @@ def _search(
     for start in range(_STARTS):
         starts[start, 4] = -np.inf
     least, roots, state = judge(picks, count, rivals, 0) - 8, work[3:], 1
-    for _ in range(subsets):
+    for subset in range(subsets):
+        pool = min(count, axes + 1 + subset)  # the most trusted picks are tried first
         for slot in range(axes + 1):
             state = state * 48271 % 2147483647  # the same draws for every event and every run
-            other = slot + (state * (count - slot) >> 31)
+            other = slot + (state * (pool - slot) >> 31)
             order[slot], order[other] = order[other], order[slot]
         for root in range(exact_places(picks, order, axes, work, roots)):
             score, worst = judge(picks, count, roots, root), 0
@@ -313,6 +314,11 @@ def _search(
     return found
 
 
+@kernel()
+def _is_before(picks: Array, one: int, other: int) -> bool:
+    return bool((picks[one, VAGUE], picks[one, TIME]) < (picks[other, VAGUE], picks[other, TIME]))
+
+
 @kernel(inline="always")
 def _differences(masks: Array, one: int, other: int, count: int) -> int:
     differences = 0
@@ -339,14 +345,25 @@ def _gap2(rivals: Array, rival: int, others: Array, other: int) -> float:
 
 
 @kernel()
-def _log_prior(picks: Array, count: int, axes: int, size: float) -> float:
-    """What turns a hypothesis' ln weight into its ln likelihood over that of unrelated picks."""
-    earliest, latest, constant = np.inf, -np.inf, (axes + 1) / 2 * math.log(2 * math.pi)
+def _fits_well(picks: Array, count: int, axes: int, size: float, fit: Array) -> bool:
+    """Whether the sharp picks bear out `fit`. Vague ones count neither for it nor against."""
+    sharp = agreeing = good = 0
+    earliest, latest, evidence = np.inf, -np.inf, fit[LOG_WEIGHT]
     for pick in range(count):
         earliest, latest = min(earliest, picks[pick, TIME]), max(latest, picks[pick, TIME])
-    constant += (count - 1) * math.log(max(1.0, latest - earliest))
+        good += picks[pick, GOOD] > 0
+        sharp += picks[pick, VAGUE] < 0.5
+        agreeing += picks[pick, VAGUE] < 0.5 and picks[pick, GOOD] > 0
+        evidence += picks[pick, VAGUE] / 2  # about what such a pick costs any hypothesis
+    if fit[CHI2] > 9 * (good - axes):
+        return False
+    if sharp <= axes + 1:  # there are none to spare, so nothing can be checked
+        return agreeing == sharp
+    # The ln likelihood of one source, anywhere in the specimen, over that of unrelated picks.
     # `least_squares` counts the axes that are not searched, each with a variance of size².
-    return constant - axes * math.log(size / 2) - (3 - axes) * math.log(size)
+    evidence += (axes + 1) / 2 * math.log(2 * math.pi) - 3 * math.log(size) + axes * math.log(2)
+    evidence += (count - 1) * math.log(max(1.0, latest - earliest))
+    return agreeing > axes + 1 and 2 * agreeing >= sharp and evidence > _LN_NO_SOURCE
 
 
 @kernel()
@@ -461,7 +478,7 @@ def _list_outcomes(
     found: int,
     best: int,
     steps: Array,
-    room2: float,
+    space: Space,
     outcomes: Array,
 ) -> int:
     """List what might hold instead of the best hypothesis: a rival, or one pick changing sides.
@@ -490,12 +507,24 @@ def _list_outcomes(
             variance = max(1 / picks[pick, WEIGHT] + sign * picks[pick, DOUBT], 1e-18)
             reach2 = _length2(steps, x, y, z) / variance
             gap2, added = reach2 * picks[pick, RESIDUAL] ** 2 / variance, reach2 * picks[pick, GOOD]
+            room2 = _chord(space, steps, x, y, z) ** 2 / 8
             kept = room2 / (room2 + added)  # the source cannot leave the specimen
             log_odds = min(picks[pick, FLIP], 0.0) - gap2 / (room2 + added) / 2
             outcomes[listed, 0] = math.exp(log_odds) * math.sqrt(kept)
             outcomes[listed, 1], outcomes[listed, 2] = gap2 * kept**2, added * kept
             listed += 1
     return listed
+
+
+@kernel()
+def _chord(space: Space, steps: Array, x: float, y: float, z: float) -> float:
+    """The longest path in metres that the specimen leaves along a direction of the search."""
+    chord, length = min(space.size, 1.5 * space.aperture), math.sqrt(_length2(steps, x, y, z))
+    for row in range(3):
+        share = abs(x * steps[0, row] + y * steps[1, row] + z * steps[2, row]) / length
+        if share > 1e-6:
+            chord = min(chord, (space.high[row] - space.low[row]) / share)
+    return chord
 
 
 @kernel(inline="always")

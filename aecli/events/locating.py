@@ -59,21 +59,26 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
     crossing_s = crossing_time_s(space, arrivals.slowness)
     usual_s = usual_s or _USUAL_SCATTER * crossing_s
     pick_s = _USUAL_SCATTER * crossing_s
+    own_variances = arrivals.variance_s2[np.isfinite(arrivals.time_s)]
+    sharp_error_s = np.sqrt(np.quantile(own_variances, 0.25)) if len(own_variances) else 0.0
+
+    def scatter(velocity_share: float = 0.0) -> Scatter:
+        return Scatter(pick_s, float(np.hypot(pick_s, sharp_error_s)), wild_share, velocity_share)
+
     for by_median, rounds in ((True, 10), (False, 5)):
         pick_s, wild_share = 2 * pick_s, 0.05
         for _ in range(rounds):
-            fits = locate_events(space, Scatter(pick_s, wild_share, 0.0), arrivals)
-            own_s, freedom, wild_share = _scatter_of(fits, arrivals, pick_s, by_median)
-            own_s, earlier_s = max(own_s, 1e-4 * crossing_s), pick_s
+            fits = locate_events(space, scatter(), arrivals)
+            own_s, freedom, wild_share = _scatter_of(fits, arrivals, scatter(), by_median)
+            own_s, earlier_s = max(own_s, sharp_error_s / 2, 1e-4 * crossing_s), pick_s
             pick_s = usual_s * (own_s / usual_s) ** (freedom / (freedom + 1))
             if abs(np.log(pick_s / earlier_s)) < 0.03:
                 break
-    step, weight = np.nansum(fits.stretch, axis=0)
-    weight = max(weight, 1e-9)
+    step, weight = _stretch_of(fits)
     with_prior = weight + _USUAL_VELOCITY_ERROR**-2
     tried = fits.status[~np.isin(fits.status, (fitting.TOO_FEW_SENSORS, fitting.FLAT_SENSORS))]
     return Survey(
-        Scatter(pick_s, wild_share, float(np.hypot(step / with_prior, with_prior**-0.5))),
+        scatter(float(np.hypot(step / with_prior, with_prior**-0.5))),
         freedom,
         float(step / weight),
         float(weight**-0.5),
@@ -130,26 +135,39 @@ def _best_velocity(
         guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
         if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:
             factor, best = guess, other
+    trial, latest = factor, best
     for _ in range(8):
-        explained = (best.stretch / best.stretch_error) ** 2  # of the squared residuals
-        if explained < max(4, 0.05 * best.freedom):
+        explained = (latest.stretch / latest.stretch_error) ** 2  # of the squared residuals
+        if explained < max(4, 0.03 * latest.freedom):
             break
-        trial = factor * float(np.exp(-np.clip(best.stretch, -0.5, 0.5)))
-        if (other := at(trial)).scatter.pick_s >= best.scatter.pick_s:
-            break
-        factor, best = trial, other
+        trial *= float(np.exp(-np.clip(latest.stretch, -0.5, 0.5)))
+        if (latest := at(trial)).scatter.pick_s < best.scatter.pick_s:
+            factor, best = trial, latest
     return factor, best
 
 
+def _stretch_of(fits: Fits) -> tuple[float, float]:
+    """The sums of `Fits.stretch`, with no event allowed more than two standard deviations."""
+    step, weight = fits.stretch[(fits.status != fitting.POOR_FIT) & (fits.stretch[:, 1] > 1e-6)].T
+    if not len(step):
+        return 0.0, 1e-9
+    own = step / weight
+    weight = np.minimum(weight, np.quantile(weight, 0.75))
+    middle = np.quantile(own, 0.5, weights=weight, method="inverted_cdf")
+    own = np.clip(own, middle - 2 / np.sqrt(weight), middle + 2 / np.sqrt(weight))
+    return float(own @ weight), float(weight.sum())
+
+
 def _scatter_of(
-    fits: Fits, arrivals: Arrivals, pick_s: float, by_median: bool
+    fits: Fits, arrivals: Arrivals, scatter: Scatter, by_median: bool
 ) -> tuple[float, float, float]:
     """The scatter σ that the residuals show, their degrees of freedom, and the wild share.
 
     A residual's variance is (1 − h)(σ² + e²), for the pick's leverage h and own error e.
     """
+    pick_s = scatter.pick_s
     variance = pick_s**2 + arrivals.variance_s2
-    weight = (pick_s**2 / variance) ** 2  # a vague pick says little of σ
+    weight = np.minimum(scatter.sharp_s**2 / variance, 1) ** 2  # a vague pick says little of σ
     free = 1 - fits.doubt_s**2 / variance
     checked, wild = fits.used & (free > 0.05), ~fits.used & np.isfinite(fits.predicted_s)
     wild_share = (weight[wild].sum() + 0.2) / (weight[checked | wild].sum() + 20)

@@ -24,14 +24,15 @@ GOOD = 8  # 1 or 0
 SLOPE, TRAVEL, RESIDUAL = 9, 12, 13
 DOUBT = 14  # the variance of the predicted onset
 FLIP = 15  # the gain in ln weight if this pick changed sides
-PICK_COLUMNS = 16
+VAGUE = 16  # from 0 to 1: how much more its own error is than a sharp pick's
+PICK_COLUMNS = 17
 
 # The entries of the array `fit`, after the source's three coordinates.
 ORIGIN, CHI2, LOG_WEIGHT = 3, 4, 5
 COVARIANCE = 6  # xx, yy, zz, xy, xz, yz
 FIT_ENTRIES = 12
 
-_LN_LATE, _LN_EARLY = math.log(0.8), math.log(0.2)  # most wild picks are late
+_LN_LATE, _LN_EARLY = math.log(0.9), math.log(0.1)  # most wild picks are late
 _FAST = {"nsz", "arcp", "contract", "reassoc"}
 
 

@@ -15,13 +15,16 @@ def _mean(values: Array, first: Array) -> tuple[Array, Array]:
     return np.add.reduceat(np.nan_to_num(values), first) / np.where(count, count, np.nan), count
 
 
-def root_mean_square(values: Array, first: Array) -> Array:
-    return np.asarray(np.sqrt(_mean(values**2, first)[0]))
+def weighted_rms(values: Array, weights: Array, first: Array) -> Array:
+    """√(Σ w x² / Σ w) over each event's values that are not NaN."""
+    weights = np.where(np.isnan(values), np.nan, weights)
+    return np.asarray(np.sqrt(_mean(weights * values**2, first)[0] / _mean(weights, first)[0]))
 
 
 def source_amplitude_v(amplitude_v: Array, distance_m: Array, first: Array) -> Array:
     """√mean((A r / 10 mm)²): the amplitude 10 mm from the source, for a wave that falls as 1/r."""
-    return root_mean_square(amplitude_v * np.maximum(distance_m, _NEAREST_M) / REFERENCE_M, first)
+    corrected_v = amplitude_v * np.maximum(distance_m, _NEAREST_M) / REFERENCE_M
+    return np.asarray(np.sqrt(_mean(corrected_v**2, first)[0]))
 
 
 def polarity(first_motion_v: Array, first: Array) -> Array:

@@ -160,7 +160,7 @@ class _Locator:
 
     def _repick(self, batch: EventBatch, fits: Fits, expected_s: Array) -> int:
         """Pick again near the expected time where a pick is missing, wild or vague."""
-        hits, pick_s = batch.hits, self._scatter.pick_s
+        hits, pick_s = batch.hits, self._scatter.sharp_s
         within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.doubt_s, nan=2 * pick_s))
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
         doubtful = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
@@ -214,13 +214,14 @@ class _Locator:
         has_clock = np.isfinite(np.fmin.reduceat(hits["time_s"], first))
         earliest = _least(np.where(counted, hits["onset_time_s"], np.inf), batch)
         residual_s = np.where(fits.used, hits["onset_time_s"] - expected_s, np.nan)
+        weights = 1 / (self._scatter.pick_s**2 + np.nan_to_num(hits["onset_error_s"]) ** 2)
         hit_id = self._file.table(["hit_id"], hits["row"])["hit_id"]
         events = {
             "event": batch.numbers,
             "time_s": np.where(has_clock, origin_s, np.nan),
             **{name: if_located(fits.place[:, axis]) for axis, name in enumerate(PLACE)},
             "error_m": if_located(fits.error_m * self._radius_factor),
-            "residual_s": strength.root_mean_square(residual_s, first),
+            "residual_s": strength.weighted_rms(residual_s, weights, first),
             "sensors": np.add.reduceat(counted, first, dtype=np.int32),
             "status": np.array(list(STATUSES))[fits.status],
             "mechanism": strength.mechanism(polarity),
@@ -247,7 +248,7 @@ class _Locator:
         return events | {name: carried[name] for name in carried if name not in events}, picks
 
     def _carried(self, batch: EventBatch, earliest: Array, strongest: Array) -> Table:
-        """The labels, stage and load of each event's first hit, and its strongest one's features."""
+        """The labels and load of each event's first hit, and the features of its strongest."""
         file, rows = self._file, batch.hits["row"]
         state = [name for name in file.columns if name in (*file.meta.labels, *FROM_CURVE)]
         features = [name for name in file.columns if is_feature(name) and not is_history(name)]

@@ -12,7 +12,7 @@ from aecli.errors import AecliError, FileName, UsageError
 from aecli.settings.simulate import SimulateSettings
 from aecli.simulation.presets import PRESETS
 from aecli.simulation.study import specimens
-from aecli.sources.wav import write_wav
+from aecli.store.wav import write_wav
 from aecli.store.atomic import replacing
 from aecli.workflow.config_template import config_template
 

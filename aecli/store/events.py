@@ -1,14 +1,14 @@
 """Events: a row per event, stored as hits are, with the geometry and each event's picks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from aecli.errors import FileName
 from aecli.records.location import PLACE, Located
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits
-from aecli.records.tables import Table
+from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Table, take
 from aecli.store.datasets import TableWriter, read_table, write_record
 from aecli.store.files import creating, reading
 from aecli.store.history import History
@@ -42,6 +42,39 @@ def write_events(
         write_record(file, "record", located())
 
 
+def rewrite_events(
+    output: FileName,
+    file: HitsFile,
+    changed: HitSource,
+    history: History,
+    renamed: Mapping[str, str],
+) -> int:
+    """Write `changed`, which holds some or all events of `file`, and return their number.
+
+    They keep their picks and their geometry, under the specimens' `renamed` names.
+    """
+    rows = 0
+
+    def with_picks(events: EventsFile) -> Iterator[tuple[Table, Table]]:
+        nonlocal rows
+        for batch in changed.batches:
+            rows += len(batch)
+            yield batch.table, events.picks_of(batch.table)
+
+    with EventsFile(file.path) as events:
+        # Specimens that are renamed to one keep the last one's geometry.
+        old = events.located
+        last = {renamed.get(name, name): row for row, name in enumerate(old.geometries)}
+        geometries = list(old.geometries.values())
+        located = Located(
+            {name: geometries[row] for name, row in last.items()},
+            take(old.fits, np.array(list(last.values()))) | {"specimen": np.array(list(last))},
+        )
+        batches = with_picks(events)
+        write_events(output, batches, lambda: located, changed.meta, changed.side_tables, history)
+    return rows
+
+
 class EventsFile(HitsFile):
     """An events file, open for reading."""
 
@@ -59,9 +92,16 @@ class EventsFile(HitsFile):
 
         The columns are event, hit_id, channel, onset_time_s, predicted_time_s and used.
         """
-        rows = slice(None)
         if row is not None:
-            first, count = self.table(["first_pick", "hits"], slice(row, row + 1)).values()
-            rows = slice(int(first[0]), int(first[0] + count[0]))
+            return self.picks_of(self.table(["first_pick", "hits"], slice(row, row + 1)))
         with reading(self.path):
-            return read_table(self.file["picks"], rows=rows)
+            return read_table(self.file["picks"])
+
+    def picks_of(self, events: Table) -> Table:
+        """The picks of some rows of this file, in their order."""
+        counts, firsts = events["hits"], events["first_pick"]
+        with reading(self.path):
+            if counts.sum() > len(self.file["picks/hit_id"]):
+                raise ValueError("its events have more picks than it holds")
+            starts = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+            return read_table(self.file["picks"], rows=starts + np.arange(len(starts)))

@@ -21,7 +21,7 @@ def command(
 
     \b
     Example:
-      aecli locate picked.h5 -o events.h5 --sensors sensors.csv --velocity-m-s 4500 --cylinder-mm 50,100
+      aecli locate hits.h5 -o events.h5 --sensors s.csv --velocity-m-s 4500 --cylinder-mm 50,100
       aecli export events.h5 -o events.vtp    # for ParaView
     """
     from aecli.records.location import LOCATED, STATUSES

@@ -10,7 +10,7 @@ from aecli.errors import AecliError
 from aecli.records.location import LOCATED, PLACE, STATUSES, Geometry, Located, places
 from aecli.records.tables import Table, concatenate, row_count, take
 from aecli.store.consistency import TEXT, is_finite, is_table
-from aecli.store.events import EventsFile
+from aecli.store.events import EventsFile, rewrite_events
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, rows_of
 from aecli.store.vtk import write_points
@@ -65,13 +65,20 @@ def _tables(stored: StoredFile) -> Iterator[Table]:
         yield from (events.table for events in file.batches([*shown, "channel"]))
 
 
-def _named_tables(stored: StoredFile) -> dict[str, Table]:
+def _picks(stored: StoredFile) -> Iterator[Table]:
+    with EventsFile(stored.path) as file:
+        for events in file.batches(["specimen", "first_pick", "hits"]):
+            specimen = np.repeat(events.table["specimen"], events.table["hits"])
+            yield {"specimen": specimen} | file.picks_of(events.table)
+
+
+def _named_tables(stored: StoredFile) -> dict[str, Table | Iterator[Table]]:
     with EventsFile(stored.path) as file:
         sensors = [
             {"specimen": np.full(row_count(geometry.sensors), specimen)} | geometry.sensors
             for specimen, geometry in file.located.geometries.items()
         ]
-        return file.side_tables() | {"sensors": concatenate(sensors)}
+        return {"picks": _picks(stored), "sensors": concatenate(sensors), **file.side_tables()}
 
 
 def _for_paraview(stored: StoredFile, path: Path) -> tuple[int, str]:
@@ -93,4 +100,5 @@ KIND = Kind(
     exports={".vtp": _for_paraview},
     checks={Geometry: _check_geometry, Located: _check},
     like_hits=True,
+    rewrite=rewrite_events,
 )
