@@ -8,7 +8,8 @@ from aecli.records.tables import Array, Table, numbers, row_count, take
 from aecli.units import volts_to_db
 
 # What `catalogue` reads. A table may lack any of them but the time.
-COLUMNS = ("time_s", "channel", "event", "amplitude_db", "threshold_v", "clipped")
+GROUPED_BY = ("time_s", "channel", "event")
+COLUMNS = (*GROUPED_BY, "amplitude_db", "threshold_v", "clipped")
 
 
 def catalogue(hits: Table, window_s: float | None = None) -> Table:
@@ -25,15 +26,15 @@ def catalogue(hits: Table, window_s: float | None = None) -> Table:
 
     def highest(column: str) -> Array:
         if column not in hits or not len(starts):
-            return np.full(len(starts), np.nan)
+            return np.broadcast_to(np.nan, len(starts))  # takes no memory
         return np.asarray(np.fmax.reduceat(hits[column][order], starts), float)
 
-    first = order[starts]
+    first, threshold_v = order[starts], highest("threshold_v")
     events = {
         "row": first,
         "time_s": time_s[first],
         "amplitude_db": highest("amplitude_db"),
-        "threshold_db": volts_to_db(highest("threshold_v")),
+        "threshold_db": volts_to_db(threshold_v) if "threshold_v" in hits else threshold_v,
         "clipped": highest("clipped") == 1,
     }
     if (np.diff(events["time_s"]) >= 0).all():
@@ -56,5 +57,5 @@ def _event_numbers(hits: Table, window_s: float | None) -> Array:
         return np.arange(row_count(hits))
     from aecli.events.grouping import WINDOW_S, event_numbers  # imports numba
 
-    named = {name: hits[name] for name in ("time_s", "channel", "event") if name in hits}
+    named = {name: hits[name] for name in GROUPED_BY if name in hits}
     return event_numbers(named, window_s or WINDOW_S)

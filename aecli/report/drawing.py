@@ -55,7 +55,7 @@ def of_hits(draw: Callable[[Collection, PlotSettings], Picture], *options: str) 
 def of_specimens(
     draw: Callable[[list[Specimen], PlotSettings], Picture], columns: Sequence[str], *options: str
 ) -> Drawing:
-    """A figure of each specimen's course, from these `columns` of its hits and those of events."""
+    """A figure of each specimen's course, from these `columns` of its hits."""
     return of_hits(lambda hits, given: draw(read_specimens(hits, given, columns), given), *options)
 
 

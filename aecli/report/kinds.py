@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from aecli.analysis import catalogue
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluations, Model, Predictions, Selection
@@ -72,7 +73,9 @@ def _scores(evaluations: Evaluations, _: PlotSettings) -> Picture:
 _OVERVIEW = of_specimens(
     overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
 )
-_B_VALUE = of_specimens(b_value.draw_b_value, (), *COMPARING, "window_hits", "completeness_db")
+_B_VALUE = of_specimens(
+    b_value.draw_b_value, catalogue.COLUMNS, *COMPARING, "window_hits", "completeness_db"
+)
 _OF_PLACES = {
     "locations": of_hits(locations.draw_locations, *COLOURING, "panels", "azimuth_deg"),
     "density": of_hits(locations.draw_density, "by", "target", "panels", "azimuth_deg"),

@@ -17,5 +17,5 @@ def draw_labelled(specimen: Specimen, settings: PlotSettings) -> Picture:
     hits, energy = specimen.hits, measured_in_all([specimen], ENERGIES)
     released = hits[energy] if energy else np.ones(len(hits["time_s"]))
     picture = draw_stored(specimen.name, specimen.curve, specimen.stages, hits["time_s"], released)
-    picture.figure.axes[0].set_title("")  # the figure's own title names the specimen
+    picture.figure.axes[0].set_title("", loc="left")  # the figure's own title names the specimen
     return replace(picture, subject=subject([specimen.name], settings))

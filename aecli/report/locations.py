@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import FuncNorm, LogNorm, Normalize, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from aecli import limits
 from aecli.analysis.activity import round_step
@@ -32,6 +33,7 @@ _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db"}
 _MOST_PANELS = 8
 _CELLS = 90  # at most, along the longest side of a density
 _ELEVATION_DEG = 12
+_FEWEST_ON_A_FAULT = 100
 
 Paint = Callable[[Axes, Array, int, int], None]  # axes, the events in it, and its two coordinates
 
@@ -117,7 +119,8 @@ def draw_locations(hits: Collection, settings: PlotSettings) -> Picture:
         style |= {"depthshade": False} if len(coordinates) == 3 else {}
         axes.scatter(*cloud.points[rows][:, coordinates].T, **style)
 
-    entries = cloud.scene.keys()
+    entries, words = cloud.scene.keys(), [cloud.subject]
+    words += [f"{len(drawn):,} drawn"] * (len(drawn) < len(cloud.rows))
     if settings.panels and isinstance(colouring, Classes):
         figure = _by_class(cloud.scene, colouring, scatter)
         add_legend(figure, entries)
@@ -126,14 +129,14 @@ def draw_locations(hits: Collection, settings: PlotSettings) -> Picture:
         for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
             scatter(axes, drawn, *coordinates)
         scatter(solid, drawn, 0, 1, 2)
-        _look_along_fault(solid, cloud)
+        turn_deg = (settings.azimuth_deg or 0) + _look_along_fault(solid, cloud)
+        words.append(f"3-D view turned by {round(turn_deg) % 360}°")
         if isinstance(colouring, Classes):
             add_legend(figure, swatches(colouring.colours) | entries, colouring.title)
         else:
             _add_scale(figure, scale, axis_label(name))
             add_legend(figure, entries)
-    sample = f", {len(drawn):,} drawn" * (len(drawn) < len(cloud.rows))
-    return Picture(figure, numbers, cloud.subject + sample)
+    return Picture(figure, numbers, ", ".join(words))
 
 
 def _colour_scale(name: str, values: Array) -> ScalarMappable:
@@ -154,7 +157,7 @@ def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
         location="bottom",
         aspect=45,
         shrink=0.6,
-        pad=0.02,
+        pad=0.04,
         panchor=False,
     )
     bar.outline.set_visible(False)
@@ -163,7 +166,9 @@ def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
         decimals = max(0, -math.floor(math.log10(np.diff(ticks).min())))
         bar.set_ticks(ticks.tolist(), labels=[f"{tick:.{decimals}f}" for tick in ticks])
         bar.set_label(f"{label}, in steps of equally many events")
-    elif isinstance(scale.norm, LogNorm):
+    elif not isinstance(scale.norm, LogNorm):
+        bar.locator = MaxNLocator(6, steps=[1, 2, 5, 10])
+    else:
         label_logarithmic(bar.ax.xaxis)
 
 
@@ -174,10 +179,9 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
         figure = new_figure(min(4.4 * z / (3.3 * x + y) + 1.7, 6.5))
         grid = figure.add_gridspec(1, 4, width_ratios=(x, y, x, 1.3 * x))
     else:
-        figure = new_figure(2.6 * (z + max(y, 0.6 * x)) / max(x, y) + 1.5)
-        grid = figure.add_gridspec(
-            2, 2, height_ratios=(z, max(y, 0.6 * x)), width_ratios=(x, max(y, 0.6 * x))
-        )
+        deep, wide = max(y, 0.4 * x), max(y, 0.6 * x)  # the room for the view in perspective
+        figure = new_figure(min(5.2 * (z + deep) / (x + wide), 4.8) + 2.1)
+        grid = figure.add_gridspec(2, 2, height_ratios=(z, deep), width_ratios=(x, wide))
     flat = [figure.add_subplot(grid[place]) for place in range(3)]
     for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
         scene.draw_projection(axes, *coordinates)
@@ -187,15 +191,18 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
     return figure, flat, solid
 
 
-def _look_along_fault(axes: Any, cloud: _Cloud) -> None:
-    """From where a steep plane of events is seen almost edge on; a flat one is seen from above."""
+def _look_along_fault(axes: Any, cloud: _Cloud) -> float:
+    """From where a steep plane of events is seen almost edge on; a flat one is seen from above.
+
+    Returns the turn about z in degrees, as `--azimuth-deg` would give it to the first projection.
+    """
     x, y, z = sharpest_normal(cloud.points)
-    if len(cloud.points) < 100 or abs(z) > 0.95:
-        cloud.scene.draw_perspective(axes, -60, 25)
-    else:
-        cloud.scene.draw_perspective(axes, math.degrees(math.atan2(y, x)) - 90, _ELEVATION_DEG)
+    steep = len(cloud.points) >= _FEWEST_ON_A_FAULT and abs(z) < 0.95
+    turn_deg = math.degrees(math.atan2(y, x)) if steep else 30
+    cloud.scene.draw_perspective(axes, turn_deg - 90, _ELEVATION_DEG if steep else 25)
     for artist in (*axes.lines, *axes.collections):
         artist.set(clip_on=False, in_layout=False)
+    return turn_deg
 
 
 def _by_class(scene: Scene, classes: Classes, paint: Paint) -> Figure:

@@ -64,7 +64,7 @@ def read_specimens(
     """The specimens asked for, with their timed hits' values of `columns`."""
     wanted = np.zeros(len(hits), bool)
     wanted[narrowed(hits, settings)] = True
-    table = numbers_at(hits, list(dict.fromkeys([*catalogue.COLUMNS, *columns])), slice(None))
+    table = numbers_at(hits, list(dict.fromkeys([*catalogue.GROUPED_BY, *columns])), slice(None))
     if "time_s" not in table:
         raise NothingToDraw("has no times on the test's clock", "Choose another --kind")
     if "event" in table or "channel" not in table or np.ptp(table["channel"][wanted]) == 0:

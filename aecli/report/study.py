@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from aecli import progress
+from aecli.analysis import catalogue
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, listing
 from aecli.records.summary import Summary
@@ -113,7 +114,9 @@ def _specimens(collections: dict[str, Collection], settings: PlotSettings) -> di
     specimens: dict[str, Specimen] = {}
     for kind in sorted(collections, key=lambda kind: kind != "events"):
         try:
-            found = read_specimens(collections[kind], settings, overview.COLUMNS)
+            found = read_specimens(
+                collections[kind], settings, overview.COLUMNS + catalogue.COLUMNS
+            )
         except AecliError as refusal:
             files = listing(map(str, collections[kind].paths), most=3)
             log.info("No figures against time: %s %s.", files, refusal.finding)

@@ -67,7 +67,7 @@ def _scale(axes: Axes, values: Array, axis: str = "y") -> None:
         label_logarithmic(getattr(axes, f"{axis}axis"))
         axes.minorticks_off()
     else:
-        axes.locator_params(axis=axis, nbins=4, steps=[1, 2, 5, 10])  # type: ignore[arg-type]
+        axes.locator_params(axis=axis, nbins=4 if axis == "y" else 2, steps=[1, 2, 5, 10])  # type: ignore[arg-type]
         scale_large_values(getattr(axes, f"{axis}axis"))
 
 
@@ -104,18 +104,26 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         for place, group in enumerate(groups):
             shown_values = quantity.factor * values[of_member == group]
             spread = np.linspace(-0.1, 0.1, len(shown_values) + 2)[1:-1]
-            axes.plot(place - 0.14 + spread, shown_values, "o", color=colours[group], ms=3.5, mew=0)
+            axes.plot(
+                place - 0.14 + spread,
+                shown_values,
+                "o",
+                c=colours[group],
+                ms=3.5,
+                mew=0,
+                clip_on=False,
+            )
         places = np.array([groups.index(each) for each in as_text(own["group"])]) + 0.16
         mean, low, high = (quantity.factor * own[key] for key in _INTERVAL)
         axes.plot(places, mean, "_", color=INK, ms=7, mew=1.3)
         axes.vlines(places, low, high, color=INK, linewidth=0.7)
-        _scale(axes, np.concatenate([quantity.factor * values, low]))
+        _scale(axes, quantity.factor * values)
         if np.nanmin(values) >= 0 > axes.get_ylim()[0]:
             axes.set_ylim(bottom=0)  # the interval of a few specimens reaches past what is possible
         p_value = float(p_values.get(name, np.nan))
         p = f"\np {'= ' * (p_value >= 0.001)}{p_text(p_value)}" if np.isfinite(p_value) else ""
         axes.set_title(wrapped(quantity.label, PAGE_WIDTH_IN / per_row - 0.3, 7.5) + p, size=7.5)
-        name_columns(axes, groups, room=88 // per_row)
+        name_columns(axes, groups, room=100 // per_row)
         axes.set_xlim(-0.6, len(groups) - 0.4)
         means[name] = {key: column for key, column in own.items() if key != "quantity"}
         points[name] = {
@@ -158,7 +166,7 @@ def draw_specimens(summary: Summary, settings: PlotSettings) -> Picture:
         axes.grid(axis="y")
         axes.tick_params(axis="y", length=0)
         _scale(axes, values, "x")
-    name_rows(all_axes[0], table["specimen"].tolist(), margin=-0.1)
+    name_rows(all_axes[0], table["specimen"].tolist())
     if count > _MOST_NAMED_SPECIMENS:
         all_axes[0].set_yticks([])
     add_legend(figure, swatches(colours), shown(summary.by))
@@ -186,7 +194,7 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
             axes.plot(places[rows], values[rows], "o-", color=colour, lw=0.6, ms=3, mew=0)
         _scale(axes, values)
         set_title(axes, described(name).label, PAGE_WIDTH_IN / per_row - 0.3, 7.5)
-        name_columns(axes, stages, room=88 // per_row)
+        name_columns(axes, stages, room=100 // per_row)
         axes.set_xlim(-0.4, len(stages) - 0.6)
     add_legend(figure, swatches(colours), shown(summary.by))
     numbers = {name: table[name] for name in ("specimen", "stage", *names)}

@@ -144,6 +144,14 @@ def test_records_with_no_clock_have_no_rate(tmp_path):
         figure(path, PlotSettings(kind="overview"))
 
 
+def test_an_old_file_whose_clock_restarts_has_no_rate_or_b_value(tmp_path):
+    table = {"time_s": np.tile(np.arange(200.0), 2), "amplitude_db": 40 + np.arange(400.0) % 30}
+    path = hits_file(tmp_path / "A.h5", table, kind="features", restart_s=199.0)
+    for kind in ("overview", "b-value"):
+        with pytest.raises(api.AecliError, match="restarts"):
+            figure(path, PlotSettings(kind=kind))
+
+
 def test_figure_is_what_plot_saves(study, tmp_path):
     settings = PlotSettings(kind="b-value", dpi=60)
     plot(study[0], tmp_path / "plot.png", settings)

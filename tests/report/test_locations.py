@@ -56,7 +56,9 @@ def files(tmp_path_factory):
     }
     sensors = {"channel": np.array([1, 2]), "x_m": np.array([-0.025, 0.025])}
     sensors |= {"y_m": np.zeros(2), "z_m": np.array([0.02, 0.08])}
-    located = Located({"A": Geometry(sensors, Shape.cylinder(0.05, 0.1))}, {})
+    located = Located(
+        {"A": Geometry(sensors, Shape.cylinder(0.05, 0.1))}, {"specimen": np.array(["A"])}
+    )
     stages = [Stage("A", "yield", 0, 101), Stage("A", "post_peak", 101, 301)]
     meta = Meta(simulated=True, labels=["stage", "mechanism", "status"], stages=stages)
     write_events(folder / "events.h5", [(events, picks)], lambda: located, meta, {}, history())

@@ -1,0 +1,80 @@
+"""The study report and a summary's figures, of simulated specimens."""
+
+import re
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from aecli.report.quantities import described
+from aecli.settings.plot import PlotSettings
+from aecli.settings.summarize import SummarizeSettings
+from aecli.steps.plot import plot
+from aecli.steps.summarize import summarize
+from tests.builders import hits_file
+from tests.report.test_courses import specimen_file
+
+HOSTILE = "<script>../$x$"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """One specimen with a load curve, and three with neither a curve nor times."""
+    folder = tmp_path_factory.mktemp("study")
+    paths = [specimen_file(folder / "A.h5")]
+    for count, name, rock in ((200, HOSTILE, "granite"), (10, "C", "shale"), (30, "D", "shale")):
+        table = {
+            "specimen": [name] * count,
+            "rock": [rock] * count,
+            "counts": count**2 + np.arange(count),
+        }
+        paths.append(hits_file(folder / f"{count}.h5", table, kind="features", labels=["rock"]))
+    settings = SummarizeSettings(
+        by="rock", report=folder / "study.html", figures=folder / "figures", figure_format="svg"
+    )
+    summarize(paths, folder / "summary.h5", settings)
+    return folder
+
+
+def test_the_page_is_offline_and_has_the_tables_and_figures(study):
+    page = (study / "study.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert {address[:5] for address in re.findall(r'src="([^"]*)', page)} == {"data:"}
+    words = " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
+    for expected in (
+        "Simulated data",
+        f"Specimen {HOSTILE}",
+        "post-peak",
+        "Hits 300 −971 to 1,571",
+    ):
+        assert expected in words
+    assert page.count("<img") == len(list((study / "figures").iterdir()))
+
+
+def test_each_figure_is_saved_singly(study):
+    names = {path.stem for path in (study / "figures").iterdir()}
+    assert names >= {"study-groups", "study-specimens", "A-stages", "A-overview", "A-b-value"}
+
+
+def test_the_groups_figure_has_each_specimen_and_mean(study, tmp_path):
+    plot(study / "summary.h5", tmp_path / "out.csv", PlotSettings(features=("hits",)))
+    table = pd.read_csv(tmp_path / "out.csv")
+    means = table.query("series == 'group'").set_index("group")["mean"]
+    assert means.to_dict() == {"granite": 300, "shale": 20}
+    assert sorted(table.value.dropna()) == [10, 30, 200, 400]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "printed"),
+    [
+        ("modulus_pa", 52.34e9, "Modulus (GPa) 52.3"),
+        ("stiffness_n_per_m", 0.9996e6, "Stiffness (kN/mm) 1.00"),
+        ("duration_s", 1234.5, "Duration (s) 1,234"),
+        ("total_energy_aj", 9.999e8, "Total energy (aJ) 1.00×10⁹"),
+        ("band_share_300k_up", 0.25, "Hits at ≥ 300 kHz (%) 25"),
+        ("yield_start_load_share", -0.001, "Yield starts at (% of peak) 0"),
+    ],
+)
+def test_a_summarys_columns_are_printed_in_customary_units(column, value, printed):
+    assert f"{described(column).label} {described(column).text(value)}" == printed
