@@ -12,7 +12,7 @@ from aecli.sources.devices.ports import attached_ports
 
 def record_live(port: FileName, output: Path, settings: AcquireSettings) -> None:
     """Record, and print what was saved."""
-    from aecli.sources.devices.link import Ending
+    from aecli.sources.live.endings import Ending
     from aecli.steps.record import record
 
     recorded = record(port, output, settings)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
 from aecli.records.meta import Convention, Meta, Stage  # noqa: F401
-from aecli.records.tables import Array, Table, row_count, take
+from aecli.records.tables import Array, Table, concatenate, row_count, take
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,19 @@ class Hits:
     table: Table
     waveforms: Waveforms | None = None
 
+    @classmethod
+    def joined(cls, batches: Sequence["Hits"]) -> "Hits":
+        """One batch of several, which all have waveforms or all have none."""
+        if len(batches) == 1:
+            return batches[0]
+        table = concatenate([hits.table for hits in batches])
+        if not (parts := [hits.waveforms for hits in batches if hits.waveforms is not None]):
+            return cls(table)
+        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        names = [each.name for each in fields(Waveforms) if each.name != "offsets"]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(table, Waveforms(offsets=offsets, **arrays))
+
     def __len__(self) -> int:
         return row_count(self.table) if self.waveforms is None else len(self.waveforms)
 
@@ -150,6 +163,14 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class Seekable:
+    """A finished signal that can be read anywhere: `read(start, stop)` is shaped (channels, n)."""
+
+    read: Callable[[int, int], Array]
+    samples: int
+
+
+@dataclass(frozen=True)
 class SignalSource:
     """A continuous signal, read block by block.
 
@@ -162,6 +183,7 @@ class SignalSource:
     blocks: Iterable[Block]
     side_tables: dict[str, Table] = field(default_factory=dict)
     findings: Callable[[], Findings] = Findings
+    seekable: Seekable | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from aecli.compiled import native
 from aecli.errors import AecliError, listing, suggestion
 from aecli.progress import track
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source, Waveforms
+from aecli.records.signals import Block, Hits, HitSource, Seekable, SignalSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
@@ -138,7 +138,10 @@ def array_source(
         return HitSource(meta, _batches(array, rate, encoding, pretrigger))
     settings.refuse_unused(["pretrigger_us"], "for a recording")
     limits.check(count, limits.CHANNELS, "channels", "Check --layout, or split the file")
-    return SignalSource(meta, encoding.signal(rate, count), _blocks(array, start_s))
+    seekable = Seekable(lambda *span: native(array.read(slice(0, count), slice(*span))), length)
+    return SignalSource(
+        meta, encoding.signal(rate, count), _blocks(array, start_s), seekable=seekable
+    )
 
 
 def _oriented(

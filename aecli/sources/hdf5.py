@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from aecli import limits
-from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
+from aecli.records.signals import Block, Hits, HitSource, Seekable, SignalSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import (
@@ -31,7 +32,7 @@ def read_hdf5(path: Path, settings: AcquireSettings) -> Source:
     file = open_hdf5(path)  # it closes with the last reference to one of its datasets
     if _is_ours(file):
         file.close()
-        return _read_stored(path, settings)
+        return read_stored(path, settings)
     settings.refuse_unused(["test_pulses"], "for an array")
     arrays = numeric_datasets(file)
     names = chosen_names([name for name, dataset in arrays.items() if dataset.size > 1], settings)
@@ -81,7 +82,7 @@ def stored_history(path: Path) -> History:
         return stored.history
 
 
-def _read_stored(path: Path, settings: AcquireSettings) -> Source:
+def read_stored(path: Path, settings: AcquireSettings) -> Source:
     """A manifest may name what a live `acquire` wrote, so such a file is a source too."""
     idle = ["dataset", "layout", "zero_count", "adc_bits", "pretrigger_us"]
     settings.refuse_unused(idle, "for a file that aecli wrote")
@@ -89,6 +90,10 @@ def _read_stored(path: Path, settings: AcquireSettings) -> Source:
     def blocks() -> Iterator[Block]:
         with RecordingFile(path) as recording:
             yield from recording.blocks()
+
+    def span(start: int, stop: int) -> Array:
+        with RecordingFile(path) as recording:
+            return recording.read(start, stop)
 
     def batches() -> Iterator[Hits]:
         with HitsFile(path, "hits") as file:
@@ -106,8 +111,10 @@ def _read_stored(path: Path, settings: AcquireSettings) -> Source:
     with RecordingFile(path) if kind == "recording" else HitsFile(path) as file:
         check_calibrated(settings, None, file.meta.gain_db)
         if isinstance(file, HitsFile):
-            return HitSource(file.meta, batches(), file.side_tables())
+            meta = replace(file.meta, restart_s=None)  # its runs are found again, to be settled
+            return HitSource(meta, batches(), file.side_tables())
         sample_rate(settings, file.signal.sample_rate_hz)
         for volts_per_count in file.signal.volts_per_count:
             check_calibrated(settings, volts_per_count, file.meta.gain_db)
-        return SignalSource(file.meta, file.signal, blocks(), file.side_tables())
+        seekable = Seekable(span, file.samples)
+        return SignalSource(file.meta, file.signal, blocks(), file.side_tables(), seekable=seekable)

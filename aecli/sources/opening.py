@@ -13,7 +13,7 @@ from aecli.records.tables import as_text
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.joining import joined
 from aecli.sources.pulses import without_test_pulses
-from aecli.sources.registry import Input
+from aecli.sources.registry import READERS, Input
 from aecli.sources.runs import FILE, on_one_clock
 
 log = logging.getLogger(__name__)
@@ -42,10 +42,10 @@ def open_inputs(inputs: Sequence[Input], settings: AcquireSettings) -> Source:
     elif isinstance(source := opened(inputs[0]), SignalSource) and settings.join == "events":
         source = joined([source], settings)
     if isinstance(source, SignalSource):
-        idle = ["run", "one_clock", "test_pulses", "pretrigger_us"]
-        settings.refuse_unused(idle, "for a recording")
-        if not several:
-            settings.refuse_unused(["join"], "for one recording")
+        settings.refuse_unused(["test_pulses", "pretrigger_us"], "for a recording")
+        if several or inputs[0].reader is not READERS["vallen"]:  # only that marks its runs
+            settings.refuse_unused(["run", "one_clock"], "for a recording")
+            settings.refuse_unused([] if several else ["join"], "for one recording")
         return source
     if settings.join == "channels":
         settings.refuse_unused(["join"], "for hits: --specimen makes one specimen of several files")
@@ -80,18 +80,24 @@ def named(source: Source, default: str, settings: AcquireSettings) -> Source:
 def _named_hits(source: HitSource, default: str, settings: AcquireSettings) -> Iterator[Hits]:
     specimens: set[str] = set()
     for hits in source.batches:
-        table = dict(hits.table)
-        own = as_text(table.get("specimen", np.full(len(hits), "")))
-        table["specimen"] = np.where(own == "", default, own)
-        if settings.specimen:
-            specimens.update(np.unique(own[own != ""]).tolist())
-        if settings.specimen or (settings.join and FILE in table):
-            table["specimen"] = np.full(len(hits), settings.specimen or default)
-        for name, value in settings.label.items():
-            if name in table and (others := set(np.unique(as_text(table[name]))) - {value, ""}):
-                finding = f"--label {name}={value} contradicts its column ({listing(others, 3)})"
-                raise AecliError(finding, "Leave the label out, or give it another name")
-            table[name] = np.full(len(hits), value)
-        yield Hits(table, hits.waveforms)
+        if settings.specimen and "specimen" in hits.table:
+            specimens.update(filter(None, np.unique(as_text(hits.table["specimen"])).tolist()))
+        yield named_hits(hits, default, settings)
     if len(specimens) > 1:
         log.warning(f"--specimen makes one specimen of {listing(sorted(specimens))}.")
+
+
+def named_hits(hits: Hits, default: str, settings: AcquireSettings) -> Hits:
+    """One batch with its specimen and labels."""
+    table = dict(hits.table)
+    if settings.specimen or "specimen" not in table or (settings.join and FILE in table):
+        table["specimen"] = np.full(len(hits), settings.specimen or default)
+    else:
+        own = as_text(table["specimen"])
+        table["specimen"] = np.where(own == "", default, own)
+    for name, value in settings.label.items():
+        if name in table and (others := set(np.unique(as_text(table[name]))) - {value, ""}):
+            finding = f"--label {name}={value} contradicts its column ({listing(others, 3)})"
+            raise AecliError(finding, "Leave the label out, or give it another name")
+        table[name] = np.full(len(hits), value)
+    return Hits(table, hits.waveforms)

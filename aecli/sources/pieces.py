@@ -70,6 +70,16 @@ def side_by_side(
             heads[index] = (stop, rest) if rest.size else next(pieces[index], None)
 
 
+def adjoined(blocks: Iterable[Block]) -> list[Block]:
+    """The same samples in as few blocks as their gaps allow."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        if block.start_s is not None or not runs:
+            runs.append([])
+        runs[-1].append(block)
+    return [Block(np.hstack([each.samples for each in run]), run[0].start_s) for run in runs]
+
+
 def _gathered(stream: Iterable[Piece], size: int) -> Iterator[Piece]:
     """Adjoining pieces joined, up to about `size` samples, as small ones are slow to write."""
     run: list[Array] = []

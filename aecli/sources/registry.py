@@ -73,9 +73,9 @@ _UNREAD = {
 }
 
 
-def refuse_idle_settings(settings: AcquireSettings, formats: Sequence[str]) -> None:
+def refuse_idle_settings(settings: AcquireSettings, formats: Sequence[str], also: str = "") -> None:
     """Refuse a setting that none of these formats has a use for."""
-    used = " ".join([_EVERY_FILE, *(READERS[name].takes for name in formats)]).split()
+    used = " ".join([_EVERY_FILE, also, *(READERS[name].takes for name in formats)]).split()
     idle = [name for name in settings.changed() if name not in used]
     settings.refuse_unused(idle, f"for the format {listing(formats)}")
 
@@ -92,7 +92,10 @@ class Input:
         with self._reading():
             source: Source = read(self.files if self.reader.group else self.files[0], settings)
         if isinstance(source, SignalSource):
-            return replace(source, blocks=self._guarded(source.blocks))
+            seekable = source.seekable
+            if seekable:
+                seekable = replace(seekable, read=self._reading()(seekable.read))
+            return replace(source, blocks=self._guarded(source.blocks), seekable=seekable)
         return replace(source, batches=self._guarded(source.batches))
 
     def _guarded(self, items: Iterable[Item]) -> Iterator[Item]:
@@ -115,8 +118,8 @@ def together(paths: Sequence[Path]) -> list[list[Path]]:
     return [list(paths)]
 
 
-def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]:
-    """Group `paths` into sources, with the files that belong to them."""
+def find_inputs(paths: Sequence[Path], settings: AcquireSettings, also: str = "") -> list[Input]:
+    """Group `paths` into sources, with their other files. `also` names settings of the caller."""
     if settings.format is not None and settings.format not in READERS:
         finding = f"--format cannot be '{settings.format}'"
         raise UsageError(finding, suggestion(settings.format, READERS))
@@ -126,7 +129,7 @@ def find_inputs(paths: Sequence[Path], settings: AcquireSettings) -> list[Input]
         by_format.setdefault(name, []).extend(files)
     _require_distinct(itertools.chain(*by_format.values()))
     with concerning(*paths):
-        refuse_idle_settings(settings, list(by_format))
+        refuse_idle_settings(settings, list(by_format), also)
 
     inputs = []
     for name, files in by_format.items():

@@ -15,8 +15,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from aecli.errors import AecliError, UsageError
-from aecli.records.signals import Findings, Hits, HitSource, as_read
+from aecli.errors import AecliError
+from aecli.records.signals import Findings, Hits, HitSource, Source, as_read
 from aecli.records.tables import Array, Table, concatenate, numbers, take
 from aecli.settings.acquire import AcquireSettings
 
@@ -46,6 +46,7 @@ class _Run:
     last_by_channel: dict[float, float] = field(default_factory=dict)
     end_s: float = math.nan
     shift_s: float = 0.0
+    announced: bool = False
 
     def is_repeated_by(self, channels: Array, times_s: Array, margin_s: float) -> bool:
         """Whether these hits go back over a time that their channel has already recorded."""
@@ -135,25 +136,59 @@ class _Clock:
         return run.zero_s - self.runs[0].zero_s
 
 
-def on_one_clock(source: HitSource, settings: AcquireSettings) -> HitSource:
-    """`source` with each specimen's hits on one clock: as they are, one run, or runs joined."""
-    clocks: dict[str, _Clock] = {}
+class Runs:
+    """Puts each specimen's hits on one clock: as they are, one run, or runs joined."""
+
+    def __init__(self, settings: AcquireSettings) -> None:
+        self._settings = settings
+        self._clocks: dict[str, _Clock] = {}
+
+    def push(self, hits: Hits) -> Hits:
+        """Those of the next hits that are kept, at their times."""
+        return _chosen(hits, self._clocks, self._settings)
+
+    def check(self) -> None:
+        """Refuse the hits so far if they have runs that the settings do not settle."""
+        for specimen, clock in self._clocks.items():
+            _check_runs(specimen, clock, self._settings)
+
+    def refuse_idle_settings(self) -> None:
+        clocks, settings = self._clocks.values(), self._settings
+        if not any(clock.rows for clock in clocks):
+            settings.refuse_unused(["run", "one_clock", "offset_s"], "for hits that have no times")
+        elif settings.join == "time" and all(len(c.runs) < 2 and c.files < 2 for c in clocks):
+            settings.refuse_unused(["join"], "for one run of hits")
+
+    def spans(self) -> list[tuple[float, float, float]]:
+        """For one specimen, between which times each kept run lies, and what is added to them."""
+        runs = max((clock.runs for clock in self._clocks.values()), key=len, default=[])
+        edges_s = [-math.inf, *(run.first_s for run in runs[1:]), math.inf]
+        shifts_s = [run.shift_s for run in runs] or [0.0]
+        spans = [(*ends, shift) for ends, shift in zip(pairwise(edges_s), shifts_s, strict=True)]
+        return spans[self._settings.run - 1 : self._settings.run] if self._settings.run else spans
+
+    def with_loads(self, source: Source) -> Source:
+        """`source` with its load inputs on the clock of the hits that have been pushed."""
+
+        def findings() -> Findings:
+            tables = as_read(source)[1]
+            loads = tables.pop("parametric", None)
+            if loads and (loads := _loads(loads, self._clocks, self._settings)):
+                tables["parametric"] = loads
+            return replace(source.findings(), side_tables=tables)
+
+        return replace(source, side_tables={}, findings=findings)
+
+
+def on_one_clock(source: HitSource, settings: AcquireSettings) -> Source:
+    runs = Runs(settings)
 
     def batches() -> Iterator[Hits]:
-        for hits in source.batches:
-            if len(kept := _chosen(hits, clocks, settings)):
-                yield kept
-        _check_flags(clocks, settings)
-        for specimen, clock in clocks.items():
-            _check_runs(specimen, clock, settings)
+        yield from filter(len, map(runs.push, source.batches))
+        runs.refuse_idle_settings()
+        runs.check()
 
-    def findings() -> Findings:
-        tables = as_read(source)[1]
-        if (loads := tables.pop("parametric", None)) and (loads := _loads(loads, clocks, settings)):
-            tables["parametric"] = loads
-        return replace(source.findings(), side_tables=tables)
-
-    return HitSource(source.meta, batches(), findings=findings)
+    return runs.with_loads(replace(source, batches=batches()))
 
 
 def _chosen(hits: Hits, clocks: dict[str, _Clock], settings: AcquireSettings) -> Hits:
@@ -176,15 +211,6 @@ def _chosen(hits: Hits, clocks: dict[str, _Clock], settings: AcquireSettings) ->
     if settings.run is None:
         return Hits(table, hits.waveforms)
     return Hits(table, hits.waveforms).take(np.flatnonzero(runs == settings.run - 1))
-
-
-def _check_flags(clocks: dict[str, _Clock], settings: AcquireSettings) -> None:
-    if not any(clock.rows for clock in clocks.values()):
-        settings.refuse_unused(["run", "one_clock", "offset_s"], "for hits that have no times")
-    elif settings.join == "time" and all(
-        len(clock.runs) < 2 and clock.files < 2 for clock in clocks.values()
-    ):
-        raise UsageError("--join time does nothing for one run of hits", "Leave it out")
 
 
 def _check_runs(specimen: str, clock: _Clock, settings: AcquireSettings) -> None:
@@ -227,7 +253,9 @@ def _check_joined(specimen: str, runs: list[_Run], settings: AcquireSettings) ->
             )
             raise AecliError(finding, "Give the files in their order, and check --offset-s")
         dated = "" if settings.offset_s else ", by the dates in the file, which are good to 1 s"
-        log.info(f"Run {number} of {specimen} is moved by {later.shift_s:+,.6g} s{dated}.")
+        if not later.announced:
+            log.info(f"Run {number} of {specimen} is moved by {later.shift_s:+,.6g} s{dated}.")
+        later.announced = True
 
 
 def _listed(runs: list[_Run]) -> str:

@@ -13,7 +13,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from nptdms import TdmsFile
 from nptdms.log import log_manager
 from nptdms.tdms_segment import read_property
 from nptdms.types import String, tds_data_types
@@ -74,9 +73,6 @@ def check_segments(path: Path) -> None:
     with path.open("rb") as file:
         for _ in _segments(file, path.stat().st_size):
             pass
-
-
-open_in_pieces = TdmsFile.open
 
 
 def _segments(file: BinaryIO, size: int) -> Iterator[tuple[int, int, int]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ import soundfile
 from aecli import limits, progress
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.signals import Block, Seekable, Signal, SignalSource
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import BLOCK_SAMPLES
@@ -41,6 +42,7 @@ def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
             settings.refuse_unused(["adc_bits"], reason)
         else:
             rails = converter_rails(_read(file, 2**14), bits, settings)
+        seekable = Seekable(partial(_read_span, path), file.frames)
         meta = Meta(file.format, described.simulated, gain_db=described.gain_db)
     signal = Signal(
         rate,
@@ -52,7 +54,7 @@ def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
     if {len(signal.channels), len(signal.volts_per_count), len(signal.zero_count)} != {count}:
         finding = f"has {count} channels, and its comment tag describes another number"
         raise AecliError(finding, "Remove the tag, and give --volts-per-count")
-    return SignalSource(meta, signal, _blocks(path, described.start_s))
+    return SignalSource(meta, signal, _blocks(path, described.start_s), seekable=seekable)
 
 
 def _require_whole(log: str) -> None:
@@ -83,6 +85,12 @@ def _read(file: soundfile.SoundFile, frames: int) -> Array:
     if spare_bits := bits and 8 * samples.itemsize - bits:
         samples >>= spare_bits
     return np.ascontiguousarray(samples.T)
+
+
+def _read_span(path: Path, start: int, stop: int) -> Array:
+    with soundfile.SoundFile(path) as file:
+        file.seek(start)
+        return _read(file, stop - start)
 
 
 def _blocks(path: Path, start_s: float) -> Iterator[Block]:

@@ -1,39 +1,18 @@
-"""An open serial port, read in blocks, and the ways in which a recording ends."""
+"""An open serial port, read in blocks."""
 
 import errno
 import os
 import time
-from enum import StrEnum
 
 import serial
 
 from aecli.errors import AecliError, FileName
 from aecli.settings.devices import SIMULATED_WINDOW, DeviceSettings
+from aecli.sources.live.endings import Ended, Ending, Stop
 
 _BLOCK_BYTES = 2**16
 _GATHER_S = 0.05
 _DRIVER_BYTES = 2**22  # Windows keeps only 4096 by default
-
-
-class Ending(StrEnum):
-    """Why a recording ended, as `Meta.ended` words it."""
-
-    DURATION = ""
-    INTERRUPTED = "stopped by Ctrl-C"
-    TERMINATED = "terminated by SIGTERM"
-    HUNG_UP = "the terminal was closed"
-    DISCONNECTED = "the device was disconnected"
-    SILENT = "the device fell silent"
-    DISK_FULL = "the disk is full"
-    FAILED = "the recorder failed"
-
-
-class Ended(Exception):
-    """Nothing more will be read from the port."""
-
-    def __init__(self, ending: Ending) -> None:
-        super().__init__(ending)
-        self.ending = ending
 
 
 class Link(serial.Serial):
@@ -53,7 +32,7 @@ class Link(serial.Serial):
         if hasattr(self, "set_buffer_size"):
             self.set_buffer_size(_DRIVER_BYTES)
         self.silence_s = settings.silence_s
-        self.ending: Ending | None = None
+        self.stop = Stop()
         self._heard = time.monotonic()
 
     @property
@@ -67,15 +46,6 @@ class Link(serial.Serial):
     @property
     def quiet_s(self) -> float:
         return time.monotonic() - self._heard
-
-    def end(self, ending: Ending) -> None:
-        """Ask whichever thread reads the port to stop. The first reason stands."""
-        if self.ending is None:
-            self.ending = ending
-
-    def check_running(self) -> None:
-        if self.ending is not None:
-            raise Ended(self.ending)
 
     def receive(self) -> bytes:
         """What has arrived, or nothing once `timeout` has passed.
@@ -94,13 +64,13 @@ class Link(serial.Serial):
 
     def block(self) -> bytes:
         """What arrives in the next moment. `Ended` is raised only after the last bytes."""
-        self.check_running()
+        self.stop.check_running()
         data, until = bytearray(), time.monotonic() + _GATHER_S
         try:
             while len(data) < _BLOCK_BYTES and time.monotonic() < until:
                 data += self.receive()
         except Ended as ended:
-            self.end(ended.ending)
+            self.stop.end(ended.ending)
         return bytes(data)
 
 

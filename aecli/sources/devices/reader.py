@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from aecli.records.signals import Block, Findings, Hits, SignalSource, Source
-from aecli.sources.devices.link import Ended, Ending, Link
 from aecli.sources.devices.meter import Meter
 from aecli.sources.devices.streams import Losses
+from aecli.sources.live.endings import Ended, Ending, Stop
 
 BACKLOG_BYTES = 2**29  # two minutes at 4 MB/s
 _ITEM_BYTES = 1024  # what a block costs beside its samples
@@ -21,14 +21,14 @@ def _size(item: Block | Hits) -> int:
 
 
 class Reader(threading.Thread):
-    """Queues what `source` yields until its link ends. Past the backlog, it drops and counts."""
+    """Queues what `source` yields until it is stopped. Past the backlog, it drops and counts."""
 
-    def __init__(self, link: Link, source: Source, duration_s: float | None) -> None:
+    def __init__(self, stop: Stop, source: Source, duration_s: float | None) -> None:
         super().__init__(daemon=True)
         self.meter = Meter(source)
         self._losses, self._told = Losses(), set[str]()
         self.error: Exception | None = None
-        self._link, self._source, self._duration_s = link, source, duration_s
+        self._until, self._source, self._duration_s = stop, source, duration_s
         self._queue: collections.deque[Block | Hits] = collections.deque()
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
 
@@ -70,10 +70,10 @@ class Reader(threading.Thread):
             else:
                 self._read_hits(self._source.batches)
         except Ended as ended:
-            self._link.end(ended.ending)
+            self._until.end(ended.ending)
         except Exception as error:  # raised again once the file is closed
             self.error = error
-            self._link.end(Ending.FAILED)
+            self._until.end(Ending.FAILED)
 
     def _offer(self, item: Block | Hits) -> bool:
         if self.waiting_bytes > BACKLOG_BYTES:
@@ -104,5 +104,5 @@ class Reader(threading.Thread):
                     self._losses.count("dropped_samples", kept.shape[1])
             position += count
             if position >= wanted:
-                self._link.ending = Ending.DURATION  # whatever befell the port afterwards
+                self._until.ending = Ending.DURATION  # whatever befell the port afterwards
                 return

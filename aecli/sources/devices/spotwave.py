@@ -12,10 +12,10 @@ from aecli.errors import AecliError, UsageError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, HitSource, Signal, SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.devices.link import Ended, Ending
 from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hits
 from aecli.sources.devices.spotwave_link import SpotWaveLink, not_a_spotwave
 from aecli.sources.devices.streams import Losses
+from aecli.sources.live.endings import Ended, Ending
 from aecli.sources.scale import amplification, sensor_scale
 from aecli.units import db_to_volts, volts_to_db
 
@@ -125,13 +125,13 @@ def _polls(
     while not last:
         poll = Poll(max(time.monotonic() - start_s, 0))
         if poll.elapsed_s > duration_s:
-            link.end(Ending.DURATION)
+            link.stop.end(Ending.DURATION)
         try:
-            if last := link.ending is not None:
+            if last := link.stop.ending is not None:
                 device.stop_acquisition()
             _ask(device, link, poll, losses)
         except Ended as ended:
-            link.end(ended.ending)
+            link.stop.end(ended.ending)
             last = True
         start_s = min(start_s, time.monotonic())  # by its first answer, the device has started
         losses.count("overflows", sum(hit.trai == 0 or hit.flags > 0 for hit in poll.hits))

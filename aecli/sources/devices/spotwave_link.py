@@ -11,7 +11,8 @@ import serial
 
 from aecli.errors import AecliError, FileName
 from aecli.settings.devices import DeviceSettings
-from aecli.sources.devices.link import Ended, Ending, Link
+from aecli.sources.devices.link import Link
+from aecli.sources.live.endings import Ended, Ending
 
 _QUIET_S = 0.1
 _LONGEST_REPLY_S = 10.0
@@ -66,7 +67,7 @@ class SpotWaveLink(Link):
             self._buffer += data
             self._answered = True
             return
-        self.check_running()
+        self.stop.check_running()
         if self._answered:
             raise CutReply
 
@@ -75,7 +76,7 @@ class SpotWaveLink(Link):
         timeout, self.timeout = self.timeout, _QUIET_S
         until = time.monotonic() + self.silence_s
         while self.receive():
-            self.check_running()
+            self.stop.check_running()
             if time.monotonic() > until:
                 raise not_a_spotwave()
         self.timeout = timeout

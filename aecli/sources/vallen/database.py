@@ -37,7 +37,8 @@ def status_columns(status: Array) -> Table:
 class Database:
     """A .pridb or .tradb, open for reading."""
 
-    def __init__(self, connection: sqlite3.Connection, prefix: str) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        prefix = _PREFIX[path.suffix.lower()]
         self.execute = connection.execute
         kinds = dict(self.execute("SELECT name, type FROM sqlite_master WHERE type != 'trigger'"))
         self._tables = {name for name, kind in kinds.items() if kind == "table"}
@@ -59,7 +60,7 @@ def open_database(path: Path) -> Iterator[Database]:
     """Open `path` without changing it, in a folder that may be read-only."""
     with concerning(path), contextlib.ExitStack() as stack:
         try:
-            yield Database(_connect(path, stack), _PREFIX[path.suffix.lower()])
+            yield Database(_connect(path, stack), path)
         except sqlite3.Error as error:
             finding = f"is cut short, damaged or no Vallen file ({error})"
             raise AecliError(finding, "Copy it again, once the acquisition has ended") from error
@@ -70,26 +71,34 @@ def sqlite_uri(path: PurePath) -> str:
     return re.sub("^file://(?!/)", "file:////", path.as_uri())
 
 
-def _connect(path: Path, stack: contextlib.ExitStack) -> sqlite3.Connection:
-    def connected(file: Path, mode: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{sqlite_uri(file.resolve())}?{mode}", uri=True)
-        stack.callback(connection.close)
-        connection.execute("PRAGMA trusted_schema = OFF")
-        connection.execute("SELECT count(*) FROM sqlite_master")
-        return connection
+def connect(path: Path, mode: str, stack: contextlib.ExitStack) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{sqlite_uri(path.resolve())}?{mode}", uri=True)
+    stack.callback(connection.close)
+    connection.execute("PRAGMA trusted_schema = OFF")
+    connection.execute("SELECT count(*) FROM sqlite_master")
+    return connection
 
-    journals = [path.with_name(path.name + ending) for ending in ("-wal", "-journal")]
-    journals = [journal for journal in journals if journal.is_file() and journal.stat().st_size]
-    if not journals:
-        return connected(path, "immutable=1")  # takes no lock and leaves no file
+
+def journals(path: Path) -> list[Path]:
+    """The files beside a database that hold its latest changes."""
+    found = []
+    for journal in (path.with_name(path.name + ending) for ending in ("-wal", "-journal")):
+        with contextlib.suppress(FileNotFoundError):
+            found += [journal] if journal.stat().st_size else []
+    return found
+
+
+def _connect(path: Path, stack: contextlib.ExitStack) -> sqlite3.Connection:
+    if not (beside := journals(path)):
+        return connect(path, "immutable=1", stack)  # takes no lock and leaves no file
     # The last records are still in a journal, and SQLite needs a writable folder to reach them.
     try:
-        return connected(path, "mode=ro")
+        return connect(path, "mode=ro", stack)
     except sqlite3.OperationalError:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        for file in (path, *journals):
+        for file in (path, *beside):
             shutil.copyfile(file, folder / file.name)
-        return connected(folder / path.name, "mode=rw")
+        return connect(folder / path.name, "mode=rw", stack)
 
 
 def pairs(paths: Sequence[Path]) -> list[list[Path]]:

@@ -35,6 +35,12 @@ _FIELDS = (
 _PARAMETERS = ("SetupID", "ADC_µV", "ADC_TE", "ADC_SS")
 
 
+def last_set(pridb: Database) -> tuple[int, float]:
+    """The id and the time of the latest record of any kind."""
+    last = pridb.execute("SELECT SetID, Time FROM ae_data ORDER BY SetID DESC LIMIT 1").fetchone()
+    return (last[0], (last[1] or 0) / pridb.ticks_per_s) if last else (0, math.nan)
+
+
 def hit_count(pridb: Database) -> int:
     return int(pridb.execute(f"SELECT count(*) FROM ae_data WHERE SetType = {_HIT}").fetchone()[0])
 
@@ -126,14 +132,16 @@ def _set_thresholds(raw: Table, setups: dict[int, Setup]) -> Array:
     return np.asarray(db_to_volts(decibels))
 
 
-def parametric_table(pridb: Database) -> Table:
+def parametric_table(pridb: Database, after_set: int = 0) -> Table:
     """The load inputs in volts: PA0 is `parametric_0_v`. Empty if none was recorded."""
     inputs = dict(_inputs_in_millivolts(pridb))
     if not inputs:
         return {}
     cursor = pridb.execute(
         f"SELECT d.Time, {', '.join(inputs.values())} FROM ae_data d LEFT JOIN ae_params p "
-        f"ON p.ID = d.ParamID WHERE d.SetType = {_PARAMETRIC} ORDER BY d.SetID"
+        f"ON p.ID = d.ParamID WHERE d.SetType = {_PARAMETRIC} AND d.SetID > ? "
+        "ORDER BY d.SetID",
+        (after_set,),
     )
     ticks, *millivolts = np.fromiter(cursor, np.dtype((float, 1 + len(inputs)))).T
     recorded = zip(inputs, millivolts, strict=True)

@@ -25,6 +25,7 @@ from aecli.sources.pieces import (
     side_by_side,
 )
 from aecli.sources.pulses import TEST_PULSE
+from aecli.sources.runs import Runs
 from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb
 from aecli.sources.vallen.database import (
@@ -34,6 +35,8 @@ from aecli.sources.vallen.database import (
     read_setups,
     status_columns,
 )
+
+_Span = tuple[float, float, float]  # a start and an end, and what to add to them
 
 
 def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -53,10 +56,12 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
             continuous = is_continuous(setups, waves)
             kinds = kinds_of_record(waves, settings, meta)
         if continuous and kinds:
-            signal, losses = continuous_signal(kinds), Counter[str]()
-            blocks = _blocks(tradb_path, signal, losses)
-            return SignalSource(
-                replace(meta, hdt_s=None), signal, blocks, side_tables, lambda: Findings(losses)
+            signal, losses, runs = continuous_signal(kinds), Counter[str](), Runs(settings)
+            spans = _kept_spans(pridb_path, setups, runs)
+            blocks = _blocks(tradb_path, signal, spans, losses)
+            meta = replace(meta, hdt_s=None)
+            return runs.with_loads(
+                SignalSource(meta, signal, blocks, side_tables, lambda: Findings(losses))
             )
     if pridb_path is None:
         return HitSource(meta, _records_as_hits(files[0]))
@@ -111,13 +116,31 @@ def continuous_signal(kinds: list[tradb.Record]) -> Signal:
     return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
 
 
-def _blocks(path: Path, signal: Signal, losses: Counter[str]) -> Iterator[Block]:
+def _kept_spans(path: Path | None, setups: dict[int, Setup], runs: Runs) -> list[_Span]:
+    """The runs of a continuous test, whose .pridb has a hit for each record."""
+    if path:
+        with open_database(path) as hits:
+            for table, *_ in pridb.hit_tables(hits, setups):
+                runs.push(Hits(table | {"specimen": np.full(len(table["time_s"]), path.stem)}))
+    runs.refuse_idle_settings()
+    runs.check()
+    return runs.spans()
+
+
+def _blocks(
+    path: Path, signal: Signal, spans: list[_Span], losses: Counter[str]
+) -> Iterator[Block]:
     with open_database(path) as waves, progress.task("Reading", tradb.record_count(waves)) as done:
 
         def pieces(channel: int) -> Iterator[Piece]:
-            for record in tradb.records(waves, "d.Chan = ?", [channel]):
-                yield record.first_sample, tradb.samples(waves, record)[np.newaxis]
-                done()
+            for first_s, end_s, shift_s in spans:
+                ticks = [time_s * waves.ticks_per_s - 0.5 for time_s in (first_s, end_s)]
+                shift = round(shift_s * signal.sample_rate_hz)
+                for record in tradb.records(
+                    waves, "d.Chan = ? AND d.Time BETWEEN ? AND ?", [channel, *ticks]
+                ):
+                    yield record.first_sample + shift, tradb.samples(waves, record)[np.newaxis]
+                    done()
 
         yield from side_by_side(list(map(pieces, signal.channels)), signal.sample_rate_hz, losses)
 

@@ -46,7 +46,10 @@ class Record(NamedTuple):
 
 
 def records(
-    tradb: Database, condition: str = "1", values: Iterable[int] = (), order: str = "d.Time, d.Chan"
+    tradb: Database,
+    condition: str = "1",
+    values: Iterable[float] = (),
+    order: str = "d.Time, d.Chan",
 ) -> Iterator[Record]:
     """The records that meet an SQL condition, by default in order of time."""
     threshold = "d.Thr * p.ADC_µV / 1e6" if "Thr" in tradb.columns("tr_data") else "NULL"

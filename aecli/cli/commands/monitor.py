@@ -1,0 +1,69 @@
+import contextlib
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from aecli.cli import terminal
+from aecli.cli.options import FlagsOf, Output
+from aecli.settings.acquire import AcquireSettings
+from aecli.settings.base import Settings
+from aecli.settings.config import load_settings
+from aecli.settings.detect_hits import DetectSettings
+from aecli.settings.extract import ExtractSettings
+from aecli.settings.monitor import MonitorSettings
+
+
+def command(
+    source: Annotated[
+        str, typer.Argument(help="A serial port, a file that is still being written, or any file.")
+    ],
+    output: Output,
+    settings: MonitorSettings,
+    config: Path | None,
+    flags: Annotated[dict[str, Any], FlagsOf(AcquireSettings, DetectSettings, ExtractSettings)],
+) -> None:
+    """Watch a test as it runs: features, predictions and alarms in one pass.
+
+    It does the work of acquire, detect-hits, extract and predict, and takes their flags and their
+    tables of --config. It follows a Vallen file or a hit table that is still growing. The output
+    is a features file, saved as it grows. On a terminal it shows a live panel, and elsewhere it
+    prints a JSON object a line. It is a research aid, not a safety device.
+
+    \b
+    Example:
+      aecli monitor core7.pridb -o core7.h5 --follow --model stage.h5 --alarm 'predicted == yield'
+      aecli monitor COM3 -o core8.h5 --protocol spotwave --alarm 'recent_30_rate_hz > 50'
+      aecli monitor core9.wav -o core9.h5 --volts-per-count 1e-6 --replay 10
+    """
+    from aecli.cli.monitor_display import live_panel, print_json
+    from aecli.sources.live.endings import Ending
+    from aecli.steps.monitor import monitor
+
+    steps = _step_settings(flags, config)
+    with live_panel() if sys.stdout.isatty() else contextlib.nullcontext(print_json) as show:
+        monitored = monitor(source, output, settings, **steps, show=show)
+    alarms = f", {len(monitored.alarms):,} alarm(s)" if settings.alarm else ""
+    terminal.tell(f"{output}: {monitored.hits:,} hits{alarms}")
+    if monitored.ending is Ending.INTERRUPTED:
+        raise typer.Exit(130)
+
+
+def _step_settings(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
+    """Each step's settings. A flag that two have is for what cuts the hits: a spotWave, or we."""
+
+    def own(kind: type[Settings]) -> dict[str, Any]:
+        return {each.name: flags[each.name] for each in fields(kind) if each.name in flags}
+
+    acquiring, detecting = own(AcquireSettings), own(DetectSettings)
+    device = load_settings(AcquireSettings, "acquire", config, **acquiring)
+    device_cuts = device.protocol == "spotwave" and not device.continuous
+    for name in acquiring.keys() & detecting.keys():
+        del (detecting if device_cuts else acquiring)[name]
+    return {
+        "acquire": load_settings(AcquireSettings, "acquire", config, **acquiring),
+        "detect": load_settings(DetectSettings, "detect-hits", config, **detecting),
+        "extract": load_settings(ExtractSettings, "extract", config, **own(ExtractSettings)),
+    }

@@ -1,0 +1,150 @@
+"""Opens what `monitor` is to watch: a port, a growing file, or a finished one."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from aecli.errors import FileName, UsageError, concerning
+from aecli.records.signals import HitSource, SignalSource, Source
+from aecli.settings.acquire import AcquireSettings
+from aecli.settings.monitor import MonitorSettings
+from aecli.sources.devices.ports import is_port
+from aecli.sources.hdf5 import read_stored
+from aecli.sources.live.endings import Ended, Stop, ending_on_signals
+from aecli.sources.live.feed import TICK_S, Feed
+from aecli.sources.live.following import Follower, age_s, followed, grows, stamp
+from aecli.sources.live.replay import replayed
+from aecli.sources.opening import open_inputs
+from aecli.sources.registry import READERS, Input, files_read, find_inputs, stored_histories
+from aecli.sources.summary import watched
+from aecli.store.atomic import check_output, scratch_beside
+from aecli.store.history import History
+from aecli.store.hits import HitsFile, write_hits
+from aecli.store.live import check_new
+from aecli.store.recording import write_recording
+
+log = logging.getLogger(__name__)
+
+_OF_FOLLOWING = ("duration_s", "silence_s")
+_RECENT_S = 600
+
+
+@contextlib.contextmanager
+def open_feed(
+    source: FileName, outputs: Sequence[Path], settings: MonitorSettings, acquire: AcquireSettings
+) -> Iterator[tuple[Feed, list[History]]]:
+    """The feed of `source`, and the histories that it has. Signals end it in order."""
+    if is_port(source, acquire):
+        from aecli.sources.live.port import open_port
+
+        settings.refuse_unused(["replay", "follow"], "for a serial port")
+        for output in outputs:
+            check_new(output)
+        with open_port(source, outputs[0].stem, acquire) as port:
+            yield port.feed(), []
+            port.warn_of_faults()
+        return
+    stop, path = Stop(), Path(source)
+    with concerning(source), ending_on_signals(stop.end), contextlib.ExitStack() as stack:
+        try:
+            if settings.follow:
+                _wait_for(path, stop)
+            inputs = find_inputs([path], acquire, also=" ".join(_OF_FOLLOWING))
+            follower = _follower(inputs, settings, acquire)
+            for output in outputs:
+                check_output(output, [*files_read(inputs), settings.model])
+                if follower:
+                    check_new(output)
+            if follower:
+                log.info(f"Following {path.name}. Ctrl-C ends it.")
+                feed = followed(follower, path.stem, stop, _joining_pauses(inputs[0], acquire))
+            else:
+                acquire.refuse_unused(_OF_FOLLOWING, "for a finished file")
+                feed = _finished(inputs, outputs[0], settings.replay, acquire, stop, stack)
+        except Ended as ended:
+            from aecli.sources.live.port import nothing_arrived
+
+            raise nothing_arrived(ended.ending) from None
+        before = list(map(stamp, inputs[0].files))
+        yield feed, stored_histories(inputs)
+        if not follower and before != list(map(stamp, inputs[0].files)):
+            log.warning(f"{path.name} has changed since it was read. --follow keeps up with it.")
+
+
+def _wait_for(path: Path, stop: Stop) -> None:
+    """Wait until the writer has made the file. A missing folder is taken for a wrong path."""
+    if not path.exists() and path.parent.is_dir():
+        log.info(f"Waiting for {path} to appear.")
+    while path.parent.is_dir() and not (path.exists() and path.stat().st_size):
+        stop.check_running()
+        time.sleep(TICK_S)
+
+
+def _follower(
+    inputs: Sequence[Input], settings: MonitorSettings, acquire: AcquireSettings
+) -> Follower | None:
+    """What follows the source, if that was asked for or it is being written."""
+    reader, files = inputs[0].reader, inputs[0].files
+    is_vallen = reader is READERS["vallen"]
+    is_table = reader is READERS["text"] and not files[0].suffix.lower().startswith(".xls")
+    if len(inputs) > 1 or not (files[0].is_file() and (is_vallen or is_table)):
+        if settings.follow:
+            finding = "cannot be followed: only a Vallen file or a text table of hits can"
+            raise UsageError(finding, "Leave out --follow once it is finished")
+        return None
+    if settings.replay or settings.follow is False:
+        return None
+    if is_vallen:
+        from aecli.sources.live.vallen import VallenFollower, is_being_written
+
+        if settings.follow or any(map(is_being_written, files)) or grows(files):
+            return VallenFollower(files[0], acquire)
+    elif settings.follow or grows(files):
+        from aecli.sources.live.table import TableFollower
+
+        return TableFollower(files[0], acquire)
+    if age_s(files) < _RECENT_S:
+        log.info(f"{files[0].name} is read as finished. If it may still grow, give --follow.")
+    return None
+
+
+def _joining_pauses(source: Input, settings: AcquireSettings) -> AcquireSettings:
+    """A Vallen system that is suspended and resumed while it is followed is running one test."""
+    if source.reader is not READERS["vallen"] or settings.run or settings.one_clock:
+        return settings
+    return replace(settings, join="time")
+
+
+def _finished(
+    inputs: Sequence[Input],
+    output: Path,
+    speed: float | None,
+    settings: AcquireSettings,
+    stop: Stop,
+    stack: contextlib.ExitStack,
+) -> Feed:
+    source, has_waveforms = watched(open_inputs(inputs, settings), settings)[0], True
+    if not (isinstance(source, SignalSource) and source.seekable):
+        # Hits must come in time order, and a signal is calibrated on its whole length.
+        scratch = stack.enter_context(scratch_beside(output))
+        _write(scratch, source, stop)
+        source = read_stored(scratch, AcquireSettings())
+        if isinstance(source, HitSource):
+            with HitsFile(scratch) as file:
+                has_waveforms = file.has_waveforms
+    arrivals = stack.enter_context(contextlib.closing(replayed(source, speed, stop)))
+    return Feed(source, arrivals, stop, has_waveforms, is_finished=True)
+
+
+def _write(path: Path, source: Source, stop: Stop) -> None:
+    def running(_: object) -> bool:
+        stop.check_running()
+        return True
+
+    if isinstance(source, SignalSource):
+        write_recording(path, replace(source, blocks=filter(running, source.blocks)), ())
+    else:
+        write_hits(path, "hits", replace(source, batches=filter(running, source.batches)), ())
