@@ -14,6 +14,7 @@ from .settings.extract import ExtractSettings as ExtractSettings
 from .settings.filter import FilterSettings as FilterSettings
 from .settings.label import LabelSettings as LabelSettings
 from .settings.locate import LocateSettings as LocateSettings
+from .settings.monitor import MonitorSettings as MonitorSettings
 from .settings.pick import PickSettings as PickSettings
 from .settings.plot import PlotSettings as PlotSettings
 from .settings.select import SelectSettings as SelectSettings
@@ -37,6 +38,7 @@ from .steps.info import info as info
 from .steps.init import init as init
 from .steps.label import label as label
 from .steps.locate import locate as locate
+from .steps.monitor import monitor as monitor
 from .steps.pick import pick as pick
 from .steps.plan import plan as plan
 from .steps.plot import figure as figure

@@ -12,6 +12,7 @@ NAMES = (
     "selection",
     "cnn",
     "svm",
+    "monitor",
     "scale",
     "export",
     "memory",

@@ -33,6 +33,9 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
         "predict": None,
         "cluster": "ClusterSettings",
     },
+    "While the test runs": {
+        "monitor": None,
+    },
     "Whole studies": {
         "init": None,
         "plan": None,
