@@ -117,6 +117,8 @@ def _batches(
 
 def _warn_of_no_stage(labellings: Sequence[Labelling], counts: _Counts) -> None:
     staged = {specimen for specimen, place in counts if place >= 0}
+    # In a cyclic test, hits before the peak rightly have none.
+    staged |= {each.specimen for each in labellings if each.finding and not each.finding.line}
     if names := [
         each.specimen for each in labellings if each.stages and each.specimen not in staged
     ]:

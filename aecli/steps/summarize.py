@@ -211,7 +211,7 @@ def _with_comparisons(summary: Summary, stage_order: Sequence[str]) -> Summary:
             )
     tests = comparisons.compare_groups(members, by, groups, names, barred)
     if made := np.count_nonzero(np.isfinite(tests["p_value"])):
-        notes.append(f"p_corrected allows for {made} comparisons, by Holm's method.")
+        notes.append(f"p_corrected allows for the number of tests ({made}), by Holm's method.")
     elif not barred:
         notes.append(
             "There are too few specimens for a p-value, however many hits they have. A test needs "
