@@ -4,12 +4,13 @@ sensors heard it.
 
 import numpy as np
 
+from aecli.columns import RECORDED_THRESHOLD
 from aecli.records.tables import Array, Table, numbers, row_count, take
 from aecli.units import volts_to_db
 
 # What `catalogue` reads. A table may lack any of them but the time.
 GROUPED_BY = ("time_s", "channel", "event")
-COLUMNS = (*GROUPED_BY, "amplitude_db", "threshold_v", "clipped")
+COLUMNS = (*GROUPED_BY, "amplitude_db", "threshold_v", RECORDED_THRESHOLD, "clipped")
 
 
 def catalogue(hits: Table, window_s: float | None = None) -> Table:
@@ -30,11 +31,13 @@ def catalogue(hits: Table, window_s: float | None = None) -> Table:
         return np.asarray(np.fmax.reduceat(hits[column][order], starts), float)
 
     first, threshold_v = order[starts], highest("threshold_v")
+    if RECORDED_THRESHOLD in hits:  # a search at a lower threshold finds no hit that was not kept
+        threshold_v = np.fmax(threshold_v, highest(RECORDED_THRESHOLD))
     events = {
         "row": first,
         "time_s": time_s[first],
         "amplitude_db": highest("amplitude_db"),
-        "threshold_db": volts_to_db(threshold_v) if "threshold_v" in hits else threshold_v,
+        "threshold_db": volts_to_db(threshold_v) if np.isfinite(threshold_v).any() else threshold_v,
         "clipped": highest("clipped") == 1,
     }
     if (np.diff(events["time_s"]) >= 0).all():

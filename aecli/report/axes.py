@@ -32,7 +32,9 @@ _CUSTOMARY = {
     "N": ("kN", 1e-3),
     "m": ("mm", 1e3),
 }
-_CLOCKS = ("time_s", "start_s", "end_s")
+# Times and rates at the pace of the test, not of a waveform, which stay in seconds.
+_OF_THE_TEST = re.compile(r"(.*_)?(start|end|gap|span|to_peak)_s|(onset_)?time_s|recent_.*_rate_hz")
+_RECENT = re.compile(r"recent_(\d+)_(.+)")
 _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
 _BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
 _MOST_IN_LEGEND = 24
@@ -42,13 +44,17 @@ _MOST_WRITTEN_COLUMNS = 14
 
 def _customary(column: str) -> tuple[str, float]:
     unit = split_unit(column)[1]
-    return (unit, 1.0) if column in _CLOCKS else _CUSTOMARY.get(unit, (unit, 1.0))
+    if _OF_THE_TEST.fullmatch(column):
+        return "1/s" if unit == "Hz" else unit, 1.0
+    return _CUSTOMARY.get(unit, (unit, 1.0))
 
 
 def quantity(column: str) -> str:
     """A column's name in words: `rise_time_s` gives "Rise time"."""
     if band := _BAND.fullmatch(split_unit(column)[0]):
         return f"{(band[1] or 'power').capitalize()} {band[2]}–{band[3]} kHz"
+    if recent := _RECENT.fullmatch(column):
+        return f"{quantity(recent[2])}, last {recent[1]} events"
     words = _ACRONYMS.sub(lambda found: found[0].upper(), split_unit(column)[0].replace("_", " "))
     return shown(words[:1].upper() + words[1:])
 

@@ -6,9 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from aecli.errors import AecliError
-from aecli.records.tables import Array, Table, stacked
-
-__all__ = ["Classes", "NothingToDraw", "Picture", "drawn_rows", "stacked"]
+from aecli.records.tables import Array, Table
 
 _MOST_POINTS = 20_000
 
@@ -33,11 +31,6 @@ class Classes:
     title: str  # what they are classes of; "" if all hits form one group
     codes: Array  # per hit, the place of its class in `colours`, or -1 if it has none
     colours: dict[str, str]  # in the order of the classes
-
-    def __post_init__(self) -> None:
-        if self.codes.dtype.kind == "U":
-            codes = self.from_labels(self.title, self.codes, self.colours).codes
-            object.__setattr__(self, "codes", codes)
 
     @classmethod
     def from_labels(cls, title: str, labels: Array, colours: dict[str, str]) -> "Classes":

@@ -12,7 +12,7 @@ from aecli import limits
 from aecli.errors import AecliError, suggestion
 from aecli.learning.classes import ordered_classes
 from aecli.records.summary import Summary
-from aecli.records.tables import Array, Table, as_text, row_count, take
+from aecli.records.tables import Array, Table, as_text, row_count, stacked, take
 from aecli.report.axes import (
     add_legend,
     label_logarithmic,
@@ -25,7 +25,7 @@ from aecli.report.axes import (
     swatches,
 )
 from aecli.report.narrowing import colours_of
-from aecli.report.picture import NothingToDraw, Picture, stacked
+from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.quantities import described, measured, p_text
 from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure, shown, styled, wrapped
 from aecli.settings.plot import PlotSettings

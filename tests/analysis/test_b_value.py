@@ -105,6 +105,11 @@ def test_a_raised_threshold_is_no_fall_of_b():
         fit_law(raised, 40)
 
 
+def test_hits_detected_anew_are_complete_only_from_the_instruments_threshold():
+    thresholds = {"threshold_v": np.full(999, 1e-4), "recorded_threshold_v": np.full(999, 1e-3)}
+    assert fit_law(events(law(0.5, 999), **thresholds)).completeness_db == pytest.approx(60)
+
+
 def test_an_event_counts_once_however_many_channels_heard_it():
     db = law(1, 2000)
     heard = {

@@ -95,6 +95,8 @@ def test_the_ending_chooses_the_format(features, tmp_path, ending, start):
     [
         ("rise_time_s", "Rise time (µs)", 1e6),
         ("time_s", "Time (s)", 1),
+        ("time_to_peak_s", "Time to peak (s)", 1),
+        ("recent_10_rate_hz", "Rate, last 10 events (1/s)", 1),
         ("ra_s_per_v", "RA (ms/V)", 1e3),
         ("stress_pa", "Stress (MPa)", 1e-6),
         ("partial_power_100k_200k", "Power 100–200 kHz", 1),

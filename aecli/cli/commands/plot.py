@@ -34,7 +34,8 @@ def command(
       summary      groups, specimens, stages
       selection    selection, comparison
       model        curves, selection
-      evaluation   scores, confusion, classes, specimens, inputs, selection, curves, noise, tsne
+      evaluation   scores, confusion, classes, errors, course, specimens, warnings,
+                   importance, inputs, selection, curves, noise, tsne
       predictions  predictions
 
     \b
