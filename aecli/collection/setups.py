@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from aecli.collection.members import Member
-from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES
+from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES, RECORDED_THRESHOLD
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.setup import Setup
@@ -64,13 +64,13 @@ def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetu
     for column, (name, fewest_hits) in _OF_RECORDS.items():
         if (value := _fixed(numbers(table, column), fewest_hits)) is not None:
             settings[name] = value
-    thresholds = {} if meta.detection and meta.detection.adaptive else _thresholds_db(table)
+    thresholds = _thresholds_db(table, adaptive=bool(meta.detection and meta.detection.adaptive))
     setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
     return SpecimenSetup(path, specimen, setup, thresholds)
 
 
 def _setup_columns(file: HitsFile) -> Table:
-    wanted = ("threshold_v", "sample_rate_hz", *_OF_RECORDS)
+    wanted = ("threshold_v", RECORDED_THRESHOLD, "sample_rate_hz", *_OF_RECORDS)
     table = file.table(name for name in wanted if name in file.columns and file.has_values(name))
     table |= file.table(["channel"])
     if file.has_waveforms:
@@ -101,8 +101,11 @@ def _file_settings(meta: Meta, has_waveforms: bool) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in skipped}
 
 
-def _thresholds_db(table: Table) -> dict[int, Range]:
-    levels, found = volts_to_db(numbers(table, "threshold_v")), {}
+def _thresholds_db(table: Table, adaptive: bool) -> dict[int, Range]:
+    """By channel. Searching an instrument's records anew finds no hit below its own threshold."""
+    volts = numbers(table, RECORDED_THRESHOLD)
+    levels = volts_to_db(volts if adaptive else np.fmax(volts, numbers(table, "threshold_v")))
+    found = {}
     for channel in np.unique(_known(table["channel"])).tolist():
         if len(own := _known(levels[table["channel"] == channel])):
             low, high = _usual_range(own)

@@ -72,6 +72,23 @@ def test_another_setup_is_refused(tmp_path, extracted, one, other, message):
         Collection(files[1]).require_setup(Collection(files[0]).setup, allow_mismatch=False)
 
 
+def test_a_lower_threshold_in_detect_hits_does_not_undo_the_instruments(tmp_path):
+    def searched(name, recorded_db, threshold_db):
+        burst = np.r_[np.zeros(256), np.sin(np.arange(99)) * recorded_db * 1e-4, np.zeros(669)]
+        table = {"time_s": [1.0], "threshold_v": db_to_volts([recorded_db])}
+        path = hits_file(
+            tmp_path / f"{name}.h5", table, Waveforms.from_rows([burst], 1e6, 1, 0, 256)
+        )
+        api.detect_hits(
+            path, path.with_suffix(".new"), api.DetectSettings(threshold_db=threshold_db)
+        )
+        return path.with_suffix(".new")
+
+    Collection([searched("a", 40, 50), searched("b", 50, 50)]).require_alike()
+    with pytest.raises(api.AecliError, match=r"threshold 50.0 dB against 40.0"):
+        Collection([searched("a", 40, 40), searched("b", 50, 40)]).require_alike()
+
+
 def test_a_record_length_that_follows_the_hit_is_no_setup(tmp_path):
     short = recorded(tmp_path / "a.h5", length=[600, 700, 800])
     Collection([short, recorded(tmp_path / "b.h5", length=[2000, 3000, 4000])]).require_alike()
