@@ -20,7 +20,7 @@ from aecli.errors import AecliError, listing
 from aecli.records.detection import Detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Hits, Signal, Waveforms
-from aecli.records.tables import Array, Table, concatenate, take
+from aecli.records.tables import Array, Table, concatenate, row_count, take
 from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Detector:
     @property
     def satisfied(self) -> bool:
         """Whether each channel has given its `first_hits`, so that no more can come."""
-        return bool((self._found >= self._wanted).all()) and not len(self._waiting["row"])
+        return bool((self._found >= self._wanted).all()) and not row_count(self._waiting)
 
     def push(self, block: Block) -> Iterator[Hits]:
         """The hits that this block completes, in batches of bounded size, perhaps none.
