@@ -67,7 +67,8 @@ class Scatter(NamedTuple):
     pick_s: float  # the standard deviation that every pick has, beyond its own error
     sharp_s: float  # the whole standard deviation of one of the sharper picks
     wild_share: float
-    velocity_share: float  # the velocity's relative standard deviation
+    velocity_share: float = 0.0  # the velocity's relative standard deviation
+    widening: float = 1.0  # of a place's variance, for errors in the travel times themselves
 
 
 class Arrivals(NamedTuple):
@@ -146,7 +147,7 @@ def fit_events(
 
         good = _report_picks(picks, entries, count, unit_s, fit, event, fits)
         # An event whose picks scatter more than most has a larger error.
-        widening = max(1.0, (5 + fit[CHI2]) / (5 + good - axes - 1))
+        widening = scatter.widening * max(1.0, (5 + fit[CHI2]) / (5 + good - axes - 1))
         _add_velocity_error(picks, count, scatter.velocity_share / math.sqrt(widening), fit)
         _to_metres(space, to_metres, fit, widening, place)
         listed = _list_outcomes(
@@ -162,7 +163,7 @@ def fit_events(
             fits.status[event] = FLAT_SENSORS
         elif beyond > (min(radius, 3.5 * deviation) if axes > 1 else -deviation):
             fits.status[event] = OUTSIDE  # on a line, all sources beyond a sensor seem to be at it
-        elif not max(radius, 4 * math.sqrt(place[3] + place[4] + place[5])) < space.aperture:
+        elif not max(radius, 3 * math.sqrt(place[3] + place[4] + place[5])) < space.aperture:
             fits.status[event] = UNCERTAIN
         else:
             fits.status[event], fits.moved_m[event] = LOCATED, _move_inside(space, place)

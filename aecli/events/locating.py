@@ -16,6 +16,7 @@ SURVEY_EVENTS = 400  # as many as `survey` needs
 
 _USUAL_SCATTER = 0.02  # of the crossing time: stands in where the picks cannot show their own
 _USUAL_VELOCITY_ERROR = 0.03
+_HIDDEN_BIAS = 10  # chosen on pencil breaks in an anisotropic block, located with one velocity
 _MOST_SCATTER = 0.15  # of the crossing time: beyond it, places are little better than guesses
 _ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong velocity from a few wild picks
 _WRONG_VELOCITY = 1.12  # a velocity that is off by more than this factor is refused
@@ -62,8 +63,8 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
     own_variances = arrivals.variance_s2[np.isfinite(arrivals.time_s)]
     sharp_error_s = np.sqrt(np.quantile(own_variances, 0.25)) if len(own_variances) else 0.0
 
-    def scatter(velocity_share: float = 0.0) -> Scatter:
-        return Scatter(pick_s, float(np.hypot(pick_s, sharp_error_s)), wild_share, velocity_share)
+    def scatter() -> Scatter:
+        return Scatter(pick_s, float(np.hypot(pick_s, sharp_error_s)), wild_share)
 
     for by_median, rounds in ((True, 10), (False, 5)):
         pick_s, wild_share = 2 * pick_s, 0.05
@@ -78,7 +79,10 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
     with_prior = weight + _USUAL_VELOCITY_ERROR**-2
     tried = fits.status[~np.isin(fits.status, (fitting.TOO_FEW_SENSORS, fitting.FLAT_SENSORS))]
     return Survey(
-        scatter(float(np.hypot(step / with_prior, with_prior**-0.5))),
+        scatter()._replace(
+            velocity_share=float(np.hypot(step / with_prior, with_prior**-0.5)),
+            widening=1 + _HIDDEN_BIAS * _biased_share(fits, arrivals, pick_s),
+        ),
         freedom,
         float(step / weight),
         float(weight**-0.5),
@@ -144,6 +148,20 @@ def _best_velocity(
         if (latest := at(trial)).scatter.pick_s < best.scatter.pick_s:
             factor, best = trial, latest
     return factor, best
+
+
+def _biased_share(fits: Fits, arrivals: Arrivals, pick_s: float) -> float:
+    """The share of the squared residuals that comes from sensors being always early or late.
+
+    That shows wrong travel times. Such errors vary smoothly from sensor to sensor, so most of
+    them shift the sources and never appear in the residuals.
+    """
+    residuals = (arrivals.time_s - fits.predicted_s) / np.sqrt(pick_s**2 + arrivals.variance_s2)
+    residuals, sensor = residuals[fits.used].clip(-3, 3), arrivals.sensor[fits.used]
+    # Products of different picks of one sensor: their mean is its squared bias.
+    products = np.bincount(sensor, residuals) ** 2 - np.bincount(sensor, residuals**2)
+    biased = (products / np.maximum(np.bincount(sensor) - 1, 1)).sum()
+    return float(np.clip(biased / max(residuals @ residuals, len(residuals) / 4, 1), 0, 0.5))
 
 
 def _stretch_of(fits: Fits) -> tuple[float, float]:

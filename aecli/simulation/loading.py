@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli.columns import STAGES
-from aecli.records.signals import Stage
+from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table
 
 _ROWS = 400
@@ -18,7 +18,7 @@ _SOFTENING, _SOFTENED, _RESIDUAL = 0.15, 0.08, 0.2  # travel to failure, stress 
 
 
 @dataclass(frozen=True)
-class Loading:
+class Compression:
     """Stress is a share of the strength, and travel is scaled so that the elastic slope is 1."""
 
     duration_s: float
@@ -31,7 +31,7 @@ class Loading:
     drop: float  # stress lost at once at failure
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, duration_s: float, strength_pa: float) -> "Loading":
+    def draw(cls, rng: np.random.Generator, duration_s: float, strength_pa: float) -> "Compression":
         ranges = [(0.02, 0.08), (0.15, 0.35), (0.65, 0.85), (1.7, 2.5), (1.7, 2.5), (0.3, 0.6)]
         return cls(duration_s, strength_pa, *(rng.uniform(*ends) for ends in ranges))
 
@@ -79,3 +79,6 @@ class Loading:
             "stress_pa": stress_pa,
             "displacement_m": strain * _HEIGHT_M,
         }
+
+
+Loading = Compression

@@ -13,6 +13,7 @@ class Instrument:
     gain: float
     noise_v: float  # RMS at the sensor
     resonance_hz: float
+    channels: int = 1  # with several, they are the sensors of `core`
 
     @property
     def volts_per_count(self) -> float:
@@ -36,10 +37,10 @@ class Preset:
     instrument: Instrument
     label: str
     classes: dict[str, Material]
-    target: str
+    target: str | None
     specimens: int  # in each class
     hits: int  # in each specimen, on average
-    windows: int  # the recorded length of each class
+    windows: int  # the recorded length of each class, in `WINDOW_SAMPLES`
     # Standard deviations of the logarithms of frequency, rise and decay:
     specimen_spread: float
     hit_spread: float
@@ -121,5 +122,18 @@ PRESETS = {
         hit_spread=0.1,
         stage_effect=0.1,
         detection={"method": "windows", "window_samples": WINDOW_SAMPLES},
+    ),
+    "core": Preset(
+        Instrument(4e6, 14, 10, 100, 10e-6, 400e3, channels=8),
+        label="material",
+        classes={"core": Material(64, 1.4, 400e3, 10e-6, 12e-6, 120e6)},
+        target=None,
+        specimens=2,
+        hits=400,
+        windows=12_000,
+        specimen_spread=0.06,
+        hit_spread=0.15,
+        stage_effect=0.5,
+        detection={"threshold_db": 40, "hdt_us": 30, "pretrigger_us": 40, "min_samples": 512},
     ),
 }

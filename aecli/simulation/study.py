@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.records.signals import Meta, Signal, SignalSource, Stage
+from aecli.records.meta import Meta, Stage
+from aecli.records.signals import Signal, SignalSource
 from aecli.records.tables import Table
 from aecli.settings.simulate import SimulateSettings
-from aecli.simulation import emission
-from aecli.simulation.loading import Loading
+from aecli.simulation import core, emission
+from aecli.simulation.loading import Compression
 from aecli.simulation.presets import PRESETS, WINDOW_SAMPLES, Instrument
 
 _SPREAD = 0.1  # between specimens, of the logarithms of strength and of the number of hits
@@ -38,8 +39,10 @@ def specimens(settings: SimulateSettings) -> Iterator[Specimen]:
             name = f"sim_{label}_{number}"
             strength, activity = rng.lognormal(0, _SPREAD, 2)
             duration_s = samples / preset.instrument.sample_rate_hz
-            loading = Loading.draw(rng, duration_s, strength * material.strength_pa)
+            loading = Compression.draw(rng, duration_s, strength * material.strength_pa)
             true_hits = emission.draw_hits(rng, preset, material, loading, round(hits * activity))
+            if preset.instrument.channels > 1:
+                true_hits |= core.draw_sources(rng, true_hits["stage"])
             curve = loading.record(rng)
             recording = _recording(rng, preset.instrument, true_hits, samples)
             yield Specimen(name, label, recording, samples, curve, true_hits, loading.stages(name))
@@ -48,11 +51,17 @@ def specimens(settings: SimulateSettings) -> Iterator[Specimen]:
 def _recording(
     rng: np.random.Generator, instrument: Instrument, hits: Table, samples: int
 ) -> SignalSource:
-    rail = 2.0 ** (instrument.bits - 1)
+    rail, count = 2.0 ** (instrument.bits - 1), instrument.channels
     return SignalSource(
         Meta(simulated=True, gain_db=round(20 * np.log10(instrument.gain), 2)),
         Signal(
-            instrument.sample_rate_hz, (1,), (instrument.volts_per_count,), (0,), (-rail, rail - 1)
+            instrument.sample_rate_hz,
+            tuple(range(1, count + 1)),
+            (instrument.volts_per_count,) * count,
+            (0,) * count,
+            (-rail, rail - 1),
         ),
-        emission.record(rng, instrument, hits, samples),
+        emission.record(
+            rng, instrument, hits, samples, core.signals if count > 1 else emission.burst
+        ),
     )

@@ -1,7 +1,7 @@
 """`simulate`: a folder with a simulated study."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,13 +10,14 @@ import pandas as pd
 from aecli import progress
 from aecli.errors import AecliError, FileName, UsageError
 from aecli.settings.simulate import SimulateSettings
-from aecli.simulation.presets import PRESETS
+from aecli.simulation import core
+from aecli.simulation.presets import PRESETS, Preset
 from aecli.simulation.study import specimens
-from aecli.store.wav import write_wav
 from aecli.store.atomic import replacing
+from aecli.store.wav import write_wav
 from aecli.workflow.config_template import config_template
 
-_FASTEST_FLAC_HZ = 655_350
+_FASTEST_FLAC_HZ = 655_350  # other programs read a faster one at the wrong rate
 _MARK = {"origin": "simulated"}
 _CSV = {"index": False, "lineterminator": "\n"}
 
@@ -24,7 +25,7 @@ _CSV = {"index": False, "lineterminator": "\n"}
 @dataclass(frozen=True)
 class Simulated:
     manifest: Path
-    target: str
+    target: str | None
     specimens: int
     hits: int
 
@@ -33,17 +34,21 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
     """Write a simulated study into `folder`, which must not hold any of its files yet.
 
     It gets `manifest.csv`, `aecli.toml`, `recordings/`, `load/`, `true_hits.csv` and
-    `true_stages.csv`. The same settings give the same study.
+    `true_stages.csv`. Cores get `true_events.csv` instead, and `sensors.csv`. The same settings
+    give the same study.
     """
     preset = PRESETS[settings.study]
-    suffix = ".flac" if preset.instrument.sample_rate_hz <= _FASTEST_FLAC_HZ else ".wav"
+    is_core = preset.instrument.channels > 1
+    is_slow = preset.instrument.sample_rate_hz <= _FASTEST_FLAC_HZ
+    suffix = ".flac" if is_slow or is_core else ".wav"
     given = " ".join(f"--{name} {value}" for name, value in vars(settings).items() if value)
     note = f"# Simulated, not measured: aecli simulate {given}\n"
     rows: list[dict[str, str]] = []
     stages, hits = [], 0
     with _new_files(Path(folder)) as new_file:
+        truth_name = "true_events.csv" if is_core else "true_hits.csv"
         manifest, config, true_stages, true_hits = map(
-            new_file, ("manifest.csv", "aecli.toml", "true_stages.csv", "true_hits.csv")
+            new_file, ("manifest.csv", "aecli.toml", "true_stages.csv", truth_name)
         )
         total = len(preset.classes) * (settings.specimens or preset.specimens)
         for each in progress.track(specimens(settings), "Simulating", total):
@@ -52,6 +57,7 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
             write_wav(new_file(paths["file"]), each.recording, suffix, each.samples)
             curve = pd.DataFrame(each.curve).to_csv(float_format="%.6g", **_CSV)
             new_file(paths["load"]).write_bytes((note + curve).encode())
+            paths |= {"sensors": "sensors.csv"} if is_core else {}
             truth = pd.DataFrame(name | each.true_hits | _MARK)
             truth = truth.round({"amplitude_db": 2, "frequency_hz": 0}).round(7)
             truth.to_csv(true_hits, mode="a", header=not rows, **_CSV)
@@ -60,11 +66,25 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
             hits += len(truth)
         pd.DataFrame(rows).to_csv(manifest, **_CSV)
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
-        text = config_template(
-            {"study": {"target": preset.target}, "detect-hits": preset.detection}
-        )
-        config.write_bytes((note + text).encode())
+        config.write_bytes((note + config_template(_chosen(preset))).encode())
+        if is_core:
+            sensors = pd.DataFrame(
+                (core.SENSORS * 1e3).round(3) + 0, columns=["x_mm", "y_mm", "z_mm"]
+            )
+            sensors.insert(0, "channel", sensors.index + 1)
+            new_file("sensors.csv").write_bytes((note + sensors.to_csv(**_CSV)).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)
+
+
+def _chosen(preset: Preset) -> dict[str, Mapping[str, object]]:
+    """The settings that the study's config sets, by table."""
+    chosen: dict[str, Mapping[str, object]] = {"detect-hits": preset.detection}
+    if preset.target:
+        chosen["study"] = {"target": preset.target}
+    if preset.instrument.channels > 1:
+        cylinder_mm = [core.DIAMETER_M * 1e3, core.HEIGHT_M * 1e3]
+        chosen["locate"] = {"velocity_m_s": core.VELOCITY_M_S, "cylinder_mm": cylinder_mm}
+    return chosen
 
 
 @contextlib.contextmanager

@@ -161,3 +161,13 @@ def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
     with pytest.raises(AecliError, match="disk is full"):
         step.simulate(tmp_path / "new" / "study")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("study", ["demo", "moisture", "damage-stage", "brittleness", "core"])
+def test_every_flag_changes_every_study(study):
+    def summary(**flags):
+        made = list(specimens(SimulateSettings(**{"study": study, "hits": 20} | flags)))
+        return len(made), made[0].true_hits["time_s"].tolist()
+
+    assert summary() == summary()
+    assert all(summary(**{flag: 30}) != summary() for flag in ("specimens", "hits", "seed"))

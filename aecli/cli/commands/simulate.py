@@ -20,6 +20,7 @@ def command(
     \b
     Example:
       aecli simulate s && aecli init s && make -C s
+      aecli simulate c --study core && aecli init c && make -C c    # with location
     """
     from aecli.steps.simulate import simulate
 
@@ -28,8 +29,8 @@ def command(
         [
             ("Study", f"{settings.study} (simulated)"),
             ("Specimens", study.specimens),
-            ("True hits", study.hits),
-            ("Target", study.target),
+            ("True events" if settings.study == "core" else "True hits", study.hits),
+            ("Target", study.target or "none"),
             ("Manifest", study.manifest),
         ]
     )
