@@ -14,7 +14,8 @@ RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/templates/Makefile AE
 .PHONY: demo study pla-tables $(RECIPES) cnn-comparison demo-serial test lint
 .PHONY: bench scores docs constraints
 
-demo: $(VENV)/has-core
+demo: $(VENV)/has-core results/demo-core/simulated/manifest.csv
+	+$(RUN_STUDY) MANIFEST=results/demo-core/simulated/manifest.csv OUT=results/demo-core
 	+$(RUN_STUDY) MANIFEST=sample_data/manifest.csv OUT=$(or $(OUT),results/demo)
 
 study: $(VENV)/has-core
@@ -33,6 +34,9 @@ cnn-comparison: results/brittleness/simulated/manifest.csv
 
 $(RECIPES:%=results/%/simulated/manifest.csv): results/%/simulated/manifest.csv: | $(VENV)/has-core
 	$(BIN)/aecli simulate $(@D) --study $*
+
+results/demo-core/simulated/manifest.csv: | $(VENV)/has-core
+	$(BIN)/aecli simulate $(@D) --study core
 
 demo-serial: $(VENV)/has-core
 	rm -f results/demo-serial.h5

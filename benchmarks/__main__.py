@@ -12,6 +12,7 @@ NAMES = (
     "selection",
     "cnn",
     "svm",
+    "locate",
     "monitor",
     "scale",
     "export",
