@@ -212,6 +212,18 @@ class Collection:
         """Refuse specimens whose set-up differs from that of a model's training data."""
         setups.require_like_model(self._setups, expected, allow_mismatch)
 
+    def require_classes_kept(self, target: str, classes: Sequence[str]) -> None:
+        """Refuse a file in which `filter` has merged a class of a model into another."""
+        for member in self._members:
+            renamed = member.meta.recoded.get(member.column(target) or "", [])
+            gone = {name.casefold() for name in renamed}
+            if gone:  # two that only swapped their names are both still there
+                gone -= {name.casefold() for name in member.coded(target).names.tolist()}
+            if known := [name for name in classes if name.casefold() in gone]:
+                finding = f"its {target} '{known[0]}' was recoded, but is a class of the model"
+                remedy = "Recode it like the training data, or give --allow-mismatch"
+                raise AecliError(finding, remedy, member.path)
+
     # Copies
 
     def _refuse_repeats(self) -> None:

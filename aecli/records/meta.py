@@ -32,6 +32,7 @@ class Meta:
     stages: list[Stage] = field(default_factory=list)
     detection: Detection | None = None  # None for an instrument's own hits
     filtering: list[str] = field(default_factory=list)  # the conditions that `filter` applied
+    recoded: dict[str, list[str]] = field(default_factory=dict)  # by label: values that it renamed
     extraction: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, int] = field(default_factory=dict)  # such as {"garbled_lines": 2}
     ended: str = ""  # why the data stops, if not simply at the end of its source

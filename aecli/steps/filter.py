@@ -186,7 +186,11 @@ class _Recoder:
         labels = list(dict.fromkeys([*meta.labels, *self._by_column]))
         if of_stages := self._by_column.get("stage"):
             meta = replace(meta, stages=recoded_stages(meta.stages, of_stages))
-        return replace(meta, labels=labels)
+        renamed = {
+            column: [*meta.recoded.get(column, []), *(recode.old for recode in own)]
+            for column, own in self._by_column.items()
+        }
+        return replace(meta, labels=labels, recoded=meta.recoded | renamed)
 
     def apply(self, hits: Hits) -> Hits:
         for recode in self._recodes:

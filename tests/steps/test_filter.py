@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import aecli as api
+from aecli.collection.hits import Collection
 from aecli.records.meta import Meta, Stage
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.store.hits import write_hits
@@ -88,6 +89,13 @@ def test_filtering_before_or_after_extract_gives_the_same_history(hits, tmp_path
     pd.testing.assert_frame_equal(before, after)
     unfiltered = api.read_table(path("all.h5"))
     assert after["recent_30_rate_hz"].median() < 0.8 * unfiltered["recent_30_rate_hz"].median()
+
+
+def test_a_class_that_was_merged_away_is_noticed(aecli, hits):
+    merged = Collection(filtered(aecli, hits, "--recode", "stage:MID=early")[1])
+    merged.require_classes_kept("stage", ("early", "late"))
+    with pytest.raises(api.AecliError, match="stage 'mid' was recoded"):
+        merged.require_classes_kept("Stage", ("early", "mid", "late"))
 
 
 def test_recoding_merges_and_swaps_labels_and_their_stages(aecli, hits):
