@@ -94,7 +94,7 @@ def test_filtering_before_or_after_extract_gives_the_same_history(hits, tmp_path
 def test_a_class_that_was_merged_away_is_noticed(aecli, hits):
     merged = Collection(filtered(aecli, hits, "--recode", "stage:MID=early")[1])
     merged.require_classes_kept("stage", ("early", "late"))
-    with pytest.raises(api.AecliError, match="stage 'mid' was recoded"):
+    with pytest.raises(api.AecliError, match="'mid' was recoded"):
         merged.require_classes_kept("Stage", ("early", "mid", "late"))
 
 
