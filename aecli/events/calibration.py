@@ -155,4 +155,4 @@ def _radius_factor(located: Table) -> float:
     """It rests on the 90th percentile, since the 95th of a few dozen sources is one of them."""
     ratios = located["miss_m"] / located["error_m"]
     ratios = ratios[np.isfinite(ratios)]
-    return float(np.clip(1.15 * np.quantile(ratios, 0.9), 1, 3)) if len(ratios) else 1.0
+    return float(np.clip(1.25 * np.quantile(ratios, 0.9), 1, 3)) if len(ratios) else 1.0

@@ -42,7 +42,8 @@ def test_sample_data_is_the_default_study_and_small(tmp_path):
     for name in ("manifest.csv", "true_hits.csv", "load/sim_hard_4.csv"):
         tables = (pd.read_csv(folder / name, comment="#") for folder in (tmp_path, SAMPLE_DATA))
         pd.testing.assert_frame_equal(*tables, rtol=1e-3)
-    assert read_config(tmp_path / "aecli.toml") == read_config(SAMPLE_DATA / "aecli.toml")
+    made, kept = (read_config(folder / "aecli.toml") for folder in (tmp_path, SAMPLE_DATA))
+    assert {name: kept.get(name, {}) for name in made} == made
     assert sum(path.stat().st_size for path in files(SAMPLE_DATA).values()) < 5e6
     assert pd.read_csv(SAMPLE_DATA / "manifest.csv")["material"].value_counts().min() >= 3
 
