@@ -100,7 +100,7 @@ def _read_chunk_size(file: BinaryIO, order: str, channel: ChannelIndex) -> bool:
     """Note what a chunk holds of `channel`, and return whether this segment has any of it."""
     (mark,) = _numbers(file, order, "I")
     if mark in (_NO_VALUES, _AS_BEFORE):
-        return mark == _AS_BEFORE
+        return bool(mark == _AS_BEFORE)
     code, _, count = _numbers(file, order, "2IQ")
     if mark in _SCALER_BYTES:
         file.seek(_numbers(file, order, "I")[0] * _SCALER_BYTES[mark], 1)

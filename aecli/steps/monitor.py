@@ -206,8 +206,8 @@ class _Run:
 
         def pass_on(batches: list[Hits]) -> None:
             batches = list(map(self._identified, batches))
-            for hits in batches if hits_file else ():
-                hits_file.append(hits)
+            if hits_file and batches:
+                hits_file.append(Hits.joined(batches))
             worker.put((batches, time_s), sum(map(_size, batches)))
 
         try:

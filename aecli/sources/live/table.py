@@ -17,7 +17,7 @@ class TableFollower:
     @property
     def source(self) -> HitSource | None:
         meta = self._table.meta
-        return meta and HitSource(meta, (), findings=self._table.findings)
+        return HitSource(meta, (), findings=self._table.findings) if meta else None
 
     def poll(self, last: bool) -> list[Hits]:
         batches = self._table.poll()

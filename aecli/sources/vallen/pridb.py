@@ -105,11 +105,12 @@ def _integers(values: Array) -> Array:
 
 def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Table:
     volts = raw["ADC_µV"] / 1e6
-    table = {
+    table: Table = {
         "channel": _integers(raw["Chan"]).astype(np.int32),
         "time_s": raw["Time"] / ticks_per_s,
         "threshold_v": raw["Thr"] * volts if "Thr" in raw else _set_thresholds(raw, setups),
-    } | status_columns(_integers(raw["Status"]))
+        **status_columns(_integers(raw["Status"])),
+    }
     if "Amp" in raw:
         table["amplitude_db"] = volts_to_db(raw["Amp"] * volts)
     factors: dict[str, tuple[str, Any]] = {

@@ -9,6 +9,7 @@ from aecli.analysis.alarms import Alarms
 from aecli.collection.setups import of_hits, require_like_model
 from aecli.columns import is_feature, is_history
 from aecli.errors import AecliError, UsageError, listing, suggestion
+from aecli.features.derived import with_unlimited_rates
 from aecli.features.extractor import Extractor
 from aecli.learning.predictor import Predictor
 from aecli.records.conditions import Condition
@@ -95,7 +96,8 @@ class Assessor:
 
     def _predictions(self, predictor: Predictor, table: Table, hits: Hits) -> Table:
         if predictor.reads == "features":
-            return predictor.predict(table)
+            is_schema_1 = predictor.model.reference is None
+            return predictor.predict(with_unlimited_rates(table, table) if is_schema_1 else table)
         rows = np.flatnonzero(hits.waveforms.usable()) if hits.waveforms else np.empty(0, int)
         whole = len(rows) == len(hits)
         waveforms = self.extractor.without_offsets(hits if whole else hits.take(rows)).waveforms

@@ -45,7 +45,8 @@ class FeaturesWriter:
 
     def push(self, arrivals: list[tuple[list[Hits], float]]) -> None:
         """Take hits, each list with the time that the test had reached."""
-        self._time_s, raised = arrivals[-1][1], []
+        self._time_s = arrivals[-1][1]
+        raised: list[RaisedAlarm] = []
         if batches := [hits for each, _ in arrivals for hits in each]:
             table, raised = self._assessor.push(Hits.joined(batches))
             self._tracker.add(table)
