@@ -79,6 +79,3 @@ class Compression:
             "stress_pa": stress_pa,
             "displacement_m": strain * _HEIGHT_M,
         }
-
-
-Loading = Compression

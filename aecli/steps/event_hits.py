@@ -204,6 +204,14 @@ class EventHits:
         return EventBatch(self.numbers[event[kept][first]], offsets, take(hits, kept))
 
 
+def check_ignored(file: HitsFile, settings: GeometrySettings) -> None:
+    """Refuse to ignore a channel that has no hits, which is a slip of the hand."""
+    if settings.ignore_channels and "ignore_channels" not in settings.from_config:
+        heard = file.coded("channel").names
+        if absent := [name for name in map(str, settings.ignore_channels) if name not in heard]:
+            raise AecliError(f"has no channel {listing(absent)}", "Correct --ignore-channels")
+
+
 def is_picked(file: HitsFile) -> bool:
     return "onset_time_s" in file.columns
 

@@ -4,7 +4,7 @@ import pytest
 from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.tables import take
-from aecli.simulation.loading import Loading as Simulated
+from aecli.simulation.loading import Compression
 from aecli.sources.load_curves import read_load_curve
 from aecli.stages.curves import columns_of, load_column, regular
 from aecli.stages.loading import Loading
@@ -45,7 +45,7 @@ def without(curve, name):
 def test_boundaries_of_simulated_curves_are_within_5_percent_of_peak_stress(rows):
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        loading = Simulated.draw(rng, 600, 5e7)
+        loading = Compression.draw(rng, 600, 5e7)
         found = find_stages(Loading(regular(loading.record(rng, rows))), 0.01, "auto").starts_s
         assert tuple(found) == STAGES
         true_s = np.array([stage.start_s for stage in loading.stages("A")])

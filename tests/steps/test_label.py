@@ -7,14 +7,14 @@ import pytest
 from aecli.columns import STAGES
 from aecli.records.signals import Hits, HitSource, Meta, Stage, Waveforms
 from aecli.settings.label import LabelSettings
-from aecli.simulation.loading import Loading
+from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
 from aecli.steps.label import label
 from aecli.store.hits import HitsFile, write_hits
 from tests.builders import history, hits_file
 from tests.stages import presses
 
-LOADING = Loading(100, 5e7, 0.1, 0.3, 0.75, 2, 2, 0.5)
+LOADING = Compression(100, 5e7, 0.1, 0.3, 0.75, 2, 2, 0.5)
 CURVE = LOADING.record(np.random.default_rng(0), 1000)
 TIMES_S = np.array([-5, 20, 43, 65, 86, 120.0])
 EXPECTED = ["", *STAGES, ""]

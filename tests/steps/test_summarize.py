@@ -10,7 +10,7 @@ from aecli.records.location import PLACE, Geometry, Located
 from aecli.records.meta import Meta
 from aecli.settings.label import LabelSettings
 from aecli.settings.summarize import SummarizeSettings
-from aecli.simulation.loading import Loading
+from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
 from aecli.steps.export import read_table
 from aecli.steps.label import label
@@ -49,7 +49,7 @@ def study(tmp_path_factory):
     rows = [f"{name},{name}.csv,{rock},50,100" for name, rock in ROCKS.items()]
     (folder / "m.csv").write_text("\n".join(["specimen,load,rock,diameter_mm,length_mm", *rows]))
     for name, strength_pa in STRENGTHS_PA.items():
-        curve = Loading(100, strength_pa, 0.1, 0.3, 0.75, 2, 2, 0.5).record(rng, 1000)
+        curve = Compression(100, strength_pa, 0.1, 0.3, 0.75, 2, 2, 0.5).record(rng, 1000)
         pd.DataFrame(curve).drop(columns="stress_pa").to_csv(folder / f"{name}.csv", index=False)
         hits = simulated_hits(rng, rng.integers(800, 1200))
         hits_file(

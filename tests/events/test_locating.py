@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+
+from aecli.errors import AecliError
+from aecli.events.locating import checked_survey, locate_events, survey
+from aecli.events.space import search_space
+from aecli.records.location import STATUSES, Shape
+from aecli.simulation.core import SENSORS
+from tests.events.cores import CORE, arrivals, geometry, inner_sources, surface_sources, travel_s
+
+
+def located(times_s, where=geometry(), velocity=4500):
+    space, picks = search_space(where), arrivals(times_s, velocity)
+    fits = locate_events(space, survey(space, picks).scatter, picks)
+    return fits, np.array(list(STATUSES))[fits.status]
+
+
+def misses(fits, sources):
+    return np.linalg.norm(fits.place - sources, axis=1)
+
+
+@pytest.mark.parametrize("velocity", [4500, np.array([4000, 4000, 5200])])
+def test_exact_picks_give_the_source_and_its_time(velocity):
+    sources = inner_sources(200)
+    fits, status = located(travel_s(sources, velocity=velocity) + 7e-6, velocity=velocity)
+    assert set(status) == {"located"}
+    assert misses(fits, sources).max() < 1e-6
+    np.testing.assert_allclose(fits.origin_s, 7e-6, atol=1e-9)
+
+
+def test_clean_picks_give_the_least_squares_place():
+    sources = inner_sources(300)
+    times_s = travel_s(sources, scatter_s=0.2e-6)
+    fits, _ = located(times_s)
+
+    def residuals_us(guess, times):
+        return times * 1e6 - guess[3] - np.linalg.norm(guess[:3] - SENSORS * 1e3, axis=1) / 4.5
+
+    peer = [least_squares(residuals_us, [0, 0, 50, 0], args=(row,)).x[:3] for row in times_s[:30]]
+    assert np.median(np.linalg.norm(fits.place[:30] * 1e3 - peer, axis=1)) < 0.01
+
+
+@pytest.mark.parametrize("late_share", [0, 0.1])
+@pytest.mark.parametrize("scatter_s", [0.05e-6, 0.4e-6])
+def test_the_radius_holds_the_source_and_wild_picks_cost_little(scatter_s, late_share):
+    sources = inner_sources(2000)
+    fits, status = located(travel_s(sources, scatter_s=scatter_s, late_share=late_share))
+    found, miss_m = status == "located", misses(fits, sources)
+    assert found.mean() > 0.95
+    assert 0.94 < np.mean(miss_m[found] < fits.error_m[found]) < 0.995
+    assert np.median(miss_m) < 1.3 * scatter_s * 4500
+
+
+def test_a_tilted_plane_under_sensors_that_are_flat():
+    sensors = np.array([[0, 0, 0], [200, 0, 0], [0, 200, 0], [200, 200, 0], [90, 110, 0]]) / 1e3
+    x, y = np.random.default_rng(0).uniform(0, 0.2, (2, 50))
+    sources = np.column_stack([x, y, 0.05 - 0.1 * x])
+    fits, status = located(travel_s(sources, sensors), geometry(sensors, None, (0.1, 0, 1, 0.05)))
+    assert set(status) == {"located"} and misses(fits, sources).max() < 1e-6
+    with pytest.raises(AecliError, match=r"one plane.*--plane-mm.*0,0,1,0"):
+        search_space(geometry(sensors, None))
+
+
+def test_a_line_between_two_sensors_pins_nothing_to_its_ends():
+    ends = np.array([[10, 20, 0], [70, 100, 0]]) / 1e3
+    sources = ends[0] + np.array([0.1, 0.5, 0.85, 1.3, -0.2, 0.5])[:, None] * (ends[1] - ends[0])
+    times_s = travel_s(sources, ends)
+    times_s[-1, 0] += 40e-6  # further apart than a wave takes from one to the other
+    fits, status = located(times_s, geometry(ends, None))
+    assert status.tolist() == ["located"] * 3 + ["outside"] * 2 + ["poor_fit"]
+    assert misses(fits, sources)[:3].max() < 5e-5
+
+
+def test_each_failure_has_its_reason():
+    sources = np.vstack([inner_sources(200), [[0, 0.045, 0.05]]])
+    times_s = travel_s(sources, scatter_s=0.05e-6)
+    times_s[0, 3:] = np.nan
+    times_s[1] = np.random.default_rng(0).uniform(0, 20e-6, 8)
+    _, status = located(times_s)
+    assert status[[0, 1, -1]].tolist() == ["too_few_sensors", "poor_fit", "outside"]
+
+    corners = np.array([[x, y, z] for z in (0, 0.1) for x in (0, 0.1) for y in (0, 0.1)])
+    times_s = travel_s([[0.03, 0.04, 0.02]], corners)
+    times_s[0, 4:] = np.nan
+    assert located(times_s, geometry(corners, None))[1].tolist() == ["flat_sensors"]
+
+
+def test_sources_at_the_surface_end_inside_and_not_on_it():
+    fits, status = located(travel_s(surface_sources(500), scatter_s=0.2e-6))
+    beyond_m = CORE.beyond_m(fits.place[status == "located"])
+    assert len(beyond_m) > 475 and beyond_m.max() < 0
+    assert np.mean(beyond_m > -2e-5) < 0.03
+    assert 0.3 < np.mean(fits.moved_m > 0) < 0.7
+
+
+@pytest.mark.parametrize("velocity", [60, 3000, 6500, 19_000])
+def test_a_wrong_velocity_is_refused_with_the_right_one(velocity):
+    picks = arrivals(travel_s(inner_sources(200), scatter_s=0.1e-6), velocity)
+    with pytest.raises(AecliError, match=r"would fit about 4,[45]\d0 m/s"):
+        checked_survey(search_space(geometry()), picks, refine=True)
+
+
+def test_a_velocity_is_changed_only_where_the_picks_insist():
+    space = search_space(geometry())
+
+    def factor(velocity, scatter_s, refine=True):
+        picks = arrivals(travel_s(inner_sources(200), scatter_s=scatter_s), velocity)
+        return checked_survey(space, picks, refine)[1]
+
+    assert factor(4500, 0.02e-6) == factor(4400, 0.3e-6) == factor(4200, 0.02e-6, False) == 1
+    assert 4200 * factor(4200, 0.02e-6) == pytest.approx(4500, rel=0.005)
+
+
+def test_unrelated_picks_give_no_cloud():
+    picks = arrivals(np.random.default_rng(0).uniform(0, 20e-6, (200, 8)))
+    with pytest.raises(AecliError, match="fit no place"):
+        checked_survey(search_space(geometry()), picks, refine=True)
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        (geometry(SENSORS[:1]), "fewer than two"),
+        (geometry(SENSORS / 1e3, None), "in metres"),
+        (geometry(shape=Shape.cylinder(0.05e-3, 0.1e-3)), "outside the specimen"),
+        (geometry(plane=(0, 0, 1, 50)), "does not cut"),
+        (geometry(SENSORS[:2], plane=(0, 0, 1, 0.05)), "one line"),
+    ],
+)
+def test_geometry_that_can_give_no_location_is_refused(where, message):
+    with pytest.raises(AecliError, match=message):
+        search_space(where)
