@@ -6,18 +6,18 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from aecli import progress
 from aecli.cli.terminal import printable
 from aecli.steps.live.assessing import RaisedAlarm
+from aecli.steps.live.run import Show
 from aecli.steps.live.status import Status
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-Show = Callable[[Status | RaisedAlarm], None]
 
 _BAR_DB = (20, 100)
 _BAR_WIDTH = 24
@@ -49,6 +49,7 @@ def live_panel() -> Iterator[Show]:
     from rich.console import Console
     from rich.live import Live
 
+    progress.install(lambda *_: contextlib.nullcontext(lambda amount=1, note="": None))  # no bars
     console = Console(markup=False, emoji=False, highlight=False)
     live = Live(console=console, auto_refresh=False, redirect_stderr=sys.stderr.isatty())
     rates_hz: deque[float] = deque(maxlen=_TREND_WIDTH)

@@ -1,22 +1,17 @@
 """`acquire` from a serial port."""
 
-import contextlib
-import logging
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from aecli import progress
-from aecli.errors import AecliError, FileName
+from aecli.errors import FileName
 from aecli.records.signals import SignalSource
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.endings import REMEDIES, Ending, Stop
-from aecli.sources.live.port import OpenPort, nothing_arrived, open_port
-from aecli.store.atomic import is_out_of_room, write_error
+from aecli.sources.live.endings import Ending, nothing_arrived
+from aecli.sources.live.port import OpenPort, open_port
+from aecli.steps.live.saving import report_ending, saving
 from aecli.store.history import extend_history
 from aecli.store.live import LiveFile, check_new
-
-log = logging.getLogger(__name__)
 
 _COMMIT_S = 0.25
 _COMMIT_BYTES = 2**18  # small, so that a disk that fills up keeps nearly all that fits
@@ -73,31 +68,3 @@ def _follow(port: OpenPort, live: LiveFile) -> None:
             elapsed_s, losses = meter.elapsed_s, sum(port.reader.findings().losses.values())
             advance(elapsed_s - shown_s, f"{meter.status()}  losses {losses:,}")
             shown_s = elapsed_s
-
-
-@contextlib.contextmanager
-def saving(files: Sequence[LiveFile], stop: Stop) -> Iterator[None]:
-    """Close `files` however the block ends, with the reason in them. A full disk only ends it."""
-    try:
-        yield
-        stop.end(Ending.DURATION)
-    except BaseException as error:
-        stop.ending = Ending.DISK_FULL if is_out_of_room(error) else Ending.FAILED
-        if isinstance(error, OSError) and stop.ending is Ending.FAILED and files:
-            raise write_error(files[0].path, error) from error
-        if stop.ending is Ending.FAILED:
-            raise
-    finally:
-        for file in files:
-            try:
-                file.close(str(stop.ending))
-            except OSError as error:
-                log.warning("%s: could not note why it ends (%s).", file.path, error.strerror)
-
-
-def report_ending(ending: Ending, saved: str, output: FileName) -> None:
-    """Say what was saved if the run ended early, and raise if a fault ended it."""
-    if ending in REMEDIES:
-        raise AecliError(f"{ending}; {saved} are saved", REMEDIES[ending], output)
-    if ending:
-        log.info("%s: %s; %s are saved.", output, ending, saved)

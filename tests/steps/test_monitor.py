@@ -198,7 +198,7 @@ def in_background(*arguments, **settings):
     ("stem", "journal"), [(PLA, "WAL"), (PLA, "DELETE"), ("vallen/bearing/bearing", "WAL")]
 )
 def test_a_vallen_file_is_followed_while_it_is_written(data, tmp_path, monkeypatch, stem, journal):
-    monkeypatch.setattr(vallen, "_WAVEFORM_WAIT_S", 120)
+    monkeypatch.setattr(vallen, "_PATIENCE_S", 120)
     paths = [tmp_path / "core.pridb", tmp_path / "core.tradb"]
     hits, waves = (Writer(data / f"{stem}{path.suffix}", path, journal) for path in paths)
     kept, step = tmp_path / "signal.h5" if "bearing" in stem else None, len(hits.rows) // 10
@@ -227,6 +227,13 @@ def test_a_vallen_file_is_followed_while_it_is_written(data, tmp_path, monkeypat
         np.testing.assert_array_equal(
             np.load(tmp_path / "signal.npy"), np.load(tmp_path / "whole.npy")
         )
+
+
+def test_a_lasting_fault_is_not_taken_for_a_half_written_record(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(vallen, "_PATIENCE_S", 0.2)
+    settings, flags = MonitorSettings(follow=True), api.AcquireSettings(sample_rate_hz=1e6)
+    with pytest.raises(AecliError, match="the source says 5000000"):
+        monitor(data / f"{PLA}.pridb", tmp_path / "live.h5", settings, acquire=flags)
 
 
 @needs_posix

@@ -1,10 +1,15 @@
 """The ways in which a live run ends."""
 
 import contextlib
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+
+from aecli.errors import AecliError
+
+log = logging.getLogger(__name__)
 
 
 class Ending(StrEnum):
@@ -81,3 +86,13 @@ def ending_on_signals(end: Callable[[Ending], None]) -> Iterator[None]:
         for number in caught:
             if _SIGNALS[signal.Signals(number).name] is not Ending.INTERRUPTED:
                 signal.raise_signal(number)
+
+
+def nothing_arrived(ending: Ending) -> BaseException:
+    """What to raise when a run ends with nothing to save."""
+    if ending is Ending.DURATION:
+        return AecliError("gave no hits, so no file was written", "Lower --threshold-db")
+    if ending in REMEDIES:
+        return AecliError(f"{ending} before any data, so no file was written", REMEDIES[ending])
+    log.warning("No file was written: %s before any data.", ending)
+    return KeyboardInterrupt()

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from aecli.errors import AecliError, FileName, concerning
+from aecli.errors import FileName, concerning
 from aecli.records.signals import Block, Hits, SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.protocols import PROTOCOLS, refuse_idle_settings
 from aecli.sources.devices.reader import Reader
-from aecli.sources.live.endings import REMEDIES, Ended, Ending, ending_on_signals
+from aecli.sources.live.endings import Ended, Ending, ending_on_signals, nothing_arrived
 from aecli.sources.live.feed import TICK_S, Arrival, Feed
 from aecli.sources.opening import named
 from aecli.sources.pieces import adjoined
@@ -101,13 +101,3 @@ def _described(source: Source) -> str:
         f"{len(stated.channels)} channel(s) of {device} at {stated.sample_rate_hz:,.10g} Hz, "
         f"{stated.volts_per_count[0]:.4g} V a count at the sensor{gain}"
     )
-
-
-def nothing_arrived(ending: Ending) -> BaseException:
-    """What to raise when a run ends with nothing to save."""
-    if ending is Ending.DURATION:
-        return AecliError("gave no hits, so no file was written", "Lower --threshold-db")
-    if ending in REMEDIES:
-        return AecliError(f"{ending} before any data, so no file was written", REMEDIES[ending])
-    log.warning("No file was written: %s before any data.", ending)
-    return KeyboardInterrupt()

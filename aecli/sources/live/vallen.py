@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import math
 import time
 from collections import Counter
@@ -21,7 +22,9 @@ from aecli.sources.vallen import source as vallen
 from aecli.sources.vallen.database import Database, pairs, read_setups
 from aecli.sources.vallen.snapshot import BeingWritten, snapshot
 
-_WAVEFORM_WAIT_S = 10.0  # the two files are saved at their own pace
+log = logging.getLogger(__name__)
+
+_PATIENCE_S = 10.0  # for a half-written record: the two files are saved at their own pace
 _PARTNER_WAIT_S = 2.0
 _POLL_ROWS, _POLL_SAMPLES = 2**10, 2**24
 _TRAI, _SEEN = "waveform number", "first seen"  # columns of waiting hits
@@ -32,8 +35,8 @@ def is_being_written(path: Path) -> bool:
     try:
         with snapshot(path) as database:
             return _is_open(database)
-    except BeingWritten:
-        return True
+    except BeingWritten as dropped:
+        return dropped.fault is None
 
 
 def _is_open(database: Database) -> bool:
@@ -64,6 +67,7 @@ class VallenFollower:
         self._progress = _Progress()
         self._stamps: list[Stamp] = []  # of the files when a poll last left nothing to read
         self._was_open = False
+        self._dropped_since: float | None = None
         self._begun = time.monotonic()
 
     @property
@@ -86,15 +90,18 @@ class VallenFollower:
         try:
             with contextlib.ExitStack() as stack:
                 opened = {
-                    key: stack.enter_context(snapshot(path)) for key, path in self._files.items()
+                    key: stack.enter_context(snapshot(path, self._dropped_since is not None))
+                    for key, path in self._files.items()
                 }
                 hits, waves = opened.get(".pridb"), opened.get(".tradb")
                 source = self.source or self._described(hits, waves, last)
                 items = self._read(source, hits, waves, progress, last) if source else []
                 time_s = pridb.last_set(hits)[1] if hits else math.nan
                 is_open = any(map(_is_open, opened.values()))
-        except BeingWritten:
+        except BeingWritten as dropped:
+            self._note(dropped)
             return []
+        self._dropped_since = None
         self.source, self._progress, self.time_s = source, progress, time_s
         if not (items or row_count(progress.waiting)):
             self.is_closed = self._was_open and not is_open
@@ -103,6 +110,15 @@ class VallenFollower:
             )  # file times may be coarse
         self._was_open |= is_open
         return items
+
+    def _note(self, dropped: BeingWritten) -> None:
+        """A poll was dropped. If that goes on, it must not pass for a quiet specimen."""
+        self._dropped_since = self._dropped_since or time.monotonic()
+        if time.monotonic() > self._dropped_since + _PATIENCE_S:
+            if dropped.fault:
+                raise dropped.fault
+            log.warning(f"{self._given.name} has not been whole for a moment: the display lags.")
+            self._dropped_since = time.monotonic()
 
     def _findings(self) -> Findings:
         progress = self._progress
@@ -177,7 +193,7 @@ def _whole_hits(
     else:
         records = tradb.records_of_hits(waves, trais, table["channel"], table["time_s"])
         missing = (trais > 0) & np.array([record is None for record in records])
-        due = missing & (seen > time.monotonic() - _WAVEFORM_WAIT_S) & (not last)
+        due = missing & (seen > time.monotonic() - _PATIENCE_S) & (not last)
         count = int(np.argmax(np.append(due, True)))
         progress.losses += Counter(lost_waveforms=int(missing[:count].sum()))
         if count:

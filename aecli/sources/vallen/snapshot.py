@@ -12,28 +12,39 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from aecli.errors import AecliError, concerning
-from aecli.sources.live.following import FRESH_S, age_s
+from aecli.errors import AecliError
 from aecli.sources.vallen.database import Database, connect, journals
 
 _COPIED_BYTES = 2**26
-_SIGNS_OF_A_TORN_READ = (AecliError, sqlite3.Error, zlib.error, OSError, LookupError, ValueError)
+_SIGNS_OF_A_TORN_READ = (
+    sqlite3.Error,
+    zlib.error,
+    OSError,
+    LookupError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+)
 
 
 class BeingWritten(Exception):
-    """The file was read at a bad moment. Try again."""
+    """The file was read at a bad moment, so try again. If `fault` persists, it is the file's."""
+
+    def __init__(self, fault: AecliError | None = None) -> None:
+        self.fault = fault
 
 
 @contextlib.contextmanager
-def snapshot(path: Path) -> Iterator[Database]:
-    """The last whole state of `path`. Nothing read from it counts until the block has ended."""
-    with concerning(path), contextlib.ExitStack() as stack:
+def snapshot(path: Path, retrying: bool = False) -> Iterator[Database]:
+    """The last whole state of `path`. Nothing read from it counts until the block has ended.
+
+    When `retrying`, a copy is preferred: it needs the file to be still for a shorter time.
+    """
+    with contextlib.ExitStack() as stack:
         before, beside = _state(path), journals(path)
         is_private = False
         try:
-            if not beside:
-                connection = connect(path, "immutable=1", stack)
-            elif before[0] <= _COPIED_BYTES:
+            if (beside or retrying) and before[0] <= _COPIED_BYTES:
                 folder = stack.enter_context(
                     tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
                 )
@@ -43,6 +54,8 @@ def snapshot(path: Path) -> Iterator[Database]:
                 if _state(path) != before:
                     raise BeingWritten
                 is_private, connection = True, connect(copies[0], "mode=rw", stack)
+            elif not beside:
+                connection = connect(path, "immutable=1", stack)
             elif beside[0].name.endswith("-wal"):
                 # Too large to copy. SQLite notes a reader of its log, but never delays a commit.
                 is_private, connection = True, connect(path, "mode=ro&readonly_shm=1", stack)
@@ -50,12 +63,11 @@ def snapshot(path: Path) -> Iterator[Database]:
             else:
                 raise BeingWritten
             yield Database(connection, path)
+        except AecliError as error:
+            raise BeingWritten(error) from error
         except _SIGNS_OF_A_TORN_READ as error:
-            if beside != journals(path) or _state(path) != before or age_s([path]) < FRESH_S:
-                raise BeingWritten from error
-            if isinstance(error, AecliError):
-                raise
-            raise AecliError(f"is damaged or no Vallen file ({error})", "Check the file") from error
+            fault = AecliError(f"is damaged or no Vallen file ({error})", "Check the file", path)
+            raise BeingWritten(fault) from error
         if not is_private and (journals(path) or _state(path) != before):
             raise BeingWritten
 

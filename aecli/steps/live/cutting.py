@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -97,7 +96,7 @@ class _SignalCutter:
 class _HitCutter:
     def __init__(self, feed: Feed, settings: DetectSettings) -> None:
         self._cut = CutHits(feed.source.meta, settings, feed.has_waveforms)
-        self.meta = replace(self._cut.meta)
+        self.meta = self._cut.meta
         self._in_order = feed.is_finished and not self._cut.searches
         self._waiting: Hits | None = None
         self._since = np.empty(0)  # when each waiting hit came

@@ -11,6 +11,7 @@ from aecli.records.signals import Findings, Hits, HitSource, Source, as_read
 from aecli.records.tables import Table, concatenate, row_count
 from aecli.steps.live.assessing import Assessor, RaisedAlarm
 from aecli.steps.live.status import Status, Tracker
+from aecli.store.hits import identified
 from aecli.store.live import LiveFile
 
 _WRITE_ROWS = 2**14  # each write has a fixed cost per column
@@ -34,7 +35,7 @@ class FeaturesWriter:
         self._show, self._commit_s = show, commit_s
         self._unsaved: list[Table] = []
         self._time_s, self._shown_hits = math.nan, 0
-        self._shown = self._committed = -math.inf
+        self._shown, self._committed = -math.inf, time.monotonic()
         self._alarm_table: dict[str, Table] = {}
         self.file = new_file(HitSource(assessor.extractor.meta, (), findings=self._findings))
 
@@ -48,7 +49,9 @@ class FeaturesWriter:
         self._time_s = arrivals[-1][1]
         raised: list[RaisedAlarm] = []
         if batches := [hits for each, _ in arrivals for hits in each]:
-            table, raised = self._assessor.push(Hits.joined(batches))
+            table, raised = self._assessor.push(
+                identified(Hits.joined(batches), self._tracker.hits)
+            )
             self._tracker.add(table)
             self._unsaved.append(table)
         self._note(raised)

@@ -13,7 +13,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
-from aecli.sources.live.endings import Ended, Stop, ending_on_signals
+from aecli.sources.live.endings import Ended, Stop, ending_on_signals, nothing_arrived
 from aecli.sources.live.feed import TICK_S, Feed
 from aecli.sources.live.following import Follower, age_s, followed, grows, stamp
 from aecli.sources.live.replay import replayed
@@ -65,8 +65,6 @@ def open_feed(
                 acquire.refuse_unused(_OF_FOLLOWING, "for a finished file")
                 feed = _finished(inputs, outputs[0], settings.replay, acquire, stop, stack)
         except Ended as ended:
-            from aecli.sources.live.port import nothing_arrived
-
             raise nothing_arrived(ended.ending) from None
         before = list(map(stamp, inputs[0].files))
         yield feed, stored_histories(inputs)
