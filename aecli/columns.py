@@ -16,6 +16,9 @@ PRETRIGGER_SAMPLES, RECORD_SAMPLES = "pretrigger_samples", "record_samples"
 # the new one, weaker hits are missing.
 RECORDED_THRESHOLD = "recorded_threshold_v"
 
+# Of a hit without a clock that was searched anew: its time since its record's own trigger.
+TRIGGER_OFFSET = "trigger_offset_s"
+
 # The time of a waveform's first sample on the test's clock, from which aic_onset_s counts.
 RECORD_START = "record_start_s"
 

@@ -11,6 +11,7 @@ from aecli.columns import (
     PICK_COLUMNS,
     PRETRIGGER_SAMPLES,
     RECORDED_THRESHOLD,
+    TRIGGER_OFFSET,
     is_feature,
 )
 from aecli.compiled import native
@@ -25,6 +26,7 @@ from aecli.records.detection import Detection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
+from aecli.records.triggers import trigger_time_s
 from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
 from aecli.units import db_to_volts
 
@@ -229,6 +231,8 @@ def _rebuilt(old: Table, waveforms: Waveforms, found: Table, samples: list[Array
             stale = anew if is_feature(name) else found["sibling"] > 0
             table[name] = np.where(stale, np.nan, column)
     shift_s = np.where(anew, (found["first"] - waveforms.pretrigger[row]) / rate_hz, 0)
+    if (clockless := np.isnan(numbers(table, "time_s"))).any():
+        table[TRIGGER_OFFSET] = np.where(clockless, trigger_time_s(table) + shift_s, np.nan)
     lengths = found["last"] + 1 - found["first"]
     table |= {
         "time_s": numbers(table, "time_s") + shift_s,

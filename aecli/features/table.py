@@ -19,6 +19,7 @@ from aecli.features.rules import FeatureRules
 from aecli.features.untriggered import untriggered_features
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
+from aecli.records.triggers import trigger_time_s
 
 FROM_WAVEFORM = "from_waveform"
 CUT_SHORT = "cut_short"
@@ -49,7 +50,7 @@ def feature_table(hits: Hits, rules: FeatureRules) -> Table:
 def _of_records(table: Table, waveforms: Waveforms) -> Table:
     """What must outlive the waveforms: how they were recorded, and when each one starts."""
     rate_hz = np.where(waveforms.lengths > 0, waveforms.sample_rate_hz, np.nan)
-    start_s = table.get("time_s", np.nan) - waveforms.pretrigger / rate_hz
+    start_s = trigger_time_s(table) - waveforms.pretrigger / rate_hz
     return {"sample_rate_hz": rate_hz, RECORD_START: start_s} | record_lengths(table, waveforms)
 
 

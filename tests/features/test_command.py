@@ -221,6 +221,16 @@ def test_onsets_stay_on_the_tests_clock_through_further_searches(aecli, extract,
         np.testing.assert_allclose(onsets_s, [0.009001, 0.020001], atol=1.1e-6)
 
 
+def test_records_without_a_clock_keep_their_own_through_further_searches(aecli, extract, tmp_path):
+    rows = [with_bursts(2000, {start: 3000}) for start in (300, 800)]
+    path = hits_file(tmp_path / "in.h5", {}, Waveforms.from_rows(rows, 1e6, 1e-6))
+    for number, flags in enumerate([("--threshold-db", 60), ("--pretrigger-us", 40)]):
+        aecli("detect-hits", path, "-o", path := tmp_path / f"{number}.h5", *flags)
+        table, _ = extract(path)
+        onsets_s = table["record_start_s"] + table["aic_onset_s"]
+        np.testing.assert_allclose(onsets_s, [301e-6, 801e-6], atol=1.1e-6)
+
+
 def test_agreement_with_a_second_mistras_system(data, measured):
     table = measured(data / "mistras/210527-CH1-15.DTA")
     assert table["from_waveform"].sum() == 7
