@@ -44,6 +44,8 @@ _MOST_WRITTEN_COLUMNS = 14
 
 def _customary(column: str) -> tuple[str, float]:
     unit = split_unit(column)[1]
+    if column == "strain":
+        return "%", 100.0
     if _OF_THE_TEST.fullmatch(column):
         return "1/s" if unit == "Hz" else unit, 1.0
     return _CUSTOMARY.get(unit, (unit, 1.0))
@@ -145,7 +147,7 @@ def _add_class_bar(figure: Figure | SubFigure, classes: Mapping[str, Swatch], ti
     bar = figure.colorbar(scale, ax=figure.axes, location="bottom", aspect=60, fraction=0.06)
     width_in = figure.bbox.width / figure.dpi
     room = width_in / (0.15 + 0.065 * min(max(map(len, names)), 16))
-    named = np.unique(np.linspace(0, len(names) - 1, max(int(0.8 * room), 2)).round().astype(int))
+    named = np.arange(0, len(names), math.ceil(len(names) / max(0.55 * room, 2)))
     bar.set_ticks(named.tolist(), labels=[shown(names[place], 16) for place in named])
     bar.set_label(wrapped(title, width_in - 0.5))
     bar.outline.set_visible(False)

@@ -1,5 +1,7 @@
 """A test in cycles: the Kaiser plot of activity against load, and each cycle's ratios."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -49,7 +51,13 @@ def draw_cycles(specimen: Specimen, settings: PlotSettings) -> Picture:
         rows = [
             a + np.argmax(load[a : b + 1] >= at) for (a, b), at in zip(rises, onsets, strict=True)
         ]
-        style = {"marker": "o", "ls": "", "color": RED, "mfc": "none", "ms": 4 if few else 2}
+        style: dict[str, Any] = {
+            "marker": "o",
+            "ls": "",
+            "color": RED,
+            "mfc": "none",
+            "ms": 4 if few else 2,
+        }
         axes["time"].plot(time_s[rows], onsets, **style)
         (entries["emission resumes"],) = axes["kaiser"].plot(onsets, total[rows], **style)
     if few:

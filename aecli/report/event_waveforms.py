@@ -98,7 +98,7 @@ def draw_event(path: Path, settings: PlotSettings) -> Picture:
         if np.isfinite(time_s).any():
             ends = places + np.array(reach)[:, None]
             axes.vlines(1e6 * (time_s - first_s), *ends, color=colour, ls=dashes, zorder=3)
-            entries[name] = Line2D([], [], color=colour, linestyle=dashes)
+            entries[name] = Line2D([], [], color=colour, ls=dashes)
     name_rows(axes, [str(channel) for channel in picks["channel"]], margin=0.15)
     axes.set(xlim=1e6 * (np.array([start_s, end_s]) - first_s), ylabel="Channel")
     axes.set_xlabel("Time from the first onset (µs)")

@@ -13,7 +13,7 @@ from aecli.collection.hits import Collection
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluations, Model, Predictions, Selection
 from aecli.records.summary import Summary
-from aecli.report import b_value, cracks, evaluation, locations, overview, summary
+from aecli.report import b_value, cracks, evaluation, labelled, locations, overview, summary
 from aecli.report.answer import named_apart
 from aecli.report.clusters import draw_clusters
 from aecli.report.curves import draw_curves
@@ -29,7 +29,6 @@ from aecli.report.drawing import (
 )
 from aecli.report.envelope import draw_envelope
 from aecli.report.event_waveforms import draw_event
-from aecli.report.labelled import draw_labelled
 from aecli.report.mechanisms import draw_mechanisms
 from aecli.report.narrowing import COLOURING, NARROWING
 from aecli.report.picture import NothingToDraw, Picture
@@ -37,7 +36,6 @@ from aecli.report.pooled import draw_correlations, draw_distributions
 from aecli.report.predictions import draw_predictions
 from aecli.report.scores import draw_scores
 from aecli.report.selection import draw_choice, draw_comparison
-from aecli.report.specimens import ENERGIES
 from aecli.report.waveform_sheet import draw_waveforms
 from aecli.settings.plot import PlotSettings
 
@@ -70,58 +68,62 @@ def _scores(evaluations: Evaluations, _: PlotSettings) -> Picture:
     return replace(draw_scores(named_apart(evaluations.models)), subject=f"{splits} split")
 
 
-_OVERVIEW = of_specimens(
-    overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
-)
-_B_VALUE = of_specimens(
-    b_value.draw_b_value, catalogue.COLUMNS, *COMPARING, "window_hits", "completeness_db"
-)
-_OF_PLACES = {
-    "locations": of_hits(locations.draw_locations, *COLOURING, "panels", "azimuth_deg"),
-    "density": of_hits(locations.draw_density, "by", "target", "panels", "azimuth_deg"),
-    "mechanisms": of_hits(draw_mechanisms, "against"),
-}
-_OF_FEATURES = {
-    "distributions": of_hits(draw_distributions, *COLOURING, "features"),
-    "correlations": of_hits(draw_correlations, "features"),
-    "overview": _OVERVIEW,
-    "b-value": _B_VALUE,
-    "ra-af": of_hits(cracks.draw_ra_af, *COLOURING, "slope"),
-    "bands": of_hits(cracks.draw_bands, *COLOURING, "band_edges_hz"),
-    "stages": of_specimen(draw_labelled, ENERGIES),
-    "cycles": of_specimen(draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_s"),
-}
-_OF_CLUSTERS = {"clusters": Drawing(lambda paths, given: draw_clusters(Collection(paths), given))}
-_OF_WAVEFORMS = {
-    "hit": of_file(_hit, *NARROWING, "hit"),
-    "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
-}
-_OF_A_RECORDING = ("channel", "start_s", "end_s", "hits", "threshold_db", "threshold_v")
+def _registry() -> dict[str, dict[str, Drawing]]:
+    course = of_specimens(
+        overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
+    )
+    b_values = of_specimens(
+        b_value.draw_b_value, catalogue.COLUMNS, *COMPARING, "window_hits", "completeness_db"
+    )
+    places = {
+        "locations": of_hits(locations.draw_locations, *COLOURING, "panels", "azimuth_deg"),
+        "density": of_hits(locations.draw_density, "by", "target", "panels", "azimuth_deg"),
+        "mechanisms": of_hits(draw_mechanisms, "against"),
+    }
+    features = {
+        "distributions": of_hits(draw_distributions, *COLOURING, "features"),
+        "correlations": of_hits(draw_correlations, "features"),
+        "overview": course,
+        "b-value": b_values,
+        "ra-af": of_hits(cracks.draw_ra_af, *COLOURING, "slope"),
+        "bands": of_hits(cracks.draw_bands, *COLOURING, "band_edges_hz"),
+        "stages": of_specimen(labelled.draw_labelled, labelled.COLUMNS),
+        "cycles": of_specimen(
+            draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_s"
+        ),
+    }
+    clusters = {"clusters": Drawing(lambda paths, given: draw_clusters(Collection(paths), given))}
+    waveforms = {
+        "hit": of_file(_hit, *NARROWING, "hit"),
+        "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
+    }
+    of_a_recording = ("channel", "start_s", "end_s", "hits", "threshold_db", "threshold_v")
 
-FIGURES: dict[str, dict[str, Drawing]] = {
-    "recording": {"envelope": of_file(draw_envelope, *_OF_A_RECORDING)},
-    "hits": _OF_CLUSTERS | {"overview": _OVERVIEW} | _OF_WAVEFORMS | _OF_FEATURES | _OF_PLACES,
-    "features": _OF_CLUSTERS | _OF_FEATURES | _OF_PLACES,
-    "events": _OF_PLACES
-    | {"event": of_file(draw_event, "specimen", "event", "hits")}
-    | _OF_FEATURES,
-    "summary": {
-        "groups": of_record(Summary, summary.draw_groups, "features", "classes"),
-        "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
-        "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
-    },
-    "selection": {
-        "selection": of_record(Selection, lambda selection, _: _selection(selection)),
-        "comparison": of_record(Selection, lambda each, _: draw_comparison(each.comparison)),
-    },
-    "model": {
-        "curves": of_record(Model, lambda model, _: draw_curves(model.fitted.curves)),
-        "selection": of_record(Model, lambda model, _: _selection(model.selection)),
-    },
-    "evaluation": {"scores": of_record(Evaluations, _scores)}
-    | {
-        kind: of_record(Evaluations, partial(_of_one_model, kind), "model")
-        for kind in evaluation.FIGURES
-    },
-    "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
-}
+    return {
+        "recording": {"envelope": of_file(draw_envelope, *of_a_recording)},
+        "hits": clusters | {"overview": course} | waveforms | features | places,
+        "features": clusters | features | places,
+        "events": places | {"event": of_file(draw_event, "specimen", "event", "hits")} | features,
+        "summary": {
+            "groups": of_record(Summary, summary.draw_groups, "features", "classes"),
+            "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
+            "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
+        },
+        "selection": {
+            "selection": of_record(Selection, lambda selection, _: _selection(selection)),
+            "comparison": of_record(Selection, lambda each, _: draw_comparison(each.comparison)),
+        },
+        "model": {
+            "curves": of_record(Model, lambda model, _: draw_curves(model.fitted.curves)),
+            "selection": of_record(Model, lambda model, _: _selection(model.selection)),
+        },
+        "evaluation": {"scores": of_record(Evaluations, _scores)}
+        | {
+            kind: of_record(Evaluations, partial(_of_one_model, kind), "model")
+            for kind in evaluation.FIGURES
+        },
+        "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
+    }
+
+
+FIGURES = _registry()

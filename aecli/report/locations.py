@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db"}
 _MOST_PANELS = 8
 _CELLS = 90  # at most, along the longest side of a density
+_DENSITY_COLOURS = "magma_r"
 _ELEVATION_DEG = 12
 _FEWEST_ON_A_FAULT = 100
 
@@ -230,8 +231,8 @@ def _by_class(scene: Scene, classes: Classes, paint: Paint) -> Figure:
 def draw_density(hits: Collection, settings: PlotSettings) -> Picture:
     """The events in each cell of the three projections or, with `--panels`, of each class's."""
     cloud = _read_cloud(hits, settings)
-    scene, scale = cloud.scene, ScalarMappable(LogNorm(1, 2), "magma_r")
-    cells = min(_CELLS, 10 + 2 * math.isqrt(len(cloud.rows)))
+    scene, norm = cloud.scene, LogNorm(1, 2)  # one scale for all panels, which each may raise
+    cells = min(_CELLS, 40 + math.isqrt(len(cloud.rows)))
     side_mm = round_step(float((scene.high - scene.low).max()) / cells / 1.5)
     edges = [
         side_mm * np.arange(low // side_mm, high // side_mm + 2)
@@ -240,13 +241,11 @@ def draw_density(hits: Collection, settings: PlotSettings) -> Picture:
     tables: list[Table] = []
 
     def paint(axes: Axes, rows: Array, across: int, up: int) -> None:
-        counts = np.histogram2d(*cloud.points[rows][:, [across, up]].T, (edges[across], edges[up]))[
-            0
-        ]
-        scale.norm.vmax = max(scale.norm.vmax, counts.max())
-        shown_counts = np.ma.masked_equal(counts.T, 0)
-        style: dict[str, Any] = {"norm": scale.norm, "cmap": scale.cmap, "rasterized": True}
-        axes.pcolormesh(edges[across], edges[up], shown_counts, zorder=0, **style)
+        x, y = cloud.points[rows, across], cloud.points[rows, up]
+        counts = np.histogram2d(x, y, [edges[across], edges[up]])[0]
+        norm.vmax = max(norm.vmax or 0, counts.max())
+        cells = edges[across], edges[up], np.ma.masked_equal(counts.T, 0)
+        axes.pcolormesh(*cells, norm=norm, cmap=_DENSITY_COLOURS, rasterized=True, zorder=0)
         filled = np.nonzero(counts)
         middles = {
             PLACE[c]: (edges[c][i] + side_mm / 2) / MM_PER_M
@@ -262,7 +261,9 @@ def draw_density(hits: Collection, settings: PlotSettings) -> Picture:
         figure, names = _three_views(scene), ["all events"]
         for axes, coordinates in zip(figure.axes, PROJECTIONS, strict=True):
             paint(axes, np.arange(len(cloud.rows)), *coordinates)
-    _add_scale(figure, scale, f"Events in a square of {side_mm:g} mm")
+    _add_scale(
+        figure, ScalarMappable(norm, _DENSITY_COLOURS), f"Events in a square of {side_mm:g} mm"
+    )
     add_legend(figure, scene.keys())
     views = iter(tables)
     numbers = {

@@ -125,7 +125,7 @@ def classify(hits: Collection, rows: Rows, settings: PlotSettings, label: str = 
         raise AecliError(f"has no hit with a value for '{label}'", "Choose another --by")
     limits.check(len(present), limits.CLASSES, "classes", "Choose another --by")
     order = MECHANISMS if label == "mechanism" else [stage.name for stage in hits.stages]
-    present = ordered_classes(present, order)
+    present = list(ordered_classes(present, order))
     colours = stage_colours(hits.stages, settings) if label == "stage" else {}
     if settings.classes or not set(present) <= set(colours):
         colours = colours_of(present, settings)

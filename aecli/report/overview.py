@@ -37,7 +37,8 @@ from aecli.report.style import BLUE, INK, PAGE_WIDTH_IN, RED, SKY, new_figure, p
 from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 
-COLUMNS = (*ENERGIES, "counts")
+_AMOUNTS = (*ENERGIES, "counts")
+COLUMNS = (*_AMOUNTS, "hits")  # a located event says how many hits it has
 
 _BINS, _MOST_BINS = 250, 20_000
 _POINTS = 3000  # of a curve, so that a burst stands at its own time and not at its bin's start
@@ -81,7 +82,7 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
     if settings.activity:
         rated = summed = amount_column(specimens, settings.activity)
     else:
-        rated, summed = "events", measured_in_all(specimens, COLUMNS) or "events"
+        rated, summed = "events", measured_in_all(specimens, _AMOUNTS) or "events"
     abscissa, load = Abscissa(specimens, settings), shared_load(specimens)
     curves = {each.name: abscissa.curve(each) for each in specimens}
     spans = {each.name: _span_s(each, curves[each.name]) for each in specimens}
@@ -115,7 +116,9 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
             if load and (curve := curves[each.name]):
                 x, y = (in_axis_units(name, curve[name]) for name in (abscissa.column, load))
                 part["load"].plot(x, y, **styles["load"])
-            _draw_activity(part, lines[each.name], scales, styles, filled=alone)
+            _draw_activity(
+                part, lines[each.name], scales, styles, filled=alone and settings.against == "time"
+            )
         if title:
             set_title(next(iter(part.values())), title, PAGE_WIDTH_IN / 3.6)
     for members, part in zip(arrangement.panels.values(), parts, strict=True):
@@ -213,10 +216,10 @@ def _layout(count: int, loaded: bool, twin: bool) -> tuple[Figure, list[Part]]:
 def _styles(colour: str, alone: bool, twin: bool) -> dict[str, dict[str, Any]]:
     """Twin axes are told apart by colour or, where colours are specimens, by dashes."""
     if not twin:
-        rate = {"color": "#555555"} if alone else {"color": colour, "linewidth": 0.6}
+        rate = {"color": "#555555" if alone else colour, "lw": 0.6}
         return {"load": {"color": colour}, "rate": rate, "total": {"color": colour}}
     if alone:
-        return {name: {"color": own} for name, own in (_TWIN_COLOURS | {"rate": SKY}).items()}
+        return {"load": {"color": INK}, "rate": {"color": SKY, "lw": 0.6}, "total": {"color": RED}}
     return {name: {"color": colour, "ls": ls, "lw": 0.9} for name, ls in _TWIN_DASHES.items()}
 
 
@@ -232,13 +235,14 @@ def _draw_activity(
         if scale.logarithmic:
             axes.set_yscale("log")
             values = np.maximum(values, scale.limits[0] / 2)  # zero lies just below the axis
-        # The steps are the same without the points that repeat the last one, and the file smaller.
-        edge = np.isnan(np.diff(line["x"], n=2))  # of a gap, or of the curve
-        kept = np.pad((np.diff(values[:-1]) != 0) | edge, 1, constant_values=True)
+        # Without the points inside a level stretch, the steps are the same and the file smaller.
+        onward = np.diff(line["x"]) > 0
+        level = (np.diff(values[:-1]) == 0) & onward[:-1] & onward[1:]
+        kept = np.pad(~level, 1, constant_values=True)
         x, values = line["x"][kept], values[kept]
         if name == "rate" and filled:
             floor = scale.limits[0]
-            axes.fill_between(x, floor, values, step="post", lw=0.3, **styles[name])
+            axes.fill_between(x, floor, values, step="post", color=styles[name]["color"], lw=0.3)
         else:
             axes.plot(x, values, drawstyle="steps-post", **styles[name])
         axes.set_ylim(scale.limits)

@@ -50,6 +50,7 @@ class Specimen:
     hits: Table  # numbers only
     curve: Table  # the whole load curve; empty if there is none
     stages: list[Stage]
+    stage_colours: dict[str, str]  # of all the stages in the collection, so that they match
     group: str = ""  # its value of `--by`
     event_window_s: float | None = None
 
@@ -71,16 +72,19 @@ def read_specimens(
         settings.refuse_unused(["event_window_s"], "for numbered events, or for one channel")
     wanted &= np.isfinite(table["time_s"])
     curves, specimens = stored_curves(hits.side_table("load")), []
+    colours = stage_colours(hits.stages, settings)
     members = {name: rows[wanted[rows]] for name, rows in hits.rows_by_specimen().items()}
     members = {name: rows for name, rows in members.items() if len(rows)}
-    for name, group in _groups(hits, members, settings.coloured_by).items():
+    for name, group in _groups(hits, members, settings).items():
         rows = members[name]
         # A run of rows is taken as a slice, which copies nothing.
         run = (np.diff(rows) == 1).all()
         own = take(table, slice(rows[0], rows[-1] + 1) if run else rows)
         stages = [stage for stage in hits.stages if stage.specimen == name]
         curve = curves.get(name, {})
-        specimens.append(Specimen(name, rows, own, curve, stages, group, settings.event_window_s))
+        specimens.append(
+            Specimen(name, rows, own, curve, stages, colours, group, settings.event_window_s)
+        )
         if "event" in own and catalogue.lacks_clock(own):
             finding = f"has times from the start of each record, and no clock, for {name}"
             raise NothingToDraw(finding, "Choose another --kind")
@@ -94,18 +98,20 @@ def read_one_specimen(hits: Collection, settings: PlotSettings, columns: Sequenc
     return next(each for each in read_specimens(hits, settings, columns) if each.name == name)
 
 
-def _groups(hits: Collection, members: dict[str, Array], label: str | None) -> dict[str, str]:
-    """Each specimen's value of `label`. One that has none is left out."""
-    if label is None:
+def _groups(hits: Collection, members: dict[str, Array], settings: PlotSettings) -> dict[str, str]:
+    """Each specimen's value of `--by`. One that has none is left out."""
+    if (label := settings.coloured_by) is None:
         return dict.fromkeys(members, "")
     require_column(hits, label)
     coded = hits.coded(label)
     groups = {}
     for specimen, rows in members.items():
         values = set(coded.names[np.unique(coded.codes[rows])].tolist()) - {""}
+        if len(values) > 1 and settings.from_config & {"by", "target"}:  # meant for other figures
+            return dict.fromkeys(members, "")
         if len(values) > 1:
             finding = f"'{label}' varies within specimen {specimen}, so it makes no groups"
-            raise AecliError(finding, "Give --by a label that each specimen has one value of")
+            raise NothingToDraw(finding, "Give --by a label that each specimen has one value of")
         if values:
             groups[specimen] = values.pop()
     if not groups:
@@ -158,11 +164,13 @@ class Abscissa:
         self.label = axis_label(self.column)
 
     def values(self, specimen: Specimen, time_s: Array) -> Array:
-        """The SI value at each time; NaN where it is not known."""
+        """The SI value at each time; NaN where it is not known.
+
+        It stays at its highest once there, so that the burst of the failure is drawn too.
+        """
         if self.column == "time_s":
             return time_s
-        values = value_at(specimen.curve, self.column, time_s)
-        return np.where(time_s <= self._end_s(specimen), values, np.nan)
+        return value_at(specimen.curve, self.column, np.minimum(time_s, self._end_s(specimen)))
 
     def at(self, specimen: Specimen, time_s: Array) -> Array:
         """The place on the axis of each time."""
@@ -180,7 +188,7 @@ class Abscissa:
 
     def shade(self, all_axes: Sequence[Axes], specimen: Specimen) -> dict[str, Artist]:
         """Shade the specimen's stages, and return their legend entries."""
-        stages, colours = specimen.stages, stage_colours(specimen.stages, self._settings)
+        stages, colours = specimen.stages, specimen.stage_colours
         if self.column != "time_s":
             curve = specimen.curve
             reached = in_axis_units(self.column, np.fmax.accumulate(curve[self.column]))
@@ -211,7 +219,7 @@ class Arrangement:
 
 def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangement:
     """Overlay the specimens or, with `--panels`, part them. Groups of `--by` share a colour."""
-    label = settings.coloured_by
+    label = settings.coloured_by if specimens[0].group else None
     groups: dict[str, list[Specimen]] = {}
     for each in specimens:
         groups.setdefault(each.group or each.name, []).append(each)
@@ -227,6 +235,9 @@ def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangemen
         if not any(each.stages for each in specimens):
             settings.refuse_unused(["classes"], "with no stages and no groups to colour")
         return Arrangement(panels, {each.name: INK for each in specimens}, {})
+    if label is None and not set(groups) <= set(settings.classes or groups):
+        settings.refuse_unused(["classes"], "for specimens that it does not name")
+        settings = settings.without(["classes"])
     colours = colours_of(list(groups), settings)
     colour_of = {each.name: colours[name] for name in groups for each in groups[name]}
     return Arrangement(panels, colour_of, swatches(colours), shown(label or "specimen"))

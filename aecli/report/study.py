@@ -40,6 +40,7 @@ class _Section:
     """The figures of the study or of one specimen, by kind, and why others are missing."""
 
     images: dict[str, Image] = field(default_factory=dict)
+    subjects: dict[str, str] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
 
 
@@ -72,6 +73,7 @@ def study_files(
                 continue
             if report:
                 sections[owner].images[kind] = embedded(picture)
+                sections[owner].subjects[kind] = picture.subject
             if figures:
                 add_title(picture.figure, picture.title(simulated))
                 path = figures / f"{stems[owner]}-{kind}.{figure_format}"

@@ -11,7 +11,18 @@ from aecli.report.style import shown
 
 _MOST_NUMBERS = 8  # columns that fit beside the names on a printed page
 _MOST_GROUPS = 4
-_OF_THE_PRESS = ("peak_", "modulus", "stiffness", "load_cycles", "felicity", "calm")
+_OF_STAGES = (
+    "start_s",
+    "start_load_share",
+    "hits",
+    "events",
+    "event_rate_hz",
+    "total_counts",
+    "total_energy_aj",
+    "b_value",
+    "tensile_share",
+)
+_OF_THE_PRESS = ("peak_", "modulus", "stiffness", "load_cycles")
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,7 @@ def of_specimens(summary: Summary) -> list[Printed]:
     for name in _numbers(table, summary):
         topics.setdefault(_topic(name), []).append(name)
     by = [summary.by] * (summary.by in summary.labels)
-    printed = []
+    printed: list[Printed] = []
     for topic, columns in topics.items():
         for part in _in_parts(columns, _MOST_NUMBERS):
             labels = by if printed else list(dict.fromkeys([*by, *summary.labels]))
@@ -78,9 +89,7 @@ def of_stages(summary: Summary, specimen: str) -> list[Printed]:
     if not summary.stages:
         return []
     own = take(summary.stages, summary.stages["specimen"] == specimen)
-    wanted = ("start_s", "start_load_share", "hits", "events", "event_rate_hz", "total_counts")
-    wanted += ("total_energy_aj", "b_value", "tensile_share")
-    numbers = [name for name in wanted if name in _numbers(own, summary)]
+    numbers = [name for name in _OF_STAGES if name in _numbers(own, summary)]
     return [_printed("", own, ["stage"], numbers)] if row_count(own) else []
 
 

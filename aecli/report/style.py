@@ -125,8 +125,9 @@ class StyledFigure(Figure):
     print_dpi: float = 300
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        options["dpi"] = options.get("dpi") or self.print_dpi
         with styled():
-            super().savefig(fname, **options | {"dpi": options.get("dpi") or self.print_dpi})
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png", _SCREEN_DPI)

@@ -76,6 +76,12 @@ def test_counts_against_strain(numbers, study):
     assert bins.cumulative_counts.iloc[-1] == 1200
 
 
+def test_a_burst_after_the_last_reading_of_strain_is_still_drawn(tmp_path):
+    path = specimen_file(tmp_path / "A.h5", np.append(np.arange(1.0, 51), np.full(50, 100.2)))
+    total = figure(path, PlotSettings(against="strain", activity="hits")).axes[2].lines[0]
+    assert total.get_xydata()[-1].tolist() == pytest.approx([1, 100])  # per cent, and hits
+
+
 def test_a_burst_is_not_drawn_before_its_time(tmp_path):
     time_s = np.append(np.arange(1.0, 50), 57 + np.arange(500) / 1e3)
     drawn = figure(specimen_file(tmp_path / "A.h5", time_s), PlotSettings(bin_s=10, log=False))
@@ -200,6 +206,8 @@ def test_a_flag_that_would_do_nothing_is_refused(aecli, study, tmp_path, monkeyp
 
 
 def test_one_config_serves_every_figure(aecli, study, tmp_path):
-    (config := tmp_path / "aecli.toml").write_text("[plot]\nslope = 10\ndpi = 600\nby = 'rock'\n")
+    (config := tmp_path / "aecli.toml").write_text(
+        "[plot]\nslope = 10\ndpi = 600\nby = 'amplitude_db'\n"
+    )
     output = ("-o", tmp_path / "out.csv", "--config", config)
     assert "(b-value)" in aecli("plot", study[0], "--window-hits", 60, *output).out

@@ -290,7 +290,7 @@ def test_one_of_several_evaluated_models(draw, tmp_path):
     [
         ("-o out.jpg", 2, ".png, .svg or .pdf"),
         ("-o out.png --csv A.h5", 2, "both an input and the output"),
-        ("-o out.png --kind curves", 1, "Choose --kind from distributions"),
+        ("-o out.png --kind curves", 1, "Choose --kind from clusters, distributions"),
         ("-o out.png --target stge", 1, "Use 'stage'"),
         ("-o out.png --features cuonts", 1, "Use 'counts'"),
         ("-o out.png --features stage", 1, "column 'stage' holds text"),
