@@ -14,7 +14,13 @@ from aecli.records.tables import Array, Table, row_count, take
 from aecli.settings.calibrate import CalibrateSettings
 from aecli.sources.geometry import read_known_sources, read_sensors
 from aecli.steps.arrangement import geometry_of
-from aecli.steps.event_hits import EventHits, has_own_events, specimen_rows, window_s
+from aecli.steps.event_hits import (
+    EventHits,
+    check_channels,
+    has_own_events,
+    specimen_rows,
+    window_s,
+)
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
@@ -47,6 +53,7 @@ def calibrate(
     remedy = "Keep a few hundred sources, spread over the specimen"
     limits.check(picks, _MOST_PICKS, "pairs of a source and a sensor", remedy, settings.sources)
     with HitsFile(hits, "hits", "features") as file, concerning(hits):
+        check_channels(file, settings, "ignore_channels")
         picks_s, known = _picks(file, geometry, known, settings.sources, settings)
         calibration = calibrate_array(picks_s, known, geometry)
         history = extend_history("calibrate", settings, inputs, file.history)

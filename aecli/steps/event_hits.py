@@ -13,6 +13,7 @@ from aecli.errors import AecliError, listing
 from aecli.events.grouping import NO_EVENT, Grouper
 from aecli.events.onsets import ONSET_COLUMNS, onsets
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
+from aecli.settings.base import Settings
 from aecli.settings.geometry import GeometrySettings
 from aecli.store.hits import HitsFile
 
@@ -204,12 +205,12 @@ class EventHits:
         return EventBatch(self.numbers[event[kept][first]], offsets, take(hits, kept))
 
 
-def check_ignored(file: HitsFile, settings: GeometrySettings) -> None:
-    """Refuse to ignore a channel that has no hits, which is a slip of the hand."""
-    if settings.ignore_channels and "ignore_channels" not in settings.from_config:
+def check_channels(file: HitsFile, settings: Settings, name: str) -> None:
+    """Refuse a list of channels, the setting `name`, with one that has no hits."""
+    if named := getattr(settings, name):
         heard = file.coded("channel").names
-        if absent := [name for name in map(str, settings.ignore_channels) if name not in heard]:
-            raise AecliError(f"has no channel {listing(absent)}", "Correct --ignore-channels")
+        if absent := [channel for channel in map(str, named) if channel not in heard]:
+            settings.refuse_unused([name], f"for channel {listing(absent)}, which has no hits")
 
 
 def is_picked(file: HitsFile) -> bool:

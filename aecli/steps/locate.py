@@ -18,7 +18,7 @@ from aecli.records.tables import Array, Table, concatenate, numbers
 from aecli.settings.locate import LocateSettings
 from aecli.stages.loading import FROM_CURVE
 from aecli.steps.arrangement import Arrangement, Speed, arrangements
-from aecli.steps.event_hits import EventBatch, EventHits, specimen_rows, window_s
+from aecli.steps.event_hits import EventBatch, EventHits, check_channels, specimen_rows, window_s
 from aecli.store.atomic import check_output
 from aecli.store.events import write_events
 from aecli.store.history import extend_history
@@ -54,6 +54,7 @@ def locate(
     check_output(output, [hits, *tables])
     speed, result = Speed(settings), Location()
     with HitsFile(hits, "hits", "features") as file, concerning(hits):
+        check_channels(file, settings, "ignore_channels")
         rows = specimen_rows(file)
         arranged = arrangements(list(rows), settings, speed.calibration)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli import progress
-from aecli.errors import AecliError, FileName, concerning, listing
+from aecli.errors import AecliError, FileName, concerning
 from aecli.events.onsets import onsets
 from aecli.records.signals import Hits, HitSource
 from aecli.settings.pick import PickSettings
+from aecli.steps.event_hits import check_channels
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile, write_hits
@@ -33,11 +34,7 @@ def pick(hits: FileName, output: FileName, settings: PickSettings = PickSettings
         if not stored.has_waveforms:
             remedy = "Give it to aecli locate as it is, which then uses each hit's time_s"
             raise AecliError("has no waveforms to pick", remedy)
-        channels = set(stored.coded("channel").names.tolist())
-        if absent := [
-            name for name in map(str, settings.inverted_channels) if name not in channels
-        ]:
-            raise AecliError(f"has no channel {listing(absent)}", "Correct --inverted-channels")
+        check_channels(stored, settings, "inverted_channels")
         source = HitSource(stored.meta, _batches(stored, settings, result), stored.side_tables())
         write_hits(output, "hits", source, extend_history("pick", settings, [hits], stored.history))
     return result

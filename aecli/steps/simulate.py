@@ -79,6 +79,7 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
 def _chosen(preset: Preset) -> dict[str, Mapping[str, object]]:
     """The settings that the study's config sets, by table."""
     chosen: dict[str, Mapping[str, object]] = {"detect-hits": preset.detection}
+    chosen["label"] = {"clock_offset_s": 0}  # the press and the instrument share one clock
     if preset.target:
         chosen["study"] = {"target": preset.target}
     if preset.instrument.channels > 1:

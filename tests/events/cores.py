@@ -10,7 +10,9 @@ CORE = Shape.cylinder(0.05, 0.1)
 
 
 def table(points, key="channel"):
-    return {key: np.arange(1, len(points) + 1)} | dict(zip(PLACE, np.transpose(points), strict=True))
+    return {key: np.arange(1, len(points) + 1)} | dict(
+        zip(PLACE, np.transpose(points), strict=True)
+    )
 
 
 def geometry(sensors=SENSORS, shape=CORE, plane=None):

@@ -122,7 +122,7 @@ def test_the_simulated_core_goes_from_its_recording_to_events_on_its_fault(aecli
     config, manifest = ("--config", "s/aecli.toml"), ("--manifest", "s/manifest.csv")
     aecli("acquire", "s/recordings/sim_core_1.flac", "-o", "recording.h5")
     aecli("detect-hits", "recording.h5", "-o", "raw.h5", *config)
-    aecli("label", "raw.h5", "-o", "hits.h5", *manifest)
+    aecli("label", "raw.h5", "-o", "hits.h5", *manifest, *config)
     aecli("locate", "hits.h5", "-o", "events.h5", *manifest, *config)
     truth, events = pd.read_csv("s/true_events.csv"), read_table("events.h5")
     both = pd.merge_asof(events.query("status == 'located'"), truth, on="time_s",
@@ -215,7 +215,7 @@ def test_a_calibration_undoes_swaps_and_delays(aecli, own_events):
         (core.SENSORS, ("--box-mm", "0,1,0,1,0,1"), 2, "only one"),
         (core.SENSORS, ("--plane-mm", "0,0,0,1"), 2, "no plane"),
         (core.SENSORS, ("--window-us", 30), 2, "does nothing"),
-        (core.SENSORS, ("--ignore-channels", 99), 1, "channel 99"),
+        (core.SENSORS, ("--ignore-channels", 99), 2, "channel 99"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_nothing(aecli, folder, sensors, flags, code, message):
@@ -235,7 +235,9 @@ def test_a_guard_sensor_needs_no_place_and_picks_need_no_picking(aecli):
 
 def test_the_targets_on_measured_rock(data, folder):
     block, fault, granite = (run(data / name, folder) for name, run in location.SETS.items())
-    assert block["median error in the box, mm"] <= 8 and block["median error on the plane, mm"] <= 4.9
+    assert (
+        block["median error in the box, mm"] <= 8 and block["median error on the plane, mm"] <= 4.9
+    )
     assert block["held by the radius in the box, %"] >= 85
     assert fault["picks within 1 µs, %"] >= 92
     assert fault["median distance, mm"] <= 3 and fault["within 10 mm, %"] >= 85
