@@ -12,9 +12,11 @@ from aecli.records.signals import SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.extract import ExtractSettings
+from aecli.settings.filter import FilterSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.sources.live.endings import Ended, Ending, nothing_arrived
 from aecli.steps.live.assessing import RaisedAlarm, alarm_conditions
+from aecli.steps.live.filtering import keep_conditions
 from aecli.steps.live.run import Job, Run, Show
 from aecli.steps.live.saving import report_ending
 from aecli.steps.live.source import open_feed
@@ -39,6 +41,7 @@ def monitor(
     *,
     acquire: AcquireSettings = AcquireSettings(),
     detect: DetectSettings = DetectSettings(),
+    filter: FilterSettings = FilterSettings(),
     extract: ExtractSettings = ExtractSettings(),
     show: Show = lambda news: None,
 ) -> Monitored:
@@ -50,7 +53,7 @@ def monitor(
         A serial port, a Vallen file or a hit table that is still being written, or any file.
     output
         The features file, with the predictions and the alarms. It is saved as it grows.
-    acquire, detect, extract
+    acquire, detect, filter, extract
         The settings of the steps that this stands for.
     show
         Called on a thread of its own with each `RaisedAlarm`, and with the latest `Status`.
@@ -60,11 +63,12 @@ def monitor(
     AecliError
         Also after a pulled cable, a silent device or a full disk. The files then hold what arrived.
     """
-    outputs = [Path(output), *filter(None, [settings.keep_hits, settings.keep_signal])]
+    outputs = [Path(output), *(path for path in (settings.keep_hits, settings.keep_signal) if path)]
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise UsageError("two outputs have the same name", "Give each a name of its own")
     settings.refuse_unused([] if settings.alarm else ["hold_s"], "without --alarm")
     settings.refuse_unused([] if settings.model else ["allow_mismatch"], "without --model")
+    keep = keep_conditions(filter)
     model = load_model(settings.model) if settings.model else None
     alarm_conditions(settings, model.predictor if model else None)
 
@@ -76,13 +80,17 @@ def monitor(
         history = extend_history("acquire", acquire, [source], *histories)
         try:
             run = Run(
-                Job(Path(source), Path(output), model, settings, detect, extract), feed, history
+                Job(Path(source), Path(output), model, settings, detect, extract, keep),
+                feed,
+                history,
             )
         except Ended as ended:
             raise nothing_arrived(ended.ending) from None
         with _shown(show) as tell:
             writer = run.to_end(tell)
         ending = feed.stop.ending or Ending.DURATION
+        if writer.file.saved == 0 and keep and ending is Ending.DURATION:
+            raise AecliError("has no hit that meets --keep", "Check the values and their units")
         if writer.file.saved == 0 and settings.keep_signal and settings.keep_signal.exists():
             finding = f"gave no hits ({ending}), so only the signal is saved"
             raise AecliError(finding, f"Search {settings.keep_signal} with aecli detect-hits")

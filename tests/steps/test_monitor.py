@@ -155,6 +155,15 @@ def test_settings_come_from_the_tables_of_the_steps(aecli, recording, tmp_path):
     assert_same(tmp_path / "live.h5", by_steps(recording, tmp_path, SCALE, detect))
 
 
+def test_hits_are_filtered_before_their_history_is_taken(recording, tmp_path):
+    keep = api.FilterSettings(keep=("amplitude_db > 50", "channel == 1"))
+    monitor(recording, tmp_path / "live.h5", acquire=SCALE, filter=keep)
+    whole = by_steps(recording, tmp_path, SCALE)
+    api.filter(tmp_path / "features.h5", tmp_path / "kept.h5", keep)
+    assert_same(tmp_path / "live.h5", kept := table_of(tmp_path / "kept.h5"))
+    assert len(kept["time_s"]) < len(whole["time_s"]) / 2
+
+
 @pytest.mark.parametrize("threshold_db", [None, 45])
 def test_a_finished_vallen_file_gives_the_numbers_of_the_steps(data, tmp_path, threshold_db):
     source, detect = data / f"{PLA}.pridb", api.DetectSettings(threshold_db=threshold_db)

@@ -13,6 +13,7 @@ from aecli.settings.base import Settings
 from aecli.settings.config import load_settings
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.extract import ExtractSettings
+from aecli.settings.filter import FilterSettings
 from aecli.settings.monitor import MonitorSettings
 
 
@@ -23,14 +24,16 @@ def command(
     output: Output,
     settings: MonitorSettings,
     config: Path | None,
-    flags: Annotated[dict[str, Any], FlagsOf(AcquireSettings, DetectSettings, ExtractSettings)],
+    flags: Annotated[
+        dict[str, Any], FlagsOf(AcquireSettings, DetectSettings, FilterSettings, ExtractSettings)
+    ],
 ) -> None:
     """Watch a test as it runs: features, predictions and alarms in one pass.
 
-    It does the work of acquire, detect-hits, extract and predict, and takes their flags and their
-    tables of --config. It follows a Vallen file or a hit table that is still growing. The output
-    is a features file, saved as it grows. On a terminal it shows a live panel, and elsewhere it
-    prints a JSON object a line. It is a research aid, not a safety device.
+    It does the work of acquire, detect-hits, filter, extract and predict, and takes their flags and
+    their tables of --config. It follows a Vallen file or a hit table that is still growing. The
+    output is a features file, saved as it grows. On a terminal it shows a live panel, and elsewhere
+    it prints a JSON object a line. It is a research aid, not a safety device.
 
     \b
     Example:
@@ -52,7 +55,7 @@ def command(
 
 
 def _step_settings(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    """Each step's settings. A flag that two have is for what cuts the hits: a spotWave, or we."""
+    """Each step's settings. A flag that two have goes to whatever cuts the hits."""
 
     def own(kind: type[Settings]) -> dict[str, Any]:
         return {each.name: flags[each.name] for each in fields(kind) if each.name in flags}
@@ -65,5 +68,6 @@ def _step_settings(flags: dict[str, Any], config: Path | None) -> dict[str, Any]
     return {
         "acquire": load_settings(AcquireSettings, "acquire", config, **acquiring),
         "detect": load_settings(DetectSettings, "detect-hits", config, **detecting),
+        "filter": load_settings(FilterSettings, "filter", config, **own(FilterSettings)),
         "extract": load_settings(ExtractSettings, "extract", config, **own(ExtractSettings)),
     }

@@ -18,6 +18,8 @@ from aecli.records.signals import Hits
 from aecli.records.tables import Coded, Table, is_text, numbers, take
 from aecli.settings.extract import ExtractSettings
 from aecli.settings.monitor import MonitorSettings
+from aecli.steps.live.filtering import Sieve
+from aecli.store.hits import identified
 
 _OF_A_MODEL = ("predicted", "familiar", "probability_")
 
@@ -60,8 +62,11 @@ class Assessor:
         predictor: Predictor | None,
         settings: MonitorSettings,
         extract: ExtractSettings,
+        keep: list[Condition],
     ) -> None:
-        self.extractor = Extractor(meta, extract)
+        self._sieve = Sieve(meta, keep) if keep else None
+        self.extractor = Extractor(self._sieve.meta if self._sieve else meta, extract)
+        self._rows = 0
         self._source, self._predictor, self._settings = source, predictor, settings
         self._conditions = alarm_conditions(settings, predictor)
         self._alarms: dict[str, Alarms] = {}
@@ -72,7 +77,11 @@ class Assessor:
         return list(dict.fromkeys(text for each in self._alarms.values() for text in each.raised))
 
     def push(self, hits: Hits) -> tuple[Table, list[RaisedAlarm]]:
-        """The rows of the next hits, and the alarms that they raise."""
+        """The rows of those of the next hits that are kept, and the alarms that they raise."""
+        hits = identified(hits, self._rows)
+        self._rows += len(hits)
+        if self._sieve and not len(hits := self._sieve.push(hits)):
+            return {}, []
         table = self.extractor.push(hits)
         by_specimen = Coded.of(table["specimen"]).rows_by_name()
         for specimen in by_specimen.keys() - self._alarms.keys():

@@ -11,7 +11,6 @@ from aecli.records.signals import Findings, Hits, HitSource, Source, as_read
 from aecli.records.tables import Table, concatenate, row_count
 from aecli.steps.live.assessing import Assessor, RaisedAlarm
 from aecli.steps.live.status import Status, Tracker
-from aecli.store.hits import identified
 from aecli.store.live import LiveFile
 
 _WRITE_ROWS = 2**14  # each write has a fixed cost per column
@@ -49,11 +48,10 @@ class FeaturesWriter:
         self._time_s = arrivals[-1][1]
         raised: list[RaisedAlarm] = []
         if batches := [hits for each, _ in arrivals for hits in each]:
-            table, raised = self._assessor.push(
-                identified(Hits.joined(batches), self._tracker.hits)
-            )
-            self._tracker.add(table)
-            self._unsaved.append(table)
+            table, raised = self._assessor.push(Hits.joined(batches))
+            if table:
+                self._tracker.add(table)
+                self._unsaved.append(table)
         self._note(raised)
         now = time.monotonic()
         pause_s = _STATUS_S if self._tracker.hits > self._shown_hits else _QUIET_STATUS_S

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from aecli.errors import AecliError
+from aecli.records.conditions import Condition
 from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.extract import ExtractSettings
@@ -23,7 +24,6 @@ from aecli.steps.live.status import Status, Tracker
 from aecli.steps.live.workers import Worker
 from aecli.steps.models import LoadedModel
 from aecli.store.history import History, extend_history
-from aecli.store.hits import identified
 from aecli.store.live import LiveFile
 
 Show = Callable[[Status | RaisedAlarm], None]
@@ -43,6 +43,7 @@ class Job:
     settings: MonitorSettings
     detect: DetectSettings
     extract: ExtractSettings
+    keep: list[Condition]
 
 
 class Run:
@@ -61,10 +62,12 @@ class Run:
         meta, model = self._cutter.meta, job.model
         meta = replace(meta, simulated=meta.simulated or bool(model and model.simulated))
         predictor = model.predictor if model else None
-        new_assessor = partial(Assessor, job.source, meta, predictor, job.settings, job.extract)
+        new_assessor = partial(
+            Assessor, job.source, meta, predictor, job.settings, job.extract, job.keep
+        )
         if not self._flat_out:  # loads the compiled code, and finds faults before the first hit
             for hits in self._cutter.made_up_hits()[:1]:
-                new_assessor().push(identified(hits, 0))
+                new_assessor().push(hits)
         self._assessor = new_assessor()
         self._histories = self._histories_after(acquired)
 
