@@ -114,12 +114,31 @@ def checked_survey(
     if is_better and refine:
         return best.scatter, factor
     too_wide = given.scatter.pick_s > _MOST_SCATTER * crossing_s
-    if (too_wide and given.freedom >= _ENOUGH_FREEDOM) or given.poor_share > 0.7:
+    if (too_wide and given.freedom >= _ENOUGH_FREEDOM) or given.poor_share > 0.5:
         raise AecliError(
             f"the picks of most events fit no place at {velocity:,.0f} m/s",
             "Check the velocity, the sensors' places and units, and which channel is which",
         )
+    # With no pick to spare, a velocity that is far too low fits as well as any, and draws every
+    # event to the middle. Between two sensors a notch does that too, so there it takes more.
+    axes = len(space.directions)
+    spans = _spans_s(arrivals, axes + 1) / crossing_s
+    unchecked = refine and given.freedom < 1 and len(spans) >= _ENOUGH_FREEDOM
+    if unchecked and np.quantile(spans, 0.9) < (0.02 if axes == 1 else 0.1):
+        raise AecliError(
+            f"at {velocity:,.0f} m/s nearly all events would lie midway between the sensors, and "
+            "there are too few sensors to check that",
+            "Check the velocity and the sensors' units. If they are right, add --no-refine-velocity",
+        )
     return given.scatter._replace(pick_s=min(given.scatter.pick_s, 0.1 * crossing_s)), 1.0
+
+
+def _spans_s(arrivals: Arrivals, fewest_picks: int) -> Array:
+    """The time from the first pick to the last, of the events with enough picks."""
+    first, time_s = arrivals.offsets[:-1], arrivals.time_s
+    spans = np.fmax.reduceat(time_s, first) - np.fmin.reduceat(time_s, first)
+    picks = np.add.reduceat(np.isfinite(time_s), first, dtype=int)
+    return np.asarray(spans[(picks >= fewest_picks) & (spans > 0)])
 
 
 def _best_velocity(
@@ -132,10 +151,7 @@ def _best_velocity(
         return survey(space, arrivals._replace(slowness=arrivals.slowness / factor), usual_s)
 
     # An event's picks span about half the crossing time. A wrong unit is far from that.
-    heard = np.diff(arrivals.offsets) > len(space.directions) + 1
-    first = arrivals.offsets[:-1]
-    spans = np.fmax.reduceat(arrivals.time_s, first) - np.fmin.reduceat(arrivals.time_s, first)
-    if len(spans := spans[heard & (spans > 0)]):
+    if len(spans := _spans_s(arrivals, len(space.directions) + 2)):
         guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
         if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:
             factor, best = guess, other

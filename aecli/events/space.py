@@ -1,5 +1,7 @@
 """Where sources are sought, and the geometries that can give no location."""
 
+from itertools import product
+
 import numpy as np
 
 from aecli.errors import AecliError, listing
@@ -30,6 +32,7 @@ def search_space(geometry: Geometry) -> Space:
     elif _rank(sensors) == 1:
         ends = sensors[list(np.unravel_index(distances.argmax(), distances.shape))]
         centre, directions, size = ends.mean(axis=0), np.diff(ends, axis=0) / aperture, aperture
+        _check_slender(shape, centre, directions[0], aperture)
     elif _rank(sensors) == 2:
         _refuse_flat(sensors)
     else:
@@ -76,13 +79,27 @@ def check_sensors(geometry: Geometry) -> None:
         raise AecliError(finding, "Give the sensors and the shape in millimetres")
 
 
+def _check_slender(shape: Shape | None, point: Array, direction: Array, aperture: float) -> None:
+    """Refuse a line that stands for a specimen most of which is far from it."""
+    if shape is None:
+        return
+    outline = np.array(list(product(*zip(shape.low_m, shape.high_m, strict=True))))
+    if shape.is_cylinder:
+        outline[:, :2] /= np.sqrt(2)
+    if np.linalg.norm(np.cross(outline - point, direction), axis=1).max() > 0.6 * aperture:
+        raise AecliError(
+            "sensors on one line are too few for a specimen of this shape",
+            "Use 4 sensors or more, or leave out the shape to locate along their line",
+        )
+
+
 def _refuse_flat(sensors: Array) -> None:
     normal = np.linalg.svd(sensors - sensors.mean(axis=0))[2][2]
     normal = normal / normal[abs(normal).argmax()]
     own = ",".join(f"{round(value, 3) + 0:g}" for value in (*normal, 1e3 * sensors[0] @ normal))
     raise AecliError(
         f"the {len(sensors)} sensors lie in one plane, so a source cannot be told from its "
-        "mirror image",
+        "mirror image. A volume needs 4 sensors or more that do not",
         f"Give the plane of the sources with --plane-mm (that of the sensors is {own})",
     )
 

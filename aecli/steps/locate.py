@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,25 @@ class Location:
     statuses: Counter[str] = field(default_factory=Counter)  # the number of events with each
     errors_m: list[Array] = field(default_factory=list)  # of the located events, in batches
     moved_inside: int = 0
+    axes: int = 3  # of the search: 1 along a line, 2 on a plane
+    # By channel, in located events: the picks, and those of them that were dropped as wild.
+    picks: Counter[int] = field(default_factory=Counter)
+    wild_picks: Counter[int] = field(default_factory=Counter)
     fits: Table = field(default_factory=dict)  # as `Located.fits`
+
+    def add(self, events: Table, picks: Table) -> None:
+        judged = np.isfinite(picks["onset_time_s"] + picks["predicted_time_s"])
+        self.statuses += _counted(events["status"])
+        self.picks += _counted(picks["channel"][judged])
+        self.wild_picks += _counted(picks["channel"][judged & ~picks["used"]])
+        self.errors_m.append(events["error_m"][np.isfinite(events["error_m"])])
+        self.moved_inside += int(np.count_nonzero(events["moved_m"] > 0))
+
+    @property
+    def doubtful_channels(self) -> list[int]:
+        """Those with 10 wild picks or more, if that is most of their picks."""
+        wild = self.wild_picks.items()
+        return sorted(channel for channel, count in wild if count > max(9, self.picks[channel] / 2))
 
     @property
     def events(self) -> int:
@@ -41,6 +60,11 @@ class Location:
     def median_error_m(self) -> float:
         errors_m = np.concatenate(self.errors_m)
         return float(np.median(errors_m)) if len(errors_m) else np.nan
+
+
+def _counted(column: Array) -> Counter[Any]:
+    values, counts = np.unique(column, return_counts=True)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
 
 
 def locate(
@@ -111,13 +135,11 @@ class _Locator:
         )
 
     def batches(self, specimen: str, result: Location) -> Iterator[tuple[Table, Table]]:
+        result.axes = min(result.axes, len(self._space.directions))
         with progress.task("Locating events", len(self._events.numbers)) as advance:
             for batch in self._events.batches():
                 events, picks = self._tables(batch)
-                names, counts = np.unique(events["status"], return_counts=True)
-                result.statuses.update(dict(zip(names.tolist(), counts.tolist(), strict=True)))
-                result.errors_m.append(events["error_m"][np.isfinite(events["error_m"])])
-                result.moved_inside += int(np.count_nonzero(events["moved_m"] > 0))
+                result.add(events, picks)
                 advance(len(batch.numbers))
                 yield {"specimen": np.full(len(batch.numbers), specimen)} | events, picks
         fit = {

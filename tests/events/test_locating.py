@@ -112,6 +112,14 @@ def test_a_velocity_is_changed_only_where_the_picks_insist():
     assert 4200 * factor(4200, 0.02e-6) == pytest.approx(4500, rel=0.005)
 
 
+def test_four_sensors_do_not_hide_a_velocity_that_is_ten_times_too_low():
+    sensors = SENSORS[[0, 1, 6, 7]]
+    space, times_s = search_space(geometry(sensors)), travel_s(inner_sources(50), sensors)
+    assert checked_survey(space, arrivals(times_s), refine=True)[1] == 1
+    with pytest.raises(AecliError, match="midway"):
+        checked_survey(space, arrivals(times_s, 450), refine=True)
+
+
 def test_unrelated_picks_give_no_cloud():
     picks = arrivals(np.random.default_rng(0).uniform(0, 20e-6, (200, 8)))
     with pytest.raises(AecliError, match="fit no place"):
@@ -124,6 +132,7 @@ def test_unrelated_picks_give_no_cloud():
         (geometry(SENSORS[:1]), "fewer than two"),
         (geometry(SENSORS / 1e3, None), "in metres"),
         (geometry(shape=Shape.cylinder(0.05e-3, 0.1e-3)), "outside the specimen"),
+        (geometry(SENSORS[:2]), "too few"),
         (geometry(plane=(0, 0, 1, 50)), "does not cut"),
         (geometry(SENSORS[:2], plane=(0, 0, 1, 0.05)), "one line"),
     ],

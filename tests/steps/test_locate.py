@@ -132,7 +132,7 @@ def test_the_simulated_core_goes_from_its_recording_to_events_on_its_fault(aecli
     assert np.mean(miss_m < both["error_m"]) > 0.9
     assert np.mean(both["stage"] == both["stage_true"]) > 0.9
     assert both["load_n"].notna().all() and set(both["material"]) == {"core"}
-    late = both.loc[both["stage"] == "post_peak", XYZ] - (0, 0, 0.05)
+    late = both.loc[both["stage"] == "post_peak", XYZ] - np.array([0, 0, 0.05])
     assert np.median(abs(late @ core.FAULT_NORMAL)) < 0.002
 
     aecli("filter", "events.h5", "-o", "late.h5", "--keep", "stage == post_peak")

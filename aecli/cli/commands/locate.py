@@ -5,6 +5,7 @@ import typer
 
 from aecli.cli import terminal
 from aecli.cli.options import Output
+from aecli.errors import listing
 from aecli.settings.locate import LocateSettings
 
 
@@ -29,7 +30,8 @@ def command(
 
     result = locate(hits, output, settings)
     fits, located = result.fits, result.statuses[LOCATED]
-    facts = [("Events", f"{result.events:,}"), ("Located", f"{located:,}")]
+    where = {1: " along the line of the sensors", 2: " on the plane"}.get(result.axes, "")
+    facts = [("Events", f"{result.events:,}"), ("Located", f"{located:,}{where}")]
     for status, reason in STATUSES.items():
         if status != LOCATED and result.statuses[status]:
             facts.append((f"  {status}", f"{result.statuses[status]:,}: {reason}"))
@@ -50,4 +52,6 @@ def command(
     ):
         if count:
             facts.append((name, f"{count:,} {note}"))
+    if channels := listing(map(str, result.doubtful_channels)):
+        facts.append(("Mostly wild", f"the picks of channel {channels}: check place and coupling"))
     terminal.show_facts([*facts, ("Written", str(output))])
