@@ -60,6 +60,10 @@ def commands(tmp_path_factory):
     make("summarize", "summarize", *features, "--by", "rock")
     make("cluster", "cluster", *features[:4], "--clusters", 2)
 
+    rows = (f"{time_s},{time_s % 7}\n" for time_s in np.random.default_rng(0).permutation(5000))
+    (folder / "unsorted.csv").write_text("time_s,counts\n" + "".join(rows))
+    make("acquire-unsorted", "acquire", folder / "unsorted.csv", "--one-clock")
+
     write_breaks(folder)
     sensors = ["--sensors", folder / "sensors.csv"]
     breaks = make("acquire-breaks", "acquire", folder / "breaks.npy", "--sample-rate-hz", 1e7)

@@ -76,6 +76,30 @@ def test_an_output_that_is_an_input_is_refused(commands, aecli, tmp_path, name):
     assert source.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("locate", "--sensors"), ("calibrate", "--sensors"), ("calibrate", "--sources")],
+)
+def test_a_table_of_places_is_never_overwritten(commands, aecli, tmp_path, name, flag):
+    arguments = commands[name][0]
+    table = shutil.copy(arguments[arguments.index(flag) + 1], tmp_path)
+    assert "both an input" in aecli(*arguments, flag, table, "-o", table, code=2).err
+
+
+def test_a_report_is_neither_an_input_nor_the_output(commands, aecli, tmp_path):
+    source, output = shutil.copy(commands["extract"][1], tmp_path / "f.html"), tmp_path / "s.html"
+    for report in (source, output):
+        assert "is both" in aecli("summarize", source, "-o", output, "--report", report, code=2).err
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_cut_or_wrong_calibration_is_refused(commands, aecli, tmp_path):
+    spoil(cut := copy_of(commands, "calibrate", tmp_path), "is cut short")
+    for path, finding in ((cut, "is cut short"), (commands["locate"][1], "is an events file")):
+        arguments = [*commands["locate"][0][:-2], "--calibration", path, "-o", tmp_path / "e.h5"]
+        assert f"{path}: {finding}" in aecli(*arguments, code=1).err
+
+
 @pytest.mark.parametrize("name", READERS[:-2])
 def test_the_wrong_kind_names_the_command_to_run(commands, aecli, tmp_path, name):
     (command, _, *rest), good = commands[name]
@@ -169,6 +193,10 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(commands, 
     )
     for name, shape in {"long": (2, 2**23 + 1), "channels": (257, 1000)}.items():
         np.lib.format.open_memmap(tmp_path / f"{name}.npy", "w+", "f4", shape).flush()
+    np.lib.format.open_memmap(tmp_path / "sensors.npy", "w+", "f4", (2, 257, 64)).flush()
+    rows = (f"{n},{n},{n % 7},{n % 11}\n" for n in range(1, 258))
+    (tmp_path / "sensors.csv").write_text("channel,x_mm,y_mm,z_mm\n" + "".join(rows))
+    locate = ["locate", commands["pick"][1], "-o", "out.h5", "--velocity-m-s", "5000"]
     acquire = ["acquire", "-o", "out.h5", "--sample-rate-hz", "1e6"]
     cases = {
         "claims more data": ["info", bomb],
@@ -177,6 +205,9 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(commands, 
         "limit of 1,000": [*acquire, "wide.csv"],
         "limit of 8,388,608": [*acquire, "long.npy", "--layout", "hit-per-row"],
         "limit of 256": [*acquire, "channels.npy", "--layout", "channel-per-row"],
+        "257 channels": [*acquire, "sensors.npy"],
+        "more than the limit of 256": [*locate, "--sensors", "sensors.csv"],
+        "more than the limit of 100": ["summarize", many, "-o", "out.h5", "--by", "counts"],
     }
 
     def cap():

@@ -21,6 +21,7 @@ every_command = pytest.mark.parametrize(
     "name",
     [
         "acquire",
+        "acquire-unsorted",
         "detect-hits",
         "label",
         "extract",

@@ -1,0 +1,61 @@
+"""Simulated files of schema 2 must open, whole, in every later release."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import aecli as api
+from aecli.store.kinds import KINDS
+
+HERE = Path(__file__).parent
+KIND_OF = {name: name for name in KINDS if name not in ("model", "predictions")}
+KIND_OF |= dict.fromkeys(("svm", "number", "mlp", "cnn"), "model")
+KIND_OF |= dict.fromkeys(("svm-predictions", "number-predictions"), "predictions")
+KIND_OF |= dict.fromkeys(("clusters", "monitored"), "features")
+
+
+def stored(group):
+    return {key: c.asstr()[:] if c.dtype.kind == "S" else c[:] for key, c in group.items()}
+
+
+@pytest.mark.parametrize(("name", "kind"), KIND_OF.items())
+def test_each_kind_opens(aecli, name, kind):
+    facts = api.info(path := HERE / f"{name}.h5")
+    assert (facts["kind"], facts["schema_version"], facts["simulated"]) == (kind, 2, True)
+    assert kind in aecli("info", path).out
+    for table in facts["other_tables"]:
+        assert len(api.read_table(path, table)) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "group"),
+    [
+        ("hits", None, "hits"),
+        ("features", None, "hits"),
+        ("features", "load", "tables/load"),
+        ("monitored", "alarms", "tables/alarms"),
+        ("events", "picks", "picks"),
+        ("summary", None, "arrays/specimens"),
+        ("calibration", None, "arrays/sensors"),
+    ],
+)
+def test_tables_come_back_whole(name, table, group):
+    frame = api.read_table(HERE / f"{name}.h5", table)
+    with h5py.File(HERE / f"{name}.h5", locking=False) as plain:
+        for key, column in stored(plain[group]).items():
+            found = frame[key].fillna("") if column.dtype == object else frame[key]
+            np.testing.assert_array_equal(found, column, err_msg=key)
+
+
+@pytest.mark.parametrize("model", ["svm", "number", "mlp", "cnn"])
+def test_a_stored_model_predicts_the_same(tmp_path, model):
+    data = HERE / ("hits.h5" if model == "cnn" else "features.h5")
+    found = api.predict(HERE / f"{model}.h5", data, tmp_path / "p.h5").hits
+    with h5py.File(HERE / f"{model}-predictions.h5", locking=False) as then:
+        for key, column in stored(then["arrays/hits"]).items():
+            if column.dtype.kind == "f":
+                np.testing.assert_allclose(found[key], column, atol=1e-4, err_msg=key)
+            else:
+                assert found[key].tolist() == column.tolist(), key
