@@ -2,6 +2,7 @@
 # make study MANIFEST=… [TARGET=…]    any study           make lint    ruff, mypy, the import rule
 # make moisture | damage-stage | brittleness | cnn-comparison    the published recipes, simulated
 # make demo-serial    record from a simulated device      make bench | scores    speed, accuracy
+# make demo-live    watch a simulated test run up to its alarm
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -11,7 +12,7 @@ RECIPES := moisture damage-stage brittleness
 # Studies run on the rules that `aecli init` hands out.
 RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/templates/Makefile AECLI=$(BIN)/aecli
 
-.PHONY: demo study pla-tables $(RECIPES) cnn-comparison demo-serial test lint
+.PHONY: demo study pla-tables $(RECIPES) cnn-comparison demo-serial demo-live test lint
 .PHONY: bench scores docs constraints
 
 demo: $(VENV)/has-core results/demo-core/simulated/manifest.csv
@@ -43,6 +44,27 @@ demo-serial: $(VENV)/has-core
 	$(BIN)/aecli simulate-device --protocol spotwave --once --duration-s 120 | { read port; \
 		$(BIN)/aecli acquire "$$port" -o results/demo-serial.h5 --protocol spotwave --duration-s 3; }
 	$(BIN)/aecli info results/demo-serial.h5
+
+LIVE := results/demo-live
+MONITOR = $(BIN)/aecli monitor --config $(LIVE)/simulated/aecli.toml
+
+demo-live: $(LIVE)/model.h5
+	rm -f $(LIVE)/live.h5
+	$(MONITOR) $(LIVE)/simulated/recordings/sim_soft_2.flac -o $(LIVE)/live.h5 --model $< \
+		--alarm 'predicted == yield' --hold-s 0.1 --replay 0.5
+
+# The model learns the stages from all the simulated specimens but the one that is watched.
+$(LIVE)/model.h5: $(patsubst %,$(LIVE)/staged/sim_%.h5,soft_1 medium_1 medium_2 hard_1 hard_2)
+	$(BIN)/aecli train-svm $^ -o $@ --target stage
+
+$(LIVE)/staged/%.h5: | $(LIVE)/simulated/manifest.csv
+	$(MONITOR) $(LIVE)/simulated/recordings/$*.flac -o $(LIVE)/features/$*.h5 >/dev/null
+	$(BIN)/aecli label $(LIVE)/features/$*.h5 -o $@ --load $(LIVE)/simulated/load/$*.csv \
+		--clock-offset-s 0 >/dev/null
+
+.SECONDARY: $(LIVE)/simulated/manifest.csv
+$(LIVE)/simulated/manifest.csv: | $(VENV)/has-core
+	$(BIN)/aecli simulate $(@D) --hits 2000 --specimens 2
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
