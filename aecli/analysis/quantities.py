@@ -103,7 +103,7 @@ def _mechanisms(table: Table, events: Table) -> Quantities:
         return {}
     found: Quantities = {}
     if "status" in table and "hits" in table:
-        found["located_events"] = np.count_nonzero(table["status"] == LOCATED)
+        found["located_events"] = int(np.sum(table["status"] == LOCATED))
     counts = [np.count_nonzero(table.get("mechanism", np.array("")) == name) for name in MECHANISMS]
     if total := sum(counts):
         found |= {f"{m}_event_share": n / total for m, n in zip(MECHANISMS, counts, strict=True)}

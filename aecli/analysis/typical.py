@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import periodogram
 
 from aecli.records.signals import Waveforms
-from aecli.records.tables import Table
+from aecli.records.tables import Array, Table
 
 _BANDS = 256
 
@@ -23,7 +23,8 @@ def median_spectrum(batches: Iterable[Waveforms]) -> Table:
 
     The bands are equally wide, and end at the first hit's Nyquist frequency.
     """
-    shares, edges_hz = [], np.empty(0)
+    shares: list[Array] = []
+    edges_hz = np.empty(0)
     for waveforms in batches:
         for index, rate_hz in enumerate(waveforms.sample_rate_hz):
             if not shares:

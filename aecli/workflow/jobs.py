@@ -50,8 +50,10 @@ def job_arguments(study: Study) -> dict[str, str]:
         about = [each.labels, each.stages, _stamps(path for path in each.loads if path.exists())]
         jobs[f"label/{name}"] = job("label", *tables, depends_on=about)
         if each.sensors:
-            about = [filtered, _stamps([each.sensors, *of_locate])]
-            jobs[f"locate/{name}"] = job("locate", *_flags(sensors=each.sensors), depends_on=about)
+            stamps = _stamps([each.sensors, *of_locate])
+            jobs[f"locate/{name}"] = job(
+                "locate", *_flags(sensors=each.sensors), depends_on=[filtered, stamps]
+            )
     return jobs
 
 
