@@ -73,12 +73,15 @@ class ClockCheck:
 
 
 def clock_check(labelling: Labelling) -> ClockCheck | None:
-    """None where the curve and the hits show no failure to compare the clocks by."""
+    """None where the curve and the hits show no failure to compare the clocks by, or agree."""
     assert labelling.loading is not None
     curve = labelling.loading.curve
     try:
         offset_s = failure_offset_s(curve, labelling.bursts)
     except NoFailure as reason:
         log.info("The clocks of %s are taken to agree: %s.", labelling.specimen, reason.finding)
+        return None
+    # The drop is put halfway between two readings, and may have come at either.
+    if abs(offset_s) <= np.median(np.diff(curve["time_s"])) / 2:
         return None
     return ClockCheck(labelling, offset_s, largest_drops(curve)[0][0])

@@ -156,6 +156,15 @@ def test_an_offset_that_would_move_over_2_percent_of_the_hits_is_refused(
     assert (folder / "out.h5").exists() != bool(code)
 
 
+def test_an_offset_within_half_a_reading_is_no_offset(aecli, folder):
+    """The failure's hits lie before the first reading of its drop, on clocks that agree."""
+    curve = {"time_s": np.arange(50.0), "load_n": np.append(np.arange(41.0) ** 2, np.zeros(9))}
+    pd.DataFrame(curve).to_csv("coarse.csv", index=False)
+    hits_file(folder / "in.h5", {"time_s": [10, 20, 30, 40.2], "amplitude_db": [40.0, 40, 40, 95]})
+    aecli("label", "in.h5", "-o", "out.h5", "--load", "coarse.csv")
+    assert read()[0]["stage"][-1] == "post_peak"
+
+
 def test_the_first_hits_of_a_test_say_nothing_of_the_clocks(folder):
     hits_file(folder / "in.h5", {"time_s": np.arange(10, 40.0), "amplitude_db": np.arange(30.0)})
     assert label("in.h5", "out.h5", LabelSettings(load="a.csv")).clock_offsets_s == {"in": 0}
