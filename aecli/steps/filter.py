@@ -49,20 +49,20 @@ def filter(source: FileName, output: FileName, settings: FilterSettings) -> Filt
     recodes = [Recode.parse(text) for text in settings.recode]
     check_output(output, [source])
     with HitsFile(source) as file, concerning(source):
-        sieve = _Sieve(file, conditions)
+        keeper = _Keeper(file, conditions)
         recoder = _Recoder(file, recodes)
-        batches: Iterable[Hits] = sieve.batches()
+        batches: Iterable[Hits] = keeper.batches()
         if conditions and not set(HISTORY_FEATURES).isdisjoint(file.columns):
             batches = _with_new_history(batches)
-        meta = recoder.described(sieve.described(file.meta))
+        meta = recoder.described(keeper.described(file.meta))
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
         kept = rewrite_hits(output, file, hits, history)
         recoder.warn_of_unused()
-    return Filtered(file.kind, len(file), kept, sieve.removed, sieve.failing, recoder.counts)
+    return Filtered(file.kind, len(file), kept, keeper.removed, keeper.failing, recoder.counts)
 
 
-class _Sieve:
+class _Keeper:
     """Applies the conditions, and counts what each removes."""
 
     def __init__(self, file: HitsFile, conditions: Sequence[Condition]) -> None:

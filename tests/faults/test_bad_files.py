@@ -88,8 +88,8 @@ def test_a_table_of_places_is_never_overwritten(commands, aecli, tmp_path, name,
 
 def test_a_report_is_neither_an_input_nor_the_output(commands, aecli, tmp_path):
     source, output = shutil.copy(commands["extract"][1], tmp_path / "f.html"), tmp_path / "s.html"
-    for report in (source, output):
-        assert "is both" in aecli("summarize", source, "-o", output, "--report", report, code=2).err
+    for report, finding in ((source, "is both an input"), (output, "have one name")):
+        assert finding in aecli("summarize", source, "-o", output, "--report", report, code=2).err
     assert list(tmp_path.iterdir()) == [source]
 
 
@@ -193,19 +193,19 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(commands, 
     )
     for name, shape in {"long": (2, 2**23 + 1), "channels": (257, 1000)}.items():
         np.lib.format.open_memmap(tmp_path / f"{name}.npy", "w+", "f4", shape).flush()
-    np.lib.format.open_memmap(tmp_path / "sensors.npy", "w+", "f4", (2, 257, 64)).flush()
+    np.lib.format.open_memmap(tmp_path / "sensors.npy", "w+", "f4", (2, 257, 1024)).flush()
     rows = (f"{n},{n},{n % 7},{n % 11}\n" for n in range(1, 258))
     (tmp_path / "sensors.csv").write_text("channel,x_mm,y_mm,z_mm\n" + "".join(rows))
     locate = ["locate", commands["pick"][1], "-o", "out.h5", "--velocity-m-s", "5000"]
     acquire = ["acquire", "-o", "out.h5", "--sample-rate-hz", "1e6"]
     cases = {
         "claims more data": ["info", bomb],
-        "limit of 100": ["select", many, "-o", "out.h5", "--target", "counts"],
+        "limit of 100": ["select", many, "-o", "out.h5", "--target", "counts", "--task", "classes"],
         "limit of 1,048,576": [*acquire, "line.csv"],
         "limit of 1,000": [*acquire, "wide.csv"],
         "limit of 8,388,608": [*acquire, "long.npy", "--layout", "hit-per-row"],
         "limit of 256": [*acquire, "channels.npy", "--layout", "channel-per-row"],
-        "257 channels": [*acquire, "sensors.npy"],
+        "2 × 257 × 1,024": [*acquire, "sensors.npy"],
         "more than the limit of 256": [*locate, "--sensors", "sensors.csv"],
         "more than the limit of 100": ["summarize", many, "-o", "out.h5", "--by", "counts"],
     }
