@@ -157,12 +157,12 @@ def test_an_offset_that_would_move_over_2_percent_of_the_hits_is_refused(
 
 
 def test_an_offset_within_half_a_reading_is_no_offset(aecli, folder):
-    """The failure's hits lie before the first reading of its drop, on clocks that agree."""
+    """The drop is put at 40.5 s, and moving it to the burst would move the hit at 39.85 s."""
     curve = {"time_s": np.arange(50.0), "load_n": np.append(np.arange(41.0) ** 2, np.zeros(9))}
     pd.DataFrame(curve).to_csv("coarse.csv", index=False)
-    hits_file(folder / "in.h5", {"time_s": [10, 20, 30, 40.2], "amplitude_db": [40.0, 40, 40, 95]})
+    hits_file(folder / "in.h5", {"time_s": [10, 20, 39.85, 40.2], "amplitude_db": [40.0, 40, 40, 95]})
     aecli("label", "in.h5", "-o", "out.h5", "--load", "coarse.csv")
-    assert read()[0]["stage"][-1] == "post_peak"
+    assert (read()[0]["stage"] == "post_peak").tolist() == [False, False, False, True]
 
 
 def test_the_first_hits_of_a_test_say_nothing_of_the_clocks(folder):
