@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.events.fitting import LOCATED, Arrivals, Space
+from aecli.events.arrivals import LOCATED, Arrivals, Space
 from aecli.events.locating import locate_events, survey
 from aecli.events.sensor_faults import judge_sensors
 from aecli.events.space import search_space

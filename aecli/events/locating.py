@@ -1,14 +1,23 @@
 """Locating many events: how far their picks scatter, and whether the velocity fits them."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.events import fitting
-from aecli.events.fitting import Arrivals, Fits, Scatter, Space, empty_fits, fit_events
+from aecli.events.arrivals import (
+    FLAT_SENSORS,
+    POOR_FIT,
+    TOO_FEW_SENSORS,
+    Arrivals,
+    Fits,
+    Scatter,
+    Space,
+    empty_fits,
+)
+from aecli.events.fitting import fit_events
 from aecli.records.tables import Array
 from aecli.threads import thread_count
 
@@ -27,14 +36,14 @@ def locate_events(space: Space, scatter: Scatter, arrivals: Arrivals) -> Fits:
     fits = empty_fits(events, len(arrivals.time_s))
     edges = np.linspace(0, events, min(thread_count(), 1 + events // 1000) + 1).astype(int)
     with ThreadPoolExecutor(len(edges) - 1) as pool:
-        parts = pairwise(edges.tolist())
-        list(pool.map(lambda part: fit_events(space, scatter, arrivals, *part, fits), parts))
+        fit = partial(fit_events, space, scatter, arrivals, fits)
+        list(pool.map(fit, edges[:-1].tolist(), edges[1:].tolist()))
     return fits
 
 
 def axial_slowness(axial_m_s: Array, radial_m_s: Array) -> Array:
     """Slownesses for t = √((Δx² + Δy²) / v_r² + Δz² / v_a²), shaped (events, 3, 3)."""
-    return np.eye(3) / np.column_stack([radial_m_s, radial_m_s, axial_m_s])[:, None]
+    return np.asarray(np.eye(3) / np.column_stack([radial_m_s, radial_m_s, axial_m_s])[:, None])
 
 
 def crossing_time_s(space: Space, slowness: Array) -> float:
@@ -77,7 +86,7 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
                 break
     step, weight = _stretch_of(fits)
     with_prior = weight + _USUAL_VELOCITY_ERROR**-2
-    tried = fits.status[~np.isin(fits.status, (fitting.TOO_FEW_SENSORS, fitting.FLAT_SENSORS))]
+    tried = fits.status[~np.isin(fits.status, (TOO_FEW_SENSORS, FLAT_SENSORS))]
     return Survey(
         scatter()._replace(
             velocity_share=float(np.hypot(step / with_prior, with_prior**-0.5)),
@@ -86,7 +95,7 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
         freedom,
         float(step / weight),
         float(weight**-0.5),
-        float(np.mean(tried == fitting.POOR_FIT)) if len(tried) >= _ENOUGH_FREEDOM else 0.0,
+        float(np.mean(tried == POOR_FIT)) if len(tried) >= _ENOUGH_FREEDOM else 0.0,
     )
 
 
@@ -128,7 +137,7 @@ def checked_survey(
         raise AecliError(
             f"at {velocity:,.0f} m/s nearly all events would lie midway between the sensors, and "
             "there are too few sensors to check that",
-            "Check the velocity and the sensors' units. If they are right, add --no-refine-velocity",
+            "Check the velocity and the units. If they are right, add --no-refine-velocity",
         )
     return given.scatter._replace(pick_s=min(given.scatter.pick_s, 0.1 * crossing_s)), 1.0
 
@@ -182,7 +191,7 @@ def _biased_share(fits: Fits, arrivals: Arrivals, pick_s: float) -> float:
 
 def _stretch_of(fits: Fits) -> tuple[float, float]:
     """The sums of `Fits.stretch`, with no event allowed more than two standard deviations."""
-    step, weight = fits.stretch[(fits.status != fitting.POOR_FIT) & (fits.stretch[:, 1] > 1e-6)].T
+    step, weight = fits.stretch[(fits.status != POOR_FIT) & (fits.stretch[:, 1] > 1e-6)].T
     if not len(step):
         return 0.0, 1e-9
     own = step / weight

@@ -6,11 +6,14 @@ first sample unless the source has a pre-trigger.
 
 import numpy as np
 
+from aecli.columns import TRIGGER_OFFSET
 from aecli.events.picking import Picks, pick_between, pick_waveforms
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, numbers
+from aecli.records.triggers import trigger_time_s
 
 ONSET_COLUMNS = ("onset_time_s", "onset_error_s", "first_motion_v")
+TRIGGER_COLUMNS = ("time_s", TRIGGER_OFFSET, "threshold_v")  # what picking reads of a hit
 _MARGIN = 8  # samples by which a window is widened, for the picker's filters
 
 
@@ -21,7 +24,7 @@ def onsets(hits: Table, waveforms: Waveforms) -> Table:
 def onsets_near(hits: Table, waveforms: Waveforms, expected_s: Array, within_s: Array) -> Table:
     """The onsets that are found within `within_s` of where they are expected."""
     rate_hz = np.nan_to_num(waveforms.sample_rate_hz)
-    middle = waveforms.pretrigger + (expected_s - np.nan_to_num(hits["time_s"])) * rate_hz
+    middle = waveforms.pretrigger + (expected_s - trigger_time_s(hits)) * rate_hz
     half = within_s * rate_hz + _MARGIN
     earliest, latest = np.clip([middle - half, middle + half], -1, waveforms.lengths)
     return _as_columns(pick_between(waveforms, earliest, latest), hits, waveforms)
@@ -29,7 +32,7 @@ def onsets_near(hits: Table, waveforms: Waveforms, expected_s: Array, within_s: 
 
 def _as_columns(picks: Picks, hits: Table, waveforms: Waveforms) -> Table:
     rate_hz = waveforms.sample_rate_hz
-    onset_s = np.nan_to_num(hits["time_s"]) + (picks.onset - waveforms.pretrigger) / rate_hz
+    onset_s = trigger_time_s(hits) + (picks.onset - waveforms.pretrigger) / rate_hz
     values = onset_s, picks.error / rate_hz, picks.first_motion_v
     return dict(zip(ONSET_COLUMNS, values, strict=True))
 

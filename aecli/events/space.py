@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from aecli.errors import AecliError, listing
-from aecli.events.fitting import Space
+from aecli.events.arrivals import Space
 from aecli.records.location import Geometry, Shape, places
 from aecli.records.tables import Array
 

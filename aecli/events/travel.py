@@ -48,7 +48,8 @@ class Travel(NamedTuple):
 
 def median(values: Array, axis: int) -> Array:
     """The median of the values that are not NaN, or 0 where all are."""
-    return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis).filled(0))
+    empty = np.isnan(values).all(axis=axis, keepdims=True)
+    return np.asarray(np.nanmedian(np.where(empty, 0, values), axis))
 
 
 def deviation(residuals: Array) -> float:

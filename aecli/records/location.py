@@ -11,7 +11,7 @@ PLACE = ("x_m", "y_m", "z_m")
 
 LOCATED = "located"
 
-# An event's status, and what it means. The order is that of the codes in `events.fitting`.
+# An event's status, and what it means. The order is that of the codes in `events.arrivals`.
 STATUSES = {
     LOCATED: "has a place",
     "too_few_sensors": "too few sensors have a pick",

@@ -8,7 +8,7 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, UsageError, concerning, listing
-from aecli.events.fitting import Space
+from aecli.events.arrivals import Space
 from aecli.events.locating import axial_slowness
 from aecli.events.space import search_space
 from aecli.records.location import PLACE, Calibration, Geometry, Shape, places

@@ -9,15 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli import progress
+from aecli.columns import TRIGGER_OFFSET
 from aecli.errors import AecliError, listing
 from aecli.events.grouping import NO_EVENT, Grouper
-from aecli.events.onsets import ONSET_COLUMNS, onsets
+from aecli.events.onsets import ONSET_COLUMNS, TRIGGER_COLUMNS, onsets
+from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
 from aecli.settings.base import Settings
 from aecli.settings.geometry import GeometrySettings
 from aecli.store.hits import HitsFile
 
 _BLOCK = 2**17  # hits that are read at once
+_LEAST_PRETRIGGER = 16  # samples: with fewer, a triggered waveform shows no noise to pick against
 
 
 @dataclass(frozen=True)
@@ -103,25 +106,29 @@ class EventHits:
         return sensor
 
     def _pick(self) -> Table:
-        names = [name for name in ("time_s", "threshold_v") if name in self.file.columns]
         parts = []
         with progress.task("Picking onsets", self._count) as advance:
-            for hits in self.file.batches(names, rows=self._rows):
-                assert hits.waveforms is not None
-                parts.append(onsets(hits.table, hits.waveforms))
-                advance(len(hits))
+            for hits, waveforms in with_waveforms(self.file, self._rows):
+                parts.append(onsets(hits, waveforms))
+                advance(len(waveforms))
         return concatenate(parts)
 
     def _onsets(self, own: slice | Array) -> Table:
-        table = self._read(("time_s", *ONSET_COLUMNS), own)
+        """The onset's columns, with the threshold crossing where there was nothing to pick."""
+        table = self._read((*TRIGGER_COLUMNS, *ONSET_COLUMNS), own)
         if self._picked is not None:
             table |= take(self._picked, own)
-        table["has_waveform"] = np.zeros(len(table["time_s"]), bool)
+        time_s, has_threshold = table["time_s"], np.isfinite(table.pop("threshold_v"))
+        crossing_s = np.where(np.isnan(time_s), table.pop(TRIGGER_OFFSET), time_s)
+        table["has_waveform"] = np.zeros(len(time_s), bool)
+        pickable = np.full(len(time_s), is_picked(self.file))
         if self.file.has_waveforms:
-            table["has_waveform"] = self.file.waveform_index(self._file_rows(own))["length"] > 0
-        if self.file.has_waveforms or not is_picked(self.file):
-            picked = table["has_waveform"]
-            table["onset_time_s"] = np.where(picked, table["onset_time_s"], table["time_s"])
+            index = self.file.waveform_index(self._file_rows(own))
+            table["has_waveform"] = index["length"] > 0
+            starts_loud = has_threshold & (index["pretrigger"] < _LEAST_PRETRIGGER)
+            pickable = table["has_waveform"] & ~starts_loud
+        use_crossing = np.isnan(table["onset_time_s"]) & ~pickable
+        table["onset_time_s"] = np.where(use_crossing, crossing_s, table["onset_time_s"])
         return table
 
     def _own_events(self) -> Array:
@@ -135,7 +142,7 @@ class EventHits:
         for block in self._blocks:
             own = read(block)
             self._event[block] = np.where(np.isfinite(own), np.searchsorted(found, own), NO_EVENT)
-        return found if (found % 1).any() else found.astype(np.int64)
+        return np.asarray(found, None if (found % 1).any() else np.int64)
 
     def _group(self, window_s: float) -> Array:
         """Group the hits by their onsets, and number the events from 1."""
@@ -203,6 +210,13 @@ class EventHits:
         first = np.flatnonzero(np.diff(event[kept], prepend=NO_EVENT))
         offsets = np.append(first, len(kept))
         return EventBatch(self.numbers[event[kept][first]], offsets, take(hits, kept))
+
+
+def with_waveforms(file: HitsFile, rows: Array | None) -> Iterator[tuple[Table, Waveforms]]:
+    """What picking needs of the hits at `rows`, in batches of bounded size."""
+    for hits in file.batches((name for name in TRIGGER_COLUMNS if name in file.columns), rows=rows):
+        assert hits.waveforms is not None
+        yield hits.table, hits.waveforms
 
 
 def check_channels(file: HitsFile, settings: Settings, name: str) -> None:

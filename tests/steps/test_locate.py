@@ -9,6 +9,7 @@ import pytest
 from scipy.io import wavfile
 
 from aecli import read_table
+from aecli.records.signals import Waveforms
 from aecli.simulation import core
 from aecli.simulation.presets import PRESETS
 from aecli.steps import event_hits
@@ -243,3 +244,34 @@ def test_the_targets_on_measured_rock(data, folder):
     assert fault["median distance, mm"] <= 3 and fault["within 10 mm, %"] >= 85
     assert granite["median distance as picked, mm"] <= 0.8
     assert granite["median distance with late picks, mm"] <= 1.2
+
+
+def test_records_that_detect_hits_has_cut_keep_their_onsets(aecli):
+    np.save("records.npy", records())
+    aecli("acquire", "records.npy", "-o", "raw.h5", "--sample-rate-hz", RATE_HZ)
+    aecli("detect-hits", "raw.h5", "-o", "hits.h5", "--threshold-db", 45)
+    aecli(*LOCATE)
+    assert_located(0.0015)
+
+
+def test_waveforms_without_a_pretrigger_use_their_threshold_crossing(aecli, folder):
+    table = picks(travel_s(SOURCES), threshold_v=0.1)
+    ringing = np.cos(np.arange(500) / 3) * np.exp(-np.arange(500) / 100)
+    waveforms = Waveforms.from_rows([ringing] * len(table), RATE_HZ)
+    hits_file(folder / "hits.h5", dict(table.items()), waveforms)
+    aecli(*LOCATE)
+    assert_located(1e-5)
+
+
+def test_cut_files_and_files_of_another_kind_are_refused(aecli, folder):
+    save_places("breaks.csv", SOURCES, "event")
+    acquire_picks(aecli, picks(travel_s(SOURCES)))
+    aecli("calibrate", "hits.h5", "-o", "cal.h5", *CORE, "--sources", "breaks.csv")
+    aecli(*LOCATE)
+    again = "locate", "hits.h5", "-o", "again.h5", "--calibration"
+    assert "a calibration file is needed" in aecli(*again, "events.h5", code=1).err
+    for path in (folder / "cal.h5", folder / "events.h5"):
+        path.write_bytes(path.read_bytes()[:-2000])
+    assert "cut short" in aecli(*again, "cal.h5", code=1).err
+    assert "cut short" in aecli("export", "events.h5", "-o", "events.vtp", code=1).err
+    assert not list(folder.glob("again*")) and not list(folder.glob("*.vtp"))

@@ -14,11 +14,13 @@ def _check(calibration: Calibration) -> Checks:
     slowness, sensors = calibration.slowness_s_per_m, calibration.sensors
     yield "slowness", is_finite(slowness, 3, 3) and bool(np.linalg.eigvalsh(slowness).min() > 0)
     own = is_table(sensors, delay_s="f", verdict=TEXT, finding=TEXT, place_of="iu")
+    own = own and is_table(sensors, residual_s="f", picks="iu")
     yield "sensors", own and check_sensors(sensors)
     yield "place_of", np.array_equal(np.unique(sensors["place_of"]), sensors["channel"])
     yield "delay_s", is_finite(sensors["delay_s"], row_count(sensors))
     models = calibration.models
-    yield "models", is_table(models, model=TEXT, error_m="f", used="b") and models["used"].any()
+    whole = is_table(models, model=TEXT, residual_s="f", error_m="f", used="b")
+    yield "models", whole and bool(models["used"].any())
     yield "sources", is_table(calibration.sources, event="iu", miss_m="f", error_m="f")
     yield "errors", calibration.pick_error_s >= 0 and calibration.radius_factor >= 1
 

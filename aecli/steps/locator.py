@@ -1,0 +1,203 @@
+"""One specimen's hits to the rows of its events."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from aecli import progress
+from aecli.columns import is_feature, is_history
+from aecli.events import strength
+from aecli.events.arrivals import LOCATED, Arrivals, Fits
+from aecli.events.locating import SURVEY_EVENTS, checked_survey, crossing_time_s, locate_events
+from aecli.events.onsets import onsets_near, peak_amplitudes_v
+from aecli.records.location import PLACE, STATUSES
+from aecli.records.tables import Array, Table, numbers
+from aecli.settings.locate import LocateSettings
+from aecli.stages.loading import FROM_CURVE
+from aecli.steps.arrangement import Arrangement, Speed
+from aecli.steps.event_hits import EventBatch, EventHits, window_s, with_waveforms
+from aecli.store.hits import HitsFile
+from aecli.units import db_to_volts, volts_to_db
+
+
+class Locator:
+    """Locates one specimen's events, once a sample of them has shown how their picks scatter."""
+
+    def __init__(
+        self,
+        file: HitsFile,
+        rows: Array | None,
+        arrangement: Arrangement,
+        speed: Speed,
+        settings: LocateSettings,
+    ) -> None:
+        self._file, self._speed = file, speed
+        self._space, self._delay_s = arrangement.space, arrangement.delay_s
+        self._window_s = window_s(file, settings, arrangement.window_s(speed.slowest_m_s))
+        channels = arrangement.geometry.sensors["channel"]
+        self._events = EventHits(file, rows, channels, arrangement.ignored, self._window_s)
+        self._velocity_factor, self._repicked = 1.0, 0
+        sample = self._events.sample(SURVEY_EVENTS, len(self._space.directions) + 2)
+        speed.check_times(np.fmin.reduceat(sample.hits["time_s"], sample.first))
+        calibration = speed.calibration
+        self._radius_factor = calibration.radius_factor if calibration else 1.0
+        self._scatter, self._velocity_factor = checked_survey(
+            self._space,
+            self._arrivals(sample, _first_onsets_s(sample)),
+            settings.refine_velocity,
+            calibration.pick_error_s if calibration else None,
+        )
+
+    def batches(self) -> Iterator[tuple[Table, Table]]:
+        """Tables of events, each with the table of their picks."""
+        with progress.task("Locating events", len(self._events.numbers)) as advance:
+            for batch in self._events.batches():
+                yield self._tables(batch)
+                advance(len(batch.numbers))
+
+    def findings(self) -> dict[str, float]:
+        """The specimen's row of `Located.fits`, once all batches are done."""
+        return {
+            "pick_error_s": self._scatter.pick_s,
+            "wild_share": self._scatter.wild_share,
+            "velocity_factor": self._velocity_factor,
+            "window_s": self._window_s,
+            "hits_left_out": self._events.left_out,
+            "hits_repicked": self._repicked,
+        }
+
+    def _arrivals(self, batch: EventBatch, start_s: Array) -> Arrivals:
+        """The picks, with each event's times counted from its `start_s`."""
+        hits = batch.hits
+        return Arrivals(
+            batch.offsets,
+            hits["sensor"],
+            hits["onset_time_s"] - batch.per_hit(start_s) - self._delay_s[hits["sensor"]],
+            np.nan_to_num(hits["onset_error_s"]) ** 2,
+            self._speed.slowness(start_s) / self._velocity_factor,
+        )
+
+    def _paths_m(self, batch: EventBatch, fits: Fits) -> Array:
+        return np.asarray(batch.per_hit(fits.place) - self._space.sensors[batch.hits["sensor"]])
+
+    def _fit(self, batch: EventBatch, start_s: Array) -> tuple[Fits, Array]:
+        """The fits, and when each hit's onset is then expected, on the test's clock."""
+        arrivals = self._arrivals(batch, start_s)
+        fits = locate_events(self._space, self._scatter, arrivals)
+        expected_s = fits.predicted_s
+        if (unpicked := np.isnan(arrivals.time_s)).any():
+            event = batch.per_hit(np.arange(len(start_s)))[unpicked]
+            paths = np.einsum(
+                "nij,nj->ni", arrivals.slowness[event], self._paths_m(batch, fits)[unpicked]
+            )
+            expected_s[unpicked] = fits.origin_s[event] + np.linalg.norm(paths, axis=1)
+        return fits, expected_s + batch.per_hit(start_s) + self._delay_s[arrivals.sensor]
+
+    def _repick(self, batch: EventBatch, fits: Fits, expected_s: Array) -> int:
+        """Pick again near the expected time where a pick is missing, wild or vague."""
+        hits, pick_s = batch.hits, self._scatter.sharp_s
+        within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.doubt_s, nan=2 * pick_s))
+        crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
+        doubtful = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
+        at = np.flatnonzero(doubtful & np.isfinite(expected_s) & (within_s < crossing_s / 4))
+        count = 0
+        for table, waveforms in with_waveforms(self._file, hits["row"][at]):
+            these, at = at[: len(waveforms)], at[len(waveforms) :]
+            found = onsets_near(table, waveforms, expected_s[these], within_s[these])
+            error_s = np.where(fits.used[these], hits["onset_error_s"][these], np.inf)
+            better = found["onset_error_s"] < error_s
+            hits["onset_time_s"][these[better]] = found["onset_time_s"][better]
+            hits["onset_error_s"][these[better]] = found["onset_error_s"][better]
+            hits["first_motion_v"][these[better]] = np.nan  # too faint for its sign to be sure
+            count += int(better.sum())
+        return count
+
+    def _amplitudes_v(self, batch: EventBatch) -> Array:
+        """Each hit's amplitude_db, or else its waveform's peak, or else its first motion."""
+        file, hits = self._file, batch.hits
+        volts = np.full(len(hits["row"]), np.nan)
+        if "amplitude_db" in file.columns:
+            volts = db_to_volts(numbers(file.table(["amplitude_db"], hits["row"]), "amplitude_db"))
+        if len(at := np.flatnonzero(np.isnan(volts) & hits["has_waveform"])):
+            parts = with_waveforms(file, hits["row"][at])
+            volts[at] = np.concatenate([peak_amplitudes_v(waveforms) for _, waveforms in parts])
+        if "amplitude_db" in file.columns or file.has_waveforms:
+            return volts
+        return np.asarray(abs(hits["first_motion_v"]))
+
+    def _tables(self, batch: EventBatch) -> tuple[Table, Table]:
+        """A batch's events and their picks."""
+        hits, first, start_s = batch.hits, batch.first, _first_onsets_s(batch)
+        fits, expected_s = self._fit(batch, start_s)
+        if self._file.has_waveforms and (count := self._repick(batch, fits, expected_s)):
+            self._repicked += count
+            fits, expected_s = self._fit(batch, start_s)
+
+        def if_located(values: Array) -> Array:
+            return np.where(located, values, np.nan)
+
+        located, picked = fits.status == LOCATED, np.isfinite(hits["onset_time_s"])
+        used = fits.used & batch.per_hit(located)
+        counted = used | (picked & ~batch.per_hit(located))
+        volts, distance_m = (
+            self._amplitudes_v(batch),
+            np.linalg.norm(self._paths_m(batch, fits), axis=1),
+        )
+        polarity = strength.polarity(np.where(counted, hits["first_motion_v"], np.nan), first)
+        origin_s = np.where(located, start_s + fits.origin_s, start_s)
+        has_clock = np.isfinite(np.fmin.reduceat(hits["time_s"], first))
+        earliest = _least(np.where(counted, hits["onset_time_s"], np.inf), batch)
+        residual_s = np.where(fits.used, hits["onset_time_s"] - expected_s, np.nan)
+        weights = 1 / (self._scatter.pick_s**2 + np.nan_to_num(hits["onset_error_s"]) ** 2)
+        hit_id = self._file.table(["hit_id"], hits["row"])["hit_id"]
+        events = {
+            "event": batch.numbers,
+            "time_s": np.where(has_clock, origin_s, np.nan),
+            **{name: if_located(fits.place[:, axis]) for axis, name in enumerate(PLACE)},
+            "error_m": if_located(fits.error_m * self._radius_factor),
+            "residual_s": strength.weighted_rms(residual_s, weights, first),
+            "sensors": np.add.reduceat(counted, first, dtype=np.int32),
+            "status": np.array(list(STATUSES))[fits.status],
+            "mechanism": strength.mechanism(polarity),
+            "polarity": polarity,
+            "amplitude_db": if_located(
+                volts_to_db(strength.source_amplitude_v(volts, distance_m, first))
+            ),
+            "moved_m": fits.moved_m,
+            "hits": np.diff(batch.offsets).astype(np.int32),
+            "channel": hits["channel"][earliest],
+            "hit_id": hit_id[earliest],
+        }
+        if not has_clock.all():
+            events["time_in_record_s"] = np.where(has_clock, np.nan, origin_s)
+        carried = self._carried(batch, earliest, _least(-np.nan_to_num(volts), batch))
+        picks = {
+            "event": batch.per_hit(batch.numbers),
+            "hit_id": hit_id,
+            "channel": hits["channel"].astype(np.int32),
+            "onset_time_s": hits["onset_time_s"],
+            "predicted_time_s": np.where(batch.per_hit(located), expected_s, np.nan),
+            "used": used,
+        }
+        return events | {name: carried[name] for name in carried if name not in events}, picks
+
+    def _carried(self, batch: EventBatch, earliest: Array, strongest: Array) -> Table:
+        """The labels and load of each event's first hit, and the features of its strongest."""
+        file, rows = self._file, batch.hits["row"]
+        state = [name for name in file.columns if name in (*file.meta.labels, *FROM_CURVE)]
+        features = [name for name in file.columns if is_feature(name) and not is_history(name)]
+        features += ["clipped"] * ("clipped" in file.columns)
+        return file.table(state, rows[earliest]) | file.table(features, rows[strongest])
+
+
+def _first_onsets_s(batch: EventBatch) -> Array:
+    """Each event's first onset or, if it has none, its first hit's time."""
+    onset_s = np.fmin.reduceat(batch.hits["onset_time_s"], batch.first)
+    return np.where(np.isnan(onset_s), np.fmin.reduceat(batch.hits["time_s"], batch.first), onset_s)
+
+
+def _least(values: Array, batch: EventBatch) -> Array:
+    """The index of each event's hit with the least of `values`, which hold no NaN."""
+    is_least = values == batch.per_hit(np.minimum.reduceat(values, batch.first))
+    indices = np.where(is_least, np.arange(len(values)), len(values))
+    return np.asarray(np.minimum.reduceat(indices, batch.first))
