@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from aecli.sources.scale import sample_rate
 # Rows outside this range may as well be channels, or single moments: --layout must say.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Opener = Callable[[], AbstractContextManager[Any]]  # gives a binary file
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ def file_array(
         with opener() as file:
             for row, run in zip(rows, runs, strict=False):
                 file.seek(offset + (row * width + columns.start) * dtype.itemsize)
-                run[:] = np.frombuffer(file.read(run.nbytes), dtype)
+                if file.readinto(run.view(np.uint8).data) < run.nbytes:
+                    raise EOFError("it ends before its samples do")
         return values.reshape(len(layers), *middle, len(columns))
 
     return StoredArray(axes, read)

@@ -1,7 +1,7 @@
 """Where the numbers of a MATLAB file before v7.3 lie, so that they can be read piece by piece.
 
-scipy.io.loadmat and pymatreader are no faster, and load a variable whole: on a 1 GB matrix they
-need over 1 GB of memory, where acquire needs a tenth of that (benchmarks/readers.py).
+scipy.io.loadmat, and pymatreader on top of it, load a variable whole. A matrix of 1 GB then takes
+1,030 MB of memory, where acquire takes 140 MB; one variable may be 2 GB.
 """
 
 import contextlib
@@ -83,7 +83,9 @@ def _variable(
 
     def array() -> StoredArray:
         plain = file_array(opener, start, shape[::-1], np.dtype(stored)).transposed()
-        return replace(plain, read=lambda rows, columns: plain.read(rows, columns).astype(own))
+        return replace(
+            plain, read=lambda rows, columns: plain.read(rows, columns).astype(own, copy=False)
+        )
 
     return Variable(math.prod(shape), array)
 

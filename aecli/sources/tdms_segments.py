@@ -2,7 +2,8 @@
 
 npTDMS reads the file, but leaves two gaps that this module fills. It keeps only the last start
 time of a channel, where a triggered recording has one per segment. And it holds all that one call
-of the writing program saved, which after defragmenting is the whole file: 1 GB took 1 GB more.
+of the writing program saved, which after defragmenting is the whole file: 1 GB of samples then
+takes 1,010 MB of memory, where acquire takes 150 MB.
 """
 
 import logging

@@ -42,12 +42,15 @@ class StagedFile(io.RawIOBase):
         return self.size + len(self._tail)
 
     def write(self, buffer: Any) -> int:
-        data, start = bytes(buffer), self._position
+        data, start = memoryview(buffer).cast("B"), self._position
         self._position += len(data)
+        if start == self.size + len(self._tail):  # most writes
+            self._tail += data
+            return len(data)
         self.truncate(self._position)
         old = max(self.size - start, 0)
         if old:
-            self._patches.append((start, data[:old]))
+            self._patches.append((start, bytes(data[:old])))
         if old < len(data):
             self._tail[start + old - self.size : self._position - self.size] = data[old:]
         return len(data)

@@ -1,6 +1,6 @@
 """The waveform records of a .tradb.
 
-vallenae can read them, but importing it takes longer than reading a usual test (0.5 s, for pandas).
+vallenae can read them, but importing it takes longer than reading a usual test (0.4 s, for pandas).
 It also inflates a record of any size, and queries the views that `database` avoids.
 """
 

@@ -34,7 +34,7 @@ class FeaturesWriter:
         self._show, self._commit_s = show, commit_s
         self._unsaved: list[Table] = []
         self._time_s, self._shown_hits = math.nan, 0
-        self._shown, self._committed = -math.inf, time.monotonic()
+        self._shown, self._committed = -math.inf, -math.inf
         self._alarm_table: dict[str, Table] = {}
         self.file = new_file(HitSource(assessor.extractor.meta, (), findings=self._findings))
 
@@ -50,6 +50,8 @@ class FeaturesWriter:
         if batches := [hits for each, _ in arrivals for hits in each]:
             table, raised = self._assessor.push(Hits.joined(batches))
             if table:
+                if not self._tracker.hits:  # the first write sets the size of the file's chunks
+                    self._committed = time.monotonic()
                 self._tracker.add(table)
                 self._unsaved.append(table)
         self._note(raised)

@@ -46,11 +46,11 @@ class Sieve:
             for name, column in hits.table.items()
             if not (is_feature(name) and np.isnan(column).all())
         }
-        if not all(spelt_as(each.column, values) for each in self._conditions):
+        if not all(spelt_as(each.column, list(values)) for each in self._conditions):
             values = self._extractor.push(hits) | values
         keep = np.ones(len(hits), bool)
         for condition in self._conditions:
-            if not (column := spelt_as(condition.column, values)):
+            if not (column := spelt_as(condition.column, list(values))):
                 finding = f"has no column '{condition.column}' to keep hits by"
                 raise AecliError(finding, suggestion(condition.column, values))
             keep &= replace(condition, column=column).holds(values)

@@ -28,7 +28,7 @@ from aecli.store.live import LiveFile
 
 Show = Callable[[Status | RaisedAlarm], None]
 
-_COMMIT_S, _FLAT_OUT_COMMIT_S = 0.25, 2.0
+_COMMIT_S, _FLAT_OUT_COMMIT_S = 0.5, 2.0
 _ROW_BYTES = 2**10
 _BATCH_BYTES = 2**24
 # Of hits that wait for a slow model. A port's own backlog of samples adds to the second.
