@@ -26,6 +26,7 @@ def _specimen(number: int, count: int) -> Hits:
         {
             "specimen": np.full(count, f"simulated_{number:02}"),
             "rock": np.full(count, ("granite", "sandstone")[rock]),
+            "stage": np.where(np.arange(count) < 0.6 * count, "early", "late"),
             "channel": rng.integers(1, 5, count, np.int32),
             "time_s": np.cumsum(rng.exponential(0.01, count)),
             "amplitude_db": amplitude_db,
@@ -41,15 +42,16 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     count = int(_HITS * scale) // _SPECIMENS
     hits, features, model = (scratch / f"{name}.h5" for name in ("hits", "features", "model"))
     batches = (_specimen(number, count) for number in range(_SPECIMENS))
-    source = HitSource(Meta(simulated=True, labels=["rock"]), batches)
+    source = HitSource(Meta(simulated=True, labels=["rock", "stage"]), batches)
     write_hits(hits, "hits", source, extend_history("simulate", Settings(), []))
     aecli("extract", hits, "-o", features)
     aecli("train-svm", features, "-o", model, "--target", "rock", "--c", 1, "--gamma", 1)
     commands = {
-        "plot": (features, "-o", scratch / "figure.png"),
-        "select": (features, "-o", scratch / "selection.h5", "--target", "rock"),
-        "evaluate": (model, features, "-o", scratch / "scores.h5"),
+        "plot": ("plot", features, "-o", scratch / "figure.png"),
+        "select": ("select", features, "-o", scratch / "selection.h5", "--target", "rock"),
+        "select, with history": ("select", features, "-o", scratch / "s.h5", "--target", "stage"),
+        "evaluate": ("evaluate", model, features, "-o", scratch / "scores.h5"),
     }
-    for command, arguments in commands.items():
-        work = f"{command}, {count * _SPECIMENS:,} hits, peak memory"
-        yield Result(work, "the limit", aecli_usage(command, *arguments).peak_mb, _MOST_MB, 1, "MB")
+    for name, arguments in commands.items():
+        work = f"{name}, {count * _SPECIMENS:,} hits, peak memory"
+        yield Result(work, "the limit", aecli_usage(*arguments).peak_mb, _MOST_MB, 1, "MB")
