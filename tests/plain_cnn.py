@@ -97,10 +97,10 @@ class PlainCnn(nn.Module):
             layers = [FilterBank(kernel, stride, max(strides) // stride)] * layout.filter_bank
             for block in branch:
                 layers += [
-                    convolution(block.weight, block.bias, block.plan.stride),
+                    convolution(block.weight, block.bias, block.shape.stride),
                     ACTIVATIONS[layout.activation](),
                     ATTENTIONS[layout.attention](block.attention),
-                    nn.MaxPool1d(block.plan.pool),
+                    nn.MaxPool1d(block.shape.pool),
                 ]
             self.branches.append(nn.Sequential(*layers))
         self.lstm = None

@@ -5,7 +5,6 @@ from typing import Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
-from aecli.settings.learning import LearningSettings
 from aecli.settings.training import TrainingSettings
 
 Activation = Literal["selu", "relu", "elu", "leaky-relu"]
@@ -50,11 +49,9 @@ class Architecture(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 1 <= len(self.kernels) <= _MOST_BRANCHES:
+        if len(self.kernels) > _MOST_BRANCHES:
             finding = f"--kernels has {len(self.kernels)} values"
             raise UsageError(finding, f"Give one for each of 1 to {_MOST_BRANCHES} branches")
-        if not self.widths:
-            raise UsageError("--widths is empty", "Give one value for each block")
         if self.strides is not None and len(self.strides) not in (1, len(self.kernels)):
             finding = f"--strides has {len(self.strides)} values for {len(self.kernels)} --kernels"
             raise UsageError(finding, "Give one for each, or one for all")
@@ -85,11 +82,11 @@ class Architecture(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CnnSettings(TrainingSettings, Architecture, LearningSettings):
+class CnnSettings(Architecture, TrainingSettings):
     """Train a multi-scale convolutional network on waveforms.
 
-    Classes are weighted equally, and a GPU is used if there is one. If training is killed, the
-    same command resumes it.
+    It learns classes, which are weighted equally, or a number. If training is killed, the same
+    command resumes it.
 
     \b
     Example:
@@ -98,8 +95,8 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
 
     window_samples: int | None = setting(
         None,
-        "The window's length after decimation. By default, what nearly every training waveform "
-        "fills, up to 1,024.",
+        "The window's length after decimation. By default, what the waveforms of every training "
+        "specimen fill, up to 1,024.",
         at_least=2,
         at_most=MOST_WINDOW_SAMPLES,
     )
@@ -117,8 +114,8 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
     )
     augment: bool = setting(
         True,
-        "Vary each training window at random: its bands' levels or, without the filter bank, its "
-        "start and sign.",
+        "Vary each training window's gain, and add noise scaled to the data's own floor, so that "
+        "the model bears a noisier day. Turn it off if a few dB of amplitude are what you study.",
     )
     train_snr_db: float | None = setting(
         None,
@@ -130,3 +127,10 @@ class CnnSettings(TrainingSettings, Architecture, LearningSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_fit(self.window_samples or MOST_WINDOW_SAMPLES)
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        if not self.lstm:
+            self.refuse_unused(["lstm_width"], "with --no-lstm")
+        if not self.filter_bank and len(self.widths) == 1:
+            self.refuse_unused(["inner_kernel"], "with --no-filter-bank and one block")

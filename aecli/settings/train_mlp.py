@@ -11,7 +11,8 @@ from aecli.settings.training import TrainingSettings
 class MlpSettings(TrainingSettings, FeatureModelSettings):
     """Train a multilayer perceptron on features.
 
-    Classes are weighted equally. If training is killed, the same command resumes it.
+    It learns classes, which are weighted equally, or a number. If training is killed, the same
+    command resumes it.
 
     \b
     Example:

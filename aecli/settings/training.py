@@ -1,14 +1,23 @@
 """How both networks are trained."""
 
+import re
 from dataclasses import dataclass
 
-from aecli.settings.base import Settings, setting
+from aecli.errors import UsageError
+from aecli.settings.base import setting
+from aecli.settings.learning import LearningSettings
 
 MOST_NETWORKS = 32
+INNER_FOLDS = 4  # at most
+
+
+def require_device(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise UsageError(f"--device cannot be '{name}'", "Give auto, cpu, cuda or cuda:N")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings(Settings):
+class TrainingSettings(LearningSettings):
     epochs: int | None = setting(
         None,
         "Passes over the training hits. By default, more for a small set and fewer for a huge one.",
@@ -28,8 +37,8 @@ class TrainingSettings(Settings):
         0.2, "The share of units dropped in training.", at_least=0, at_most=0.9
     )
     fold_networks: int = setting(
-        4,
-        "At most this many networks each leave out one inner fold, which validates them.",
+        INNER_FOLDS,
+        f"Networks that each leave out one of up to {INNER_FOLDS} inner folds, to be validated on.",
         at_least=1,
         at_most=MOST_NETWORKS // 2,
     )
@@ -39,3 +48,17 @@ class TrainingSettings(Settings):
         at_least=0,
         at_most=MOST_NETWORKS // 2,
     )
+    device: str = setting(
+        "auto",
+        "Where to train: auto (a GPU if there is one), cpu, cuda or cuda:N. If the GPU fails, the "
+        "CPU takes over. Only on the CPU does a seed give exactly the same model again.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_device(self.device)
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        if self.fold_networks > INNER_FOLDS:
+            self.refuse_unused(["fold_networks"], f"above {INNER_FOLDS}, the most inner folds")

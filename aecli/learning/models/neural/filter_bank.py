@@ -21,7 +21,10 @@ def band_count(kernel: int) -> int:
 
 @cache
 def filters(kernel: int) -> Array:
-    """Tapered cosines and then sines, at the middle of each band: (2 × bands, kernel)."""
+    """Sine-tapered cosines and then sines, shaped (2 × bands, kernel).
+
+    Band b of B is centred on (b + ½) / B of the Nyquist frequency.
+    """
     time, bands = np.arange(kernel) + 0.5, band_count(kernel)
     phase = np.pi * (np.arange(bands)[:, None] + 0.5) / bands * time
     taper = np.sin(np.pi * time / kernel)
@@ -30,7 +33,11 @@ def filters(kernel: int) -> Array:
 
 
 def log_powers(windows: Array, layout: Architecture) -> Array:
-    """From (windows, samples) to (windows, time, bands), with one branch's bands after another."""
+    """From (windows, samples) to (windows, time, bands), with one branch's bands after another.
+
+    A value is ln(c² + s² + 10⁻⁶), where c and s are the outputs of a band's cosine and sine. The
+    power is averaged over time until every branch has the steps of the one with the longest stride.
+    """
     longest = max(layout.branch_strides)
     steps, parts = windows.shape[1] // longest, []
     for kernel, stride in zip(layout.kernels, layout.branch_strides, strict=True):

@@ -19,7 +19,7 @@ _F = np.float32
 _FLAGS = {"contract"}  # fused multiply-add, but no reordering, and NaN stays NaN
 
 
-class Plan(NamedTuple):
+class BlockShape(NamedTuple):
     stride: int
     pool: int
     # The activation as (slope, depth, leak): slope × x above 0, depth × (eˣ − 1) + leak × x below.
@@ -112,20 +112,20 @@ def _rows(array: Array) -> Array:
 
 class _Block(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, plan: Plan, *tensors: Tensor) -> Tensor:
+    def forward(context: Any, block: BlockShape, *tensors: Tensor) -> Tensor:
         x, weight, bias, mixing = (tensor.detach().numpy() for tensor in tensors)
-        patches = patches_of(x, weight.shape[2], plan.stride)
+        patches = patches_of(x, weight.shape[2], block.stride)
         values = _rows(weight.transpose(0, 2, 1)) @ patches
-        pooled, sums = _activate(_rows(values), bias.repeat(x.shape[2]), plan.curve, plan.pool)
+        pooled, sums = _activate(_rows(values), bias.repeat(x.shape[2]), block.curve, block.pool)
         means = sums.reshape(values.shape[1:]) / len(values)
         gate = 0.5 + 0.5 * np.tanh(0.5 * (mixing @ means))  # a sigmoid that cannot overflow
         pooled = pooled.reshape(-1, *gate.shape)
-        context.kept = plan, patches, weight, values, pooled, means, mixing, gate
+        context.kept = block, patches, weight, values, pooled, means, mixing, gate
         return torch.from_numpy(pooled * gate)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        plan, patches, weight, values, pooled, means, mixing, gate = context.kept
+        block, patches, weight, values, pooled, means, mixing, gate = context.kept
         outputs, inputs, size = weight.shape
         by_pooled = np.multiply(gradients[0].numpy(), gate, order="C")
         by_mixed = np.einsum("tcw,tcw->cw", by_pooled, pooled) * (1 - gate)
@@ -133,7 +133,7 @@ class _Block(torch.autograd.Function):
 
         padded, by_values = _with_margins(values.shape, *padding_for(size, 1)[::-1])
         given = _rows(pooled), _rows(by_pooled), by_all, _rows(by_values)
-        by_bias = _back_through_activation(_rows(values), plan.curve, plan.pool, *given)
+        by_bias = _back_through_activation(_rows(values), block.curve, block.pool, *given)
         by_weight = (by_values @ patches.mT).sum(axis=0).reshape(outputs, size, inputs)
         by_x = None
         if context.needs_input_grad[1]:  # never in a first block, the only one with a stride
@@ -143,7 +143,9 @@ class _Block(torch.autograd.Function):
         return None, by_x, *map(torch.from_numpy, others)
 
 
-def fused_block(plan: Plan, x: Tensor, weight: Tensor, bias: Tensor, mixing: Tensor) -> Tensor:
+def fused_block(
+    block: BlockShape, x: Tensor, weight: Tensor, bias: Tensor, mixing: Tensor
+) -> Tensor:
     """Convolve float32 `x`, activate, gate by sigmoid(`mixing` @ channel means) and max-pool."""
-    result: Tensor = _Block.apply(plan, x, weight, bias, mixing)  # type: ignore[no-untyped-call]
+    result: Tensor = _Block.apply(block, x, weight, bias, mixing)  # type: ignore[no-untyped-call]
     return result

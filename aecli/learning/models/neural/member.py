@@ -11,17 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aecli.learning.models.interface import TrainingSet
-from aecli.learning.models.neural.devices import best_device, mixed_precision
-from aecli.learning.models.neural.noise import Noise
+from aecli.learning.models.neural.devices import mixed_precision
+from aecli.learning.models.neural.dropout import Dropout
+from aecli.learning.models.neural.optimiser import Optimiser
 from aecli.learning.tasks.task import Task
 from aecli.records.examples import Fold
 from aecli.records.tables import Array
 from aecli.settings.training import TrainingSettings
 
-_WARM_UP = 0.1  # of all steps
 _MOST_VALIDATION_HITS = 20_000  # in each fold
 _HUBER_KNEE = 0.3  # in standard deviations of the target: larger errors count linearly
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Inputs(Protocol):
@@ -45,7 +44,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Job:
-    """What to train. A network is called with a batch and, in training, a `Noise`."""
+    """What to train. A network is called with a batch and, in training, a `Dropout`."""
 
     build: Callable[[], nn.Module]
     inputs: Inputs
@@ -57,17 +56,16 @@ class Job:
 
 
 class Member:
-    def __init__(self, number: int, fold: Fold, job: Job, settings: TrainingSettings) -> None:
-        self.number, self.job, self.settings = number, job, settings
+    def __init__(
+        self, number: int, fold: Fold, job: Job, settings: TrainingSettings, device: torch.device
+    ) -> None:
+        self.number, self.job, self.settings, self.device = number, job, settings, device
         self.rows, held_out = fold
         self.held_out = held_out[:: len(held_out) // _MOST_VALIDATION_HITS + 1]
-        self.device = best_device()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self._random(0).integers(2**62)))
-            self.network = job.build().to(self.device)
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=settings.weight_decay, fused=True
-        )
+            self.network = job.build().to(device)
+        self.optimiser = Optimiser(self.network, settings)
         task, examples = job.data.task, job.data.examples.take(self.rows)
         self.hit_weights = task.weights(examples).astype(np.float32)
         self.truth = task.encode(examples.y)
@@ -84,26 +82,22 @@ class Member:
     def train(self, epoch: int, epochs: int, after_step: Callable[[int], None]) -> float:
         """Run `epoch`, counted from 1, and return its mean loss."""
         random = self._random(epoch)
-        noise = Noise(random, self.settings.dropout)
+        dropout = Dropout(random, self.settings.dropout)
         batches = self._batches(random.permutation(len(self.rows)))
         total = torch.zeros((), device=self.device)
         for step, batch in enumerate(batches):
-            done = (epoch - 1 + (step + 0.5) / len(batches)) / epochs
-            self.optimiser.param_groups[0]["lr"] = _learning_rate(self.settings, done)
-            rows = self.rows[batch]
+            inputs = self._tensor(self.job.inputs(self.rows[batch], random))
             with mixed_precision(self.device):
-                logits = self.network(self._tensor(self.job.inputs(rows, random)), noise)
-            losses = hit_losses(self.job.data.task, logits.float(), self._tensor(self.truth[batch]))
+                outputs = self.network(inputs, dropout).float()
+            losses = hit_losses(self.job.data.task, outputs, self._tensor(self.truth[batch]))
             loss = (losses * self._tensor(self.hit_weights[batch])).mean()
-            self.optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            self.optimiser.step()
+            self.optimiser.step(loss, done=(epoch - 1 + (step + 0.5) / len(batches)) / epochs)
             total += loss.detach()
             after_step(len(batch))
         return float(total) / len(batches)
 
     def validate(self) -> list[Array]:
-        """The logits of the held-out hits, by batch."""
+        """The outputs for the held-out hits, by batch."""
         with torch.no_grad(), mixed_precision(self.device):
             batches = self._batches(self.held_out) if len(self.held_out) else []
             inputs = (self._tensor(self.job.inputs(rows, None)) for rows in batches)
@@ -113,29 +107,18 @@ class Member:
         return {name: _copy(value) for name, value in self.network.named_parameters()}
 
     def state(self) -> dict[str, Array]:
-        return self.weights() | {
-            f"{name}.{key}": _copy(self.optimiser.state[value][key])
-            for name, value in self.network.named_parameters()
-            for key in _ADAM_STATE
-        }
+        return {name: _copy(value) for name, value in self.optimiser.state().items()}
 
     def restore(self, state: dict[str, Array]) -> None:
-        for name, value in self.network.named_parameters():
-            value.detach().copy_(self._tensor(state[name]))
-            self.optimiser.state[value] = {
-                key: self._tensor(np.array(state[f"{name}.{key}"])) for key in _ADAM_STATE
-            }
-
-
-def _learning_rate(settings: TrainingSettings, done: float) -> float:
-    """Constant under early stopping; else a linear rise and a cosine fall as `done` goes to 1."""
-    if settings.patience:
-        return settings.learning_rate
-    return settings.learning_rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+        for name, value in self.optimiser.state().items():
+            value.detach().copy_(torch.tensor(state[name]))
 
 
 def hit_losses(task: Task, outputs: Tensor, truth: Tensor) -> Tensor:
-    """The cross-entropy of classes, or the Huber loss of an encoded number."""
+    """For classes, the cross-entropy −ln softmax(outputs)[truth].
+
+    For a number, Huber's loss of the error e: e² / 2δ within the knee δ, and |e| − δ/2 beyond it.
+    """
     if task.name == "classes":
         return functional.cross_entropy(outputs, truth.long(), reduction="none")
     return functional.smooth_l1_loss(

@@ -14,10 +14,10 @@ from aecli.settings.train_mlp import MlpSettings
 _CELLS = 2**22  # of one layer's output held at once
 
 
-def layer_widths(inputs: int, classes: int, settings: MlpSettings) -> list[int]:
+def layer_widths(inputs: int, outputs: int, settings: MlpSettings) -> list[int]:
     """The units of each layer, from the input to the output."""
-    hidden = settings.hidden_width or round(math.sqrt(inputs + classes)) + 4
-    return [inputs, *[hidden] * settings.hidden_layers, classes]
+    hidden = settings.hidden_width or round(math.sqrt(inputs + outputs)) + 4
+    return [inputs, *[hidden] * settings.hidden_layers, outputs]
 
 
 def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | None) -> Trained:
@@ -40,10 +40,11 @@ def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | Non
 
 
 def load(fitted: Fitted, device: str) -> FeatureScorer:
-    return partial(outputs, fitted)
+    """So small a network is applied by NumPy, on the CPU whatever `device` is."""
+    return partial(mean_outputs, fitted)
 
 
-def outputs(fitted: Fitted, x: Array) -> Array:
+def mean_outputs(fitted: Fitted, x: Array) -> Array:
     """The networks' mean outputs, shaped (hits, outputs)."""
     layers = [
         (fitted.arrays[f"layers.{index}.weight"].mT, fitted.arrays[f"layers.{index}.bias"][:, None])

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aecli.learning.models.neural.attention import ATTENTIONS, Eca
+from aecli.learning.models.neural.dropout import Dropout
 from aecli.learning.models.neural.filter_bank import band_count
-from aecli.learning.models.neural.fused import Plan, fused_block, padding_for
-from aecli.learning.models.neural.noise import Noise
+from aecli.learning.models.neural.fused import BlockShape, fused_block, padding_for
 from aecli.settings.train_cnn import Activation, Architecture
 
+# Each activation as torch has it, and as the fused block's (slope, depth, leak).
 _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, float, float]]] = {
     "selu": (functional.selu, (1.0507009873554805, 1.7580993408473766, 0.0)),
     "relu": (functional.relu, (1.0, 0.0, 0.0)),
@@ -33,13 +34,13 @@ class Block(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel) * (inputs * kernel) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.activation, curve = _ACTIVATIONS[layout.activation]
-        self.plan = Plan(stride, pool, curve)
+        self.shape = BlockShape(stride, pool, curve)
         self.attention = ATTENTIONS[layout.attention](outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.attention, Eca) and x.is_cpu and not torch.is_autocast_enabled("cpu"):
-            return fused_block(self.plan, x, self.weight, self.bias, self.attention.mixing())
-        stride, pool, _ = self.plan
+            return fused_block(self.shape, x, self.weight, self.bias, self.attention.mixing())
+        stride, pool, _ = self.shape
         x = functional.pad(x.permute(2, 1, 0), padding_for(self.weight.shape[2], stride))
         x = self.activation(functional.conv1d(x, self.weight, self.bias, stride))
         x = self.attention(x.permute(2, 0, 1)).permute(1, 2, 0)
@@ -63,20 +64,17 @@ class Network(nn.Module):
     It takes (windows, time, channels): the filter bank's bands, or one channel of samples.
     """
 
-    def __init__(self, layout: Architecture, classes: int, jitter: float = 0.0) -> None:
+    def __init__(self, layout: Architecture, outputs: int) -> None:
         super().__init__()
-        self.jitter = jitter
         self.bands = [band_count(kernel) for kernel in layout.kernels if layout.filter_bank]
         scales = zip(layout.kernels, layout.branch_strides, strict=True)
         self.branches = nn.ModuleList(_branch(kernel, stride, layout) for kernel, stride in scales)
         width = len(layout.kernels) * layout.widths[-1]
         self.lstm = nn.LSTM(width, layout.lstm_width, bidirectional=True) if layout.lstm else None
-        self.output = nn.Linear(2 * layout.lstm_width if layout.lstm else width, classes)
+        self.output = nn.Linear(2 * layout.lstm_width if layout.lstm else width, outputs)
 
-    def middle(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+    def middle(self, x: Tensor) -> Tensor:
         """The joined branches, shaped (time, windows, channels)."""
-        if noise and self.jitter:
-            x = noise.jittered(x, self.jitter)
         x = x.permute(1, 2, 0)
         parts = torch.split(x, self.bands, dim=1) if self.bands else [x] * len(self.branches)
         return torch.cat(
@@ -89,7 +87,7 @@ class Network(nn.Module):
                 middle, _ = self.lstm(middle.float())
         return middle.mean(dim=0)
 
-    def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
-        pooled = self.pooled(self.middle(x, noise))
-        logits: Tensor = self.output(noise.dropped(pooled) if noise else pooled)
-        return logits
+    def forward(self, x: Tensor, dropout: Dropout | None = None) -> Tensor:
+        pooled = self.pooled(self.middle(x))
+        outputs: Tensor = self.output(dropout(pooled) if dropout else pooled)
+        return outputs

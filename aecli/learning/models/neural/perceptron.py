@@ -4,7 +4,7 @@ import itertools
 
 from torch import Tensor, nn
 
-from aecli.learning.models.neural.noise import Noise
+from aecli.learning.models.neural.dropout import Dropout
 
 
 class Perceptron(nn.Module):
@@ -12,9 +12,9 @@ class Perceptron(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
 
-    def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+    def forward(self, x: Tensor, dropout: Dropout | None = None) -> Tensor:
         for index, layer in enumerate(self.layers):
             if index:
-                x = noise.dropped(x.relu()) if noise else x.relu()
+                x = dropout(x.relu()) if dropout else x.relu()
             x = layer(x)
         return x

@@ -10,7 +10,6 @@ from msgspec import Meta
 
 from aecli import limits
 from aecli.errors import AecliError
-from aecli.learning.models.neural.devices import best_device
 from aecli.learning.models.neural.network import Network
 from aecli.learning.models.neural.windows import Window
 from aecli.records.learning import Fitted
@@ -28,11 +27,11 @@ class Config:
     window: Window
     scaling: WindowScaling
     level_v: Annotated[float, Meta(ge=1e-30, le=1e30)]
-    classes: Annotated[int, Meta(ge=1, le=limits.CLASSES)]  # the outputs: one for a number
+    classes: Annotated[int, Meta(ge=1, le=limits.CLASSES)]  # how many outputs: 1 for a number
 
 
 def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:
-    """A stored model's networks. Nothing is allocated until its arrays prove to fit its config."""
+    """A stored model's networks, on the CPU. None is built until the arrays prove to fit."""
     try:
         config = msgspec.convert(fitted.config, Config)
         config.architecture.require_fit(config.window.samples)
@@ -56,7 +55,7 @@ def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:
         networks = [Network(config.architecture, config.classes) for _ in range(count)]
     for number, network in enumerate(networks):
         network.load_state_dict({name: torch.tensor(arrays[name][number]) for name in weights})
-    return config, [network.to(best_device()).eval() for network in networks]
+    return config, [network.eval() for network in networks]
 
 
 def _damaged(reason: str) -> AecliError:

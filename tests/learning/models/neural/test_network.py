@@ -6,7 +6,7 @@ from torch.nn import functional
 from aecli.errors import UsageError
 from aecli.learning.models.neural.attention import eca_kernel
 from aecli.learning.models.neural.filter_bank import log_powers
-from aecli.learning.models.neural.fused import Plan, fused_block
+from aecli.learning.models.neural.fused import BlockShape, fused_block
 from aecli.learning.models.neural.network import Network
 from aecli.settings.train_cnn import Architecture, CnnSettings
 from tests.plain_cnn import PlainCnn
@@ -57,7 +57,7 @@ def test_the_fused_block_matches_torch_with_ties_and_extremes(pool):
     plain = functional.elu(functional.conv1d(x.permute(2, 1, 0), weight, bias))
     plain = plain * torch.sigmoid(plain.mean(dim=2) @ mixing.T)[..., None]
     expected = functional.max_pool1d(plain, pool).permute(2, 1, 0)
-    actual = fused_block(Plan(1, pool, (1.0, 1.0, 0.0)), *given)
+    actual = fused_block(BlockShape(1, pool, (1.0, 1.0, 0.0)), *given)
     torch.testing.assert_close(actual, expected)
     weights = torch.randn_like(expected)
     gradients = (torch.autograd.grad(y, given, weights) for y in (actual, expected))
@@ -96,7 +96,8 @@ def test_eca_kernel_is_the_nearest_odd_number():
 @pytest.mark.parametrize(
     ("given", "finding"),
     [
-        ({"kernels": ()}, "0 values"),
+        ({"kernels": ()}, "empty"),
+        ({"kernels": (16,) * 9}, "9 values"),
         ({"widths": ()}, "empty"),
         ({"strides": (1, 2)}, "2 values for 3"),
         ({"strides": (2, 3, 4)}, "stride of 3"),
@@ -108,3 +109,17 @@ def test_eca_kernel_is_the_nearest_odd_number():
 def test_impossible_layers_are_refused(given, finding):
     with pytest.raises(UsageError, match=finding):
         CnnSettings(**given)
+
+
+@pytest.mark.parametrize(
+    ("given", "flag"),
+    [
+        ({"lstm": False, "lstm_width": 8}, "--lstm-width"),
+        ({"filter_bank": False, "widths": (8,), "inner_kernel": 5}, "--inner-kernel"),
+        ({"fold_networks": 8}, "--fold-networks"),
+        ({"split": "none", "test_share": 0.5}, "--test-share"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(given, flag):
+    with pytest.raises(UsageError, match=f"{flag} does nothing"):
+        CnnSettings(**given).refuse_idle()

@@ -15,7 +15,7 @@ from aecli.errors import AecliError
 from aecli.learning.models.neural import cnn as cnn_model
 from aecli.learning.models.neural import mlp
 from aecli.learning.models.neural.mlp import layer_widths
-from aecli.learning.models.neural.mlp import outputs as mlp_scores
+from aecli.learning.models.neural.mlp import mean_outputs as mlp_scores
 from aecli.records.signals import Waveforms
 from aecli.settings.train_cnn import CnnSettings
 from aecli.settings.train_mlp import MlpSettings
@@ -85,6 +85,22 @@ def test_the_mlp_learns_what_no_line_can_separate():
     ]
 
 
+def test_the_mlp_learns_a_number():
+    (x, _), (unseen, _) = quadrants(), quadrants(seed=1)
+    data = training_set(x, 50 + 10 * np.abs(x[:, 0]), halves(400))
+    fitted = mlp.fit(data, MlpSettings(fold_networks=1, whole_networks=0), None).fitted
+    errors = data.task.decide(mlp_scores(fitted, unseen)) - (50 + 10 * np.abs(unseen[:, 0]))
+    assert np.abs(errors).mean() < 0.6  # a constant is wrong by 4.8
+
+
+def test_the_cnn_learns_a_number():
+    known, unseen = bursts(), bursts(seed=1)
+    data = training_set(None, 20.0 + 10 * known.y, halves(96), known.read_waveforms)
+    fitted = cnn_model.fit(data, replace(SMALL_CNN, epochs=20, fold_networks=1), None).fitted
+    errors = data.task.decide(cnn_scores(fitted, unseen.waveforms())) - (20 + 10 * unseen.y)
+    assert np.abs(errors).mean() < 1  # a constant is wrong by 5
+
+
 def test_the_published_rule_gives_5_7_7_4():
     assert layer_widths(5, 4, MlpSettings(hidden_width=0)) == [5, 7, 7, 4]
 
@@ -115,7 +131,9 @@ def test_the_cnn_learns_and_noise_spoils_it(cnn):
 def test_training_with_noise_helps_in_noise():
     unseen, losses = bursts(400, seed=1), []
     for train_snr_db in (None, -6):
-        fitted = train(replace(SMALL_CNN, epochs=10, train_snr_db=train_snr_db)).fitted
+        fitted = train(
+            replace(SMALL_CNN, epochs=10, train_snr_db=train_snr_db, augment=False)
+        ).fitted
         scores = torch.from_numpy(cnn_scores(fitted, unseen.waveforms(), -6))
         losses.append(torch.nn.functional.cross_entropy(scores, torch.from_numpy(unseen.y)))
     assert losses[1] < losses[0]
@@ -179,6 +197,24 @@ class TestBothNetworks:
         np.testing.assert_allclose(scores[48:], trained.held_out_outputs, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"epochs": 2}, {"patience": 1}, {"batch_size": 8}, {"learning_rate": 0.001}),
+        *({"weight_decay": 1}, {"dropout": 0.5}, {"fold_networks": 2}, {"whole_networks": 1}),
+        *({"kernels": (16, 64)}, {"strides": (4,)}, {"filter_bank": False}, {"widths": (4, 5)}),
+        *({"inner_kernel": 5}, {"activation": "relu"}, {"attention": "se"}, {"lstm": False}),
+        *({"lstm_width": 3}, {"window_samples": 128}, {"decimation": 2}, {"scaling": "asinh"}),
+        *({"augment": False}, {"train_snr_db": 0}),
+    ],
+    ids=str,
+)
+def test_each_setting_changes_the_model(change):
+    settings, waveforms = replace(SMALL_CNN, epochs=1, fold_networks=1), bursts(2).waveforms
+    one, other = (train(each).fitted for each in (settings, replace(settings, **change)))
+    assert not np.allclose(cnn_scores(one, waveforms()), cnn_scores(other, waveforms()))
+
+
 def test_early_stopping_keeps_the_best_epoch():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(100, 20)), np.arange(100) % 2
@@ -239,6 +275,7 @@ def test_a_full_scratch_disk_names_the_remedy(monkeypatch):
         ("window", "samples", 8),
         ("window", "decimation", 0),
         ("window", "lead", "all"),
+        ("window", "reach", -1),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,21 +1,32 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from aecli.learning.models.neural.windows import (
-    Window,
-    augmented,
-    choose_window,
-    cut_windows,
-    scaled,
-    with_noise,
-)
+from aecli.learning.models.neural.window_choice import choose_window
+from aecli.learning.models.neural.windows import Window, cut_windows, pick_onset, scaled
 from aecli.records.signals import Waveforms
 from aecli.settings.train_cnn import CnnSettings
+from tests.studies import examples
+
+
+def chosen(waveforms, specimens=None, **settings):
+    hits = examples(specimens or [0] * len(waveforms), np.zeros(len(waveforms), int))
+    hits = replace(hits, read_waveforms=lambda rows: iter([waveforms.take(rows)]))
+    return choose_window(hits, CnnSettings(**settings))
+
+
+def burst_records(count=20):
+    """Simulated records of 2,000 samples, each with a burst from sample 400."""
+    random, time = np.random.default_rng(0), np.arange(1600)
+    records = random.normal(size=(count, 2000))
+    records[:, 400:] += 40 * np.sin(0.2 * time) * np.exp(-time / 200)
+    return records
 
 
 def tones(lengths, cycles_per_sample=0.02, pretrigger=0):
     rows = [np.sin(2 * np.pi * cycles_per_sample * np.arange(n) + 1) for n in lengths]
-    return [Waveforms.from_rows(rows, 1e6, pretrigger=pretrigger)]
+    return Waveforms.from_rows(rows, 1e6, pretrigger=pretrigger)
 
 
 def cut(rows, window, **given):
@@ -25,22 +36,61 @@ def cut(rows, window, **given):
 @pytest.mark.parametrize(
     ("waveforms", "expected"),
     [
-        (tones([256] * 5), Window(256, 1, 0)),
-        (tones([1024] * 5), Window(256, 4, 0)),
-        (tones([2250, 3000, 90_000], pretrigger=250), Window(256, 8, 250)),
-        (tones([4096] * 5, pretrigger=3000), Window(256, 5, 320)),  # a long lead is cut short
-        (tones([8192] * 5, cycles_per_sample=0.2), Window(1024, 2, 0)),  # the band must pass
-        (tones([10] * 5), Window(128, 1, 0)),
-        (tones([40] + [512] * 99), Window(256, 2, 0)),
+        (tones([256] * 5), (256, 1, 0)),
+        (tones([1024] * 5), (256, 4, 0)),
+        (tones([2250, 3000, 90_000], pretrigger=250), (256, 8, 250)),
+        (tones([4096] * 5, pretrigger=3000), (256, 5, 320)),  # a long lead is cut short
+        (tones([8192] * 5, cycles_per_sample=0.2), (1024, 2, 0)),  # the band must pass
+        (tones([10] * 5), (128, 1, 0)),
+        (tones([40] + [512] * 99), (256, 2, 0)),
     ],
 )
 def test_the_default_window_suits_the_waveforms(waveforms, expected):
-    assert choose_window(waveforms, CnnSettings()) == expected
+    window = chosen(waveforms)
+    assert (window.samples, window.decimation, window.lead) == expected
 
 
 def test_given_settings_are_kept():
-    settings = CnnSettings(window_samples=300, decimation=3)
-    assert choose_window(tones([256] * 3), settings) == Window(300, 3, 0)
+    assert chosen(tones([256] * 3), window_samples=300, decimation=3) == Window(300, 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("pretriggers", "lengths", "stated"),
+    [
+        ((256, 256), (1000, 1500), True),
+        ((256, 300), (1024, 1024), True),
+        ((256, 300), (1024, 1024), False),
+        ((100, 300), (1500, 900), False),
+    ],
+)
+def test_the_same_hits_give_the_same_windows_under_two_set_ups(pretriggers, lengths, stated):
+    rows = [
+        record[400 - pretrigger :][:length]
+        for pretrigger, length in zip(pretriggers, lengths, strict=True)
+        for record in burst_records()
+    ]
+    waveforms = Waveforms.from_rows(rows, 1e6, pretrigger=np.repeat(pretriggers, 20) * stated)
+    window = chosen(waveforms, [0] * 20 + [1] * 20)
+    one, other = np.split(np.concatenate(list(cut_windows([waveforms], window))), 2)
+    assert np.isclose(one, other, atol=1e-4).all(axis=1).mean() >= 0.9
+    assert window.samples * window.decimation > 600
+
+
+def test_one_small_specimen_with_short_records_shortens_the_window():
+    window = chosen(tones([512] * 3 + [2048] * 197), [0] * 3 + [1] * 197)
+    assert window.samples * window.decimation == 512
+
+
+def test_windows_of_a_long_signal_are_not_aligned_on_an_onset():
+    rows = [
+        record[start:][:450]
+        for start, record in zip(range(0, 400, 20), burst_records(), strict=True)
+    ]
+    assert not chosen(Waveforms.from_rows(rows, 1e6)).picked
+
+
+def test_the_onset_is_picked_where_the_burst_begins():
+    assert all(400 <= pick_onset(record) <= 403 for record in burst_records())
 
 
 def test_windows_are_in_volts_and_aligned_on_the_trigger():
@@ -80,19 +130,3 @@ def test_min_max_discards_amplitude_and_asinh_keeps_it():
     windows = np.float32([[-1, 0, 3], [-10, 0, 30]])
     np.testing.assert_allclose(scaled(windows, "min-max", 2.0), [[0, 0.25, 1]] * 2)
     np.testing.assert_allclose(np.sinh(scaled(windows, "asinh", 2.0)), windows / 2, rtol=1e-6)
-
-
-@pytest.mark.parametrize("snr_db", [0, -3, -9])
-def test_noise_follows_each_windows_zero_mean_power(snr_db):
-    windows = np.float32(np.sin(np.arange(20_000)) * [[1], [50]] + 7)
-    noise = with_noise(windows, snr_db, np.random.default_rng(0)) - windows
-    measured = 10 * np.log10(windows.var(axis=1) / noise.var(axis=1))
-    np.testing.assert_allclose(measured, snr_db, atol=0.15)
-
-
-def test_augmentation_only_shifts_and_flips():
-    windows = np.zeros((300, 256), np.float32)
-    windows[:, 100] = 1
-    changed = augmented(windows, np.random.default_rng(0))
-    assert set(changed.sum(axis=1)) == {-1, 1}
-    assert set(np.abs(changed).argmax(axis=1)) == set(range(92, 109))

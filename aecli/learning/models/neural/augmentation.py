@@ -1,0 +1,91 @@
+"""Random changes to the CNN's training windows, so that it bears another day's noise and gain.
+
+Every level follows the training data, and none is in volts of our choosing.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from aecli.learning.models.neural.windows import typical_level
+from aecli.records.tables import Array
+
+# A training window comes clean, with mild noise, or drowned, in these shares. From the drowned ones
+# the network learns to be unsure in heavy noise, where it would otherwise grow surer.
+CLEAN, MILD, DROWNED = range(3)
+_SHARES = (0.5, 0.42, 0.08)
+_MILD_DB = 10  # mild noise lies within this of the noise floor
+_DROWNING_DB = 20  # the rest lies above that, and up to this above a typical window
+
+_FLOOR_PARTS = 16  # the quietest of so many parts of a window shows its noise floor
+_LOWEST_FLOOR_DB = -40  # from a typical window, for signals with next to no noise
+_GAIN_SPREAD_DB = 3.0
+_JITTER = 0.3  # of each band's level, in its standard deviations
+_SHIFT = 1 / 32  # of the window, either way
+
+
+@dataclass(frozen=True)
+class AddedNoise:
+    """White noise of a random level. Both fields are RMS volts within a window's band."""
+
+    floor_v: float
+    typical_v: float
+
+    @classmethod
+    def suiting(cls, windows: Array) -> Self:
+        """The floor is the median, over `windows`, of the RMS of each one's quietest part."""
+        size = max(windows.shape[1] // _FLOOR_PARTS, 2)
+        parts = sliding_window_view(windows, size, axis=1)[:, ::size]
+        floor_v, typical_v = np.median(parts.std(axis=2).min(axis=1)), typical_level(windows)
+        return cls(max(float(floor_v), typical_v * 10 ** (_LOWEST_FLOOR_DB / 20)), typical_v)
+
+    def added_to(self, windows: Array, kinds: Array | int, random: np.random.Generator) -> Array:
+        """Add the noise of each window's kind, at a level that is uniform in dB."""
+        highest_db = 20 * np.log10(max(self.typical_v / self.floor_v, 1)) + _DROWNING_DB
+        mild_db = random.uniform(-_MILD_DB, _MILD_DB, len(windows))
+        drowning_db = random.uniform(_MILD_DB, highest_db, len(windows))
+        levels_v = self.floor_v * 10 ** (np.choose(kinds, [-np.inf, mild_db, drowning_db]) / 20)
+        return _with_white_noise(windows, levels_v.astype(np.float32)[:, None], random)
+
+
+def draw_kinds(count: int, random: np.random.Generator) -> Array:
+    """CLEAN, MILD or DROWNED, for each of `count` windows."""
+    return random.choice(len(_SHARES), count, p=_SHARES)
+
+
+def at_snr(windows: Array, snr_db: float | None, random: np.random.Generator) -> Array:
+    """Add white noise `snr_db` below each window's zero-mean power; None for no noise."""
+    if snr_db is None or snr_db == np.inf:
+        return windows
+    levels_v = windows.std(axis=1, keepdims=True) * np.float32(10 ** (-snr_db / 20))
+    return _with_white_noise(windows, levels_v, random)
+
+
+def _with_white_noise(windows: Array, levels_v: Array, random: np.random.Generator) -> Array:
+    return np.asarray(windows + levels_v * random.standard_normal(windows.shape, np.float32))
+
+
+def _gains_db(count: int, random: np.random.Generator) -> Array:
+    return np.float32(_GAIN_SPREAD_DB) * random.standard_normal((count, 1), np.float32)
+
+
+def vary_samples(windows: Array, random: np.random.Generator) -> Array:
+    """Each window shifted a little, with a random gain and a random sign."""
+    count, samples = windows.shape
+    reach = int(samples * _SHIFT)
+    views = sliding_window_view(np.pad(windows, ((0, 0), (reach, reach)), "reflect"), samples, 1)
+    shifted = views[np.arange(count), random.integers(2 * reach + 1, size=count)]
+    signs = random.choice(np.array([-1, 1], np.float32), (count, 1))
+    return np.asarray(shifted * signs * 10 ** (_gains_db(count, random) / 20))
+
+
+def vary_bands(bands: Array, spreads: Array, random: np.random.Generator) -> None:
+    """Give each window of `bands` (windows, time, bands) a random gain, and each band an offset.
+
+    `bands` are logarithms of power over their `spreads`, so G dB add G ln(10) / 10 / spread.
+    """
+    gains = _gains_db(len(bands), random) * np.float32(np.log(10) / 10) / spreads
+    offsets = np.float32(_JITTER) * random.standard_normal(gains.shape, np.float32)
+    bands += (gains + offsets)[:, None]
