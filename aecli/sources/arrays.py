@@ -196,7 +196,10 @@ def _events(array: StoredArray, layout: Layout | None) -> StoredArray:
         finding = f"holds an array of {_shown(array.shape)}, which is hits and no recording"
         raise AecliError(finding, "Leave out --layout")
     if channels > limits.CHANNELS or (layout is None and length < _USUAL_HIT_SAMPLES.start):
-        finding = f"holds an array of {_shown(array.shape)}, which is not (event, channel, sample)"
+        finding = (
+            f"holds an array of {_shown(array.shape)}, which is not (event, channel, sample) with "
+            f"at most {limits.CHANNELS} channels and at least {_USUAL_HIT_SAMPLES.start} samples"
+        )
         remedy = "Save it so or, if it is (sample, channel, event), give --layout hit-per-column"
         raise AecliError(finding, remedy)
     return events

@@ -18,7 +18,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import BLOCK_SAMPLES
 from aecli.sources.samples import converter_rails
 from aecli.sources.scale import check_calibrated, sample_rate, sensor_scale
-from aecli.store.wav import ENCODINGS, Description, write_wav  # noqa: F401
+from aecli.store.wav import ENCODINGS, Description
 
 # libsndfile reads a cut file without an error, but logs the size that the header promised.
 _WRONG_SIZE = re.compile(r"(?:RIFF|RIFX|Riff size) : (\d+) \(should be (\d+)\)")

@@ -37,8 +37,9 @@ def command(
     """Read files or a serial device into a recording or hits.
 
     A continuous signal becomes a recording; triggered waveforms and hit tables become hits. It
-    reads Vallen, Mistras, WAV, FLAC, NumPy, MATLAB, TDMS, TPC5, HDF5, raw binary, text and Excel
-    files. It guesses no rate or scale: where the source has none, it names the flag to give.
+    reads Vallen, Mistras, WAV, FLAC, NumPy, MATLAB, TDMS, TPC5, HDF5, raw binary, miniSEED, SAC,
+    SEG-2, text and Excel files. It guesses no rate or scale: where the source has none, it names
+    the flag to give.
 
     \b
     Example:
