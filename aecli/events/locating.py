@@ -105,7 +105,7 @@ def checked_survey(
     """The scatter of the picks, and the factor by which to multiply the velocity.
 
     The factor is 1 unless `refine` is on and another velocity fits far better. A velocity that
-    is far off is refused, and so are picks that fit none.
+    is far off is refused, and so are picks that fit none. `usual_s` is a calibration's scatter.
     """
     given = survey(space, arrivals, usual_s)
     crossing_s = crossing_time_s(space, arrivals.slowness)
@@ -114,6 +114,7 @@ def checked_survey(
     gain = np.log(given.scatter.pick_s / best.scatter.pick_s)
     is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
     is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
+    is_better &= usual_s is None or best.freedom > 2 * _ENOUGH_FREEDOM  # to overrule a calibration
     if is_better and abs(np.log(factor)) > np.log(_WRONG_VELOCITY):
         raise AecliError(
             f"the picks do not fit a velocity of {velocity:,.0f} m/s. With these sensors they "

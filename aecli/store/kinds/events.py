@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.location import LOCATED, PLACE, STATUSES, Geometry, Located, places
-from aecli.records.tables import Table, concatenate, row_count, take
+from aecli.records.tables import Table, concatenate, row_count
 from aecli.store.consistency import TEXT, is_finite, is_table
 from aecli.store.events import EventsFile, rewrite_events
 from aecli.store.files import StoredFile
@@ -82,14 +83,17 @@ def _named_tables(stored: StoredFile) -> dict[str, Table | Iterator[Table]]:
 
 
 def _for_paraview(stored: StoredFile, path: Path) -> tuple[int, str]:
-    events = concatenate([take(table, table["status"] == LOCATED) for table in _tables(stored)])
-    if not row_count(events):
-        raise AecliError("has no located event", "See the reasons with aecli info")
-    values = {name: events[name] for name in events if name not in (*PLACE, "status", "hit_id")}
-    if stored.simulated:
-        values["simulated"] = np.ones(row_count(events))
-    write_points(path, places(events), values)
-    return row_count(events), "located events"
+    with EventsFile(stored.path) as file:
+        points = places(file.table(PLACE))
+        if not len(rows := np.flatnonzero(np.isfinite(points[:, 0]))):
+            raise AecliError("has no located event", "See the reasons with aecli info")
+        names = (
+            name for name in file.columns if name not in (*PLACE, *_INTERNAL, "status", "hit_id")
+        )
+        columns = ((name, file.table([name], rows)[name]) for name in names)
+        mark = [("simulated", np.ones(len(rows)))] if stored.simulated else []
+        write_points(path, points[rows], chain(columns, mark))
+    return len(rows), "located events"
 
 
 KIND = Kind(
