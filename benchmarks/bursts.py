@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aecli.records.signals import Block, Meta, Signal, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Signal, SignalSource
 from aecli.records.tables import Array
 from aecli.settings.base import Settings
 from aecli.store.history import extend_history

@@ -9,9 +9,11 @@ from matplotlib.lines import Line2D
 
 from aecli.analysis.envelope import thinned
 from aecli.collection.hits import Collection
-from aecli.errors import AecliError, UsageError
+from aecli.columns import TRIGGER_OFFSET
+from aecli.errors import AecliError
 from aecli.records.location import LOCATED, PLACE, STATUSES
 from aecli.records.tables import Table, row_count, stacked, take
+from aecli.records.triggers import trigger_time_s
 from aecli.report.axes import add_legend, name_rows
 from aecli.report.narrowing import first_specimen, numbers_at
 from aecli.report.picture import NothingToDraw, Picture
@@ -40,7 +42,8 @@ def _chosen_row(events: Collection, settings: PlotSettings) -> int:
 def _traces(hits_path: Path, picks: Table) -> dict[int, Table]:
     """By the row of its pick, each waveform against the test's clock."""
     hits = Collection(hits_path, "hits")
-    table, traces = hits.table(["hit_id", "time_s"]), {}
+    table, traces = hits.table(["hit_id", "time_s", TRIGGER_OFFSET]), {}
+    triggers_s = trigger_time_s(table)
     for pick, hit_id in enumerate(picks["hit_id"]):
         if not len(row := np.flatnonzero(table["hit_id"] == hit_id)):
             raise AecliError(
@@ -49,7 +52,7 @@ def _traces(hits_path: Path, picks: Table) -> dict[int, Table]:
         if hits.has_waveform[row[0]]:
             (stored,) = hits.waveforms(row)
             samples = np.arange(stored.lengths[0]) - stored.pretrigger[0]
-            time_s = np.nan_to_num(table["time_s"][row[0]]) + samples / stored.sample_rate_hz[0]
+            time_s = triggers_s[row[0]] + samples / stored.sample_rate_hz[0]
             traces[pick] = {"time_s": time_s, "signal_v": stored.volts(0)}
     if not traces:
         raise NothingToDraw("holds no waveforms of this event", "Choose another --kind", hits_path)
@@ -60,7 +63,9 @@ def _traces(hits_path: Path, picks: Table) -> dict[int, Table]:
 def draw_event(path: Path, settings: PlotSettings) -> Picture:
     """The nearest sensor is on top. Each trace is scaled to its own peak in the time shown."""
     if settings.hits is None:
-        raise UsageError("holds no waveforms itself", "Give the hits that were located with --hits")
+        raise NothingToDraw(
+            "holds no waveforms itself", "Give the hits that were located with --hits"
+        )
     row = _chosen_row(Collection(path, "events"), settings)
     with EventsFile(path) as file:
         picks = file.picks(row)

@@ -5,7 +5,8 @@ from scipy.signal import periodogram
 from aecli.columns import EVOLUTION_EDGES_KHZ, EVOLUTION_FEATURES
 from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
-from aecli.records.signals import Hits, Meta, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, Waveforms
 
 
 def features(rows, rates, pretrigger):

@@ -22,7 +22,8 @@ from aecli.features.derived import DERIVED, with_unlimited_rates
 from aecli.features.measure import picture_hit
 from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
-from aecli.records.signals import Hits, Meta, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, Waveforms
 from aecli.settings.extract import ExtractSettings
 from tests.detection.signals import burst, with_bursts
 from tests.features import reference

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from aecli.columns import STAGES
-from aecli.records.signals import Hits, HitSource, Meta, Stage, Waveforms
+from aecli.records.meta import Meta, Stage
+from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.settings.label import LabelSettings
 from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
@@ -156,13 +157,13 @@ def test_an_offset_that_would_move_over_2_percent_of_the_hits_is_refused(
     assert (folder / "out.h5").exists() != bool(code)
 
 
-def test_an_offset_within_half_a_reading_is_no_offset(aecli, folder):
-    """The drop is put at 40.5 s, and moving it to the burst would move the hit at 39.85 s."""
+def test_an_offset_within_half_a_reading_is_no_offset(folder):
+    """The drop is put at 40.5 s, and moving it to the burst would move the hits at the peak."""
     curve = {"time_s": np.arange(50.0), "load_n": np.append(np.arange(41.0) ** 2, np.zeros(9))}
     pd.DataFrame(curve).to_csv("coarse.csv", index=False)
-    hits_file(folder / "in.h5", {"time_s": [10, 20, 39.85, 40.2], "amplitude_db": [40.0, 40, 40, 95]})
-    aecli("label", "in.h5", "-o", "out.h5", "--load", "coarse.csv")
-    assert (read()[0]["stage"] == "post_peak").tolist() == [False, False, False, True]
+    table = {"time_s": np.linspace(36, 40.2, 30), "amplitude_db": [40.0] * 29 + [95]}
+    hits_file(folder / "in.h5", table)
+    assert label("in.h5", "out.h5", LabelSettings(load="coarse.csv")).clock_offsets_s == {"in": 0}
 
 
 def test_the_first_hits_of_a_test_say_nothing_of_the_clocks(folder):
