@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource
 from aecli.settings.base import Settings
 from aecli.store.history import extend_history
 from aecli.store.hits import write_hits

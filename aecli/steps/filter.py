@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aecli import progress
-from aecli.collection.members import Member
 from aecli.columns import HISTORY_FEATURES, IDENTITY, is_feature
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.records.conditions import Condition
 from aecli.records.meta import Meta
 from aecli.records.recoding import Recode, recoded, recoded_stages
 from aecli.records.signals import Hits, HitSource
-from aecli.records.tables import Array, Table, as_text, distinct, is_text, spelt_as
+from aecli.records.tables import as_text, distinct, is_text, spelt_as
 from aecli.settings.filter import FilterSettings
+from aecli.steps.hit_filter import HitFilter
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
@@ -49,103 +49,45 @@ def filter(source: FileName, output: FileName, settings: FilterSettings) -> Filt
     recodes = [Recode.parse(text) for text in settings.recode]
     check_output(output, [source])
     with HitsFile(source) as file, concerning(source):
-        keeper = _Keeper(file, conditions)
+        hit_filter = HitFilter(file.meta, conditions, _own_columns(file))
         recoder = _Recoder(file, recodes)
-        batches: Iterable[Hits] = keeper.batches()
+        batches: Iterable[Hits] = _kept(file, hit_filter)
         if conditions and not set(HISTORY_FEATURES).isdisjoint(file.columns):
             batches = _with_new_history(batches)
-        meta = recoder.described(keeper.described(file.meta))
+        meta = recoder.described(hit_filter.meta)
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
         kept = rewrite_hits(output, file, hits, history)
-        recoder.warn_of_unused()
-    return Filtered(file.kind, len(file), kept, keeper.removed, keeper.failing, recoder.counts)
+        lists = (each for each in conditions if each.operator in ("!=", "in"))
+        named = [(each.column, value) for each in lists for value in each.values if value]
+        _warn_of_unknown_values(file, named + [(each.column, each.old) for each in recodes])
+    counts = hit_filter.removed, hit_filter.failing, recoder.counts
+    return Filtered(file.kind, len(file), kept, *counts)
 
 
-class _Keeper:
-    """Applies the conditions, and counts what each removes."""
+def _own_columns(file: HitsFile) -> list[str]:
+    """In a hits file, a feature that the instrument gave no value of is left to be extracted."""
+    if file.kind != "hits":
+        return file.columns
+    return [name for name in file.columns if not is_feature(name) or file.has_values(name)]
 
-    def __init__(self, file: HitsFile, conditions: Sequence[Condition]) -> None:
-        self._file = file
-        named = (replace(each, column=self._column(each.column)) for each in conditions)
-        self._conditions = {str(each): each for each in named}
-        self.removed = dict.fromkeys(self._conditions, 0)
-        self.failing = dict.fromkeys(self._conditions, 0)
 
-    def _column(self, name: str) -> str:
-        known = self._file.columns
-        if not spelt_as(name, known) and self._file.kind == "hits":
-            known = Member(self._file.path).columns
-        if not (column := spelt_as(name, known)):
-            raise AecliError(f"has no column '{name}'", suggestion(name, known))
-        return column
-
-    def described(self, meta: Meta) -> Meta:
-        """A choice of specimens is not noted: it leaves each specimen's hits as they were."""
-        noted = {text for text, each in self._conditions.items() if each.column != "specimen"}
-        return replace(meta, filtering=sorted(noted.union(meta.filtering)))
-
-    def batches(self) -> Iterator[Hits]:
-        had_hits: set[str] = set()
-        has_hits: set[str] = set()
-        with progress.task("Filtering", len(self._file)) as advance:
-            for hits, values in self._with_values():
-                keep = self._passing(values, len(hits))
-                had_hits.update(distinct(hits.table["specimen"])[0].tolist())
-                has_hits.update(distinct(hits.table["specimen"][keep])[0].tolist())
-                if keep.all():
-                    yield hits
-                elif len(rows := np.flatnonzero(keep)):
-                    yield hits.take(rows)
-                advance(len(hits))
-        if not has_hits:
-            failing = listing(f"{count:,} fail '{text}'" for text, count in self.failing.items())
-            finding = f"none of its {len(self._file):,} hits would be left: {failing}"
-            raise AecliError(finding, "Check the values and their units with aecli export")
-        if emptied := sorted(had_hits - has_hits):
-            log.info("No hit is left of %s.", listing(emptied))
-        self._warn_of_unknown_values()
-
-    def _with_values(self) -> Iterator[tuple[Hits, Table]]:
-        """Each batch, and the columns that the conditions are about."""
-        file = self._file
-        names = {each.column for each in self._conditions.values()}
-        lacking = [
-            name
-            for name in names
-            if name not in file.columns
-            or (file.kind == "hits" and is_feature(name) and not file.has_values(name))
-        ]
-        if not lacking:
-            yield from ((hits, hits.table) for hits in file.batches())
-            return
-        from aecli.features.extractor import Extractor  # imports numba
-
-        extractor = Extractor(file.meta)
+def _kept(file: HitsFile, hit_filter: HitFilter) -> Iterator[Hits]:
+    had_hits: set[str] = set()
+    has_hits: set[str] = set()
+    with progress.task("Filtering", len(file)) as advance:
         for hits in file.batches():
-            features = extractor.push(hits)
-            yield hits, hits.table | {name: features[name] for name in lacking}
-
-    def _passing(self, values: Table, count: int) -> Array:
-        keep = np.ones(count, bool)
-        for text, condition in self._conditions.items():
-            holds = condition.holds(values)
-            self.failing[text] += int(np.count_nonzero(~holds))
-            self.removed[text] += int(np.count_nonzero(keep & ~holds))
-            keep &= holds
-        return keep
-
-    def _warn_of_unknown_values(self) -> None:
-        """A misspelt label would pass unseen. It is no error: a study's other files may have it."""
-        for each in self._conditions.values():
-            if each.operator in ("!=", "in") and each.column in self._text_columns():
-                present = {each.column: self._file.coded(each.column).names}
-                for value in each.values:
-                    if not Condition(each.column, "==", (value,)).holds(present).any():
-                        _warn_of_value(each.column, value, present[each.column])
-
-    def _text_columns(self) -> list[str]:
-        return [name for name, first in self._file.table(rows=slice(1)).items() if is_text(first)]
+            had_hits.update(distinct(hits.table["specimen"])[0].tolist())
+            if len(kept := hit_filter.push(hits)):
+                has_hits.update(distinct(kept.table["specimen"])[0].tolist())
+                yield kept
+            advance(len(hits))
+    if not has_hits:
+        failing = listing(f"{count:,} fail '{text}'" for text, count in hit_filter.failing.items())
+        finding = f"none of its {len(file):,} hits would be left: {failing}"
+        raise AecliError(finding, "Check the values and their units with aecli export")
+    if emptied := sorted(had_hits - has_hits):
+        log.info("No hit is left of %s.", listing(emptied))
 
 
 def _with_new_history(batches: Iterable[Hits]) -> Iterator[Hits]:
@@ -199,13 +141,13 @@ class _Recoder:
         new = {name: recoded(hits.table[name], own) for name, own in self._by_column.items()}
         return Hits(hits.table | new, hits.waveforms)
 
-    def warn_of_unused(self) -> None:
-        for recode in self._recodes:
-            present = self._file.coded(recode.column).names
-            if not recode.applies_to(present).any():
-                _warn_of_value(recode.column, recode.old, present)
 
-
-def _warn_of_value(column: str, value: str, present: Array) -> None:
-    others = listing(present[present != ""].tolist()) or "none"
-    log.warning("no hit has the %s '%s'. Its values here: %s.", column, value, others)
+def _warn_of_unknown_values(file: HitsFile, named: Iterable[tuple[str, str]]) -> None:
+    """A misspelt label would pass unseen. It is no error, as a study's other files may have it."""
+    first = file.table(rows=slice(1))
+    for name, value in named:
+        if (column := spelt_as(name, file.columns)) and is_text(first[column]):
+            present = file.coded(column).names
+            if not Condition(column, "==", (value,)).holds({column: present}).any():
+                others = listing(present[present != ""].tolist()) or "none"
+                log.warning("no hit has the %s '%s'. Its values here: %s.", column, value, others)

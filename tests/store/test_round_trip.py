@@ -7,7 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 from aecli.errors import AecliError
 from aecli.records.learning import Fitted
-from aecli.records.signals import Block, Hits, HitSource, Meta, Signal, SignalSource, Waveforms
+from aecli.records.meta import Meta
+from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Waveforms
 from aecli.records.tables import concatenate
 from aecli.store.files import StoredFile, save_record
 from aecli.store.hits import HitsFile, write_hits

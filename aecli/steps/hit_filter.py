@@ -1,0 +1,69 @@
+"""Keeping the hits that meet some conditions, for `filter` and `monitor` alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from aecli.columns import is_feature
+from aecli.errors import AecliError, suggestion
+from aecli.records.conditions import Condition
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits
+from aecli.records.tables import Table, is_text, spelt_as
+
+if TYPE_CHECKING:
+    from aecli.features.extractor import Extractor
+
+
+class HitFilter:
+    """Applies the conditions batch by batch, in time order, and counts what each removes.
+
+    `own` names the columns to take as the hits have them: by default, those of the first batch
+    but for features with no value. Any other column is computed as `extract` would, unless `meta`
+    says that it has run.
+    """
+
+    def __init__(
+        self, meta: Meta, conditions: Sequence[Condition], own: Sequence[str] | None = None
+    ) -> None:
+        self._conditions = {str(each): each for each in conditions}
+        self._own, self._source_meta = own, meta
+        self._extractor: Extractor | None = None
+        # A choice of specimens is not noted: it leaves each specimen's hits as they were.
+        folded = [replace(each, column=each.column.casefold()) for each in conditions]
+        noted = {str(each) for each in folded if each.column != "specimen"}
+        self.meta = replace(meta, filtering=sorted(noted.union(meta.filtering)))
+        self.removed = dict.fromkeys(self._conditions, 0)  # of what the conditions before it left
+        self.failing = dict.fromkeys(self._conditions, 0)  # of all hits
+
+    def push(self, hits: Hits) -> Hits:
+        """Those of the next hits that meet every condition."""
+        values, keep = self._values(hits), np.ones(len(hits), bool)
+        for text, condition in self._conditions.items():
+            if not (column := spelt_as(condition.column, list(values))):
+                finding = f"has no column '{condition.column}'"
+                raise AecliError(finding, suggestion(condition.column, values))
+            holds = replace(condition, column=column).holds(values)
+            self.failing[text] += int(np.count_nonzero(~holds))
+            self.removed[text] += int(np.count_nonzero(keep & ~holds))
+            keep &= holds
+        return hits if keep.all() else hits.take(np.flatnonzero(keep))
+
+    def _values(self, hits: Hits) -> Table:
+        if self._own is None:
+            self._own = [
+                name
+                for name, column in hits.table.items()
+                if not is_feature(name) or is_text(column) or np.isfinite(column).any()
+            ]
+        own = {name: hits.table[name] for name in self._own if name in hits.table}
+        named = (each.column for each in self._conditions.values())
+        if self._source_meta.extraction or all(spelt_as(name, list(own)) for name in named):
+            return hits.table
+        if self._extractor is None:
+            from aecli.features import extractor  # imports numba
+
+            self._extractor = extractor.Extractor(self._source_meta)
+        return self._extractor.push(hits) | own
