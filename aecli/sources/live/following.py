@@ -14,7 +14,7 @@ import numpy as np
 from aecli.records.signals import Block, Hits, Source
 from aecli.records.tables import numbers
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.endings import Ending, Stop
+from aecli.sources.live.endings import Ended, Ending, Stop
 from aecli.sources.live.feed import TICK_S, Arrival, Feed
 from aecli.sources.opening import named, named_hits
 from aecli.sources.pulses import TEST_PULSE
@@ -77,10 +77,9 @@ def grows(files: Sequence[Path]) -> bool:
 def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSettings) -> Feed:
     """Wait until the file holds something. Raises `Ended` if the run ends before that."""
     polls = _polls(follower, stop, settings)
-    first: Sequence[Block | Hits] = ()
-    while (source := follower.source) is None:
-        stop.check_running()
-        first = next(polls, ())
+    first = next((items for items in polls if follower.source), ())
+    if (source := follower.source) is None:
+        raise Ended(stop.ending or Ending.DURATION)
     runs = Runs(settings)
 
     def arrivals() -> Iterator[Arrival]:

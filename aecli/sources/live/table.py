@@ -21,6 +21,6 @@ class TableFollower:
 
     def poll(self, last: bool) -> list[Hits]:
         batches = self._table.poll()
-        if last and self._table.meta:
+        if last:
             self._table.finish()
         return batches
