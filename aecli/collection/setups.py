@@ -36,7 +36,7 @@ _OF_RECORDS = {
     RECORD_SAMPLES: ("record length (samples)", 5),
 }
 # What schema 1 did not record, but was always so.
-_UNLESS_STATED = {"filter": "none", "feature rule version": 1}
+_OF_SCHEMA_1 = {"filter": "none", "feature rule version": 1}
 
 Range = tuple[float, float]
 
@@ -47,6 +47,7 @@ class SpecimenSetup:
     specimen: str
     setup: Setup
     thresholds_db: dict[int, Range]  # by channel
+    instrument_convention: str
 
 
 def of_specimens(member: Member, specimens: Coded) -> Iterator[SpecimenSetup]:
@@ -66,7 +67,7 @@ def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetu
             settings[name] = value
     thresholds = _thresholds_db(table, adaptive=bool(meta.detection and meta.detection.adaptive))
     setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
-    return SpecimenSetup(path, specimen, setup, thresholds)
+    return SpecimenSetup(path, specimen, setup, thresholds, meta.convention)
 
 
 def _setup_columns(file: HitsFile) -> Table:
@@ -194,9 +195,9 @@ def _mutual_differences(one: SpecimenSetup, other: SpecimenSetup) -> list[str]:
 def require_like_model(
     specimens: Sequence[SpecimenSetup], expected: Setup, allow_mismatch: bool
 ) -> None:
-    expected, told = replace(expected, settings=_UNLESS_STATED | expected.settings), set()
+    told = set()
     for each in specimens:
-        found = "; ".join(differences(each.setup, expected))
+        found = "; ".join(differences(each.setup, _in_todays_terms(expected, each)))
         if not found or (each.path, found) in told:
             continue
         finding = f"specimen {each.specimen} differs from the model's training data: {found}"
@@ -208,6 +209,16 @@ def require_like_model(
             raise AecliError(finding, remedy, each.path)
         log.warning("%s: %s.", each.path, finding)
         told.add((each.path, found))
+
+
+def _in_todays_terms(expected: Setup, found: SpecimenSetup) -> Setup:
+    """A model's set-up. Schema 1 noted the instrument's convention, whichever `extract` used."""
+    if "filter" in expected.settings:
+        return expected
+    settings = _OF_SCHEMA_1 | expected.settings
+    if settings.get("feature convention") == found.instrument_convention:
+        del settings["feature convention"]
+    return replace(expected, settings=settings)
 
 
 def _hertz(setup: Setup) -> str:

@@ -6,6 +6,7 @@ import pytest
 import aecli as api
 from aecli.collection.hits import Collection
 from aecli.records.detection import Detection
+from aecli.records.setup import Setup
 from aecli.records.signals import Waveforms
 from aecli.units import db_to_volts
 from tests.builders import hits_file
@@ -98,6 +99,15 @@ def test_a_model_from_before_the_rules_had_versions_notices_new_rules(tmp_path):
     api.extract(recorded(tmp_path / "h.h5", convention="mistras"), tmp_path / "f.h5")
     hits = Collection(tmp_path / "f.h5")
     old = hits.setup
-    del old.settings["feature rule version"]
+    del old.settings["feature rule version"], old.settings["filter"]
     with pytest.raises(api.AecliError, match="feature rule version 2 against 1"):
         hits.require_setup(old, allow_mismatch=False)
+
+
+def test_an_old_model_still_takes_features_of_another_convention_than_the_instruments(tmp_path):
+    settings = api.ExtractSettings(convention="vallen")
+    api.extract(recorded(tmp_path / "h.h5"), tmp_path / "f.h5", settings)
+    hits, old = Collection(tmp_path / "f.h5"), {"feature convention": "astm"}
+    hits.require_setup(Setup((), None, old), allow_mismatch=False)
+    with pytest.raises(api.AecliError, match="feature convention vallen against astm"):
+        hits.require_setup(Setup((), None, old | {"filter": "none"}), allow_mismatch=False)
