@@ -17,7 +17,8 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.signals import Findings, Hits, HitSource, Source, as_read
-from aecli.records.tables import Array, Table, concatenate, numbers, take
+from aecli.records.specimens import SpecimenNames
+from aecli.records.tables import Array, Coded, Table, concatenate, numbers, take
 from aecli.settings.acquire import AcquireSettings
 
 log = logging.getLogger(__name__)
@@ -142,9 +143,12 @@ class Runs:
     def __init__(self, settings: AcquireSettings) -> None:
         self._settings = settings
         self._clocks: dict[str, _Clock] = {}
+        self._names = SpecimenNames()  # s4 and S4 have one clock
 
     def push(self, hits: Hits) -> Hits:
         """Those of the next hits that are kept, at their times."""
+        specimens = self._names.unify(Coded.of(hits.table["specimen"])).text()
+        hits = Hits(hits.table | {"specimen": specimens}, hits.waveforms)
         return _chosen(hits, self._clocks, self._settings)
 
     def check(self) -> None:

@@ -62,7 +62,7 @@ def read_tpc5(path: Path, settings: AcquireSettings) -> Source:
     loads = [block for block in every if block.channel.load]
     if loads and len(loads) == len(every):
         units = listing({block.channel.load[0] for block in loads if block.channel.load})
-        remedy = "Acquire the file that has the AE channels; this one can only give the load"
+        remedy = "Save it with its AE channels, or export it as text for aecli label --load"
         raise AecliError(f"holds only load inputs (in {units}), and no AE channel", remedy)
     blocks = _chosen([block for block in every if not block.channel.load], settings)
     for rate in {block.sample_rate_hz for block in blocks}:

@@ -59,6 +59,8 @@ def test_rows_in_another_order_are_sorted(tmp_path, rows):
 def test_each_specimen_has_its_own_clock(tmp_path):
     path = table(tmp_path / "a.csv", np.r_[FIRST, SECOND], 1, np.repeat(["A", "B"], [30, 10]))
     assert len(acquired(path, tmp_path).table["time_s"]) == 40
+    path = table(tmp_path / "a.csv", np.r_[FIRST, SECOND], 1, np.repeat(["A", "a"], [30, 10]))
+    assert "restarts" in refused(path, tmp_path)
 
 
 @pytest.mark.parametrize("size", [1, 7, 30, 100])

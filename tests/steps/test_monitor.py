@@ -18,6 +18,7 @@ from aecli.simulation.device_spotwave import SpotWaveDevice
 from aecli.simulation.device_streams import RawDevice
 from aecli.sources import wav
 from aecli.sources.live import vallen
+from aecli.sources.vallen import snapshot
 from aecli.steps.live.assessing import RaisedAlarm
 from aecli.steps.monitor import monitor
 from aecli.store.hits import HitsFile
@@ -236,6 +237,18 @@ def test_a_vallen_file_is_followed_while_it_is_written(data, tmp_path, monkeypat
         np.testing.assert_array_equal(
             np.load(tmp_path / "signal.npy"), np.load(tmp_path / "whole.npy")
         )
+
+
+def test_a_file_too_large_to_copy_shows_only_what_is_committed(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "_COPIED_BYTES", 0)
+    writer = Writer(data / f"{PLA}.tradb", tmp_path / "core.tradb", "WAL")
+    writer.write(5)
+    writer.file.execute("BEGIN EXCLUSIVE")
+    writer.file.execute("DELETE FROM tr_data")
+    with snapshot.snapshot(tmp_path / "core.tradb") as waves:
+        writer.file.execute("COMMIT")
+        assert waves.execute("SELECT count(*) FROM tr_data").fetchone() == (5,)
+    writer.file.close()
 
 
 def test_a_lasting_fault_is_not_taken_for_a_half_written_record(data, tmp_path, monkeypatch):

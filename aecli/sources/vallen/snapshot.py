@@ -59,7 +59,7 @@ def snapshot(path: Path, retrying: bool = False) -> Iterator[Database]:
             elif beside[0].name.endswith("-wal"):
                 # Too large to copy. SQLite notes a reader of its log, but never delays a commit.
                 is_private, connection = True, connect(path, "mode=ro&readonly_shm=1", stack)
-                connection.execute("BEGIN")
+                connection.execute("BEGIN")  # so that all its queries see one state
             else:
                 raise BeingWritten
             yield Database(connection, path)
