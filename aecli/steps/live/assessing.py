@@ -18,7 +18,7 @@ from aecli.records.signals import Hits
 from aecli.records.tables import Coded, Table, is_text, numbers, take
 from aecli.settings.extract import ExtractSettings
 from aecli.settings.monitor import MonitorSettings
-from aecli.steps.live.filtering import Sieve
+from aecli.steps.hit_filter import HitFilter
 from aecli.store.hits import identified
 
 _OF_A_MODEL = ("predicted", "familiar", "probability_")
@@ -64,8 +64,8 @@ class Assessor:
         extract: ExtractSettings,
         keep: list[Condition],
     ) -> None:
-        self._sieve = Sieve(meta, keep) if keep else None
-        self.extractor = Extractor(self._sieve.meta if self._sieve else meta, extract)
+        self._filter = HitFilter(meta, keep) if keep else None
+        self.extractor = Extractor(self._filter.meta if self._filter else meta, extract)
         self._rows = 0
         self._source, self._predictor, self._settings = source, predictor, settings
         self._conditions = alarm_conditions(settings, predictor)
@@ -80,7 +80,7 @@ class Assessor:
         """The rows of those of the next hits that are kept, and the alarms that they raise."""
         hits = identified(hits, self._rows)
         self._rows += len(hits)
-        if self._sieve and not len(hits := self._sieve.push(hits)):
+        if self._filter and not len(hits := self._filter.push(hits)):
             return {}, []
         table = self.extractor.push(hits)
         by_specimen = Coded.of(table["specimen"]).rows_by_name()
