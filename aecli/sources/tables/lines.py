@@ -19,6 +19,8 @@ from aecli.records.tables import Array
 HEAD_CHARACTERS = 2**18
 BLOCK_CHARACTERS = 2**21
 
+_CELL = re.compile(rb"[^\t\r\n,;]+")
+_MICRO = re.compile(rb"(?<![\x80-\xff])\xb5(?=[a-zA-Z]{1,2}(?![a-zA-Z]))")
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n]) *"(?:[^"]|"")*+$')
 
 
@@ -98,9 +100,17 @@ def decoding(path: Path, encoding: str) -> Iterator[None]:
 
 
 def detect_encoding(start: bytes, path: Path) -> str:
-    """The encoding of the file that begins with `start`."""
+    """The encoding of the file that begins with `start`.
+
+    Rows of numbers mislead the detector, so it sees only the cells that are not ASCII. It would
+    also take the µs of Windows-1252 for one Chinese character.
+    """
+    if not start.isascii() and b"\0" not in start:  # UTF-16 cannot be cut into cells as bytes
+        cells = dict.fromkeys(_CELL.findall(_MICRO.sub(b"", start)))
+        start = b" ".join(cell for cell in cells if not cell.isascii())
     # Without the era, a short table is often taken for a code page of DOS or of a mainframe.
-    found = chardet.detect(start, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(start, encoding_era=era, empty_input_encoding="cp1252")["encoding"]
     if found is None:
         remedy = "Give a CSV, text or .xlsx file, and --encoding if it is text after all"
         raise AecliError("is not text", remedy, path)

@@ -67,20 +67,11 @@ SIZES = {
     for ours, sizes in _SIZES.items()
 }
 _LEVELS = {"dB": "V", "V": "dB"}  # an amplitude or a threshold may be given as either
-# Where µ is all that a Windows-1252 file has beyond ASCII, the file can pass for Chinese or Thai.
-# What µs, µm and µV then look like can mean nothing else in a unit.
-_MISREAD_MICRO = {
-    unit.encode("cp1252").decode(encoding): unit
-    for unit in ("µs", "µm", "µV")
-    for encoding in ("big5", "cp874")
-}
 
 
 @lru_cache(4096)
 def spelling(unit: str) -> str:
     """One spelling of a unit: µV·s, [uVs] and UV*S all give "uvs". No unit gives ""."""
-    for misread, meant in _MISREAD_MICRO.items():
-        unit = unit.replace(misread, meant)
     unit = unicodedata.normalize("NFKC", unit)
     unit = re.sub(r"[_ ]per[_ ]|(?<=m)_(?=s$)", "/", unit, flags=re.I)  # as in km_s
     unit = re.sub(r"[\s()\[\]{}<>【】·⋅•*^._]|^-+$|-(?!\d)", "", unit)

@@ -126,10 +126,26 @@ def test_encodings(saved, hits, text, encoding):
 
 
 @pytest.mark.parametrize("form", ["{} ({})", "{} [{}]", "{}/{}"])
-def test_micro_is_read_whatever_its_byte_is_taken_for(saved, hits, form):
+def test_a_lone_micro_sign_is_read(saved, hits, form):
     header = ",".join(form.format(name, "µs") for name in ("Rise time", "Duration"))
     found = hits(saved(f"Time/ms,{header}\n1,2,3\n", encoding="cp1252"))
     assert (found["rise_time_s"], found["duration_s"]) == ([2e-6], [3e-6])
+
+
+@pytest.mark.parametrize(
+    "header, encoding",
+    [
+        ("Prüfzeit", "cp1252"),
+        ("Déplacement", "cp1252"),
+        ("Temp (°C)", "cp1252"),
+        ("Gauge (µm/m)", "cp1252"),
+        ("温度(℃)", "gbk"),
+        ("Температура", "cp1251"),
+    ],
+)
+def test_rows_of_numbers_do_not_hide_the_encoding_of_a_header(saved, hits, header, encoding):
+    rows = "".join(f"{row / 4:.3f};{row};{row / 100:.4f}\n" for row in range(200))
+    assert header in hits(saved(f"time_s;counts;{header}\n{rows}", encoding=encoding))
 
 
 def test_a_table_may_have_as_many_columns_as_the_limit(aecli, saved, tmp_path):
