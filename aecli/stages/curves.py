@@ -24,6 +24,7 @@ _ROWS_PER_CYCLE = 40  # a curve with many cycles keeps this many, even past `_MO
 _MOST_BACKWARD = 0.1  # of the clock's steps
 _DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
 _NEAR = 0.05  # of a column's range
+_CLEAR_FALL = 0.08  # of a column's range: more than a ripple on a load that levels off
 _SAME_READING_S = 0.01  # a load input is kept once in this time, for all the hits in it
 _GAP_STEPS = 20  # usual steps of the clock
 _GAP_SHARE = 0.05  # of the curve's duration, or of the load's range
@@ -93,7 +94,7 @@ def _rises_once_from_rest(values: Array) -> bool:
     """Whether `values` start at their lowest, rise to one peak and fall from it."""
     span = np.ptp(values)
     starts_lowest = values[0] - values.min() <= _NEAR * span
-    falls = values.max() - values[-1] > _NEAR * span
+    falls = values.max() - values[-1] > max(_CLEAR_FALL * span, least_swing(values))
     return bool(starts_lowest and falls and len(turning_points(values, _DEPARTURE * span)[0]) == 1)
 
 
@@ -150,7 +151,9 @@ def _running_forward(curve: Table) -> Table:
         log.warning("Left out %d readings of the load whose time is out of order.", stray.sum())
         curve = take(curve, ~stray)
     if (back := steps < 0).any():
-        lost_s = np.cumsum(np.where(back, np.median(steps[steps > 0]) - steps, 0))
+        usual_s = np.median(steps[steps > 0])
+        _refuse_restart(curve["time_s"], usual_s)
+        lost_s = np.cumsum(np.where(back, usual_s - steps, 0))
         log.warning(
             "The load's clock steps back after %g s. Later times are moved on by %.3g s, so that "
             "they count the time that has passed.",
@@ -159,6 +162,18 @@ def _running_forward(curve: Table) -> Table:
         )
         curve = curve | {"time_s": curve["time_s"] + np.append(0, lost_s)}
     return curve
+
+
+def _refuse_restart(time_s: Array, usual_s: float) -> None:
+    """A clock that begins again was stopped, for a time that nothing in the file tells."""
+    elapsed_s = time_s - time_s[0]
+    restarts = (elapsed_s[:-1] > _GAP_STEPS * usual_s) & (elapsed_s[1:] <= 2 * usual_s)
+    if restarts.any():
+        raise AecliError(
+            f"the load's clock restarts after {time_s[restarts.argmax()]:g} s",
+            "Give the curve of one run, or name a column of the whole test's time with --column "
+            "time=HEADER",
+        )
 
 
 def _thinned(curve: Table) -> Table:

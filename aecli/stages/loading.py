@@ -11,9 +11,10 @@ from aecli.stages.curves import LOADS, gaps, load_column, value_at
 from aecli.stages.cycles import Cycles, find_cycles, is_saturated
 from aecli.stages.dimensions import Dimensions
 from aecli.stages.peak import Peak, find_peak
-from aecli.stages.readings import despiked
+from aecli.stages.readings import despiked, noise
 
 _LONG_PAUSE = 0.05  # of the time up to the peak
+_CLEAR = 6  # times the noise
 _LAST_READINGS = 10  # a press that stops at the break may add so many later
 _READINGS = (*LOADS, "strain")
 # The columns that a hit can get from a curve, beside its stage.
@@ -41,11 +42,16 @@ class Loading:
         return None if peak is None or self._pauses_at(peak.time_s) else peak
 
     def _pauses_at(self, peak_s: float) -> bool:
-        time_s = self.curve["time_s"]
+        """Whether a long gap adjoins the peak, which noise may put a few readings from it."""
+        time_s, load = self.curve["time_s"], self.curve[load_column(self.curve)]
         rows = self._gaps[self._gaps < len(time_s) - _LAST_READINGS]
         start_s, end_s = time_s[rows], time_s[rows + 1]
         long = end_s - start_s > _LONG_PAUSE * (peak_s - time_s[0])
-        return bool(np.any(long & (start_s <= peak_s) & (peak_s <= end_s)))
+        apart_s = np.maximum(start_s - peak_s, peak_s - end_s)
+        edge = np.maximum(load[rows], load[rows + 1])
+        as_high = edge >= np.interp(peak_s, time_s, load) - _CLEAR * noise(load)
+        beside = as_high & (apart_s <= _LONG_PAUSE * (peak_s - time_s[0]))
+        return bool(np.any(long & ((apart_s <= 0) | beside)))
 
     @cached_property
     def _gaps(self) -> Array:

@@ -25,6 +25,7 @@ _SMOOTHING = 0.04  # of the readings from contact to peak
 _MOST_DROPS = 15  # more than these are a ripple, which the smoothing removes
 _POINTS = 300
 _RAMP = (0.1, 0.95)  # of the peak: load control is straight in time over this range
+_WOBBLE = 4  # times the noise that smoothing leaves: a ramp may stray so far from its line
 _LEVELS, _HELD = 40, 5  # a level of the load is held if it has 5 times the usual readings
 _SPARSE = (0.3, 0.2)  # of the peak: the highest first reading and the widest step, among hits
 _BY_HAND = "Give the stages with --stages, or --no-find-stages for each hit's load alone"
@@ -56,7 +57,9 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
     after = load[time_s >= peak.time_s]
     post_peak = {"post_peak": peak.time_s} if after.min(initial=np.inf) < peak.load - drop else {}
 
-    if post_peak and len(cycles) == 1 and load[time_s <= peak.time_s].min() > peak.load - drop:
+    if post_peak and len(cycles) == 1 and np.ptp(load[time_s <= peak.time_s]) < 2 * drop:
+        if peak.time_s - time_s[0] > time_s[-1] - peak.time_s:
+            return Finding(post_peak, why_no_line="the load is held from the curve's start")
         raise AecliError("the load starts at its highest and falls, as in relaxation", _BY_HAND)
     first_s = time_s[0]
     if peak.cycle > _MOST_UNLOADINGS:
@@ -103,7 +106,8 @@ def _stages_of_rise(
     path = _path(time_s[rising], x[rising], y[rising], max(tolerance, _CLEAR * sigma / rise))
     is_held = end_s - time_s[top] > time_s[top] - time_s[start]
     if abscissa == "time_s" and control != "displacement":
-        is_ramp = control == "load" or _is_ramp(path, tolerance)
+        smoothed_sigma = sigma / rise / np.sqrt(max(1, _SMOOTHING * (top - start)))
+        is_ramp = control == "load" or _is_ramp(path, max(tolerance, _WOBBLE * smoothed_sigma))
         if is_ramp and is_held:
             return Finding({}, why_no_line="the load is held, and the curve has no displacement")
         if is_ramp:

@@ -140,6 +140,14 @@ def test_the_higher_of_two_peaks_ends_yield():
     ] == pytest.approx(400, abs=2)
 
 
+@pytest.mark.parametrize("start", [0, 100], ids=["from rest", "already loaded"])
+def test_noise_gives_a_held_load_no_stages_before_its_drop(start):
+    held = press(load=lambda x: np.interp(x, [0, 0.08, 1.7, 1.701], [0, 1, 1, 0]), noise=0.01)
+    curve = regular(take(without(held, "displacement_m"), slice(start, None)))
+    starts_s = find_stages(Loading(curve), 0.01, "auto").starts_s
+    assert starts_s == {"post_peak": pytest.approx(268.2, abs=0.3)}
+
+
 def test_a_clock_that_was_set_back_runs_on():
     mended = regular(FAULTS["clock set back"]())
     np.testing.assert_allclose(mended["time_s"], press()["time_s"], atol=1e-9)
@@ -162,6 +170,9 @@ def test_load_control_needs_displacement():
         (press(load=np.ones_like, noise=0), "noise"),
         (press(load=lambda x: 1.0 * (x > 1), noise=0), "peak in 1 readings"),
         (press(load=lambda x: 1 + np.exp(-x)), "relaxation"),
+        (press(load=lambda x: 1.5 + np.exp(-3 * x), noise=0.025), "relaxation"),
+        (changed("time_s", lambda time: time % 160), "restarts after 159.8 s"),
+        (take(press(), np.r_[:1190, 1350:1500]), "gap at its top"),
         (press(np.linspace(0, 1.9, 5)), "only 5 readings"),
         (changed("time_s", np.random.default_rng(0).permutation), "does not run forward"),
         (changed("time_s", np.zeros_like), "does not run forward"),
