@@ -158,7 +158,8 @@ def test_an_mts_export_with_blocks_of_peaks(curve, force, gauges, count):
         for part in (rows[:count], rows[count:])
     )
     peaks = mts_block([force, "Ch 1 Mittel", *gauges], ["kN", "mm", *units], [rows[1][1:]] * count)
-    found = curve("MTS793|MPT|DEU|1|2|,|.|:|49|1|1|A\n" + first + peaks + second + peaks)
+    last = mts_block([*gauges, "Ch 1 Mittel", force], [*units, "mm", "kN"], [rows[1][:0:-1]] * 2)
+    found = curve("MTS793|MPT|DEU|1|2|,|.|:|49|1|1|A\n" + first + peaks + second + last)
     assert found.time_s.tolist() == list(range(2 * count))
     assert found.load_n.tolist() == [-1e3 * row for row in range(2 * count)]
 

@@ -29,6 +29,8 @@ _TITLE_CELLS = 5_000  # and within so many cells
 _PROBE_LINES = 12  # some of the lines after it are data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
+_LARGE_WHOLE = re.compile(r"\s*[1-9]\d+\s*")
+_SMALL = re.compile(r"\s*[-+]?(0[.,]\d+|\d[.,]\d+[eE]-\d+)\s*")
 _UNITS_IN_A_ROW = re.compile(r"[)\]][,;][(\[]")  # (ms),(V) is not one header
 _SPACED_HEADER = re.compile(
     r'"[^"]*"|(?:SIG(?:NAL)?\sSTRE?NGTH|ABS\sENERGY|FREQ\sPP\d|\S+)(?:\s[(\[][^)\]]{0,20}[)\]])?',
@@ -86,11 +88,13 @@ def _check_first_row(layout: Layout) -> None:
     if len(rows) < 3 or len(set(map(filled_width, rows[1:]))) > 1 or not filled_width(rows[1]):
         return
     if len(rows[0]) != len(rows[1]) and filled_width(rows[0]) != filled_width(rows[1]):
-        finding = (
-            f"its first line ({layout.page.place(lines.numbers[0])}) differs from the rest: "
-            f"it has {filled_width(rows[0])} value(s), and they have {filled_width(rows[1])}"
-        )
-        raise AecliError(finding, f"If it is no row of data, give --skip-lines {lines.numbers[0]}")
+        how = f"it has {filled_width(rows[0])} value(s), and they have {filled_width(rows[1])}"
+    elif _LARGE_WHOLE.fullmatch(lines.texts[0]) and all(map(_SMALL.fullmatch, lines.texts[1:])):
+        how = "it is a large whole number, and they are fractions"
+    else:
+        return
+    finding = f"its first line ({layout.page.place(lines.numbers[0])}) differs from the rest: {how}"
+    raise AecliError(finding, f"If it is no row of data, give --skip-lines {lines.numbers[0]}")
 
 
 def _separator_of(line: str, usual: str) -> str:

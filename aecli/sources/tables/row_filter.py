@@ -78,11 +78,15 @@ class RowFilter:
         # A sheet and a person both leave out the empty cells at the end of a row.
         least = 0 if self._layout.page.sheet else max(self._numeric, default=0) + 1
         least = width if separator == " " else least
-        for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
+        following = [*lines.texts, ""][1:]
+        for line, text, below in zip(lines.numbers.tolist(), lines.texts, following, strict=True):
             cells = split(text, separator)
             if is_rule(cells):
                 continue
-            if reason := self._reason_to_skip(line, text, cells):
+            reason = self._reason_to_skip(line, text, cells)
+            if not reason and self._numeric and self._are_other_units(split(below, separator)):
+                reason = "part of another table"  # a press may head its gauges by number
+            if reason:
                 self._skip(reason, line)
                 continue
             if len(cells) < least or filled_width(cells) > width:
@@ -151,18 +155,25 @@ class RowFilter:
 
     def _units_row(self, line: int, cells: list[str]) -> str:
         """Units stand below a repeated header, or else they begin another table."""
-        units = [cell for cell in cells if measures.is_unit(cell)]
-        ours = [measures.spelling(header.unit_below) for header in self._layout.headers]
-        same = list(filter(None, map(measures.spelling, cells))) == list(filter(None, ours))
-        if self.state == "below header" and units:
-            if not same:
+        if self.state == "below header" and any(map(measures.is_unit, cells)):
+            if not self._are_our_units(cells):
                 finding = f"the units change on {self._layout.page.place(line)}"
                 raise AecliError(finding, "Put each part in a file of its own")
             return "a repeated header"
-        if len(units) >= max(2, len(list(filter(None, cells))) / 2) and not same:
-            self._begin_other_table(line, any(measures.size(unit, "s") for unit in units))
+        if self._are_other_units(cells):
+            self._begin_other_table(line, any(measures.size(cell, "s") for cell in cells))
             return "part of another table"
         return ""
+
+    def _are_our_units(self, cells: list[str]) -> bool:
+        ours = [measures.spelling(header.unit_below) for header in self._layout.headers]
+        return list(filter(None, map(measures.spelling, cells))) == list(filter(None, ours))
+
+    def _are_other_units(self, cells: list[str]) -> bool:
+        if any(map(looks_numeric, cells)):
+            return False
+        units = sum(map(measures.is_unit, cells))
+        return units >= max(2, sum(map(bool, cells)) / 2) and not self._are_our_units(cells)
 
     def _begin_other_table(self, line: int, has_data: bool) -> None:
         """A press may put its peaks and valleys, without times, between two blocks."""

@@ -135,6 +135,8 @@ def _inside(folder: Path) -> list[Path]:
         raise AecliError(
             "is a folder with no text or Excel files", "Name the files to read", folder
         )
+    if len(files) == 1 and (waveforms := files[0].with_suffix("")).is_dir():
+        return files + _inside(waveforms)  # a listing, beside a folder of its name
     if left := len(entries) - len(files):
         log.info(f"{folder}: left out {left:,} of its entries, which are no text or Excel files")
     return files

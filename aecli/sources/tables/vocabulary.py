@@ -153,7 +153,8 @@ LOAD_CURVE = (
     Quantity(
         "displacement_m",
         _DISPLACEMENT,
-        lesser=_AXIAL + "(crosshead(displacement|position)?|extension|stroke|traversenweg)",
+        lesser=_AXIAL
+        + "(crosshead(displacement|position)?|extension|stroke|(traversen|kolben)weg)",
         by_unit=_AXIAL + r"(position|deformation|elongation|travel|lvdt\d?|strain|dehnung|变形)",
     ),
     Quantity(

@@ -217,6 +217,14 @@ def test_a_listing_and_its_waveforms(saved, waves, acquired, read, listing):
     assert source.side_tables["parametric"]["parametric_1_v"].tolist() == [1, 2, 3]
 
 
+def test_a_folder_may_hold_a_listing_and_a_folder_of_its_name(saved, waves, acquired):
+    listing = saved("ID TIME CH COUN\n1 1.0 1 7\n1 1.5 2 8\n1 2.0 1 9\n", "listing.TXT")
+    (test := listing.with_name("test")).mkdir()
+    listing.rename(test / "core.TXT")
+    waves[0].parent.rename(test / "core")
+    assert acquired(test, *AT_5_MHZ)[1].lengths.tolist() == [300, 300, 300]
+
+
 def test_a_listed_hit_may_lack_its_waveform(saved, waves, acquired):
     listing = saved("ID TIME CH COUN\n1 1.0 1 7\n1 1.2 2 5\n1 1.5 2 8\n", "core.TXT")
     table, waveforms = acquired(listing, *waves[:2], *AT_5_MHZ)
@@ -271,7 +279,8 @@ def test_picoscope_times_headed_frequency(read, column):
 
 
 @pytest.mark.parametrize(
-    "first, form, skip", [("\n500000\n", "{v};{v}", 2), ("5\t2\t32\t1\n", "{v}\t", 1)]
+    "first, form, skip",
+    [("\n500000\n", "{v};{v}", 2), ("5\t2\t32\t1\n", "{v}\t", 1), ("64\n", "{v}", 1)],
 )
 def test_a_first_line_unlike_the_rest_is_skipped_by_flag(read, first, form, skip):
     with pytest.raises(AecliError, match=f"first line .* differs .* --skip-lines {skip}"):
