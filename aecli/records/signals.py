@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from aecli.records.meta import Convention, Meta, Stage  # noqa: F401
+from aecli.records.meta import Meta, Stage
 from aecli.records.tables import Array, Table, concatenate, row_count, take
 
 
