@@ -20,6 +20,8 @@ _OTHER_COMPLETENESS_DB = 10  # the error covers choices of Mc up to this much hi
 _MODE_WIDTH_DB = 3  # a single bin would put the mode of a few hundred events anywhere
 _MOST_ABOVE_MODE_DB = 5
 _FEWEST_FOR_COMPLETENESS = 300  # events, where there are so many
+_LONGEST_WINDOW = 5000  # events, which give b to 1.4 %
+_AGREEING_ERRORS = 3  # with 2.5, chance alone moves a steady b twice as far
 _HIGHEST_DB = 200  # 10 kV
 _ROUNDING_DB = 1e-3
 _THRESHOLD_ROUNDING_DB = 0.1  # instruments store a threshold of 36 dB as a whole number of µV
@@ -82,10 +84,10 @@ def trailing_b(
 ) -> Table:
     """The law in windows of the latest complete events, each at the time of its last event.
 
-    A window depends on no later event. Of the k events so far it spans the last third, but at
-    most 10√k, and reaches further back if that leaves under 50 complete ones; `window_events`
-    fixes their number instead. Its Mc is found in the latest events, because a system misses more
-    weak ones during a burst, which would pass for a fall of b. With no window, the table is empty.
+    A window depends on no later event. It reaches as far back as b is steady, so that chance is
+    not drawn as a fall or a rise; `window_events` fixes its length instead. Its Mc is found in the
+    latest events, because a system misses more weak ones during a burst, which would pass for a
+    fall of b. With no window, the table is empty.
     """
     events = _measured(take(events, np.isfinite(events["time_s"])))
     time_s, amplitude_db, clipped = events["time_s"], events["amplitude_db"], events["clipped"]
@@ -93,19 +95,19 @@ def trailing_b(
     threshold_db = np.fmax.accumulate(events["threshold_db"])
     rows = []
     for end in window_ends(len(time_s), FEWEST_EVENTS):
-        span, wanted_db = min(end // 3, 10 * math.isqrt(end)), completeness_db
-        if wanted_db is None:
-            latest = slice(max(end - max(span, _FEWEST_FOR_COMPLETENESS), 0), end)
+        if (wanted_db := completeness_db) is None:
+            latest = slice(max(end - max(10 * math.isqrt(end), _FEWEST_FOR_COMPLETENESS), 0), end)
             wanted_db = _found_completeness_db(amplitude_db[latest][~clipped[latest]], step_db)
         level_db = _countable(np.fmax(wanted_db, threshold_db[end - 1]), amplitude_db[0], step_db)
-        in_span = int(np.sum(amplitude_db[end - span : end] >= level_db - _ROUNDING_DB))
-        size = window_events or max(in_span, FEWEST_EVENTS)
-        if len(window := _latest_from(amplitude_db[:end], level_db, size)) == size:
-            law = _law(amplitude_db[window], clipped[window], level_db, step_db)
-            last_s = time_s[end - 1]
-            rows.append(
-                {"time_s": last_s, "start_s": time_s[window[0]], "end_s": last_s} | vars(law)
-            )
+        window = _latest_from(amplitude_db[:end], level_db, window_events or _LONGEST_WINDOW)
+        if len(window) < (window_events or FEWEST_EVENTS):
+            continue
+        if not window_events:
+            excess_db = amplitude_db[window] - level_db + step_db / 2
+            window = window[-_steady_length(excess_db, clipped[window]) :]
+        law = _law(amplitude_db[window], clipped[window], level_db, step_db)
+        last_s = time_s[end - 1]
+        rows.append({"time_s": last_s, "start_s": time_s[window[0]], "end_s": last_s} | vars(law))
     return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
@@ -174,6 +176,20 @@ def _b_from_each_bin(
         "b": b,
         "sampling_error": b / np.sqrt(intact),
     }
+
+
+def _steady_length(excess_db: Array, clipped: Array) -> int:
+    """How many of the latest events have one b, given each one's excess over Mc − ΔM/2.
+
+    By Lepski's rule, it is the longest window whose b agrees with that of every shorter one of 50
+    events or more, within three of the shorter one's errors. The error of ln b is 1 / √n.
+    """
+    intact = np.maximum(np.cumsum(~clipped[::-1]), 1)[FEWEST_EVENTS - 1 :]
+    sums = np.maximum(np.cumsum(excess_db[::-1]), _ROUNDING_DB)[FEWEST_EVENTS - 1 :]
+    log_b, margin = np.log(intact / sums), _AGREEING_ERRORS / np.sqrt(intact)
+    agrees = np.maximum.accumulate(log_b - margin) <= log_b
+    agrees &= log_b <= np.minimum.accumulate(log_b + margin)
+    return FEWEST_EVENTS + int(np.flatnonzero(agrees)[-1])
 
 
 def _found_completeness_db(amplitude_db: Array, step_db: float) -> float:

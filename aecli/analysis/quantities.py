@@ -31,6 +31,7 @@ class Rules:
     completeness_db: float | None
     slope: float  # of the line between tensile and shear, in kHz per ms/V
     band_edges_hz: Sequence[float] | None  # None if no hit has a peak frequency
+    event_window_s: float | None = None  # for hits without event numbers
 
 
 class Emission:
@@ -38,7 +39,7 @@ class Emission:
 
     def __init__(self, table: Table, rules: Rules, are_events: bool = False) -> None:
         self.table, self._rules, self._are_events = table, rules, are_events
-        self._events = catalogue.catalogue(table)
+        self._events = catalogue.catalogue(table, rules.event_window_s)
         self._lacks_clock = catalogue.lacks_clock(table)
         self._has_events = are_events or bool(np.isfinite(numbers(table, "event")).any())
 

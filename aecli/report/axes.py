@@ -162,8 +162,9 @@ def shade_stages(
     all_axes: Sequence[Axes], stages: Sequence[Stage], colours: Mapping[str, str]
 ) -> dict[str, Artist]:
     """Shade the stages behind axes of time, without moving their limits; return legend entries."""
+    start, end = all_axes[0].get_xlim()
+    stages = [stage for stage in stages if stage.start_s < end and stage.end_s > start]
     for axes in all_axes:
-        start, end = axes.get_xlim()
         for stage in stages:
             span = np.clip([stage.start_s, stage.end_s], start, end)
             axes.axvspan(*span, color=colours[stage.name], alpha=0.16, linewidth=0, zorder=0)

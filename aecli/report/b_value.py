@@ -123,9 +123,13 @@ def _draw_choice(axes: Axes, fit: _Fit, colour: str, banded: bool) -> None:
 
 
 def _law_keys(alone: bool) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {"at or above": Line2D([], [], color=INK, marker="o", ms=2, ls="")}
+    keys: dict[str, Artist] = {
+        "events at or above": Line2D([], [], color=INK, marker="o", ms=2, ls="")
+    }
     if alone:
-        keys["in bin"] = Line2D([], [], color=GREY, marker="^", ms=3, mfc="none", mew=0.5, ls="")
+        keys["events in a bin"] = Line2D(
+            [], [], color=GREY, marker="^", ms=3, mfc="none", mew=0.5, ls=""
+        )
     keys["chosen Mc"] = Line2D([], [], color=INK, marker="D", ms=3, ls="")
     return keys | {"fit to all events": Line2D([], [], color=INK, ls="--", lw=0.7)}
 
@@ -139,7 +143,7 @@ def _draw_courses(
         for each in members:
             law, windows = fits[each.name].law, fits[each.name].windows
             colour = arrangement.colour_of[each.name]
-            if arrangement.alone(members):
+            if arrangement.in_black:
                 axes.axhline(law.b, color=INK, linestyle="--", linewidth=0.7)
                 entries["fit to all events"] = Line2D([], [], color=INK, ls="--", lw=0.7)
                 title += f": b = {law.b:.2f} ± {law.error:.2f}" * bool(title)
@@ -154,10 +158,10 @@ def _draw_courses(
                 entries["error"] = Patch(color=INK, alpha=_BAND_ALPHA, linewidth=0)
             if not math.isnan(first := abscissa.at(each, windows["start_s"][:1])[0]):
                 axes.update_datalim([(first, law.b)])
-        axes.margins(x=0.01)
-        set_title(axes, title or "Latest events", PAGE_WIDTH_IN / 3.4)
+        axes.margins(x=0.03)  # the failure is at the very end
+        set_title(axes, title or "b of the latest events", PAGE_WIDTH_IN / 3.4)
     for axes, members in zip(all_axes, arrangement.panels.values(), strict=True):
-        if arrangement.alone(members):
+        if arrangement.in_black:
             entries |= abscissa.shade([axes], members[0])
     return entries
 

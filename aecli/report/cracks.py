@@ -74,7 +74,7 @@ def draw_ra_af(hits: Collection, settings: PlotSettings) -> Picture:
         entries[f"slope {settings.slope:g}"] = Line2D([], [], color=INK, ls="--", lw=0.8)
     add_legend(figure, entries, classes.title)
     numbers = stacked("series", {"share": stacked("class", shares), "hit": points})
-    return Picture(figure, numbers, subject_at(hits, wanted, settings))
+    return Picture(figure, numbers, subject_at(hits, wanted, settings, classes))
 
 
 def _draw_plane(axes: Axes, points: Table, colours: dict[str, str], slope: float | None) -> None:
@@ -126,7 +126,7 @@ def draw_bands(hits: Collection, settings: PlotSettings) -> Picture:
     add_legend(left, swatches(classes.colours), classes.title)
     add_legend(right, _draw_shares(right.subplots(), shares, edges_hz), "Peak frequency (kHz)")
     numbers = {"band": stacked("class", shares), "histogram": stacked("class", spectra)}
-    return Picture(figure, stacked("series", numbers), subject_at(hits, wanted, settings))
+    return Picture(figure, stacked("series", numbers), subject_at(hits, wanted, settings, classes))
 
 
 def _draw_shares(

@@ -72,19 +72,19 @@ def draw_boxes(boxes: dict[str, Table], classes: Classes, most: int | None = Non
     if not boxes:
         raise NothingToDraw("holds no values of any feature", "Run aecli extract first")
     members, colours = classes.members(), classes.colours
-    best = sorted(boxes, key=lambda name: -_separation(boxes[name]))[
-        : min(most or _FILL_A_PAGE, _MOST_NAMED)
-    ]
+    ranked = sorted(boxes, key=lambda name: -_separation(boxes[name]))
+    best = ranked[: min(most or _FILL_A_PAGE, _MOST_NAMED)]
     per_row = 2 if len(colours) > 12 else panels_per_row(len(best))
     figure, all_axes = panels(len(best), per_row, 1.35 if len(best) > 2 * per_row else 1.7)
     for axes, name in zip(all_axes, (name for name in boxes if name in best), strict=True):
         _draw_panel(axes, name, boxes[name], list(colours.values()))
     counted = {f"{shown(name)} ({len(members[name]):,})": colours[name] for name in colours}
-    title = classes.title and f"{classes.title} (hits)"
+    words = ["Whiskers span 5 to 95 %."]
     if len(best) < len(boxes):
-        which = f" that differ most by {title}" if len(colours) > 1 else ""
-        title = f"{len(best)} of {len(boxes)} features{which}"
-    add_legend(figure, swatches(counted), title)
+        which = " that differ most" * (len(colours) > 1)
+        words.insert(0, f"{len(best)} of {len(boxes)} features{which}.")
+    words += [f"Hits by {classes.title}:"] * bool(classes.title)
+    add_legend(figure, swatches(counted), " ".join(words))
     return Picture(figure, stacked("feature", boxes))
 
 
@@ -122,7 +122,7 @@ def draw_correlations(features: Table) -> Picture:
         raise NothingToDraw("has fewer than two features that vary", "Choose another --kind")
     matrix, names = frame.corr("spearman").to_numpy(), list(frame.columns)
     width_in = min(PAGE_WIDTH_IN, 2.6 + 0.38 * len(names))
-    figure = new_figure(0.87 * width_in, width_in)
+    figure = new_figure((0.87 if len(names) <= 40 else 0.95) * width_in, width_in)
     axes = figure.subplots()
     draw_matrix(
         axes,
@@ -134,6 +134,6 @@ def draw_correlations(features: Table) -> Picture:
     )
     name_rows(axes, [quantity(name) for name in names], margin=0)
     name_columns(axes, [quantity(name) for name in names], room=0)
-    axes.tick_params(labelsize=7.5 if len(names) <= 24 else 6.5)
+    axes.tick_params(labelsize=min(7.5, 310 / len(names)))
     columns = dict(zip(names, matrix.T, strict=True))
     return Picture(figure, {"feature": np.array(names)} | columns)

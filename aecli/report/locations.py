@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import FuncNorm, LogNorm, Normalize, to_rgba_array
+from matplotlib.colors import FuncNorm, ListedColormap, LogNorm, Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db"}
 _MOST_PANELS = 8
 _CELLS = 90  # at most, along the longest side of a density
-_DENSITY_COLOURS = "magma_r"
+# Without its palest part, in which a single event would not show on white paper.
+_DENSITY_COLOURS = ListedColormap(colormaps["magma_r"](np.linspace(0.1, 1, 230)))
 _ELEVATION_DEG = 12
 _FEWEST_ON_A_FAULT = 100
 

@@ -38,6 +38,7 @@ def draw_mechanisms(hits: Collection, settings: PlotSettings) -> Picture:
     if load and (curve := abscissa.curve(specimen)):
         all_axes[0].plot(*(in_axis_units(n, curve[n]) for n in (abscissa.column, load)), color=INK)
         all_axes[0].set_ylabel(axis_label(load))
+        all_axes[0].update_datalim([(0, 0)], updatex=False)
     lines: dict[str, Artist] = {}
     for name, colour in colours.items():
         so_far = np.append(0, np.cumsum(mechanism == name))

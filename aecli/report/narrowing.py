@@ -13,7 +13,7 @@ from aecli.records.location import MECHANISMS
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Coded, Table
 from aecli.report.picture import Classes, NothingToDraw
-from aecli.report.style import class_colours, shown
+from aecli.report.style import class_colours, label_title
 from aecli.settings.plot import PlotSettings
 
 log = logging.getLogger(__name__)
@@ -94,8 +94,12 @@ def subject(specimens: Sequence[str], settings: PlotSettings) -> str:
     return whose if settings.channel is None else f"{whose}, channel {settings.channel}"
 
 
-def subject_at(hits: Collection, rows: Rows, settings: PlotSettings) -> str:
-    return subject(_present(hits.coded("specimen").take(rows)), settings)
+def subject_at(
+    hits: Collection, rows: Rows, settings: PlotSettings, classes: Classes | None = None
+) -> str:
+    """Of the hits at `rows`, without those that have none of the `classes`."""
+    specimens = hits.coded("specimen").take(rows)
+    return subject(_present(specimens.take(classes.codes >= 0) if classes else specimens), settings)
 
 
 def stage_colours(stages: Sequence[Stage], settings: PlotSettings) -> dict[str, str]:
@@ -134,7 +138,7 @@ def classify(hits: Collection, rows: Rows, settings: PlotSettings, label: str = 
     codes = np.array([places.get(name, -1) for name in coded.names], np.int8)[coded.codes]
     if unlabelled := int(np.sum(codes < 0)):
         log.info("%s rows have no %s and are left out.", f"{unlabelled:,}", label)
-    return Classes(shown(label), codes, colours)
+    return Classes(label_title(label), codes, colours)
 
 
 def _present(coded: Coded) -> list[str]:

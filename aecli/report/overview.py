@@ -88,7 +88,7 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
     spans = {each.name: _span_s(each, curves[each.name]) for each in specimens}
     longest_s = max(1e-3, *(end - start for start, end in spans.values()))
     busiest = max(row_count(each.hits) for each in specimens)
-    bin_s = settings.bin_s or round_step(longest_s / min(_BINS, 20 + busiest))
+    bin_s = settings.bin_s or round_step(longest_s / min(_BINS, 40 + busiest / 8))
     limits.check(int(longest_s / bin_s), _MOST_BINS, "bins", "Give a longer --bin-s")
 
     lines, numbers = {}, {}
@@ -108,25 +108,23 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
 
     arrangement = arrange(specimens, settings)
     figure, parts = _layout(len(arrangement.panels), load is not None, settings.twin)
-    entries = dict(arrangement.entries)
+    entries, alone = dict(arrangement.entries), arrangement.in_black
     for (title, members), part in zip(arrangement.panels.items(), parts, strict=True):
-        alone = arrangement.alone(members)
         for each in members:
             styles = _styles(arrangement.colour_of[each.name], alone, settings.twin)
             if load and (curve := curves[each.name]):
                 x, y = (in_axis_units(name, curve[name]) for name in (abscissa.column, load))
                 part["load"].plot(x, y, **styles["load"])
-            _draw_activity(
-                part, lines[each.name], scales, styles, filled=alone and settings.against == "time"
-            )
+                part["load"].update_datalim([(0, 0)], updatex=False)  # a load's axis starts at 0
+            _draw_activity(part, lines[each.name], scales, styles, alone)
         if title:
             set_title(next(iter(part.values())), title, PAGE_WIDTH_IN / 3.6)
     for members, part in zip(arrangement.panels.values(), parts, strict=True):
-        if arrangement.alone(members):
+        if alone:
             behind = [part["rate"]] if settings.twin else list(part.values())
             entries |= abscissa.shade(behind, members[0])
-    _label(parts, scales, load, abscissa.label, settings.twin, coloured=not arrangement.entries)
-    if settings.twin and arrangement.entries:
+    _label(parts, scales, load, abscissa.label, settings.twin, coloured=alone)
+    if settings.twin and not alone:
         entries |= _dash_keys(parts[0], load)
     add_legend(figure, entries, arrangement.legend_title)
     figure.align_ylabels([axes for part in parts for axes in part.values()] * (not settings.twin))
@@ -166,10 +164,11 @@ def _scale(curves: list[Array], column: str, log: bool | None, bin_s: float = 0)
     positive = values[values > 0] if values.max() > 0 else np.ones(1)
     highest = float(positive.max())
     if log is None:
-        log = bool(highest > _LINEAR_RANGE * np.median(positive))
+        counted = not bin_s and column in ("hits", "events")  # no single hit dwarfs the others
+        log = not counted and bool(highest > _LINEAR_RANGE * np.median(positive))
     # Large and small values get a power of ten in the label, not above the axis.
     exponent = math.floor(math.log10(highest))
-    exponent = 0 if log or -1 <= exponent <= 3 else exponent
+    exponent = 0 if log or -1 <= exponent <= 4 else exponent
     unit = split_unit(column)[1]
     if bin_s:
         name, unit = f"{_amount_name(column).removesuffix('s')} rate", f"{unit or 1}/s"
@@ -228,8 +227,11 @@ def _draw_activity(
     line: Table,
     scales: dict[str, _Scale],
     styles: dict[str, dict[str, Any]],
-    filled: bool,
+    alone: bool,
 ) -> None:
+    """A lone specimen's rate is filled, unless its strain goes back and forth."""
+    x = line["x"][np.isfinite(line["x"])]
+    filled = alone and len(x) > 0 and np.max(np.maximum.accumulate(x) - x) <= 0.02 * np.ptp(x)
     for name, scale in scales.items():
         axes, values = part[name], line[name] / scale.unit
         if scale.logarithmic:

@@ -38,7 +38,7 @@ def draw_distributions(hits: Collection, settings: PlotSettings) -> Picture:
         boxes |= distributions.boxes_by_class(numbers_at(hits, some, rows), classes)
     _require_values(boxes, settings)
     picture = distributions.draw_boxes(boxes, classes, len(settings.features or ()))
-    return replace(picture, subject=subject_at(hits, rows, settings))
+    return replace(picture, subject=subject_at(hits, rows, settings, classes))
 
 
 def draw_correlations(hits: Collection, settings: PlotSettings) -> Picture:

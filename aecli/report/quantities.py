@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.records.tables import Table, is_text
+from aecli.records.tables import Array, Table, is_text
 from aecli.report.axes import quantity
 from aecli.report.style import power_of_ten, shown
 from aecli.units import split_unit
@@ -18,10 +18,17 @@ class Quantity:
     unit: str = ""
     factor: float = 1.0  # from the SI value to that unit
     decimals: int | None = None  # by default, three significant digits
+    possible: tuple[float, float] = (0, math.inf)  # the range of its SI values
 
     @property
     def label(self) -> str:
         return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    def interval(self, groups: Table) -> Array:
+        """The low and high ends of each group's interval, cut to the values that are possible."""
+        ends = np.array([groups["interval_low"], groups["interval_high"]])
+        low, high = self.possible
+        return np.asarray(np.clip(ends, np.fmin(low, groups["mean"]), high))
 
     def text(self, value: float) -> str:
         """An SI value in this unit, for a table."""
@@ -36,15 +43,23 @@ class Quantity:
         return words.replace("-", "−")
 
 
+def _share(name: str) -> Quantity:
+    return Quantity(name, "%", 100, 1, possible=(0, 1))
+
+
+def _load_share(name: str) -> Quantity:
+    return Quantity(name, "% of peak", 100, 0, possible=(0, 1))
+
+
 _NAMED = {
     "hits": Quantity("Hits", decimals=0),
     "events": Quantity("Events", decimals=0),
     "clipped_hits": Quantity("Clipped hits", decimals=0),
     "located_events": Quantity("Located events", decimals=0),
-    "share_of_hits": Quantity("Share of hits", "%", 100, 0),
+    "share_of_hits": _share("Share of hits"),
     "load_cycles": Quantity("Load cycles", decimals=0),
     "threshold_db": Quantity("Threshold", "dB", decimals=1),
-    "b_events": Quantity("Events from Mc", decimals=0),
+    "b_events": Quantity("Events above Mc", decimals=0),
     "start_s": Quantity("Start", "s", decimals=1),
     "end_s": Quantity("End", "s", decimals=1),
     "hit_rate_hz": Quantity("Hit rate", "1/s"),
@@ -54,14 +69,14 @@ _NAMED = {
     "b_value": Quantity("b-value", decimals=2),
     "b_error": Quantity("Error of b", decimals=2),
     "completeness_db": Quantity("Mc", "dB", decimals=1),
-    "tensile_share": Quantity("Tensile hits", "%", 100, 0),
+    "tensile_share": _share("Tensile hits"),
     "peak_load_n": Quantity("Peak load", "kN", 1e-3),
     "peak_stress_pa": Quantity("Peak stress", "MPa", 1e-6),
     "peak_strain": Quantity("Strain at the peak", "%", 100),
     "peak_time_s": Quantity("Time of the peak", "s", decimals=1),
     "modulus_pa": Quantity("Modulus", "GPa", 1e-9),
     "stiffness_n_per_m": Quantity("Stiffness", "kN/mm", 1e-6),
-    "start_load_share": Quantity("Starts at", "% of peak", 100, 0),
+    "start_load_share": _load_share("Load at the start"),
 }
 _BAND = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
 
@@ -71,11 +86,11 @@ def described(column: str) -> Quantity:
         return _NAMED[column]
     if band := _BAND.fullmatch(column):
         span = f"{band[1]}–{band[2]}" if band[2] else f"≥ {band[1]}"
-        return Quantity(f"Hits at {span} kHz", "%", 100, 0)
+        return _share(f"Hits at {span} kHz")
     if (stage := column.removesuffix("_start_load_share")) != column:
-        return Quantity(f"{shown(stage).capitalize()} starts at", "% of peak", 100, 0)
+        return _load_share(f"{shown(stage).capitalize()} starts at")
     if (mechanism := column.removesuffix("_event_share")) != column:
-        return Quantity(f"{mechanism.capitalize()} events", "%", 100, 0)
+        return _share(f"{mechanism.capitalize()} events")
     return Quantity(quantity(column), split_unit(column)[1])
 
 
@@ -86,6 +101,12 @@ def measured(table: Table, labels: list[str]) -> list[str]:
         for name, column in table.items()
         if name not in labels and not is_text(column) and np.isfinite(column).any()
     ]
+
+
+def usual_of_stages(stages: Table) -> list[str]:
+    """The quantities that stages are usually compared by. Events are counted where known."""
+    number = ["events", "event_rate_hz"] if "events" in stages else ["hits", "hit_rate_hz"]
+    return [*number, "total_counts", "total_energy_aj", "b_value", "tensile_share"]
 
 
 def p_text(p: float) -> str:

@@ -27,7 +27,7 @@ from aecli.report.narrowing import (
     stage_colours,
 )
 from aecli.report.picture import NothingToDraw
-from aecli.report.style import INK, shown
+from aecli.report.style import INK, label_title, shades, shown
 from aecli.settings.plot import PlotSettings
 from aecli.stages.curves import LOADS, broken_at_gaps, stored_curves, value_at
 
@@ -212,9 +212,10 @@ class Arrangement:
     entries: dict[str, Artist]
     legend_title: str = ""
 
-    def alone(self, specimens: Sequence[Specimen]) -> bool:
-        """Whether a panel shows one specimen in black, so that its stages can be shaded."""
-        return not self.entries and len(specimens) == 1
+    @property
+    def in_black(self) -> bool:
+        """Whether each specimen is alone in its panel, so that its stages can be shaded."""
+        return set(self.colour_of.values()) == {INK}
 
 
 def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangement:
@@ -230,7 +231,10 @@ def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangemen
     panels = {"": list(specimens)}
     if settings.panels and len(groups) > 1:
         limits.check(len(groups), _MOST_PANELS, "panels", "Give fewer files, or --by a label")
-        panels = {f"{label} = {name}" if label else name: each for name, each in groups.items()}
+        panels = {
+            f"{label_title(label)}: {shown(name)}" if label else name: members
+            for name, members in groups.items()
+        }
     if label is None and len(panels) == len(groups):
         if not any(each.stages for each in specimens):
             settings.refuse_unused(["classes"], "with no stages and no groups to colour")
@@ -239,5 +243,12 @@ def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangemen
         settings.refuse_unused(["classes"], "for specimens that it does not name")
         settings = settings.without(["classes"])
     colours = colours_of(list(groups), settings)
+    if len(panels) > 1:  # their titles name the groups
+        colour_of = {
+            each.name: shade
+            for name, members in groups.items()
+            for each, shade in zip(members, shades(colours[name], len(members)), strict=True)
+        }
+        return Arrangement(panels, colour_of, {})
     colour_of = {each.name: colours[name] for name in groups for each in groups[name]}
-    return Arrangement(panels, colour_of, swatches(colours), shown(label or "specimen"))
+    return Arrangement(panels, colour_of, swatches(colours), label_title(label or "specimen"))

@@ -22,9 +22,9 @@ from aecli.report.mechanisms import draw_mechanisms
 from aecli.report.page import Image, embedded, render_page
 from aecli.report.picture import Picture
 from aecli.report.specimens import Specimen, read_specimens
-from aecli.report.style import add_title, rendered
+from aecli.report.style import label_title, rendered_with_title
 from aecli.settings.plot import PlotSettings
-from aecli.store.files import kind_of
+from aecli.settings.summarize import SummarizeSettings
 from aecli.store.history import History
 
 log = logging.getLogger(__name__)
@@ -45,22 +45,11 @@ class _Section:
 
 
 def study_files(
-    summary: Summary,
-    inputs: Sequence[Path],
-    history: History,
-    report: Path | None,
-    figures: Path | None,
-    figure_format: str,
-    completeness_db: float | None = None,
+    summary: Summary, inputs: Sequence[Collection], history: History, settings: SummarizeSettings
 ) -> Iterator[tuple[Path, bytes]]:
-    """The paths and contents of each figure in the folder `figures`, and then of the page."""
-    kinds: dict[str, list[Path]] = {}
-    for path in inputs:
-        kinds.setdefault(kind_of(path), []).append(path)
-    collections = {kind: Collection(paths) for kind, paths in kinds.items()}
-    simulated = any(each.simulated for each in collections.values())
-    settings = PlotSettings(completeness_db=completeness_db)
-    drawings = _drawings(summary, collections, settings)
+    """The paths and contents of each figure in `settings.figures`, and then of the page."""
+    simulated = any(each.simulated for each in inputs)
+    drawings = _drawings(summary, {each.kind: each for each in inputs}, settings)
 
     sections = {owner: _Section() for owner in drawings}
     stems = _file_stems(list(drawings))
@@ -71,32 +60,36 @@ def study_files(
             except AecliError as refusal:
                 sections[owner].missing[kind] = refusal.finding
                 continue
-            if report:
+            if settings.report:
                 sections[owner].images[kind] = embedded(picture)
                 sections[owner].subjects[kind] = picture.subject
-            if figures:
-                add_title(picture.figure, picture.title(simulated))
-                path = figures / f"{stems[owner]}-{kind}.{figure_format}"
-                yield path, rendered(picture.figure, figure_format)
-    if report:
+                picture.figure.set_layout_engine(None)  # its file can keep this layout
+            if settings.figures:
+                path = settings.figures / f"{stems[owner]}-{kind}.{settings.figure_format}"
+                title = picture.title(simulated)
+                yield path, rendered_with_title(picture.figure, title, settings.figure_format)
+    if settings.report:
         page = render_page(
             "study.html",
-            title="Acoustic emission" + (f" by {summary.by}" if summary.by else " of a study"),
+            title="Acoustic emission"
+            + (f" by {label_title(summary.by)}" if summary.by else " of a study"),
             history=history,
             simulated=simulated,
             summary=summary,
+            by=label_title(summary.by),
             tables=study_tables,
             study=sections.pop(None),
             specimens=sections,
         )
-        yield report, page.encode()
+        yield settings.report, page.encode()
 
 
 def _drawings(
-    summary: Summary, collections: dict[str, Collection], settings: PlotSettings
+    summary: Summary, collections: dict[str, Collection], given: SummarizeSettings
 ) -> dict[str | None, Drawings]:
     """What to draw for each specimen and, under None, for the whole study."""
-    specimens = _specimens(collections, settings)
+    settings = PlotSettings(completeness_db=given.completeness_db)
+    specimens = _specimens(collections, given.event_window_s)
     names = summary.specimens["specimen"].tolist()
     drawings: dict[str | None, Drawings] = {None: _of_study(summary, specimens, settings)}
     if len(names) > _MOST_SPECIMENS:
@@ -111,19 +104,19 @@ def _drawings(
     return drawings
 
 
-def _specimens(collections: dict[str, Collection], settings: PlotSettings) -> dict[str, Specimen]:
+def _specimens(collections: dict[str, Collection], window_s: float | None) -> dict[str, Specimen]:
     """Those with times. One that has both hits and located events is drawn from its hits."""
     specimens: dict[str, Specimen] = {}
     for kind in sorted(collections, key=lambda kind: kind != "events"):
         try:
             found = read_specimens(
-                collections[kind], settings, overview.COLUMNS + catalogue.COLUMNS
+                collections[kind], PlotSettings(), overview.COLUMNS + catalogue.COLUMNS
             )
         except AecliError as refusal:
             files = listing(map(str, collections[kind].paths), most=3)
             log.info("No figures against time: %s %s.", files, refusal.finding)
         else:
-            specimens |= {each.name: each for each in found}
+            specimens |= {each.name: replace(each, event_window_s=window_s) for each in found}
     return specimens
 
 

@@ -5,23 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aecli.records.summary import Summary
-from aecli.records.tables import Table, as_text, row_count, take
-from aecli.report.quantities import Quantity, described, measured, p_text
-from aecli.report.style import shown
+from aecli.records.tables import Table, as_text, numbers, row_count, take
+from aecli.report.quantities import Quantity, described, measured, p_text, usual_of_stages
+from aecli.report.style import label_title, shown
 
 _MOST_NUMBERS = 8  # columns that fit beside the names on a printed page
 _MOST_GROUPS = 4
-_OF_STAGES = (
-    "start_s",
-    "start_load_share",
-    "hits",
-    "events",
-    "event_rate_hz",
-    "total_counts",
-    "total_energy_aj",
-    "b_value",
-    "tensile_share",
-)
 _OF_THE_PRESS = ("peak_", "modulus", "stiffness", "load_cycles")
 
 
@@ -48,16 +37,16 @@ def _topic(column: str) -> str:
     return "Sizes and kinds of crack" if of_cracks else "Activity"
 
 
-def _printed(caption: str, table: Table, names: Sequence[str], numbers: Sequence[str]) -> Printed:
+def _printed(caption: str, table: Table, names: Sequence[str], figures: Sequence[str]) -> Printed:
     """The b-value's error stands beside it, not in a column of its own."""
     columns = [[Cell(shown(text, 80)) for text in as_text(table[name])] for name in names]
-    for name in numbers:
+    for name in figures:
         texts = [described(name).text(value) for value in table[name].tolist()]
         errors = table["b_error"].tolist() if name == "b_value" else [math.nan] * len(texts)
         asides = ["" if math.isnan(error) else f"± {error:.2f}" for error in errors]
         columns.append(list(map(Cell, texts, asides)))
-    headers = [name.capitalize() if name in ("specimen", "stage") else name for name in names]
-    headers += [described(name).label for name in numbers]
+    headers = [title[:1].upper() + title[1:] for title in map(label_title, names)]
+    headers += [described(name).label for name in figures]
     return Printed(caption, headers, [list(row) for row in zip(*columns, strict=True)], len(names))
 
 
@@ -68,7 +57,8 @@ def _in_parts(columns: Sequence[str], most: int) -> list[Sequence[str]]:
 
 
 def _numbers(table: Table, summary: Summary) -> list[str]:
-    return [name for name in measured(table, summary.labels) if name != "b_error"]
+    idle = ["b_error", *["load_cycles"] * all(numbers(table, "load_cycles") <= 1)]
+    return [name for name in measured(table, summary.labels) if name not in idle]
 
 
 def of_specimens(summary: Summary) -> list[Printed]:
@@ -89,8 +79,9 @@ def of_stages(summary: Summary, specimen: str) -> list[Printed]:
     if not summary.stages:
         return []
     own = take(summary.stages, summary.stages["specimen"] == specimen)
-    numbers = [name for name in _OF_STAGES if name in _numbers(own, summary)]
-    return [_printed("", own, ["stage"], numbers)] if row_count(own) else []
+    usual = ["start_s", "start_load_share", *usual_of_stages(own)]
+    columns = [name for name in usual if name in _numbers(own, summary)]
+    return [_printed("", own, ["stage"], columns)] if row_count(own) else []
 
 
 def of_groups(summary: Summary) -> list[Printed]:
@@ -105,22 +96,19 @@ def of_groups(summary: Summary) -> list[Printed]:
     def mean(name: str, group: str) -> Cell:
         if (row := row_of.get((name, group))) is None:
             return Cell("–")
-        middle, low, high = (
-            described(name).text(summary.groups[key][row])
-            for key in ("mean", "interval_low", "interval_high")
-        )
-        count = summary.groups["specimens"][row]
-        asides = [f"{low} to {high}"] * (low != "–") + [f"n = {count:g}"] * int(
-            count != sizes[group]
-        )
-        return Cell(middle, ", ".join(asides))
+        quantity, own = described(name), {key: each[row] for key, each in summary.groups.items()}
+        interval = " to ".join(map(quantity.text, quantity.interval(own)))
+        asides = [interval] * int(own["specimens"] > 1)
+        asides += [f"n = {own['specimens']:g}"] * int(own["specimens"] != sizes[group])
+        return Cell(quantity.text(own["mean"]), ", ".join(asides))
 
     def test(name: str) -> list[Cell]:
         effect, p = (
             summary.comparisons[key][tests[name]] if name in tests else math.nan
             for key in ("effect_size", "p_corrected")
         )
-        return [Cell(Quantity("", decimals=2).text(effect)), Cell(p_text(p))]
+        note = summary.comparisons["note"][tests[name]] if name in tests else ""
+        return [Cell(Quantity("", decimals=2).text(effect)), Cell(p_text(p), note)]
 
     parts, printed = _in_parts(list(sizes), _MOST_GROUPS), []
     for part in parts:
@@ -139,8 +127,14 @@ def of_groups(summary: Summary) -> list[Printed]:
 
 
 def findings(summary: Summary) -> str:
-    """What the tests show, in a sentence or two."""
-    tests = summary.comparisons
+    """How many specimens there are, and what the tests show."""
+    count, compared = row_count(summary.specimens), len(set(summary.members.get("specimen", ())))
+    words = f"{count} specimen{'s' * (count > 1)}"
+    words += f", of which {compared} are compared." if 0 < compared < count else "."
+    return f"{words} {_differences(summary.comparisons)}" if summary.groups else words
+
+
+def _differences(tests: Table) -> str:
     p_values = dict(zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True))
     if not (tested := [name for name, p in p_values.items() if math.isfinite(p)]):
         return "The groups are described, but not tested."

@@ -24,13 +24,15 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from aecli.columns import STAGES
 from aecli.errors import FileName, UsageError
 from aecli.records.location import MECHANISMS
 from aecli.store.atomic import replacing
+from aecli.units import split_unit
 
 FORMATS = ("png", "svg", "pdf")
 PAGE_WIDTH_IN = 7.0  # a journal's two columns
@@ -164,6 +166,12 @@ def shown(text: object, most: int = 40) -> str:
     return words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
 
 
+def label_title(label: str | None) -> str:
+    """A label's name in words: `direction_deg` gives "direction (°)"."""
+    words, unit = split_unit(label or "")
+    return shown(words.replace("_", " ")) + f" ({unit})" * bool(unit)
+
+
 def power_of_ten(exponent: int) -> str:
     return "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
@@ -179,6 +187,12 @@ def class_colours(classes: Sequence[str]) -> dict[str, str]:
     return dict(zip(classes, map(to_hex, ramp), strict=True))
 
 
+def shades(colour: str, count: int) -> list[str]:
+    """From darker than `colour` to lighter, to tell the specimens of one group apart."""
+    rgb, steps = np.array(to_rgb(colour)), np.linspace(-0.45, 0.45, count) if count > 1 else [0]
+    return [to_hex(tuple(rgb + step * (1 - rgb if step > 0 else rgb))) for step in steps]
+
+
 def image_format(output: FileName) -> str:
     """The format that the ending of `output` asks for."""
     ending = Path(output).suffix.lower().removeprefix(".")
@@ -188,14 +202,14 @@ def image_format(output: FileName) -> str:
 
 
 @styled()
-def rendered(figure: Figure, format: str, dpi: float | None = None) -> bytes:
+def rendered(figure: Figure, format: str, dpi: float | None = None, **options: Any) -> bytes:
     """The figure as the bytes of a file, which are the same on every run."""
     buffer = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", "Glyph .* missing")
-        figure.savefig(buffer, format=format, dpi=dpi, metadata=undated)
+        figure.savefig(buffer, format=format, dpi=dpi, metadata=undated, **options)
     if caught and format != "svg":
         logging.getLogger(__name__).warning(
             "No installed font has all the characters in the labels. Save as .svg, or install a "
@@ -203,6 +217,16 @@ def rendered(figure: Figure, format: str, dpi: float | None = None) -> bytes:
             matplotlib.get_cachedir(),
         )
     return buffer.getvalue()
+
+
+@styled()
+def rendered_with_title(figure: Figure, title: str, format: str) -> bytes:
+    """With the title on a strip above, so that a figure that is laid out need not be again."""
+    width_in, height_in = figure.get_size_inches()
+    lines = wrapped(title, width_in - 0.1, 9)
+    figure.text(0.01, 1, lines, size=9, va="bottom", in_layout=False)
+    top_in = height_in + 0.05 + 0.15 * len(lines.splitlines())
+    return rendered(figure, format, bbox_inches=Bbox([[0, 0], [width_in, top_in]]))
 
 
 def has_pixels(figure: Figure) -> bool:

@@ -26,20 +26,12 @@ from aecli.report.axes import (
 )
 from aecli.report.narrowing import colours_of
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.quantities import described, measured, p_text
-from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure, shown, styled, wrapped
+from aecli.report.quantities import described, measured, p_text, usual_of_stages
+from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, label_title, new_figure, styled, wrapped
 from aecli.settings.plot import PlotSettings
 
 _OF_SPECIMENS = ("hits", "total_energy_aj", "b_value", "tensile_share", "peak_stress_pa")
-_OF_STAGES = (
-    "hits",
-    "event_rate_hz",
-    "total_counts",
-    "total_energy_aj",
-    "b_value",
-    "tensile_share",
-)
-_INTERVAL = ("mean", "interval_low", "interval_high")
+_NO_GROUP = "not given"
 _MOST_PANELS = 40
 _MOST_NAMED_SPECIMENS = 60
 _LINEAR_RANGE = 100
@@ -54,16 +46,20 @@ def _chosen(known: Sequence[str], usual: Sequence[str], settings: PlotSettings) 
     return names
 
 
+def _known(values: Array) -> Array:
+    return np.asarray(values[np.isfinite(values)])
+
+
 def _grid(count: int, categories: int) -> tuple[Figure, list[Axes], int]:
     per_row = 2 if categories > 8 else min(panels_per_row(count), 4)
     return *panels(count, per_row, 1.6 if count > per_row else 2.0), per_row
 
 
 def _scale(axes: Axes, values: Array, axis: str = "y") -> None:
-    """Logarithmic for values that span decades. Zeros then have no place."""
+    """Logarithmic for values that span decades. A zero then lies off the axis."""
     positive = values[values > 0]
     if len(positive) and not (values < 0).any() and positive.max() > _LINEAR_RANGE * positive.min():
-        getattr(axes, f"set_{axis}scale")("log", nonpositive="mask")
+        getattr(axes, f"set_{axis}scale")("log")
         label_logarithmic(getattr(axes, f"{axis}axis"))
         axes.minorticks_off()
     else:
@@ -81,7 +77,8 @@ def _group_colours(
     groups = as_text(summary.specimens[summary.by])
     of_specimen = dict(zip(summary.specimens["specimen"], groups, strict=True))
     colours = colours_of(ordered_classes(set(groups), []), settings)
-    return np.array([of_specimen[name] for name in table["specimen"]]), colours
+    colours |= {_NO_GROUP: GREY} if "" in groups else {}
+    return np.array([of_specimen[name] or _NO_GROUP for name in table["specimen"]]), colours
 
 
 @styled()
@@ -90,7 +87,8 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
     if not row_count(summary.groups):
         raise NothingToDraw("compares no groups", "Give aecli summarize --by LABEL")
     compared = list(dict.fromkeys(summary.groups["quantity"].tolist()))
-    names = _chosen(compared, compared, settings)
+    varying = [name for name in compared if np.ptp(_known(summary.members[name])) > 0]
+    names = _chosen(compared, varying or compared, settings)
     groups = list(dict.fromkeys(as_text(summary.groups["group"]).tolist()))
     colours, of_member = colours_of(groups, settings), as_text(summary.members[summary.by])
     tests = summary.comparisons
@@ -104,22 +102,11 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         for place, group in enumerate(groups):
             shown_values = quantity.factor * values[of_member == group]
             spread = np.linspace(-0.1, 0.1, len(shown_values) + 2)[1:-1]
-            axes.plot(
-                place - 0.14 + spread,
-                shown_values,
-                "o",
-                c=colours[group],
-                ms=3.5,
-                mew=0,
-                clip_on=False,
-            )
+            axes.plot(place - 0.14 + spread, shown_values, "o", c=colours[group], mew=0)
         places = np.array([groups.index(each) for each in as_text(own["group"])]) + 0.16
-        mean, low, high = (quantity.factor * own[key] for key in _INTERVAL)
-        axes.plot(places, mean, "_", color=INK, ms=7, mew=1.3)
-        axes.vlines(places, low, high, color=INK, linewidth=0.7)
+        axes.plot(places, quantity.factor * own["mean"], "_", color=INK, ms=7, mew=1.3)
+        axes.vlines(places, *quantity.factor * quantity.interval(own), color=INK, linewidth=0.7)
         _scale(axes, quantity.factor * values)
-        if np.nanmin(values) >= 0 > axes.get_ylim()[0]:
-            axes.set_ylim(bottom=0)  # the interval of a few specimens reaches past what is possible
         p_value = float(p_values.get(name, np.nan))
         p = f"\np {'= ' * (p_value >= 0.001)}{p_text(p_value)}" if np.isfinite(p_value) else ""
         axes.set_title(wrapped(quantity.label, PAGE_WIDTH_IN / per_row - 0.3, 7.5) + p, size=7.5)
@@ -136,7 +123,9 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         "mean and its 95 % interval": Line2D([], [], color=INK, marker="+", ls="", ms=8),
     }
     tested = np.isfinite(list(p_values.values())).any()
-    title = f"By {summary.by}" + "; p is corrected for the number of quantities" * int(tested)
+    title = f"By {label_title(summary.by)}" + "; p is corrected for the number of quantities" * int(
+        tested
+    )
     add_legend(figure, entries, title)
     numbers = {"group": stacked("quantity", means), "specimen": stacked("quantity", points)}
     count = len(set(summary.members["specimen"]))
@@ -169,7 +158,7 @@ def draw_specimens(summary: Summary, settings: PlotSettings) -> Picture:
     name_rows(all_axes[0], table["specimen"].tolist())
     if count > _MOST_NAMED_SPECIMENS:
         all_axes[0].set_yticks([])
-    add_legend(figure, swatches(colours), shown(summary.by))
+    add_legend(figure, swatches(colours), label_title(summary.by))
     numbers = {name: table[name] for name in ("specimen", *names)}
     return Picture(figure, numbers, f"{count} specimen{'s' * (count > 1)}")
 
@@ -179,7 +168,7 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
     """A line per specimen through its stages."""
     if not row_count(table := summary.stages):
         raise NothingToDraw("has no stages", "Give the hits their stages with aecli label")
-    names = _chosen(measured(table, summary.labels), _OF_STAGES, settings)
+    names = _chosen(measured(table, summary.labels), usual_of_stages(table), settings)
     stages = ordered_classes(set(table["stage"].tolist()), table["stage"].tolist())
     places = np.array([stages.index(stage) for stage in table["stage"]])
     groups, colours = _group_colours(summary, table, settings)
@@ -196,6 +185,6 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
         set_title(axes, described(name).label, PAGE_WIDTH_IN / per_row - 0.3, 7.5)
         name_columns(axes, stages, room=100 // per_row)
         axes.set_xlim(-0.4, len(stages) - 0.6)
-    add_legend(figure, swatches(colours), shown(summary.by))
+    add_legend(figure, swatches(colours), label_title(summary.by))
     numbers = {name: table[name] for name in ("specimen", "stage", *names)}
     return Picture(figure, numbers, f"{len(specimens)} specimen{'s' * (len(specimens) > 1)}")

@@ -62,4 +62,4 @@ def draw_waveforms(hits: Collection, settings: PlotSettings) -> Picture:
     if classes.title:
         drawn = {name: classes.colours[name] for name in chosen.values()}
         add_legend(figure, swatches(drawn), classes.title)
-    return Picture(figure, stacked("hit", numbers), subject_at(hits, wanted, settings))
+    return Picture(figure, stacked("hit", numbers), subject_at(hits, wanted, settings, classes))

@@ -55,7 +55,7 @@ class PlotSettings(Settings):
     bin_s: float | None = setting(
         None,
         "For overview: the time that a rate is taken over, in s. By default, about 1/200 of the "
-        "test.",
+        "test, and longer where hits are few.",
         above=0,
     )
     event_window_s: float | None = setting(
@@ -67,7 +67,8 @@ class PlotSettings(Settings):
     )
     window_hits: int | None = setting(
         None,
-        "For b-value: the events in a window. By default, it grows from 50 with the events so far.",
+        "For b-value: the events in a window. By default, as many as have a steady b, from 50 to "
+        "5,000.",
         at_least=50,
     )
     completeness_db: float | None = setting(

@@ -27,6 +27,13 @@ class SummarizeSettings(Settings):
         at_least=-60,
         at_most=200,
     )
+    event_window_s: float | None = setting(
+        None,
+        "For b-values of hits without event numbers: those of different channels within this time "
+        "are one event, in s. By default 100 µs; give the specimen's longest travel time.",
+        above=0,
+        at_most=1,
+    )
     slope: float = setting(
         10.0,
         "Hits above the line AF = slope × RA count as tensile. In kHz per ms/V; published values "

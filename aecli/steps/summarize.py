@@ -63,7 +63,8 @@ def summarize(
     _check_outputs(paths, Path(output), settings)
     collections = _collections(paths)
     by = _label_named(settings.by, collections) if settings.by else ""
-    rules = Rules(settings.completeness_db, settings.slope, _band_edges(collections, settings))
+    edges_hz = _band_edges(collections, settings)
+    rules = Rules(settings.completeness_db, settings.slope, edges_hz, settings.event_window_s)
     specimens = specimen_rows(collections, by, rules)
     stage_order = order_in_time(stage for each in collections for stage in each.stages)
     with concerning(*paths):
@@ -79,10 +80,7 @@ def summarize(
         if settings.report or settings.figures:
             from aecli.report.study import study_files
 
-            drawing = settings.report, settings.figures, settings.figure_format
-            for path, content in study_files(
-                summary, paths, history, *drawing, settings.completeness_db
-            ):
+            for path, content in study_files(summary, collections, history, settings):
                 check_output(path, paths)
                 outputs.enter_context(replacing(path)).write_bytes(content)
         save_record(output, "summary", summary, history, any(e.simulated for e in collections))
@@ -211,7 +209,7 @@ def _with_comparisons(summary: Summary, stage_order: Sequence[str]) -> Summary:
             )
     tests = comparisons.compare_groups(members, by, groups, names, barred)
     if made := np.count_nonzero(np.isfinite(tests["p_value"])):
-        notes.append(f"p_corrected allows for the number of tests ({made}), by Holm's method.")
+        notes.append(f"The corrected p allows for the number of tests ({made}), by Holm's method.")
     elif not barred:
         notes.append(
             "There are too few specimens for a p-value, however many hits they have. A test needs "
@@ -228,10 +226,17 @@ def _refuse_idle_settings(
     with concerning(*(path for each in collections for path in each.paths)):
         if "highest_amplitude_db" not in columns:
             settings.refuse_unused(["completeness_db"], "without amplitudes")
+        if not any(map(_groups_by_time, collections)):
+            settings.refuse_unused(["event_window_s"], "for numbered events, or for one channel")
         if "tensile_share" not in columns:
             settings.refuse_unused(["slope"], "without RA values and average frequencies")
         if not any(name.startswith("band_share") for name in columns):
             settings.refuse_unused(["band_edges_hz"], "without peak frequencies")
+
+
+def _groups_by_time(hits: Collection) -> bool:
+    table = hits.numbers(["event", "channel"])
+    return not np.isfinite(table.get("event", np.nan)).all() and np.ptp(table.get("channel", 0)) > 0
 
 
 def _notes(

@@ -140,13 +140,29 @@ def test_no_window_knows_what_comes_after_it(size):
     assert np.array_equal(windows["time_s"], windows["end_s"])
 
 
+def test_chance_is_not_drawn_as_a_change_of_b():
+    def stray(size):
+        tests = [trailing_b(events(law(1, 3000, seed)), 40, size) for seed in range(6)]
+        return np.concatenate([windows["b"][windows["time_s"] > 5] - 1 for windows in tests]).std()
+
+    assert stray(None) < 0.6 * stray(300)
+
+
+def test_a_real_fall_of_b_shortens_the_window():
+    windows = trailing_b(events(np.concatenate([law(1.5, 4000, 1), law(0.7, 100, 2)])))
+    assert windows["events"][windows["time_s"] < 40][-1] > 3000
+    assert (windows["b"][-1] < 1.05, windows["events"][-1] < 400) == (True, True)
+
+
 def test_weak_events_lost_in_a_burst_are_no_fall_of_b():
     windows = trailing_b(events(np.concatenate([law(1.2, 10_000, 1), law(1.2, 5000, 2, 50)])))
     assert windows["b"][windows["time_s"] > 115] == pytest.approx(1.2, rel=0.1)
 
 
 def test_a_window_has_at_least_fifty_events():
-    assert set(trailing_b(events(law(1, 120)), 40)["events"]) == {50}
+    assert trailing_b(events(law(1, 120)), 40)["events"][[0, -1]].tolist() == [52, 120]
+    sudden = events(np.append(law(9, 500), law(1, 10, from_db=150)))
+    assert 50 <= trailing_b(sudden, 40)["events"][-1] < 100
     assert trailing_b(events(law(1, 120)), 40, window_events=121) == {}
 
 

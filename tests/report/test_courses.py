@@ -112,9 +112,10 @@ def test_specimens_and_groups_overlaid_or_in_panels(study):
     grouped = figure(study, PlotSettings(kind="overview", by="rock", panels=True))
     loads = [axes for axes in grouped.axes if axes.get_title("left")]
     assert {axes.get_title("left"): len(axes.lines) for axes in loads} == {
-        "rock = granite": 2,
-        "rock = shale": 1,
+        "rock: granite": 2,
+        "rock: shale": 1,
     }
+    assert len({line.get_color() for line in loads[0].lines}) == 2
 
 
 def test_each_specimen_has_its_own_b_value(numbers, study):

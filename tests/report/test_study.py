@@ -46,7 +46,7 @@ def test_the_page_is_offline_and_has_the_tables_and_figures(study):
         "Simulated data",
         f"Specimen {HOSTILE}",
         "post-peak",
-        "Hits 300 −971 to 1,571",
+        "Hits 300 0 to 1,571",
     ):
         assert expected in words
     assert page.count("<img") == len(list((study / "figures").iterdir()))
@@ -72,7 +72,7 @@ def test_the_groups_figure_has_each_specimen_and_mean(study, tmp_path):
         ("stiffness_n_per_m", 0.9996e6, "Stiffness (kN/mm) 1.00"),
         ("duration_s", 1234.5, "Duration (s) 1,234"),
         ("total_energy_aj", 9.999e8, "Total energy (aJ) 1.00×10⁹"),
-        ("band_share_300k_up", 0.25, "Hits at ≥ 300 kHz (%) 25"),
+        ("band_share_300k_up", 0.25, "Hits at ≥ 300 kHz (%) 25.0"),
         ("yield_start_load_share", -0.001, "Yield starts at (% of peak) 0"),
     ],
 )

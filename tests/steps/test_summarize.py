@@ -168,6 +168,7 @@ def test_events_keep_their_picks_when_labelled_and_join_their_specimens_row(stud
         "mechanism": np.array(["tensile", "shear", ""]),
     } | dict.fromkeys(("x_m", "y_m", "z_m", "error_m"), np.zeros(3))
     picks = {"event": np.repeat(events["event"], events["hits"]), "channel": np.arange(15)}
+    picks["hit_id"] = np.arange(15)
     sensors = {"channel": np.arange(3)} | {name: events[name] for name in PLACE}
     located = Located({"G1": Geometry(sensors)}, {"specimen": np.array(["G1"])})
     meta = Meta(simulated=True, labels=["status", "mechanism"])
