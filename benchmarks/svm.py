@@ -8,7 +8,8 @@ from sklearn.svm import SVC
 
 import aecli
 from aecli.columns import OPENAE_FEATURES
-from aecli.records.signals import Hits, HitSource, Meta
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource
 from aecli.store.hits import write_hits
 from benchmarks.harness import Result, aecli_usage
 

@@ -2,7 +2,7 @@
 
 A kernel or a small network weighs all inputs alike, so dozens of weak single-hit features drown
 the few that describe the recent activity. Even the running means among the history tell more of
-the specimen than of its state. So a few nested families are scored in folds of the training hits.
+the specimen than of its state. So a few families are scored in folds of the training hits.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aecli.columns import ACTIVITY_FEATURES, is_history
+from aecli.learning.choosing import first_as_good
 from aecli.learning.inputs import single_hit
 from aecli.learning.judge import quick_decisions
 from aecli.learning.models.scaling import apply_scaling, fit_scaling
@@ -23,6 +24,11 @@ from aecli.settings.learning import FeatureLearningSettings, SplitMethod
 _MOST_HITS = 1500  # to fit on, and to score, in each fold
 _BEST_OTHERS = 4
 
+# Both were chosen on the PLA tests. Neither has an energy or a mean, which vary between specimens.
+_RATES = ("recent_3_rate_hz", "recent_30_rate_hz", "recent_100_span_s")
+_PRESENT = (*_RATES, "recent_10_rate_hz", "recent_10_rate_ratio", "recent_highest_amplitude_db")
+_COURSE = (*_RATES, "recent_events", "recent_longest_gap_s")
+
 
 def best_family(
     training: Examples,
@@ -30,38 +36,43 @@ def best_family(
     method: SplitMethod,
     settings: FeatureLearningSettings,
 ) -> tuple[str, list[str]]:
-    """The best family's name and features; the smaller on a tie. Named features all stay."""
+    """The name and features of the smallest good family. Named features all stay."""
     if settings.features or not any(map(is_history, candidates)):
         return "all features", list(candidates)
-    truth = []
+    scored = []
     decisions: dict[str, list[Array]] = {}
     for fold in inner_folds(training, method, settings.seed):
         fitting, held_out = (training.take(rows).sample(_MOST_HITS, settings.seed) for rows in fold)
-        truth.append(held_out.y)
+        scored.append(held_out)
         for name, features in _families(fitting, candidates).items():
             scaling = fit_scaling(fitting.table, features, settings.log_scale)
             decisions.setdefault(name, []).append(quick_decisions(scaling, fitting, held_out))
-    task, y = task_for(training), np.concatenate(truth)
-    best = max(decisions, key=lambda n: task.sign * task.headline_score(y, np.hstack(decisions[n])))
+    each = [np.concatenate(parts) for parts in decisions.values()]
+    best = list(decisions)[
+        first_as_good(task_for(training), Examples.joined(scored), each, errors=2)
+    ]
     return best, _families(training.sample(_MOST_HITS, settings.seed), candidates)[best]
 
 
 def _families(training: Examples, candidates: Sequence[str]) -> dict[str, list[str]]:
-    activity = [name for name in candidates if name in ACTIVITY_FEATURES]
-    others = [name for name in candidates if name not in activity]
-    families = {
-        "the features of timing": [n for n in activity if not n.endswith(("_db", "_ratio"))],
-        "the features of activity": activity,
-        "the features of activity and the best others": activity + _most_telling(training, others),
+    """In order of preference. A number tends to follow the course, and a class the present."""
+    activity, own = (
+        [name for name in candidates if name in ACTIVITY_FEATURES],
+        single_hit(candidates),
+    )
+    small = [
+        ("the features of present activity", _PRESENT),
+        ("the features of its course", _COURSE),
+    ]
+    families: dict[str, Sequence[str]] = dict(small if training.classes else small[::-1])
+    families |= {
+        "the activity and the best single-hit features": activity + _most_telling(training, own),
         "the history features": list(filter(is_history, candidates)),
-        "the single-hit features": single_hit(candidates),
-        "all features": list(candidates),
+        "the single-hit features": own,
+        "all features": candidates,
     }
-    return {
-        name: [feature for feature in candidates if feature in features]
-        for name, features in families.items()
-        if features
-    }
+    found = {name: [c for c in candidates if c in family] for name, family in families.items()}
+    return {name: features for name, features in found.items() if features}
 
 
 def _most_telling(training: Examples, names: list[str]) -> list[str]:

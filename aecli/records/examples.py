@@ -1,6 +1,6 @@
 """Hits with a known target, as selectors and models see them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -17,10 +17,16 @@ Fold = tuple[Array, Array]  # ascending indices of the rows that train and of th
 Columns = Mapping[str, Array]  # a table that is only read
 
 
+class Column(Protocol):
+    """An array, or a column that stays in its files until some rows are asked for."""
+
+    def __getitem__(self, rows: Array, /) -> Array: ...
+
+
 class Rows(Columns):
     """Some rows of a table. A column is copied only while it is in use, which saves memory."""
 
-    def __init__(self, table: Columns, rows: Array) -> None:
+    def __init__(self, table: Mapping[str, Column], rows: Array) -> None:
         self._table, self._rows, self.hits = table, rows, len(rows)
 
     def part(self, which: slice) -> "Rows":
@@ -78,7 +84,7 @@ def _no_waveforms(rows: Array) -> Iterator[Waveforms]:
 class Examples:
     # Of all hits in the input files: hit_id, channel, time_s, perhaps event, and the inputs.
     # `specimen` holds indices into `specimen_names`.
-    columns: Table
+    columns: dict[str, Column]
     y: Array  # indices into `classes` or, if there are none, the numbers to learn
     classes: tuple[str, ...]
     rows: Array  # where each example stands in `columns`, ascending
@@ -121,6 +127,14 @@ class Examples:
     def take(self, which: Array | slice) -> "Examples":
         """The examples at a mask, a slice or ascending indices."""
         return replace(self, y=self.y[which], rows=self.rows[which])
+
+    @staticmethod
+    def joined(parts: Sequence["Examples"]) -> "Examples":
+        """Parts of the same examples, one after another. Their rows no longer ascend."""
+        y, rows = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "rows")
+        )
+        return replace(parts[0], y=y, rows=rows)
 
     def sample(self, most: int, seed: int) -> "Examples":
         """At most `most` examples, drawn so that rare classes keep as many as they can."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aecli.settings.alarms import AlarmSettings
 from aecli.settings.base import Settings, setting
+from aecli.settings.training import require_device
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +14,10 @@ class PredictSettings(Settings):
         False, "Accept data whose set-up differs from that of the model's training data."
     )
     device: str = setting("auto", "Where a network runs: auto, cpu, cuda or cuda:N.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_device(self.device)
 
 
 @dataclass(frozen=True, kw_only=True)

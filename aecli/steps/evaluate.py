@@ -109,6 +109,8 @@ def _evaluate(
     hits.require_setup(model.conditions, settings.allow_mismatch)
     if settings.folds and not settings.allow_mismatch:
         hits.require_alike()
+    if not settings.allow_mismatch:
+        hits.require_classes_kept(model.target, model.classes)
     hits.refuse_copies()
     needed = model.candidates if settings.folds else model.features
     hits.require_columns(needed)
@@ -146,7 +148,7 @@ def _warnings(trials: list[Trial], hits: Collection, settings: EvaluateSettings)
     columns = [name for trial in trials for name in trial.predictor.columns]
     examples = with_model_columns(unlabelled(hits), hits, first.model, columns)
     watched = hits.table(Condition.parse(text).column for text in settings.alarm)
-    examples = replace(examples, columns=watched | examples.columns)
+    examples = replace(examples, columns={**watched, **examples.columns})
     if not first.inputs:
         examples = with_waveforms(examples, hits)
     curves = stored_curves(hits.side_table("load"))

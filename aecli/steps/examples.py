@@ -1,7 +1,7 @@
 """From a collection of hits to the examples that selectors and models see."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +13,37 @@ from aecli.features.derived import COUNT_RATE_INPUTS, COUNT_RATES, with_unlimite
 from aecli.learning import inputs, targets
 from aecli.learning.classes import have_an_order, order_in_time, ordered_classes
 from aecli.learning.splits.draws import split_method
-from aecli.records.examples import Examples
+from aecli.records.examples import Column, Examples
 from aecli.records.learning import Model
 from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Coded, is_text
 from aecli.settings.learning import LearningSettings, TaskName
 
 log = logging.getLogger(__name__)
+
+_MOST_VALUES = 50_000_000  # 400 MB: more are left in their files
+_MOST_SAMPLED = 40_000
+
+
+class _StoredColumn:
+    """A column that is read when it is used. The last few samples of it are kept."""
+
+    def __init__(self, hits: Collection, name: str) -> None:
+        self._hits, self._name = hits, name
+        self._samples: dict[bytes, Array] = {}
+
+    def __getitem__(self, rows: Array) -> Array:
+        if len(rows) > _MOST_SAMPLED:
+            return self._read(rows)
+        if (key := rows.tobytes()) not in self._samples:
+            self._samples = dict(list(self._samples.items())[-3:]) | {key: self._read(rows)}
+        return self._samples[key].copy()
+
+    def _read(self, rows: Array) -> Array:
+        if (rows[1:] > rows[:-1]).all():
+            return self._hits.numbers([self._name], rows)[self._name]
+        ascending, places = np.unique(rows, return_inverse=True)
+        return np.asarray(self._read(ascending)[places])
 
 
 def unlabelled(hits: Collection) -> Examples:
@@ -34,8 +58,13 @@ def unlabelled(hits: Collection) -> Examples:
 
 def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> Examples:
     """With the columns `names` as numbers. History among them asks for a gap between blocks."""
-    columns = examples.columns | hits.numbers(n for n in names if n not in examples.columns)
-    return replace(examples, columns=columns, gap_hits=gap_for(names))
+    new = [n for n in dict.fromkeys(names) if n not in examples.columns and hits.has_column(n)]
+    columns: Mapping[str, Column]
+    if len(hits) * len(new) <= _MOST_VALUES:
+        columns = hits.numbers(new)
+    else:
+        columns = {name: _StoredColumn(hits, name) for name in new}
+    return replace(examples, columns={**examples.columns, **columns}, gap_hits=gap_for(names))
 
 
 def with_model_columns(
@@ -44,8 +73,9 @@ def with_model_columns(
     """With the columns `names`, as they were defined when `model` was trained."""
     examples = with_columns(examples, hits, names)
     if model.reference is None and set(COUNT_RATES) & set(model.features):  # it is of schema 1
-        measured = hits.numbers(COUNT_RATE_INPUTS)
-        return replace(examples, columns=with_unlimited_rates(examples.columns, measured))
+        rates = hits.numbers(name for name in COUNT_RATES if name in names)
+        rates = with_unlimited_rates(rates, hits.numbers(COUNT_RATE_INPUTS))
+        return replace(examples, columns={**examples.columns, **rates})
     return examples
 
 

@@ -1,6 +1,7 @@
 """`train-svm`, `train-mlp` and `train-cnn`: labelled hits to a model."""
 
 import hashlib
+import itertools
 import json
 from dataclasses import replace
 
@@ -122,7 +123,6 @@ def _digest(recipe: Recipe, training: Examples, selection: Selection | None) -> 
     about = [__version__, recipe.kind, recipe.portable_settings, vars(recipe.conditions)]
     selected_by = selection.settings if selection else None
     digest = hashlib.sha256(json.dumps([*about, training.classes, selected_by]).encode())
-    digest.update(training.y.tobytes())
-    for column in training.table.values():
+    for column in itertools.chain([training.y], training.table.values()):
         digest.update(np.ascontiguousarray(column).data)
     return digest.hexdigest()

@@ -40,11 +40,7 @@ def evaluation_of(
 ) -> Evaluation:
     """Score `trials` of `model`. `features` are the columns for the forest and the figures."""
     first, task, seed = trials[0], trials[0].predictor.task, settings.seed
-    scored = replace(
-        first.test,
-        y=np.concatenate([trial.test.y for trial in trials]),
-        rows=np.concatenate([trial.test.rows for trial in trials]),
-    )
+    scored = Examples.joined([trial.test for trial in trials])
     outputs = [
         trial.predictor.outputs(trial.test.table, trial.test.waveforms()) for trial in trials
     ]

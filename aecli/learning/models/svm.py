@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from aecli import progress
+from aecli.learning.choosing import first_as_good
 from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
 from aecli.learning.models.kernel import classify_on_landmarks, kernel_blocks, regress_on_landmarks
 from aecli.records.examples import Checkpoints, Fold
@@ -42,7 +43,10 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
         by_gamma = progress.track(pool.map(try_penalties, gammas), "Tuning the SVM", len(gammas))
         tried = np.concatenate(list(by_gamma))
     scores = np.array([task.headline_score(y[held_out], task.decide(each)) for each in tried])
-    best = int((task.sign * scores).argmax())
+    # C = 1 and γ = 1 / the total variance are the usual start, and hold unless clearly beaten.
+    plainest = np.argsort(np.abs(np.log(np.array(grid) / (1, unit))).sum(axis=1), kind="stable")
+    decisions = [task.decide(tried[index]) for index in plainest]
+    best = plainest[first_as_good(task, data.examples.take(held_out), decisions, errors=1)]
 
     exact = len(y) <= settings.exact_up_to
     if not exact:

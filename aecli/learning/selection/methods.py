@@ -19,6 +19,8 @@ from aecli.records.tables import Array
 from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings
 
+_MOST_VALUES = 2**24  # that a selector holds at once: of more hits it sees a sample
+
 
 def _by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
     from aecli.learning.selection.two_step import by_two_steps  # loads numba and SciPy
@@ -58,6 +60,7 @@ def choose(
     """
     varying = usable_features(training, candidates)
     name, family = best_family(training, varying, split_method, settings)
+    training = training.sample(_MOST_VALUES // len(family), settings.seed)
     usable = prepare(training, family, settings.log_scale)
     selector = SELECTORS[settings.method]
     if settings.tune:

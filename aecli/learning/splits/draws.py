@@ -15,6 +15,7 @@ from aecli.records.examples import Examples, Fold
 from aecli.records.learning import Split
 from aecli.records.tables import Array
 from aecli.settings.learning import LearningSettings, SplitMethod
+from aecli.settings.training import INNER_FOLDS
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,6 @@ _FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner f
 _FEWEST_VALUES = 3  # specimens with one value each: any two of them can teach a number
 _SPECIMENS_A_RANGE = 4
 _MOST_RANGES = 3
-_INNER_FOLDS = 4
 
 
 def _stratified(examples: Examples) -> Stratified:
@@ -180,7 +180,7 @@ def inner_folds(examples: Examples, method: SplitMethod, seed: int) -> list[Fold
 
     No published score comes from them, so the gap between blocks shrinks where hits are few.
     """
-    count = int(examples.class_counts.min(initial=_INNER_FOLDS))
+    count = int(examples.class_counts.min(initial=INNER_FOLDS))
     if examples.classes and fold_method(examples, method) == "specimen":
         count = min(count, int(_stratified(examples).groups_per_stratum.min()))
     gap_hits = min(examples.gap_hits, int(examples.class_counts.min(initial=len(examples))) // 16)

@@ -76,6 +76,10 @@ class Classes(Task):
     def verdict_decisions(self, verdicts: Table) -> Array:
         return np.array([self.names.index(name) for name in verdicts["leading"]])
 
+    def losses(self, y: Array, decisions: Array) -> Array:
+        counts = np.bincount(y)
+        return np.asarray((decisions != y) / counts[y] / np.count_nonzero(counts))
+
     def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
         return class_scores.headline_scores(y, decisions)
 

@@ -92,6 +92,9 @@ class Number(Task):
     def verdict_decisions(self, verdicts: Table) -> Array:
         return verdicts["estimate"]
 
+    def losses(self, y: Array, decisions: Array) -> Array:
+        return np.asarray(np.abs(decisions - y) / len(y))
+
     def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
         return number_scores.headline_scores(y, decisions)
 

@@ -64,6 +64,10 @@ class Task(ABC):
         """The decision in each of some verdicts, whatever the doubt."""
 
     @abstractmethod
+    def losses(self, y: Array, decisions: Array) -> Array:
+        """Each hit's part of 1 − the balanced accuracy, or of the mean absolute error."""
+
+    @abstractmethod
     def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
         """The main scores, by name, with no intervals."""
 

@@ -9,7 +9,7 @@ from aecli.learning.selection.comparison import compare
 from aecli.learning.selection.methods import SELECTORS, choose
 from aecli.learning.selection.pearson import drop_correlated
 from aecli.learning.selection.sensitivity import middle_thirds
-from aecli.records.signals import Stage
+from aecli.records.meta import Stage
 from aecli.settings.select import SelectSettings
 from tests.learning.selection.tables import examples, graded
 
