@@ -17,9 +17,12 @@ _FEWEST_HITS = 5  # of emission
 _LEAST_GAIN = 6.5
 # How emission per unit of load may grow from its onset: the weights of 1, u and u², where u runs
 # from 0 at the onset to 1 at the top.
-_GROWTHS = np.array([(1, 0, 0), (1, 1, 0), (1, 0, 6), (0, 1, 0), (0, 0, 1)])
-# Few hits fit a late step and an early ramp alike. The plain step then wins.
-_LOG_PRIORS = np.array([0, -1, -1, -3, -3])[:, None]
+_GROWTHS = np.array([(1, 0, 0), (1, 1, 0), (1, 4, 0), (1, 0, 6), (0, 1, 0), (0, 0, 1)])
+# Few hits fit a late step and an early ramp alike. The plain step then wins, unless the test's
+# earlier rises showed another growth.
+_LOG_PRIORS = np.array([0.0, -1, -1, -1, -3, -3])
+_MOST_DISFAVOURED = -8  # in log-probability, since the growth may change towards failure
+_NEAR = 0.045  # of the highest earlier load
 
 
 def cycle_ratios(curve: Table, time_s: Array) -> Table:
@@ -36,18 +39,25 @@ def cycle_ratios(curve: Table, time_s: Array) -> Table:
     onset, onset_s = np.full((2, len(cycles)), np.nan)
     least_gain = _LEAST_GAIN + np.log(len(cycles))
     rising = _count(time_s, cycles.start_s, cycles.top_s)
+    earlier_top = np.append(np.nan, np.maximum.accumulate(cycles.top)[:-1])
+    zero, log_priors = find_peak(curve, cycles).zero, _LOG_PRIORS
     for cycle in np.flatnonzero(rising[1:] >= _FEWEST_HITS) + 1:
         first, last = np.searchsorted(curve["time_s"], [cycles.start_s[cycle], cycles.top_s[cycle]])
-        rows = slice(first, last + 1)
-        onset[cycle], onset_s[cycle] = _onset(curve["time_s"][rows], load[rows], time_s, least_gain)
-    earlier_top = np.append(np.nan, np.maximum.accumulate(cycles.top)[:-1])
-    hits, zero = _count(time_s, cycles.start_s, cycles.end_s), find_peak(curve, cycles).zero
+        highest = np.maximum.accumulate(load[first : last + 1])
+        levels = np.linspace(highest[0], highest[-1], _LEVELS + 1)
+        edges_s = np.interp(levels, highest, curve["time_s"][first : last + 1])
+        counts = np.diff(np.searchsorted(time_s, edges_s))
+        if (odds := _first_onset(counts, np.diff(edges_s), log_priors, least_gain)) is not None:
+            step = _likeliest(odds.sum(axis=0), levels, _NEAR * (earlier_top[cycle] - zero))
+            onset[cycle], onset_s[cycle] = levels[step], edges_s[step]
+            growths = odds.sum(axis=1)
+            log_priors = np.log(np.maximum(growths / growths.max(), np.exp(_MOST_DISFAVOURED)))
     return {
         "cycle": np.arange(1, len(cycles) + 1),
         "start_s": cycles.start_s,
         "top_s": cycles.top_s,
         "end_s": cycles.end_s,
-        "hits": hits,
+        "hits": _count(time_s, cycles.start_s, cycles.end_s),
         f"top_{name}": cycles.top,
         f"earlier_top_{name}": earlier_top,
         f"onset_{name}": onset,
@@ -77,31 +87,41 @@ def _calm_ratio(cycles: Cycles, time_s: Array, background_hz: float) -> Array:
     return np.asarray(np.clip(unloading / np.where(known, whole, np.nan), 0, 1))
 
 
-def _onset(rise_s: Array, load: Array, time_s: Array, least_gain: float) -> tuple[float, float]:
-    """The load and the time at which the hits of one rise first exceed a steady background.
+def _first_onset(
+    counts: Array, durations_s: Array, log_priors: Array, least_gain: float
+) -> Array | None:
+    """The odds of each (growth, onset) for the hits of one rise, or None if all are background.
 
     The search is repeated below each onset found, so that a surge before failure does not hide
     the weaker emission that began earlier.
     """
-    highest = np.maximum.accumulate(load)
-    levels = np.linspace(highest[0], highest[-1], _LEVELS + 1)
-    edges_s = np.interp(levels, highest, rise_s)
-    counts, durations_s = np.diff(np.searchsorted(time_s, edges_s)), np.diff(edges_s)
-    step = _LEVELS
-    while (earlier := _change_point(counts[:step], durations_s[:step], least_gain)) is not None:
-        step = earlier
-    return (np.nan, np.nan) if step == _LEVELS else (float(levels[step]), float(edges_s[step]))
+    odds, step = None, len(counts)
+    while (gains := _gains(counts[:step], durations_s[:step])).max(initial=0) >= least_gain:
+        odds = np.exp(gains - gains.max() + log_priors[:, None])
+        below = np.cumsum(odds.sum(axis=0))
+        step = int(np.searchsorted(below, below[-1] / 2)) + 1
+    return odds
 
 
-def _change_point(counts: Array, durations_s: Array, least_gain: float) -> int | None:
-    """The step of the load at which emission joins the background, if it clearly does.
+def _likeliest(odds: Array, levels: Array, near: float) -> int:
+    """The index of the level that most probably lies within `near` of the onset.
+
+    `odds` are those of an onset at each of the `levels` from the second on.
+    """
+    onsets = levels[1 : len(odds) + 1]
+    closeness = np.exp(-(((onsets[:, None] - onsets) / max(abs(near), 1e-12)) ** 4))
+    return int(np.argmax(closeness @ odds)) + 1
+
+
+def _gains(counts: Array, durations_s: Array) -> Array:
+    """The log-likelihood of each (growth, onset from step 1 on), less that of background alone.
 
     Hits are Poisson. Background is even in time, and emission follows one of `_GROWTHS` in the
-    load. The answer is the median of the likelihood over all onsets and growths.
+    load.
     """
     steps, total = len(counts), counts.sum()
     if total < _FEWEST_HITS or steps < 3 or durations_s.sum() <= 0:
-        return None
+        return np.empty(0)
     filled = np.flatnonzero(counts)
     background = np.maximum(durations_s / durations_s.sum(), 1e-12)
     # For each onset, the share of all hits that is background, judged by those before it.
@@ -109,10 +129,7 @@ def _change_point(counts: Array, durations_s: Array, least_gain: float) -> int |
     emission = _emission(steps)[:, :, filled] / background[filled]
     gains = np.log(np.maximum(share + (1 - share) * emission, 1e-300)) @ counts[filled]
     gains[:, (1 - share[:, 0]) * total < _FEWEST_HITS - 1e-9] = -np.inf
-    if gains.max() < least_gain:
-        return None
-    below = np.cumsum(np.exp(gains - gains.max() + _LOG_PRIORS).sum(axis=0))
-    return int(np.searchsorted(below, below[-1] / 2)) + 1
+    return np.asarray(gains)
 
 
 @lru_cache(maxsize=32)
