@@ -132,7 +132,9 @@ def _refuse_idle_settings(
     elif settings.manifest_load and not plan.manifest_has_curves:
         settings.refuse_unused(["manifest_load"], "as the manifest has no load column")
     if not origins:
-        settings.refuse_unused(_CURVE, "without a load curve")
+        # An offset of 0 asks for nothing, and so may be given for every specimen of a study.
+        idle = [name for name in _CURVE if name != "clock_offset_s" or settings.clock_offset_s]
+        settings.refuse_unused(idle, "without a load curve")
         return
     if not any(origin.separate_clock for origin in origins.values()):
         settings.refuse_unused(["align_failure"], ON_ONE_CLOCK)

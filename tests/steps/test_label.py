@@ -307,7 +307,7 @@ def test_a_saturated_input_has_no_peak(aecli, noise_v):
         "--load a.csv --stages stages.csv --tolerance 0.02",
         "--load a.csv --no-find-stages --control load",
         "--load a.csv --no-find-stages --start-s yield=50",
-        "--stages stages.csv --clock-offset-s 0",
+        "--stages stages.csv --clock-offset-s 2",
         "--stages stages.csv --no-find-stages",
         "--stages stages.csv --diameter-mm 50",
         "--manifest manifest.csv --no-manifest-load --figure f.png",
@@ -319,6 +319,11 @@ def test_a_saturated_input_has_no_peak(aecli, noise_v):
 def test_a_flag_that_cannot_apply_is_refused(aecli, flags):
     with_inputs(parametric_0_v=CURVE["load_n"] / 2e4)
     assert "does nothing" in aecli("label", "in.h5", "-o", "out.h5", *flags.split(), code=2).err
+
+
+def test_an_offset_of_zero_needs_no_curve(aecli):
+    with_inputs(parametric_0_v=CURVE["load_n"] / 2e4)
+    aecli("label", "in.h5", "-o", "out.h5", "--stages", "stages.csv", "--clock-offset-s", "0")
 
 
 @pytest.mark.parametrize("late_s", [-9, 9])
