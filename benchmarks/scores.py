@@ -1,58 +1,36 @@
-"""Our three models with default settings beside the usual tools, on the same held-out specimens."""
+"""The default models on the PLA tension tests, in five folds of whole specimens."""
 
 import argparse
 import logging
 import os
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-from scipy.signal import decimate
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import QuantileTransformer
-from sklearn.svm import SVC
-
 import aecli
-from aecli.collection.pool import Pool
-from aecli.columns import CLASSIC_FEATURES, OPENAE_FEATURES, PARTIAL_POWER
-from aecli.learning.scores import score
-from aecli.learning.splits import draw_folds
-from aecli.records.examples import Examples
-from aecli.records.tables import Array
+from aecli.records.learning import Evaluation, Scores
+from aecli.records.signals import Hits, HitSource
 from aecli.settings.tables import TableSettings
 from aecli.sources.manifest import read_manifest
+from aecli.store.hits import write_hits
 
-TASKS = {
-    "stage": ("pla-tension", 5),
-    "direction_deg": ("pla-tension", 3),
-    "angle_deg": ("pencil-breaks", None),  # a series is held out
+# By name: the folder of its features, its target, and an alarm to replay.
+ROWS = {
+    "curve": ("curve", "stage", "predicted == yield"),
+    "author": ("author", "stage", None),
+    "share": ("curve", "load_share", "predicted > 0.8"),
+    "slower": ("slower", "stage", None),
 }
+MODELS = {"svm": (aecli.train_svm, aecli.SvmSettings), "mlp": (aecli.train_mlp, aecli.MlpSettings)}
+SLOWER = 10
 
 
-@dataclass(frozen=True)
-class Fold:
-    folder: Path
-    target: str
-    train: Examples
-    test: Examples
-
-    def files(self, kind: str) -> list[Path]:
-        return sorted(self.folder.glob(f"{kind}/*.h5"))
-
-
-def prepare(data: Path, folder: Path) -> None:
-    stages = data / "stages.csv" if (data / "stages.csv").exists() else None
-    reading = aecli.AcquireSettings(sample_rate_hz=None if stages else 10e6)
-    labels = aecli.LabelSettings(manifest=data / "manifest.csv", stages=stages)
-    for row in read_manifest(data / "manifest.csv", TableSettings()):
+def prepare(data: Path, folder: Path, by_author: bool) -> None:
+    """Labelled hits and features, with the stages of stages.csv or of the aligned load curves."""
+    manifest, has_load = data / "manifest.csv", (data / "stages.csv").exists()
+    reading = aecli.AcquireSettings(sample_rate_hz=None if has_load else 10e6)
+    stages = data / "stages.csv" if has_load and by_author else None
+    labels = aecli.LabelSettings(manifest=manifest, stages=stages, align_failure=has_load)
+    for row in read_manifest(manifest, TableSettings()):
         raw, hits, features = (
             folder / k / f"{row.specimen}.h5" for k in ("raw", "hits", "features")
         )
@@ -61,97 +39,64 @@ def prepare(data: Path, folder: Path) -> None:
         aecli.extract(hits, features)
 
 
-def folds_of(folder: Path, target: str, count: int | None) -> list[Fold]:
-    features = Pool(sorted(folder.glob("features/*.h5")), "features")
-    examples = features.examples(target, features.candidates(None, target))
-    if count:
-        parts = draw_folds(examples, "specimen", count, seed=0)
-    else:
-        series = features.table(["series"])["series"][examples.rows]
-        parts = [(series != each, series == each) for each in np.unique(series)]
-    return [Fold(folder, target, examples.take(a), examples.take(b)) for a, b in parts]
+def slow_down(source: Path, folder: Path) -> None:
+    """The same hits and labels at ten times their times. Each keeps its event."""
+    from aecli.events.grouping import event_numbers
+
+    for path in sorted(source.glob("hits/*.h5")):
+        with aecli.HitsFile(path) as file:
+            table, waveforms = file.table(), file.waveforms(slice(None))
+            table |= {"event": event_numbers(table) + 1, "time_s": SLOWER * table["time_s"]}
+            slower = HitSource(file.meta, [Hits(table, waveforms)])
+            write_hits(folder / "hits" / path.name, "hits", slower, file.history)
+        aecli.extract(folder / "hits" / path.name, folder / "features" / path.name)
 
 
-def ours(kind: str, fold: Fold) -> Array:
-    """As `make study` does it: the default selection, then the default model."""
-    held_out = tuple(np.unique(fold.test.table["specimen"]).tolist())
-    split = {"target": fold.target, "test_specimens": held_out}
-    model, selection = fold.folder / "model.h5", fold.folder / "selection.h5"
-    files = fold.files("hits" if kind == "cnn" else "features")
-    if kind == "cnn":
-        aecli.train_cnn(files, model, aecli.CnnSettings(**split))
-    else:
-        aecli.select(files, selection, aecli.SelectSettings(**split))
-        settings = aecli.SvmSettings if kind == "svm" else aecli.MlpSettings
-        getattr(aecli, f"train_{kind}")(files, model, settings(selection=selection))
-    new = [path for path in files if path.stem in held_out]
-    hits = aecli.predict(model, new, fold.folder / "predictions.h5").hits
-    assert (hits["hit_id"] == fold.test.table["hit_id"]).all() and not hits["trained_on"].any()
-    return np.array([fold.test.classes.index(name) for name in hits["predicted"]])
+def cross_validated(kind: str, folder: Path, target: str, alarm: str | None) -> Evaluation:
+    train, settings = MODELS[kind]
+    files, model = sorted(folder.glob("features/*.h5")), folder / f"{kind}-{target}.h5"
+    train(files, model, settings(target=target))
+    folds = aecli.EvaluateSettings(folds=5, forest=False, alarm=(alarm,) if alarm else ())
+    return aecli.evaluate(model, files, model.with_suffix(".scores.h5"), folds).models[0]
 
 
-def scikit_learn(model: Callable[[], object], standard_only: bool, fold: Fold) -> Array:
-    names = [name for name in fold.train.table if aecli.columns.is_feature(name)]
-    if standard_only:
-        standard = CLASSIC_FEATURES + OPENAE_FEATURES
-        names = [name for name in names if name in standard or name.startswith(PARTIAL_POWER)]
-    train, test = (np.column_stack([e.table[n] for n in names]) for e in (fold.train, fold.test))
-    normal = QuantileTransformer(n_quantiles=200, output_distribution="normal", random_state=0)
-    pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), normal, model())
-    return pipeline.fit(train, fold.train.y).predict(test)
-
-
-def minirocket(python: str, fold: Fold) -> Array:
-    """On the first 2,048 samples, decimated to 512 and compressed by asinh."""
-    pool = Pool(fold.files("hits"), "hits")
-
-    def windows(examples: Examples) -> Array:
-        batches = pool.waveforms(examples.rows)
-        volts = np.array([batch.volts(i)[:2048] for batch in batches for i in range(len(batch))])
-        return decimate(volts, volts.shape[1] // 512)[:, None]
-
-    train, test = windows(fold.train), windows(fold.test)
-    knee, given, answer = np.median(abs(train)), fold.folder / "in.npz", fold.folder / "out.npy"
-    np.savez(given, train=np.arcsinh(train / knee), test=np.arcsinh(test / knee), y=fold.train.y)
-    peer = Path(__file__).with_name("minirocket_peer.py")
-    subprocess.run([python, "-P", peer, given, answer], check=True)
-    return np.load(answer)
+def cell(scores: Scores, name: str) -> str:
+    return f"{scores[name]:.3f}" + " ({:.3f}–{:.3f})".format(*scores.intervals[name])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.getenv("AECLI_TEST_DATA", "../shared/data"))
-    parser.add_argument("--peer-python", default=sys.executable, help="a Python that has aeon")
-    parser.add_argument("--targets", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--only", default="", help="run the tools whose name contains this")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--keep", type=Path, help="a folder for the files, which a next run reuses")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
-    svm = partial(SVC, class_weight="balanced")
-    forest = partial(RandomForestClassifier, 300, class_weight="balanced", random_state=0, n_jobs=2)
-    tools = {f"aecli {kind.upper()}": partial(ours, kind) for kind in ("svm", "mlp", "cnn")} | {
-        "scikit-learn SVM, standard features": partial(scikit_learn, svm, True),
-        "scikit-learn SVM, all our features": partial(scikit_learn, svm, False),
-        "scikit-learn forest, standard features": partial(scikit_learn, forest, True),
-        "scikit-learn forest, all our features": partial(scikit_learn, forest, False),
-        "aeon MiniRocket": partial(minirocket, given.peer_python),
-    }
-    print("| Target | Tool | Balanced accuracy | 95 % interval | Seconds |\n|---|---|---|---|---|")
+    print(
+        "| Row | Model | Score (95 % interval) | Without history | Elapsed time alone | Coverage |"
+    )
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        for target in given.targets:
-            name, count = TASKS[target]
-            if not (folder := Path(scratch, name)).exists():
-                prepare(given.data / name, folder)
-            folds = folds_of(folder, target, count)
-            truth = np.concatenate([fold.test.y for fold in folds])
-            specimen = np.concatenate([fold.test.table["specimen"] for fold in folds])
-            for tool in (tool for tool in tools if given.only in tool):
-                start = time.perf_counter()
-                called = np.concatenate([tools[tool](fold) for fold in folds])
-                found = score(truth, called, folds[0].test.classes, specimen)
-                interval = "{:.2f}–{:.2f}".format(*found.intervals["balanced_accuracy"])
-                seconds = time.perf_counter() - start
-                cells = f"{found.balanced_accuracy:.3f} | {interval} | {seconds:.0f}"
-                print(f"| {target} | {tool} | {cells} |", flush=True)
+        root, warnings = given.keep or Path(scratch), []
+        for name in ("curve", "author"):
+            if not (root / name).exists():
+                prepare(given.data / "pla-tension", root / name, by_author=name == "author")
+        if "slower" in given.rows and not (root / "slower").exists():
+            slow_down(root / "curve", root / "slower")
+        for row in given.rows:
+            for kind in given.models:
+                folder, target, alarm = ROWS[row]
+                found = cross_validated(kind, root / folder, target, alarm)
+                rivals = [found.baselines[name] for name in ("without_history", "elapsed_time")]
+                cells = [row, kind.upper(), cell(found.scores, found.headline)]
+                cells += [f"{each[found.headline]:.3f}" for each in rivals]
+                cells.append("" if found.classes else f"{found.scores.coverage:.3f}")
+                print(f"| {' | '.join(cells)} |", flush=True)
+                warnings += [(kind, alarm, found.warnings.summary)] if found.warnings else []
+        for kind, alarm, summary in warnings:
+            print(f"\n{kind.upper()}, --alarm '{alarm}'")
+            for name, column in summary.items():
+                print(f"  {name}: {column.tolist()}")
 
 
 if __name__ == "__main__":

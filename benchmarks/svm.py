@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.kernel_approximation import Nystroem
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, LinearSVC
 
 import aecli
 from aecli.columns import OPENAE_FEATURES
@@ -32,5 +34,14 @@ def run(scratch: Path, scale: float) -> Iterator[Result]:
     write_hits(test, "features", HitSource(Meta(simulated=True), [Hits(table)]), ())
     called = aecli.predict(model, test, scratch / "out.h5").hits["predicted"].astype(int)
     exact = SVC(class_weight="balanced").fit(x[:20_000], y[:20_000]).predict(new)
-    errors = (100 * float(np.mean(each != truth)) for each in (called, exact))
-    yield Result("its errors", "scikit-learn's SVC on 20,000 of the hits", *errors, 1, "%")
+    tuned = aecli.info(model)["config"]
+    approximate = make_pipeline(
+        Nystroem(gamma=tuned["gamma"], n_components=600, random_state=0),
+        LinearSVC(C=tuned["c"], class_weight="balanced", dual=False, tol=1e-3),
+    ).fit(x[:50_000], y[:50_000])  # which takes 1 GB
+    for peer, theirs in (
+        ("scikit-learn's SVC on 20,000 of the hits", exact),
+        ("scikit-learn's Nystroem and LinearSVC on 50,000", approximate.predict(new)),
+    ):
+        errors = (100 * float(np.mean(each != truth)) for each in (called, theirs))
+        yield Result("its errors", peer, *errors, 1, "%")

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from aecli.features.history import History
 from aecli.learning.models.interface import TrainingSet
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
-from aecli.records.signals import Waveforms
-from tests.builders import hits_file
+from aecli.records.meta import Meta
+from aecli.records.signals import Hits, HitSource, Waveforms
+from aecli.store.hits import write_hits
+from tests.builders import history, hits_file
 
 FEATURES = ("amplitude_db", "skewness", "spectral_skewness")
 
@@ -65,3 +68,25 @@ def training_set(x, y, folds, waveforms=None):
     if waveforms is not None:
         hits = replace(hits, read_waveforms=waveforms)
     return TrainingSet(hits, x, task_for(hits), folds)
+
+
+def loaded_tests(folder, specimens=6, hits=100, pace=1.0):
+    """Features files of specimens that emit ever faster until their load peaks.
+
+    The tests last from 100 to 400 s times `pace`, and a single hit says nothing of the load.
+    """
+    random, paths = np.random.default_rng(3), []
+    folder.mkdir(exist_ok=True)
+    for number, peak_s in enumerate(pace * np.geomspace(100, 400, specimens)):
+        share = np.sort(random.random(hits) ** (1 / 4))
+        table = {name: random.normal(size=hits) for name in FEATURES}
+        table |= {"specimen": np.full(hits, f"s{number}"), "time_s": share * peak_s}
+        table |= {"load_share": share, "stage": np.where(share < 0.8, "elastic", "yield")}
+        time_s = np.linspace(0, 1.1 * peak_s, 221)
+        load = {"specimen": np.full(221, f"s{number}"), "time_s": time_s}
+        load["load_n"] = np.where(time_s <= peak_s * 1.001, 1e4 * time_s / peak_s, 0)
+        hits_of = [Hits(table | History().push(table))]
+        paths.append(folder / f"s{number}.h5")
+        source = HitSource(Meta(simulated=True, labels=["stage"]), hits_of, {"load": load})
+        write_hits(paths[-1], "features", source, history())
+    return paths

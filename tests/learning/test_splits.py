@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,3 +103,28 @@ def test_classes_sort_as_numbers_or_stages():
     assert ordered_classes(["post_peak", "yield", "elastic"]) == ("elastic", "yield", "post_peak")
     assert ordered_classes(["late", "start"], ["start", "late"]) == ("start", "late")
     assert not have_an_order(["shale", "granite"])
+
+
+@pytest.mark.parametrize("method", ["blocks", "random"])
+def test_the_hits_of_a_numbered_event_stay_together_even_across_a_stage_boundary(method):
+    hit = np.arange(120)
+    study = examples(np.zeros(120), (hit > 61).astype(int), hit * 1.0)
+    study.columns.update(event=hit // 4, channel=hit % 4)
+    split = draw_split(study, LearningSettings(split=method))
+    assert len(split.test_ids) and not set(split.train_ids // 4) & set(split.test_ids // 4)
+    for train, test in draw_folds(study, method, 3, seed=0):
+        assert not set(train // 4) & set(test // 4)
+
+
+def test_history_leaves_a_gap_on_both_sides_of_a_held_out_block():
+    study = replace(examples(np.zeros(300), np.arange(300.0), np.arange(300.0)), gap_hits=20)
+    train, test = draw_folds(study, "blocks", 3, seed=0)[1]
+    assert test.tolist() == list(range(100, 200))
+    assert train.tolist() == [*range(80), *range(220, 300)]
+
+
+def test_specimens_with_a_number_each_are_held_out_from_its_whole_range():
+    study = examples(np.repeat(np.arange(12), 3), np.repeat(np.arange(12.0), 3))
+    for seed in range(5):
+        held_out = draw_split(study, LearningSettings(seed=seed)).test_specimens
+        assert sorted(int(name) // 4 for name in held_out) == [0, 1, 2]
