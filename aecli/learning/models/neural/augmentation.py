@@ -21,8 +21,8 @@ _DROWNING_DB = 20  # the rest lies above that, and up to this above a typical wi
 
 _FLOOR_PARTS = 16  # the quietest of so many parts of a window shows its noise floor
 _LOWEST_FLOOR_DB = -40  # from a typical window, for signals with next to no noise
-_GAIN_SPREAD_DB = 3.0
-_JITTER = 0.3  # of each band's level, in its standard deviations
+_GAIN_DB = 6  # either way
+_JITTER = 0.15  # of each band's level, in its standard deviations
 _SHIFT = 1 / 32  # of the window, either way
 
 
@@ -68,7 +68,7 @@ def _with_white_noise(windows: Array, levels_v: Array, random: np.random.Generat
 
 
 def _gains_db(count: int, random: np.random.Generator) -> Array:
-    return np.float32(_GAIN_SPREAD_DB) * random.standard_normal((count, 1), np.float32)
+    return random.uniform(-_GAIN_DB, _GAIN_DB, (count, 1)).astype(np.float32)
 
 
 def vary_samples(windows: Array, random: np.random.Generator) -> Array:

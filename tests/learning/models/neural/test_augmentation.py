@@ -64,11 +64,11 @@ def test_signals_with_no_noise_still_get_some():
 
 def test_a_gain_on_the_bands_is_a_gain_on_the_samples():
     window = np.random.default_rng(0).normal(0, 10, (1, 256)).astype(np.float32)
-    quiet, loud = (log_powers(window * gain, Architecture()) for gain in (1, 10 ** (3 / 20)))
+    quiet, loud = (log_powers(window * gain, Architecture()) for gain in (1, 10 ** (6 / 20)))
     spreads = np.full(104, 0.01, np.float32)  # so small that each band's own offset vanishes
     varied = np.zeros((2000, 1, 104), np.float32)
     vary_bands(varied, spreads, np.random.default_rng(0))
-    assert (varied * spreads).std() == pytest.approx(np.mean(loud - quiet), rel=0.05)
+    assert (varied * spreads).max() == pytest.approx(np.mean(loud - quiet), rel=0.05)
 
 
 @pytest.mark.parametrize("snr_db", [0, -3, -9])
@@ -86,4 +86,4 @@ def test_samples_are_shifted_flipped_and_amplified():
     assert changed.dtype == np.float32
     assert set(np.sign(changed.sum(axis=1))) == {-1, 1}
     assert set(np.abs(changed).argmax(axis=1)) == set(range(92, 109))
-    assert np.std(20 * np.log10(np.abs(changed).max(axis=1))) == pytest.approx(3, rel=0.1)
+    assert np.ptp(20 * np.log10(np.abs(changed).max(axis=1))) == pytest.approx(12, rel=0.02)
