@@ -29,7 +29,7 @@ from aecli.events.error_radius import (
     move_inside,
     place_in_metres,
 )
-from aecli.events.hypotheses import STARTS, find_hypotheses, fits_well
+from aecli.events.hypotheses import STARTS, cloud_density, find_hypotheses, fits_well
 from aecli.events.solving import (
     CHI2,
     DOUBT,
@@ -47,6 +47,7 @@ from aecli.events.solving import (
     VAGUE,
     WEIGHT,
     is_flat,
+    mean_variance,
     settle,
     spread,
 )
@@ -57,18 +58,18 @@ _OUTSIDE_SHARE = 0.01  # the prior that a source lies outside the specimen
 
 @kernel()
 def fit_events(
-    space: Space, scatter: Scatter, arrivals: Arrivals, fits: Fits, first: int, last: int
+    space: Space, scatter: Scatter, arrivals: Arrivals, fits: Fits, events: Array, clouds: Array
 ) -> None:
-    """Fill in `fits` for the events from `first` up to `last`."""
+    """Fill in `fits` for `events`. `clouds` is empty, or has a row from `Neighbours` for each."""
     axes, sensors = len(space.directions), len(space.sensors)
     picks, entries = np.zeros((sensors, PICK_COLUMNS)), np.zeros(sensors, np.int64)
     rivals, masks = np.zeros((STARTS + 1, FIT_ENTRIES)), np.zeros((STARTS + 1, sensors), np.int8)
     starts, work = np.zeros((STARTS, 5)), np.zeros((5, 5))
     frame, order = np.zeros((3, 3, 3)), np.zeros(sensors, np.int64)
     outcomes, fit = np.zeros((STARTS + sensors + 1, 3)), np.zeros(FIT_ENTRIES)
-    to_metres, place = frame[1], np.zeros(9)
+    to_metres, place, cloud = frame[1], np.zeros(9), np.full(4, np.nan)
 
-    for event in range(first, last):
+    for index, event in enumerate(events):
         unit_s = _set_frame(space, arrivals.slowness[event], frame)
         count = _load_picks(space, scatter, arrivals, event, frame, unit_s, picks, entries)
         if count <= axes:
@@ -78,13 +79,18 @@ def fit_events(
             continue
         size = space.size / space.aperture
         pull = 1 / size**2
-        found = find_hypotheses(picks, count, axes, pull, rivals, masks, starts, work, order)
+        if len(clouds):
+            cloud[0], cloud[1], cloud[2], _ = _stretched(space, frame, clouds[index])
+            cloud[3] = (clouds[index, 3] / space.aperture) ** 2
+        found = find_hypotheses(picks, count, axes, pull, cloud, rivals, masks, starts, work, order)
         best = 0
         for rival in range(found):
             place_in_metres(space, to_metres, rivals[rival], 1.0, place)
             beyond, deviation = distance_outside(space, place, False)
             inside = math.erfc(beyond / deviation / math.sqrt(2)) / 2
-            rivals[rival, LOG_WEIGHT] += math.log(inside + _OUTSIDE_SHARE)
+            variance = mean_variance(rivals[rival], axes)
+            among = cloud_density(cloud, rivals[rival], variance, axes) * size**axes
+            rivals[rival, LOG_WEIGHT] += math.log((inside + _OUTSIDE_SHARE) * (1 + among))
             if rivals[rival, LOG_WEIGHT] > rivals[best, LOG_WEIGHT]:
                 best = rival
         for entry in range(FIT_ENTRIES):
@@ -103,7 +109,9 @@ def fit_events(
         fits.origin_s[event], fits.error_m[event] = fit[ORIGIN] * unit_s, radius
 
         beyond, deviation = distance_outside(space, place, False)
-        if not fits_well(picks, count, axes, size, rivals[best]):
+        density = cloud_density(cloud, fit, mean_variance(fit, axes), axes)
+        fits.moved_m[event] = np.nan
+        if not fits_well(picks, count, axes, size, rivals[best], density):
             fits.status[event] = POOR_FIT
         elif is_flat(picks, count, axes):
             fits.status[event] = FLAT_SENSORS
@@ -115,6 +123,19 @@ def fit_events(
             fits.status[event], fits.moved_m[event] = LOCATED, move_inside(space, place)
         for axis in range(3):
             fits.place[event, axis] = place[axis]
+
+
+@kernel(inline="always")
+def _stretched(space: Space, frame: Array, point: Array) -> tuple[float, float, float, float]:
+    """A point in metres as coordinates of `solving`, and its squared distance h² from them."""
+    x = y = z = length2 = 0.0
+    for row in range(3):
+        part = 0.0
+        for column in range(3):
+            part += frame[2, row, column] * (point[column] - space.centre[column])
+        x, y = x + frame[0, 0, row] * part, y + frame[0, 1, row] * part
+        z, length2 = z + frame[0, 2, row] * part, length2 + part**2
+    return x, y, z, max(length2 - x * x - y * y - z * z, 0.0)
 
 
 @kernel()
@@ -167,25 +188,15 @@ def _load_picks(
     for entry in range(arrivals.offsets[event], arrivals.offsets[event + 1]):
         if count == most or not math.isfinite(arrivals.time_s[entry]):
             continue
-        sensor, height2 = arrivals.sensor[entry], 0.0
-        picks[count, 0] = picks[count, 1] = picks[count, 2] = 0
-        for row in range(3):
-            stretched = 0.0
-            for column in range(3):
-                path = space.sensors[sensor, column] - space.centre[column]
-                stretched += frame[2, row, column] * path
-            height2 += stretched**2
-            for axis in range(3):
-                picks[count, axis] += frame[0, axis, row] * stretched
-        for axis in range(3):
-            height2 -= picks[count, axis] ** 2
+        x, y, z, height2 = _stretched(space, frame, space.sensors[arrivals.sensor[entry]])
+        picks[count, 0], picks[count, 1], picks[count, 2] = x, y, z
         # A pick is vague when two or more onsets compete. It is either on the right one, and then
         # nearly as good as a sharp pick, or more often on a later wave.
         ratio = (arrivals.variance_s2[entry] + scatter.pick_s**2) / scatter.sharp_s**2
         vague = picks[count, VAGUE] = max(ratio - 1, 0.0) / (ratio + 8)
         wild = scatter.wild_share + (0.7 - scatter.wild_share) * vague
         variance = min(ratio, 9.0) * (scatter.sharp_s / unit_s) ** 2
-        picks[count, HEIGHT2], picks[count, WEIGHT] = max(height2, 0.0), 1 / variance
+        picks[count, HEIGHT2], picks[count, WEIGHT] = height2, 1 / variance
         picks[count, TIME], picks[count, GOOD] = arrivals.time_s[entry] / unit_s, 1
         picks[count, IF_GOOD] = math.log((1 - wild) / math.sqrt(2 * math.pi * variance))
         # A wild pick falls anywhere within the crossing time, or within 10 of its own errors.

@@ -19,12 +19,15 @@ from aecli.events.solving import (
     exact_places,
     inverse,
     judge,
+    mean_variance,
     settle,
 )
 from aecli.records.tables import Array
 
 STARTS = 4  # that are settled, besides plain least squares
 _MOST_SUBSETS = 64
+_LOOSE = 0.1  # a standard deviation, as a share of the array's size
+_TIGHT_CLOUD = 1000  # a density: wild picks give a place in such a cloud once in about 50 times
 _LN_NO_SOURCE = math.log(0.01)  # the prior that an event's picks share no source at all
 
 
@@ -34,6 +37,7 @@ def find_hypotheses(
     count: int,
     axes: int,
     pull: float,
+    cloud: Array,
     rivals: Array,
     masks: Array,
     starts: Array,
@@ -61,6 +65,8 @@ def find_hypotheses(
     for start in range(STARTS):
         starts[start, 4] = -np.inf
     least, roots, state = judge(picks, count, rivals, 0) - 8, work[3:], 1
+    # A start within the error of that first fit adds nothing, unless the error covers everything.
+    is_loose = mean_variance(rivals[0], axes) > _LOOSE**2
     for subset in range(subsets):
         pool = min(count, axes + 1 + subset)  # the most trusted picks are tried first
         for slot in range(axes + 1):
@@ -69,10 +75,12 @@ def find_hypotheses(
             order[slot], order[other] = order[other], order[slot]
         for root in range(exact_places(picks, order, axes, work, roots)):
             score, worst = judge(picks, count, roots, root), 0
+            score += math.log1p(cloud_density(cloud, roots[root], 0.0, axes) / pull ** (axes / 2))
             for start in range(STARTS):
                 if starts[start, 4] < starts[worst, 4]:
                     worst = start
-            if score > max(least, starts[worst, 4]) and _gap2(rivals, 0, roots, root) > 9:
+            is_better = score > max(least, starts[worst, 4])
+            if is_better and (is_loose or _gap2(rivals, 0, roots, root) > 9):
                 for entry in range(4):
                     starts[worst, entry] = roots[root, entry]
                 starts[worst, 4] = score
@@ -92,6 +100,19 @@ def find_hypotheses(
                     is_new &= _gap2(rivals, rival, rivals, found) > 1
             found += is_new
     return found
+
+
+@kernel(inline="always")
+def cloud_density(cloud: Array, place: Array, variance: float, axes: int) -> float:
+    """exp(−d² / 2σ²) / σ^axes for a place d from the centre of `cloud`, or 0 if there is none.
+
+    `cloud` is the neighbours' centre and variance, to which σ² adds the place's own `variance`.
+    """
+    if math.isnan(cloud[3]):
+        return 0.0
+    gap2 = (place[0] - cloud[0]) ** 2 + (place[1] - cloud[1]) ** 2 + (place[2] - cloud[2]) ** 2
+    variance += cloud[3]
+    return float(math.exp(-gap2 / variance / 2) / variance ** (axes / 2))
 
 
 @kernel()
@@ -125,8 +146,11 @@ def _gap2(rivals: Array, rival: int, others: Array, other: int) -> float:
 
 
 @kernel()
-def fits_well(picks: Array, count: int, axes: int, size: float, fit: Array) -> bool:
-    """Whether the sharp picks bear out `fit`. Vague ones count neither for it nor against."""
+def fits_well(picks: Array, count: int, axes: int, size: float, fit: Array, density: float) -> bool:
+    """Whether the sharp picks bear out `fit`. Vague ones count neither for it nor against.
+
+    To land in a tight cloud of neighbours, of this `density`, is a check like a spare pick.
+    """
     sharp = agreeing = good = 0
     earliest, latest, evidence = np.inf, -np.inf, fit[LOG_WEIGHT]
     for pick in range(count):
@@ -137,6 +161,8 @@ def fits_well(picks: Array, count: int, axes: int, size: float, fit: Array) -> b
         evidence += picks[pick, VAGUE] / 2  # about what such a pick costs any hypothesis
     if fit[CHI2] > 9 * (good - axes):
         return False
+    if density > _TIGHT_CLOUD:
+        sharp, agreeing = sharp + 1, agreeing + 1
     if sharp <= axes + 1:  # there are none to spare, so nothing can be checked
         return agreeing == sharp
     # The ln likelihood of one source, anywhere in the specimen, over that of unrelated picks.

@@ -18,6 +18,7 @@ from aecli.events.arrivals import (
     empty_fits,
 )
 from aecli.events.fitting import fit_events
+from aecli.events.neighbours import Neighbours
 from aecli.records.tables import Array
 from aecli.threads import thread_count
 
@@ -31,13 +32,22 @@ _ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong velocity from a few wild pi
 _WRONG_VELOCITY = 1.12  # a velocity that is off by more than this factor is refused
 
 
-def locate_events(space: Space, scatter: Scatter, arrivals: Arrivals) -> Fits:
-    events = len(arrivals.offsets) - 1
-    fits = empty_fits(events, len(arrivals.time_s))
-    edges = np.linspace(0, events, min(thread_count(), 1 + events // 1000) + 1).astype(int)
-    with ThreadPoolExecutor(len(edges) - 1) as pool:
-        fit = partial(fit_events, space, scatter, arrivals, fits)
-        list(pool.map(fit, edges[:-1].tolist(), edges[1:].tolist()))
+def locate_events(
+    space: Space, scatter: Scatter, arrivals: Arrivals, neighbours: Neighbours | None = None
+) -> Fits:
+    """Fit each event by itself, and those in doubt once more beside their `neighbours`."""
+    count = len(arrivals.offsets) - 1
+    fits = empty_fits(count, len(arrivals.time_s))
+
+    def fit(events: Array, clouds: Array) -> None:
+        parts = min(thread_count(), 1 + len(events) // 1000)
+        with ThreadPoolExecutor(parts) as pool:
+            work = partial(fit_events, space, scatter, arrivals, fits)
+            list(pool.map(work, np.array_split(events, parts), np.array_split(clouds, parts)))
+
+    fit(np.arange(count), np.empty((0, 4)))
+    if neighbours:
+        fit(*neighbours.of_doubtful(arrivals.offsets, fits))
     return fits
 
 

@@ -65,6 +65,15 @@ def spread(fit: Array, x: float, y: float, z: float) -> tuple[float, float, floa
 
 
 @kernel(fastmath=_FAST, inline="always")
+def mean_variance(fit: Array, axes: int) -> float:
+    """The variance of `fit`, as a mean over the axes of the search."""
+    total = 0.0
+    for axis in range(axes):
+        total += fit[COVARIANCE + axis]
+    return total / axes
+
+
+@kernel(fastmath=_FAST, inline="always")
 def _travel(picks: Array, pick: int, x: float, y: float, z: float) -> float:
     dx, dy, dz = x - picks[pick, 0], y - picks[pick, 1], z - picks[pick, 2]
     return math.sqrt(dx * dx + dy * dy + dz * dz + picks[pick, HEIGHT2] + 1e-18)

@@ -9,6 +9,7 @@ from aecli.columns import is_feature, is_history
 from aecli.events import strength
 from aecli.events.arrivals import LOCATED, Arrivals, Fits
 from aecli.events.locating import SURVEY_EVENTS, checked_survey, crossing_time_s, locate_events
+from aecli.events.neighbours import Neighbours
 from aecli.events.onsets import onsets_near, peak_amplitudes_v
 from aecli.records.location import PLACE, STATUSES
 from aecli.records.tables import Array, Table, numbers
@@ -37,6 +38,7 @@ class Locator:
         channels = arrangement.geometry.sensors["channel"]
         self._events = EventHits(file, rows, channels, arrangement.ignored, self._window_s)
         self._velocity_factor, self._repicked = 1.0, 0
+        self._neighbours = Neighbours(len(self._space.directions))
         sample = self._events.sample(SURVEY_EVENTS, len(self._space.directions) + 2)
         speed.check_times(np.fmin.reduceat(sample.hits["time_s"], sample.first))
         calibration = speed.calibration
@@ -83,7 +85,7 @@ class Locator:
     def _fit(self, batch: EventBatch, start_s: Array) -> tuple[Fits, Array]:
         """The fits, and when each hit's onset is then expected, on the test's clock."""
         arrivals = self._arrivals(batch, start_s)
-        fits = locate_events(self._space, self._scatter, arrivals)
+        fits = locate_events(self._space, self._scatter, arrivals, self._neighbours)
         expected_s = fits.predicted_s
         if (unpicked := np.isnan(arrivals.time_s)).any():
             event = batch.per_hit(np.arange(len(start_s)))[unpicked]
@@ -132,6 +134,7 @@ class Locator:
         if self._file.has_waveforms and (count := self._repick(batch, fits, expected_s)):
             self._repicked += count
             fits, expected_s = self._fit(batch, start_s)
+        self._neighbours.remember(batch.offsets, fits)
 
         def if_located(values: Array) -> Array:
             return np.where(located, values, np.nan)
