@@ -16,6 +16,7 @@ from aecli.events.solving import (
     LOG_WEIGHT,
     TIME,
     VAGUE,
+    WEIGHT,
     exact_places,
     inverse,
     judge,
@@ -161,6 +162,8 @@ def fits_well(picks: Array, count: int, axes: int, size: float, fit: Array, dens
         evidence += picks[pick, VAGUE] / 2  # about what such a pick costs any hypothesis
     if fit[CHI2] > 9 * (good - axes):
         return False
+    if agreeing < sharp and (latest - earliest) ** 2 * picks[:count, WEIGHT].max() < 36:
+        return False  # all at once, within their errors: an electrical spike explains every pick
     if density > _TIGHT_CLOUD:
         sharp, agreeing = sharp + 1, agreeing + 1
     if sharp <= axes + 1:  # there are none to spare, so nothing can be checked

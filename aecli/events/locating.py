@@ -1,4 +1,4 @@
-"""Locating many events: how far their picks scatter, and whether the velocity fits them."""
+"""Locating many events, and how far their picks scatter."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aecli.errors import AecliError
 from aecli.events.arrivals import (
     FLAT_SENSORS,
     POOR_FIT,
@@ -27,9 +26,7 @@ SURVEY_EVENTS = 400  # as many as `survey` needs
 _USUAL_SCATTER = 0.02  # of the crossing time: stands in where the picks cannot show their own
 _USUAL_VELOCITY_ERROR = 0.03
 _HIDDEN_BIAS = 10  # chosen on pencil breaks in an anisotropic block, located with one velocity
-_MOST_SCATTER = 0.15  # of the crossing time: beyond it, places are little better than guesses
-_ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong velocity from a few wild picks
-_WRONG_VELOCITY = 1.12  # a velocity that is off by more than this factor is refused
+_FEWEST_EVENTS = 10  # for a share of them to mean anything
 
 
 def locate_events(
@@ -97,93 +94,18 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
     step, weight = _stretch_of(fits)
     with_prior = weight + _USUAL_VELOCITY_ERROR**-2
     tried = fits.status[~np.isin(fits.status, (TOO_FEW_SENSORS, FLAT_SENSORS))]
+    # A scatter from few residuals may be too low by chance. This is about what Student's t adds.
+    by_chance = 4 * freedom / (freedom + 1) ** 2
     return Survey(
         scatter()._replace(
             velocity_share=float(np.hypot(step / with_prior, with_prior**-0.5)),
-            widening=1 + _HIDDEN_BIAS * _biased_share(fits, arrivals, pick_s),
+            widening=1 + by_chance + _HIDDEN_BIAS * _biased_share(fits, arrivals, pick_s),
         ),
         freedom,
         float(step / weight),
         float(weight**-0.5),
-        float(np.mean(tried == POOR_FIT)) if len(tried) >= _ENOUGH_FREEDOM else 0.0,
+        float(np.mean(tried == POOR_FIT)) if len(tried) >= _FEWEST_EVENTS else 0.0,
     )
-
-
-def checked_survey(
-    space: Space, arrivals: Arrivals, refine: bool, usual_s: float | None = None
-) -> tuple[Scatter, float]:
-    """The scatter of the picks, and the factor by which to multiply the velocity.
-
-    The factor is 1 unless `refine` is on and another velocity fits far better. A velocity that
-    is far off is refused, and so are picks that fit none. `usual_s` is a calibration's scatter.
-    """
-    given = survey(space, arrivals, usual_s)
-    crossing_s = crossing_time_s(space, arrivals.slowness)
-    velocity = space.aperture / crossing_s
-    factor, best = _best_velocity(space, arrivals, given, usual_s)
-    gain = np.log(given.scatter.pick_s / best.scatter.pick_s)
-    is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
-    is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
-    is_better &= usual_s is None or best.freedom > 2 * _ENOUGH_FREEDOM  # to overrule a calibration
-    if is_better and abs(np.log(factor)) > np.log(_WRONG_VELOCITY):
-        raise AecliError(
-            f"the picks do not fit a velocity of {velocity:,.0f} m/s. With these sensors they "
-            f"would fit about {float(f'{velocity * factor:.3g}'):,.0f} m/s",
-            "Check the velocity, and that the sensors' places are in millimetres",
-        )
-    if is_better and refine:
-        return best.scatter, factor
-    too_wide = given.scatter.pick_s > _MOST_SCATTER * crossing_s
-    if (too_wide and given.freedom >= _ENOUGH_FREEDOM) or given.poor_share > 0.5:
-        raise AecliError(
-            f"the picks of most events fit no place at {velocity:,.0f} m/s",
-            "Check the velocity, the sensors' places and units, and which channel is which",
-        )
-    # With no pick to spare, a velocity that is far too low fits as well as any, and draws every
-    # event to the middle. Between two sensors a notch does that too, so there it takes more.
-    axes = len(space.directions)
-    spans = _spans_s(arrivals, axes + 1) / crossing_s
-    unchecked = refine and given.freedom < 1 and len(spans) >= _ENOUGH_FREEDOM
-    if unchecked and np.quantile(spans, 0.9) < (0.02 if axes == 1 else 0.1):
-        raise AecliError(
-            f"at {velocity:,.0f} m/s nearly all events would lie midway between the sensors, and "
-            "there are too few sensors to check that",
-            "Check the velocity and the units. If they are right, add --no-refine-velocity",
-        )
-    return given.scatter._replace(pick_s=min(given.scatter.pick_s, 0.1 * crossing_s)), 1.0
-
-
-def _spans_s(arrivals: Arrivals, fewest_picks: int) -> Array:
-    """The time from the first pick to the last, of the events with enough picks."""
-    first, time_s = arrivals.offsets[:-1], arrivals.time_s
-    spans = np.fmax.reduceat(time_s, first) - np.fmin.reduceat(time_s, first)
-    picks = np.add.reduceat(np.isfinite(time_s), first, dtype=int)
-    return np.asarray(spans[(picks >= fewest_picks) & (spans > 0)])
-
-
-def _best_velocity(
-    space: Space, arrivals: Arrivals, given: Survey, usual_s: float | None
-) -> tuple[float, Survey]:
-    """The factor on the velocity at which the picks scatter least, by Gauss–Newton steps."""
-    factor, best = 1.0, given
-
-    def at(factor: float) -> Survey:
-        return survey(space, arrivals._replace(slowness=arrivals.slowness / factor), usual_s)
-
-    # An event's picks span about half the crossing time. A wrong unit is far from that.
-    if len(spans := _spans_s(arrivals, len(space.directions) + 2)):
-        guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
-        if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:
-            factor, best = guess, other
-    trial, latest = factor, best
-    for _ in range(8):
-        explained = (latest.stretch / latest.stretch_error) ** 2  # of the squared residuals
-        if explained < max(4, 0.03 * latest.freedom):
-            break
-        trial *= float(np.exp(-np.clip(latest.stretch, -0.5, 0.5)))
-        if (latest := at(trial)).scatter.pick_s < best.scatter.pick_s:
-            factor, best = trial, latest
-    return factor, best
 
 
 def _biased_share(fits: Fits, arrivals: Arrivals, pick_s: float) -> float:

@@ -7,10 +7,11 @@ import numpy as np
 from aecli import progress
 from aecli.columns import is_feature, is_history
 from aecli.events import strength
-from aecli.events.arrivals import LOCATED, Arrivals, Fits
-from aecli.events.locating import SURVEY_EVENTS, checked_survey, crossing_time_s, locate_events
+from aecli.events.arrivals import LOCATED, POOR_FIT, Arrivals, Fits
+from aecli.events.locating import SURVEY_EVENTS, crossing_time_s, locate_events
 from aecli.events.neighbours import Neighbours
 from aecli.events.onsets import onsets_near, peak_amplitudes_v
+from aecli.events.plausibility import check_shape, checked_survey
 from aecli.records.location import PLACE, STATUSES
 from aecli.records.tables import Array, Table, numbers
 from aecli.settings.locate import LocateSettings
@@ -43,12 +44,15 @@ class Locator:
         speed.check_times(np.fmin.reduceat(sample.hits["time_s"], sample.first))
         calibration = speed.calibration
         self._radius_factor = calibration.radius_factor if calibration else 1.0
+        start_s = _first_onsets_s(sample)
         self._scatter, self._velocity_factor = checked_survey(
             self._space,
-            self._arrivals(sample, _first_onsets_s(sample)),
+            self._arrivals(sample, start_s),
+            channels,
             settings.refine_velocity,
             calibration.pick_error_s if calibration else None,
         )
+        check_shape(self._space, self._scatter, self._arrivals(sample, start_s))
 
     def batches(self) -> Iterator[tuple[Table, Table]]:
         """Tables of events, each with the table of their picks."""
@@ -101,6 +105,8 @@ class Locator:
         within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.doubt_s, nan=2 * pick_s))
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
         doubtful = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
+        # Around a place that does not fit, a search would only find noise that bears it out.
+        doubtful &= batch.per_hit(fits.status != POOR_FIT)
         at = np.flatnonzero(doubtful & np.isfinite(expected_s) & (within_s < crossing_s / 4))
         count = 0
         for table, waveforms in with_waveforms(self._file, hits["row"][at]):

@@ -1,9 +1,13 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
 from aecli.errors import AecliError
-from aecli.events.locating import checked_survey, locate_events, survey
+from aecli.events.locating import locate_events, survey
+from aecli.events.neighbours import Neighbours
+from aecli.events.plausibility import check_shape, checked_survey
 from aecli.events.space import search_space
 from aecli.records.location import STATUSES, Shape
 from aecli.simulation.core import SENSORS
@@ -14,6 +18,10 @@ def located(times_s, where=geometry(), velocity=4500):
     space, picks = search_space(where), arrivals(times_s, velocity)
     fits = locate_events(space, survey(space, picks).scatter, picks)
     return fits, np.array(list(STATUSES))[fits.status]
+
+
+def checked(space, picks, refine=True):
+    return checked_survey(space, picks, np.arange(len(space.sensors)) + 1, refine)
 
 
 def misses(fits, sources):
@@ -98,7 +106,7 @@ def test_sources_at_the_surface_end_inside_and_not_on_it():
 def test_a_wrong_velocity_is_refused_with_the_right_one(velocity):
     picks = arrivals(travel_s(inner_sources(200), scatter_s=0.1e-6), velocity)
     with pytest.raises(AecliError, match=r"would fit about 4,[45]\d0 m/s"):
-        checked_survey(search_space(geometry()), picks, refine=True)
+        checked(search_space(geometry()), picks)
 
 
 def test_a_velocity_is_changed_only_where_the_picks_insist():
@@ -106,7 +114,7 @@ def test_a_velocity_is_changed_only_where_the_picks_insist():
 
     def factor(velocity, scatter_s, refine=True):
         picks = arrivals(travel_s(inner_sources(200), scatter_s=scatter_s), velocity)
-        return checked_survey(space, picks, refine)[1]
+        return checked(space, picks, refine)[1]
 
     assert factor(4500, 0.02e-6) == factor(4400, 0.3e-6) == factor(4200, 0.02e-6, False) == 1
     assert 4200 * factor(4200, 0.02e-6) == pytest.approx(4500, rel=0.005)
@@ -115,15 +123,80 @@ def test_a_velocity_is_changed_only_where_the_picks_insist():
 def test_four_sensors_do_not_hide_a_velocity_that_is_ten_times_too_low():
     sensors = SENSORS[[0, 1, 6, 7]]
     space, times_s = search_space(geometry(sensors)), travel_s(inner_sources(50), sensors)
-    assert checked_survey(space, arrivals(times_s), refine=True)[1] == 1
+    assert checked(space, arrivals(times_s))[1] == 1
     with pytest.raises(AecliError, match="midway"):
-        checked_survey(space, arrivals(times_s, 450), refine=True)
+        checked(space, arrivals(times_s, 450))
+
+
+def test_late_sensors_that_pass_for_another_velocity_leave_the_radius_honest():
+    sensors, sources = SENSORS[:6], np.random.default_rng(0).normal((8, -5, 60), 1, (200, 3)) / 1e3
+    space, times_s = search_space(geometry(sensors)), travel_s(sources, sensors, scatter_s=0.05e-6)
+    late_s = 0.07 * times_s.mean(axis=0) + np.array([0.5, -0.5, 0, 0.5, 0, -0.5]) * 0.1e-6
+    scatter, factor = checked(space, arrivals(times_s + late_s))
+    fits = locate_events(space, scatter, arrivals(times_s + late_s, 4500 * factor))
+    assert factor < 0.97 and scatter.velocity_share > 0.02
+    assert np.mean(misses(fits, sources) < fits.error_m) > 0.94
+
+
+def test_a_velocity_can_be_kept_in_anisotropic_rock_with_a_radius_to_match():
+    sources, space = inner_sources(200), search_space(geometry())
+    picks = arrivals(travel_s(sources, velocity=np.array([4500, 4500, 5500]), scatter_s=0.1e-6))
+    with pytest.raises(AecliError, match="--no-refine-velocity"):
+        checked(space, picks)
+    scatter, factor = checked(space, picks, refine=False)
+    fits = locate_events(space, scatter, picks)
+    assert factor == 1 and np.mean(misses(fits, sources) < fits.error_m) > 0.94
+
+
+def test_swapped_channels_are_named():
+    times_s = travel_s(inner_sources(100), scatter_s=0.1e-6)[:, [1, 0, 2, 3, 4, 5, 6, 7]]
+    with pytest.raises(AecliError, match="channels 1 and 2 exchanged"):
+        checked(search_space(geometry()), arrivals(times_s))
+
+
+def test_a_radius_given_as_the_diameter_pins_no_cloud_to_the_surface():
+    picks = arrivals(travel_s(surface_sources(100) * (0.6, 0.6, 1), scatter_s=0.4e-6))
+    for diameter_m, outcome in ((0.03, nullcontext()), (0.025, pytest.raises(AecliError))):
+        space = search_space(geometry(shape=Shape.cylinder(diameter_m, 0.1)))
+        with outcome:
+            check_shape(space, survey(space, picks).scatter, picks)
+
+
+def test_electrical_spikes_get_no_place():
+    sensors = (
+        SENSORS + np.linspace(0, 0.004, 8)[:, None] * (0, 0, 1) * (-1) ** np.arange(8)[:, None]
+    )
+    times_s = travel_s(inner_sources(100), sensors, scatter_s=0.02e-6)
+    times_s[:10] = np.random.default_rng(0).normal(0, 0.02e-6, (10, 8))
+    assert "located" not in located(times_s, geometry(sensors))[1][:10]
+    with pytest.raises(AecliError):
+        checked(search_space(geometry(sensors)), arrivals(times_s[:10]))
+
+
+def test_neighbours_choose_among_places_but_draw_no_event_towards_them():
+    random, space = np.random.default_rng(0), search_space(geometry())
+    lone = random.random(2000) < 0.2
+    sources = np.where(lone[:, None], inner_sources(2000), random.normal(0.01, 5e-4, (2000, 3)))
+    sources[~lone, 2] += 0.04
+    times_s = travel_s(sources, scatter_s=0.05e-6, late_share=0.25)
+    times_s[random.random(times_s.shape) < 0.2] = np.nan
+    picks = arrivals(times_s)
+    scatter = survey(space, picks).scatter
+    alone, helped = (locate_events(space, scatter, picks, each) for each in (None, Neighbours(3)))
+    right = [(fits.status == 0) & (misses(fits, sources) < 2e-3) for fits in (alone, helped)]
+    assert right[1].mean() > right[0].mean() + 0.05
+    found = lone & (helped.status == 0)
+    assert np.mean(misses(helped, sources)[found] < helped.error_m[found]) > 0.92
+    same = right[0] & right[1] & (alone.used == helped.used).reshape(-1, 8).all(axis=1)
+    np.testing.assert_allclose(helped.place[same], alone.place[same], atol=2e-5)
+    early = locate_events(space, scatter, arrivals(times_s[:300]), Neighbours(3))
+    np.testing.assert_array_equal(early.place, helped.place[:300])
 
 
 def test_unrelated_picks_give_no_cloud():
     picks = arrivals(np.random.default_rng(0).uniform(0, 20e-6, (200, 8)))
     with pytest.raises(AecliError, match="fit no place"):
-        checked_survey(search_space(geometry()), picks, refine=True)
+        checked(search_space(geometry()), picks)
 
 
 @pytest.mark.parametrize(
