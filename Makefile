@@ -13,7 +13,7 @@ RECIPES := moisture damage-stage brittleness
 RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/templates/Makefile AECLI=$(BIN)/aecli
 
 .PHONY: demo study pla-tables $(RECIPES) cnn-comparison demo-serial demo-live test lint
-.PHONY: bench scores docs constraints
+.PHONY: bench scores peers docs constraints
 
 demo: $(VENV)/has-core results/demo-core/simulated/manifest.csv
 	+$(RUN_STUDY) MANIFEST=results/demo-core/simulated/manifest.csv OUT=results/demo-core
@@ -78,9 +78,12 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+scores: $(VENV)/has-core
+	$(BIN)/python -m benchmarks.scores $(ARGS)
+
 # aeon holds numba and pandas back, so the peers get an environment of their own.
-scores: $(VENV)/has-core $(VENV)/peers/ready
-	$(BIN)/python -m benchmarks.scores --peer-python $(VENV)/peers/bin/python $(ARGS)
+peers: $(VENV)/has-core $(VENV)/peers/ready
+	$(BIN)/python -m benchmarks.peers --peer-python $(VENV)/peers/bin/python $(ARGS)
 
 $(VENV)/peers/ready: | $(BIN)/python
 	$(PYTHON) -m venv $(@D)
