@@ -89,12 +89,13 @@ def trailing_b(
     latest events, because a system misses more weak ones during a burst, which would pass for a
     fall of b. With no window, the table is empty.
     """
-    events = _measured(take(events, np.isfinite(events["time_s"])))
+    events = _measured(events)
+    events = take(events, np.isfinite(events["time_s"]))
     time_s, amplitude_db, clipped = events["time_s"], events["amplitude_db"], events["clipped"]
     step_db = amplitude_step_db(amplitude_db)
     threshold_db = np.fmax.accumulate(events["threshold_db"])
     rows = []
-    for end in window_ends(len(time_s), FEWEST_EVENTS):
+    for end in window_ends(len(time_s), FEWEST_EVENTS) if len(time_s) else ():
         if (wanted_db := completeness_db) is None:
             latest = slice(max(end - max(10 * math.isqrt(end), _FEWEST_FOR_COMPLETENESS), 0), end)
             wanted_db = _found_completeness_db(amplitude_db[latest][~clipped[latest]], step_db)
@@ -236,6 +237,9 @@ def _latest_from(amplitude_db: Array, level_db: float, count: int) -> Array:
 
 def _measured(events: Table) -> Table:
     known = np.isfinite(events["amplitude_db"])
+    if len(known) and not known.any():
+        remedy = "Give hits with amplitudes or waveforms, or the events that aecli locate makes"
+        raise NoBValue("has no amplitudes, so there is no b-value", remedy)
     events = events if known.all() else take(events, known)
     remedy = "Use a lower threshold, or a longer time"
     _require_enough(row_count(events), "with an amplitude", remedy)

@@ -147,7 +147,7 @@ def _add_class_bar(figure: Figure | SubFigure, classes: Mapping[str, Swatch], ti
     bar = figure.colorbar(scale, ax=figure.axes, location="bottom", aspect=60, fraction=0.06)
     width_in = figure.bbox.width / figure.dpi
     room = width_in / (0.15 + 0.065 * min(max(map(len, names)), 16))
-    named = np.arange(0, len(names), math.ceil(len(names) / max(0.55 * room, 2)))
+    named = np.unique(np.linspace(0, len(names) - 1, max(int(0.8 * room), 2)).round().astype(int))
     bar.set_ticks(named.tolist(), labels=[shown(names[place], 16) for place in named])
     bar.set_label(wrapped(title, width_in - 0.5))
     bar.outline.set_visible(False)

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _MOST_BANDS = 3  # more error bands than this in a panel hide each other
 _BAND_ALPHA = 0.2
+_USUAL_B = (0.5, 2.0)  # always on the axis, since a tight one makes a fall of any scatter
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,19 @@ def _fits(specimens: Sequence[Specimen], settings: PlotSettings) -> dict[str, _F
 @styled()
 def draw_b_value(specimens: Sequence[Specimen], settings: PlotSettings) -> Picture:
     """Specimens overlaid in all three views or, in panels, only over the test."""
+    if not (timed := any(np.isfinite(each.hits["time_s"][0]) for each in specimens)):
+        settings.refuse_unused(["panels", "against", "window_hits"], "for hits with no clock")
+        settings = settings.without(["panels", "against", "window_hits"])
     fits = _fits(specimens, settings)
     specimens = [each for each in specimens if each.name in fits]
     abscissa, arrangement = Abscissa(specimens, settings), arrange(specimens, settings)
     entries = dict(arrangement.entries)
     if len(arrangement.panels) == 1:
         figure = new_figure(2.6 if len(fits) == 1 else 3.0)
-        law_axes, choice_axes, *courses = figure.subplots(1, 3, width_ratios=(1, 0.9, 1.8))
-        choice_axes.sharey(courses[0])
+        widths = (1, 0.9, 1.8) if timed else (1, 1)
+        law_axes, choice_axes, *courses = figure.subplots(1, len(widths), width_ratios=widths)
+        for axes in courses:
+            axes.sharey(choice_axes)
         for name, fit in fits.items():
             _draw_law(law_axes, fit, arrangement.colour_of[name], alone=len(fits) == 1)
             _draw_choice(choice_axes, fit, arrangement.colour_of[name], len(fits) <= _MOST_BANDS)
@@ -79,11 +85,14 @@ def draw_b_value(specimens: Sequence[Specimen], settings: PlotSettings) -> Pictu
         columns = 1
     else:
         columns = 2 if len(arrangement.panels) in (2, 4) else 3
-        figure, courses = panels(len(arrangement.panels), columns, 1.6 if columns == 3 else 2)
+        row_in = 1.6 if len(arrangement.panels) > 4 else 2.1
+        figure, courses = panels(len(arrangement.panels), columns, row_in)
         for axes in courses[1:]:
             axes.sharex(courses[0])
             axes.sharey(courses[0])
-    entries |= _draw_courses(courses, arrangement, fits, abscissa)
+    figure.axes[-1].update_datalim([(0, b) for b in _USUAL_B], updatex=False)
+    if timed:
+        entries |= _draw_courses(courses, arrangement, fits, abscissa)
     for place, axes in enumerate(courses):
         axes.set_xlabel(abscissa.label * (place + columns >= len(courses)))
         axes.set_ylabel("b-value" * (place % columns == 0))

@@ -83,7 +83,7 @@ def draw_boxes(boxes: dict[str, Table], classes: Classes, most: int | None = Non
     if len(best) < len(boxes):
         which = " that differ most" * (len(colours) > 1)
         words.insert(0, f"{len(best)} of {len(boxes)} features{which}.")
-    words += [f"Hits by {classes.title}:"] * bool(classes.title)
+    words += [f"Hits by {classes.title}."] * bool(classes.title)
     add_legend(figure, swatches(counted), " ".join(words))
     return Picture(figure, stacked("feature", boxes))
 

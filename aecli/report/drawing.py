@@ -53,10 +53,17 @@ def of_hits(draw: Callable[[Collection, PlotSettings], Picture], *options: str) 
 
 
 def of_specimens(
-    draw: Callable[[list[Specimen], PlotSettings], Picture], columns: Sequence[str], *options: str
+    draw: Callable[[list[Specimen], PlotSettings], Picture],
+    columns: Sequence[str],
+    *options: str,
+    needs_clock: bool = True,
 ) -> Drawing:
     """A figure of each specimen's course, from these `columns` of its hits."""
-    return of_hits(lambda hits, given: draw(read_specimens(hits, given, columns), given), *options)
+
+    def drawn(hits: Collection, settings: PlotSettings) -> Picture:
+        return draw(read_specimens(hits, settings, columns, needs_clock), settings)
+
+    return of_hits(drawn, *options)
 
 
 def of_specimen(

@@ -72,9 +72,8 @@ def _registry() -> dict[str, dict[str, Drawing]]:
     course = of_specimens(
         overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
     )
-    b_values = of_specimens(
-        b_value.draw_b_value, catalogue.COLUMNS, *COMPARING, "window_hits", "completeness_db"
-    )
+    of_b = (*COMPARING, "window_hits", "completeness_db")
+    b_values = of_specimens(b_value.draw_b_value, catalogue.COLUMNS, *of_b, needs_clock=False)
     places = {
         "locations": of_hits(locations.draw_locations, *COLOURING, "panels", "azimuth_deg"),
         "density": of_hits(locations.draw_density, "by", "target", "panels", "azimuth_deg"),

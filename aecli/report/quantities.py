@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aecli.records.summary import Summary
 from aecli.records.tables import Array, Table, is_text
 from aecli.report.axes import quantity
 from aecli.report.style import power_of_ten, shown
@@ -65,7 +66,7 @@ _NAMED = {
     "hit_rate_hz": Quantity("Hit rate", "1/s"),
     "event_rate_hz": Quantity("Event rate", "1/s"),
     "total_counts": Quantity("Total counts", decimals=0),
-    "highest_amplitude_db": Quantity("Highest amplitude", "dB", decimals=1),
+    "highest_amplitude_db": Quantity("Highest amplitude", "dB", 1, 1, (-math.inf, math.inf)),
     "b_value": Quantity("b-value", decimals=2),
     "b_error": Quantity("Error of b", decimals=2),
     "completeness_db": Quantity("Mc", "dB", decimals=1),
@@ -76,7 +77,7 @@ _NAMED = {
     "peak_time_s": Quantity("Time of the peak", "s", decimals=1),
     "modulus_pa": Quantity("Modulus", "GPa", 1e-9),
     "stiffness_n_per_m": Quantity("Stiffness", "kN/mm", 1e-6),
-    "start_load_share": _load_share("Load at the start"),
+    "start_load_share": _load_share("Start load"),
 }
 _BAND = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
 
@@ -107,6 +108,13 @@ def usual_of_stages(stages: Table) -> list[str]:
     """The quantities that stages are usually compared by. Events are counted where known."""
     number = ["events", "event_rate_hz"] if "events" in stages else ["hits", "hit_rate_hz"]
     return [*number, "total_counts", "total_energy_aj", "b_value", "tensile_share"]
+
+
+def corrected_p(summary: Summary) -> dict[str, float]:
+    """Of each quantity that was tested."""
+    tests = summary.comparisons
+    pairs = zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True)
+    return {name: float(p) for name, p in pairs if math.isfinite(p)}
 
 
 def p_text(p: float) -> str:

@@ -60,17 +60,23 @@ class Specimen:
 
 
 def read_specimens(
-    hits: Collection, settings: PlotSettings, columns: Sequence[str]
+    hits: Collection, settings: PlotSettings, columns: Sequence[str], needs_clock: bool = True
 ) -> list[Specimen]:
-    """The specimens asked for, with their timed hits' values of `columns`."""
+    """The specimens asked for, with their timed hits' values of `columns`.
+
+    Unless a figure `needs_clock`, it also gets hits that have no clock at all, with NaN as times.
+    """
     wanted = np.zeros(len(hits), bool)
     wanted[narrowed(hits, settings)] = True
     table = numbers_at(hits, list(dict.fromkeys([*catalogue.GROUPED_BY, *columns])), slice(None))
-    if "time_s" not in table:
+    if "time_s" in table:
+        wanted &= np.isfinite(table["time_s"])
+    elif needs_clock:
         raise NothingToDraw("has no times on the test's clock", "Choose another --kind")
+    else:
+        table["time_s"] = np.full(len(hits), np.nan)
     if "event" in table or "channel" not in table or np.ptp(table["channel"][wanted]) == 0:
         settings.refuse_unused(["event_window_s"], "for numbered events, or for one channel")
-    wanted &= np.isfinite(table["time_s"])
     curves, specimens = stored_curves(hits.side_table("load")), []
     colours = stage_colours(hits.stages, settings)
     members = {name: rows[wanted[rows]] for name, rows in hits.rows_by_specimen().items()}
@@ -80,14 +86,16 @@ def read_specimens(
         # A run of rows is taken as a slice, which copies nothing.
         run = (np.diff(rows) == 1).all()
         own = take(table, slice(rows[0], rows[-1] + 1) if run else rows)
+        if "event" in own and catalogue.lacks_clock(own):
+            if needs_clock:
+                finding = f"has times from the start of each record, and no clock, for {name}"
+                raise NothingToDraw(finding, "Choose another --kind")
+            own["time_s"] = np.full(len(rows), np.nan)
         stages = [stage for stage in hits.stages if stage.specimen == name]
         curve = curves.get(name, {})
         specimens.append(
             Specimen(name, rows, own, curve, stages, colours, group, settings.event_window_s)
         )
-        if "event" in own and catalogue.lacks_clock(own):
-            finding = f"has times from the start of each record, and no clock, for {name}"
-            raise NothingToDraw(finding, "Choose another --kind")
     if not specimens:
         raise NothingToDraw("has no times for these hits", "Choose another --kind")
     return specimens
@@ -232,7 +240,7 @@ def arrange(specimens: Sequence[Specimen], settings: PlotSettings) -> Arrangemen
     if settings.panels and len(groups) > 1:
         limits.check(len(groups), _MOST_PANELS, "panels", "Give fewer files, or --by a label")
         panels = {
-            f"{label_title(label)}: {shown(name)}" if label else name: members
+            f"{label_title(label)}: {shown(name, 80)}" if label else name: members
             for name, members in groups.items()
         }
     if label is None and len(panels) == len(groups):

@@ -21,7 +21,7 @@ from aecli.report.labelled import draw_labelled
 from aecli.report.mechanisms import draw_mechanisms
 from aecli.report.page import Image, embedded, render_page
 from aecli.report.picture import Picture
-from aecli.report.specimens import Specimen, read_specimens
+from aecli.report.specimens import Specimen, measured_in_all, read_specimens
 from aecli.report.style import label_title, rendered_with_title
 from aecli.settings.plot import PlotSettings
 from aecli.settings.summarize import SummarizeSettings
@@ -105,7 +105,9 @@ def _drawings(
 
 
 def _specimens(collections: dict[str, Collection], window_s: float | None) -> dict[str, Specimen]:
-    """Those with times. One that has both hits and located events is drawn from its hits."""
+    """One that has both hits and located events is drawn from its hits, unless they are picks
+    with no amplitudes.
+    """
     specimens: dict[str, Specimen] = {}
     for kind in sorted(collections, key=lambda kind: kind != "events"):
         try:
@@ -115,16 +117,18 @@ def _specimens(collections: dict[str, Collection], window_s: float | None) -> di
         except AecliError as refusal:
             files = listing(map(str, collections[kind].paths), most=3)
             log.info("No figures against time: %s %s.", files, refusal.finding)
-        else:
-            specimens |= {each.name: replace(each, event_window_s=window_s) for each in found}
+            continue
+        for each in found:
+            if each.name not in specimens or measured_in_all([each], ["amplitude_db"]):
+                specimens[each.name] = replace(each, event_window_s=window_s)
     return specimens
 
 
 def _of_study(summary: Summary, specimens: dict[str, Specimen], settings: PlotSettings) -> Drawings:
     drawings: Drawings = {}
-    if summary.groups:
-        drawings["groups"] = partial(summary_figures.draw_groups, summary, settings)
     if len(summary.specimens["specimen"]) > 1:
+        if summary.groups:
+            drawings["groups"] = partial(summary_figures.draw_groups, summary, settings)
         drawings["specimens"] = partial(summary_figures.draw_specimens, summary, settings)
     if summary.stages:
         drawings["stages"] = partial(summary_figures.draw_stages, summary, settings)

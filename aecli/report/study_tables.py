@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from aecli.records.summary import Summary
 from aecli.records.tables import Table, as_text, numbers, row_count, take
-from aecli.report.quantities import Quantity, described, measured, p_text, usual_of_stages
+from aecli.report.quantities import (
+    Quantity,
+    corrected_p,
+    described,
+    measured,
+    p_text,
+    usual_of_stages,
+)
 from aecli.report.style import label_title, shown
 
 _MOST_NUMBERS = 8  # columns that fit beside the names on a printed page
@@ -39,7 +46,7 @@ def _topic(column: str) -> str:
 
 def _printed(caption: str, table: Table, names: Sequence[str], figures: Sequence[str]) -> Printed:
     """The b-value's error stands beside it, not in a column of its own."""
-    columns = [[Cell(shown(text, 80)) for text in as_text(table[name])] for name in names]
+    columns = [[Cell(shown(text, 200)) for text in as_text(table[name])] for name in names]
     for name in figures:
         texts = [described(name).text(value) for value in table[name].tolist()]
         errors = table["b_error"].tolist() if name == "b_value" else [math.nan] * len(texts)
@@ -107,13 +114,16 @@ def of_groups(summary: Summary) -> list[Printed]:
             summary.comparisons[key][tests[name]] if name in tests else math.nan
             for key in ("effect_size", "p_corrected")
         )
-        note = summary.comparisons["note"][tests[name]] if name in tests else ""
+        note = summary.comparisons["note"][tests[name]] if math.isfinite(p) else ""
         return [Cell(Quantity("", decimals=2).text(effect)), Cell(p_text(p), note)]
 
     parts, printed = _in_parts(list(sizes), _MOST_GROUPS), []
     for part in parts:
-        last = part is parts[-1]
-        headers = ["Quantity", *(f"{shown(group)} (n = {sizes[group]:g})" for group in part)]
+        last = part is parts[-1] and bool(corrected_p(summary))
+        headers = [
+            "Quantity",
+            *(f"{shown(group, 80)} (n\xa0=\xa0{sizes[group]:g})" for group in part),
+        ]
         rows = [
             [
                 Cell(described(name).label),
@@ -131,14 +141,13 @@ def findings(summary: Summary) -> str:
     count, compared = row_count(summary.specimens), len(set(summary.members.get("specimen", ())))
     words = f"{count} specimen{'s' * (count > 1)}"
     words += f", of which {compared} are compared." if 0 < compared < count else "."
-    return f"{words} {_differences(summary.comparisons)}" if summary.groups else words
+    return f"{words} {_differences(summary)}" if summary.groups else words
 
 
-def _differences(tests: Table) -> str:
-    p_values = dict(zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True))
-    if not (tested := [name for name, p in p_values.items() if math.isfinite(p)]):
+def _differences(summary: Summary) -> str:
+    if not (tested := corrected_p(summary)):
         return "The groups are described, but not tested."
-    if differing := [described(name).name for name in tested if p_values[name] < 0.05]:
+    if differing := [described(name).name for name, p in tested.items() if p < 0.05]:
         return (
             f"The groups differ in {len(differing)} of the {len(tested)} quantities tested "
             f"(corrected p below 0.05): {'; '.join(differing)}."

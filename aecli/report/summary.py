@@ -26,7 +26,7 @@ from aecli.report.axes import (
 )
 from aecli.report.narrowing import colours_of
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.quantities import described, measured, p_text, usual_of_stages
+from aecli.report.quantities import corrected_p, described, measured, p_text, usual_of_stages
 from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, label_title, new_figure, styled, wrapped
 from aecli.settings.plot import PlotSettings
 
@@ -46,13 +46,20 @@ def _chosen(known: Sequence[str], usual: Sequence[str], settings: PlotSettings) 
     return names
 
 
-def _known(values: Array) -> Array:
-    return np.asarray(values[np.isfinite(values)])
-
-
-def _grid(count: int, categories: int) -> tuple[Figure, list[Axes], int]:
-    per_row = 2 if categories > 8 else min(panels_per_row(count), 4)
-    return *panels(count, per_row, 1.6 if count > per_row else 2.0), per_row
+def _grid(count: int, categories: Sequence[str]) -> tuple[Figure, list[Axes], int]:
+    """Panels with a column for each category. Names that stand aslant are given once, below."""
+    per_row = 2 if len(categories) > 8 else min(panels_per_row(count), 4)
+    figure, all_axes = panels(count, per_row, 1.6 if count > per_row else 2.0)
+    for axes in all_axes:
+        name_columns(axes, categories, room=100 // per_row)
+        axes.set_xlim(-0.6, len(categories) - 0.4)
+    if (names := all_axes[0].get_xticklabels())[0].get_rotation():
+        for axes in all_axes[:-per_row]:
+            axes.tick_params(labelbottom=False)
+        rows = 2 if count > per_row and count % per_row else 1  # that have a lowest panel
+        longest = max(len(name.get_text()) for name in names)
+        figure.set_figheight(figure.get_figheight() + rows * 0.05 * longest)
+    return figure, all_axes, per_row
 
 
 def _scale(axes: Axes, values: Array, axis: str = "y") -> None:
@@ -87,17 +94,17 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
     if not row_count(summary.groups):
         raise NothingToDraw("compares no groups", "Give aecli summarize --by LABEL")
     compared = list(dict.fromkeys(summary.groups["quantity"].tolist()))
-    varying = [name for name in compared if np.ptp(_known(summary.members[name])) > 0]
+    members = summary.members
+    varying = [name for name in compared if np.nanmax(members[name]) > np.nanmin(members[name])]
     names = _chosen(compared, varying or compared, settings)
     groups = list(dict.fromkeys(as_text(summary.groups["group"]).tolist()))
-    colours, of_member = colours_of(groups, settings), as_text(summary.members[summary.by])
-    tests = summary.comparisons
-    p_values = dict(zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True))
+    colours, of_member = colours_of(groups, settings), as_text(members[summary.by])
+    p_values = corrected_p(summary)
 
-    figure, all_axes, per_row = _grid(len(names), len(groups))
+    figure, all_axes, per_row = _grid(len(names), groups)
     means, points = {}, {}
     for axes, name in zip(all_axes, names, strict=True):
-        quantity, values = described(name), summary.members[name]
+        quantity, values = described(name), members[name]
         own = take(summary.groups, summary.groups["quantity"] == name)
         for place, group in enumerate(groups):
             shown_values = quantity.factor * values[of_member == group]
@@ -107,28 +114,20 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         axes.plot(places, quantity.factor * own["mean"], "_", color=INK, ms=7, mew=1.3)
         axes.vlines(places, *quantity.factor * quantity.interval(own), color=INK, linewidth=0.7)
         _scale(axes, quantity.factor * values)
-        p_value = float(p_values.get(name, np.nan))
+        p_value = p_values.get(name, np.nan)
         p = f"\np {'= ' * (p_value >= 0.001)}{p_text(p_value)}" if np.isfinite(p_value) else ""
         axes.set_title(wrapped(quantity.label, PAGE_WIDTH_IN / per_row - 0.3, 7.5) + p, size=7.5)
-        name_columns(axes, groups, room=100 // per_row)
-        axes.set_xlim(-0.6, len(groups) - 0.4)
         means[name] = {key: column for key, column in own.items() if key != "quantity"}
-        points[name] = {
-            "group": of_member,
-            "specimen": summary.members["specimen"],
-            "value": values,
-        }
+        points[name] = {"group": of_member, "specimen": members["specimen"], "value": values}
     entries: dict[str, Artist] = {
         "specimen": Line2D([], [], color=GREY, marker="o", ls="", mew=0),
         "mean and its 95 % interval": Line2D([], [], color=INK, marker="+", ls="", ms=8),
     }
-    tested = np.isfinite(list(p_values.values())).any()
-    title = f"By {label_title(summary.by)}" + "; p is corrected for the number of quantities" * int(
-        tested
-    )
+    title = f"By {label_title(summary.by)}"
+    title += "; p is corrected for the number of quantities" * bool(p_values)
     add_legend(figure, entries, title)
     numbers = {"group": stacked("quantity", means), "specimen": stacked("quantity", points)}
-    count = len(set(summary.members["specimen"]))
+    count = len(set(members["specimen"]))
     return Picture(figure, stacked("series", numbers), f"{count} specimen{'s' * (count > 1)}")
 
 
@@ -173,7 +172,7 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
     places = np.array([stages.index(stage) for stage in table["stage"]])
     groups, colours = _group_colours(summary, table, settings)
 
-    figure, all_axes, per_row = _grid(len(names), len(stages))
+    figure, all_axes, per_row = _grid(len(names), stages)
     specimens = list(dict.fromkeys(table["specimen"].tolist()))
     for axes, name in zip(all_axes, names, strict=True):
         values = described(name).factor * table[name]
@@ -183,8 +182,6 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
             axes.plot(places[rows], values[rows], "o-", color=colour, lw=0.6, ms=3, mew=0)
         _scale(axes, values)
         set_title(axes, described(name).label, PAGE_WIDTH_IN / per_row - 0.3, 7.5)
-        name_columns(axes, stages, room=100 // per_row)
-        axes.set_xlim(-0.4, len(stages) - 0.6)
     add_legend(figure, swatches(colours), label_title(summary.by))
     numbers = {name: table[name] for name in ("specimen", "stage", *names)}
     return Picture(figure, numbers, f"{len(specimens)} specimen{'s' * (len(specimens) > 1)}")

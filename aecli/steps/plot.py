@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from aecli.analysis.b_value import NoBValue
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
 from aecli.report.kinds import FIGURES
@@ -89,10 +90,10 @@ def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tupl
         settings.refuse_unused(sorted(unused), f"for --kind {kind}")
         try:
             return kind, drawing.draw(paths, settings.without(unused))
-        except NothingToDraw as refusal:
+        except (NothingToDraw, NoBValue) as refusal:
             refusals[kind] = refusal
-    if len(refusals) == 1:
-        raise refusals[kind]
+    if len(refusals) < len(FIGURES[file_kind]) or len(refusals) == 1:  # the flags chose these
+        raise next(iter(refusals.values()))
     reasons = "; ".join(f"for {kind}, it {each.finding}" for kind, each in refusals.items())
     raise NothingToDraw(f"has nothing to draw ({reasons})", "See what it holds with aecli info")
 

@@ -174,7 +174,7 @@ def test_counts_of_a_converter_are_no_grid_in_db():
     ("db", "message"),
     [
         (law(1, 49), "there are 49"),
-        (np.full(60, np.nan), "there are 0"),
+        (np.full(60, np.nan), "no amplitudes"),
         (np.append(law(1, 100), np.full(60, 130)), "same amplitude"),
         (np.append(law(1, 100), 367), "367 dB"),
     ],

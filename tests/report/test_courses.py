@@ -151,6 +151,21 @@ def test_records_with_no_clock_have_no_rate(tmp_path):
         figure(path, PlotSettings(kind="overview"))
 
 
+@pytest.mark.parametrize("clock", [{}, {"time_s": np.zeros(400), "event": np.arange(400)}])
+def test_hits_with_no_clock_have_a_b_value_but_no_windows(numbers, tmp_path, clock):
+    db = 40 - 20 * np.log10((np.arange(400) + 0.5) / 400)  # b = 1
+    table = {"time_s": np.full(400, np.nan), "amplitude_db": db} | clock
+    drawn = numbers(hits_file(tmp_path / "A.h5", table, kind="features"), kind="b-value")
+    assert drawn.query("series == 'all'").b.item() == pytest.approx(1, abs=0.02)
+    assert "window" not in set(drawn.series)
+
+
+def test_a_flag_that_cannot_be_served_gets_its_own_remedy(tmp_path):
+    path = hits_file(tmp_path / "A.h5", {"time_s": np.arange(9.0)}, kind="features")
+    with pytest.raises(api.AecliError, match="--length-mm"):
+        figure(path, PlotSettings(against="strain"))
+
+
 def test_an_old_file_whose_clock_restarts_has_no_rate_or_b_value(tmp_path):
     table = {"time_s": np.tile(np.arange(200.0), 2), "amplitude_db": 40 + np.arange(400.0) % 30}
     path = hits_file(tmp_path / "A.h5", table, kind="features", restart_s=199.0)

@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from aecli.records.location import PLACE, Geometry, Located
+from aecli.records.meta import Meta
 from aecli.report.quantities import described
 from aecli.settings.plot import PlotSettings
 from aecli.settings.summarize import SummarizeSettings
-from aecli.steps.plot import plot
+from aecli.steps.plot import figure, plot
 from aecli.steps.summarize import summarize
-from tests.builders import hits_file
+from aecli.store.events import write_events
+from tests.builders import history, hits_file
 from tests.report.test_courses import specimen_file
 
 HOSTILE = "<script>../$x$"
@@ -55,6 +58,36 @@ def test_the_page_is_offline_and_has_the_tables_and_figures(study):
 def test_each_figure_is_saved_singly(study):
     names = {path.stem for path in (study / "figures").iterdir()}
     assert names >= {"study-groups", "study-specimens", "A-stages", "A-overview", "A-b-value"}
+
+
+def test_a_specimen_of_picks_and_events_has_the_b_value_figure_of_its_events(tmp_path):
+    time_s, db = np.arange(100.0), 40 + np.random.default_rng(0).exponential(9, 100)
+    events = {"specimen": np.full(100, "A"), "time_s": time_s, "event": np.arange(100)}
+    picks = hits_file(tmp_path / "picks.h5", events, kind="features")
+    events |= {"amplitude_db": db, "hits": np.ones(100, int), "status": np.full(100, "poor_fit")}
+    events |= dict.fromkeys((*PLACE, "error_m"), np.full(100, np.nan))
+    sensors = {"channel": np.arange(3)} | dict.fromkeys(PLACE, np.zeros(3))
+    located = Located({"A": Geometry(sensors)}, {"specimen": np.array(["A"])})
+    batch = events, {"event": events["event"], "hit_id": events["event"]}
+    write_events(tmp_path / "events.h5", [batch], lambda: located, Meta(), {}, history())
+    settings = SummarizeSettings(figures=tmp_path / "figures", figure_format="svg")
+    summarize([picks, tmp_path / "events.h5"], tmp_path / "summary.h5", settings)
+    assert (tmp_path / "figures" / "A-b-value.svg").exists()
+
+
+def test_long_names_of_groups_leave_room_for_the_panels(tmp_path):
+    rocks = [f"{name}, weathered and saturated with brine" for name in ("granite", "shale", "tuff")]
+    table = {
+        "specimen": [f"S{number}" for number in range(6) for _ in range(60 + number)],
+        "rock": [rocks[number % 3] for number in range(6) for _ in range(60 + number)],
+    }
+    table["amplitude_db"] = 40 + np.random.default_rng(0).exponential(9, len(table["rock"]))
+    table["time_s"], table["counts"] = np.arange(375.0) ** 1.1, np.arange(375)
+    path = hits_file(tmp_path / "A.h5", table, kind="features", labels=["rock"])
+    summarize(path, tmp_path / "summary.h5", SummarizeSettings(by="rock"))
+    drawn = figure(tmp_path / "summary.h5")
+    drawn.draw_without_rendering()
+    assert min(axes.bbox.height for axes in drawn.axes) > 0.8 * drawn.dpi
 
 
 def test_the_groups_figure_has_each_specimen_and_mean(study, tmp_path):
