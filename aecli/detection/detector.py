@@ -69,11 +69,6 @@ class Detector:
         return replace(meta, detection=self.detection, hdt_s=self.detection.hdt_s, labels=labels)
 
     @property
-    def settled_s(self) -> float:
-        """Every hit that begins before this time has been given out."""
-        return self._start_s + self._settled / self.signal.sample_rate_hz
-
-    @property
     def satisfied(self) -> bool:
         """Whether each channel has given its `first_hits`, so that no more can come."""
         return bool((self._found >= self._wanted).all()) and not row_count(self._waiting)

@@ -212,7 +212,6 @@ def test_a_hit_comes_out_with_the_block_that_completes_it_and_the_block_can_be_r
         for hits in detector.push(block):
             arrivals.append(number)
             volts.append(hits.waveforms.volts(0))
-            assert hits.table["time_s"][0] < detector.settled_s
         block.samples[:] = 0
     assert arrivals == [39, 129]  # each waveform ends 924 samples after its first crossing
     np.testing.assert_equal(volts, detect(with_bursts(20_000, {3000: 900, 12_000: 900}))[1])
