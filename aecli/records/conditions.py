@@ -17,6 +17,7 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 _OPERATORS = (*_ORDERS, "==", "!=", "in")
 _FORM = re.compile(r"(.+?)(\s*[<>=!~]+\s*|\s+(?:not\s+)?in\s+)(.+)", re.DOTALL)
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_AS_STORED = {"post-peak": "post_peak"}  # figures and reports spell it with a hyphen
 _REMEDY = "Write COLUMN OP VALUE, such as 'counts >= 3', with one of < <= == != >= > or 'in a,b'"
 
 
@@ -103,5 +104,5 @@ def _number(text: str) -> float:
 def _spelt(text: str) -> str:
     """Text in lower case, and a number in its shortest form. 007 is a name, and stays."""
     if re.fullmatch(r"\d+", text) or math.isnan(number := _number(text)):
-        return text.casefold()
+        return _AS_STORED.get(text.casefold(), text.casefold())
     return repr(number).removesuffix(".0")

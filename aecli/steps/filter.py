@@ -51,16 +51,17 @@ def filter(source: FileName, output: FileName, settings: FilterSettings) -> Filt
     with HitsFile(source) as file, concerning(source):
         hit_filter = HitFilter(file.meta, conditions, _own_columns(file))
         recoder = _Recoder(file, recodes)
-        batches: Iterable[Hits] = _kept(file, hit_filter)
+        batches: Iterable[Hits] = _kept(file, hit_filter, conditions)
         if conditions and not set(HISTORY_FEATURES).isdisjoint(file.columns):
             batches = _with_new_history(batches)
         meta = recoder.described(hit_filter.meta)
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
         kept = rewrite_hits(output, file, hits, history)
-        lists = (each for each in conditions if each.operator in ("!=", "in"))
-        named = [(each.column, value) for each in lists for value in each.values if value]
-        _warn_of_unknown_values(file, named + [(each.column, each.old) for each in recodes])
+        # A misspelt label would pass unseen. It is no error, as a study's other files may have it.
+        named = _named(conditions, "!=", "in") + [(each.column, each.old) for each in recodes]
+        for absence in _absent_values(file, named):
+            log.warning("%s.", absence)
     counts = hit_filter.removed, hit_filter.failing, recoder.counts
     return Filtered(file.kind, len(file), kept, *counts)
 
@@ -72,7 +73,7 @@ def _own_columns(file: HitsFile) -> list[str]:
     return [name for name in file.columns if not is_feature(name) or file.has_values(name)]
 
 
-def _kept(file: HitsFile, hit_filter: HitFilter) -> Iterator[Hits]:
+def _kept(file: HitsFile, hit_filter: HitFilter, conditions: Sequence[Condition]) -> Iterator[Hits]:
     had_hits: set[str] = set()
     has_hits: set[str] = set()
     with progress.task("Filtering", len(file)) as advance:
@@ -85,7 +86,8 @@ def _kept(file: HitsFile, hit_filter: HitFilter) -> Iterator[Hits]:
     if not has_hits:
         failing = listing(f"{count:,} fail '{text}'" for text, count in hit_filter.failing.items())
         finding = f"none of its {len(file):,} hits would be left: {failing}"
-        raise AecliError(finding, "Check the values and their units with aecli export")
+        absent = _absent_values(file, _named(conditions, "==", "in"))
+        raise AecliError(finding, next(absent, "Check the values and units with aecli export"))
     if emptied := sorted(had_hits - has_hits):
         log.info("No hit is left of %s.", listing(emptied))
 
@@ -142,12 +144,18 @@ class _Recoder:
         return Hits(hits.table | new, hits.waveforms)
 
 
-def _warn_of_unknown_values(file: HitsFile, named: Iterable[tuple[str, str]]) -> None:
-    """A misspelt label would pass unseen. It is no error, as a study's other files may have it."""
+def _named(conditions: Sequence[Condition], *operators: str) -> list[tuple[str, str]]:
+    """The columns and values in the conditions that have one of these operators."""
+    chosen = (each for each in conditions if each.operator in operators)
+    return [(each.column, value) for each in chosen for value in each.values if value]
+
+
+def _absent_values(file: HitsFile, named: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """A sentence for each named value of a label that no hit has."""
     first = file.table(rows=slice(1))
     for name, value in named:
         if (column := spelt_as(name, file.columns)) and is_text(first[column]):
             present = file.coded(column).names
             if not Condition(column, "==", (value,)).holds({column: present}).any():
                 others = listing(present[present != ""].tolist()) or "none"
-                log.warning("no hit has the %s '%s'. Its values here: %s.", column, value, others)
+                yield f"No hit has the {column} '{value}'. Its values here: {others}"

@@ -4,6 +4,7 @@ import pytest
 
 import aecli as api
 from aecli.collection.hits import Collection
+from aecli.records.conditions import Condition
 from aecli.records.meta import Meta, Stage
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.store.hits import write_hits
@@ -30,6 +31,11 @@ def hits(tmp_path):
     source = HitSource(meta, [Hits(table, Waveforms.from_rows(rows, 1e6, 1e-5))], {"load": load})
     write_hits(tmp_path / "hits.h5", "hits", source, history())
     return tmp_path / "hits.h5"
+
+
+def test_post_peak_may_be_spelt_as_the_figures_spell_it():
+    table = {"stage": np.array(["yield", "post_peak"])}
+    assert Condition.parse("stage != Post-peak").holds(table).tolist() == [True, False]
 
 
 def filtered(aecli, path, *flags, code=0):
@@ -102,7 +108,7 @@ def test_recoding_merges_and_swaps_labels_and_their_stages(aecli, hits):
     recodes = ("stage:Mid=early", "water:5=20", "water:20=5", "water:100=", "water:7=8")
     result, output = filtered(aecli, hits, *(f"--recode={each}" for each in recodes))
     assert "stage:Mid=early: recoded 20" in result.out
-    assert "no hit has the water '7'" in result.err
+    assert "No hit has the water '7'" in result.err
     with api.HitsFile(output) as file:
         assert file.table()["stage"].tolist() == ["early"] * 40 + ["late"] * 20
         assert file.table()["water"][:4].tolist() == ["20", "5", "", ""]
@@ -120,6 +126,7 @@ def test_recoding_merges_and_swaps_labels_and_their_stages(aecli, hits):
         (("--keep", "counts > 1 + 1"), 2, "not a number"),
         (("--keep", "counts == many"), 1, "holds numbers"),
         (("--keep", "stage > 1"), 1, "holds text"),
+        (("--keep", "stage == middle"), 1, "Its values here: early, late, mid"),
         (("--keep", "counts > 99"), 1, "none of its 60 hits would be left: 60 fail 'counts > 99'"),
         (("--recode", "stage=late"), 2, "Write NAME:OLD=NEW"),
         (("--recode", "stag:a=b"), 1, "has no label 'stag'. Use 'stage'"),
