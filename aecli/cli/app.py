@@ -1,11 +1,12 @@
 """The `aecli` program."""
 
+import _thread
 import gc
 import importlib
 import shlex
 import signal
 import sys
-import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,10 +34,13 @@ def _program(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Acoustic emission from raw signal to scored models.
+    """Acoustic emission from the raw signal to a specimen's figures, events and models.
 
-    The chain: acquire, detect-hits, label, extract, select, train-svm (or train-mlp, train-cnn),
-    evaluate, predict. To try it: aecli simulate s && aecli init s && make -C s
+    Each command reads files and writes one, so that they chain.
+
+    \b
+    To try them on a simulated study:
+      aecli simulate s && aecli init s && make -C s
     """
 
 
@@ -117,7 +121,13 @@ def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
     if number is None:
         sys.__unraisablehook__(lost)
     else:
-        threading.Timer(0.001, signal.raise_signal, [number]).start()
+        # `Thread.start` would wait here for the thread, and the signal could be lost in this hook.
+        _thread.start_new_thread(_raise_soon, (number,))
+
+
+def _raise_soon(number: int) -> None:
+    time.sleep(0.005)
+    signal.raise_signal(number)
 
 
 def main() -> None:
