@@ -3,7 +3,7 @@
 import glob
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -49,13 +49,9 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
     def run(config: Path | None, threads: int | None, **given: Any) -> None:
         limit_threads(threads)
         given |= {key: _with_patterns_expanded(given[key]) for key in positional}
-        texts = {declared: given.pop(declared.name) for declared in fields(kind)}
-        flags = {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
+        flags = _taken(given, fields(kind))
         if borrowed:
-            texts = {declared: given.pop(key) for key, declared in others.items()}
-            given["flags"] = {
-                each.name: _parsed(each, text) for each, text in texts.items() if text is not None
-            }
+            given["flags"] = _taken(given, others.values())
         settings = load_settings(kind, TABLE_OF[name], config, **flags)
         for output in (given.get("output"), *(vars(settings).get(key) for key in _OTHER_OUTPUTS)):
             if config and output and output.is_file():
@@ -74,6 +70,12 @@ def with_settings(name: str, command: Callable[..., None]) -> Callable[..., None
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in signature}
     run.__doc__ = command.__doc__
     return run
+
+
+def _taken(given: dict[str, Any], declared: Iterable[Field[Any]]) -> dict[str, Any]:
+    """Take these settings out of `given`, and return the values of those that were typed."""
+    texts = {each: given.pop(each.name) for each in declared}
+    return {each.name: _parsed(each, text) for each, text in texts.items() if text is not None}
 
 
 def _is_positional(parameter: inspect.Parameter) -> bool:

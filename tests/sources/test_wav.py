@@ -20,7 +20,7 @@ def source(samples, rate=2.5e6 + 0.5, later_s=None):
 
 @pytest.mark.parametrize("width", [2, 3, 4])
 def test_pcm_keeps_the_converters_counts(tmp_path, monkeypatch, width):
-    monkeypatch.setattr(wav, "BLOCK_SAMPLES", 300)
+    monkeypatch.setattr("aecli.sources.wav.BLOCK_SAMPLES", 300)
     samples = counts(1000, 3).astype("<i4")
     with wave.open(str(tmp_path / "a.wav"), "wb") as file:
         file.setparams((3, width, 1_000_000, 0, "NONE", ""))
