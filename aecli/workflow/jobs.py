@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from aecli import __version__
 from aecli.errors import AecliError
 from aecli.settings.models import MODELS
 from aecli.workflow.study import Study, file_names
@@ -22,7 +23,9 @@ def job_arguments(study: Study) -> dict[str, str]:
 
     def job(command: str, *arguments: object, depends_on: object = None) -> str:
         config = ("--config", study.config) if study.config else ()
-        noted = json.dumps([study.settings[command].changed(), depends_on], default=str)
+        noted = json.dumps(
+            [__version__, study.settings[command].changed(), depends_on], default=str
+        )
         return f"{shlex.join(map(str, (*arguments, *config)))}\n# {noted}\n"
 
     # A job that loses an input, such as a specimen or the filter, is stale though no file is newer.
