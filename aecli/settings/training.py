@@ -44,7 +44,8 @@ class TrainingSettings(LearningSettings):
     )
     whole_networks: int = setting(
         2,
-        "Further networks that train on all the training hits. The model is the mean of all.",
+        "Networks that train on all the training hits. An MLP is their mean, and a CNN the mean "
+        "of these and the fold networks.",
         at_least=0,
         at_most=MOST_NETWORKS // 2,
     )

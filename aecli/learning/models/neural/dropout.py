@@ -16,5 +16,7 @@ class Dropout:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Set each value to 0 with probability p = `share`, and divide the others by 1 − p."""
+        if self.share == 0:
+            return x
         kept = self.random.random(x.shape, np.float32) >= self.share
         return x * torch.from_numpy(kept * np.float32(1 / (1 - self.share))).to(x.device)

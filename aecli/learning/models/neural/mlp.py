@@ -1,6 +1,7 @@
 """The multilayer perceptron on features. Only training needs torch."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from aecli.records.tables import Array
 from aecli.settings.train_mlp import MlpSettings
 
 _CELLS = 2**22  # of one layer's output held at once
+_RANGE = "input_range"  # each input's lowest and highest value in training; not in schema 1
 
 
 def layer_widths(inputs: int, outputs: int, settings: MlpSettings) -> list[int]:
@@ -36,7 +38,13 @@ def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | Non
         seed=settings.seed,
         threads=1,  # such small steps hold the interpreter's lock nearly throughout
     )
-    return train_ensemble(job, settings, checkpoints)
+    trained = train_ensemble(job, settings, checkpoints)
+    # A fold's network may have missed the only specimen of its sort, and is then so surely wrong
+    # that it outweighs the rest. So it only validates, unless no network has seen all the hits.
+    kept = slice(-settings.whole_networks or None, None)
+    arrays = {name: weights[kept] for name, weights in trained.fitted.arrays.items()}
+    arrays[_RANGE] = np.stack([x.min(axis=0), x.max(axis=0)])
+    return replace(trained, fitted=replace(trained.fitted, arrays=arrays))
 
 
 def load(fitted: Fitted, device: str) -> FeatureScorer:
@@ -45,14 +53,18 @@ def load(fitted: Fitted, device: str) -> FeatureScorer:
 
 
 def mean_outputs(fitted: Fitted, x: Array) -> Array:
-    """The networks' mean outputs, shaped (hits, outputs)."""
+    """The networks' mean outputs, shaped (hits, outputs).
+
+    Inputs are held within their training range, beyond which ReLU would go on in a straight line.
+    """
+    lowest, highest = fitted.arrays.get(_RANGE, (-np.inf, np.inf))
     layers = [
         (fitted.arrays[f"layers.{index}.weight"].mT, fitted.arrays[f"layers.{index}.bias"][:, None])
-        for index in range(len(fitted.arrays) // 2)
+        for index in range(len(fitted.arrays.keys() - {_RANGE}) // 2)
     ]
     step, parts = max(_CELLS // max(weight[:, 0].size for weight, _ in layers), 1), []
     for start in range(0, max(len(x), 1), step):
-        values = x[start : start + step]
+        values = np.clip(x[start : start + step], lowest, highest)
         for index, (weight, bias) in enumerate(layers):
             values = (np.maximum(values, 0) if index else values) @ weight + bias
         parts.append(values.mean(axis=0))

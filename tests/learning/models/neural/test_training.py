@@ -25,7 +25,7 @@ from tests.studies import training_set
 SMALL_CNN = CnnSettings(
     epochs=4, batch_size=16, widths=(4, 4), lstm_width=4, learning_rate=0.02, whole_networks=0
 )
-SMALL_MLP = MlpSettings(epochs=4, batch_size=16, whole_networks=1)
+SMALL_MLP = MlpSettings(epochs=4, batch_size=16, dropout=0.2, whole_networks=1)
 
 
 def halves(count):
@@ -83,6 +83,16 @@ def test_the_mlp_learns_what_no_line_can_separate():
     assert list(fitted.curves) == [
         *("epoch", "train_loss", "validation_loss", "validation_balanced_accuracy")
     ]
+
+
+def test_a_network_that_missed_a_sort_of_specimen_has_no_say():
+    x = np.random.default_rng(0).uniform(-2, 2, (600, 1))
+    x.sort(axis=0)
+    y = (np.abs(x[:, 0] + 0.5) < 1).astype(int)  # 0, 1, 0 as x rises
+    folds = [(np.arange(350), np.arange(350, 600))]  # never sees the second stretch of 0
+    fitted = fit_mlp(x, y, folds, MlpSettings(whole_networks=1), None).fitted
+    assert np.mean(mlp_scores(fitted, x).argmax(axis=1) == y) > 0.97
+    np.testing.assert_equal(mlp_scores(fitted, x[-1:] * 100), mlp_scores(fitted, x[-1:]))
 
 
 def test_the_mlp_learns_a_number():
