@@ -66,18 +66,19 @@ def _draw_against_time(axes: Axes, labelling: Labelling) -> None:
     curve, bursts = broken_at_gaps(labelling.loading.curve), labelling.bursts
     name = load_column(curve)
     load = in_axis_units(name, curve[name])
-    axes.plot(curve["time_s"], load, color=INK, linewidth=0.9)
+    axes.plot(curve["time_s"], load, color=INK, linewidth=0.9, zorder=3)
     if len(bursts.time_s):
         low = np.nanmin(load)
         level = 1 + 10 * np.log10(bursts.energy / bursts.energy.max()) / _BURSTS_DB
         tops = low + (np.nanmax(load) - low) / 3 * np.maximum(level, 0.02)
         axes.vlines(bursts.time_s, low, tops, color=GREY, linewidth=0.4, rasterized=True)
-        axes.plot(bursts.largest()[0][0], tops.max(), **_LARGEST)
+        axes.plot(bursts.largest()[0][0], tops.max(), **_LARGEST, zorder=4)
     offset_s = labelling.loading.clock_offset_s
     offset = f", curve moved by {offset_s:+.2f} s" if offset_s else ""
     axes.set_title(shown(labelling.specimen) + offset)
     axes.set(xlabel="Time on the AE clock (s)", ylabel=axis_label(name))
     axes.margins(x=0.02)
+    axes.update_datalim([(0, 0)], updatex=False)
 
 
 def _draw_against_travel(axes: Axes, labelling: Labelling, colours: dict[str, str]) -> None:
@@ -98,3 +99,4 @@ def _draw_against_travel(axes: Axes, labelling: Labelling, colours: dict[str, st
         axes.plot(*line, color=INK, linestyle="--", linewidth=0.7)
     axes.set(xlabel=axis_label(travel), ylabel=axis_label(name))
     axes.locator_params(axis="x", nbins=5)
+    axes.update_datalim([(0, 0)], updatex=False)
