@@ -1,6 +1,7 @@
 """The order of a label's classes."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from aecli.columns import STAGES
@@ -26,7 +27,13 @@ def _natural_order(names: set[str], stage_order: Sequence[str]) -> list[str] | N
 def ordered_classes(names: Iterable[str], stage_order: Sequence[str] = ()) -> tuple[str, ...]:
     """The distinct names: numbers by value, stages in their order, and others by alphabet."""
     distinct = {str(name) for name in names} - {""}
-    return tuple(_natural_order(distinct, stage_order) or sorted(distinct))
+    return tuple(_natural_order(distinct, stage_order) or sorted(distinct, key=_by_parts))
+
+
+def _by_parts(name: str) -> tuple[list[str | int], str]:
+    """Sorts "grade 2" before "grade 10"."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def have_an_order(classes: Iterable[str], stage_order: Sequence[str] = ()) -> bool:

@@ -25,8 +25,12 @@ _MOST_HITS = 1500  # to fit on, and to score, in each fold
 _BEST_OTHERS = 4
 
 # Both were chosen on the PLA tests. Neither has an energy or a mean, which vary between specimens.
-_RATES = ("recent_3_rate_hz", "recent_30_rate_hz", "recent_100_span_s")
-_PRESENT = (*_RATES, "recent_10_rate_hz", "recent_10_rate_ratio", "recent_highest_amplitude_db")
+_RATES = ("recent_3_rate_hz", "recent_30_rate_hz")
+_PRESENT = (
+    *_RATES,
+    *("recent_10_rate_hz", "recent_10_rate_ratio", "recent_100_span_s"),
+    "recent_highest_amplitude_db",
+)
 _COURSE = (*_RATES, "recent_events", "recent_longest_gap_s")
 
 
@@ -62,7 +66,7 @@ def _families(training: Examples, candidates: Sequence[str]) -> dict[str, list[s
     )
     small = [
         ("the features of present activity", _PRESENT),
-        ("the features of its course", _COURSE),
+        ("the features of the course so far", _COURSE),
     ]
     families: dict[str, Sequence[str]] = dict(small if training.classes else small[::-1])
     families |= {

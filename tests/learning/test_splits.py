@@ -102,6 +102,7 @@ def test_classes_sort_as_numbers_or_stages():
     assert ordered_classes(["100", "25", "", "0"]) == ("0", "25", "100")
     assert ordered_classes(["post_peak", "yield", "elastic"]) == ("elastic", "yield", "post_peak")
     assert ordered_classes(["late", "start"], ["start", "late"]) == ("start", "late")
+    assert ordered_classes(["grade 10", "grade 2"]) == ("grade 2", "grade 10")
     assert not have_an_order(["shale", "granite"])
 
 
