@@ -26,6 +26,8 @@ from aecli.records.examples import Examples
 from aecli.records.tables import Array
 from aecli.settings.train_cnn import CnnSettings
 
+_SURVEY_PARTS = 8  # in which the surveyed windows pass the filter bank, to save memory
+
 
 @dataclass(frozen=True)
 class FrontEnd:
@@ -63,7 +65,9 @@ class TrainingInputs:
         random, arrays = np.random.default_rng(settings.seed), {}
         if settings.filter_bank:
             typical = scaled(self._varied(surveyed, random), config.scaling, config.level_v)
-            arrays[LEVELS] = band_levels(log_powers(typical, config.architecture))
+            parts = np.array_split(typical, min(len(typical), _SURVEY_PARTS))
+            powers = (log_powers(part, config.architecture) for part in parts)
+            arrays[LEVELS] = band_levels(np.concatenate(list(powers)))
         self.front_end = FrontEnd(config, arrays)
         batches = cut_windows(training.waveforms(), config.window)
         if self._beforehand:
