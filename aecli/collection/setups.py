@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 _STRAY_SHARE = 0.1  # of a specimen's hits, at either end
 _THRESHOLD_SLACK_DB = 0.5  # instruments round a threshold to whole counts
 _RATE_SLACK = 1e-3
+_ONSET = "aic_onset_s"
+_ONSET_SLACK = 0.1  # of the record: a slow rise moves an onset too
+_FEWEST_ONSETS = 10
 # Each column's name in a message, and the fewest hits that show it to be fixed: where the length
 # of a record follows its hit, a few can be equally long by chance.
 _OF_RECORDS = {
@@ -48,6 +51,7 @@ class SpecimenSetup:
     setup: Setup
     thresholds_db: dict[int, Range]  # by channel
     instrument_convention: str
+    onsets: Range | None  # in shares of the record, where the source states no pre-trigger
 
 
 def of_specimens(member: Member, specimens: Coded) -> Iterator[SpecimenSetup]:
@@ -67,11 +71,23 @@ def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetu
             settings[name] = value
     thresholds = _thresholds_db(table, adaptive=bool(meta.detection and meta.detection.adaptive))
     setup = Setup(tuple(rates.tolist()), _spanning(list(thresholds.values())), settings)
-    return SpecimenSetup(path, specimen, setup, thresholds, meta.convention)
+    return SpecimenSetup(path, specimen, setup, thresholds, meta.convention, _onsets(table))
+
+
+def _onsets(table: Table) -> Range | None:
+    """Where hits begin in records of one length. It shows a pre-trigger that is not stated.
+
+    The rest of the record is all that there is of a hit, so it shapes the features.
+    """
+    length = _fixed(numbers(table, RECORD_SAMPLES), _FEWEST_ONSETS)
+    if not length or _fixed(numbers(table, PRETRIGGER_SAMPLES), 1):
+        return None
+    onsets = _known(numbers(table, _ONSET) * numbers(table, "sample_rate_hz"))
+    return _usual_range(onsets / length) if len(onsets) >= _FEWEST_ONSETS else None
 
 
 def _setup_columns(file: HitsFile) -> Table:
-    wanted = ("threshold_v", RECORDED_THRESHOLD, "sample_rate_hz", *_OF_RECORDS)
+    wanted = ("threshold_v", RECORDED_THRESHOLD, "sample_rate_hz", _ONSET, *_OF_RECORDS)
     table = file.table(name for name in wanted if name in file.columns and file.has_values(name))
     table |= file.table(["channel"])
     if file.has_waveforms:
@@ -177,6 +193,15 @@ def require_alike(specimens: Sequence[SpecimenSetup]) -> None:
             other = earlier.specimen + (f" of {earlier.path}" if earlier.path != each.path else "")
             finding = f"specimen {each.specimen} differs from {other}: {'; '.join(found)}"
             raise AecliError(finding, remedy, each.path)
+    if timed := [(each.onsets, each) for each in specimens if each.onsets]:
+        (_, until), early = min(timed, key=lambda pair: pair[0][1])
+        (since, _), late = max(timed, key=lambda pair: pair[0][0])
+        if since - until > _ONSET_SLACK:
+            finding = (
+                f"specimen {late.specimen} has another pre-trigger than {early.specimen}: its hits "
+                f"begin {100 * since:.0f} % into their records, against {100 * until:.0f} %"
+            )
+            raise AecliError(finding, remedy, late.path)
 
 
 def _mutual_differences(one: SpecimenSetup, other: SpecimenSetup) -> list[str]:

@@ -171,6 +171,19 @@ def test_classes_that_differ_only_in_their_pretrigger_are_refused(tmp_path):
         train(files)
 
 
+def test_a_pretrigger_that_no_file_states_is_seen_in_the_onsets(tmp_path):
+    rng, files = np.random.default_rng(0), []
+    for number in range(4):
+        onset, rows = (256, 512)[number % 2], rng.normal(0, 1e-5, (12, 1024))
+        rows[:, onset : onset + 200] *= 100
+        table = {"time_s": np.arange(12.0), "rock": ["ab"[number % 2]] * 12}
+        hits = hits_file(tmp_path / f"s{number}.h5", table, Waveforms.from_rows(list(rows), 1e6))
+        files.append(tmp_path / f"f{number}.h5")
+        api.extract(hits, files[-1])
+    with pytest.raises(AecliError, match=r"another pre-trigger.* 50 % into their records.* 25 %"):
+        train(files)
+
+
 def test_a_model_notices_data_that_was_filtered_otherwise(files):
     def kept(path, *conditions):
         api.filter(path, output := path.with_suffix(".kept"), api.FilterSettings(keep=conditions))
