@@ -78,20 +78,23 @@ class _Clock:
 
     def __init__(self, settings: AcquireSettings) -> None:
         self.runs: list[_Run] = []
-        self.files = self.rows = self.steps_back = 0
+        self.files = self.rows = self.steps_back = self.steps_on = 0
         self._settings = settings
         self._file, self._last_s = math.nan, math.nan
 
     @property
     def unordered(self) -> bool:
-        return self.steps_back > 0 and self.rows < _SHORTEST_RUNS * (self.steps_back + 1)
+        shuffled = self.rows < _SHORTEST_RUNS * (self.steps_back + 1)
+        return self.steps_back > 0 and (shuffled or not self.steps_on)  # or latest first
 
     def run_numbers(self, table: Table) -> Array:
         """The index in `runs` of each of these hits, which all have a time."""
         times_s, channels = table["time_s"], np.nan_to_num(numbers(table, "channel"))
         file, start_s, zero_s = (numbers(table, name) for name in (FILE, RUN_START, CLOCK_ZERO))
         ends_s = numbers(table, RUN_END)
-        back = np.diff(times_s, prepend=self._last_s) < -_STEP_BACK_S
+        steps_s = np.diff(times_s, prepend=self._last_s)
+        back = steps_s < -_STEP_BACK_S
+        self.steps_on += int(np.count_nonzero(steps_s > 0))
         self.rows, self.steps_back = self.rows + len(back), self.steps_back + int(back.sum())
         marks = np.nan_to_num([file, start_s, zero_s])
         cuts = np.r_[True, np.diff(marks).any(axis=0)]
@@ -159,7 +162,8 @@ class Runs:
     def refuse_idle_settings(self) -> None:
         clocks, settings = self._clocks.values(), self._settings
         if not any(clock.rows for clock in clocks):
-            settings.refuse_unused(["run", "one_clock", "offset_s"], "for hits that have no times")
+            idle = ["run", "one_clock", "offset_s", *(["join"] if settings.join == "time" else [])]
+            settings.refuse_unused(idle, "for hits that have no times")
         elif settings.join == "time" and all(len(c.runs) < 2 and c.files < 2 for c in clocks):
             settings.refuse_unused(["join"], "for one run of hits")
 

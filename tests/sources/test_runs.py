@@ -47,13 +47,19 @@ def test_files_of_one_test_are_joined_with_their_offsets(tmp_path):
         {"times_s": np.r_[FIRST, SECOND], "channels": np.repeat([1, 2], [30, 10])},
         {"times_s": np.random.default_rng(0).permutation(FIRST)},
         {"times_s": FIRST[::-1]},
+        {"times_s": np.r_[np.arange(10) / 4, 50 + np.arange(10) / 4][::-1]},
         {"times_s": np.r_[FIRST, 299.99]},
     ],
-    ids=["by channel", "shuffled", "reversed", "written as they end"],
+    ids=["by channel", "shuffled", "reversed", "reversed bursts", "written as they end"],
 )
 def test_rows_in_another_order_are_sorted(tmp_path, rows):
     found = acquired(table(tmp_path / "a.csv", **rows), tmp_path)
     np.testing.assert_array_equal(found.table["time_s"], np.sort(rows["times_s"]))
+
+
+def test_hits_without_times_cannot_be_joined_in_time(tmp_path):
+    (path := tmp_path / "a.csv").write_text("counts\n3\n4\n")
+    assert "--join does nothing" in refused(path, tmp_path, join="time")
 
 
 def test_each_specimen_has_its_own_clock(tmp_path):
