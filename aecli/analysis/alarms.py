@@ -9,6 +9,8 @@ import numpy as np
 from aecli.records.conditions import Condition
 from aecli.records.tables import Array, Table, is_text, row_count
 
+_ROUNDING = 1e-9  # of a sum of pauses
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -21,9 +23,10 @@ class Alarm:
 class Alarms:
     """Watches one specimen's hits, pushed in time order. How they are batched does not matter.
 
-    An alarm is raised once every hit for `hold_s` has met its condition, so one hit alone raises
-    it only with a hold of 0. It is cleared, and can be raised again, once every hit for as long
-    has failed it. A hit with no value in the column counts neither way.
+    An alarm is raised once every hit for `hold_s` has met its condition. A pause between two hits
+    counts as half the hold at most, so it takes hits at three moments or more: two stray hits in
+    a quiet test raise nothing, and a slow run of them still does. The alarm is cleared, and can
+    be raised again, by hits that fail it in the same way. A hit with no value counts neither way.
     """
 
     def __init__(self, conditions: Sequence[Condition], hold_s: float) -> None:
@@ -45,7 +48,8 @@ class _Watch:
         self.condition, self.is_on = condition, False
         self._hold_s = hold_s
         self._met: bool | None = None  # by the latest hit,
-        self._since_s = np.nan  # and by all from this time on
+        self._since_s = np.nan  # and by all from this time on,
+        self._latest_s, self._held_s = np.nan, 0.0  # which counts as so long
 
     def push(self, hits: Table) -> list[Alarm]:
         met = self.condition.holds(hits)
@@ -57,15 +61,24 @@ class _Watch:
         for first, end in pairwise([0, *changes.tolist(), len(met)] if len(met) else []):
             if met[first] != self._met:
                 self._met, self._since_s = bool(met[first]), float(times_s[first])
+                self._latest_s, self._held_s = self._since_s, 0.0
             if self._met == self.is_on:
                 continue
-            held = (times_s[first:end] - self._since_s >= self._hold_s) | (self._hold_s == 0)
+            held = self._hold(times_s[first:end]) >= self._hold_s * (1 - _ROUNDING)
             if held.any():
                 self.is_on, at = not self.is_on, first + int(held.argmax())
                 if self.is_on:
                     time_s, row = float(times_s[at]), int(rows[at])
                     alarms.append(Alarm(str(self.condition), time_s, self._since_s, row))
         return alarms
+
+    def _hold(self, times_s: Array) -> Array:
+        """How long the state has held at each of its next hits: Σ min(pause, hold / 2), in s."""
+        reached_s = np.fmax.accumulate(np.append(self._latest_s, times_s))
+        pauses_s = np.nan_to_num(np.diff(reached_s)).clip(max=self._hold_s / 2)
+        held_s: Array = np.cumsum(np.append(self._held_s, pauses_s))[1:]
+        self._latest_s, self._held_s = reached_s[-1], held_s[-1]
+        return held_s
 
 
 def _asks_for_missing(condition: Condition) -> bool:
