@@ -9,9 +9,7 @@ import math
 import numpy as np
 
 from aecli.compiled import kernel
-from aecli.events.arrivals import (
-    Space,
-)
+from aecli.events.arrivals import Space
 from aecli.events.hypotheses import differences
 from aecli.events.solving import (
     COVARIANCE,

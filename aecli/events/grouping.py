@@ -120,14 +120,5 @@ def _rows_by_specimen(hits: Table) -> list[Array]:
 
 def first_hits(event: Array, time_s: Array) -> Array:
     """The row of each event's earliest hit, in the order of the event numbers."""
-    return _least_in_each(event, time_s)
-
-
-def strongest_hits(event: Array, amplitude: Array) -> Array:
-    """The row of each event's strongest hit, in the order of the event numbers."""
-    return _least_in_each(event, -amplitude)
-
-
-def _least_in_each(event: Array, values: Array) -> Array:
-    order = np.lexsort((values, event))
+    order = np.lexsort((time_s, event))
     return order[np.diff(event[order], prepend=NO_EVENT) > 0]

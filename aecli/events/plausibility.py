@@ -15,7 +15,7 @@ _MOST_SCATTER = 0.15  # beyond it, places are little better than guesses
 
 _ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong set-up from a few wild picks
 _MOST_REFINED = 1.12  # the largest factor by which a velocity is changed unasked
-_MOST_KEPT = 1.7  # a velocity that is further off is no first wave's, whatever the user insists
+_MOST_MISTAKEN = 2  # the largest factor that anisotropy or late picks could pass for
 _SWAP_EVENTS, _SWAP_SENSORS = 40, 24  # with more sensors, two swapped ones stand out as wild
 
 
@@ -38,11 +38,11 @@ def checked_survey(
     is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
     is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
     is_better &= usual_s is None or best.freedom > 2 * _ENOUGH_FREEDOM  # to overrule a calibration
-    if is_better and change > np.log(_MOST_REFINED if refine else _MOST_KEPT):
+    if is_better and change > np.log(_MOST_REFINED if refine else _MOST_MISTAKEN):
         remedy = "Check the velocity, and that the sensors' places are in millimetres"
         if len(space.directions) == 2:
             remedy += ", as is the plane's D"
-        if change < np.log(_MOST_KEPT):
+        if change < np.log(_MOST_MISTAKEN):
             remedy += (
                 ". Anisotropy and late picks can look the same: calibrate, give --velocities, "
                 "or keep this velocity with --no-refine-velocity"

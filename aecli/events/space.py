@@ -100,7 +100,7 @@ def _refuse_flat(sensors: Array) -> None:
     raise AecliError(
         f"the {len(sensors)} sensors lie in one plane, so a source cannot be told from its "
         "mirror image. A volume needs 4 sensors or more that do not",
-        f"Give the plane of the sources with --plane-mm (that of the sensors is {own})",
+        f"Give the plane that the sources lie on with --plane-mm, which for a plate is {own}",
     )
 
 
@@ -117,10 +117,8 @@ def _on_plane(geometry: Geometry, centre: Array) -> tuple[Array, Array]:
             "Add a sensor off that line, or leave out --plane-mm",
         )
     if shape := geometry.shape:
-        middle, half = (
-            np.add(shape.high_m, shape.low_m) / 2,
-            np.subtract(shape.high_m, shape.low_m) / 2,
-        )
+        middle = np.add(shape.high_m, shape.low_m) / 2
+        half = np.subtract(shape.high_m, shape.low_m) / 2
         if abs(middle @ normal - offset) > 1.001 * half @ np.abs(normal):
             remedy = "Give A,B,C,D of Ax + By + Cz = D, with x, y, z and D in millimetres"
             raise AecliError("the plane does not cut the specimen", remedy)

@@ -30,5 +30,7 @@ class LocateSettings(GeometrySettings):
         excludes=("sensors",),
     )
     refine_velocity: bool = setting(
-        True, "Change the velocity by up to 12 % if the picks fit that far better, and say so."
+        True,
+        "Change the velocity by up to 12 % if the picks fit that far better, and refuse one that "
+        "is further off. If off, one within a factor of 2 is kept, and error_m allows for that.",
     )

@@ -12,10 +12,7 @@ from aecli.records.location import Located
 from aecli.records.tables import Array, Table, concatenate, row_count
 from aecli.settings.locate import LocateSettings
 from aecli.steps.arrangement import Speed, arrangements
-from aecli.steps.event_hits import (
-    check_channels,
-    specimen_rows,
-)
+from aecli.steps.event_hits import check_channels, specimen_rows
 from aecli.steps.locator import Locator
 from aecli.store.atomic import check_output
 from aecli.store.events import write_events

@@ -148,10 +148,8 @@ class Locator:
         located, picked = fits.status == LOCATED, np.isfinite(hits["onset_time_s"])
         used = fits.used & batch.per_hit(located)
         counted = used | (picked & ~batch.per_hit(located))
-        volts, distance_m = (
-            self._amplitudes_v(batch),
-            np.linalg.norm(self._paths_m(batch, fits), axis=1),
-        )
+        volts = self._amplitudes_v(batch)
+        distance_m = np.linalg.norm(self._paths_m(batch, fits), axis=1)
         polarity = strength.polarity(np.where(counted, hits["first_motion_v"], np.nan), first)
         origin_s = np.where(located, start_s + fits.origin_s, start_s)
         has_clock = np.isfinite(np.fmin.reduceat(hits["time_s"], first))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from vallenae.processor import EventBuilder
 
-from aecli.events.grouping import Grouper, event_numbers, first_hits, group_hits, strongest_hits
+from aecli.events.grouping import Grouper, event_numbers, first_hits, group_hits
 
 
 def crowded_hits(seed, count=3000):
@@ -46,4 +46,3 @@ def test_every_hit_has_an_event_and_specimens_share_none():
     event = event_numbers(hits)
     assert event.tolist() == [0, 0, 1, 2, 3, 4, 3]
     assert first_hits(event, hits["time_s"]).tolist() == [1, 2, 3, 4, 5]
-    assert strongest_hits(event, np.array([9, 1, 1, 1, np.nan, 1, 2])).tolist() == [0, 2, 3, 6, 5]

@@ -148,6 +148,12 @@ def test_a_velocity_can_be_kept_in_anisotropic_rock_with_a_radius_to_match():
     assert factor == 1 and np.mean(misses(fits, sources) < fits.error_m) > 0.94
 
 
+def test_a_wrong_unit_is_refused_even_if_the_velocity_is_to_be_kept():
+    picks = arrivals(travel_s(inner_sources(100), scatter_s=0.1e-6))
+    with pytest.raises(AecliError, match=r"would fit about 4,[45].0,000 m/s"):
+        checked(search_space(geometry(SENSORS * 1e3, None)), picks, refine=False)
+
+
 def test_swapped_channels_are_named():
     times_s = travel_s(inner_sources(100), scatter_s=0.1e-6)[:, [1, 0, 2, 3, 4, 5, 6, 7]]
     with pytest.raises(AecliError, match="channels 1 and 2 exchanged"):

@@ -20,6 +20,8 @@ def command(
     Waveforms are picked if they have no onsets yet, and hits without waveforms use their time_s.
     An event that cannot be located keeps its row, with the reason in the column status.
 
+    Hits that are labelled first give their events a stage and a load.
+
     \b
     Example:
       aecli locate hits.h5 -o events.h5 --sensors s.csv --velocity-m-s 4500 --cylinder-mm 50,100
@@ -43,8 +45,9 @@ def command(
         )
     for specimen, factor in zip(fits["specimen"], fits["velocity_factor"], strict=True):
         if factor != 1:
-            change = f"{(factor - 1) * 100:+.1f} %"
-            facts.append(("Velocity", f"changed by {change}, which fits {specimen} far better"))
+            whose = f" of {specimen}" if len(fits["specimen"]) > 1 else ""
+            change = f"{(factor - 1) * 100:+.1f} %, which fits the picks{whose} far better"
+            facts.append(("Velocity", f"changed by {change} (--no-refine-velocity keeps it)"))
     for name, count, note in (
         ("Moved inside", result.moved_inside, "events lay outside by less than their error"),
         ("Picked again", fits["hits_repicked"].sum(), "hits, near their predicted onset"),
