@@ -113,14 +113,25 @@ def _facts(status: Status, rates_hz: list[float]) -> Iterator[tuple[str, str]]:
     for name, value in status.load.items():
         yield "Load", _load(name, value)
     if status.predicted is not None:
-        predicted = status.predicted
-        text = predicted if isinstance(predicted, str) else _number(predicted, ".3g")
-        familiar = {True: " (familiar data)", False: " (UNFAMILIAR data)", None: ""}
-        yield "Predicted", (text or "–") + familiar[status.familiar]
+        yield "Predicted", _prediction(status.predicted, status.interval, status.familiar)
     for name, count in status.losses.items():
         yield "Lost", f"{count:,} {name.replace('_', ' ')}"
     for condition in status.raised:
         yield "Alarm", condition
+
+
+def _prediction(
+    predicted: str | float, interval: tuple[float, float] | None, familiar: bool | None
+) -> str:
+    """A model's interval holds only on data like its own, so a guess is shown without one."""
+    text = predicted if isinstance(predicted, str) else _number(predicted, ".3g")
+    if text in ("", "–"):
+        return "–"
+    if familiar is False:
+        return f"unknown: UNFAMILIAR data (the model guesses {text})"
+    if interval:
+        text += ", between {} and {}".format(*(_number(end, ".3g") for end in interval))
+    return text + (" (familiar data)" if familiar else " (familiarity unknown)")
 
 
 def _load(column: str, value: float) -> str:

@@ -15,7 +15,7 @@ class AlarmSettings(Settings):
     )
     hold_s: float = setting(
         0.5,
-        "For how many seconds every hit must meet a condition before its alarm is raised. With 0, "
-        "one hit raises it.",
+        "For how many seconds every hit must meet a condition before its alarm is raised. A pause "
+        "between hits counts as half of this at most. With 0, one hit raises it.",
         at_least=0,
     )

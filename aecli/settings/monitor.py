@@ -23,7 +23,7 @@ class MonitorSettings(AlarmSettings):
     follow: bool | None = setting(
         None,
         "Wait for more of a Vallen file or a hit table, until Ctrl-C, --duration-s or --silence-s. "
-        "By default, only if it is seen to be growing.",
+        "By default, only if it is open for writing or is seen to grow.",
     )
     keep_hits: Path | None = setting(None, "Also save the hits with their waveforms in this file.")
     keep_signal: Path | None = setting(None, "Also save the whole raw signal in this file.")

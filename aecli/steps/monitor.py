@@ -15,11 +15,12 @@ from aecli.settings.extract import ExtractSettings
 from aecli.settings.filter import FilterSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.sources.live.endings import Ended, Ending, nothing_arrived
-from aecli.steps.live.assessing import RaisedAlarm, alarm_conditions
+from aecli.steps.live.assessing import RaisedAlarm
+from aecli.steps.live.conditions import alarm_conditions, require_measurable
 from aecli.steps.live.filtering import keep_conditions
 from aecli.steps.live.run import Job, Run, Show
 from aecli.steps.live.saving import report_ending
-from aecli.steps.live.source import open_feed
+from aecli.steps.live.source import is_instrument, open_feed
 from aecli.steps.live.status import Status
 from aecli.steps.live.workers import Worker
 from aecli.steps.models import load_model
@@ -70,7 +71,9 @@ def monitor(
     settings.refuse_unused([] if settings.model else ["allow_mismatch"], "without --model")
     keep = keep_conditions(filter)
     model = load_model(settings.model) if settings.model else None
-    alarm_conditions(settings, model.predictor if model else None)
+    conditions = alarm_conditions(settings, model.predictor if model else None)
+    if is_instrument(source, acquire):
+        require_measurable(conditions, acquire.label)
 
     with open_feed(source, outputs, settings, acquire) as (feed, histories):
         if not isinstance(feed.source, SignalSource):

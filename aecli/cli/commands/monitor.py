@@ -48,7 +48,8 @@ def command(
     steps = _step_settings(flags, config)
     with live_panel() if sys.stdout.isatty() else contextlib.nullcontext(print_json) as show:
         monitored = monitor(source, output, settings, **steps, show=show)
-    alarms = f", {len(monitored.alarms):,} alarm(s)" if settings.alarm else ""
+    count = len(monitored.alarms)
+    alarms = f", {count:,} alarm{'' if count == 1 else 's'}" if settings.alarm else ""
     terminal.tell(f"{output}: {monitored.hits:,} hits{alarms}")
     if monitored.ending is Ending.INTERRUPTED:
         raise typer.Exit(130)

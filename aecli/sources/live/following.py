@@ -22,8 +22,6 @@ from aecli.sources.runs import Runs
 
 log = logging.getLogger(__name__)
 
-FRESH_S = 2.0  # a file that changed this recently is watched for as long, to see if it grows
-
 Stamp = list[tuple[int, int] | None]
 
 
@@ -61,17 +59,6 @@ def stamp(path: Path) -> Stamp:
 def age_s(files: Sequence[Path]) -> float:
     """The seconds since one of `files` was written to."""
     return time.time() - max(each[1] for file in files for each in stamp(file) if each) / 1e9
-
-
-def grows(files: Sequence[Path]) -> bool:
-    """Whether one of `files` changes while it is watched. Only a fresh one is waited for."""
-    before = list(map(stamp, files))
-    until = time.monotonic() + FRESH_S - max(age_s(files), 0)
-    while time.monotonic() < until:
-        time.sleep(TICK_S)
-        if list(map(stamp, files)) != before:
-            return True
-    return False
 
 
 def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSettings) -> Feed:

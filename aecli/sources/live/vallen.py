@@ -15,7 +15,7 @@ import numpy as np
 from aecli.records.signals import Block, Findings, Hits, HitSource, Signal, SignalSource, Source
 from aecli.records.tables import Table, concatenate, row_count, take
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.following import FRESH_S, Stamp, age_s, stamp
+from aecli.sources.live.following import Stamp, age_s, stamp
 from aecli.sources.pieces import Piece, side_by_side
 from aecli.sources.vallen import pridb, tradb
 from aecli.sources.vallen import source as vallen
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _PATIENCE_S = 10.0  # for a half-written record: the two files are saved at their own pace
 _PARTNER_WAIT_S = 2.0
+_COARSEST_FILE_TIME_S = 2.0  # as on FAT
 _POLL_ROWS, _POLL_SAMPLES = 2**10, 2**24
 _TRAI, _SEEN = "waveform number", "first seen"  # columns of waiting hits
 
@@ -105,9 +106,8 @@ class VallenFollower:
         self.source, self._progress, self.time_s = source, progress, time_s
         if not (items or row_count(progress.waiting)):
             self.is_closed = self._was_open and not is_open
-            self._stamps = (
-                stamps if age_s([*self._files.values()]) > FRESH_S else []
-            )  # file times may be coarse
+            is_settled = age_s([*self._files.values()]) > _COARSEST_FILE_TIME_S
+            self._stamps = stamps if is_settled else []
         self._was_open |= is_open
         return items
 

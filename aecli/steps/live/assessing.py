@@ -8,7 +8,7 @@ import numpy as np
 from aecli.analysis.alarms import Alarms
 from aecli.collection.setups import of_hits, require_like_model
 from aecli.columns import is_feature, is_history
-from aecli.errors import AecliError, UsageError, listing, suggestion
+from aecli.errors import AecliError, listing, suggestion
 from aecli.features.derived import with_unlimited_rates
 from aecli.features.extractor import Extractor
 from aecli.learning.predictor import Predictor
@@ -19,9 +19,8 @@ from aecli.records.tables import Coded, Table, is_text, numbers, take
 from aecli.settings.extract import ExtractSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.steps.hit_filter import HitFilter
+from aecli.steps.live.conditions import OF_A_MODEL, alarm_conditions
 from aecli.store.hits import identified
-
-_OF_A_MODEL = ("predicted", "familiar", "probability_")
 
 
 @dataclass(frozen=True)
@@ -30,26 +29,6 @@ class RaisedAlarm:
     alarm: str  # its condition
     time_s: float
     since_s: float  # the condition has held from then on
-
-
-def alarm_conditions(settings: MonitorSettings, predictor: Predictor | None) -> list[Condition]:
-    """The alarms' conditions. One that could never be met is refused before the test begins."""
-    conditions = [Condition.parse(text) for text in settings.alarm]
-    for condition in conditions:
-        if predictor is None and condition.column.startswith(_OF_A_MODEL):
-            raise UsageError(f"the alarm '{condition}' needs predictions", "Give --model")
-        classes = predictor.model.classes if predictor else ()
-        if classes and condition.column == "predicted" and condition.operator in ("==", "!=", "in"):
-            for value in condition.values:
-                if (
-                    not Condition("predicted", "==", (value,))
-                    .holds({"predicted": np.array(classes)})
-                    .any()
-                ):
-                    raise UsageError(
-                        f"the model has no class '{value}'", suggestion(value, classes)
-                    )
-    return conditions
 
 
 class Assessor:
@@ -131,7 +110,7 @@ class Assessor:
             return name not in table or not (measured or np.isfinite(table[name]).any())
 
         for name in (condition.column for condition in self._conditions):
-            if is_absent(name) and not name.startswith(_OF_A_MODEL):
+            if is_absent(name) and not name.startswith(OF_A_MODEL):
                 known = [each for each in table if not is_absent(each)]
                 raise AecliError(f"has no '{name}' to raise an alarm on", suggestion(name, known))
         if self._conditions and self._settings.hold_s and np.isnan(numbers(table, "time_s")).all():

@@ -79,7 +79,9 @@ class Run:
         extracted = extend_history("extract", self._assessor.extractor.settings, [job.source], cut)
         parents = filter(None, [job.source, job.settings.model])
         trained = job.model.history if job.model else ()
-        monitored = extend_history("monitor", job.settings, parents, trained, extracted)
+        # `follow` is resolved, so that a later run can tell a live output and spare it.
+        settings = replace(job.settings, follow=False) if self._flat_out else job.settings
+        monitored = extend_history("monitor", settings, parents, trained, extracted)
         return {"recording": acquired, "hits": cut, "features": monitored}
 
     def to_end(self, show: Show) -> FeaturesWriter:

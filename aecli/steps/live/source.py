@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from aecli.errors import FileName, UsageError, concerning
+from aecli.errors import AecliError, FileName, UsageError, concerning
 from aecli.records.signals import HitSource, SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.monitor import MonitorSettings
@@ -15,7 +15,8 @@ from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
 from aecli.sources.live.endings import Ended, Stop, ending_on_signals, nothing_arrived
 from aecli.sources.live.feed import TICK_S, Feed
-from aecli.sources.live.following import Follower, age_s, followed, grows, stamp
+from aecli.sources.live.following import Follower, age_s, followed, stamp
+from aecli.sources.live.growth import RECENT_S, grows, is_held_open
 from aecli.sources.live.replay import replayed
 from aecli.sources.opening import open_inputs
 from aecli.sources.registry import READERS, Input, files_read, find_inputs, stored_histories
@@ -23,13 +24,18 @@ from aecli.sources.summary import watched
 from aecli.store.atomic import check_output, scratch_beside
 from aecli.store.history import History
 from aecli.store.hits import HitsFile, write_hits
-from aecli.store.live import check_new
+from aecli.store.live import UNFINISHED, check_new
 from aecli.store.recording import write_recording
+from aecli.store.signals import SignalFile
 
 log = logging.getLogger(__name__)
 
 _OF_FOLLOWING = ("duration_s", "silence_s")
-_RECENT_S = 600
+
+
+def is_instrument(source: FileName, acquire: AcquireSettings) -> bool:
+    """Whether `source` is a port or a Vallen file. Unlike a table, these name no columns."""
+    return is_port(source, acquire) or Path(source).suffix.lower() in (".pridb", ".tradb")
 
 
 @contextlib.contextmanager
@@ -50,7 +56,7 @@ def open_feed(
     stop, path = Stop(), Path(source)
     with concerning(source), ending_on_signals(stop.end), contextlib.ExitStack() as stack:
         try:
-            if settings.follow:
+            if settings.follow or (_may_follow(settings) and _is_begun(path)):
                 _wait_for(path, stop)
             inputs = find_inputs([path], acquire, also=" ".join(_OF_FOLLOWING))
             follower = _follower(inputs, settings, acquire)
@@ -58,6 +64,8 @@ def open_feed(
                 check_output(output, [*files_read(inputs), settings.model])
                 if follower:
                     check_new(output)
+                else:
+                    _spare_live_output(output)
             if follower:
                 log.info(f"Following {path.name}. Ctrl-C ends it.")
                 feed = followed(follower, path.stem, stop, _joining_pauses(inputs[0], acquire))
@@ -70,6 +78,31 @@ def open_feed(
         yield feed, stored_histories(inputs)
         if not follower and before != list(map(stamp, inputs[0].files)):
             log.warning(f"{path.name} has changed since it was read. --follow keeps up with it.")
+
+
+def _spare_live_output(output: Path) -> None:
+    """The output of a finished file is replaced, as any step's is. What came live is not."""
+    try:
+        with SignalFile(output, "features", "hits", "recording") as file:
+            is_unfinished, last = file.meta.ended == UNFINISHED, file.history[-1:]
+    except AecliError:  # absent, or no file of a run
+        return
+    if is_unfinished:
+        finding = "is the output of a run that is still going or was killed, and is not replaced"
+        raise AecliError(finding, "Give the output another name, or delete it", output)
+    for step in (each for each in last if each.command == "monitor"):
+        if step.settings.get("follow") is not False and not step.settings.get("replay"):
+            finding = "was recorded live, and is not replaced"
+            raise AecliError(finding, "Give the output another name, or delete it", output)
+
+
+def _may_follow(settings: MonitorSettings) -> bool:
+    return not settings.replay and settings.follow is not False
+
+
+def _is_begun(path: Path) -> bool:
+    """Whether a writer has made the file, and has put nothing in it yet."""
+    return path.is_file() and not path.stat().st_size and is_held_open([path])
 
 
 def _wait_for(path: Path, stop: Stop) -> None:
@@ -93,7 +126,7 @@ def _follower(
             finding = "cannot be followed: only a Vallen file or a text table of hits can"
             raise UsageError(finding, "Leave out --follow once it is finished")
         return None
-    if settings.replay or settings.follow is False:
+    if not _may_follow(settings):
         return None
     if is_vallen:
         from aecli.sources.live.vallen import VallenFollower, is_being_written
@@ -104,7 +137,7 @@ def _follower(
         from aecli.sources.live.table import TableFollower
 
         return TableFollower(files[0], acquire)
-    if age_s(files) < _RECENT_S:
+    if age_s(files) < RECENT_S:
         log.info(f"{files[0].name} is read as finished. If it may still grow, give --follow.")
     return None
 

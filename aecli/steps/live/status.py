@@ -36,6 +36,7 @@ class Status:
     b_value: float  # the feature recent_b_value
     load: dict[str, float]  # the latest reading of each load input, by its column
     predicted: str | float | None
+    interval: tuple[float, float] | None  # of a predicted number
     familiar: bool | None
     raised: tuple[str, ...]  # the conditions whose alarm is on
     losses: dict[str, int]
@@ -94,6 +95,9 @@ class Tracker:
             b_value=last.get("recent_b_value", math.nan),
             load=_loads(side_tables, time_s) or {n: last[n] for n in ("load_n",) if n in last},
             predicted=last.get("predicted"),
+            interval=(last["predicted_low"], last["predicted_high"])
+            if "predicted_low" in last
+            else None,
             familiar=bool(familiar) if familiar in (0, 1) else None,
             raised=tuple(raised),
             losses=losses,
