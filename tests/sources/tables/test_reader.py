@@ -32,7 +32,7 @@ def saved_tables(draw):
     random = np.random.default_rng(draw(st.integers(0, 99)))
     count = draw(st.sampled_from([1, 3, 150]))
     columns = {
-        ("Specimen", ""): random.choice(["007", "NA", "Süd 2", "a,b;c", 'the 5" core'], count),
+        ("Specimen", ""): random.choice(["007", "NA", "Grès 2", "a,b;c", 'the 5" core'], count),
         ("Time", "ms"): random.uniform(0, 1, count).round(5),
         ("Rise time", "µs"): random.integers(1, 5000, count),
         ("Abs. energy", "aJ"): random.lognormal(3, 6, count),
