@@ -71,6 +71,18 @@ def test_a_quiet_table_is_followed_while_its_writer_has_it_open(tmp_path):
             assert process.wait() == 130
 
 
+def test_the_wait_for_a_file_keeps_to_the_duration(aecli, tmp_path):
+    flags = ("-o", tmp_path / "live.h5", "--follow", "--duration-s", 0.1)
+    assert "not written within 0.1 s" in aecli("monitor", tmp_path / "no.csv", *flags, code=1).err
+
+
+def test_a_closed_standard_output_costs_no_hit(aecli, table, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        aecli("monitor", table, "-o", tmp_path / "live.h5")
+    assert api.info(tmp_path / "live.h5")["hits"] == 20
+
+
 def test_a_guess_on_unfamiliar_data_is_not_shown_as_a_prediction():
     assert _prediction(0.8, (0.6, 1), True) == "0.8, between 0.6 and 1 (familiar data)"
     assert _prediction(0.8, (0.6, 1), False).startswith("unknown")

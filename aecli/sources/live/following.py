@@ -87,11 +87,16 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
     )
 
 
+def longest_silence_s(settings: AcquireSettings) -> float:
+    """A specimen may be quiet for long, so the default, which is a port's, does not apply."""
+    return settings.silence_s if "silence_s" in settings.changed() else math.inf
+
+
 def _polls(
     follower: Follower, stop: Stop, settings: AcquireSettings
 ) -> Iterator[Sequence[Block | Hits]]:
     """Poll until the writer closes the file, the time is up, or the run is stopped."""
-    silence_s = settings.silence_s if "silence_s" in settings.changed() else math.inf
+    silence_s = longest_silence_s(settings)
     begun = heard = time.monotonic()
     while stop.ending is None:
         yield (items := follower.poll(last=False))

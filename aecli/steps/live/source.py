@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
 from aecli.sources.live.endings import Ended, Stop, ending_on_signals, nothing_arrived
 from aecli.sources.live.feed import TICK_S, Feed
-from aecli.sources.live.following import Follower, age_s, followed, stamp
+from aecli.sources.live.following import Follower, age_s, followed, longest_silence_s, stamp
 from aecli.sources.live.growth import RECENT_S, grows, is_held_open
 from aecli.sources.live.replay import replayed
 from aecli.sources.opening import open_inputs
@@ -57,7 +58,7 @@ def open_feed(
     with concerning(source), ending_on_signals(stop.end), contextlib.ExitStack() as stack:
         try:
             if settings.follow or (_may_follow(settings) and _is_begun(path)):
-                _wait_for(path, stop)
+                _wait_for(path, stop, acquire)
             inputs = find_inputs([path], acquire, also=" ".join(_OF_FOLLOWING))
             follower = _follower(inputs, settings, acquire)
             for output in outputs:
@@ -105,11 +106,15 @@ def _is_begun(path: Path) -> bool:
     return path.is_file() and not path.stat().st_size and is_held_open([path])
 
 
-def _wait_for(path: Path, stop: Stop) -> None:
+def _wait_for(path: Path, stop: Stop, settings: AcquireSettings) -> None:
     """Wait until the writer has made the file. A missing folder is taken for a wrong path."""
     if not path.exists() and path.parent.is_dir():
         log.info(f"Waiting for {path} to appear.")
+    patience_s = min(settings.duration_s or math.inf, longest_silence_s(settings))
+    begun = time.monotonic()
     while path.parent.is_dir() and not (path.exists() and path.stat().st_size):
+        if time.monotonic() > begun + patience_s:
+            raise AecliError(f"was not written within {patience_s:g} s", "Check the path")
         stop.check_running()
         time.sleep(TICK_S)
 
