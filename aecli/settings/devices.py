@@ -24,7 +24,7 @@ class DeviceSettings(Settings):
     )
     duration_s: float | None = setting(
         None,
-        "Seconds to record from a serial port. By default, until Ctrl-C.",
+        "Seconds to record from a serial port, or to follow a file. By default, until Ctrl-C.",
         above=0,
         at_most=1e9,
     )
@@ -33,7 +33,8 @@ class DeviceSettings(Settings):
     )
     silence_s: float = setting(
         10.0,
-        "End the recording when a serial port is silent for this many seconds.",
+        "End when a serial port is silent for this many seconds. A followed file's silence ends "
+        "nothing unless this is given.",
         above=0,
         at_most=1e6,
     )

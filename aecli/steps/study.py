@@ -142,7 +142,7 @@ def _require_learnable(
 def _by(
     named: str | None, target: str | None, specimens: Sequence[Specimen], manifest: Path
 ) -> str | None:
-    """The label `named`, or else the first that sorts the specimens into groups, the target first."""
+    """The label `named`, or else the first that forms groups of specimens, the target first."""
     labels = list(dict.fromkeys(name for each in specimens for name in each.labels))
     if named:
         if labels and named.casefold() not in map(str.casefold, [*labels, "stage"]):
