@@ -25,12 +25,8 @@ _MOST_HITS = 1500  # to fit on, and to score, in each fold
 _BEST_OTHERS = 4
 
 # Both were chosen on the PLA tests. Neither has an energy or a mean, which vary between specimens.
-_RATES = ("recent_3_rate_hz", "recent_30_rate_hz")
-_PRESENT = (
-    *_RATES,
-    *("recent_10_rate_hz", "recent_10_rate_ratio", "recent_100_span_s"),
-    "recent_highest_amplitude_db",
-)
+_RATES = ("recent_3_rate_hz", "recent_30_rate_hz", "recent_100_span_s")
+_PRESENT = (*_RATES, "recent_10_rate_hz", "recent_10_rate_ratio", "recent_highest_amplitude_db")
 _COURSE = (*_RATES, "recent_events", "recent_longest_gap_s")
 
 

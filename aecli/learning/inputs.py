@@ -7,13 +7,14 @@ import numpy as np
 
 from aecli.columns import is_history
 from aecli.errors import AecliError, UsageError, listing
-from aecli.records.examples import Columns, Examples, Groups
+from aecli.records.examples import Examples
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SplitMethod
 
 log = logging.getLogger(__name__)
 
 _FEWEST_TO_LACK = 10  # hits: fewer can all be without a feature by chance
+_HARDLY, _MOSTLY = 0.1, 0.5  # shares of a specimen's hits that have a value
 _LEAST_SPREAD = 1e-100  # its square, and so a variance, does not underflow
 
 
@@ -52,27 +53,29 @@ def usable_features(training: Examples, candidates: Sequence[str]) -> list[str]:
     return usable
 
 
-def absent_by_specimen(
-    table: Columns, specimens: Groups, names: Sequence[str], fewest_hits: int = 1
-) -> Table:
-    """For each column, the specimens of at least `fewest_hits` that have no value in it."""
-    large = specimens.sizes >= fewest_hits
-    return {
-        name: specimens.names[large & (specimens.means(np.isfinite(table[name])) == 0)]
-        for name in names
-    }
+def absent_by_specimen(examples: Examples, names: Sequence[str]) -> Table:
+    """For each column, the specimens that have no value in it."""
+    return {name: examples.specimens.names[_known_shares(examples, name) == 0] for name in names}
+
+
+def _known_shares(examples: Examples, name: str) -> Array:
+    return examples.specimens.means(np.isfinite(examples.table[name]))
 
 
 def gaps(examples: Examples, names: Sequence[str]) -> Table:
-    """The columns that some specimens have and others lack altogether, each with those others.
+    """The columns that some specimens have and others (all but) lack, each with those others.
 
-    A table has no spectrum, and a waveform with no threshold no duration. Such a gap would tell a
-    model how a specimen was saved, and with that perhaps its class. History is missing where a
-    specimen has few hits, which is no gap.
+    A table has no spectrum, a waveform with no threshold no duration, and a short record no late
+    envelope. Such a gap would tell a model how a specimen was saved, and with that perhaps its
+    class. History is missing where a specimen has few hits, which is no gap.
     """
-    measured = _measured(examples, single_hit(names))
-    absent = absent_by_specimen(examples.table, examples.specimens, measured, _FEWEST_TO_LACK)
-    return {name: specimens for name, specimens in absent.items() if len(specimens)}
+    specimens, found = examples.specimens, {}
+    for name in single_hit(names):
+        shares = _known_shares(examples, name)
+        lacks = shares < _HARDLY if shares.max() > _MOSTLY else (shares == 0) & shares.any()
+        if (lacks := lacks & (specimens.sizes >= _FEWEST_TO_LACK)).any():
+            found[name] = specimens.names[lacks]
+    return found
 
 
 def without_gaps(examples: Examples, candidates: Sequence[str]) -> list[str]:

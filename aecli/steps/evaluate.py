@@ -16,6 +16,7 @@ from aecli.learning.predictor import Predictor
 from aecli.records.conditions import Condition
 from aecli.records.learning import Evaluation, Evaluations, Warnings, task_name
 from aecli.settings.evaluate import EvaluateSettings
+from aecli.settings.models import model_settings
 from aecli.steps.examples import (
     default_inputs,
     gap_for,
@@ -96,7 +97,8 @@ def _refuse_idle(settings: EvaluateSettings, predictors: list[Predictor]) -> Non
     if all(predictor.inputs for predictor in predictors):
         reason = "for a model that reads features"
         settings.refuse_unused(["noise_sweep_db", "tsne"], reason)
-        if not (settings.folds and any("device" in each.model.settings for each in predictors)):
+        networks = any(hasattr(model_settings(each.model.kind), "device") for each in predictors)
+        if not (settings.folds and networks):
             settings.refuse_unused(["device"], reason)
     if not any(predictor.inputs for predictor in predictors):
         settings.refuse_unused(["importance"], "for a model that reads waveforms")

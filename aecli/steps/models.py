@@ -57,7 +57,7 @@ def require_values(model: Model, examples: Examples) -> None:
 
     A specimen with few hits has no long history, which is no fault.
     """
-    lacking = absent_by_specimen(examples.table, examples.specimens, model.features)
+    lacking = absent_by_specimen(examples, model.features)
     for specimen in sorted({each for specimens in lacking.values() for each in specimens}):
         absent = [name for name, specimens in lacking.items() if specimen in specimens]
         finding = f"specimen {specimen} has no value for the model's input {listing(absent)}"

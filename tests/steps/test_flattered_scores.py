@@ -97,3 +97,14 @@ def test_a_copy_with_shifted_times_is_not_a_new_specimen(aecli, tmp_path, split)
     assert "same hits" in aecli("train-svm", *files, copy, "-o", tmp_path / "n", *QUICK, code=1).err
     assert "trained the model" in aecli("evaluate", model, copy, "-o", tmp_path / "e", code=1).err
     assert api.predict(model, copy, tmp_path / "p.h5").hits["trained_on"].all()
+
+
+def test_a_feature_that_one_class_hardly_ever_has_is_left_out(aecli, tmp_path):
+    files = feature_files(tmp_path, "ab", effect=0)
+    for path in files[:4]:
+        with api.HitsFile(path) as file:
+            table = file.table(["time_s", "rock", *FEATURES])
+        table["skewness"][2:] = np.nan
+        hits_file(path, table, kind="features", labels=["rock"])
+    aecli("train-svm", *files, "-o", tmp_path / "m.h5", *QUICK)
+    assert api.info(tmp_path / "m.h5")["features"] == ["amplitude_db", "spectral_skewness"]

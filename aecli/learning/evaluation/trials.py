@@ -95,10 +95,11 @@ def cross_validation_trials(
     if method == "specimen" and count > specimens:
         finding = f"{specimens} specimens cannot fill {count} folds"
         raise AecliError(finding, f"Give --folds {specimens} or fewer")
-    stored = model.settings | ({"device": settings.device} if "device" in model.settings else {})
+    kind = model_settings(model.kind)
+    stored = model.settings | ({"device": settings.device} if hasattr(kind, "device") else {})
     # What is constant in all hits is so in each fold, and need be mentioned only once.
     candidates = usable_features(examples, model.candidates) if model.candidates else []
-    own_settings = _restored(stored, model_settings(model.kind))
+    own_settings = _restored(stored, kind)
     recipe = Recipe(model.kind, own_settings, model.target, candidates, model.conditions)
     trials = []
     for fold in progress.track(draw_folds(examples, method, count, settings.seed), "Folds", count):
