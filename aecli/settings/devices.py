@@ -14,6 +14,8 @@ SampleType = Literal["int16", "uint16", "int8", "uint8", "int32", "uint32", "flo
 # The window size of the simulated device's pseudo-terminal. Raw samples have no room for a mark.
 SIMULATED_WINDOW = (0xAEC1, 0x5131)
 
+PORT_SILENCE_S = 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceSettings(Settings):
@@ -31,10 +33,10 @@ class DeviceSettings(Settings):
     baud_rate: int = setting(
         115_200, "Bits per second of a raw or lines port.", above=0, at_most=1e9
     )
-    silence_s: float = setting(
-        10.0,
-        "End when a serial port is silent for this many seconds. A followed file's silence ends "
-        "nothing unless this is given.",
+    silence_s: float | None = setting(
+        None,
+        f"End after this many seconds with no data. By default {PORT_SILENCE_S} for a serial port, "
+        "and never for a followed file.",
         above=0,
         at_most=1e6,
     )

@@ -14,6 +14,7 @@ from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
+from aecli.settings.devices import PORT_SILENCE_S
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import Losses, port_pieces
 from aecli.sources.samples import encoding_of
@@ -82,7 +83,7 @@ def lines_source(
     """Read past the banner, and learn the columns from the first lines of numbers."""
     rate = sample_rate(settings)
     texts = whole_lines(pieces)
-    layout, first = _after_banner(texts, settings.silence_s)
+    layout, first = _after_banner(texts, settings.silence_s or PORT_SILENCE_S)
     losses.forget()  # a board may pause after its banner
     limits.check(layout.columns, limits.CHANNELS, "columns", "Send a line per sample")
     if settings.channels not in (None, layout.columns):

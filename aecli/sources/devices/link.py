@@ -7,7 +7,7 @@ import time
 import serial
 
 from aecli.errors import AecliError, FileName
-from aecli.settings.devices import SIMULATED_WINDOW, DeviceSettings
+from aecli.settings.devices import PORT_SILENCE_S, SIMULATED_WINDOW, DeviceSettings
 from aecli.sources.live.endings import Ended, Ending, Stop
 
 _BLOCK_BYTES = 2**16
@@ -19,19 +19,19 @@ class Link(serial.Serial):
     """A port that no other aecli can open, and that never waits for ever."""
 
     def __init__(self, port: FileName, settings: DeviceSettings) -> None:
+        self.silence_s = settings.silence_s or PORT_SILENCE_S
         try:
             super().__init__(
                 os.fspath(port),
                 settings.baud_rate,
                 timeout=_GATHER_S,
-                write_timeout=settings.silence_s,
+                write_timeout=self.silence_s,
                 exclusive=True,
             )
         except (OSError, ValueError) as error:
             raise _open_error(error) from error
         if hasattr(self, "set_buffer_size"):
             self.set_buffer_size(_DRIVER_BYTES)
-        self.silence_s = settings.silence_s
         self.stop = Stop()
         self._heard = time.monotonic()
 

@@ -89,7 +89,7 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
 
 def longest_silence_s(settings: AcquireSettings) -> float:
     """A specimen may be quiet for long, so the default, which is a port's, does not apply."""
-    return settings.silence_s if "silence_s" in settings.changed() else math.inf
+    return settings.silence_s or math.inf
 
 
 def _polls(
