@@ -17,6 +17,7 @@ from aecli.settings.learning import SplitMethod
 _MOST_HITS = 10_000
 _CENTRAL_PERCENT = (0.5, 99.5)
 _ROOM = 0.3  # a hit may lie this share of the central range beyond either end of it
+_HISTORY_ROOM = 0.1  # standard deviations: rates span decades, and more would hide another pace
 _ORDINARY_PERCENT = 99  # of the hits of specimens in the inner folds count as familiar
 _RIDGE = 0.02  # added to each variance, so that near copies of a column do not rule the distance
 _MEDIAN_ROOM = 1.0  # standard deviations by which a specimen's median may pass the others'
@@ -74,7 +75,8 @@ def fit_reference(
     centre, scale = np.nanmedian(values, axis=0), np.nanstd(values, axis=0)
     z = (values - centre) / scale
     low, high = np.nanpercentile(z, _CENTRAL_PERCENT, axis=0)
-    room = np.maximum(_ROOM * (high - low), 1)
+    history = list(map(is_history, columns))
+    room = np.where(history, _HISTORY_ROOM, np.maximum(_ROOM * (high - low), 1))
     medians = np.array([_medians(z[rows]) for rows in some.specimens.members()])
     distances = [
         _distances(z[held_out], _covariance(z[fitting]))
@@ -117,14 +119,14 @@ def unfamiliar_columns(reference: Reference, z: Array) -> list[str]:
     beyond = np.nan_to_num(np.maximum(low - medians, medians - high), nan=-np.inf)
     beyond[list(map(is_history, reference.columns))] = -np.inf
     odd = beyond > _MEDIAN_ROOM + _MEDIAN_ERROR / np.sqrt(len(z))
+    odd |= _out_of_range(reference, z).sum(axis=0) > _MOST_STRANGERS / 2 * len(z) + 2
     familiar = familiar_hits(reference, z)
-    if 1 - familiar.mean() > _MOST_STRANGERS:
-        odd |= _out_of_range(reference, z).mean(axis=0) > _MOST_STRANGERS / 2
-        if not odd.any():  # only the combination is strange: name what fits the rest least
-            precision = np.linalg.inv(reference.covariance)
-            misfit = np.nan_to_num(z[~familiar]) @ precision / np.sqrt(np.diag(precision))
-            beyond = np.median(np.abs(misfit), axis=0)
-            odd = beyond >= 0.7 * beyond.max()
+    if not odd.any() and 1 - familiar.mean() > _MOST_STRANGERS:
+        # Only the combination is strange, so name the columns that fit the rest least.
+        precision = np.linalg.inv(reference.covariance)
+        misfit = np.nan_to_num(z[~familiar]) @ precision / np.sqrt(np.diag(precision))
+        beyond = np.median(np.abs(misfit), axis=0)
+        odd = beyond >= 0.7 * beyond.max()
     return [reference.columns[index] for index in np.argsort(-beyond, kind="stable") if odd[index]]
 
 

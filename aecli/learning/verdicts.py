@@ -35,6 +35,8 @@ def verdicts(predictor: Predictor, hits: Examples, predictions: Table) -> Table:
                 row |= {"familiar": not unlike, "unfamiliar_inputs": listing(unlike, most=5)}
             if model.validation:
                 row["held_out_score"] = model.validation.score
+            else:  # a model of schema 1 gives the verdicts that it always gave
+                row["doubt"] = ""
             row["doubt"] = "unlike the training data" if unlike else row["doubt"]
             rows.append(row | {"verdict": UNDECIDED if row["doubt"] else row["verdict"]})
     return table_of(rows)

@@ -84,7 +84,7 @@ def _no_waveforms(rows: Array) -> Iterator[Waveforms]:
 class Examples:
     # Of all hits in the input files: hit_id, channel, time_s, perhaps event, and the inputs.
     # `specimen` holds indices into `specimen_names`.
-    columns: dict[str, Column]
+    columns: Mapping[str, Column]
     y: Array  # indices into `classes` or, if there are none, the numbers to learn
     classes: tuple[str, ...]
     rows: Array  # where each example stands in `columns`, ascending

@@ -63,8 +63,8 @@ def _score_table(models: Sequence[Evaluation]) -> Table:
 
 
 def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:
-    places, is_baseline = np.arange(row_count(table)), np.isin(table["scorer"], [*BASELINE_NAMES])
-    colours = np.where(is_baseline, GREY, INK)
+    places, is_baseline = range(row_count(table)), np.isin(table["scorer"], [*BASELINE_NAMES])
+    colours = [GREY if each else INK for each in is_baseline]
     axes.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.2)
     axes.scatter(
         table[score], places, np.where(is_baseline, 12, 28), colours, clip_on=False, zorder=3

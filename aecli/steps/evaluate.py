@@ -66,7 +66,7 @@ def evaluate(
         )
     )
 
-    simulated = any(each.simulated for each in (*loaded, *data.values()))
+    simulated = any(m.simulated for m in loaded) or any(hits.simulated for hits in data.values())
     earlier = [history for hits in data.values() for history in hits.histories]
     earlier += [each.history for each in loaded]
     history = extend_history("evaluate", settings, parents, *earlier)

@@ -155,8 +155,8 @@ def _by_specimen(
     )
     rows = []
     for name, own in zip(names, members, strict=True):
-        scores = task.headline_scores(scored.y[own], decisions[own])
-        rows.append({"specimen": name, "hits": len(own)} | {k: scores[k] for k in task.by_specimen})
+        found = task.headline_scores(scored.y[own], decisions[own])
+        rows.append({"specimen": name, "hits": len(own)} | {k: found[k] for k in task.by_specimen})
     table = table_of(rows)
     if trials[0].model.over_time or scored.over_time:
         return table | dict.fromkeys(("truth", "verdict"), np.full(len(names), "")), None

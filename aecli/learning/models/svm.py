@@ -56,10 +56,10 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
             *(f"{len(y):,}", f"{settings.exact_up_to:,}", settings.landmarks),
         )
     with progress.task("Fitting the SVM"):
-        fitted = _fit(data, slice(None), *grid[best], exact, settings)
+        fitted = _fit(data, slice(None), grid[best], exact, settings)
     held_out_outputs = tried[best]
     if not exact:  # the approximation's outputs have a scale of their own
-        fits = ((_fit(data, train, *grid[best], exact, settings), test) for train, test in folds)
+        fits = ((_fit(data, train, grid[best], exact, settings), test) for train, test in folds)
         held_out_outputs = np.concatenate([outputs(each, x[test]) for each, test in fits])
     c, gamma = np.array(grid).T
     curves = {"c": c, "gamma": gamma, task.headline: scores}
@@ -127,11 +127,11 @@ def _thinned(data: TrainingSet, rows: Array) -> Array:
 def _fit(
     data: TrainingSet,
     rows: Array | slice,
-    c: float,
-    gamma: float,
+    pair: tuple[float, float],
     exact: bool,
     settings: SvmSettings,
 ) -> Fitted:
+    c, gamma = pair
     examples, regression = data.examples.take(rows), not data.examples.classes
     x, y, costs = data.x[rows], data.task.encode(examples.y), c * data.task.weights(examples)
     if exact:

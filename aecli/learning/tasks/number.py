@@ -28,7 +28,8 @@ class Number(Task):
 
     @classmethod
     def of(cls, y: Array) -> Self:
-        return cls(NumberScale(*map(float, (y.mean(), y.std() or 1, y.min(), y.max()))))
+        centre, spread, lowest, highest = map(float, (y.mean(), y.std() or 1, y.min(), y.max()))
+        return cls(NumberScale(centre, spread, lowest, highest))
 
     @property
     def outputs(self) -> int:
