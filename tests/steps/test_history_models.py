@@ -105,3 +105,9 @@ def test_an_alarm_is_replayed_beside_the_clock(aecli, study, tmp_path):
     assert early["outcome"].tolist() == ["far too early"] * 2
     assert replayed("recent_events > 100")["outcome"].tolist() == ["missed"] * 2
     assert "'predicted'" in aecli(*evaluate, "--alarm", "predictd > 1", code=1).err
+
+
+def test_the_default_selection_keeps_a_small_family_whole(study, tmp_path):
+    files, _, model = study
+    settings = api.SelectSettings(target="load_share", test_specimens=("s1", "s4"))
+    assert api.select(files, tmp_path / "s.h5", settings).choice.selected == model.features

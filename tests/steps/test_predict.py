@@ -8,7 +8,7 @@ from aecli.records.signals import Waveforms
 from tests.builders import hits_file
 from tests.studies import FEATURES, feature_files, tone_files
 
-MEASURED = {"extraction": {"bands_hz": [0, 1e5]}, "convention": "vallen"}
+MEASURED = {"extraction": {"bands_hz": [0, 1e5], "rule_version": 1}, "convention": "vallen"}
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_an_unlabelled_specimen_gets_classes_probabilities_and_a_verdict(aecli, 
         ({"rate": 2e6}, "sample rate 2,000,000 Hz against 5,000,000 Hz"),
         ({"threshold_v": 1e-3}, "threshold 60.0 dB against 40.0 dB"),
         ({"convention": "astm"}, "feature convention astm against vallen"),
-        ({"extraction": {"bands_hz": [0, 2e5]}}, "bands_hz"),
+        ({"extraction": {"bands_hz": [0, 2e5], "rule_version": 1}}, "bands_hz"),
     ],
 )
 def test_other_conditions_are_refused_by_name(aecli, model, tmp_path, change, named):

@@ -19,6 +19,7 @@ from aecli.records.tables import Array
 from aecli.settings.learning import SplitMethod
 from aecli.settings.select import SelectSettings
 
+_SMALL_FAMILY = 12
 _MOST_VALUES = 2**24  # that a selector holds at once: of more hits it sees a sample
 
 
@@ -60,6 +61,10 @@ def choose(
     """
     varying = usable_features(training, candidates)
     name, family = best_family(training, varying, split_method, settings)
+    small = len(family) < len(varying) and len(family) <= _SMALL_FAMILY
+    if small and settings.beta_limit is None:
+        # The family won as a whole, and a member that says little alone can matter beside the rest.
+        settings = replace(settings, beta_limit=0)
     training = training.sample(_MOST_VALUES // len(family), settings.seed)
     usable = prepare(training, family, settings.log_scale)
     selector = SELECTORS[settings.method]
