@@ -3,7 +3,7 @@
 #   make                  everything, as aecli.toml says
 #   make BY=rock          the same, comparing the groups of that label
 #   make TARGET=stage     the same, learning that label; so with MODELS=svm,mlp, SPLITS=random,
-#                         TASK=number, and STAGES=none for stages from the load curves
+#                         TASK=number, CLUSTERS=yes, and STAGES=none for the load curves' stages
 #   make summary          only the study report, its tables and its figures
 #   make clusters         only the clusters and their figure
 #   make features         stop after extract; make labelled and make events work alike
@@ -27,7 +27,7 @@ PLANNED := $(shell $(AECLI) plan -o $(PLAN) $(call option,config,$(CONFIG)) \
 	$(call option,manifest,$(MANIFEST)) $(call option,by,$(BY)) \
 	$(if $(filter none,$(STAGES)),--no-hand-stages,$(call option,stages,$(STAGES))) \
 	$(call option,target,$(TARGET)) $(call option,task,$(TASK)) \
-	$(call option,models,$(MODELS)) $(call option,splits,$(SPLITS)))
+	$(call option,models,$(MODELS)) $(call option,splits,$(SPLITS)) $(if $(CLUSTERS),--clusters))
 ifeq ($(PLANNED),)
 $(error the study could not be planned: see the message above)
 endif
@@ -42,18 +42,18 @@ FEATURES := $(SPECIMENS:%=$(OUT)/features/%.h5)
 EVENTS := $(patsubst %,$(OUT)/events/%.h5,$(call planned,located))
 EVALUATIONS := $(RUNS:%=$(OUT)/evaluations/%.h5)
 SUMMARY := $(OUT)/summary.h5 $(OUT)/study.html $(OUT)/summary.csv
-CLUSTERS := $(OUT)/clusters.h5 $(OUT)/clusters.pdf
+CLUSTERED := $(OUT)/clusters.h5 $(OUT)/clusters.pdf
 
 .PHONY: all summary clusters labelled features events specimen count
 
 # With no command to run here, make -q can tell that the study is up to date.
-all: $(SUMMARY) $(if $(filter step/cluster,$(PLANNED)),$(CLUSTERS)) $(if $(RUNS),$(OUT)/report.html)
+all: $(SUMMARY) $(if $(filter step/cluster,$(PLANNED)),$(CLUSTERED)) $(if $(RUNS),$(OUT)/report.html)
 	$(info The study report is $(abspath $(OUT)/study.html))
 	$(if $(RUNS),$(info The report is $(abspath $(OUT)/report.html)))
 
 summary: $(SUMMARY)
 
-clusters: $(CLUSTERS)
+clusters: $(CLUSTERED)
 
 labelled: $(HITS)
 
