@@ -46,8 +46,9 @@ def _baselines(rivals: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
 
 
 def _baseline_name(name: str, model: Evaluation, rivals: Sequence[Evaluation]) -> str:
-    whose = f" ({model.name})" if name == "without_history" and len(rivals) > 1 else ""
-    return BASELINE_NAMES[name] + whose
+    """It names its model where the rivals' baselines of that name differ."""
+    found = {each.baselines[name][each.headline] for each in rivals if name in each.baselines}
+    return BASELINE_NAMES[name] + (f" ({model.name})" if len(found) > 1 else "")
 
 
 def _images(kind: str, models: Sequence[Evaluation]) -> dict[Image, list[Evaluation]]:

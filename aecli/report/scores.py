@@ -148,7 +148,7 @@ def draw_specimen_scores(evaluation: Evaluation) -> Picture:
     name_rows(axes, _with_hits(list(table["specimen"]), list(table["hits"])))
     if count > _MOST_NAMED_SPECIMENS:
         axes.set_yticks([])
-    axes.set_ylabel("Specimen (hits)")
+    axes.set_ylabel("Specimen\n(hits)")
     axes.grid(axis="x")
     return Picture(figure, table)
 
