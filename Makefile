@@ -55,7 +55,7 @@ demo-live: $(LIVE)/model.h5
 
 # The model learns the stages from all the simulated specimens but the one that is watched.
 $(LIVE)/model.h5: $(patsubst %,$(LIVE)/staged/sim_%.h5,soft_1 medium_1 medium_2 hard_1 hard_2)
-	$(BIN)/aecli train-svm $^ -o $@ --target stage
+	$(BIN)/aecli train-svm $^ -o $@ --target stage --split none
 
 $(LIVE)/staged/%.h5: | $(LIVE)/simulated/manifest.csv
 	$(MONITOR) $(LIVE)/simulated/recordings/$*.flac -o $(LIVE)/features/$*.h5 >/dev/null
