@@ -187,6 +187,12 @@ def _gather_bursts(file: HitsFile, labellings: dict[str, Labelling]) -> None:
 
 def _check_clocks(file: HitsFile, labellings: dict[str, Labelling], paths: dict[str, Path]) -> None:
     """Refuse if aligning the clocks of a specimen in `paths` would move many of its hits."""
+    most = file.meta.detection and file.meta.detection.first_hits
+    if paths and most and len(file) >= most:
+        log.info(
+            "The clocks are taken to agree: the first %d hits may end before the failure.", most
+        )
+        return
     found = {name: check for name in paths if (check := clock_check(labellings[name]))}
     checks = {labellings[name].specimen: check for name, check in found.items()}
     for hits in file.batches(["specimen", "time_s"], waveforms=False) if checks else ():

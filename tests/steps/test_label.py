@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from aecli.columns import STAGES
+from aecli.records.detection import Detection
 from aecli.records.meta import Meta, Stage
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.settings.label import LabelSettings
@@ -169,6 +170,15 @@ def test_an_offset_within_half_a_reading_is_no_offset(folder):
 def test_the_first_hits_of_a_test_say_nothing_of_the_clocks(folder):
     hits_file(folder / "in.h5", {"time_s": np.arange(10, 40.0), "amplitude_db": np.arange(30.0)})
     assert label("in.h5", "out.h5", LabelSettings(load="a.csv")).clock_offsets_s == {"in": 0}
+
+
+def test_hits_that_first_hits_cut_off_late_in_the_test_say_nothing_of_the_clocks(aecli, folder):
+    table = {"time_s": np.linspace(10, 75, 30), "amplitude_db": np.resize([50.0, 60, 55], 30)}
+    for first_hits, code in ((30, 0), (31, 1)):
+        hits_file(
+            folder / "in.h5", table, detection=Detection(method="threshold", first_hits=first_hits)
+        )
+        aecli("label", "in.h5", "-o", "out.h5", "--load", "a.csv", code=code)
 
 
 def own_table(folder, **more):
