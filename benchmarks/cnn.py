@@ -18,7 +18,7 @@ from aecli.learning.models.neural.network import Network
 from aecli.records.examples import Fold
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import CnnSettings
+from aecli.settings.models import CnnSettings
 from aecli.threads import thread_count
 from benchmarks.harness import Result, seconds
 from tests.plain_cnn import PlainCnn

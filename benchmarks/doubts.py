@@ -16,7 +16,7 @@ from aecli.events.grouping import event_numbers
 from aecli.records.conditions import Condition
 from aecli.records.learning import UNDECIDED
 from aecli.records.signals import Hits, HitSource
-from aecli.settings.alarms import AlarmSettings
+from aecli.settings.monitor import AlarmSettings
 from aecli.store.hits import write_hits
 from benchmarks.scores import prepare
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aecli.features.extractor import Extractor
 from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 from aecli.steps.detect_hits import detect_hits
 from aecli.store.hits import HitsFile
 from benchmarks import bursts, extract_peer

@@ -10,7 +10,7 @@ from pathlib import Path
 import aecli
 from aecli.records.learning import Evaluation
 from aecli.records.signals import Hits, HitSource
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.manifest import read_manifest
 from aecli.store.hits import write_hits
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import serial
 
-from aecli.settings.acquire import AcquireSettings
-from aecli.settings.devices import Protocol
+from aecli.settings.acquire import AcquireSettings, Protocol
 from aecli.simulation.device import Device, DevicePort
 from aecli.simulation.device_signal import frames, signal_loop
 from aecli.simulation.device_spotwave import BUFFER_SAMPLES

@@ -18,7 +18,7 @@ from aecli.collection.setups import Range, SpecimenSetup
 from aecli.errors import AecliError, listing
 from aecli.records.setup import Setup
 from aecli.records.tables import Array, Table, numbers
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from aecli.events.travel import (
 )
 from aecli.records.location import PLACE, Calibration, Geometry, places
 from aecli.records.tables import Array, Table, take
-from aecli.settings.locate import FASTEST_M_S, SLOWEST_M_S
+from aecli.settings.location import FASTEST_M_S, SLOWEST_M_S
 
 _FEWEST_SOURCES = 3
 _FOLDS = 14

@@ -12,7 +12,7 @@ from aecli.features.table import feature_table
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits
 from aecli.records.tables import Table
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 
 
 class Extractor:

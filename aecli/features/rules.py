@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from aecli.records.meta import Convention, Meta
 from aecli.settings.detect_hits import Method
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from aecli.records.examples import Columns, Examples
 from aecli.records.learning import CLOCK_AND_COUNT, Baseline, Scaling
 from aecli.records.tables import Table
 from aecli.settings.learning import FeatureLearningSettings, LearningSettings, SplitMethod
-from aecli.settings.train_svm import SvmSettings
+from aecli.settings.models import SvmSettings
 from aecli.stages.loading import Loading
 
 *_TIMES, COUNTER = CLOCKS = ("since_loading_s", "since_first_hit_s", "time_s", "events_so_far")

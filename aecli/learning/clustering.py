@@ -25,7 +25,7 @@ from aecli import progress
 from aecli.columns import BAND_FEATURES, PARTIAL_POWER
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table, numbers
-from aecli.settings.cluster import ClusterSettings
+from aecli.settings.learning import ClusterSettings
 
 LEAST_SEPARATION = 0.4  # cutting up one smooth cloud gives 0.2 at most
 

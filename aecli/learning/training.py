@@ -25,8 +25,12 @@ from aecli.records.learning import Choice, Fitted, Model, Scaling, Selection, Sp
 from aecli.records.setup import Setup
 from aecli.records.tables import Array
 from aecli.settings.config import SomeSettings
-from aecli.settings.learning import FeatureLearningSettings, LearningSettings, SplitMethod
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import (
+    FeatureLearningSettings,
+    LearningSettings,
+    SelectSettings,
+    SplitMethod,
+)
 
 _FOLD_HITS = 4000  # to fit on, and to score, in each inner fold
 _CHOOSING_HITS = 1500  # of those, to choose and scale its inputs on

@@ -20,7 +20,7 @@ from aecli.report.specimens import Abscissa, Specimen, read_one_specimen, shared
 from aecli.report.style import BLUE, GREY, INK, RED, new_figure, styled
 from aecli.report.timing import failure_of
 from aecli.settings.plot import PlotSettings
-from aecli.settings.summarize import PLACES
+from aecli.settings.results import PLACES
 
 COLUMNS = (*catalogue.COLUMNS, *catalogue.PLACES)
 

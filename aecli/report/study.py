@@ -37,7 +37,7 @@ from aecli.report.strains import draw_strains
 from aecli.report.style import label_title, rendered_with_title
 from aecli.report.timing import draw_timing
 from aecli.settings.plot import PlotSettings
-from aecli.settings.summarize import SummarizeSettings
+from aecli.settings.results import SummarizeSettings
 from aecli.store.history import History
 
 log = logging.getLogger(__name__)

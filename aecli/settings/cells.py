@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from aecli.errors import UsageError, listing, suggestion
+from aecli.settings.acquire import DeviceSettings
 from aecli.settings.base import item_type, without_none
 from aecli.settings.commands import COMMANDS, OF_A_SPECIMEN, settings_class
-from aecli.settings.devices import DeviceSettings
 
 Cells = Mapping[str, Mapping[str, Any]]  # by step, then by key
 

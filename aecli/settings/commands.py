@@ -1,7 +1,6 @@
 """The commands: the job that each belongs to, and the class that holds its settings."""
 
-import pkgutil
-
+import aecli
 from aecli.settings.base import Settings
 from aecli.settings.models import MODELS
 
@@ -29,7 +28,7 @@ COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
     },
     "Models": {
         "select": "SelectSettings",
-        **{f"train-{kind}": entry.settings for kind, entry in MODELS.items()},
+        **{f"train-{kind}": entry.settings.__name__ for kind, entry in MODELS.items()},
         "evaluate": "EvaluateSettings",
         "report": None,
         "predict": None,
@@ -64,6 +63,5 @@ def module_name(command: str) -> str:
 
 def settings_class(command: str) -> type[Settings]:
     """The settings of a step of a study."""
-    name = f"aecli.settings.{module_name(command)}:{_CLASS_OF[command]}"
-    kind: type[Settings] = pkgutil.resolve_name(name)
+    kind: type[Settings] = getattr(aecli, str(_CLASS_OF[command]))
     return kind

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from aecli.settings.alarms import ALARM, AlarmSettings
 from aecli.settings.base import Settings, setting
+from aecli.settings.models import require_device
+from aecli.settings.monitor import ALARM, AlarmSettings
 from aecli.settings.needs import CNN, NETWORK
-from aecli.settings.training import require_device
 
 
 @dataclass(frozen=True, kw_only=True)

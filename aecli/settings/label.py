@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from aecli.columns import STAGES
 from aecli.errors import UsageError, suggestion
+from aecli.settings.acquire import TableSettings
 from aecli.settings.base import is_set, setting
 from aecli.settings.needs import (
     CURVE,
@@ -18,7 +19,6 @@ from aecli.settings.needs import (
     UNSTAGED,
     Need,
 )
-from aecli.settings.tables import TableSettings
 
 Control = Literal["auto", "displacement", "load"]
 _ALTERNATIVES = (("clock_offset_s", "align_failure"), ("diameter_mm", "area_mm2"))

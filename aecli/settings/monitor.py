@@ -1,11 +1,30 @@
-"""The settings of `monitor`, beside those of the steps that it stands for."""
+"""The settings of `monitor`, and those of its alarms, which `evaluate` replays."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from aecli.settings.alarms import AlarmSettings
-from aecli.settings.base import setting
-from aecli.settings.needs import FILES, RECORDING
+from aecli.settings.base import Settings, setting
+from aecli.settings.needs import FILES, RECORDING, Need
+
+ALARM = Need("without --alarm", lambda given: given.alarm)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlarmSettings(Settings):
+    alarm: tuple[str, ...] = setting(
+        (),
+        "Raise an alarm on a feature or a prediction, as in 'predicted == yield' or "
+        "'recent_30_rate_hz > 20'. Repeat it for several: any one raises an alarm.",
+        repeats="CONDITION",
+    )
+    hold_s: float = setting(
+        0.5,
+        "For how many seconds every hit must meet a condition before its alarm is raised. A pause "
+        "between hits counts as half of this at most. With 0, one hit raises it.",
+        at_least=0,
+        needs=ALARM,
+        met=(0,),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
 from aecli.settings.needs import TIMES, UNGROUPED, Need
-from aecli.settings.summarize import PLACES, check_dimension_range
+from aecli.settings.results import PLACES, check_dimension_range
 
 _ANY_HIT = Need("with --hit, which counts all hits of the file", lambda given: given.hit is None)
 

@@ -1,8 +1,12 @@
-"""The settings of `simulate`."""
+"""The settings of `simulate` and `simulate-device`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from aecli import limits
+from aecli.errors import UsageError
+from aecli.settings.acquire import Protocol
 from aecli.settings.base import Settings, setting
 
 
@@ -24,3 +28,26 @@ class SimulateSettings(Settings):
         at_most=100_000,
     )
     seed: int = setting(0, "Seeds every draw.", at_least=0, at_most=2**31)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateDeviceSettings(Settings):
+    protocol: Protocol = setting("raw", "What the device speaks.")
+    sample_rate_hz: float | None = setting(
+        None,
+        "Samples a second and channel, in Hz. By default 1000000 for raw and 20000 for lines.",
+        above=0,
+    )
+    channels: int = setting(1, "Channels of raw or lines.", at_least=1, at_most=limits.CHANNELS)
+    duration_s: float | None = setting(
+        None, "Unplug the device after this many seconds. By default, at Ctrl-C.", above=0
+    )
+    once: bool = setting(False, "Unplug the device when the first recording ends.")
+    link: Path | None = setting(None, "Also make the port appear at this path, while it runs.")
+    seed: int = setting(0, "Seeds the simulated signal.", at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.protocol == "spotwave" and (self.sample_rate_hz or self.channels > 1):
+            finding = "a spotWave has one channel, and is told its rate by aecli acquire"
+            raise UsageError(finding, "Leave out --sample-rate-hz and --channels")

@@ -11,7 +11,7 @@ import time
 import tty
 from typing import Protocol, Self
 
-from aecli.settings.devices import SIMULATED_WINDOW
+from aecli.settings.acquire import SIMULATED_WINDOW
 
 _TICK_S = 0.005
 

@@ -10,8 +10,8 @@ from aecli import limits
 from aecli.errors import AecliError, FileName, listing
 from aecli.records.location import NORMAL
 from aecli.records.tables import Table, concatenate, take
-from aecli.settings.geometry import GeometrySettings
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
+from aecli.settings.location import GeometrySettings
 from aecli.sources.tables import measures, vocabulary
 from aecli.sources.tables.headers import by_quantity, key, written_unit
 from aecli.sources.tables.idle_settings import check_quantities

@@ -11,7 +11,7 @@ from aecli import limits
 from aecli.errors import AecliError, FileName, blaming_the_file, concerning, listing
 from aecli.records.signals import LoadCurve
 from aecli.records.tables import Array, Table
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.headers import (
     Column,

@@ -15,8 +15,8 @@ from aecli import limits
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, raise_all
 from aecli.records.meta import Stage
 from aecli.records.spellings import MISSING, Spellings
+from aecli.settings.acquire import TableSettings
 from aecli.settings.cells import Cells, cell_value, settings_of, step_and_key
-from aecli.settings.tables import TableSettings
 from aecli.sources.tables import vocabulary
 from aecli.sources.tables.cells import Mark, mark_votes, number
 from aecli.sources.tables.reader import Chunk, TableReader, open_table

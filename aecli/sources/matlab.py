@@ -15,9 +15,8 @@ from aecli.compiled import native
 from aecli.errors import AecliError, listing
 from aecli.records.signals import HitSource, SignalSource, Source
 from aecli.records.tables import Table
-from aecli.settings.acquire import AcquireSettings
+from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.settings.needs import COLUMNS, COUNTS, UNSTATED_ZERO
-from aecli.settings.tables import TableSettings
 from aecli.sources import mat5
 from aecli.sources.arrays import StoredArray, array_source, chosen_names
 from aecli.sources.hdf5 import dataset_array

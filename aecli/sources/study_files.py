@@ -13,8 +13,7 @@ from typing import Literal
 from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.spellings import specimen_key, tidy
-from aecli.settings.acquire import AcquireSettings
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.sources.registry import READERS, find_inputs
 from aecli.sources.tables.aewin import FILE_NAME
 from aecli.sources.tables.headers import recognise

@@ -15,8 +15,7 @@ from aecli.events.velocity_doubt import FOLLOWED, MEASURED, STATED
 from aecli.records.location import NORMAL, PLACE, Calibration, Geometry, Shape, places
 from aecli.records.spellings import specimen_key
 from aecli.records.tables import Array, Table, row_count, take
-from aecli.settings.geometry import GeometrySettings
-from aecli.settings.locate import FASTEST_M_S, SLOWEST_M_S, LocateSettings
+from aecli.settings.location import FASTEST_M_S, SLOWEST_M_S, GeometrySettings, LocateSettings
 from aecli.settings.needs import COLUMNS
 from aecli.store.files import StoredFile
 from aecli.store.history import History

@@ -12,7 +12,7 @@ from aecli.events.matching import match_in_order
 from aecli.events.space import check_sensors
 from aecli.records.location import Calibration, Geometry, places
 from aecli.records.tables import Array, Table, row_count, take
-from aecli.settings.calibrate import CalibrateSettings
+from aecli.settings.location import CalibrateSettings
 from aecli.sources.geometry import read_known_sources, read_sensors
 from aecli.steps.arrangement import geometry_of
 from aecli.steps.event_hits import (

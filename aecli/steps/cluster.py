@@ -23,7 +23,7 @@ from aecli.learning.models.scaling import apply_scaling, fit_scaling
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, Coded, Table, stacked, take
-from aecli.settings.cluster import ClusterSettings
+from aecli.settings.learning import ClusterSettings
 from aecli.store.atomic import check_output
 from aecli.store.files import kind_of
 from aecli.store.history import extend_history

@@ -17,7 +17,7 @@ from aecli.events.onsets import ONSET_COLUMNS, TRIGGER_COLUMNS, onsets
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
 from aecli.settings.base import Settings, flag
-from aecli.settings.geometry import GeometrySettings
+from aecli.settings.location import GeometrySettings
 from aecli.settings.needs import UNGROUPED
 from aecli.store.hits import HitsFile
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
 from aecli.records.tables import Table, row_count
-from aecli.settings.export import ExportSettings
 from aecli.settings.needs import TABLE_OUTPUT
+from aecli.settings.results import ExportSettings
 from aecli.store.arrow import arrow_table, write_parquet
 from aecli.store.atomic import check_output, replacing
 from aecli.store.csv_export import write_csv

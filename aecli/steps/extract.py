@@ -15,7 +15,7 @@ from aecli.features.table import CUT_SHORT, FROM_WAVEFORM
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Table
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 from aecli.settings.needs import WAVEFORMS
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history

@@ -16,7 +16,7 @@ from aecli.records.meta import Meta
 from aecli.records.recoding import Recode, recoded, recoded_stages
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, as_text, distinct, is_text, spelt_as
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import FilterSettings
 from aecli.steps.hit_filter import HitFilter, stored_columns
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history

@@ -11,7 +11,7 @@ from aecli.errors import FileName, concerning
 from aecli.records.location import EVENT_LABELS, Located, class_shares
 from aecli.records.results import Result
 from aecli.records.tables import Array, Table, concatenate, row_count
-from aecli.settings.locate import LocateSettings
+from aecli.settings.location import LocateSettings
 from aecli.steps.arrangement import Speed, arrangements
 from aecli.steps.event_hits import check_channels, specimen_rows
 from aecli.steps.locator import Locator

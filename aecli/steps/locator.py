@@ -16,7 +16,7 @@ from aecli.events.polarity import mechanisms
 from aecli.events.velocity_doubt import DOUBT_EVENTS, velocity_doubt
 from aecli.records.location import PLACE, STATUSES
 from aecli.records.tables import Array, Table, numbers
-from aecli.settings.locate import LocateSettings
+from aecli.settings.location import LocateSettings
 from aecli.stages.loading import FROM_CURVE
 from aecli.steps.arrangement import Arrangement, Speed
 from aecli.steps.event_hits import EventBatch, EventHits, window_s, with_waveforms

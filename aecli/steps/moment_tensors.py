@@ -22,7 +22,7 @@ from aecli.events.tensors import (
 from aecli.records.location import PLACE, SOLVED, TENSOR_STATUSES, Geometry, Located, places
 from aecli.records.results import Result
 from aecli.records.tables import Array, Table, concatenate, row_count, stacked, table_of_rows, take
-from aecli.settings.moment_tensors import TensorSettings
+from aecli.settings.location import TensorSettings
 from aecli.store.atomic import check_output
 from aecli.store.events import EventsFile, write_events
 from aecli.store.history import extend_history

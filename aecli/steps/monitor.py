@@ -12,8 +12,7 @@ from aecli.records.results import Result
 from aecli.records.signals import SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.extract import ExtractSettings
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import RECORDING, WAVEFORMS
 from aecli.sources.live.endings import Ended, Ending, nothing_arrived

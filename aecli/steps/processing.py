@@ -22,14 +22,12 @@ from aecli.learning.training import restored
 from aecli.records.conditions import Condition
 from aecli.records.meta import Meta
 from aecli.records.spellings import specimen_key
-from aecli.settings.acquire import AcquireSettings
+from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.settings.base import Settings, flag, is_set
 from aecli.settings.config import SomeSettings
 from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.extract import ExtractSettings
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.needs import UNREAD
-from aecli.settings.tables import TableSettings
 from aecli.sources.registry import READERS, files_read, find_inputs
 from aecli.steps.models import LoadedModel
 from aecli.store.atomic import check_output, scratch_beside

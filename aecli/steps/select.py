@@ -8,7 +8,7 @@ from aecli.learning.selection.comparison import compare
 from aecli.learning.selection.methods import choose
 from aecli.learning.splits.draws import draw_split, training_part
 from aecli.records.learning import Selection
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 from aecli.steps.examples import labelled, with_candidates
 from aecli.steps.models import mismatch_in, open_to_learn
 from aecli.store.atomic import check_output

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from aecli.errors import AecliError
-from aecli.settings.simulate_device import SimulateDeviceSettings
+from aecli.settings.simulate import SimulateDeviceSettings
 from aecli.simulation.device_signal import VOLTS_PER_COUNT, signal_loop
 from aecli.simulation.device_spotwave import SpotWaveDevice
 from aecli.simulation.device_streams import LinesDevice, RawDevice

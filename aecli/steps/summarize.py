@@ -20,7 +20,7 @@ from aecli.records.location import EVENT_LABELS, SHARES
 from aecli.records.summary import ERRORS, Summary
 from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_rows, take
 from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED
-from aecli.settings.summarize import PLACES, SummarizeSettings
+from aecli.settings.results import PLACES, SummarizeSettings
 from aecli.steps.summary_checks import with_checks
 from aecli.steps.summary_rows import SpecimenRows, specimen_rows
 from aecli.store.atomic import check_output, replacing

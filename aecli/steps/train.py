@@ -16,13 +16,9 @@ from aecli.learning.splits.draws import among, draw_split, training_part
 from aecli.learning.training import Recipe, fit_model, restored
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Selection, task_name
-from aecli.settings.learning import FeatureModelSettings, LearningSettings
-from aecli.settings.models import MODELS, model_settings
+from aecli.settings.learning import FeatureModelSettings, LearningSettings, SelectSettings
+from aecli.settings.models import MODELS, CnnSettings, MlpSettings, SvmSettings, model_settings
 from aecli.settings.needs import UNSCALED
-from aecli.settings.select import SelectSettings
-from aecli.settings.train_cnn import CnnSettings
-from aecli.settings.train_mlp import MlpSettings
-from aecli.settings.train_svm import SvmSettings
 from aecli.steps.examples import (
     labelled,
     with_candidates,

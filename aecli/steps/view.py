@@ -15,7 +15,7 @@ from aecli.records.results import Result
 from aecli.records.tables import Table, spelt_as
 from aecli.report.view.columns import most_columns, packed_columns
 from aecli.report.view.page import render_view
-from aecli.settings.view import ViewSettings
+from aecli.settings.results import ViewSettings
 from aecli.steps.hit_filter import stored_columns
 from aecli.store.atomic import check_output, replacing
 

@@ -24,7 +24,7 @@ from aecli.features.rules import FeatureRules
 from aecli.features.table import feature_table
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 from tests.detection.signals import burst, with_bursts
 from tests.features import reference
 

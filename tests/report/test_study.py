@@ -11,7 +11,7 @@ from aecli.records.location import PLACE, Geometry, Located
 from aecli.records.meta import Meta
 from aecli.report.quantities import described
 from aecli.settings.plot import PlotSettings
-from aecli.settings.summarize import SummarizeSettings
+from aecli.settings.results import SummarizeSettings
 from aecli.steps.plot import figure, plot
 from aecli.steps.summarize import summarize
 from aecli.store.events import write_events

@@ -11,7 +11,7 @@ from aecli.records.meta import Stage
 from aecli.records.signals import Waveforms
 from aecli.report.view.columns import packed_columns, rounded_down
 from aecli.settings.cells import cell_parts
-from aecli.settings.view import ViewSettings
+from aecli.settings.results import ViewSettings
 from aecli.steps.view import view
 from tests.browser import View, opened
 from tests.builders import hits_file

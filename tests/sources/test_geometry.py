@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from aecli.errors import AecliError
-from aecli.settings.geometry import GeometrySettings
+from aecli.settings.location import GeometrySettings
 from aecli.sources.geometry import read_known_sources, read_sensors, read_velocities
 
 

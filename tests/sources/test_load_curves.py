@@ -11,7 +11,7 @@ from nptdms import ChannelObject, TdmsWriter
 
 from aecli import limits
 from aecli.errors import AecliError
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.load_curves import read_load_curve
 from tests.acquiring import acquired
 

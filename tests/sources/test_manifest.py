@@ -2,7 +2,7 @@ import pytest
 
 from aecli.errors import AecliError
 from aecli.records.meta import Stage
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 
 

@@ -5,7 +5,7 @@ import pytest
 from aecli.learning.selection.clusters import CLUSTERERS
 from aecli.learning.selection.methods import SELECTORS
 from aecli.records.learning import Selection
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 from aecli.steps.select import select
 from aecli.store.files import StoredFile
 from tests.builders import hits_file

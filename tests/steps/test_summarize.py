@@ -9,7 +9,7 @@ from aecli.errors import AecliError
 from aecli.records.location import PLACE, Geometry, Located
 from aecli.records.meta import Meta
 from aecli.settings.label import LabelSettings
-from aecli.settings.summarize import SummarizeSettings
+from aecli.settings.results import SummarizeSettings
 from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
 from aecli.steps.export import read_table

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
-from aecli.settings.calibrate import CalibrateSettings
+from aecli.settings.location import CalibrateSettings
 
 
 def command(

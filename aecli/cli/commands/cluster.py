@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
-from aecli.settings.cluster import ClusterSettings
+from aecli.settings.learning import ClusterSettings
 
 _STABLE = 0.8
 

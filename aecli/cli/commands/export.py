@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli.options import Argument, Output
 from aecli.cli.terminal import say
-from aecli.settings.export import ExportSettings
+from aecli.settings.results import ExportSettings
 
 
 def command(

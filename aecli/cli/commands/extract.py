@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 
 
 def command(

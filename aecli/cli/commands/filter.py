@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli.options import Argument, Output
 from aecli.cli.terminal import say
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import FilterSettings
 
 
 def command(

@@ -4,7 +4,7 @@ from typing import Annotated
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
 from aecli.errors import listing
-from aecli.settings.locate import LocateSettings
+from aecli.settings.location import LocateSettings
 
 
 def command(

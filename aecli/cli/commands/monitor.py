@@ -10,8 +10,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import Settings
 from aecli.settings.config import load_settings
 from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.extract import ExtractSettings
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.monitor import MonitorSettings
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
-from aecli.settings.pick import PickSettings
+from aecli.settings.location import PickSettings
 
 
 def command(

@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Annotated
 
 from aecli.cli.options import Argument, Output
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 
 
 def command(

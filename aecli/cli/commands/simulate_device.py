@@ -1,7 +1,7 @@
 import sys
 
 from aecli.cli import terminal
-from aecli.settings.simulate_device import SimulateDeviceSettings
+from aecli.settings.simulate import SimulateDeviceSettings
 
 
 def command(settings: SimulateDeviceSettings) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from aecli.cli import terminal
 from aecli.cli.options import Argument, Output
-from aecli.settings.view import ViewSettings
+from aecli.settings.results import ViewSettings
 
 
 def command(

@@ -22,9 +22,8 @@ from aecli.records.examples import Examples
 from aecli.records.learning import Model, Split
 from aecli.records.tables import Array
 from aecli.settings.evaluate import EvaluateSettings
-from aecli.settings.learning import SplitMethod
+from aecli.settings.learning import SelectSettings, SplitMethod
 from aecli.settings.models import model_settings
-from aecli.settings.select import SelectSettings
 
 _ALIKE_BY_CHANCE = 0.1  # of a new specimen's rows in a coarse table may equal training rows
 

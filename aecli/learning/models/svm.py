@@ -15,7 +15,7 @@ from aecli.learning.models.kernel import fit_on_landmarks, kernel_blocks, kernel
 from aecli.records.examples import Checkpoints, Fold
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
-from aecli.settings.train_svm import SvmSettings
+from aecli.settings.models import SvmSettings
 from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from aecli.learning.selection.ranges import as_classes
 from aecli.records.examples import Examples
 from aecli.records.learning import Scaling
 from aecli.records.tables import Array, Table
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 
 
 @dataclass(frozen=True)

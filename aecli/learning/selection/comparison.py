@@ -16,8 +16,7 @@ from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples, Fold
 from aecli.records.learning import table_of
 from aecli.records.tables import Table
-from aecli.settings.learning import SplitMethod
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings, SplitMethod
 
 NO_SELECTION = "none"
 

@@ -16,8 +16,7 @@ from aecli.learning.selection.tuning import tuned
 from aecli.records.examples import Examples
 from aecli.records.learning import OTHER_FAMILY, Choice
 from aecli.records.tables import Array
-from aecli.settings.learning import SplitMethod
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings, SplitMethod
 
 _SMALL_FAMILY = 12
 _MOST_VALUES = 2**24  # that a selector holds at once: of more hits it sees a sample

@@ -6,7 +6,7 @@ import numpy as np
 
 from aecli.learning.models.scaling import apply_scaling
 from aecli.learning.selection.candidates import Candidates, Ranking, component_names
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 
 
 def by_pca(candidates: Candidates, settings: SelectSettings) -> Ranking:

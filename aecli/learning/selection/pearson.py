@@ -5,7 +5,7 @@ import numpy as np
 from aecli.errors import listing
 from aecli.learning.selection.candidates import Candidates, Ranking
 from aecli.records.tables import Array
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 
 _ROUNDING = 1e-12  # lets a limit of 1 catch exact copies
 

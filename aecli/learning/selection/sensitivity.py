@@ -8,7 +8,7 @@ from aecli.learning.selection.candidates import Candidates, Ranking, keep_best, 
 from aecli.records.examples import Examples
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 
 _BETA_OF_ALL = 0.35  # the default limit times the number of features: 0.05 for the study's seven
 _FEWEST_IN_THE_MIDDLE = 5

@@ -15,8 +15,7 @@ from aecli.learning.splits.draws import inner_folds
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
-from aecli.settings.learning import SplitMethod
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings, SplitMethod
 
 # By method, the values to try for a number of features. The loosest keep nearly every feature.
 _GRIDS: dict[str, Callable[[int], dict[str, list[Any]]]] = {

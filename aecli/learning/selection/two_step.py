@@ -12,7 +12,7 @@ from aecli.learning.selection.candidates import Candidates, Ranking, keep_best
 from aecli.learning.selection.clusters import CLUSTERERS, Line
 from aecli.learning.tasks.class_scores import confusion_matrix
 from aecli.records.tables import Array, Table, stacked
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 from aecli.threads import thread_count
 
 _R_SHARE = 0.75  # of the neighbouring pairs: 3 for the study's five classes

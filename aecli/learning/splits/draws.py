@@ -15,7 +15,7 @@ from aecli.records.examples import Examples, Fold
 from aecli.records.learning import Split
 from aecli.records.tables import Array
 from aecli.settings.learning import LearningSettings, SplitMethod
-from aecli.settings.training import INNER_FOLDS
+from aecli.settings.models import INNER_FOLDS
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,7 @@ from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
-from aecli.settings.acquire import AcquireSettings
-from aecli.settings.devices import PORT_SILENCE_S
+from aecli.settings.acquire import PORT_SILENCE_S, AcquireSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import Losses, port_pieces
 from aecli.sources.samples import encoding_of

@@ -7,7 +7,7 @@ import time
 import serial
 
 from aecli.errors import AecliError, FileName
-from aecli.settings.devices import PORT_SILENCE_S, SIMULATED_WINDOW, DeviceSettings
+from aecli.settings.acquire import PORT_SILENCE_S, SIMULATED_WINDOW, DeviceSettings
 from aecli.sources.live.endings import Ended, Ending, Stop
 
 _BLOCK_BYTES = 2**16

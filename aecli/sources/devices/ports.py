@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aecli.errors import FileName
-from aecli.settings.devices import DeviceSettings
+from aecli.settings.acquire import DeviceSettings
 
 _WINDOWS_PORT = re.compile(r"(\\\\\.\\)?COM\d+", re.IGNORECASE)
 _POSIX_PORTS = ("/dev/tty", "/dev/cu.", "/dev/pts/", "/dev/serial/")

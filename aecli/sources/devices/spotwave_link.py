@@ -10,7 +10,7 @@ from typing import Any
 import serial
 
 from aecli.errors import AecliError, FileName
-from aecli.settings.devices import DeviceSettings
+from aecli.settings.acquire import DeviceSettings
 from aecli.sources.devices.link import Link
 from aecli.sources.live.endings import Ended, Ending
 

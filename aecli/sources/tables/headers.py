@@ -10,7 +10,7 @@ from itertools import combinations
 
 from aecli.errors import AecliError, UsageError, listing, suggestion
 from aecli.records.tables import Array
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.vocabulary import (
     AXIAL_SOURCES,

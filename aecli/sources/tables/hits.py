@@ -13,9 +13,8 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Findings, Hits, HitSource
 from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Table, concatenate, is_text, take
-from aecli.settings.acquire import AcquireSettings
+from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.settings.needs import AMPLIFIED, PRETRIGGER, WAVEFORMS
-from aecli.settings.tables import TableSettings
 from aecli.sources.runs import load_in_order
 from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors

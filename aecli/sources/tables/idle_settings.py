@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from aecli.errors import UsageError, listing, suggestion
+from aecli.settings.acquire import TableSettings
 from aecli.settings.base import flag
 from aecli.settings.needs import COLUMNS, HEADER, WORKBOOK
-from aecli.settings.tables import TableSettings
 from aecli.sources.tables import vocabulary
 from aecli.sources.tables.headers import by_quantity
 from aecli.sources.tables.pages import is_workbook

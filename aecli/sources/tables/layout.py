@@ -8,7 +8,7 @@ from functools import cache
 from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.spellings import MISSING, tidy
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.cells import (
     filled_width,

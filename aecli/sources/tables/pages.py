@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from aecli.errors import AecliError, concerning, listing
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.tables.layout import Layout, find_layout
 from aecli.sources.tables.lines import Page, detect_encoding, opening, text_blocks
 from aecli.sources.tables.vocabulary import Vocabulary

@@ -16,7 +16,7 @@ from aecli import limits
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.spellings import MISSING
 from aecli.records.tables import Array, as_text, is_text
-from aecli.settings.tables import TableSettings
+from aecli.settings.acquire import TableSettings
 from aecli.sources.tables import measures
 from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
 from aecli.sources.tables.cells import Mark, looks_numeric, mark_votes, split

@@ -17,7 +17,7 @@ from aecli.records.examples import Groups
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits
 from aecli.records.tables import Coded, Table, is_text, numbers, take
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.steps.hit_filter import HitFilter
 from aecli.steps.live.conditions import OF_A_MODEL, alarm_conditions

@@ -3,7 +3,7 @@
 import logging
 
 from aecli.records.conditions import Condition
-from aecli.settings.filter import FilterSettings
+from aecli.settings.hits import FilterSettings
 from aecli.settings.needs import FINISHED
 from aecli.stages.loading import FROM_CURVE
 

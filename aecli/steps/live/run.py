@@ -11,7 +11,7 @@ from aecli.errors import AecliError
 from aecli.records.conditions import Condition
 from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
 from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.extract import ExtractSettings
+from aecli.settings.hits import ExtractSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.sources.live.endings import Ending
 from aecli.sources.live.feed import Feed

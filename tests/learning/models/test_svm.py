@@ -8,7 +8,7 @@ from sklearn.svm import SVC, SVR, LinearSVC
 from aecli.learning.models.kernel import fit_on_landmarks
 from aecli.learning.models.scaling import apply_scaling, fit_scaling
 from aecli.learning.models.svm import fit, machine_values, outputs
-from aecli.settings.train_svm import SvmSettings
+from aecli.settings.models import SvmSettings
 from tests.studies import training_set
 
 

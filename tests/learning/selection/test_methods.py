@@ -10,7 +10,7 @@ from aecli.learning.selection.methods import SELECTORS, choose
 from aecli.learning.selection.pearson import drop_correlated
 from aecli.learning.selection.sensitivity import middle_thirds
 from aecli.records.meta import Stage
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 from tests.learning.selection.tables import examples, graded
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -5,7 +5,7 @@ import pytest
 
 from aecli.learning.selection.methods import NothingSelectedError, choose
 from aecli.learning.selection.two_step import cluster_error, judge_clusterers
-from aecli.settings.select import SelectSettings
+from aecli.settings.learning import SelectSettings
 from tests.learning.selection import reference
 from tests.learning.selection.tables import examples, graded
 

@@ -2,7 +2,7 @@ import pytest
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from aecli.settings.devices import DeviceSettings
+from aecli.settings.acquire import DeviceSettings
 from aecli.sources.devices.ports import is_port
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 from aecli.errors import AecliError
-from aecli.settings.acquire import AcquireSettings
+from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.settings.config import load_settings
-from aecli.settings.tables import TableSettings
 from aecli.sources.tables.idle_settings import check_label_settings
 from aecli.sources.tables.source import read_text_source
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aecli.settings.train_cnn import Attention
+from aecli.settings.models import Attention
 
 _REDUCTION = 4
 _CBAM_KERNEL = 7

@@ -27,7 +27,7 @@ from aecli.records.examples import Checkpoints, Examples
 from aecli.records.learning import Fitted
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import Architecture, CnnSettings
+from aecli.settings.models import Architecture, CnnSettings
 from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)

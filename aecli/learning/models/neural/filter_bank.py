@@ -9,7 +9,7 @@ import numpy as np
 
 from aecli.learning.models.neural.fused import patches_of
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import Architecture
+from aecli.settings.models import Architecture
 
 _POWER_FLOOR = 1e-6  # 60 dB below a typical window
 _LEAST_SPREAD = 0.1  # of a band's log power, so that a constant band stays finite

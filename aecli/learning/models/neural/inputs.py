@@ -21,7 +21,7 @@ from aecli.learning.models.neural.windows import cut_windows, scaled
 from aecli.learning.spilled import Spilled
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import CnnSettings
+from aecli.settings.models import CnnSettings
 
 _SURVEY_PARTS = 8  # in which the surveyed windows pass the filter bank, to save memory
 

@@ -17,7 +17,7 @@ from aecli.learning.models.neural.optimiser import Optimiser
 from aecli.learning.tasks.task import Task
 from aecli.records.examples import Fold
 from aecli.records.tables import Array
-from aecli.settings.training import TrainingSettings
+from aecli.settings.models import TrainingSettings
 
 _MOST_VALIDATION_HITS = 20_000  # in each fold
 _HUBER_KNEE = 0.3  # in standard deviations of the target: larger errors count linearly

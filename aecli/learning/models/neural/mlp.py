@@ -10,7 +10,7 @@ from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
 from aecli.records.examples import Checkpoints
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
-from aecli.settings.train_mlp import MlpSettings
+from aecli.settings.models import MlpSettings
 
 _CELLS = 2**22  # of one layer's output held at once
 _RANGE = "input_range"  # each input's lowest and highest value in training

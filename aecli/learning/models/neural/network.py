@@ -11,7 +11,7 @@ from aecli.learning.models.neural.attention import ATTENTIONS, Eca
 from aecli.learning.models.neural.dropout import Dropout
 from aecli.learning.models.neural.filter_bank import band_count
 from aecli.learning.models.neural.fused import BlockShape, fused_block, padding_for
-from aecli.settings.train_cnn import Activation, Architecture
+from aecli.settings.models import Activation, Architecture
 
 # Each activation as torch has it, and as the fused block's (slope, depth, leak).
 _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, float, float]]] = {

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from aecli.settings.training import TrainingSettings
+from aecli.settings.models import TrainingSettings
 
 _WARM_UP = 0.1  # of all steps
 

@@ -13,8 +13,7 @@ from aecli.errors import AecliError
 from aecli.learning.models.neural.network import Network
 from aecli.learning.models.neural.windows import Window
 from aecli.records.learning import Fitted
-from aecli.settings.train_cnn import Architecture, WindowScaling
-from aecli.settings.training import MOST_NETWORKS
+from aecli.settings.models import MOST_NETWORKS, Architecture, WindowScaling
 
 LEVELS = "band_levels"  # the one array that all networks share: each band's mean and spread
 

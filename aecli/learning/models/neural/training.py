@@ -22,7 +22,7 @@ from aecli.learning.models.neural.member import Job, Member, hit_losses
 from aecli.records.examples import Checkpoints
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array, Table
-from aecli.settings.training import INNER_FOLDS, TrainingSettings
+from aecli.settings.models import INNER_FOLDS, TrainingSettings
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import numpy as np
 from aecli.learning.models.neural.windows import Window, pick_onset, unpadded
 from aecli.records.examples import Examples, Groups
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import MOST_DECIMATION, CnnSettings
+from aecli.settings.models import MOST_DECIMATION, CnnSettings
 
 _SURVEYED_HITS = 1000
 _FEWEST_OF_A_SPECIMEN = 3

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
-from aecli.settings.train_cnn import MOST_DECIMATION, MOST_WINDOW_SAMPLES, WindowScaling
+from aecli.settings.models import MOST_DECIMATION, MOST_WINDOW_SAMPLES, WindowScaling
 
 _PADDING_ZEROS = 16  # a run of so many at either end of a record is not signal
 _BACKGROUND_SAMPLES = 128

@@ -9,7 +9,7 @@ from aecli.learning.models.neural import cnn
 from aecli.learning.models.neural.augmentation import AddedNoise, at_snr, vary_bands, vary_samples
 from aecli.learning.models.neural.filter_bank import log_powers
 from aecli.records.signals import Waveforms
-from aecli.settings.train_cnn import Architecture, CnnSettings
+from aecli.settings.models import Architecture, CnnSettings
 from tests.studies import training_set
 
 Y = np.arange(600) % 2

@@ -8,7 +8,7 @@ from aecli.learning.models.neural.attention import eca_kernel
 from aecli.learning.models.neural.filter_bank import log_powers
 from aecli.learning.models.neural.fused import BlockShape, fused_block
 from aecli.learning.models.neural.network import Network
-from aecli.settings.train_cnn import Architecture, CnnSettings
+from aecli.settings.models import Architecture, CnnSettings
 from tests.plain_cnn import PlainCnn
 
 PUBLISHED = {"filter_bank": False, "strides": (1,)}

@@ -17,8 +17,7 @@ from aecli.learning.models.neural import mlp
 from aecli.learning.models.neural.mlp import layer_widths
 from aecli.learning.models.neural.mlp import mean_outputs as mlp_scores
 from aecli.records.signals import Waveforms
-from aecli.settings.train_cnn import CnnSettings
-from aecli.settings.train_mlp import MlpSettings
+from aecli.settings.models import CnnSettings, MlpSettings
 from aecli.store.checkpoints import CheckpointFile
 from tests.studies import training_set
 

@@ -6,7 +6,7 @@ import pytest
 from aecli.learning.models.neural.window_choice import choose_window
 from aecli.learning.models.neural.windows import Window, cut_windows, pick_onset, scaled
 from aecli.records.signals import Waveforms
-from aecli.settings.train_cnn import CnnSettings
+from aecli.settings.models import CnnSettings
 from tests.studies import examples
 
 

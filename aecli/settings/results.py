@@ -1,4 +1,4 @@
-"""The settings of `summarize`."""
+"""The settings of `summarize`, `view` and `export`."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import Literal
 
 from aecli.errors import UsageError
-from aecli.settings.base import setting
-from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED, Need
+from aecli.settings.base import Settings, setting
+from aecli.settings.needs import (
+    AMPLITUDES,
+    PEAK_FREQUENCIES,
+    RA_AND_AF,
+    TABLE_OUTPUT,
+    UNGROUPED,
+    Need,
+)
 from aecli.settings.study import ReportSettings
 
 _MOST_BAND_EDGES = 30
@@ -85,3 +92,20 @@ class SummarizeSettings(ReportSettings):
             raise UsageError("--band-edges-hz gives no bands", remedy)
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):
             raise UsageError("is no name for a page", "End it in .html", self.report)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings(ReportSettings):
+    columns: tuple[str, ...] = setting(
+        (), "Columns that the page must offer. By default it has as many as fit, the usual first."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    table: str | None = setting(
+        None,
+        "Write another of the file's tables: load or waveforms of hits, or stages of a summary, "
+        "for example. aecli info lists them.",
+        needs=TABLE_OUTPUT,
+    )

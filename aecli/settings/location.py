@@ -1,4 +1,4 @@
-"""The settings that `locate` and `calibrate` share."""
+"""The settings of `pick`, `calibrate`, `locate` and `moment-tensors`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,16 @@ from pathlib import Path
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, flag, setting
 from aecli.settings.needs import COLUMNS, UNGROUPED
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickSettings(Settings):
+    inverted_channels: tuple[int, ...] = setting(
+        (),
+        "The channels that give a negative voltage when a wave pushes their sensor. Their first "
+        "motions are turned, so that positive is away from the source.",
+    )
+
 
 _PARTS = {
     "cylinder_mm": "DIAMETER,HEIGHT",
@@ -67,3 +77,57 @@ class GeometrySettings(Settings):
         """The z of `plane_mm`, if that plane is level."""
         a, b, c, offset_mm = self.plane_mm or (1, 0, 0, 0)
         return None if a or b else offset_mm / c / 1e3
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrateSettings(GeometrySettings):
+    sources: Path | None = setting(
+        None, "A table of the sources at known places: event,x_mm,y_mm,z_mm."
+    )
+
+
+SLOWEST_M_S, FASTEST_M_S = 50, 20_000  # of elastic waves, from loose soil to diamond
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateSettings(GeometrySettings):
+    velocity_m_s: float | None = setting(
+        None,
+        "The velocity of the first wave, in m/s.",
+        at_least=SLOWEST_M_S,
+        at_most=FASTEST_M_S,
+        excludes=("velocities", "calibration"),
+    )
+    velocities: Path | None = setting(
+        None,
+        "A table of velocities along and across the z axis: time_s,axial_m_s,radial_m_s.",
+        excludes=("calibration",),
+    )
+    calibration: Path | None = setting(None, "The output of calibrate.")
+    manifest: Path | None = setting(
+        None,
+        "A manifest whose column sensors names each specimen's table of sensors.",
+        excludes=("sensors",),
+    )
+    refine_velocity: bool = setting(
+        True,
+        "Change the velocity by up to 12 % if the picks fit that far better, and refuse one that "
+        "is further off. If off, one within a factor of 2 is kept, and error_m allows for that.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorSettings(Settings):
+    coupling: bool = setting(
+        True,
+        "Find each sensor's sensitivity from the events. If off, all sensors count as alike, and "
+        "each tensor is the plain least-squares fit of its own first motions.",
+    )
+    incidence: bool = setting(
+        True, "Allow for the angle between a ray and the normal of its sensor, by its cosine."
+    )
+    prior: bool = setting(
+        True,
+        "Damp what an event's first motions hardly show, by the spread of the specimen's tensors. "
+        "--no-coupling turns this off too.",
+    )

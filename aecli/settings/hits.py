@@ -1,4 +1,4 @@
-"""The settings of `extract`."""
+"""The settings of `filter` and `extract`."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,7 +6,26 @@ from typing import Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
-from aecli.settings.needs import WAVEFORMS
+from aecli.settings.needs import FINISHED, WAVEFORMS
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterSettings(Settings):
+    keep: tuple[str, ...] = setting(
+        (),
+        "Keep the hits that meet this, such as 'counts >= 3' or 'channel in 1,2'. The operators "
+        "are < <= == != >= > and in. 'or' joins comparisons. Values are in the column's unit. "
+        "Given several times, all must hold.",
+        repeats="CONDITION",
+    )
+    recode: tuple[str, ...] = setting(
+        (),
+        "Rename a value of a label, such as stage:compaction=elastic. Values that get one name "
+        "are merged, and an empty NEW leaves no value. --keep sees the old names.",
+        repeats="NAME:OLD=NEW",
+        needs=FINISHED,
+    )
+
 
 _MOST_BANDS = 256
 _EDGES_KHZ = (10, 20, 30, 40, 55, 75, 100, 130, 170, 220, 290, 380, 500, 700, 1000)
