@@ -12,8 +12,8 @@ from aecli.collection.hits import Collection
 from aecli.learning.predictor import Predictor
 from aecli.records.examples import Examples
 from aecli.records.signals import Waveforms
-from aecli.steps.examples import labelled
-from aecli.steps.models import load_model
+from aecli.steps.modelling.examples import labelled
+from aecli.steps.modelling.models import load_model
 
 DAYS = [(0, 0), *((noise_uv, 0) for noise_uv in (2, 4, 8, 16, 64, 256, 1024))]
 DAYS += [(0, gain_db) for gain_db in (-20, -6, 6, 20)]

@@ -23,11 +23,11 @@ from sklearn.svm import SVC
 import aecli
 from aecli.collection.hits import Collection
 from aecli.columns import CLASSIC_FEATURES, OPENAE_FEATURES, PARTIAL_POWER, is_feature
-from aecli.learning.splits.draws import draw_folds
+from aecli.learning.splits import draw_folds
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
-from aecli.steps.examples import default_inputs, labelled, with_columns
+from aecli.steps.modelling.examples import default_inputs, labelled, with_columns
 from benchmarks.scores import prepare
 
 TASKS = {

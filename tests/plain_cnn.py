@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from aecli.learning.models.neural.filter_bank import filters
+from aecli.learning.models.neural.inputs import filters
 
 ACTIVATIONS = {"selu": nn.SELU, "relu": nn.ReLU, "elu": nn.ELU, "leaky-relu": nn.LeakyReLU}
 

@@ -9,13 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.columns import is_history
-from aecli.learning.doubts import Unsteadiness
+from aecli.learning.applicability import Unsteadiness
 from aecli.learning.familiarity import UNSTEADINESS
-from aecli.learning.inputs import varies
+from aecli.learning.inputs import fit_scaling, varies
 from aecli.learning.models.interface import TrainingSet, model_module
-from aecli.learning.models.scaling import fit_scaling
-from aecli.learning.splits.draws import inner_folds
-from aecli.learning.splits.within import first_of_events
+from aecli.learning.splits import first_of_events, inner_folds
 from aecli.records.examples import Columns, Examples
 from aecli.records.learning import CLOCK_AND_COUNT, Baseline, Scaling
 from aecli.records.tables import Table

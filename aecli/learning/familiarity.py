@@ -7,9 +7,9 @@ import numpy as np
 
 from aecli.analysis.confounding import FEWEST_FOR_AN_EDGE, pile_up
 from aecli.columns import is_history
-from aecli.learning.doubts import doublings, linear_inputs
+from aecli.learning.applicability import doublings, linear_inputs
 from aecli.learning.inputs import varies
-from aecli.learning.splits.draws import inner_folds
+from aecli.learning.splits import inner_folds
 from aecli.records.examples import Columns, Examples, Fold
 from aecli.records.learning import RANGE_ROOM, AmplitudeFloor, LeastUnsteadiness, Reference, Trend
 from aecli.records.signals import Waveforms

@@ -4,6 +4,8 @@ A kernel or a small network weighs all inputs alike, so dozens of weak single-hi
 the few that describe the recent activity, or the waveform's shape. Even the running means among
 the history tell more of the specimen than of its state. So a few families are scored in folds of
 the training hits.
+
+The one quick SVM that compares choices of inputs, in folds of the training hits.
 """
 
 from collections.abc import Sequence
@@ -11,14 +13,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from aecli.columns import ACTIVITY_FEATURES, SHAPE_FEATURES, is_history
-from aecli.learning.choosing import first_as_good
-from aecli.learning.inputs import single_hit
-from aecli.learning.judge import decided
-from aecli.learning.models.scaling import apply_scaling, fit_scaling
-from aecli.learning.selection.ranges import as_classes
-from aecli.learning.splits.draws import fold_method, inner_folds
+from aecli.learning.inputs import apply_scaling, fit_scaling, single_hit
+from aecli.learning.models.kernel import kernel_matrix
+from aecli.learning.splits import fold_method, inner_folds
+from aecli.learning.targets import as_classes
 from aecli.learning.tasks import task_for
+from aecli.learning.tasks.task import first_as_good
 from aecli.records.examples import Examples
+from aecli.records.learning import Scaling
 from aecli.records.tables import Array
 from aecli.settings.learning import FeatureLearningSettings, SplitMethod
 
@@ -29,6 +31,9 @@ _BEST_OTHERS = 4
 _RATES = ("recent_3_rate_hz", "recent_30_rate_hz", "recent_100_span_s")
 _PRESENT = (*_RATES, "recent_10_rate_hz", "recent_10_rate_ratio", "recent_highest_amplitude_db")
 _COURSE = (*_RATES, "recent_events", "recent_longest_gap_s")
+
+
+_QUICK_HITS = 3000  # to fit on, and to score, in each fold
 
 
 def best_family(
@@ -98,3 +103,25 @@ def _most_telling(training: Examples, names: list[str]) -> list[str]:
     y = as_classes(training).y
     spread = np.var([x[y == each].mean(axis=0) for each in np.unique(y)], axis=0)
     return [names[index] for index in np.argsort(-spread, kind="stable")[:_BEST_OTHERS]]
+
+
+def fold_samples(fitting: Examples, held_out: Examples, seed: int) -> tuple[Examples, Examples]:
+    return fitting.sample(_QUICK_HITS, seed), held_out.sample(_QUICK_HITS, seed)
+
+
+def quick_decisions(scaling: Scaling, fitting: Examples, held_out: Examples) -> Array:
+    return decided(fitting, *(apply_scaling(scaling, each.table) for each in (fitting, held_out)))
+
+
+def decided(fitting: Examples, x: Array, unseen: Array) -> Array:
+    """What an RBF SVM with C = 1 and γ = 1 / the total variance of `x` makes of `unseen` inputs.
+
+    NumPy computes the kernel several times faster than LIBSVM does.
+    """
+    from sklearn.svm import SVC, SVR
+
+    gamma = 1 / (x.shape[1] * x.var() or 1.0)
+    task, machine = task_for(fitting), (SVC if fitting.classes else SVR)(kernel="precomputed")
+    machine.fit(kernel_matrix(x, x, gamma), task.encode(fitting.y), task.weights(fitting))
+    predicted: Array = machine.predict(kernel_matrix(unseen, x, gamma))
+    return predicted if fitting.classes else task.decide(predicted[:, None])

@@ -1,7 +1,11 @@
-"""A label or column as what a model learns: classes, or a number."""
+"""A label or column as what a model learns: classes, or a number.
+
+A number as a few ordered classes, for the selectors and figures that compare classes.
+"""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +22,9 @@ _MOST_NUMBERED_CLASSES = 20
 _NEARLY_ALL = 0.7  # of the specimens have a value of their own
 _FEWEST_OWN_VALUES = 6  # fewer are taken for designed levels, such as five saturations,
 _FEWEST_MEASURED_VALUES = 4  # unless they have decimals
+
+
+_MOST_RANGES = 5
 
 
 def require_classes(found: Sequence[str], known: Sequence[str] | None, target: str) -> None:
@@ -84,3 +91,22 @@ def natural_task(values: Array, specimens: int, over_time: bool, target: str) ->
             "Merge its values with aecli filter --recode, or give --task classes to go on anyway",
         )
     return "classes"
+
+
+def in_ranges(values: Array) -> tuple[Array, tuple[str, ...]]:
+    """Each value's range, and the ranges' names. They hold about equally many values."""
+    starts = np.unique(values)
+    if len(starts) > _MOST_RANGES:
+        shares = np.arange(_MOST_RANGES) / _MOST_RANGES
+        quantiles = np.unique(np.quantile(values, shares, method="lower"))
+        starts = quantiles if len(quantiles) > 1 else starts[:2]
+    digits = next(n for n in range(3, 18) if len({f"{s:.{n}g}" for s in starts}) == len(starts))
+    names = tuple(f"from {start:.{digits}g}" for start in starts)
+    return np.searchsorted(starts, values, "right") - 1, names
+
+
+def as_classes(examples: Examples) -> Examples:
+    if examples.classes:
+        return examples
+    y, names = in_ranges(examples.y)
+    return replace(examples, y=y, classes=names, ordered=True, stages=None)

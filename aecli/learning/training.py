@@ -14,11 +14,10 @@ from aecli.errors import AecliError
 from aecli.learning.baselines import fit_baselines
 from aecli.learning.familiarity import fit_reference
 from aecli.learning.families import best_family
-from aecli.learning.inputs import single_hit, usable_features, varies
+from aecli.learning.inputs import apply_scaling, fit_scaling, single_hit, usable_features, varies
 from aecli.learning.models.interface import TrainingSet, model_module
-from aecli.learning.models.scaling import apply_scaling, fit_scaling
 from aecli.learning.selection.methods import NothingSelectedError, choose
-from aecli.learning.splits.draws import fold_method, inner_folds, require_trainable, specimen_folds
+from aecli.learning.splits import fold_method, inner_folds, require_trainable, specimen_folds
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Checkpoints, Examples
 from aecli.records.learning import Choice, Fitted, Model, Scaling, Selection, Split, Validation

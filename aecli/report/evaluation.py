@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from aecli.learning.selection.ranges import in_ranges
+from aecli.learning.targets import in_ranges
 from aecli.records.learning import Evaluation
 from aecli.report import numbers, reliance, scores
 from aecli.report.curves import draw_curves

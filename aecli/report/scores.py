@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from aecli.learning.selection.ranges import in_ranges
+from aecli.learning.targets import in_ranges
 from aecli.records.learning import BASELINE_NAMES, Evaluation, spelt, table_of
 from aecli.records.tables import Table, concatenate, row_count, stacked, take
 from aecli.report.answer import baselines_of, by_test

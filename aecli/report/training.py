@@ -83,8 +83,8 @@ def _cnn_layers(fitted: Fitted) -> list[_Layer]:
     """The sizes are those that a window has as it passes the network."""
     import torch
 
+    from aecli.learning.models.neural.cnn import rebuild
     from aecli.learning.models.neural.inputs import FrontEnd
-    from aecli.learning.models.neural.stored import rebuild
 
     def add(name: str, operation: str, size: Sequence[int], module: Any = None) -> None:
         count = sum(each.numel() for each in module.parameters()) if module else 0

@@ -19,7 +19,7 @@ from aecli.learning.clustering import (
     find_clusters,
     stability,
 )
-from aecli.learning.models.scaling import apply_scaling, fit_scaling
+from aecli.learning.inputs import apply_scaling, fit_scaling
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, Coded, Table, stacked, take

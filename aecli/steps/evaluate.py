@@ -21,7 +21,7 @@ from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.models import model_settings
 from aecli.settings.needs import CNN, NETWORK
 from aecli.stages.stored import stored_loadings
-from aecli.steps.examples import (
+from aecli.steps.modelling.examples import (
     default_inputs,
     gap_for,
     labelled,
@@ -30,7 +30,7 @@ from aecli.steps.examples import (
     with_columns,
     with_waveforms,
 )
-from aecli.steps.models import load_model, mismatch_in
+from aecli.steps.modelling.models import load_model, mismatch_in
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import kind_of, save_record
 from aecli.store.history import extend_history

@@ -24,8 +24,8 @@ from aecli.steps.live.saving import replacing_outputs, report_ending
 from aecli.steps.live.source import is_instrument, open_feed
 from aecli.steps.live.status import Status
 from aecli.steps.live.workers import Worker
-from aecli.steps.models import load_model, tell_limits
-from aecli.steps.processing import acquiring, detecting, extracting, filtering
+from aecli.steps.modelling.models import load_model, tell_limits
+from aecli.steps.modelling.processing import acquiring, detecting, extracting, filtering
 from aecli.store.history import extend_history
 from aecli.store.live import LiveFile
 

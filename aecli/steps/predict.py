@@ -6,15 +6,14 @@ from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.collection.setups import require_like_model
 from aecli.errors import FileName, concerning
 from aecli.learning.evaluation.trials import trained_on
-from aecli.learning.predictor import Application
-from aecli.learning.verdicts import verdicts
+from aecli.learning.predictor import Application, verdicts
 from aecli.records.learning import Predictions
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.evaluate import PredictSettings
 from aecli.settings.needs import NETWORK
-from aecli.steps.examples import unlabelled, with_columns, with_waveforms
-from aecli.steps.models import load_model, tell_limits
-from aecli.steps.processing import prepared
+from aecli.steps.modelling.examples import unlabelled, with_columns, with_waveforms
+from aecli.steps.modelling.models import load_model, tell_limits
+from aecli.steps.modelling.processing import prepared
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history

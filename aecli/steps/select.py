@@ -4,13 +4,12 @@ import numpy as np
 
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import FileName, concerning
-from aecli.learning.selection.comparison import compare
-from aecli.learning.selection.methods import choose
-from aecli.learning.splits.draws import draw_split, training_part
+from aecli.learning.selection.methods import choose, compare
+from aecli.learning.splits import draw_split, training_part
 from aecli.records.learning import Selection
 from aecli.settings.learning import SelectSettings
-from aecli.steps.examples import labelled, with_candidates
-from aecli.steps.models import mismatch_in, open_to_learn
+from aecli.steps.modelling.examples import labelled, with_candidates
+from aecli.steps.modelling.models import mismatch_in, open_to_learn
 from aecli.store.atomic import check_output
 from aecli.store.files import save_record
 from aecli.store.history import extend_history

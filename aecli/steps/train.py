@@ -12,21 +12,21 @@ from aecli.collection.differences import usual_setup
 from aecli.collection.hits import Inputs, as_paths
 from aecli.collection.setups import unlike
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
-from aecli.learning.splits.draws import among, draw_split, training_part
+from aecli.learning.splits import among, draw_split, training_part
 from aecli.learning.training import Recipe, fit_model, restored
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Selection, task_name
 from aecli.settings.learning import FeatureModelSettings, LearningSettings, SelectSettings
 from aecli.settings.models import MODELS, CnnSettings, MlpSettings, SvmSettings, model_settings
 from aecli.settings.needs import UNSCALED
-from aecli.steps.examples import (
+from aecli.steps.modelling.examples import (
     labelled,
     with_candidates,
     with_clocks,
     with_columns,
     with_waveforms,
 )
-from aecli.steps.models import mismatch_in, open_to_learn
+from aecli.steps.modelling.models import mismatch_in, open_to_learn
 from aecli.store.atomic import check_output
 from aecli.store.checkpoints import CheckpointFile
 from aecli.store.files import StoredFile, save_record

@@ -14,7 +14,7 @@ from aecli.collection.hits import Collection
 from aecli.collection.setups import unlike
 from aecli.records.detection import Detection
 from aecli.records.signals import Waveforms
-from aecli.steps.models import load_model
+from aecli.steps.modelling.models import load_model
 from aecli.units import db_to_volts
 from tests.builders import hits_file
 

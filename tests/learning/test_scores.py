@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from aecli.learning.tasks import class_scores, number_scores
-from aecli.learning.tasks.calibration import fit_inverse_temperature, softmax
+from aecli.learning.tasks import classes as class_scores
+from aecli.learning.tasks import number as number_scores
+from aecli.learning.tasks.classes import fit_inverse_temperature, softmax
 from aecli.records.examples import Groups
 
 

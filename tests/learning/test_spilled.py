@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from aecli.errors import AecliError
-from aecli.learning.spilled import Spilled
+from aecli.learning.scratch import Spilled
 
 
 class FullDisk(io.BytesIO):

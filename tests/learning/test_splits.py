@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from aecli.errors import AecliError
 from aecli.learning.classes import have_an_order, ordered_classes
-from aecli.learning.splits.draws import draw_folds, draw_split, inner_folds, training_part
+from aecli.learning.splits import draw_folds, draw_split, inner_folds, training_part
 from aecli.settings.learning import LearningSettings
 from tests.studies import examples
 

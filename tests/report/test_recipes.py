@@ -11,7 +11,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 import aecli as api
-from aecli.learning.evaluation.waveform_studies import noise_sweep
+from aecli.learning.evaluation.diagnostics import noise_sweep
 from aecli.records.examples import Examples
 from aecli.records.learning import Evaluations, Model
 from aecli.records.signals import Waveforms

@@ -8,7 +8,7 @@ from aecli.columns import HISTORY_REACH_HITS, is_history
 from aecli.learning.predictor import Application, Predictor
 from aecli.records.examples import Groups
 from aecli.records.tables import concatenate, take
-from aecli.steps import examples
+from aecli.steps.modelling import examples
 from tests.studies import loaded_tests
 
 QUICK = {"c": (1.0,), "gamma": (1.0,)}

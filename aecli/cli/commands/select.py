@@ -19,7 +19,7 @@ def command(
     Example:
       aecli select features/*.h5 -o selection.h5 --target stage --compare
     """
-    from aecli.cli.selection import show_choice, show_selection
+    from aecli.cli.learning import show_choice, show_selection
     from aecli.learning.selection.methods import NothingSelectedError
     from aecli.steps.select import select
 

@@ -1,4 +1,4 @@
-from aecli.cli.selection import show_selection
+from aecli.cli.learning import show_selection
 from aecli.records.learning import Selection
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Facts

@@ -1,4 +1,7 @@
-"""From trials to an evaluation: scores per hit and per specimen, beside the baselines."""
+"""From trials to an evaluation: scores per hit and per specimen, beside the baselines.
+
+The random forest that every model is compared with.
+"""
 
 import statistics
 from collections.abc import Sequence
@@ -8,13 +11,12 @@ import numpy as np
 
 from aecli.columns import is_history
 from aecli.errors import listing
-from aecli.learning.evaluation.forest import forest_decisions
-from aecli.learning.evaluation.importance import importance
+from aecli.learning.evaluation.diagnostics import embeddings, importance, noise_sweep
 from aecli.learning.evaluation.trials import Trial, stored_baselines
-from aecli.learning.evaluation.waveform_studies import embeddings, noise_sweep
+from aecli.learning.inputs import apply_scaling, fit_scaling
 from aecli.learning.predictor import Application
-from aecli.learning.tasks.resampling import sums_and_counts
-from aecli.learning.tasks.task import Task
+from aecli.learning.tasks import task_for
+from aecli.learning.tasks.task import Task, sums_and_counts
 from aecli.records.examples import Examples, Groups
 from aecli.records.learning import (
     DOMINATES,
@@ -26,6 +28,7 @@ from aecli.records.learning import (
 )
 from aecli.records.tables import Array, Table, concatenate, take
 from aecli.settings.evaluate import EvaluateSettings
+from aecli.threads import thread_count
 
 _FEWEST_TO_STAND_OUT = 3  # specimens
 _FAR_MORE = 3  # times the median of the other specimens
@@ -44,6 +47,10 @@ _CAVEATS = {
     "none": "Some scored hits are of specimens that trained the model, and may be its training "
     "hits cut or listed anew. This does not show how it does on a new specimen.",
 }
+
+
+_TRAINING_HITS = 20_000
+_BATCH_HITS = 2**17
 
 
 def evaluation_of(
@@ -200,3 +207,18 @@ def _influence(task: Task, scored: Examples, decisions: Array) -> Table:
 def _inputs(model: Model, sample: Examples, trial: Trial, features: Sequence[str]) -> Table:
     names = model.features or [name for name in _WAVEFORM_SUMMARY if name in features]
     return {"truth": trial.predictor.task.spell(sample.y)} | {n: sample.table[n] for n in names}
+
+
+def forest_decisions(training: Examples, test: Examples, names: Sequence[str], seed: int) -> Array:
+    """Train on the columns `names`, and predict `test`."""
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    training = training.sample(_TRAINING_HITS, seed)
+    scaling = fit_scaling(training.table, names, log_scale=False)
+    kind = RandomForestClassifier if training.classes else RandomForestRegressor
+    # Leaves of several hits let the weights count, which pure leaves would not.
+    forest = kind(min_samples_leaf=5, max_features="sqrt", random_state=seed, n_jobs=thread_count())
+    weights = task_for(training).weights(training)
+    forest.fit(apply_scaling(scaling, training.table), training.y, weights)
+    batches = (test.take(slice(at, at + _BATCH_HITS)) for at in range(0, len(test), _BATCH_HITS))
+    return np.concatenate([forest.predict(apply_scaling(scaling, each.table)) for each in batches])

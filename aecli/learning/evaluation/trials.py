@@ -9,7 +9,7 @@ from aecli import progress
 from aecli.errors import AecliError
 from aecli.learning.inputs import usable_features
 from aecli.learning.predictor import Predictor
-from aecli.learning.splits.draws import (
+from aecli.learning.splits import (
     among,
     draw_folds,
     fold_method,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
-from aecli.learning.models.scaling import apply_scaling
+from aecli.learning.inputs import apply_scaling
 from aecli.learning.tasks.task import Task
 from aecli.records.examples import Checkpoints, Examples, Fold
 from aecli.records.learning import Fitted, Scaling

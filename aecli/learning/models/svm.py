@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from aecli import progress
-from aecli.learning.choosing import first_as_good
 from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
 from aecli.learning.models.kernel import fit_on_landmarks, kernel_blocks, kernel_matrix
+from aecli.learning.tasks.task import first_as_good
 from aecli.records.examples import Checkpoints, Fold
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array

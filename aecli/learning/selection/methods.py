@@ -1,21 +1,36 @@
-"""The selectors, and the one way in to them."""
+"""The selectors, and the one way in to them.
 
-from collections.abc import Sequence
+Choosing a selector's limits by an SVM's score, in folds of the training hits.
+
+The four methods and no selection, with one SVM on the same folds of the training hits.
+"""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from aecli import progress
 from aecli.errors import AecliError
-from aecli.learning.families import best_family
-from aecli.learning.inputs import usable_features
-from aecli.learning.selection.candidates import Candidates, Ranking, Selector, prepare
-from aecli.learning.selection.pca import by_pca
-from aecli.learning.selection.pearson import by_pearson
-from aecli.learning.selection.sensitivity import by_sensitivity
-from aecli.learning.selection.tuning import tuned
-from aecli.records.examples import Examples
-from aecli.records.learning import OTHER_FAMILY, Choice
-from aecli.records.tables import Array
+from aecli.learning.families import best_family, fold_samples, quick_decisions
+from aecli.learning.inputs import fit_scaling, usable_features
+from aecli.learning.selection.selectors import (
+    Candidates,
+    Ranking,
+    Selector,
+    by_pca,
+    by_pearson,
+    by_sensitivity,
+    prepare,
+)
+from aecli.learning.splits import inner_folds
+from aecli.learning.tasks import task_for
+from aecli.records.examples import Examples, Fold
+from aecli.records.learning import OTHER_FAMILY, Choice, table_of
+from aecli.records.tables import Array, Table
 from aecli.settings.learning import SelectSettings, SplitMethod
 
 _SMALL_FAMILY = 12
@@ -108,3 +123,139 @@ def _as_choice(
         details=ranking.details,
         projection=ranking.projection,
     )
+
+
+# By method, the values to try for a number of features. The loosest keep nearly every feature.
+_GRIDS: dict[str, Callable[[int], dict[str, list[Any]]]] = {
+    "sensitivity": lambda count: {
+        "beta_limit": [share / count for share in (1, 0.7, 0.5, 0.35, 0.2, 0.1, 0.05, 0)]
+    },
+    "two-step": lambda _: {
+        "mean_gap": [0.15, 0.09, 0.05, 0.02, 0],
+        "e_share": [0.25, 0.375, 0.5, 0.65, 0.8, 0.9, 1],
+    },
+    "pearson": lambda _: {"correlation_limit": [0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 1]},
+    "pca": lambda count: {
+        "components": sorted({min(each, count) for each in (1, 2, 3, 4, 6, 8, 12, 16, count)})
+    },
+}
+
+
+def tuned(
+    selector: Selector,
+    candidates: Candidates,
+    training: Examples,
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> Ranking:
+    """The ranking under the limits with the best score, the stricter on a tie.
+
+    Each fold selects anew from its own training hits. Limits that leave no feature in some fold
+    have no score, and limits that leave none of `candidates` are passed over.
+    """
+    grid = _GRIDS[settings.method](len(candidates.names))
+    tries = [
+        replace(settings, **dict(zip(grid, values, strict=True)))
+        for values in itertools.product(*grid.values())
+    ]
+    task, folds = task_for(training), []
+    drawn = inner_folds(training, split_method, settings.seed)
+    for fitting, held_out in progress.track(drawn, "Tuning limits", len(drawn)):
+        fold = training.take(fitting), training.take(held_out)
+        folds.append(_try_in_fold(selector, candidates.names, *fold, tries))
+    truth, *decisions = np.hstack(folds)
+    scores = np.full(len(tries), np.nan)
+    for index, each in enumerate(decisions):
+        if not np.isnan(each).any():
+            scores[index] = task.headline_score(*np.array([truth, each], training.y.dtype))
+    for best in np.argsort(-task.sign * scores, kind="stable"):
+        if (ranking := selector(candidates, tries[best])).kept.any():
+            break
+    table = {name: np.array([getattr(each, name) for each in tries]) for name in grid}
+    table |= {task.headline: scores, "chosen": np.arange(len(tries)) == best}
+    return replace(ranking, details=ranking.details | {"tuning": table})
+
+
+def _try_in_fold(
+    selector: Selector,
+    names: tuple[str, ...],
+    training: Examples,
+    held_out: Examples,
+    tries: list[SelectSettings],
+) -> Array:
+    """A row of true values, then a row of decisions per try: NaN if it keeps no feature."""
+    part = prepare(training, names, tries[0].log_scale)
+    fitting, held_out = fold_samples(training, held_out, tries[0].seed)
+    rows = [held_out.y]
+    by_inputs: dict[tuple[str, ...], Array] = {(): np.full(len(held_out), np.nan)}
+    for settings in tries:
+        ranking = selector(part, settings)
+        if (inputs := ranking.inputs(part.names)) not in by_inputs:
+            scaling = ranking.projection or fit_scaling(
+                part.training.table, inputs, settings.log_scale
+            )
+            by_inputs[inputs] = quick_decisions(scaling, fitting, held_out)
+        rows.append(by_inputs[inputs])
+    return np.array(rows)
+
+
+NO_SELECTION = "none"
+
+
+def compare(
+    training: Examples,
+    candidates: Sequence[str],
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> Table:
+    """A row per method, which selects anew in each fold.
+
+    `inputs` is the mean over the folds. Times are those of the quickest fold, which leaves out
+    the loading of libraries. A method that keeps nothing in some fold has no score.
+    """
+    folds = inner_folds(training, split_method, settings.seed)
+    methods = [*SELECTORS, NO_SELECTION]
+    rows = [
+        _row(method, training, candidates, folds, split_method, settings)
+        for method in progress.track(methods, "Comparing methods", len(methods))
+    ]
+    return table_of(rows)
+
+
+def _row(
+    method: Any,
+    training: Examples,
+    candidates: Sequence[str],
+    folds: list[Fold],
+    split_method: SplitMethod,
+    settings: SelectSettings,
+) -> dict[str, Any]:
+    truth, predicted, counts, select_s, svm_s = [], [], [], [], []
+    for fitting_rows, held_out_rows in folds:
+        part, start = training.take(fitting_rows), time.perf_counter()
+        inputs, projection = tuple(candidates), None
+        if method != NO_SELECTION:
+            try:
+                choice = choose(part, candidates, split_method, replace(settings, method=method))
+                inputs, projection = choice.selected, choice.projection
+            except NothingSelectedError:
+                inputs = ()
+        select_s.append(time.perf_counter() - start if method != NO_SELECTION else 0.0)
+        counts.append(len(inputs))
+        if inputs:
+            scaling = projection or fit_scaling(part.table, inputs, settings.log_scale)
+            fitting, held_out = fold_samples(part, training.take(held_out_rows), settings.seed)
+            start = time.perf_counter()
+            predicted.append(quick_decisions(scaling, fitting, held_out))
+            svm_s.append(time.perf_counter() - start)
+            truth.append(held_out.y)
+    task, empty = task_for(training), counts.count(0)
+    score = np.nan if empty else task.headline_score(np.hstack(truth), np.hstack(predicted))
+    return {
+        "method": method,
+        "inputs": np.mean(counts),
+        task.headline: score,
+        "select_s": min(select_s),
+        "svm_s": min(svm_s, default=np.nan),
+        "note": f"no feature passes in {empty} of {len(folds)} folds" if empty else "",
+    }

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from aecli import progress
-from aecli.learning.selection.candidates import Candidates, Ranking, keep_best
 from aecli.learning.selection.clusters import CLUSTERERS, Line
-from aecli.learning.tasks.class_scores import confusion_matrix
+from aecli.learning.selection.selectors import Candidates, Ranking, keep_best
+from aecli.learning.tasks.classes import confusion_matrix
 from aecli.records.tables import Array, Table, stacked
 from aecli.settings.learning import SelectSettings
 from aecli.threads import thread_count

@@ -1,4 +1,7 @@
-"""Predicting a number, with an interval measured on hits that had not trained the model."""
+"""Predicting a number, with an interval measured on hits that had not trained the model.
+
+Scores of predicted numbers, in the target's own unit.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,14 +9,18 @@ from typing import Self
 
 import numpy as np
 
-from aecli.learning.tasks import number_scores
-from aecli.learning.tasks.task import SURE, Row, Task
+from aecli.learning.tasks.task import SURE, Row, Task, intervals
 from aecli.records.examples import Examples, Groups
 from aecli.records.learning import BEYOND_RANGE, INTERVAL_LEVEL, RANGE_ROOM, NumberScale, Scores
 from aecli.records.tables import Array, Table
 
 _FEWEST_FOR_A_MARGIN = 3  # specimens
 _FEWEST_FOR_A_LINE = 5
+
+
+_ERRORS = ("mean_absolute_error", "root_mean_square_error")
+_BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}
+_NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant
 
 
 @dataclass(frozen=True)
@@ -128,10 +135,10 @@ class Number(Task):
         return np.zeros(len(y), int)
 
     def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
-        return number_scores.headline_scores(y, decisions)
+        return headline_scores(y, decisions)
 
     def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
-        return number_scores.score(y, decisions, specimens)
+        return score(y, decisions, specimens)
 
 
 def _student(freedom: int, level: float = INTERVAL_LEVEL) -> float:
@@ -156,3 +163,52 @@ def _with_specimens(scale: NumberScale, means: Array, truth: Array) -> NumberSca
             scale = replace(scale, specimen_offset=float(offset), specimen_slope=float(slope))
             errors, freedom = left_out, freedom - 1
     return replace(scale, specimen_margin=_student(freedom) * float(np.sqrt(np.mean(errors**2))))
+
+
+def headline_scores(truth: Array, predicted: Array) -> dict[str, float]:
+    totals = _totals(truth, predicted, np.zeros(len(truth), int))[0]
+    return {name: float(value) for name, value in _scores(totals).items()}
+
+
+def score(truth: Array, predicted: Array, specimens: Groups) -> Scores:
+    totals = _totals(truth, predicted, specimens.of_hit)
+    found = _scores(totals.sum(axis=0))
+    return Scores(
+        mean_absolute_error=float(found["mean_absolute_error"]),
+        root_mean_square_error=float(found["root_mean_square_error"]),
+        specimen_mean_error=float(_scores(totals)["mean_absolute_error"].mean()),
+        r2=float(found["r2"]),
+        intervals=_intervals(totals),
+    )
+
+
+def _intervals(totals: Array) -> dict[str, tuple[float, float]]:
+    """Those of the errors are symmetric in their logarithm, so that they never reach zero."""
+
+    def logged(totals: Array) -> dict[str, Array]:
+        scores = _scores(totals)
+        return scores | {name: np.log(np.maximum(scores[name], 1e-300)) for name in _ERRORS}
+
+    found = intervals(totals, logged, np.zeros(len(totals)), _BOUNDS)
+    return {
+        name: (math.exp(low), math.exp(high)) if name in _ERRORS else (low, high)
+        for name, (low, high) in found.items()
+    }
+
+
+def _totals(truth: Array, predicted: Array, group: Array) -> Array:
+    """A row per group: n, Σ|e|, Σe², Σy and Σy², for the errors e and the centred truth y."""
+    error, y = predicted - truth, truth - truth.mean()
+    terms = (None, np.abs(error), error**2, y, y**2)
+    return np.column_stack([np.bincount(group, term) for term in terms])
+
+
+def _scores(totals: Array) -> dict[str, Array]:
+    """Σ|e| / n, √(Σe² / n) and R² = 1 − Σe² / Σ(y − ȳ)², which is NaN for a constant truth."""
+    count, absolute, squared, y, y_squared = np.moveaxis(totals, -1, 0)
+    scatter = y_squared - y**2 / count
+    return {
+        "mean_absolute_error": absolute / count,
+        "root_mean_square_error": np.sqrt(squared / count),
+        "r2": 1 - squared / np.where(scatter > _NO_VARIANCE * y_squared, scatter, np.nan),
+    }

@@ -21,7 +21,7 @@ from aecli.steps.live.features_file import FeaturesWriter
 from aecli.steps.live.saving import saving
 from aecli.steps.live.status import Status, Tracker
 from aecli.steps.live.workers import Worker
-from aecli.steps.models import LoadedModel
+from aecli.steps.modelling.models import LoadedModel
 from aecli.store.history import History, extend_history
 from aecli.store.live import LiveFile
 

@@ -5,8 +5,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, LinearSVC
 
+from aecli.learning.inputs import apply_scaling, fit_scaling
 from aecli.learning.models.kernel import fit_on_landmarks
-from aecli.learning.models.scaling import apply_scaling, fit_scaling
 from aecli.learning.models.svm import fit, machine_values, outputs
 from aecli.settings.models import SvmSettings
 from tests.studies import training_set

@@ -4,11 +4,9 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from aecli.errors import AecliError, UsageError
-from aecli.learning.models.scaling import apply_scaling
-from aecli.learning.selection.comparison import compare
-from aecli.learning.selection.methods import SELECTORS, choose
-from aecli.learning.selection.pearson import drop_correlated
-from aecli.learning.selection.sensitivity import middle_thirds
+from aecli.learning.inputs import apply_scaling
+from aecli.learning.selection.methods import SELECTORS, choose, compare
+from aecli.learning.selection.selectors import drop_correlated, middle_thirds
 from aecli.records.meta import Stage
 from aecli.settings.learning import SelectSettings
 from tests.learning.selection.tables import examples, graded

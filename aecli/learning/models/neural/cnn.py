@@ -1,4 +1,7 @@
-"""The multi-scale CNN on waveforms: training it, and applying a stored one."""
+"""The multi-scale CNN on waveforms: training it, and applying a stored one.
+
+A CNN as a model file holds it. The file may be a stranger's, so all of it is checked.
+"""
 
 import copy
 import logging
@@ -15,19 +18,23 @@ from torch import Tensor
 from aecli.errors import AecliError
 from aecli.learning.models.interface import Trained, TrainingSet, WaveformScorer
 from aecli.learning.models.neural.augmentation import at_snr
-from aecli.learning.models.neural.devices import CPU, Placement, mixed_precision, network_threads
-from aecli.learning.models.neural.inputs import FrontEnd, TrainingInputs
-from aecli.learning.models.neural.member import Budget, Job
+from aecli.learning.models.neural.inputs import LEVELS, Config, FrontEnd, TrainingInputs
 from aecli.learning.models.neural.network import Network
-from aecli.learning.models.neural.stored import Config, rebuild
-from aecli.learning.models.neural.training import train_ensemble
-from aecli.learning.models.neural.window_choice import choose_window
-from aecli.learning.models.neural.windows import cut_windows, typical_level
+from aecli.learning.models.neural.training import (
+    CPU,
+    Budget,
+    Job,
+    Placement,
+    mixed_precision,
+    network_threads,
+    train_ensemble,
+)
+from aecli.learning.models.neural.windows import choose_window, cut_windows, typical_level
 from aecli.records.examples import Checkpoints, Examples
 from aecli.records.learning import Fitted
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
-from aecli.settings.models import Architecture, CnnSettings
+from aecli.settings.models import MOST_NETWORKS, Architecture, CnnSettings
 from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -129,3 +136,35 @@ class _Ensemble:
 def _applied(layer: Callable[[Tensor], Tensor], inputs: Array, device: torch.device) -> Array:
     with torch.no_grad(), mixed_precision(device):
         return layer(torch.from_numpy(inputs).to(device)).float().cpu().numpy()
+
+
+def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:
+    """A stored model's networks, on the CPU. None is built until the arrays prove to fit."""
+    try:
+        config = msgspec.convert(fitted.config, Config)
+        config.architecture.require_fit(config.window.samples)
+    except (msgspec.ValidationError, AecliError) as error:
+        raise _damaged(getattr(error, "finding", str(error))) from error
+    with torch.device("meta"):
+        outline = Network(config.architecture, config.classes)
+    arrays = fitted.arrays
+    count = arrays.get("output.bias", np.empty(0)).size // config.classes
+    weights = {name: (count, *value.shape) for name, value in outline.named_parameters()}
+    shapes = weights | ({LEVELS: (2, sum(outline.bands))} if outline.bands else {})
+    if {name: array.shape for name, array in arrays.items()} != shapes:
+        raise _damaged("its weights do not fit its layers")
+    if not 1 <= count <= MOST_NETWORKS:
+        raise _damaged(f"it has {count} networks")
+    if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays.values()):
+        raise _damaged("its weights are not all finite numbers")
+    if LEVELS in arrays and (arrays[LEVELS][1] <= 0).any():
+        raise _damaged("a band has no spread")
+    with torch.random.fork_rng(devices=[]):
+        networks = [Network(config.architecture, config.classes) for _ in range(count)]
+    for number, network in enumerate(networks):
+        network.load_state_dict({name: torch.tensor(arrays[name][number]) for name in weights})
+    return config, [network.eval() for network in networks]
+
+
+def _damaged(reason: str) -> AecliError:
+    return AecliError(f"the model's CNN is damaged ({reason})", "Copy it again, or train it again")

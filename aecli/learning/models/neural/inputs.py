@@ -1,10 +1,18 @@
-"""What the CNN is fed: from windows to its inputs, and their store during training."""
+"""Each branch's fixed first convolution: the log power in even frequency bands, over time.
+
+Nothing here is learnt, so it is done once for all networks and epochs.
+
+What the CNN is fed: from windows to its inputs, and their store during training.
+"""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from aecli import progress
+from aecli import limits, progress
 from aecli.learning.models.neural.augmentation import (
     CLEAN,
     DROWNED,
@@ -15,15 +23,69 @@ from aecli.learning.models.neural.augmentation import (
     vary_bands,
     vary_samples,
 )
-from aecli.learning.models.neural.filter_bank import band_levels, log_powers
-from aecli.learning.models.neural.stored import LEVELS, Config
-from aecli.learning.models.neural.windows import cut_windows, scaled
-from aecli.learning.spilled import Spilled
+from aecli.learning.models.neural.fused import patches_of
+from aecli.learning.models.neural.windows import Window, cut_windows, scaled
+from aecli.learning.scratch import Spilled
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
-from aecli.settings.models import CnnSettings
+from aecli.settings.models import Architecture, CnnSettings, WindowScaling
+
+_POWER_FLOOR = 1e-6  # 60 dB below a typical window
+_LEAST_SPREAD = 0.1  # of a band's log power, so that a constant band stays finite
+
 
 _SURVEY_PARTS = 8  # in which the surveyed windows pass the filter bank, to save memory
+
+LEVELS = "band_levels"  # the one array that all networks share: each band's mean and spread
+
+
+def band_count(kernel: int) -> int:
+    return (kernel + 1) // 2
+
+
+@cache
+def filters(kernel: int) -> Array:
+    """Sine-tapered cosines and then sines, shaped (2 × bands, kernel).
+
+    Band b of B is centred on (b + ½) / B of the Nyquist frequency.
+    """
+    time, bands = np.arange(kernel) + 0.5, band_count(kernel)
+    phase = np.pi * (np.arange(bands)[:, None] + 0.5) / bands * time
+    taper = np.sin(np.pi * time / kernel)
+    waves = np.vstack([np.cos(phase), np.sin(phase)])
+    return np.asarray(waves * taper / np.linalg.norm(taper), np.float32)
+
+
+def log_powers(windows: Array, layout: Architecture) -> Array:
+    """From (windows, samples) to (windows, time, bands), with one branch's bands after another.
+
+    A value is ln(c² + s² + 10⁻⁶), where c and s are the outputs of a band's cosine and sine. The
+    power is averaged over time until every branch has the steps of the one with the longest stride.
+    """
+    longest = max(layout.branch_strides)
+    steps, parts = windows.shape[1] // longest, []
+    for kernel, stride in zip(layout.kernels, layout.branch_strides, strict=True):
+        pool = longest // stride
+        waves = filters(kernel) @ patches_of(windows.T[:, None], kernel, stride)[: steps * pool]
+        waves = waves.reshape(steps, 2 * pool, -1, len(windows))
+        parts.append(np.einsum("tpbw,tpbw->tbw", waves, waves) / pool)
+    return np.asarray(np.log(np.concatenate(parts, axis=1) + _POWER_FLOOR).transpose(2, 0, 1))
+
+
+def band_levels(powers: Array) -> Array:
+    """Each band's mean and spread, by which a weak band comes to count as much as a strong one."""
+    return np.stack([powers.mean(axis=(0, 1)), powers.std(axis=(0, 1)).clip(_LEAST_SPREAD)])
+
+
+@dataclass(frozen=True)
+class Config:
+    """All that rebuilds a model around its arrays."""
+
+    architecture: Architecture
+    window: Window
+    scaling: WindowScaling
+    level_v: Annotated[float, Meta(ge=1e-30, le=1e30)]
+    classes: Annotated[int, Meta(ge=1, le=limits.CLASSES)]  # how many outputs: 1 for a number
 
 
 @dataclass(frozen=True)

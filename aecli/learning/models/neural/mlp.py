@@ -23,9 +23,8 @@ def layer_widths(inputs: int, outputs: int, settings: MlpSettings) -> list[int]:
 
 
 def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | None) -> Trained:
-    from aecli.learning.models.neural.member import Budget, Job
-    from aecli.learning.models.neural.perceptron import Perceptron
-    from aecli.learning.models.neural.training import train_ensemble
+    from aecli.learning.models.neural.network import Perceptron
+    from aecli.learning.models.neural.training import Budget, Job, train_ensemble
 
     if data.stands_for:
         settings = replace(settings, fold_networks=1, whole_networks=settings.whole_networks or 1)

@@ -1,17 +1,28 @@
-"""The multi-scale CNN. Between blocks, values are shaped (time, channels, windows)."""
+"""Dropout that repeats exactly, however many networks train side by side.
+
+The layers of the multilayer perceptron, for training.
+
+Attention blocks, on values shaped (time, windows, channels).
+
+The multi-scale CNN. Between blocks, values are shaped (time, channels, windows).
+"""
 
 import itertools
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aecli.learning.models.neural.attention import ATTENTIONS, Eca
-from aecli.learning.models.neural.dropout import Dropout
-from aecli.learning.models.neural.filter_bank import band_count
 from aecli.learning.models.neural.fused import BlockShape, fused_block, padding_for
-from aecli.settings.models import Activation, Architecture
+from aecli.learning.models.neural.inputs import band_count
+from aecli.settings.models import Activation, Architecture, Attention
+
+_REDUCTION = 4
+_CBAM_KERNEL = 7
 
 # Each activation as torch has it, and as the fused block's (slope, depth, leak).
 _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, float, float]]] = {
@@ -19,6 +30,112 @@ _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, fl
     "relu": (functional.relu, (1.0, 0.0, 0.0)),
     "elu": (functional.elu, (1.0, 1.0, 0.0)),
     "leaky-relu": (functional.leaky_relu, (1.0, 0.0, 0.01)),
+}
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Draws come from `random`, never from torch's generator, which all threads share."""
+
+    random: np.random.Generator
+    share: float
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Set each value to 0 with probability p = `share`, and divide the others by 1 − p."""
+        if self.share == 0:
+            return x
+        kept = self.random.random(x.shape, np.float32) >= self.share
+        return x * torch.from_numpy(kept * np.float32(1 / (1 - self.share))).to(x.device)
+
+
+class Perceptron(nn.Module):
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
+
+    def forward(self, x: Tensor, dropout: Dropout | None = None) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            if index:
+                x = dropout(x.relu()) if dropout else x.relu()
+            x = layer(x)
+        return x
+
+
+def eca_kernel(channels: int) -> int:
+    """The odd number nearest (log₂ C + 1) / 2, the larger on a tie."""
+    return 2 * int((math.log2(channels) + 1) / 4) + 1
+
+
+def _bottleneck(channels: int) -> nn.Module:
+    narrow = max(channels // _REDUCTION, 1)
+    return nn.Sequential(nn.Linear(channels, narrow), nn.ReLU(), nn.Linear(narrow, channels))
+
+
+class Eca(nn.Module):
+    """Efficient channel attention: one small convolution across the channels' means."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        size = eca_kernel(channels)
+        self.weight = nn.Parameter(torch.empty(size).uniform_(-(size**-0.5), size**-0.5))
+        offsets = torch.arange(channels) - torch.arange(channels)[:, None]
+        self.bands: Tensor
+        bands = offsets[..., None] == torch.arange(size) - size // 2
+        self.register_buffer("bands", bands.float(), persistent=False)
+
+    def mixing(self) -> Tensor:
+        """The convolution as a banded matrix."""
+        return self.bands @ self.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(x.mean(dim=0) @ self.mixing().T)
+
+
+class SqueezeExcitation(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = _bottleneck(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(self.mix(x.mean(dim=0)))
+
+
+class Cbam(nn.Module):
+    """Channels are weighted by their mean and maximum over time, then times by theirs."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = _bottleneck(channels)
+        self.over_time = nn.Conv1d(2, 1, _CBAM_KERNEL, padding="same", bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x * torch.sigmoid(self.mix(x.mean(dim=0)) + self.mix(x.amax(dim=0)))
+        summary = torch.stack([x.mean(dim=2).T, x.amax(dim=2).T], dim=1)
+        return x * torch.sigmoid(self.over_time(summary)).permute(2, 0, 1)
+
+
+class Coordinate(nn.Module):
+    """Coordinate attention on an image one row high: a gate per channel, and one per position."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow = max(channels // _REDUCTION, 1)
+        self.squeeze = nn.Linear(channels, narrow)
+        self.overall = nn.Linear(narrow, channels)
+        self.local = nn.Linear(narrow, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        overall = self.overall(functional.hardswish(self.squeeze(x.mean(dim=0))))
+        local = self.local(functional.hardswish(self.squeeze(x)))
+        return x * torch.sigmoid(overall) * torch.sigmoid(local)
+
+
+ATTENTIONS: dict[Attention, Callable[[int], nn.Module]] = {
+    "eca": Eca,
+    "se": SqueezeExcitation,
+    "cbam": Cbam,
+    "coordinate": Coordinate,
+    "none": nn.Identity,
 }
 
 

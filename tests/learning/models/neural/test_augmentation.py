@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from aecli.learning.models.neural import cnn
 from aecli.learning.models.neural.augmentation import AddedNoise, at_snr, vary_bands, vary_samples
-from aecli.learning.models.neural.filter_bank import log_powers
+from aecli.learning.models.neural.inputs import log_powers
 from aecli.records.signals import Waveforms
 from aecli.settings.models import Architecture, CnnSettings
 from tests.studies import training_set

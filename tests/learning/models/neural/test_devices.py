@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from aecli.learning.models.neural.devices import CPU, Placement
-from aecli.learning.models.neural.dropout import Dropout
-from aecli.learning.models.neural.network import Network
+from aecli.learning.models.neural.network import Dropout, Network
+from aecli.learning.models.neural.training import CPU, Placement
 from aecli.records.learning import Model, Predictions
 from aecli.store.files import StoredFile
 from tests.studies import feature_files, tone_files

@@ -4,10 +4,9 @@ import torch
 from torch.nn import functional
 
 from aecli.errors import UsageError
-from aecli.learning.models.neural.attention import eca_kernel
-from aecli.learning.models.neural.filter_bank import log_powers
 from aecli.learning.models.neural.fused import BlockShape, fused_block
-from aecli.learning.models.neural.network import Network
+from aecli.learning.models.neural.inputs import log_powers
+from aecli.learning.models.neural.network import Network, eca_kernel
 from aecli.settings.models import Architecture, CnnSettings
 from tests.plain_cnn import PlainCnn
 

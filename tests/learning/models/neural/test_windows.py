@@ -3,8 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from aecli.learning.models.neural.window_choice import choose_window
-from aecli.learning.models.neural.windows import Window, cut_windows, pick_onset, scaled
+from aecli.learning.models.neural.windows import (
+    Window,
+    choose_window,
+    cut_windows,
+    pick_onset,
+    scaled,
+)
 from aecli.records.signals import Waveforms
 from aecli.settings.models import CnnSettings
 from tests.studies import examples

@@ -13,8 +13,8 @@ from aecli.errors import AecliError, UsageError, concerning, listing, suggestion
 from aecli.learning import inputs, targets
 from aecli.learning.baselines import clocks
 from aecli.learning.classes import have_an_order, order_in_time, ordered_classes
-from aecli.learning.spilled import Spilled, SpilledColumn
-from aecli.learning.splits.draws import split_method
+from aecli.learning.scratch import Spilled, SpilledColumn
+from aecli.learning.splits import split_method
 from aecli.records.examples import Column, Examples
 from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Coded, is_text

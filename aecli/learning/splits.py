@@ -1,17 +1,21 @@
 """The split of a study, and its folds.
 
 No draw depends on the order of the input files, so every command draws the same split.
+
+Holding out whole groups, with every stratum on both sides if there are strata.
+
+Splits that divide a specimen: into blocks of time, or at random.
 """
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from aecli.errors import AecliError, listing, suggestion
-from aecli.learning.splits.groups import Stratified
-from aecli.learning.splits.within import beside, first_of_events, places_at_random, places_in_time
-from aecli.records.examples import Examples, Fold
+from aecli.events.grouping import event_numbers, first_hits
+from aecli.records.examples import Examples, Fold, Groups
 from aecli.records.learning import Split
 from aecli.records.tables import Array
 from aecli.settings.learning import LearningSettings, SplitMethod
@@ -23,6 +27,49 @@ _FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner f
 _FEWEST_VALUES = 3  # specimens with one value each: any two of them can teach a number
 _SPECIMENS_A_RANGE = 4
 _MOST_RANGES = 3
+
+
+_DRAWS = 200
+
+
+class Stratified:
+    """Groups of hits, and the strata that occur in each. A group may have several."""
+
+    def __init__(self, groups: Groups, strata: Array | None = None) -> None:
+        self.has = np.ones((len(groups), 1), bool)
+        if strata is not None:
+            self.has = np.zeros((len(groups), int(strata.max()) + 1), bool)
+            self.has[groups.of_hit, strata] = True
+        self.groups_per_stratum = self.has.sum(axis=0)
+
+    def covers_all_strata(self, chosen: Array) -> bool:
+        return bool(self.has[chosen].any(axis=0).all())
+
+    def hold_out(self, share: float, seed: int) -> Array | None:
+        """Which groups to hold out, or None if no draw has every stratum on both sides."""
+        for shuffled in self._shuffles(seed):
+            held_out = np.zeros(len(self.has), bool)
+            for alike in shuffled:
+                held_out[alike[: min(max(round(len(alike) * share), 1), len(alike) - 1)]] = True
+            if self.covers_all_strata(held_out) and self.covers_all_strata(~held_out):
+                return held_out
+        return None
+
+    def deal(self, count: int, seed: int) -> Array:
+        """Each group's fold, such that the other folds have every stratum if that can be had."""
+        fold_of = np.empty(len(self.has), int)
+        for shuffled in self._shuffles(seed):
+            fold_of[np.concatenate(shuffled)] = np.arange(len(fold_of)) % count
+            if all(self.covers_all_strata(fold_of != fold) for fold in range(count)):
+                break
+        return fold_of
+
+    def _shuffles(self, seed: int) -> Iterator[list[Array]]:
+        """Seeded shuffles of the groups, sorted by the rarest stratum that each has."""
+        rarest = np.where(self.has, self.groups_per_stratum, np.inf).argmin(axis=1)
+        random = np.random.default_rng(seed)
+        for _ in range(_DRAWS):
+            yield [random.permutation(np.flatnonzero(rarest == each)) for each in np.unique(rarest)]
 
 
 def _stratified(examples: Examples) -> Stratified:
@@ -62,7 +109,7 @@ def draw_split(examples: Examples, settings: LearningSettings) -> Split:
     elif method == "none":
         held_out = np.zeros(len(examples), bool)
     else:
-        place, size = _places(examples, method, settings.seed)
+        place, size = _places_by(examples, method, settings.seed)
         held_out = place >= np.clip(np.round(size * (1 - settings.test_share)), 1, None)
         held_out = held_out[first_of_events(examples)]
     trains = ~held_out & ~beside(examples, held_out) if method == "blocks" else ~held_out
@@ -143,7 +190,7 @@ def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array
     return named
 
 
-def _places(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, Array]:
+def _places_by(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, Array]:
     return places_at_random(examples, seed) if method == "random" else places_in_time(examples)
 
 
@@ -160,7 +207,7 @@ def draw_folds(examples: Examples, method: SplitMethod, count: int, seed: int) -
     if method == "specimen":
         fold_of_hit = _stratified(examples).deal(count, seed)[specimen]
     else:
-        place, size = _places(examples, method, seed)
+        place, size = _places_by(examples, method, seed)
         # Runs shorter than `count` would all start in the first fold, so they are turned.
         turn = np.where(size < count, specimen * (method != "random"), 0)
         fold_of_hit = ((place * count // size + turn) % count)[first_of_events(examples)]
@@ -206,3 +253,56 @@ def inner_folds(examples: Examples, method: SplitMethod, seed: int) -> list[Fold
         return draw_folds(replace(examples, gap_hits=gap_hits), method, count, seed)
     except AecliError:
         return draw_folds(replace(examples, gap_hits=0), method, count, seed)
+
+
+def places_in_time(examples: Examples) -> tuple[Array, Array]:
+    """Each hit's place in time among its specimen's hits of its class, and their number."""
+    run = examples.specimens.of_hit.astype(np.int64)
+    if examples.classes:
+        run = run * len(examples.classes) + examples.y
+    return _places(run, examples.table["time_s"])
+
+
+def places_at_random(examples: Examples, seed: int) -> tuple[Array, Array]:
+    """Each hit's place in a shuffle of its class, and that class's size."""
+    key = np.empty(len(examples))
+    by_identity = np.argsort(examples.table["hit_id"], kind="stable")
+    key[by_identity] = np.random.default_rng(seed).random(len(examples))
+    return _places(examples.y if examples.classes else np.zeros(len(examples), int), key)
+
+
+def _places(run: Array, key: Array) -> tuple[Array, Array]:
+    order, sizes = np.lexsort((key, run)), np.bincount(run)
+    place = np.empty(len(run), int)
+    place[order] = np.arange(len(run)) - (sizes.cumsum() - sizes)[run[order]]
+    return place, sizes[run]
+
+
+def first_of_events(examples: Examples) -> Array:
+    """For each hit, the index of the first hit of its event, whose side of a split it takes."""
+    table = examples.table
+    if "event" not in table and ("channel" not in table or np.ptp(table["channel"]) == 0):
+        return np.arange(len(examples))
+    hits = {
+        name: table[name] for name in ("specimen", "channel", "time_s", "event") if name in table
+    }
+    event = event_numbers(hits)
+    return np.asarray(first_hits(event, hits["time_s"])[event])
+
+
+def beside(examples: Examples, held_out: Array) -> Array:
+    """The other hits within `gap_hits` of a held-out hit of their specimen, before or after it.
+
+    Their history overlaps that of a held-out hit, so they must not train.
+    """
+    near = np.zeros(len(examples), bool)
+    if not examples.gap_hits:
+        return near
+    time_s, first = examples.table["time_s"], first_of_events(examples)
+    for own in examples.specimens.members():
+        own = own[np.argsort(time_s[own], kind="stable")]
+        event = np.cumsum(first[own] == own)  # history counts an event once
+        marks = event[held_out[own]]
+        before = np.searchsorted(marks, event - examples.gap_hits)
+        near[own] = np.searchsorted(marks, event + examples.gap_hits, "right") > before
+    return np.asarray(near[first] & ~held_out)

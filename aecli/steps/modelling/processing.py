@@ -29,7 +29,7 @@ from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.needs import UNREAD
 from aecli.sources.registry import READERS, files_read, find_inputs
-from aecli.steps.models import LoadedModel
+from aecli.steps.modelling.models import LoadedModel
 from aecli.store.atomic import check_output, scratch_beside
 from aecli.store.files import kind_of
 from aecli.store.history import Step

@@ -1,1 +1,0 @@
-"""Which hits train and which are held out."""

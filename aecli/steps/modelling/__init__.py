@@ -1,0 +1,1 @@
+"""What the commands that select, train, evaluate and predict share."""
