@@ -40,9 +40,9 @@ from .steps.filter import filter as filter
 from .steps.info import info as info
 from .steps.init import init as init
 from .steps.label import label as label
+from .steps.live.monitor import monitor as monitor
 from .steps.locate import locate as locate
 from .steps.moment_tensors import moment_tensors as moment_tensors
-from .steps.monitor import monitor as monitor
 from .steps.pick import pick as pick
 from .steps.plan import plan as plan
 from .steps.plot import figure as figure

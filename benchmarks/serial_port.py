@@ -11,10 +11,15 @@ import numpy as np
 import serial
 
 from aecli.settings.acquire import AcquireSettings, Protocol
-from aecli.simulation.device import Device, DevicePort
-from aecli.simulation.device_signal import frames, signal_loop
-from aecli.simulation.device_spotwave import BUFFER_SAMPLES
-from aecli.simulation.device_streams import LinesDevice, RawDevice
+from aecli.simulation.device import (
+    BUFFER_SAMPLES,
+    Device,
+    DevicePort,
+    LinesDevice,
+    RawDevice,
+    frames,
+    signal_loop,
+)
 from aecli.steps.record import record
 from aecli.store.recording import RecordingFile
 from benchmarks.harness import Result

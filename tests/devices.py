@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 
-from aecli.simulation.device_signal import signal_loop
+from aecli.simulation.device import signal_loop
 from aecli.store.recording import RecordingFile
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -10,8 +10,8 @@ import numpy as np
 
 from aecli import progress
 from aecli.columns import is_feature, is_history
-from aecli.detection.offsets import remove_offsets
-from aecli.features.derived import COUNT_RATES
+from aecli.detection.waveforms import remove_offsets
+from aecli.features.definitions import COUNT_RATES
 from aecli.records.conditions import Comparison
 from aecli.records.signals import Waveforms
 from aecli.records.tables import (

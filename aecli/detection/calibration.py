@@ -1,13 +1,20 @@
-"""Measures a signal's noise once, and settles the defaults of detection that depend on it."""
+"""Measures a signal's noise once, and settles the defaults of detection that depend on it.
+
+A signal's baseline and noise, and the thresholds that follow from them.
+
+What to tell a user whose threshold does not suit the signal.
+"""
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
-from aecli.detection import advice
-from aecli.detection.filters import design
-from aecli.detection.noise import CALIBRATION_SAMPLES, clear_threshold_db, measure_noise, probe
-from aecli.records.detection import Detection
+import numpy as np
+
+from aecli.detection.filters import Filter, design
+from aecli.errors import AecliError
+from aecli.records.detection import Detection, Noise
 from aecli.records.signals import Signal
 from aecli.records.tables import Array
 from aecli.settings.detect_hits import (
@@ -16,9 +23,7 @@ from aecli.settings.detect_hits import (
     DEFAULT_THRESHOLD_DB,
     DetectSettings,
 )
-from aecli.units import db_to_volts
-
-__all__ = ["CALIBRATION_SAMPLES", "calibrate", "probe", "recalled"]
+from aecli.units import db_to_volts, volts_to_db
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +90,158 @@ def _default_threshold_db(noise_v: float) -> float:
         return DEFAULT_THRESHOLD_DB
     raised_db = float(math.ceil(clear_db / _THRESHOLD_STEP_DB) * _THRESHOLD_STEP_DB)
     log.warning(
-        f"No threshold was given, and the noise of {advice.level(noise_v)} RMS is too "
+        f"No threshold was given, and the noise of {level(noise_v)} RMS is too "
         f"high for the usual {DEFAULT_THRESHOLD_DB:g} dB, so it is {raised_db:g} dB. Give all "
         "the specimens of a study the same --threshold-db."
     )
     return raised_db
+
+
+_PROBES = 64
+_PROBE_SAMPLES = 4096
+CALIBRATION_SAMPLES = _PROBES * _PROBE_SAMPLES  # per channel; more are not looked at
+
+_FRAME_SAMPLES = 256
+_LULL_SAMPLES = 16  # short enough to fit between hits that follow each other closely
+_LULL_POWER_RATIO = 9  # noise stays within three times the RMS of its typical frame
+_CROWDED_RATIO = 2  # of the usual frame's RMS to that of the lulls, which noise alone stays under
+_CLEAR_OF_NOISE = 7  # times its RMS: Gaussian noise gets there once in 4 × 10¹¹ samples
+
+
+def probe(read: Callable[[int, int], Array], samples: int) -> Array:
+    """Up to 64 stretches spread over a signal, joined: enough to calibrate on at any size.
+
+    `read(start, stop)` gives those of the signal's `samples`, along its last axis.
+    """
+    size = min(_PROBE_SAMPLES, samples)
+    starts = np.linspace(0, samples - size, min(_PROBES, samples // size)).astype(int)
+    return np.concatenate([read(start, start + size) for start in starts.tolist()], axis=-1)
+
+
+def measure_noise(
+    samples: Array, signal: Signal, sections: Array | None = None
+) -> tuple[Noise, ...]:
+    """The noise of each channel of `samples`, shaped (channels, n), after the filter `sections`."""
+    count = samples.shape[1]
+    joined = probe(lambda start, stop: samples[:, start:stop], count)
+    by_channel = joined.reshape(len(samples), -1, min(_PROBE_SAMPLES, count))
+    scales = zip(signal.zero_count, signal.volts_per_count, strict=True)
+    return tuple(
+        _channel_noise(probes, zero, abs(volts), sections)
+        for probes, (zero, volts) in zip(by_channel, scales, strict=True)
+    )
+
+
+def _channel_noise(probes: Array, nominal: float, volts: float, sections: Array | None) -> Noise:
+    """The zero is the median sample, and the wander the interquartile range of frames' means."""
+    step = 0 if probes.dtype.kind == "f" else 1
+    probes = probes[np.isfinite(probes).all(axis=1)].astype(float)
+    if not len(probes):
+        return Noise(nominal, math.nan, 0.0)
+    zero = float(np.median(np.median(probes, axis=1)))
+    wander = float(np.ptp(np.percentile(_frames(probes).mean(axis=1), [25, 75])))
+    wander *= wander > max(frame_noise(probes), step)
+    if sections is not None:
+        probes = np.array([Filter(sections, zero, each)(each) for each in probes])
+    return Noise(zero, _noise_rms(probes) * volts, wander * volts)
+
+
+def _noise_rms(probes: Array) -> float:
+    """The RMS of the median frame or, where hits crowd the signal, that of the lulls between them.
+
+    The median frame is the better measure of slow or narrow-band noise, but it lies in a hit once
+    hits touch half of the frames.
+    """
+    usual = frame_noise(probes)
+    lulls = float(np.median(_lull_rms(probes)))
+    return lulls if usual > _CROWDED_RATIO * lulls > 0 else usual
+
+
+def _lull_rms(probes: Array) -> Array:
+    """Each probe's RMS between hits, or 0 where it is mostly constant.
+
+    The level starts at the quietest short frames, and rises to the median of all that lie within
+    three times its RMS until that changes no more.
+    """
+    deviations = probes - np.median(probes, axis=1, keepdims=True)
+    powers = (_frames(deviations, _LULL_SAMPLES) ** 2).mean(axis=1).reshape(len(probes), -1)
+    powers.sort(axis=1)
+    rows, rank = np.arange(len(powers)), np.full(len(powers), powers.shape[1] // 20)
+    while True:
+        alike = powers <= _LULL_POWER_RATIO * powers[rows, rank][:, None]
+        risen = np.maximum(rank, alike.sum(axis=1) // 2)
+        if (risen == rank).all():
+            return np.asarray(np.sqrt(powers[rows, rank]))
+        rank = risen
+
+
+def _frames(samples: Array, frame: int = _FRAME_SAMPLES) -> Array:
+    frame = min(frame, samples.shape[-1])
+    return samples[..., : samples.shape[-1] // frame * frame].reshape(-1, frame)
+
+
+def frame_noise(samples: Array, frame: int = _FRAME_SAMPLES, quantile: float = 0.5) -> float:
+    """A quantile of the standard deviations of the frames that fit along the last axis."""
+    frames = _frames(samples, frame)
+    # Less its first sample, a constant frame has a deviation of exactly 0.
+    deviations = np.sort((frames - frames[:, :1].astype(float)).std(axis=1))
+    return float(deviations[int(quantile * (len(deviations) - 1))])
+
+
+def clear_threshold_db(rms_v: float) -> float:
+    """The lowest whole number of dB that noise of this RMS does not reach; NaN with no noise."""
+    return float(np.ceil(volts_to_db(_CLEAR_OF_NOISE * rms_v)))
+
+
+_BELOW_PEAK_DB = 3
+_NOISE_REACHES = 4.5  # times its RMS, a few times in a million samples
+_RANGE_WITHOUT_NOISE_DB = 30
+_EASED_BY = {"floating": "--floating-factor", "sta-lta": "--on-ratio"}
+
+
+def level(volts: float) -> str:
+    return f"{volts_to_db(volts):.1f} dB ({volts:.3g} V)" if volts > 0 else "0 V"
+
+
+def no_hits(detection: Detection, noise_v: float, peak_v: float) -> AecliError:
+    """The error for a signal in which nothing was found, with a threshold that would find some."""
+    if detection.method == "windows":
+        finding = f"has no stretch as long as a window of {detection.window_samples:,} samples"
+        return AecliError(finding, "Give a smaller --window-samples")
+    if peak_v == 0:
+        finding = "has no hits: the signal is constant, with no noise at all"
+        return AecliError(finding, "No threshold can help: check the sensor and its cable")
+    peak_db = float(volts_to_db(peak_v))
+    noise = f"the noise is {level(noise_v)} RMS and " if not math.isnan(noise_v) else ""
+    fixed_v = detection.threshold_v if detection.method == "threshold" else None
+    where = f"at {level(fixed_v)}" if fixed_v else f"by --method {detection.method}"
+    finding = f"has no hits {where}: {noise}the highest peak is {level(peak_v)}"
+    clear_db = clear_threshold_db(noise_v) if noise_v > 0 else peak_db - _RANGE_WITHOUT_NOISE_DB
+    remedy = f"--threshold-db {math.floor(min(clear_db, peak_db - _BELOW_PEAK_DB))}"
+    if clear_db > peak_db:
+        remedy += ", though nothing stands clear of the noise"
+    if detection.method in _EASED_BY:
+        remedy = f"a lower {_EASED_BY[detection.method]}, or --method threshold {remedy}"
+    return AecliError(finding, f"Try {remedy}")
+
+
+def noise_triggers(detection: Detection, noise_v: float) -> bool:
+    threshold_v = detection.threshold_v or math.inf
+    return detection.method == "threshold" and threshold_v < _NOISE_REACHES * noise_v
+
+
+def too_low(detection: Detection, noise_v: float) -> str:
+    """The measured noise, and what to try when it triggers hits."""
+    remedy = "a higher --threshold-db"
+    if noise_v > 0:
+        remedy = f"--threshold-db {clear_threshold_db(noise_v):g}"
+    if detection.method in _EASED_BY:
+        remedy = f"a higher {_EASED_BY[detection.method]}, or {remedy}"
+    return f"The noise is {level(noise_v)} RMS. Try {remedy}."
+
+
+def endless(detection: Detection, noise_v: float) -> str:
+    """What to try when a channel never falls quiet: the noise or crowded hits may be the cause."""
+    if detection.adaptive or noise_triggers(detection, noise_v):
+        return too_low(detection, noise_v)
+    return f"The noise is only {level(noise_v)} RMS, so hits run together. Try a shorter --hdt-us."

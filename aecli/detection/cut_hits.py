@@ -1,18 +1,37 @@
-"""What detection does with hits that an instrument has already cut."""
+"""What detection does with hits that an instrument has already cut.
 
+Finds hits anew in the waveforms that an instrument has stored.
+"""
+
+import logging
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
+from aecli.columns import (
+    HIT_SAMPLES,
+    PICK_COLUMNS,
+    PRETRIGGER_SAMPLES,
+    RECORDED_THRESHOLD,
+    TRIGGER_OFFSET,
+    is_feature,
+)
 from aecli.compiled import native
-from aecli.detection.cutting import reaches, type_ends
-from aecli.detection.offsets import remove_offsets
-from aecli.detection.record_search import RecordSearch
+from aecli.detection import calibration as advice
+from aecli.detection.calibration import frame_noise
+from aecli.detection.detector import reaches, type_ends
+from aecli.detection.filters import Filter, design
+from aecli.detection.finders import Timing, in_records
+from aecli.detection.waveforms import record_lengths, remove_offsets
+from aecli.records.detection import Detection
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits
-from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.needs import RECORDING, WAVEFORMS
+from aecli.records.signals import Hits, Waveforms
+from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
+from aecli.records.triggers import trigger_time_s
+from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
+from aecli.settings.needs import RECORDING, THRESHOLD, WAVEFORMS
+from aecli.units import db_to_volts
 
 
 class CutHits:
@@ -81,3 +100,222 @@ def _with_clipping(hits: Hits) -> Hits:
     samples = native(waveforms.samples)
     clipped[rows] = reaches(samples, starts, stops, type_ends(samples.dtype))
     return Hits(hits.table | {"clipped": clipped}, waveforms)
+
+
+log = logging.getLogger(__name__)
+
+_FRAME_SAMPLES = 64
+_QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
+_NOISE_SAMPLE = 1000  # records
+_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
+_SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
+
+_NOTES = {
+    "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
+    "split": (logging.INFO, "{} hold more than one hit with these settings, and are split."),
+    "unchanged": (
+        logging.WARNING,
+        "{} have no whole waveform to search. They keep the instrument's threshold and values.",
+    ),
+    "lowered": (
+        logging.WARNING,
+        "{} were recorded at a higher threshold. What the instrument missed cannot be found, and "
+        "a hit may now outlast its waveform.",
+    ),
+}
+
+
+class RecordSearch:
+    """Runs a method over each stored waveform, which then gives none, one or several hits."""
+
+    def __init__(self, meta: Meta, settings: DetectSettings, has_waveforms: bool) -> None:
+        detection = replace(Detection.of(settings), min_samples=None)
+        if detection.method != "windows" and detection.hdt_us is None:
+            usual_us = DEFAULT_HDT_US if has_waveforms else None
+            hdt_us = usual_us if meta.hdt_s is None else round(meta.hdt_s * 1e6, 6)
+            detection = replace(detection, hdt_us=hdt_us)
+        self._given, self._settings = settings, detection.settings()
+        self._threshold_v = detection.threshold_v or 0.0
+        self.detection = _after(meta.detection, detection)
+        self._was_fixed = not (meta.detection and meta.detection.adaptive)
+        self._tally: Counter[str] = Counter()
+        self._noises_v: list[float] = []
+        self._peak_v = np.nan
+
+    def push(self, hits: Hits) -> Hits:
+        """The new hits, in the order of the old."""
+        found = self._search_batch(hits)
+        self._tally.update(old=len(hits), new=len(found))
+        return found
+
+    def review(self) -> None:
+        """Raise if there was no hit, and say what became of the old ones."""
+        noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
+        if not self._tally["new"]:
+            raise advice.no_hits(self.detection, noise_v, self._peak_v)
+        self._given.check({THRESHOLD: self._tally["searched"]})
+        for kind, (level, note) in _NOTES.items():
+            if self._tally[kind]:
+                log.log(level, note.format(f"{self._tally[kind]:,} of {self._tally['old']:,} hits"))
+        if advice.noise_triggers(self.detection, noise_v):
+            log.warning(f"Noise reaches the threshold. {advice.too_low(self.detection, noise_v)}")
+
+    def _search_batch(self, hits: Hits) -> Hits:
+        table, waveforms = hits.table, hits.waveforms
+        searchable = np.zeros(len(hits), bool)
+        if waveforms is not None:
+            searchable = waveforms.usable()
+            if self._settings.method != "windows":
+                searchable &= ~waveforms.end_before(numbers(table, "duration_s"))
+        unchanged = self._unchanged(table, ~searchable)
+        if waveforms is None:
+            return Hits(take(table, unchanged))
+
+        if self._settings.method != "windows":
+            thresholds_v = numbers(table, "threshold_v")
+            if self._was_fixed and not np.isnan(thresholds_v).all():
+                highest_v = np.fmax(thresholds_v, numbers(table, RECORDED_THRESHOLD))
+                table = table | {RECORDED_THRESHOLD: highest_v}
+            table = self._with_record_lengths(table, waveforms)
+        kept = np.flatnonzero(searchable | unchanged)
+        table, waveforms = take(table, kept), self._filtered(waveforms.take(kept))
+        searchable = searchable[kept]
+        if self._settings.method == "threshold" and not self._threshold_v:
+            searchable &= ~np.isnan(numbers(table, "threshold_v"))
+        parts = [_whole_records(waveforms, np.flatnonzero(~searchable))]
+        for rate_hz in np.unique(waveforms.sample_rate_hz[searchable]):
+            rows = np.flatnonzero(searchable & (waveforms.sample_rate_hz == rate_hz))
+            found = self._search(take(table, rows), waveforms.take(rows))
+            parts.append(found | {"row": rows[found["row"]]})
+        found = concatenate(parts)
+        if not len(order := np.argsort(found["row"], kind="stable")):
+            return Hits({})
+        return _rebuilt(table, waveforms, take(found, order))
+
+    def _with_record_lengths(self, table: Table, waveforms: Waveforms) -> Table:
+        """Note how the instrument was set, which the new hits' own waveforms no longer show."""
+        lengths = record_lengths(table, waveforms)
+        if (pretrigger_us := self._settings.pretrigger_us) is not None:
+            asked = np.rint(pretrigger_us * 1e-6 * waveforms.sample_rate_hz)
+            lengths[PRETRIGGER_SAMPLES] = np.minimum(lengths[PRETRIGGER_SAMPLES], asked)
+        return table | lengths
+
+    def _unchanged(self, table: Table, unsearchable: Array) -> Array:
+        """Of the hits that cannot be searched, those that the instrument says are loud enough."""
+        if self._settings.method == "windows":
+            self._tally["dropped"] += int(unsearchable.sum())
+            return np.zeros_like(unsearchable)
+        peaks_v = np.fmax(
+            db_to_volts(numbers(table, "amplitude_db")), numbers(table, "peak_amplitude_v")
+        )
+        self._peak_v = np.fmax.reduce(peaks_v[unsearchable], initial=self._peak_v)
+        unchanged = unsearchable & ~(peaks_v < self._threshold_v * (1 - 1e-9))
+        self._tally["unchanged"] += int(unchanged.sum())
+        self._tally["dropped"] += int((unsearchable & ~unchanged).sum())
+        return np.asarray(unchanged)
+
+    def _filtered(self, waveforms: Waveforms) -> Waveforms:
+        samples, zeros = native(waveforms.samples), waveforms.zero_count
+        edges_hz = self._settings.highpass_hz, self._settings.lowpass_hz
+        if edges_hz == (None, None):
+            return replace(waveforms, samples=samples)
+        filtered = np.empty(len(samples), np.float32)
+        for row in np.flatnonzero(waveforms.lengths).tolist():
+            own = slice(*waveforms.offsets[row : row + 2])
+            sections = design(float(waveforms.sample_rate_hz[row]), *edges_hz)
+            assert sections is not None
+            Filter(sections, zeros[row], samples[own])(samples[own], filtered[own])
+        zeros = np.where(waveforms.lengths, 0, zeros)
+        return replace(waveforms, samples=filtered, zero_count=zeros)
+
+    def _search(self, table: Table, records: Waveforms) -> Table:
+        """The hits of records of one rate that touch their old hits, and what is stored of each."""
+        method, scales = self._settings.method, abs(records.volts_per_count)
+        old_v = numbers(table, "threshold_v")
+        thresholds_v = np.full(len(records), self._threshold_v)
+        if method == "threshold":
+            thresholds_v = thresholds_v if self._threshold_v else old_v
+            self._tally["lowered"] += int(np.sum(thresholds_v < old_v * _SAME_THRESHOLD))
+        timing = Timing(self._settings, float(records.sample_rate_hz[0]))
+        noises = self._noises(records)
+        found = in_records(self._settings, timing, records, thresholds_v / scales, noises)
+        if method != "windows":  # a record can run on into the next hit
+            durations = numbers(table, "duration_s") * records.sample_rate_hz
+            span = np.fmin(durations, numbers(table, HIT_SAMPLES))[found["row"]]
+            trigger = records.pretrigger[found["row"]]
+            touches = (found["last"] >= trigger) & (found["first"] <= trigger + span + 1)
+            found = take(found, touches | np.isnan(span))
+
+        row = found["row"]
+        counts, lengths = np.bincount(row, minlength=len(records)), records.lengths[row]
+        start = np.maximum(found["first"] - timing.pretrigger, 0)
+        stop = np.minimum(found["last"] + 1 + timing.posttrigger, lengths)
+        if method != "windows":
+            stop = np.where(np.diff(row, append=-1), lengths, stop)
+            if self._settings.pretrigger_us is None:
+                start[np.diff(row, prepend=-1) > 0] = 0
+            self._tally["split"] += int(np.sum(counts > 1))
+        self._tally.update(searched=len(records), dropped=int(np.sum(counts == 0)))
+        if not len(row):  # only the advice on finding no hit at all needs the peak
+            peaks = [abs(records.volts(each)).max() for each in range(len(records))]
+            self._peak_v = np.fmax(self._peak_v, max(peaks))
+        return found | {"start": start, "stop": stop, "anew": np.ones(len(row), bool)}
+
+    def _noises(self, records: Waveforms) -> Array:
+        """In counts. STA/LTA starts from each record's, and the advice needs only the first few."""
+        sampled = min(_NOISE_SAMPLE - len(self._noises_v), len(records))
+        noises = np.full(len(records), np.nan)
+        for row in range(len(records) if self._settings.method == "sta-lta" else sampled):
+            noises[row] = frame_noise(records.counts(row), _FRAME_SAMPLES, _QUIET_QUANTILE)
+        self._noises_v += (noises * abs(records.volts_per_count))[:sampled].tolist()
+        return noises
+
+
+def _after(earlier: Detection | None, detection: Detection) -> Detection:
+    """`detection`, with what an `earlier` one of the same hits still decides."""
+    if earlier is None:
+        return detection
+    highpass = [edge for edge in (earlier.highpass_hz, detection.highpass_hz) if edge]
+    lowpass = [edge for edge in (earlier.lowpass_hz, detection.lowpass_hz) if edge]
+    inherits = detection.method == earlier.method == "threshold" and detection.threshold_db is None
+    return replace(
+        detection,
+        highpass_hz=max(highpass, default=None),
+        lowpass_hz=min(lowpass, default=None),
+        threshold_db=earlier.threshold_db if inherits else detection.threshold_db,
+    )
+
+
+def _whole_records(waveforms: Waveforms, rows: Array) -> Table:
+    trigger, stop = waveforms.pretrigger[rows], waveforms.lengths[rows]
+    found = {"first": trigger, "last": trigger, "level": rows * np.nan, "row": rows}
+    return found | {"start": 0 * stop, "stop": stop, "anew": np.zeros(len(rows), bool)}
+
+
+def _rebuilt(old: Table, waveforms: Waveforms, found: Table) -> Hits:
+    """The hits `found`, with the other columns of the records that they lie in."""
+    row, anew = found["row"], found["anew"]
+    sibling = np.arange(len(row)) - np.searchsorted(row, row)
+    table, rate_hz, scale = (
+        take(old, row),
+        waveforms.sample_rate_hz[row],
+        waveforms.volts_per_count[row],
+    )
+    # Features described the old hit, and a pick belongs to the first hit of its record only.
+    for name, column in table.items():
+        if (is_feature(name) or name in PICK_COLUMNS) and not is_text(column):
+            stale = anew if is_feature(name) else sibling > 0
+            table[name] = np.where(stale, np.nan, column)
+    shift_s = np.where(anew, (found["first"] - waveforms.pretrigger[row]) / rate_hz, 0)
+    if (clockless := np.isnan(numbers(table, "time_s"))).any():
+        table[TRIGGER_OFFSET] = np.where(clockless, trigger_time_s(table) + shift_s, np.nan)
+    lengths = found["last"] + 1 - found["first"]
+    table |= {
+        "time_s": numbers(table, "time_s") + shift_s,
+        "threshold_v": np.where(anew, found["level"] * abs(scale), numbers(table, "threshold_v")),
+        HIT_SAMPLES: np.where(anew, lengths, numbers(table, HIT_SAMPLES)),
+    }
+    if "hit_id" in table:  # live hits have none yet
+        table["hit_id"] = table["hit_id"] + sibling.astype(np.uint64) * _SIBLING_STEP
+    parts = waveforms.parts(row, found["start"], found["stop"])
+    return Hits(table, replace(parts, pretrigger=found["first"] - found["start"]))

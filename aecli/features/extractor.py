@@ -1,17 +1,37 @@
-"""The one way from hits to features."""
+"""The one way from hits to features.
+
+The features of a batch of hits, from their waveforms and the instrument's own values.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
 
-from aecli.columns import is_history
-from aecli.detection.offsets import remove_offsets
+import numpy as np
+
+from aecli.columns import (
+    CLASSIC_FEATURES,
+    INSTRUMENT,
+    OPENAE_FEATURES,
+    RECORD_START,
+    is_feature,
+    is_history,
+)
+from aecli.detection.waveforms import record_lengths, remove_offsets
+from aecli.features.definitions import (
+    DERIVED,
+    OF_STORED_PART,
+    OF_UNTRIGGERED,
+    OF_WHOLE_HIT,
+    derive,
+    of_bands_and_windows,
+    with_inputs,
+)
 from aecli.features.history import HISTORY_INPUTS, History
-from aecli.features.measure import HitPicture, picture_hit
-from aecli.features.rules import FeatureRules
-from aecli.features.table import feature_table
+from aecli.features.measure import FeatureRules, HitPicture, measure, picture_hit
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits
-from aecli.records.tables import Table
+from aecli.records.signals import Hits, Waveforms
+from aecli.records.tables import Array, Table, numbers
+from aecli.records.triggers import trigger_time_s
 from aecli.settings.hits import ExtractSettings
 
 
@@ -57,3 +77,83 @@ class Extractor:
     def without_offsets(self, hits: Hits) -> Hits:
         """The hits as they are measured: with the DC offset of their waveforms removed."""
         return remove_offsets(hits, self.meta.detection)
+
+
+FROM_WAVEFORM = "from_waveform"
+CUT_SHORT = "cut_short"
+
+_LEAST_QUIET_SHARE = 0.05  # of a record: with less after its last crossing, the hit may go on
+
+
+def feature_table(hits: Hits, rules: FeatureRules, names: Collection[str] | None = None) -> Table:
+    """The hits' other columns, then their features, then the instrument's values of those.
+
+    With `names`, features that are not among them are left out.
+    """
+    columns = {name: column for name, column in hits.table.items() if not is_history(name)}
+    given = {name: column for name, column in columns.items() if is_feature(name)}
+    others = {name: column for name, column in columns.items() if name not in given}
+    features = {name: numbers(hits.table, name) for name in CLASSIC_FEATURES + OPENAE_FEATURES}
+    with np.errstate(all="ignore"):
+        if hits.waveforms is None:
+            features |= {name: numbers(hits.table, name) for name in given}
+            others[FROM_WAVEFORM] = np.zeros(len(hits), bool)
+        else:
+            others |= _of_records(hits.table, hits.waveforms)
+            others[FROM_WAVEFORM] = _measure_into(
+                features, hits.table, hits.waveforms, rules, names
+            )
+            others[CUT_SHORT] = _cut_short(features, hits.table, hits.waveforms, rules.hdt_s)
+    features = derive(features, numbers(others, "sample_rate_hz"))
+    features = {name: x for name, x in features.items() if names is None or name in names}
+    # A table that was exported from features has the instrument's values already.
+    copies = {INSTRUMENT + name: given[name] for name in given if INSTRUMENT + name not in others}
+    return others | features | copies
+
+
+def _of_records(table: Table, waveforms: Waveforms) -> Table:
+    """What must outlive the waveforms: how they were recorded, and when each one starts."""
+    rate_hz = np.where(waveforms.lengths > 0, waveforms.sample_rate_hz, np.nan)
+    start_s = trigger_time_s(table) - waveforms.pretrigger / rate_hz
+    return {"sample_rate_hz": rate_hz, RECORD_START: start_s} | record_lengths(table, waveforms)
+
+
+def _cut_short(features: Table, table: Table, waveforms: Waveforms, hdt_s: float | None) -> Array:
+    """Which hits still cross the threshold where their record ends, with no instrument's values."""
+    length_s = waveforms.lengths / waveforms.sample_rate_hz
+    quiet_s = length_s - features["arrival_s"] - features["duration_s"]
+    open_ended = quiet_s < np.minimum(_LEAST_QUIET_SHARE * length_s, (hdt_s or np.inf) / 2)
+    return np.asarray(open_ended & np.isnan(numbers(table, "duration_s")))
+
+
+def _measure_into(
+    features: Table,
+    table: Table,
+    waveforms: Waveforms,
+    rules: FeatureRules,
+    names: Collection[str] | None,
+) -> Array:
+    """Replace the instrument's `features` where waveforms can, and say which hits were whole."""
+    usable = waveforms.usable()
+    formulas = OF_WHOLE_HIT | OF_STORED_PART | of_bands_and_windows(rules.band_edges_hz)
+    if names is not None or np.isnan(numbers(table, "threshold_v")[usable]).any():
+        formulas |= OF_UNTRIGGERED
+    if names is not None:
+        needed = with_inputs([*names, "arrival_s", "duration_s"])
+        formulas = {name: formula for name, formula in formulas.items() if name in needed}
+    if "rise_time_s" in formulas:
+        formulas["picked_rise_s"] = lambda m: m.picked_rise / m.rate_hz
+    measured = measure(table, waveforms, rules, formulas)
+    picked_rise_s = measured.pop("picked_rise_s", np.nan)
+
+    untimed = np.isnan(measured["arrival_s"]) & ~np.isnan(features["duration_s"])
+    whole = usable & ~untimed & ~waveforms.end_before(features["duration_s"])
+    for name in DERIVED:
+        replaced = usable if name == "weighted_peak_frequency_hz" else whole
+        features[name] = np.where(replaced, np.nan, features[name])
+    for name, values in measured.items():
+        rows = whole if name in OF_WHOLE_HIT else usable
+        features[name] = values if rows.all() else np.where(rows, values, numbers(table, name))
+    rise_s = features["rise_time_s"]
+    features["rise_time_s"] = np.where(np.isnan(rise_s), picked_rise_s, rise_s)
+    return np.asarray(whole)

@@ -1,4 +1,7 @@
-"""Runs the compiled loops over a batch of waveforms, in parts that threads share out."""
+"""Everything but the hit itself that decides its features: the maker's rules and the settings.
+
+Runs the compiled loops over a batch of waveforms, in parts that threads share out.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,15 +12,99 @@ import numpy as np
 from aecli.columns import HIT_SAMPLES
 from aecli.compiled import native
 from aecli.events.picking import pick_waveforms
-from aecli.features import spectrum, untriggered
-from aecli.features.evolution import evolution, first_octaves
-from aecli.features.marks import Marks, centred, locate
-from aecli.features.onset import after_padding, pick_onsets
-from aecli.features.rules import FeatureRules
-from aecli.features.sums import Sums, add_up
+from aecli.features import spectrum
+from aecli.features.evolution import envelopes, evolution, first_octaves, rises, third_octaves
+from aecli.features.time_domain import (
+    Marks,
+    Sums,
+    add_up,
+    after_padding,
+    centred,
+    locate,
+    pick_onsets,
+)
+from aecli.records.meta import Convention, Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers, take
+from aecli.settings.detect_hits import Method
+from aecli.settings.hits import ExtractSettings
 from aecli.threads import in_threads
+
+
+@dataclass(frozen=True)
+class MakerRules:
+    """Where the makers' definitions differ. The defaults are ASTM E1316's."""
+
+    version: int = 1  # raise it when a value changes, so that a model trained before notices
+    must_exceed: bool = False  # a sample that equals the threshold does not cross it
+    ones_complement: bool = False  # a negative sample's magnitude is one count less
+    starts_at_trigger: bool = False  # even if the stored sample there lies below the threshold
+    energy_lag: int = 0  # samples from the first crossing to the start of the energies
+    energy_runs_on: bool = False  # for the hit definition time after the last crossing
+    counts_half_cycles: bool = False  # those of either sign that reach the threshold, halved
+    record_spectrum: bool = False  # Hamming blocks over the record, not the hit
+    magnitude_centroid: bool = False
+    shares_of_bands: bool = False  # partial powers are shares of all bands, not of all power
+    pads_with_zeros: bool = False  # where the pre-trigger was not yet filled
+    fft_samples: int = 2048
+
+
+MAKERS: dict[Convention, MakerRules] = {
+    "astm": MakerRules(),
+    "vallen": MakerRules(must_exceed=True, starts_at_trigger=True, energy_runs_on=True),
+    # Fitted to the files of three systems, not taken from a manual.
+    "mistras": MakerRules(
+        version=2,
+        ones_complement=True,
+        energy_lag=2,
+        counts_half_cycles=True,
+        record_spectrum=True,
+        magnitude_centroid=True,
+        shares_of_bands=True,
+        pads_with_zeros=True,
+        fft_samples=1024,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class FeatureRules:
+    """The settings of `extract` with no default left open, and how the hits were cut."""
+
+    convention: Convention
+    fft_samples: int
+    band_edges_hz: tuple[float, ...]
+    rolloff: float
+    evolution_us: float
+    hdt_s: float | None
+    method: Method | None = None  # of detect-hits; None if the instrument cut the hits
+
+    @classmethod
+    def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "FeatureRules":
+        convention = settings.convention or meta.convention
+        return cls(
+            convention,
+            settings.fft_samples or MAKERS[convention].fft_samples,
+            settings.band_edges_hz,
+            settings.rolloff,
+            settings.evolution_us,
+            meta.hdt_s,
+            meta.detection.method if meta.detection else None,
+        )
+
+    def as_settings(self) -> ExtractSettings:
+        return ExtractSettings(
+            convention=self.convention,
+            fft_samples=self.fft_samples,
+            band_edges_hz=self.band_edges_hz,
+            rolloff=self.rolloff,
+            evolution_us=self.evolution_us,
+        )
+
+    @property
+    def maker(self) -> MakerRules:
+        return MAKERS[self.convention]
+
 
 Value = TypeVar("Value")
 Formula = Callable[["Measured"], Array]
@@ -167,16 +254,16 @@ class Measured:
 
     @_once
     def picked_rise(self) -> Array:
-        return untriggered.rises(self._values, self._offsets, self._picks)
+        return rises(self._values, self._offsets, self._picks)
 
     @_once
     def envelope(self) -> Array:
-        return untriggered.envelopes(self._values, self._offsets, self._picks, self.volts_per_count)
+        return envelopes(self._values, self._offsets, self._picks, self.volts_per_count)
 
     @_once
     def third_octaves(self) -> Array:
         rows = np.flatnonzero(self._untriggered)
-        return untriggered.third_octaves(self._values, self._offsets, self._picks, rows)
+        return third_octaves(self._values, self._offsets, self._picks, rows)
 
     @_once
     def shape(self) -> spectrum.Shape:

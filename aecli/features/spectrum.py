@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aecli.compiled import kernel, quick_log
-from aecli.features.marks import Marks, peak_index
+from aecli.features.time_domain import Marks, peak_index
 from aecli.records.tables import Array
 
 _FADE_SHARE = 4  # frames fade in and out over this fraction of their length

@@ -14,7 +14,7 @@ from aecli import progress
 from aecli.analysis.alarms import JUDGED
 from aecli.columns import is_history
 from aecli.errors import AecliError, listing
-from aecli.features.derived import COUNT_RATE_INPUTS, with_unlimited_rates
+from aecli.features.definitions import COUNT_RATE_INPUTS, with_unlimited_rates
 from aecli.learning import familiarity
 from aecli.learning.applicability import FEWEST_HITS, UNLIKE, Doubt, Doubts, Finding
 from aecli.learning.inputs import apply_scaling

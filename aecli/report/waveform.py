@@ -11,9 +11,8 @@ from scipy.signal import welch
 from aecli.analysis.envelope import thinned
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError
-from aecli.features.extractor import Extractor
+from aecli.features.extractor import FROM_WAVEFORM, Extractor
 from aecli.features.measure import HitPicture
-from aecli.features.table import FROM_WAVEFORM
 from aecli.learning.models.neural.augmentation import at_snr
 from aecli.records.tables import Array, Table, stacked
 from aecli.report.axes import add_legend, axis_label, in_axis_units, scientific

@@ -10,8 +10,7 @@ import numpy as np
 from aecli import progress
 from aecli.columns import is_feature
 from aecli.errors import AecliError, FileName, concerning
-from aecli.features.extractor import Extractor
-from aecli.features.table import CUT_SHORT, FROM_WAVEFORM
+from aecli.features.extractor import CUT_SHORT, FROM_WAVEFORM, Extractor
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Table

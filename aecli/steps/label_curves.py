@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from aecli.detection.offsets import remove_offsets
+from aecli.detection.waveforms import remove_offsets
 from aecli.errors import AecliError, concerning
 from aecli.records.tables import Array, Table, concatenate, numbers, take
 from aecli.settings.label import LabelSettings

@@ -6,8 +6,8 @@ from pathlib import Path
 from aecli import progress
 from aecli.errors import FileName
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.endings import Ending, nothing_arrived
-from aecli.sources.live.port import OpenPort, open_port
+from aecli.sources.devices.reader import OpenPort, open_port
+from aecli.sources.live.feed import Ending, nothing_arrived
 from aecli.steps.live.saving import report_ending, saving
 from aecli.store.history import extend_history
 from aecli.store.live import LiveFile

@@ -8,9 +8,13 @@ from pathlib import Path
 
 from aecli.errors import AecliError
 from aecli.settings.simulate import SimulateDeviceSettings
-from aecli.simulation.device_signal import VOLTS_PER_COUNT, signal_loop
-from aecli.simulation.device_spotwave import SpotWaveDevice
-from aecli.simulation.device_streams import LinesDevice, RawDevice
+from aecli.simulation.device import (
+    VOLTS_PER_COUNT,
+    LinesDevice,
+    RawDevice,
+    SpotWaveDevice,
+    signal_loop,
+)
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from aecli import progress
 from aecli.cli import bars, terminal
-from aecli.cli.monitor_display import print_json
-from aecli.steps.live.assessing import RaisedAlarm
+from aecli.cli.live import print_json
+from aecli.steps.live.status import RaisedAlarm
 
 
 class Screen(io.StringIO):

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.detection.calibration import calibrate
+from aecli.detection.calibration import calibrate, measure_noise
 from aecli.detection.detector import Detector
-from aecli.detection.noise import measure_noise
 from aecli.records.signals import Block, Signal
 from aecli.records.tables import concatenate
 from aecli.settings.detect_hits import DetectSettings

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import butter, sosfilt
 
-from aecli.detection import cutting
 from aecli.detection.calibration import calibrate
 from aecli.detection.detector import Detector
 from aecli.detection.filters import Filter, design
@@ -169,7 +168,7 @@ def test_clipped_hits_are_flagged(band):
 def test_small_batches_hold_the_same_hits(monkeypatch):
     signal = with_bursts(20_000, dict.fromkeys(STARTS, 500))
     whole = detect(signal)
-    monkeypatch.setattr(cutting, "_BATCH_SAMPLES", 2500)
+    monkeypatch.setattr("aecli.detection.detector._BATCH_SAMPLES", 2500)
     np.testing.assert_equal(detect(signal), whole)
 
 

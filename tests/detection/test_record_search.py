@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aecli.detection.record_search import RecordSearch
+from aecli.detection.cut_hits import RecordSearch
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.settings.detect_hits import DetectSettings

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import aecli as api
-from aecli.simulation.device_signal import frames
-from aecli.simulation.device_streams import RawDevice
+from aecli.simulation.device import RawDevice, frames
 from aecli.store.atomic import replacing
 from tests.devices import (
     PATIENT,

@@ -3,8 +3,8 @@ import pytest
 from scipy.signal import periodogram
 
 from aecli.columns import EVOLUTION_EDGES_KHZ, EVOLUTION_FEATURES, SHAPE_FEATURES
-from aecli.features.rules import FeatureRules
-from aecli.features.table import feature_table
+from aecli.features.extractor import feature_table
+from aecli.features.measure import FeatureRules
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from tests.features import reference

@@ -17,11 +17,15 @@ from aecli.columns import (
     is_feature,
 )
 from aecli.features import measure
-from aecli.features.definitions import OF_STORED_PART, OF_WHOLE_HIT, band_names
-from aecli.features.derived import DERIVED, with_unlimited_rates
-from aecli.features.measure import picture_hit
-from aecli.features.rules import FeatureRules
-from aecli.features.table import feature_table
+from aecli.features.definitions import (
+    DERIVED,
+    OF_STORED_PART,
+    OF_WHOLE_HIT,
+    band_names,
+    with_unlimited_rates,
+)
+from aecli.features.extractor import feature_table
+from aecli.features.measure import FeatureRules, picture_hit
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.settings.hits import ExtractSettings

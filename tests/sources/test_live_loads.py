@@ -6,7 +6,7 @@ import pytest
 from aecli.records.signals import Hits
 from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.loads import GrowingLoads
+from aecli.sources.live.following import GrowingLoads
 from aecli.sources.runs import CLOCK_ZERO, RUN_START, Runs
 
 

@@ -14,12 +14,11 @@ import soundfile
 import aecli as api
 from aecli.errors import AecliError
 from aecli.settings.monitor import MonitorSettings
-from aecli.simulation.device_spotwave import SpotWaveDevice
-from aecli.simulation.device_streams import RawDevice
+from aecli.simulation.device import RawDevice, SpotWaveDevice
 from aecli.sources import wav
 from aecli.sources.live import following, vallen
-from aecli.steps.live.assessing import RaisedAlarm
-from aecli.steps.monitor import monitor
+from aecli.steps.live.monitor import monitor
+from aecli.steps.live.status import RaisedAlarm
 from aecli.store.hits import HitsFile
 from aecli.store.live_names import UNFINISHED
 from tests.devices import PATIENT, has_content, loop, needs_posix, plugged, running, wait_until

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import aecli as api
-from aecli.cli.monitor_display import _prediction
+from aecli.cli.live import _prediction
 from aecli.errors import AecliError
 from aecli.settings.monitor import MonitorSettings
 from tests.devices import running

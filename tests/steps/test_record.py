@@ -10,9 +10,7 @@ import serial
 
 from aecli.errors import AecliError
 from aecli.settings.acquire import AcquireSettings
-from aecli.simulation.device_signal import frames
-from aecli.simulation.device_spotwave import SpotWaveDevice
-from aecli.simulation.device_streams import LinesDevice, RawDevice
+from aecli.simulation.device import LinesDevice, RawDevice, SpotWaveDevice, frames
 from aecli.steps.record import record
 from aecli.store.hits import HitsFile
 from aecli.store.live import LiveFile

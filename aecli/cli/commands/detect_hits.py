@@ -21,7 +21,7 @@ def command(
     Example:
       aecli detect-hits core1.h5 -o core1.hits.h5 --threshold-db 40 --hdt-us 200
     """
-    from aecli.detection.advice import level
+    from aecli.detection.calibration import level
     from aecli.steps.detect_hits import detect_hits
 
     result = detect_hits(source, output, settings)

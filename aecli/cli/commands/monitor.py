@@ -39,9 +39,9 @@ def command(
       aecli monitor COM3 -o core8.h5 --protocol spotwave --alarm 'recent_30_rate_hz > 50'
       aecli monitor core9.wav -o core9.h5 --volts-per-count 1e-6 --replay 10
     """
-    from aecli.cli.monitor_display import live_panel, print_json
-    from aecli.sources.live.endings import Ending
-    from aecli.steps.monitor import monitor
+    from aecli.cli.live import live_panel, print_json
+    from aecli.sources.live.feed import Ending
+    from aecli.steps.live.monitor import monitor
 
     steps = _step_settings(flags, config)
     with live_panel() if sys.stdout.isatty() else contextlib.nullcontext(print_json) as show:

@@ -8,7 +8,7 @@ import serial
 
 from aecli.errors import AecliError, FileName
 from aecli.settings.acquire import PORT_SILENCE_S, SIMULATED_WINDOW, DeviceSettings
-from aecli.sources.live.endings import Ended, Ending, Stop
+from aecli.sources.live.feed import Ended, Ending, Stop
 
 _BLOCK_BYTES = 2**16
 _GATHER_S = 0.05

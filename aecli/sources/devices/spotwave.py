@@ -1,23 +1,211 @@
-"""A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode."""
+"""The port that waveline talks through.
 
+On a bare port waveline reads a byte at a time, and waits for ever for a device that is silent.
+
+A triggered spotWave's hits: each hit record joined to its waveform.
+
+A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode.
+"""
+
+import contextlib
+import itertools
 import logging
 import math
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from waveline import RecordType, Setup, SpotWave
+import numpy as np
+import serial
+from waveline import AERecord, RecordType, Setup, SpotWave, TRRecord
 
-from aecli.errors import AecliError, UsageError
+from aecli.errors import AecliError, FileName, UsageError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, HitSource, Signal, SignalSource, Source
-from aecli.settings.acquire import AcquireSettings
-from aecli.sources.devices.spotwave_hits import CLIP_COUNTS, Poll, triggered_hits
-from aecli.sources.devices.spotwave_link import SpotWaveLink, not_a_spotwave
+from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Source, Waveforms
+from aecli.records.tables import Array
+from aecli.settings.acquire import AcquireSettings, DeviceSettings
+from aecli.sources.devices.link import Link
 from aecli.sources.devices.streams import Losses
-from aecli.sources.live.endings import Ended, Ending
+from aecli.sources.live.feed import Ended, Ending
 from aecli.sources.scale import amplification, sensor_scale
-from aecli.units import db_to_volts, volts_to_db
+from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+
+_QUIET_S = 0.1
+_LONGEST_REPLY_S = 10.0
+
+
+class CutReply(ValueError):
+    """The device did not finish a reply."""
+
+
+class SpotWaveLink(Link):
+    def __init__(self, port: FileName, settings: DeviceSettings) -> None:
+        super().__init__(port, settings)
+        self.polling = False  # before that, waveline takes a pause for the end of a reply
+        self._buffer = bytearray()
+        self._asked_s, self._answered = 0.0, False
+
+    def close(self) -> None:
+        if self.is_open:
+            with contextlib.suppress(Ended):
+                self.write(b"stop_acq\n")
+        super().close()
+
+    def write(self, data: Any) -> int | None:
+        self._asked_s, self._answered = time.monotonic(), False
+        try:
+            return super().write(data)
+        except OSError as error:
+            stuck = isinstance(error, serial.SerialTimeoutException)
+            raise Ended(Ending.SILENT if stuck else Ending.DISCONNECTED) from error
+
+    def read(self, size: int = 1) -> bytes:
+        while len(self._buffer) < size:
+            self._await_more()
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+    def readline(self, size: int | None = -1) -> bytes:
+        try:
+            while (end := self._buffer.find(b"\n")) < 0:
+                self._await_more()
+        except CutReply:
+            if self.polling:
+                raise
+            return self.read(len(self._buffer))
+        return self.read(end + 1)
+
+    def _await_more(self) -> None:
+        if self._answered and time.monotonic() > self._asked_s + _LONGEST_REPLY_S:
+            raise CutReply
+        if data := self.receive():
+            self._buffer += data
+            self._answered = True
+            return
+        self.stop.check_running()
+        if self._answered:
+            raise CutReply
+
+    def drain(self) -> None:
+        """Discard the rest of a reply, so that the next one starts clean."""
+        timeout, self.timeout = self.timeout, _QUIET_S
+        until = time.monotonic() + self.silence_s
+        while self.receive():
+            self.stop.check_running()
+            if time.monotonic() > until:
+                raise not_a_spotwave()
+        self.timeout = timeout
+        self._buffer.clear()
+
+
+def not_a_spotwave() -> AecliError:
+    return AecliError("does not answer like a spotWave", "Check the port and --protocol")
+
+
+CLIP_COUNTS = (-32768.0, 32767.0)
+
+_V2S_PER_EU = 1e-14
+_BATCH_S = 0.2
+_PATIENCE = 3  # batches for which one half of a hit waits for the other
+
+
+@dataclass
+class Poll:
+    """The device's answers to one round of questions."""
+
+    elapsed_s: float
+    hits: list[AERecord] = field(default_factory=list)
+    waveforms: list[TRRecord] = field(default_factory=list)
+
+
+@dataclass
+class _Hit:
+    """Its halves come in separate replies, in either order, and either may be lost."""
+
+    trai: int
+    time_s: float
+    record: AERecord | None = None
+    samples: Array | None = None
+    batches_waited: int = 0
+
+    @property
+    def key(self) -> tuple[int, float]:
+        return self.trai, 0.0 if self.trai else self.time_s  # TRAI 0 means no waveform
+
+    def is_ready(self) -> bool:
+        whole = self.record is not None and (self.samples is not None or self.trai == 0)
+        return whole or self.batches_waited >= _PATIENCE
+
+
+def triggered_hits(
+    polls: Iterable[Poll], signal: Signal, setup: Setup, losses: Losses, duration_s: float
+) -> Iterator[Hits]:
+    """Batches in order of time. A hit that lacks one half is kept and counted."""
+    last_trai = None
+    for batch in _joined(polls):
+        if not (batch := [hit for hit in batch if hit.time_s < duration_s]):
+            continue
+        for hit in batch:
+            losses.count("lost_waveforms", hit.samples is None)
+            losses.count("lost_hit_records", hit.record is None)
+            if hit.trai:
+                losses.count("lost_hits", hit.trai - (last_trai or hit.trai) - 1)
+                last_trai = max(hit.trai, last_trai or 0)
+        yield _as_hits(batch, signal, setup)
+
+
+def _joined(polls: Iterable[Poll]) -> Iterator[list[_Hit]]:
+    waiting: dict[tuple[int, float], _Hit] = {}
+
+    def entry(half: AERecord | TRRecord) -> _Hit:
+        hit = _Hit(half.trai, half.time)
+        return waiting.setdefault(hit.key, hit)
+
+    def in_order() -> list[_Hit]:
+        return sorted(waiting.values(), key=lambda hit: hit.time_s)
+
+    next_s = 0.0
+    for poll in polls:
+        for record in poll.hits:
+            entry(record).record = record
+        for waveform in poll.waveforms:
+            entry(waveform).samples = waveform.data
+        if poll.elapsed_s >= next_s:
+            next_s = poll.elapsed_s + _BATCH_S
+            ready = itertools.takewhile(_Hit.is_ready, in_order())
+            yield [waiting.pop(hit.key) for hit in ready]
+            for hit in waiting.values():
+                hit.batches_waited += 1
+    yield in_order()
+
+
+def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
+    def reported(name: str) -> Array:
+        return np.array([getattr(hit.record, name, np.nan) for hit in batch], float)
+
+    count = len(batch)
+    volts_per_count = signal.volts_per_count[0]
+    to_sensor = volts_per_count / setup.adc_to_volts
+    rows = [np.empty(0, np.int16) if hit.samples is None else hit.samples for hit in batch]
+    peaks = np.array([max(row.max(initial=0), -int(row.min(initial=0))) for row in rows], float)
+    peaks = np.fmax(peaks, np.round(reported("amplitude") / setup.adc_to_volts))
+    table = {
+        "channel": np.ones(count, np.int32),
+        "time_s": np.array([hit.time_s for hit in batch]),
+        "threshold_v": np.full(count, setup.threshold_volts * to_sensor),
+        "clipped": peaks >= CLIP_COUNTS[1],
+        "amplitude_db": volts_to_db(reported("amplitude") * to_sensor),
+        "rise_time_s": reported("rise_time"),
+        "duration_s": reported("duration"),
+        "counts": reported("counts"),
+        "absolute_energy_aj": reported("energy") * _V2S_PER_EU * to_sensor**2 * AJ_PER_V2S,
+    }
+    pretrigger = setup.tr_pretrigger_samples
+    waveforms = Waveforms.from_rows(rows, signal.sample_rate_hz, volts_per_count, 0.0, pretrigger)
+    return Hits(table, waveforms)
+
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,114 @@
-"""What every live source gives."""
+"""The ways in which a live run ends.
 
-from collections.abc import Iterator
+What every live source gives.
+
+A finished source, flat out or at the pace at which it was recorded.
+"""
+
+import contextlib
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.signals import Block, Hits, Source
-from aecli.sources.live.endings import Stop
+from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
+from aecli.records.tables import numbers
+
+log = logging.getLogger(__name__)
+
+
+class Ending(StrEnum):
+    """Why a run ended, as `Meta.ended` words it."""
+
+    DURATION = ""  # or the end of its source
+    INTERRUPTED = "stopped by Ctrl-C"
+    TERMINATED = "terminated by SIGTERM"
+    HUNG_UP = "the terminal was closed"
+    DISCONNECTED = "the device was disconnected"
+    SILENT = "the device fell silent"
+    DISK_FULL = "the disk is full"
+    FAILED = "the recorder failed"
+
+
+# The endings that are faults.
+REMEDIES = {
+    Ending.DISCONNECTED: "Check the cable, and that no other program reads the port",
+    Ending.SILENT: "Check the device and --protocol, or raise --silence-s",
+    Ending.DISK_FULL: "Free some space or write elsewhere",
+}
+_SIGNALS = {
+    "SIGINT": Ending.INTERRUPTED,
+    "SIGBREAK": Ending.INTERRUPTED,
+    "SIGTERM": Ending.TERMINATED,
+    "SIGHUP": Ending.HUNG_UP,
+}
+
+
+class Ended(Exception):
+    """Nothing more will be read from the source."""
+
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(ending)
+        self.ending = ending
+
+
+class Stop:
+    """Lets any thread ask a run to end. The first reason stands."""
+
+    def __init__(self) -> None:
+        self.ending: Ending | None = None
+
+    def end(self, ending: Ending) -> None:
+        if self.ending is None:
+            self.ending = ending
+
+    def check_running(self) -> None:
+        if self.ending is not None:
+            raise Ended(self.ending)
+
+
+@contextlib.contextmanager
+def ending_on_signals(end: Callable[[Ending], None]) -> Iterator[None]:
+    """Let signals end a run in order. All but Ctrl-C then take their usual course."""
+    caught: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        caught.append(number)
+        end(_SIGNALS[signal.Signals(number).name])
+
+    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    under_nohup = [
+        n for n in numbers if n.name == "SIGHUP" and signal.getsignal(n) == signal.SIG_IGN
+    ]
+    before = {n: signal.signal(n, catch) for n in numbers if n not in under_nohup}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        for number in caught:
+            if _SIGNALS[signal.Signals(number).name] is not Ending.INTERRUPTED:
+                signal.raise_signal(number)
+
+
+def nothing_arrived(ending: Ending) -> BaseException:
+    """What to raise when a run ends with nothing to save."""
+    if ending is Ending.DURATION:
+        return AecliError("gave no hits, so no file was written", "Lower --threshold-db")
+    if ending in REMEDIES:
+        return AecliError(f"{ending} before any data, so no file was written", REMEDIES[ending])
+    log.warning("No file was written: %s before any data.", ending)
+    return KeyboardInterrupt()
+
 
 TICK_S = 0.05
 
@@ -32,3 +135,61 @@ class Feed:
     has_waveforms: bool = True
     is_finished: bool = False  # a whole file, whose hits are in time order
     first_hits: Hits | None = None  # of `arrivals`, if they are there from the start
+
+
+class _Clock:
+    """The test's time, running `speed` times as fast as real time from its first reading."""
+
+    def __init__(self, start_s: float, speed: float) -> None:
+        self._start_s, self._speed, self._begun = start_s, speed, time.monotonic()
+
+    def now_s(self) -> float:
+        return self._start_s + (time.monotonic() - self._begun) * self._speed
+
+    def waiting_for(self, time_s: float) -> Iterator[Arrival]:
+        while (left_s := (time_s - self.now_s()) / self._speed) > 0:
+            time.sleep(min(left_s, TICK_S))
+            if left_s > TICK_S:
+                yield Arrival(None, self.now_s())
+
+
+def replayed(source: Source, speed: float | None, stop: Stop) -> Generator[Arrival]:
+    """All of `source`, as if it were being recorded `speed` times as fast as it was."""
+    arrivals = _samples(source, speed) if isinstance(source, SignalSource) else _hits(source, speed)
+    for arrival in arrivals:
+        if stop.ending is not None:
+            return
+        yield arrival
+
+
+def _samples(source: SignalSource, speed: float | None) -> Iterator[Arrival]:
+    rate_hz, clock, time_s = source.signal.sample_rate_hz, None, 0.0
+    for block in source.blocks:
+        time_s = time_s if block.start_s is None else block.start_s
+        step = math.ceil(TICK_S * speed * rate_hz) if speed else block.samples.shape[1]
+        for first in range(0, block.samples.shape[1], step or 1):
+            part = Block(block.samples[:, first : first + step], None if first else block.start_s)
+            if speed:
+                clock = clock or _Clock(time_s, speed)
+            time_s += part.samples.shape[1] / rate_hz
+            yield from clock.waiting_for(time_s) if clock else ()
+            yield Arrival(part, time_s)
+
+
+def _hits(source: HitSource, speed: float | None) -> Iterator[Arrival]:
+    clock = None
+    for hits in source.batches:
+        times_s = numbers(hits.table, "time_s")
+        if speed is None:
+            yield Arrival(hits, times_s[-1])
+            continue
+        if np.isnan(times_s).any():
+            raise AecliError("has hits without a time, which cannot be paced", "Leave out --replay")
+        # A clock that shows the time of day would wait for hours.
+        clock = clock or _Clock(max(times_s[0] - speed, 0), speed)
+        due_s, first = np.maximum.accumulate(times_s), 0
+        while first < len(hits):
+            yield from clock.waiting_for(max(due_s[first], clock.now_s() + TICK_S * speed / 2))
+            end = max(int(np.searchsorted(due_s, clock.now_s(), "right")), first + 1)
+            yield Arrival(hits.take(np.arange(first, end)), min(clock.now_s(), due_s[-1]))
+            first = end

@@ -1,8 +1,15 @@
-"""Following a file that another program is still writing."""
+"""Whether a file is still being written, where the user has not said.
 
+The load inputs of a followed file, which may come to millions of readings.
+
+Following a file that another program is still writing.
+"""
+
+import contextlib
 import itertools
 import logging
 import math
+import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -13,14 +20,91 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.signals import Block, Findings, Hits, Source
-from aecli.records.tables import Table, numbers
+from aecli.records.tables import Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.live.endings import Ended, Ending, Stop
-from aecli.sources.live.feed import TICK_S, Arrival, Feed, Unreadable
-from aecli.sources.live.loads import GrowingLoads
+from aecli.sources.live.feed import TICK_S, Arrival, Ended, Ending, Feed, Stop, Unreadable
 from aecli.sources.opening import named, named_hits
 from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.runs import STEP_BACK_S, Runs
+
+RECENT_S = 600.0  # a file that has been still for longer is taken to be finished
+_WATCHED_S = 5.0
+
+
+def stamp(path: Path) -> list[tuple[int, int]]:
+    """What changes when a file, or the log of an SQLite database, is written to."""
+    found = []
+    for ending in ("", "-wal"):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.with_name(path.name + ending).stat()
+            found.append((status.st_size, status.st_mtime_ns))
+    return found
+
+
+def age_s(files: Sequence[Path]) -> float:
+    """The seconds since one of `files` was written to."""
+    return time.time() - max((ns for file in files for _, ns in stamp(file)), default=0) / 1e9
+
+
+def grows(files: Sequence[Path]) -> bool:
+    """Whether one of `files` has a writer, or changes again within seconds of its last change."""
+    before, age = list(map(stamp, files)), max(age_s(files), 0)
+    if age < RECENT_S and is_held_open(files):
+        return True
+    until = time.monotonic() + _WATCHED_S - age
+    while list(map(stamp, files)) == before:
+        if time.monotonic() > until:
+            return False
+        time.sleep(TICK_S)
+    return True
+
+
+def is_held_open(files: Sequence[Path]) -> bool:
+    """Whether another program has one of `files` open for writing. Only Linux tells."""
+    import psutil
+
+    paths = set(map(os.path.realpath, files))
+    for process in psutil.process_iter() if psutil.LINUX else ():
+        with contextlib.suppress(psutil.Error, OSError):  # it has ended, or is another user's
+            opened = process.open_files() if process.pid != os.getpid() else []
+            if any(each.path in paths and each.mode != "r" for each in opened):
+                return True
+    return False
+
+
+class GrowingLoads:
+    """Keeps the readings on the clock of the hits. A poll costs only as much as it brings."""
+
+    def __init__(self, runs: Runs) -> None:
+        self.table: Table = {}  # the first rows of `_room`
+        self._room: Table = {}
+        self._as_read: list[Table] = []
+        self._runs, self._spans = runs, runs.spans()
+
+    def add(self, new: Table) -> None:
+        goes_on = not new or self._goes_on_with(new)
+        self._as_read += [new] if new else []
+        spans, before = self._runs.spans(), self._spans
+        if self._as_read and (spans != before or not goes_on):
+            self.table = self._room = self._runs.placed(concatenate(self._as_read))
+            self._spans = spans
+        elif new and spans and spans[-1][1] == math.inf:  # the present run is kept
+            self._append(new | {"time_s": new["time_s"] + spans[-1][2]})
+
+    def _goes_on_with(self, new: Table) -> bool:
+        if not self.table or not new.keys() <= self.table.keys():
+            return False
+        return bool((np.diff(new["time_s"], prepend=self._as_read[-1]["time_s"][-1]) >= 0).all())
+
+    def _append(self, new: Table) -> None:
+        start = row_count(self.table)
+        end = start + row_count(new)
+        if end > row_count(self._room):
+            self._room = {name: np.resize(column, 2 * end) for name, column in self.table.items()}
+        for name, column in self._room.items():
+            column[start:end] = new.get(name, np.nan)
+        self.table = take(self._room, slice(end))
+
 
 log = logging.getLogger(__name__)
 

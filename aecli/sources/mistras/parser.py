@@ -13,9 +13,16 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
-from aecli.sources.mistras import messages as ids
-from aecli.sources.mistras.messages import STAMP_BYTES, TICKS_PER_S, Remainder, messages
-from aecli.sources.mistras.setup import Channel, HitLayout, Setup
+from aecli.sources.mistras import setup as ids
+from aecli.sources.mistras.setup import (
+    STAMP_BYTES,
+    TICKS_PER_S,
+    Channel,
+    HitLayout,
+    Remainder,
+    Setup,
+    messages,
+)
 from aecli.sources.runs import load_in_order
 
 # Settings, comments, alarms and marks. Any other id is counted, as it may be a sign of damage.

@@ -14,8 +14,14 @@ from datetime import datetime
 from pathlib import Path
 
 from aecli.errors import AecliError, listing
-from aecli.sources.mistras.messages import CONTINUATION, STAMP_BYTES, Remainder, messages
-from aecli.sources.mistras.setup import TEST_START, start_date
+from aecli.sources.mistras.setup import (
+    CONTINUATION,
+    STAMP_BYTES,
+    TEST_START,
+    Remainder,
+    messages,
+    start_date,
+)
 
 log = logging.getLogger(__name__)
 

@@ -1,37 +1,37 @@
-"""`extract` and `predict` on hits as they come, and the alarms that they raise."""
+"""`extract` and `predict` on hits as they come, and the alarms that they raise.
+
+Refuses an alarm that could never be raised, before the test begins.
+
+Which conditions of `filter` can be applied while a test runs.
+"""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from aecli.analysis.alarms import JUDGED, Alarms
+from aecli import columns
+from aecli.analysis.alarms import JUDGED, PREDICTED, Alarms
 from aecli.collection.setups import of_hits, require_like_model
 from aecli.columns import is_feature, is_history
-from aecli.errors import AecliError, suggestion
+from aecli.errors import AecliError, UsageError, suggestion
 from aecli.features.extractor import Extractor
 from aecli.learning.predictor import Application, Predictor
-from aecli.records.conditions import Condition
+from aecli.records.conditions import Comparison, Condition
 from aecli.records.examples import Groups
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits
 from aecli.records.tables import Coded, Table, is_text, numbers, take
-from aecli.settings.hits import ExtractSettings
+from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.monitor import MonitorSettings
+from aecli.settings.needs import FINISHED
+from aecli.stages.loading import FROM_CURVE
 from aecli.steps.hit_filter import HitFilter
-from aecli.steps.live.conditions import OF_A_MODEL, alarm_conditions
+from aecli.steps.live.status import RaisedAlarm
 from aecli.store.hits import identified
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class RaisedAlarm:
-    specimen: str
-    alarm: str  # its condition
-    time_s: float
-    since_s: float  # the condition has held from then on
 
 
 class Assessor:
@@ -143,3 +143,87 @@ def _warn_of_lapses(applied: Application) -> None:
                 "prediction raises an alarm."
             )
         doubts.lapses.clear()
+
+
+OF_A_MODEL = (*PREDICTED, "familiar", JUDGED)
+
+_OF_ANY_HIT = (
+    *columns.CLASSIC_FEATURES,
+    *columns.OPENAE_FEATURES,
+    *columns.EVOLUTION_FEATURES,
+    *columns.SHAPE_FEATURES,
+    *columns.ENVELOPE_FEATURES,
+    *columns.BAND_FEATURES,
+    *columns.HISTORY_FEATURES,
+    *columns.HIT_COLUMNS,
+    "noise_rms_v",
+    "cut_short",
+)
+
+
+def alarm_conditions(settings: MonitorSettings, predictor: Predictor | None) -> list[Condition]:
+    """The alarms' conditions. Those on a prediction are tried on what the model can give."""
+    conditions = [Condition.parse(text) for text in settings.alarm]
+    for condition in (c for c in _comparisons(conditions) if c.column.startswith(OF_A_MODEL)):
+        if predictor is None:
+            raise UsageError(f"the alarm '{condition}' needs predictions", "Give --model")
+        _require_predictable(condition, predictor)
+    return conditions
+
+
+def require_measurable(conditions: Iterable[Condition], labels: Iterable[str]) -> None:
+    """For an instrument, whose columns are known beforehand. Its first hit may come late."""
+    known = (*_OF_ANY_HIT, *labels)
+    for condition in _comparisons(conditions):
+        name = condition.column.removeprefix(columns.INSTRUMENT)
+        if name not in known and not name.startswith((*OF_A_MODEL, columns.PARTIAL_POWER)):
+            finding = f"the alarm '{condition}' names no feature or prediction"
+            raise UsageError(finding, suggestion(name, known))
+        if columns.is_feature(name):
+            _try(condition, {condition.column: np.zeros(1)})
+
+
+def _comparisons(conditions: Iterable[Condition]) -> list[Comparison]:
+    return [each for condition in conditions for each in condition.comparisons]
+
+
+def _require_predictable(condition: Comparison, predictor: Predictor) -> None:
+    classes, model = predictor.model.classes, predictor.model
+    numeric = [f"probability_{name}" for name in classes] or ["predicted_low", "predicted_high"]
+    possible = {name: np.zeros(1) for name in ("predicted", *numeric)}
+    possible |= {"predicted": np.array(classes)} if classes else {}
+    possible |= dict.fromkeys(("familiar", JUDGED), np.zeros(1)) if model.reference else {}
+    if condition.column not in possible:
+        finding = f"the model gives no '{condition.column}' to raise an alarm on"
+        raise UsageError(finding, suggestion(condition.column, possible))
+    _try(condition, possible)
+    if classes and condition.column == "predicted" and condition.operator in ("==", "!=", "in"):
+        for value in condition.values:
+            if not Comparison("predicted", "==", (value,)).holds(possible).any():
+                raise UsageError(f"the model has no class '{value}'", suggestion(value, classes))
+
+
+def _try(condition: Comparison, table: Table) -> None:
+    """Refuse a comparison of text with a number."""
+    try:
+        condition.holds(table)
+    except AecliError as error:
+        raise UsageError(f"in the alarm '{condition}', {error.finding}", error.remedy) from None
+
+
+_FROM_LABEL = ("stage", "load_n", *FROM_CURVE)
+
+
+def keep_conditions(settings: FilterSettings) -> list[Condition]:
+    """The conditions to apply. A study's config may have some that need a finished test."""
+    settings.check({FINISHED: False})
+    conditions = [Condition.parse(text) for text in settings.keep]
+    if "keep" not in settings.from_config:
+        return conditions
+    now = []
+    for each in conditions:
+        if later := [name for name in each.columns if name in _FROM_LABEL]:
+            log.info(f"The config's '{each}' is left out: {later[0]} is known only afterwards.")
+        else:
+            now.append(each)
+    return now

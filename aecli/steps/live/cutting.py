@@ -14,8 +14,7 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, Hits, SignalSource
 from aecli.records.tables import Array, numbers
 from aecli.settings.detect_hits import DetectSettings
-from aecli.sources.live.endings import Ended, Ending
-from aecli.sources.live.feed import Arrival, Feed
+from aecli.sources.live.feed import Arrival, Ended, Ending, Feed
 
 _CALIBRATION_S, _FEWEST_SAMPLES = 1.0, 2**12
 _ORDERING_S = 0.2  # an instrument reports a hit when it ends, and cuts it off after 0.1 s

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from aecli.errors import AecliError
-from aecli.sources.live.endings import REMEDIES, Ending, Stop
+from aecli.sources.live.feed import REMEDIES, Ending, Stop
 from aecli.store.atomic import check_output, is_out_of_room
 from aecli.store.live import LiveFile
 

@@ -15,11 +15,25 @@ from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import FILES, GROWING
 from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
-from aecli.sources.live.endings import Ended, Stop, ending_on_signals, nothing_arrived
-from aecli.sources.live.feed import TICK_S, Feed
-from aecli.sources.live.following import Follower, followed, longest_silence_s
-from aecli.sources.live.growth import RECENT_S, age_s, grows, is_held_open, stamp
-from aecli.sources.live.replay import replayed
+from aecli.sources.live.feed import (
+    TICK_S,
+    Ended,
+    Feed,
+    Stop,
+    ending_on_signals,
+    nothing_arrived,
+    replayed,
+)
+from aecli.sources.live.following import (
+    RECENT_S,
+    Follower,
+    age_s,
+    followed,
+    grows,
+    is_held_open,
+    longest_silence_s,
+    stamp,
+)
 from aecli.sources.opening import open_inputs
 from aecli.sources.registry import READERS, Input, files_read, find_inputs, stored_histories
 from aecli.sources.summary import watched
@@ -43,7 +57,7 @@ def open_feed(
 ) -> Iterator[tuple[Feed, list[History]]]:
     """The feed of `source`, and the histories that it has. Signals end it in order."""
     if is_port(source, acquire):
-        from aecli.sources.live.port import open_port
+        from aecli.sources.devices.reader import open_port
 
         settings.check({FILES: False})
         for output in outputs:

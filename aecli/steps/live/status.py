@@ -43,6 +43,17 @@ class Status:
     losses: dict[str, int]
 
 
+@dataclass(frozen=True)
+class RaisedAlarm:
+    specimen: str
+    alarm: str  # its condition
+    time_s: float
+    since_s: float  # the condition has held from then on
+
+
+Show = Callable[[Status | RaisedAlarm], None]
+
+
 class Tracker:
     """Keeps what a `Status` needs of the hits and the samples that have passed."""
 

@@ -9,8 +9,8 @@ from waveline import AERecord, RecordType, TRRecord
 
 from aecli.records.signals import Signal
 from aecli.records.tables import concatenate
-from aecli.simulation.device_spotwave import SpotWaveDevice
-from aecli.sources.devices.spotwave_hits import Poll, triggered_hits
+from aecli.simulation.device import SpotWaveDevice
+from aecli.sources.devices.spotwave import Poll, triggered_hits
 from aecli.sources.devices.streams import Losses
 from aecli.store.hits import HitsFile
 from tests.devices import PATIENT, Script, loop, needs_posix, plugged, read_recording, true_samples
@@ -81,7 +81,7 @@ def test_after_an_overflow_samples_keep_their_true_time(aecli, tmp_path):
     "spoil", [lambda reply: reply[:-500], lambda reply: reply.replace(b"NS=", b"N?=", 1)]
 )
 def test_a_garbled_reply_costs_only_itself(aecli, tmp_path, spoil, monkeypatch):
-    monkeypatch.setattr("aecli.sources.devices.spotwave_link._QUIET_S", 1.0)  # for a busy machine
+    monkeypatch.setattr("aecli.sources.devices.spotwave._QUIET_S", 1.0)  # for a busy machine
     path = tmp_path / "a.h5"
     device = Stepped(spoil=lambda reply: spoil(reply) if reply.startswith(b"TRAI=2 ") else reply)
     acquired(aecli, path, device, "--continuous", "--duration-s", 0.1)

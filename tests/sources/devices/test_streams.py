@@ -13,10 +13,8 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices import reader
-from aecli.sources.devices.lines import lines_source
-from aecli.sources.devices.meter import Meter
-from aecli.sources.devices.raw import open_raw, raw_blocks
-from aecli.sources.devices.streams import Losses, port_pieces
+from aecli.sources.devices.reader import Meter
+from aecli.sources.devices.streams import Losses, lines_source, open_raw, port_pieces, raw_blocks
 from tests.devices import loop
 
 INT16 = np.dtype("<i2")

@@ -1,12 +1,16 @@
-"""The DC offset of waveforms that come from a plain digitiser."""
+"""The DC offset of waveforms that come from a plain digitiser.
+
+The lengths that an instrument was set to record, by which set-ups are compared.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
+from aecli.columns import HIT_SAMPLES, PRETRIGGER_SAMPLES, RECORD_SAMPLES
 from aecli.records.detection import Detection
-from aecli.records.signals import Hits
-from aecli.records.tables import Array, numbers
+from aecli.records.signals import Hits, Waveforms
+from aecli.records.tables import Array, Table, numbers
 
 # Of the median deviation. A smaller median may be the signal's own: its half-waves are not equal.
 _CLEAR_OFFSET = 0.5
@@ -49,3 +53,16 @@ def _medians(values: Array) -> Array:
     values.sort(axis=1)
     size = values.shape[1]
     return np.asarray(values[:, (size - 1) // 2 : size // 2 + 1].mean(axis=1), float)
+
+
+def record_lengths(table: Table, waveforms: Waveforms) -> Table:
+    """The pre-trigger and length of each hit's record as the instrument stored it, or NaN.
+
+    What detect-hits cuts from a recording has no set length: it follows the hit.
+    """
+    stored = np.where(waveforms.lengths > 0, 1, np.nan)
+    own = {
+        PRETRIGGER_SAMPLES: waveforms.pretrigger * stored,
+        RECORD_SAMPLES: waveforms.lengths * stored * (np.nan if HIT_SAMPLES in table else 1),
+    }
+    return {name: table.get(name, values) for name, values in own.items()}

@@ -15,15 +15,16 @@ from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import RECORDING, WAVEFORMS
-from aecli.sources.live.endings import Ended, Ending, nothing_arrived
-from aecli.steps.live.assessing import RaisedAlarm
-from aecli.steps.live.conditions import alarm_conditions, require_measurable
-from aecli.steps.live.filtering import keep_conditions
-from aecli.steps.live.run import Job, Run, Show
+from aecli.sources.live.feed import Ended, Ending, nothing_arrived
+from aecli.steps.live.assessing import (
+    alarm_conditions,
+    keep_conditions,
+    require_measurable,
+)
+from aecli.steps.live.run import Job, Run, Worker
 from aecli.steps.live.saving import replacing_outputs, report_ending
 from aecli.steps.live.source import is_instrument, open_feed
-from aecli.steps.live.status import Status
-from aecli.steps.live.workers import Worker
+from aecli.steps.live.status import RaisedAlarm, Show, Status
 from aecli.steps.modelling.models import load_model, tell_limits
 from aecli.steps.modelling.processing import acquiring, detecting, extracting, filtering
 from aecli.store.history import extend_history
