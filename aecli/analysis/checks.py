@@ -13,7 +13,7 @@ from aecli.analysis.outliers import FEWEST_PEERS, Outlier, far_by_factor, outlie
 from aecli.records.summary import LEFT_OUT, Summary
 from aecli.records.tables import Array, Table, as_text, numbers, table_of_rows
 from aecli.stages.curves import TRAVELS, load_column
-from aecli.stages.loading import Clock
+from aecli.stages.loading import ClockOffset
 
 _COUNT_FACTOR = 3.0
 _STRENGTH_FACTOR = 1.75
@@ -38,7 +38,7 @@ class Facts:
     rows: int  # its hits or its events
     unstaged: int | None  # of those; None if it has neither stages nor a curve
     channels_chosen: bool  # by a filter
-    clock: Clock
+    clock: ClockOffset
     loads: bytes  # a digest of its curve's readings, if it has one
 
 

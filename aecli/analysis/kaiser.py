@@ -6,8 +6,8 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
-from aecli.stages.course import Cycles
 from aecli.stages.curves import load_column
+from aecli.stages.load_path import Cycles
 from aecli.stages.loading import Loading
 from aecli.stages.readings import despiked
 
@@ -35,16 +35,16 @@ def cycle_ratios(loading: Loading, time_s: Array) -> Table:
     Calm ratio = hits while unloading / all hits of the cycle. `net_calm_ratio` first takes from
     both the background, at the rate that the rises have before their onsets.
     """
-    if loading.course is None:
+    if loading.load_path is None:
         remedy = "Label the hits with the press's own curve"
         raise AecliError("the load is saturated, so its tops are unknown", remedy)
-    curve, cycles, name = loading.curve, loading.course.cycles, load_column(loading.curve)
+    curve, cycles, name = loading.curve, loading.load_path.cycles, load_column(loading.curve)
     load, time_s = despiked(curve[name]), np.sort(time_s[np.isfinite(time_s)])
     onset, onset_s = np.full((2, len(cycles)), np.nan)
     least_gain = _LEAST_GAIN + np.log(len(cycles))
     rising = _count(time_s, cycles.start_s, cycles.top_s)
     earlier_top = np.append(np.nan, np.maximum.accumulate(cycles.top)[:-1])
-    zero, log_priors = loading.course.peak.zero, _LOG_PRIORS
+    zero, log_priors = loading.load_path.peak.zero, _LOG_PRIORS
     for cycle in np.flatnonzero(rising[1:] >= _FEWEST_HITS) + 1:
         first, last = np.searchsorted(curve["time_s"], [cycles.start_s[cycle], cycles.top_s[cycle]])
         highest = np.maximum.accumulate(load[first : last + 1])

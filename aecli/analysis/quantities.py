@@ -154,8 +154,8 @@ def _mechanisms(table: Table, events: Table) -> Quantities:
 
 def of_curve(loading: Loading, stages: Sequence[Stage]) -> Quantities:
     """The peak, the elastic slopes, and the load at each stage's start as a share of the peak."""
-    if loading.course:  # files of schemas 1 and 2 count strain from the curve's first reading
-        loading = loading.with_curve(from_start(loading.curve, loading.course.start))
+    if loading.load_path:  # files of schemas 1 and 2 count strain from the curve's first reading
+        loading = loading.with_curve(from_start(loading.curve, loading.load_path.start))
     curve, found = loading.curve, loading.peak_facts()
     found["clock_offset_s"] = loading.clock.offset_s
     at_peak = {"strain": "peak_strain"} | {name: name for name in PRESSURES}

@@ -48,16 +48,18 @@ def find_failure(time_s: Array, loading: Loading | None) -> Failure | None:
     Without a known peak, the middle of the densest twentieth of the events stands in. None if the
     specimen did not break, or its rate is steady.
     """
-    if loading and loading.course and np.isnan(loading.course.peak.time_s):
+    if loading and loading.load_path and np.isnan(loading.load_path.peak.time_s):
         return None
-    if not (loading and loading.course and loading.peak):
+    if not (loading and loading.load_path and loading.peak):
         run = min(max(len(time_s) // 20, _LATEST), len(time_s) - 1)
         first = int(np.argmin(took_s := time_s[run:] - time_s[: len(time_s) - run]))
         if _BUSY * took_s[first] * len(time_s) > run * np.ptp(time_s):
             return None
         return Failure(float(time_s[first + run // 2]), "the busiest moment", took_s[first])
     read_s, load = loading.curve["time_s"], loading.curve[load_column(loading.curve)]
-    drops = [(a, b) for a, b in loading.course.segments.of(DROP) if read_s[b] > loading.peak.time_s]
+    drops = [
+        (a, b) for a, b in loading.load_path.segments.of(DROP) if read_s[b] > loading.peak.time_s
+    ]
     if not drops:
         return Failure(loading.peak.time_s, "the peak", float(np.median(np.diff(read_s))))
     first, last = max(drops, key=lambda rows: load[rows[0]] - load[rows[1]])

@@ -42,7 +42,7 @@ _CRASH = AecliError(
 def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
     """Run the stale jobs of `goals`, as far as each can go, and say whether all succeeded."""
     jobs = plan.stale_jobs(goals)
-    failed = _Run(plan, jobs, workers).failures()
+    failed = _Scheduler(plan, jobs, workers).failures()
     wanted = {file for goal in goals for file in plan.files_of(goal)}
     for page, name in _PAGES.items():
         if page in wanted and (path := plan.results / page).exists():
@@ -55,7 +55,7 @@ def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
 
 def run_job(plan: Plan, job: Job) -> bool:
     """Run one job, stale or not, as a rule of make or Snakemake does."""
-    failed = _Run(plan, [job], 1).failures()
+    failed = _Scheduler(plan, [job], 1).failures()
     _list(plan, failed)
     return not failed
 
@@ -70,7 +70,7 @@ def _list(plan: Plan, failed: Sequence[Job]) -> None:
         terminal.tell(line)
 
 
-class _Run:
+class _Scheduler:
     def __init__(self, plan: Plan, jobs: Sequence[Job], workers: int) -> None:
         self._plan, self._waiting, self._most_workers = plan, list(jobs), workers
         self._total, self._ended = len(jobs), 0

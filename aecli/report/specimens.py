@@ -36,8 +36,7 @@ from aecli.report.style import GREY, INK, label_title, shades
 from aecli.settings.needs import UNGROUPED
 from aecli.settings.plot import PlotSettings
 from aecli.stages.curves import LOADS, broken_at_gaps, value_at
-from aecli.stages.loading import Loading
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import Loading, stored_loadings
 
 log = logging.getLogger(__name__)
 

@@ -90,11 +90,11 @@ def _draw_against_time(axes: Axes, labelling: Labelling) -> None:
 def _draw_segments(axes: Axes, loading: Loading | None) -> dict[str, Artist]:
     """A strip along the panel's top. A drop has no width, so it gets a mark."""
     entries: dict[str, Artist] = {}
-    if loading is None or loading.course is None:
+    if loading is None or loading.load_path is None:
         return entries
     placed: dict[str, Any] = {"transform": axes.get_xaxis_transform()}
     for kind, (name, colour) in enumerate(zip(SEGMENTS, _SEGMENT_COLOURS, strict=True)):
-        if not (rows := loading.course.segments.of(kind)):
+        if not (rows := loading.load_path.segments.of(kind)):
             continue
         starts_s, ends_s = loading.curve["time_s"][np.array(rows).T]
         spans = list(zip(starts_s, ends_s - starts_s, strict=True))

@@ -33,13 +33,13 @@ _BEYOND = 0.6  # of the strains' range up to the peak: how much further the axis
 def draw_strains(specimen: Specimen, settings: PlotSettings) -> Picture:
     """From the start of the deviatoric loading. The AE is added up to the peak."""
     loading = specimen.loading
-    if not (loading and loading.course and "strain" in loading.curve):
+    if not (loading and loading.load_path and "strain" in loading.curve):
         remedy = "Give aecli label a curve with strain, or with displacement and --length-mm"
         raise NothingToDraw("has no load curve with a strain", remedy)
-    course = loading.course
-    loading = loading.with_curve(from_start(loading.curve, course.start))
-    name, peak_s = stress_column(loading), course.peak.time_s
-    curve = take(loading.curve, slice(course.start.row, None))
+    load_path = loading.load_path
+    loading = loading.with_curve(from_start(loading.curve, load_path.start))
+    name, peak_s = stress_column(loading), load_path.peak.time_s
+    curve = take(loading.curve, slice(load_path.start.row, None))
     curve = broken_at_gaps(take(curve, before_retreat(curve, "strain", name)))
     stress, rising = in_axis_units(name, curve[name]), ~(curve["time_s"] > peak_s)
 

@@ -1,6 +1,10 @@
-"""Where the four damage stages of a test start. Nothing here sees the AE."""
+"""Where the four damage stages of a test start. Nothing here sees the AE.
+
+The straight part of a smooth rising curve y(x), both scaled to about 0..1.
+"""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -8,9 +12,8 @@ from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
 from aecli.settings.label import Control
-from aecli.stages.course import Course
 from aecli.stages.curves import TRAVELS, load_column
-from aecli.stages.line import straight_part
+from aecli.stages.load_path import LoadPath
 from aecli.stages.loading import Loading
 from aecli.stages.readings import denoised, despiked, local_means, noise
 from aecli.stages.segments import CLEAR, DROP, HOLD, SOFTENING, UNLOADING
@@ -50,9 +53,9 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
     The stages before the peak belong to one steady rise. A test in cycles or in held steps has
     none of them, and gets only `post_peak`.
     """
-    curve, course, peak = loading.curve, loading.course, loading.peak
-    if course is None or peak is None:
-        cause = "the load is saturated" if course is None else "the curve has a gap at its top"
+    curve, load_path, peak = loading.curve, loading.load_path, loading.peak
+    if load_path is None or peak is None:
+        cause = "the load is saturated" if load_path is None else "the curve has a gap at its top"
         remedy = "Give a whole curve with --load, or --no-find-stages for the loads that are known"
         raise AecliError(f"{cause}, so its peak was not recorded", remedy)
     time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
@@ -61,12 +64,12 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
     least = max(tolerance * np.ptp(load), _CLEAR * noise(load))
     falls = load[time_s > peak.time_s].min(initial=np.inf) < peak.load - least
     post_peak = {"post_peak": peak.time_s} if falls else {}
-    if course.kind == "cyclic":
-        count = len(course.cycles)
+    if load_path.kind == "cyclic":
+        count = len(load_path.cycles)
         return Finding(post_peak, why_no_line=f"the load has {count:,} cycle{'s' * (count > 1)}")
-    if course.in_steps:
+    if load_path.in_steps:
         return Finding(post_peak, why_no_line="the load rises in steps that are held")
-    if not course.start.from_rest and np.ptp(load[~(time_s > peak.time_s)]) < 2 * least:
+    if not load_path.start.from_rest and np.ptp(load[~(time_s > peak.time_s)]) < 2 * least:
         if falls and peak.time_s - time_s[0] > time_s[-1] - peak.time_s:
             return Finding(post_peak, why_no_line="the load is held from the curve's start")
         if falls:
@@ -77,21 +80,21 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
             remedy = "Give the curve with --load"
             raise AecliError("the hits' own loads miss much of the rise", remedy)
     finding = _stages_of_rise(
-        curve, course, post_peak.get("post_peak", time_s[-1]), tolerance, control
+        curve, load_path, post_peak.get("post_peak", time_s[-1]), tolerance, control
     )
     return replace(finding, starts_s=finding.starts_s | post_peak)
 
 
-def rise_of(curve: Table, course: Course) -> tuple[slice, Array]:
+def rise_of(curve: Table, load_path: LoadPath) -> tuple[slice, Array]:
     """The rows from the start of the loading to its top, and which of them bear a new load.
 
     The others lie between an interruption and the load's return to where it was.
     """
-    top = int(np.searchsorted(curve["time_s"], course.cycles.top_s[course.peak.cycle]))
-    rows = slice(min(course.start.row, top), top + 1)
+    top = int(np.searchsorted(curve["time_s"], load_path.cycles.top_s[load_path.peak.cycle]))
+    rows = slice(min(load_path.start.row, top), top + 1)
     load = denoised(despiked(curve[load_column(curve)]))[0][: top + 1]
     new = np.ones(top + 1, bool)
-    for first, last in course.segments.of(HOLD, UNLOADING, SOFTENING, DROP):
+    for first, last in load_path.segments.of(HOLD, UNLOADING, SOFTENING, DROP):
         if rows.start < first < top and new[first]:
             # The turns are rounded, and noise hides just where they are.
             level, margin = load[first], _TURN * np.ptp(load)
@@ -102,18 +105,18 @@ def rise_of(curve: Table, course: Course) -> tuple[slice, Array]:
 
 
 def _stages_of_rise(
-    curve: Table, course: Course, end_s: float, tolerance: float, control: Control
+    curve: Table, load_path: LoadPath, end_s: float, tolerance: float, control: Control
 ) -> Finding:
     """The stages from the start of the loading to `end_s`."""
-    rows, new = rise_of(curve, course)
+    rows, new = rise_of(curve, load_path)
     sigma = noise(despiked(curve[load_column(curve)]))
     curve = {name: despiked(values)[rows] for name, values in curve.items()}
     time_s, load = curve["time_s"], curve[load_column(curve)]
     base, rise = load[0], load[new].max() - load[0]
-    if (course.peak.load - base <= _LEAST_RISE * sigma and len(load) > 2) or not np.ptp(load):
+    if (load_path.peak.load - base <= _LEAST_RISE * sigma and len(load) > 2) or not np.ptp(load):
         raise AecliError("the load does not rise clearly out of its noise", _BY_HAND)
     if new.sum() <= _FEWEST_RISING or rise <= 0:
-        if course.kind == "held":
+        if load_path.kind == "held":
             return Finding({}, why_no_line="the load is applied at once and then held")
         raise AecliError(f"the load reaches its peak in {new.sum() - 1} readings", _BY_HAND)
 
@@ -121,16 +124,16 @@ def _stages_of_rise(
         (name for name in TRAVELS if name in curve and follows(curve[name][new])), "time_s"
     )
     x0, span = curve[abscissa].min(), np.ptp(curve[abscissa])
-    rise = course.peak.load - base if course.kind != "held" else rise
+    rise = load_path.peak.load - base if load_path.kind != "held" else rise
     y = (load - base) / rise
     # Once the specimen has softened under a fair load, what follows is not elastic.
-    softened = _starts(course, rows, SOFTENING)
+    softened = _starts(load_path, rows, SOFTENING)
     softened = softened[y[softened + 1] > y[softened] - CLEAR]  # not a fault of the gauge
     new[softened[y[softened] > _SOFTENED].min(initial=len(y)) + 1 :] = False
     path = _path(time_s, (curve[abscissa] - x0) / (span or 1), y, new)
     tolerance = max(tolerance, _WOBBLE * sigma / rise / np.sqrt(max(1, _SMOOTHING * new.sum())))
     timed = abscissa == "time_s" and control != "displacement"
-    if timed and course.kind == "held":  # a press that holds a load raised it under load control
+    if timed and load_path.kind == "held":  # a press that holds a load raised it under load control
         return Finding({}, why_no_line="the load is held, and the curve has no displacement")
     if timed and (control == "load" or _is_ramp(path, tolerance)):
         raise _load_controlled(control)
@@ -138,10 +141,10 @@ def _stages_of_rise(
 
     elastic_s = time_s[0] if straight.first == 0 else path["time_s"][straight.first]
     yield_s = time_s[-1] if straight.last == _POINTS - 1 else path["time_s"][straight.last]
-    if straight.last == _POINTS - 1 and course.kind != "held":
+    if straight.last == _POINTS - 1 and load_path.kind != "held":
         yield_s = end_s
     # A crack ends the elastic stage unless the load then climbs clearly further on the line.
-    cracks = _starts(course, rows, SOFTENING, DROP)
+    cracks = _starts(load_path, rows, SOFTENING, DROP)
     ending = cracks[(y[cracks] > path["y"][straight.last] - CLEAR) & (time_s[cracks] > elastic_s)]
     times_s = [time_s[0], elastic_s, time_s[ending].min(initial=yield_s), end_s]
     times_s = np.minimum.accumulate(times_s[::-1])[::-1].tolist()
@@ -156,9 +159,9 @@ def _stages_of_rise(
     )
 
 
-def _starts(course: Course, rows: slice, *kinds: int) -> Array:
+def _starts(load_path: LoadPath, rows: slice, *kinds: int) -> Array:
     """Where segments of these kinds start within `rows`, counted from their first."""
-    firsts = np.array([first for first, _ in course.segments.of(*kinds)], int)
+    firsts = np.array([first for first, _ in load_path.segments.of(*kinds)], int)
     return np.asarray(firsts[(firsts > rows.start) & (firsts < rows.stop - 1)] - rows.start)
 
 
@@ -219,3 +222,86 @@ def _is_ramp(path: Table, tolerance: float) -> bool:
     rows = (path["y"] > _RAMP[0]) & (path["y"] < _RAMP[1])
     x, y = path["x"][rows], path["y"][rows]
     return len(x) < 3 or bool(np.abs(y - np.polyval(np.polyfit(x, y, 1), x)).max() <= tolerance)
+
+
+_STRETCH = 0.25  # of the peak
+_STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
+_BENDS = 4  # times the tolerance: how far off the line the bends are fitted
+_KNOTS = 40
+_STILL = 1e-12  # the variance of x from a gauge too coarse to have moved
+_RIDGE = 1e-13
+_STEADY_SLOPE = 0.03
+
+
+@dataclass(frozen=True)
+class Straight:
+    first: int  # index of its first point
+    last: int
+    slope: float
+    intercept: float
+
+
+def straight_part(x: Array, y: Array, tolerance: float) -> Straight:
+    """Where the curve keeps within `tolerance` of the line of its steepest steady stretch.
+
+    A curve leaves its tangent slowly, so it has begun to bend well before it is a tolerance away.
+    Each end is therefore moved back to where the slope of a fitted bend is 3 % off the line's.
+    """
+    slope, intercept, centre = _steepest_steady(x, y, tolerance)
+    above = y - (slope * x + intercept)
+    first, last = _band(above, centre, tolerance)
+    near, far = _band(above, centre, _BENDS * tolerance)
+    knots = np.unique(np.linspace(first, last, _KNOTS).round().astype(int)).tolist()
+    lows, highs = knots if first > 0 else [first], knots if last < len(x) - 1 else [last]
+    pairs = np.array([(low, high) for low, high in product(lows, highs) if low <= high])
+    low, high, slopes = _best_bends(x, y, slice(near, far + 1), pairs)
+    steady = np.abs(slopes / slopes[low] - 1) <= _STEADY_SLOPE
+    start, end = np.flatnonzero(steady)[[0, -1]]
+    # A curve that bends throughout has no point where the bend begins, so it keeps its ends.
+    weight = min(1, 2 * (high - low) / max(last - first, 1))
+    trims = (weight * np.maximum([start - first, last - end], 0)).round().astype(int).tolist()
+    return Straight(first + trims[0], last - trims[1], slope, intercept)
+
+
+def _best_bends(x: Array, y: Array, rows: slice, pairs: Array) -> tuple[int, int, Array]:
+    """Fit a line that turns into a parabola before one knot and after another, with no kink.
+
+    Returns the pair of knots that fits `rows` best, and the slope at every point.
+    """
+    before, after = np.minimum(x - x[pairs[:, :1]], 0), np.maximum(x - x[pairs[:, 1:]], 0)
+    terms = np.stack(
+        np.broadcast_arrays(1.0, x[rows], before[:, rows] ** 2, after[:, rows] ** 2), 1
+    )
+    squares = terms @ terms.transpose(0, 2, 1) + _RIDGE * np.eye(4)  # a bend may have no points
+    weights = np.linalg.solve(squares, (terms @ y[rows])[..., None])[..., 0]
+    best = int(np.sum(((weights[:, None] @ terms)[:, 0] - y[rows]) ** 2, axis=1).argmin())
+    _, slope, closing, bending = weights[best]
+    low, high = pairs[best].tolist()
+    return low, high, slope + 2 * (closing * before[best] + bending * after[best])
+
+
+def _steepest_steady(x: Array, y: Array, tolerance: float) -> tuple[float, float, int]:
+    """The slope, intercept and middle point of the best stretch that rises by a quarter."""
+    starts = np.arange(len(y))
+    stops = np.maximum(np.searchsorted(np.maximum.accumulate(y), y + _STRETCH), starts + 2) + 1
+    starts, stops = starts[stops <= len(y)], stops[stops <= len(y)]
+    if not len(starts):
+        starts, stops = np.array([0]), np.array([len(y)])
+    sums = np.cumsum(np.pad([x, y, x * x, x * y, y * y], ((0, 0), (1, 0))), axis=1)
+    mean_x, mean_y, xx, xy, yy = (sums[:, stops] - sums[:, starts]) / (stops - starts)
+    spread_x, together = xx - mean_x**2, xy - mean_x * mean_y
+    if not (usable := (spread_x > _STILL) & (together > 0)).any():
+        raise AecliError("the load has no steady rise", "Give the stages with --stages")
+    slopes = together / np.where(usable, spread_x, np.inf)
+    scatter = np.sqrt(np.maximum(yy - mean_y**2 - slopes * together, 0))
+    steady = usable & (scatter <= max(_STEADY * tolerance, 1.5 * scatter[usable].min()))
+    best = np.argmax(slopes * steady)
+    intercept = mean_y[best] - slopes[best] * mean_x[best]
+    return float(slopes[best]), float(intercept), int(starts[best] + stops[best]) // 2
+
+
+def _band(above: Array, centre: int, tolerance: float) -> tuple[int, int]:
+    """Compaction lies above the line and yield below. A curve that comes back has not left."""
+    first = np.argmax(np.append(above[:centre] <= tolerance, True))
+    last = len(above) - 1 - np.argmax(np.append(above[:centre:-1] >= -tolerance, True))
+    return int(first), int(last)

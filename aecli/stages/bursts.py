@@ -29,7 +29,7 @@ _LOUD = 0.01  # of the energy of a burst's loudest event
 
 
 @dataclass
-class Activity:
+class BinnedEvents:
     """The events in bins of time, which widen as they become too many. Empty bins are left out."""
 
     time_s: Array = field(default_factory=lambda: np.zeros(0))  # of each bin's loudest hit

@@ -11,7 +11,7 @@ from aecli.errors import AecliError
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table, as_text, row_count
 from aecli.stages.boundaries import Finding
-from aecli.stages.bursts import Activity
+from aecli.stages.bursts import BinnedEvents
 from aecli.stages.loading import FROM_CURVE, Loading
 
 STAGE = "stage"
@@ -26,7 +26,7 @@ class Labelling:
     stages: list[Stage] | None = None  # in time order; None leaves an earlier stage as it is
     loading: Loading | None = None
     finding: Finding | None = None
-    activity: Activity = field(default_factory=Activity)
+    activity: BinnedEvents = field(default_factory=BinnedEvents)
 
 
 def intervals(specimen: str, starts_s: Mapping[str, float | None], end_s: float) -> list[Stage]:

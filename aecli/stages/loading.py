@@ -1,14 +1,17 @@
-"""What a specimen's load curve says of each of its hits."""
+"""What a specimen's load curve says of each of its hits.
 
-from collections.abc import Mapping
+How a file keeps its specimens' loadings: the side tables `load` and `loading`.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from aecli.records.tables import Array, Table
-from aecli.stages.course import Course, Cycles, Peak, describe
-from aecli.stages.curves import LOADS, STRAINS, gaps, load_column, value_at
+from aecli.records.tables import Array, Table, stacked, table_of_rows
+from aecli.stages.curves import LOADS, STRAINS, gaps, load_column, stored_curves, value_at
+from aecli.stages.load_path import Cycles, LoadPath, Peak, describe
 from aecli.stages.readings import despiked, noise
 from aecli.stages.segments import DROP, HOLD
 
@@ -22,7 +25,7 @@ FROM_CURVE = (*_READINGS, "load_share", "time_to_peak_s", "cycle", "load_rising"
 
 
 @dataclass(frozen=True)
-class Clock:
+class ClockOffset:
     """What was added to a curve's times to put it on the AE clock, and on what evidence."""
 
     offset_s: float = np.nan
@@ -36,14 +39,14 @@ class Loading:
     """A specimen's regular curve on the AE clock, and what it says of any moment."""
 
     curve: Table
-    clock: Clock = Clock()
+    clock: ClockOffset = ClockOffset()
     given: str = "auto"  # the kind of test, if it is not left to the curve
     differential: bool = False  # the load is known not to include the confining pressure
     # Set if the curve was made from the hits' own columns, whose loads then stay exact.
     own_signs: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
-    def course(self) -> Course | None:
+    def load_path(self) -> LoadPath | None:
         """None if the load was saturated."""
         if np.isnan(self.curve[load_column(self.curve)]).any():
             return None
@@ -51,12 +54,12 @@ class Loading:
 
     @property
     def cycles(self) -> Cycles | None:
-        return self.course.cycles if self.course else None
+        return self.load_path.cycles if self.load_path else None
 
     @cached_property
     def peak(self) -> Peak | None:
         """None if it was not recorded: the load was saturated, or the record pauses there."""
-        peak = self.course.peak if self.course else None
+        peak = self.load_path.peak if self.load_path else None
         return None if peak is None or self._pauses_at(peak.time_s) else peak
 
     def _pauses_at(self, peak_s: float) -> bool:
@@ -82,30 +85,30 @@ class Loading:
         loaded = np.flatnonzero(
             ~(load < np.nanmin(load) + _UNLOADED * np.nanmax(load - np.nanmin(load)))
         )
-        start = self.course.start if self.course else None
+        start = self.load_path.start if self.load_path else None
         first = 0 if start is None or start.confined else min(start.row, loaded[0])
         return float(time_s[first]), float(time_s[min(loaded[-1] + 1, len(load) - 1)])
 
     @property
     def kind(self) -> str:
-        return self.course.kind if self.course else ""
+        return self.load_path.kind if self.load_path else ""
 
     @property
     def description(self) -> str:
         """The test in a line, such as "monotonic, 2 drops, peak at 301.2 s"."""
-        if not (course := self.course):
+        if not (load_path := self.load_path):
             return "unknown, as the load is saturated"
-        words = [course.kind + " in steps" * (course.kind == "held" and course.in_steps)]
-        if course.start.confined:
-            stated = "confining_pa" in self.curve or course.start.ramp_row
+        words = [load_path.kind + " in steps" * (load_path.kind == "held" and load_path.in_steps)]
+        if load_path.start.confined:
+            stated = "confining_pa" in self.curve or load_path.start.ramp_row
             words.append("triaxial" if stated else "from a resting load")
         counts = {
-            "cycle": len(course.cycles) * (len(course.cycles) > 1),
-            "hold": len(course.segments.of(HOLD)) * (course.kind != "cyclic"),
-            "drop": len(course.segments.of(DROP)),
+            "cycle": len(load_path.cycles) * (len(load_path.cycles) > 1),
+            "hold": len(load_path.segments.of(HOLD)) * (load_path.kind != "cyclic"),
+            "drop": len(load_path.segments.of(DROP)),
         }
         words += [f"{n:,} {name}{'s' * (n > 1)}" for name, n in counts.items() if n]
-        if np.isnan(course.peak.time_s):
+        if np.isnan(load_path.peak.time_s):
             return ", ".join([*words, "ends unbroken"])
         if self.peak:
             words.append(
@@ -113,15 +116,15 @@ class Loading:
             )
         return ", ".join(words)
 
-    def moved(self, clock: Clock) -> "Loading":
+    def moved(self, clock: ClockOffset) -> "Loading":
         """The same on a clock that reads `clock.offset_s` more."""
         curve = self.curve | {"time_s": self.curve["time_s"] + clock.offset_s}
         return replace(self, curve=curve, clock=clock)
 
     def with_curve(self, curve: Table) -> "Loading":
-        """The same with other columns beside its times and loads, so its course stays."""
+        """The same with other columns beside its times and loads, so its load path stays."""
         other = replace(self, curve=curve)
-        vars(other)["course"] = self.course
+        vars(other)["load_path"] = self.load_path
         return other
 
     def share_at(self, time_s: Array) -> Array:
@@ -146,16 +149,49 @@ class Loading:
         columns = {name: value_at(self.curve, name, time_s, self._gaps) for name in names}
         own = set(self.own_signs).intersection(LOADS)  # strains count from the contact instead
         columns |= {name: self.own_signs[name] * hits[name] for name in own}
-        if self.course is None or self.peak is None:
+        if self.load_path is None or self.peak is None:
             return columns
-        cycles = self.course.cycles
+        cycles = self.load_path.cycles
         cycle = cycles.index_at(time_s)
         before_peak = (cycle >= 0) & ~(time_s > self.peak.time_s)
         share = self.peak.share(columns[load_column(self.curve)])
-        share[time_s < self.curve["time_s"][self.course.start.ramp_row]] = 0
+        share[time_s < self.curve["time_s"][self.load_path.start.ramp_row]] = 0
         return columns | {
             "load_share": np.where(before_peak, share, np.nan),
             "time_to_peak_s": np.where(before_peak, self.peak.time_s - time_s, np.nan),
             "cycle": np.where(cycle >= 0, cycle + 1, np.nan),
             "load_rising": np.where(cycle >= 0, time_s <= cycles.top_s[cycle], np.nan),
         }
+
+
+def side_tables(loadings: Mapping[str, Loading]) -> dict[str, Table]:
+    curves = stacked("specimen", {name: each.curve for name, each in loadings.items()})
+    return {"load": curves, "loading": described(loadings)}
+
+
+def described(loadings: Mapping[str, Loading]) -> Table:
+    """A row for each specimen, with its kind of test and its clock."""
+    return table_of_rows(
+        {"specimen": name, "loading": each.kind, "description": each.description}
+        | {"differential": int(each.differential)}
+        | {f"clock_{key}": value for key, value in vars(each.clock).items()}
+        for name, each in loadings.items()
+    )
+
+
+def stored_loadings(side_table: Callable[[str], Table]) -> dict[str, Loading]:
+    """Each specimen's loading, given a file's or a collection's method `side_table`.
+
+    Files of schemas 1 and 2 have the curve alone, so their clocks are unknown.
+    """
+    table = side_table("loading")
+    loadings = {}
+    for name, curve in stored_curves(side_table("load")).items():
+        loadings[name] = Loading(curve)
+        for row in np.flatnonzero(table["specimen"] == name)[-1:] if table else ():
+            own = {key: column[row].item() for key, column in table.items()}
+            clock = ClockOffset(*(own[f"clock_{key}"] for key in vars(ClockOffset())))
+            loadings[name] = Loading(
+                curve, clock, own["loading"] or "auto", bool(own["differential"])
+            )
+    return loadings

@@ -27,11 +27,11 @@ def elastic_line(
     read low by the noise of the gauge. Stress in Pa against strain gives the modulus in Pa.
     `until_s` cuts the stage short, to no less than its first third.
     """
-    curve, course = loading.curve, loading.course
+    curve, load_path = loading.curve, loading.load_path
     elastic = next((stage for stage in stages if stage.name == "elastic"), None)
-    if elastic is None or course is None or load not in curve or travel not in curve:
+    if elastic is None or load_path is None or load not in curve or travel not in curve:
         return None
-    rise, new = rise_of(curve, course)
+    rise, new = rise_of(curve, load_path)
     time_s, x, y = (despiked(curve[name])[rise][new] for name in ("time_s", travel, load))
     rows = np.flatnonzero((time_s >= elastic.start_s) & (time_s <= elastic.end_s))
     rows = rows[: max(np.count_nonzero(time_s[rows] <= until_s), len(rows) // 3)]
@@ -68,10 +68,10 @@ def dilatancy(loading: Loading, stages: Sequence[Stage]) -> dict[str, float]:
     start and that stress (Nicksiar and Martin, 2012). Both are differential stresses. Poisson's
     ratio is −Δradial / Δaxial strain in the elastic stage, before cracks open.
     """
-    curve, course, stress = loading.curve, loading.course, stress_column(loading)
-    if course is None or "volumetric_strain" not in curve:
+    curve, load_path, stress = loading.curve, loading.load_path, stress_column(loading)
+    if load_path is None or "volumetric_strain" not in curve:
         return {}
-    rise, new = rise_of(curve, course)
+    rise, new = rise_of(curve, load_path)
     names = {"time_s": "time_s", "x": "strain", "y": stress, "radial": "radial_strain"}
     path = {key: despiked(curve[name])[rise][new] for key, name in names.items()}
     if new.sum() < _FEWEST_RISING or not (follows(path["x"]) and follows(-path["radial"])):
@@ -92,7 +92,7 @@ def dilatancy(loading: Loading, stages: Sequence[Stage]) -> dict[str, float]:
             found["crack_initiation_stress_pa"] = onset
     cracking = found.get("crack_initiation_stress_pa", np.mean(path["stress"][[0, -1]]))
     straight_s = path["time_s"][np.argmax(path["stress"] >= _LINEAR * cracking)]
-    found = found if stress.endswith("_pa") and course.start.zero_known else {}
+    found = found if stress.endswith("_pa") and load_path.start.zero_known else {}
     line = elastic_line(loading, stages, "radial_strain", "strain", straight_s)
     return found | ({"poisson_ratio": -line[0]} if line else {})
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
-from aecli.stages.bursts import Activity
+from aecli.stages.bursts import BinnedEvents
 from aecli.stages.curves import load_column
-from aecli.stages.loading import Clock, Loading
+from aecli.stages.loading import ClockOffset, Loading
 from aecli.stages.readings import despiked
 from aecli.stages.segments import DROP, SOFTENING
 
@@ -41,8 +41,8 @@ class _Candidate:
 
 
 def find_clock(
-    loading: Loading, activity: Activity, own_loads: Iterable[Table], given_s: float | None
-) -> Clock:
+    loading: Loading, activity: BinnedEvents, own_loads: Iterable[Table], given_s: float | None
+) -> ClockOffset:
     """The offset that is given, or else the one that clearly beats chance and its rivals.
 
     `own_loads` are what the AE system recorded beside its hits, and may be the load. An offset is
@@ -65,17 +65,17 @@ def find_clock(
     best, odds = (candidates[0], _odds(candidates)) if candidates else (None, 0.0)
     if given_s is not None:
         if best and abs(best.offset_s - given_s) <= best.within_s:
-            return Clock(given_s, "given", odds)
+            return ClockOffset(given_s, "given", odds)
         if best and odds >= _SURE:
             doubt = (
                 f"{source} give an offset of {best.offset_s:+.2f} s, not the given {given_s:g} s"
             )
-            return Clock(given_s, "given", 1 / odds, doubt)
-        return Clock(given_s, "given")
+            return ClockOffset(given_s, "given", 1 / odds, doubt)
+        return ClockOffset(given_s, "given")
     if best is None or odds < _TAKEN:
         raise _question(loading, activity, candidates)
     doubt = f"the offset of {best.offset_s:+.2f} s has odds of only {odds:.0f} to 1"
-    return Clock(best.offset_s, source, odds, doubt * (odds < _SURE))
+    return ClockOffset(best.offset_s, source, odds, doubt * (odds < _SURE))
 
 
 def _odds(candidates: list[_Candidate]) -> float:
@@ -84,7 +84,7 @@ def _odds(candidates: list[_Candidate]) -> float:
     return float(np.exp(min(candidates[0].log_odds - others, np.log(1e6))))
 
 
-def _by_bursts(loading: Loading, activity: Activity) -> list[_Candidate]:
+def _by_bursts(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
     """The distinct offsets that put a drop on a burst, the likeliest first."""
     drops_s, halves_s, sizes = _drops(loading, activity.burst_s)
     bursts_s, evidence = activity.bursts()
@@ -147,7 +147,7 @@ def _drops(loading: Loading, burst_s: float) -> tuple[Array, Array, Array]:
     """Of the largest drops: the middle and half the length of the step between two readings
     in which they strike, and the elastic energy that they set free there."""
     time_s, load = loading.curve["time_s"], despiked(loading.curve[load_column(loading.curve)])
-    spans = loading.course.segments.of(DROP) if loading.course else []
+    spans = loading.load_path.segments.of(DROP) if loading.load_path else []
     rows = np.array([a + np.diff(load[a : b + 1]).argmin() for a, b in spans], int)
     if spans:
         # A fall that is spread over a while has no moment. With no travel, it may be an unloading.
@@ -166,7 +166,7 @@ def _drops(loading: Loading, burst_s: float) -> tuple[Array, Array, Array]:
     return (time_s[rows] + halves_s)[largest], halves_s[largest], sizes[largest]
 
 
-def _misplaced(loading: Loading, activity: Activity, offset_s: float) -> float:
+def _misplaced(loading: Loading, activity: BinnedEvents, offset_s: float) -> float:
     """The log-odds against an offset, from where it puts the events and the recording's start."""
     start_s, end_s = loading.loaded_s
     margin_s = 0.01 * (end_s - start_s) + 4 * activity.burst_s
@@ -178,10 +178,10 @@ def _misplaced(loading: Loading, activity: Activity, offset_s: float) -> float:
 
 
 def _has(loading: Loading, *kinds: int) -> bool:
-    return bool(loading.course and loading.course.segments.of(*kinds))
+    return bool(loading.load_path and loading.load_path.segments.of(*kinds))
 
 
-def _question(loading: Loading, activity: Activity, candidates: list[_Candidate]) -> AecliError:
+def _question(loading: Loading, activity: BinnedEvents, candidates: list[_Candidate]) -> AecliError:
     if candidates and candidates[0].reason == _MATCHED:
         finding = "an input of the AE system and the bursts of AE disagree"
     elif not len(_drops(loading, activity.burst_s)[0]):
@@ -210,7 +210,7 @@ def _question(loading: Loading, activity: Activity, candidates: list[_Candidate]
     )
 
 
-def _rough_candidates(loading: Loading, activity: Activity) -> list[_Candidate]:
+def _rough_candidates(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
     """Offsets that are worth a look, though nothing can confirm them."""
     if len(activity.time_s) < 2:
         return []

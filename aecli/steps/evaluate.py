@@ -20,7 +20,7 @@ from aecli.records.learning import Evaluation, Evaluations, Warnings, task_name
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.models import model_settings
 from aecli.settings.needs import CNN, NETWORK
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import stored_loadings
 from aecli.steps.modelling.examples import (
     default_inputs,
     gap_for,

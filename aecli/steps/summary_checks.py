@@ -16,8 +16,7 @@ from aecli.records.summary import Summary
 from aecli.records.tables import Array, Table, numbers, stacked, table_of_rows, take
 from aecli.stages.curves import load_column
 from aecli.stages.labels import STAGE
-from aecli.stages.loading import Clock, Loading
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import ClockOffset, Loading, stored_loadings
 
 
 def with_checks(
@@ -47,7 +46,7 @@ def with_checks(
                 rows=len(rows),
                 unstaged=_unstaged(staged, numbers(own, "time_s"), stages, loading),
                 channels_chosen=any("channel" in Condition.parse(c).columns for c in conditions),
-                clock=loading.clock if loading else Clock(),
+                clock=loading.clock if loading else ClockOffset(),
                 loads=_digest(loading.curve) if loading else b"",
             )
         if hits.kind != "events":

@@ -16,8 +16,7 @@ from aecli.records.meta import Stage
 from aecli.records.spellings import specimen_key
 from aecli.records.tables import Array, Coded, take
 from aecli.stages.labels import STAGE, stage_table
-from aecli.stages.loading import Loading
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import Loading, stored_loadings
 
 # Where a specimen has both hits and located events, these come from the events.
 _OF_EVENTS = ("events", "event_rate_hz")

@@ -1,4 +1,6 @@
-"""The graph of a study's jobs. A new step joins a study here, and nowhere else.
+"""A study: its specimens, and what is to be made of them.
+
+The graph of a study's jobs. A new step joins a study here, and nowhere else.
 
 Jobs run in the folder of the results, and the rules name only the files that aecli makes there.
 Whatever comes from the user (paths, specimens, settings) reaches a job through its arguments file,
@@ -9,17 +11,64 @@ on, and so changes exactly when the job is stale.
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from aecli import __version__
-from aecli.settings.base import flag
-from aecli.settings.cells import settings_of
+from aecli.records.meta import Stage
+from aecli.settings.base import Settings, flag
+from aecli.settings.cells import Cells, settings_of
 from aecli.settings.models import MODELS
 from aecli.workflow.plan import Job, Needs, left_out_flag
-from aecli.workflow.study import Specimen, Study, file_names
+
+
+@dataclass(frozen=True)
+class StudySpecimen:
+    name: str
+    files: Sequence[Path]
+    loads: Sequence[Path]
+    labels: Mapping[str, str]
+    stages: Sequence[Stage]
+    sensors: Path | None  # with them, its events are located
+    cells: Cells  # its own settings, as the flags of each step
+    settings: Mapping[str, Settings]  # by step: the config's, changed by its cells
+
+
+@dataclass(frozen=True)
+class Study:
+    specimens: Sequence[StudySpecimen]
+    excluded: Mapping[str, str]  # the reason, by specimen
+    manifest: Path
+    stages: Path | None
+    config: Path | None
+    settings: Mapping[str, Settings]  # by command
+    by: str | None  # the label whose groups the study report compares
+    target: str | None
+    task: str | None
+    models: Sequence[str]  # none without a target
+    splits: Sequence[str]
+    moment_tensors: bool  # are fitted to the located events
+    clusters: bool  # are part of the whole study, and not only made when asked for
+
+
+def file_names(specimens: Iterable[str]) -> dict[str, str]:
+    """A name for each specimen's files that is safe in make, a shell and any file system."""
+    specimens = list(specimens)
+    folded = Counter(name.casefold() for name in specimens)
+
+    def safe(name: str) -> str:
+        plain = re.sub(r"[^A-Za-z0-9_.-]+|^[.-]", "_", name)[:60]
+        if plain == name and folded[name.casefold()] == 1:
+            return name
+        return f"{plain}-{zlib.crc32(name.encode()):08x}"
+
+    return {name: safe(name) for name in specimens}
+
 
 # The folder of each step's file for a specimen.
 _SPECIMEN_FOLDERS = {
@@ -67,7 +116,7 @@ class Graph:
         self._add_clusters()
         self._add_models()
 
-    def _add_specimen(self, specimen: Specimen, key: str) -> None:
+    def _add_specimen(self, specimen: StudySpecimen, key: str) -> None:
         study = self._study
 
         def step(rule: str, command: str, source: str | None, **more: Any) -> str:
@@ -166,7 +215,7 @@ class Graph:
         inputs: Sequence[str],
         *outputs: str,
         key: str = "",
-        specimen: Specimen | None = None,
+        specimen: StudySpecimen | None = None,
         given: Sequence[object] = (),
         after: Sequence[str] = (),
         reads: Sequence[Path] = (),
@@ -209,7 +258,7 @@ def _flags(**values: object) -> list[str]:
     return [f"{flag(name)}={value}" for name, value in values.items() if value]
 
 
-def _own_flags(specimen: Specimen, step: str) -> list[str]:
+def _own_flags(specimen: StudySpecimen, step: str) -> list[str]:
     """The flags that give a step the specimen's own settings."""
     flags = []
     for name, value in sorted(specimen.cells.get(step, {}).items()):

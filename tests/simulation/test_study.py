@@ -9,13 +9,13 @@ from aecli.settings.config import load_settings, read_config
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.label import LabelSettings
 from aecli.settings.simulate import SimulateSettings
-from aecli.simulation import emission
-from aecli.simulation.study import specimens
+from aecli.simulation import specimens as emission
+from aecli.simulation.specimens import specimens
 from aecli.sources.load_curves import read_load_curve
-from aecli.steps import simulate as step
 from aecli.steps.acquire import acquire
 from aecli.steps.detect_hits import detect_hits
-from aecli.steps.label import label
+from aecli.steps.labelling.label import label
+from aecli.steps.studies import simulate as step
 from aecli.store.hits import HitsFile
 from aecli.store.recording import RecordingFile
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aecli.stages.curves import broken_at_gaps, regular, value_at
-from aecli.stages.saturation import without_saturated
+from aecli.stages.load_input import without_saturated
 from tests.stages import presses
 
 

@@ -10,7 +10,7 @@ from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.settings.label import LabelSettings
 from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
-from aecli.steps.label import label
+from aecli.steps.labelling.label import label
 from aecli.steps.summarize import summarize
 from aecli.store.hits import HitsFile, write_hits
 from tests.builders import history, hits_file

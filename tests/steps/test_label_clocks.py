@@ -9,7 +9,7 @@ import pytest
 from aecli import AcquireSettings, AecliError, LabelSettings, acquire, label
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource, Waveforms
-from aecli.stages.bursts import Activity
+from aecli.stages.bursts import BinnedEvents
 from aecli.store.hits import write_hits
 from benchmarks.trials import label as trials
 from benchmarks.trials import runner
@@ -233,7 +233,7 @@ def test_each_specimen_has_its_own_cells_which_flags_beat(aecli, folder):
 
 
 def test_the_activity_stays_bounded_and_keeps_its_count_and_its_loudest():
-    rng, activity = np.random.default_rng(0), Activity()
+    rng, activity = np.random.default_rng(0), BinnedEvents()
     activity.add(np.array([123.456]), np.array([1e9]))
     for _ in range(5):
         activity.add(rng.uniform(0, 1e5, 20_000), rng.exponential(1, 20_000))

@@ -21,7 +21,7 @@ def command(
     Example:
       aecli init cores && make -C cores TARGET=stage
     """
-    from aecli.steps.init import init
+    from aecli.steps.studies.init import init
 
     for path, written in init(folder, settings).items():
         say(f"{'Wrote' if written else 'Kept '} {path}")

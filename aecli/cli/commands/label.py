@@ -28,7 +28,7 @@ def command(
     """
     from aecli.cli.kinds.summary import in_lab_units
     from aecli.records.tables import row_count
-    from aecli.steps.label import label
+    from aecli.steps.labelling.label import label
 
     result = label(source, output, settings)
     rows = "Events" if result.kind == "events" else "Hits"

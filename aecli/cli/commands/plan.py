@@ -34,7 +34,7 @@ def command(
     Example:
       aecli plan -o results/plan --config aecli.toml
     """
-    from aecli.steps.plan import plan
+    from aecli.steps.studies.plan import plan
     from aecli.workflow.plan import RENEW_RULES
 
     planned = plan(output, config, settings)

@@ -21,7 +21,7 @@ def command(
       aecli simulate s && aecli init s && make -C s
       aecli simulate c --study core && aecli init c && make -C c    # with location
     """
-    from aecli.steps.simulate import simulate
+    from aecli.steps.studies.simulate import simulate
 
     study = simulate(folder, settings)
     terminal.show_facts(

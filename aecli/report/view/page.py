@@ -22,7 +22,7 @@ from aecli.report.view.columns import Column
 from aecli.report.view.waveforms import packed_waveforms
 from aecli.settings.plot import PlotSettings
 from aecli.stages.curves import LOADS, broken_at_gaps
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import stored_loadings
 from aecli.store.events import EventsFile
 
 _PAGE_BYTES = 24_000_000

@@ -19,7 +19,7 @@ from aecli.records.examples import Column, Examples
 from aecli.records.spellings import Spellings
 from aecli.records.tables import Array, Coded, is_text
 from aecli.settings.learning import LearningSettings, TaskName
-from aecli.stages.stored import stored_loadings
+from aecli.stages.loading import stored_loadings
 
 log = logging.getLogger(__name__)
 

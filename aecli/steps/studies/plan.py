@@ -10,7 +10,7 @@ from aecli.errors import FileName, listing
 from aecli.records.spellings import file_stem
 from aecli.settings.commands import OF_A_SPECIMEN
 from aecli.settings.study import StudySettings
-from aecli.steps.study import read_study
+from aecli.steps.studies.reading import read_study
 from aecli.store.atomic import replacing
 from aecli.workflow.jobs import Graph
 from aecli.workflow.plan import Plan

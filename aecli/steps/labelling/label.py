@@ -16,7 +16,7 @@ from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Table, as_text, concatenate, table_of_rows
 from aecli.settings.label import LabelSettings
-from aecli.stages import stored
+from aecli.stages import loading as stored
 from aecli.stages.labels import (
     STAGE,
     Labelling,
@@ -27,8 +27,8 @@ from aecli.stages.labels import (
     stage_table,
 )
 from aecli.stages.loading import FROM_CURVE
-from aecli.steps.label_curves import attach_curves
-from aecli.steps.labellings import LabelPlan, plan_labels
+from aecli.steps.labelling.curves import attach_curves
+from aecli.steps.labelling.sources import LabelPlan, plan_labels
 from aecli.store.atomic import check_output, replacing
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile

@@ -12,7 +12,7 @@ from aecli.errors import AecliError, FileName, UsageError
 from aecli.settings.simulate import SimulateSettings
 from aecli.simulation import core
 from aecli.simulation.presets import PRESETS, Preset
-from aecli.simulation.study import specimens
+from aecli.simulation.specimens import specimens
 from aecli.store.atomic import replacing
 from aecli.store.wav import write_wav
 from aecli.workflow.config_template import config_template

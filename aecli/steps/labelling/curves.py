@@ -16,15 +16,15 @@ from aecli.records.tables import Array, Table, concatenate, numbers, take
 from aecli.settings.label import LabelSettings
 from aecli.settings.needs import DISPLACEMENT
 from aecli.sources.load_curves import read_load_curve
-from aecli.stages import bursts, own_load
+from aecli.stages import bursts
+from aecli.stages import load_input as own_load
 from aecli.stages.boundaries import Finding, find_stages
 from aecli.stages.curves import LOADS, columns_of, load_column, loading_signs, regular
 from aecli.stages.dimensions import Dimensions, from_start, has_both_gauges, with_strain_units
 from aecli.stages.labels import STAGE, Labelling, intervals, rows_by_specimen
-from aecli.stages.loading import Clock, Loading
+from aecli.stages.load_input import without_saturated
+from aecli.stages.loading import ClockOffset, Loading, stored_loadings
 from aecli.stages.offset import find_clock
-from aecli.stages.saturation import without_saturated
-from aecli.stages.stored import stored_loadings
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ class _CurveReader:
     ) -> Loading | None:
         """The curve of the specimen called `name`. Its clock is set unless it must be found."""
         given_s = settings.clock_offset_s if origin.kind != "column" else None
-        shared = Clock(given_s, "given") if given_s else Clock(0.0, "same file")
+        shared = ClockOffset(given_s, "given") if given_s else ClockOffset(0.0, "same file")
         if origin.kind == "input":
             parametric = self.file.side_table("parametric")
             return Loading(own_load.curve_of_inputs(parametric, settings), shared)
@@ -121,7 +121,7 @@ class _CurveReader:
         curve = without_saturated(regular(columns_of(record)))
         curve = with_strain_units(curve, record.unitless, _given(settings).over(listed))
         differential = load_column(curve) in record.differential
-        return Loading(curve, Clock() if apart else shared, differential=differential)
+        return Loading(curve, ClockOffset() if apart else shared, differential=differential)
 
     def own_loads(self, specimen: str) -> list[Table]:
         """What the AE system recorded beside the specimen's hits, and may be its load."""
@@ -200,14 +200,18 @@ def _completed(loading: Loading, listed: Dimensions, settings: LabelSettings) ->
     given = loading.given if settings.loading == "auto" else settings.loading
     loading = replace(loading, curve=curve, given=given)
     return (
-        loading.with_curve(from_start(curve, loading.course.start)) if loading.course else loading
+        loading.with_curve(from_start(curve, loading.load_path.start))
+        if loading.load_path
+        else loading
     )
 
 
 def _keep_start(earlier: Loading, loading: Loading, settings: LabelSettings) -> None:
     """The stages that a file has were found from its loading's start, which must not move."""
-    courses = [each.course for each in (earlier, loading) if settings.confining_mpa is not None]
-    starts_s = [loading.curve["time_s"][each.start.row] for each in courses if each]
+    load_paths = [
+        each.load_path for each in (earlier, loading) if settings.confining_mpa is not None
+    ]
+    starts_s = [loading.curve["time_s"][each.start.row] for each in load_paths if each]
     if starts_s and np.ptp(starts_s) > _SAME_START * np.ptp(loading.curve["time_s"]):
         raise AecliError(
             "with this confining pressure the loading starts elsewhere, so its stages do not fit",
@@ -217,15 +221,15 @@ def _keep_start(earlier: Loading, loading: Loading, settings: LabelSettings) -> 
 
 def _ask_if_unsure(loading: Loading, specimen: str, settings: LabelSettings) -> None:
     """Where two readings of the curve fit, only the user knows."""
-    if not (course := loading.course):
+    if not (load_path := loading.load_path):
         return
-    if course.start.unsure:
+    if load_path.start.unsure:
         raise AecliError(
             f"the load of {specimen} first rises to a level, and rests or changes its slope there. "
             "That may be a hydrostatic ramp, or a part of the loading",
             "Give --confining-mpa P for a triaxial test, or --confining-mpa 0 for a uniaxial one",
         )
-    if not course.start.zero_known:
+    if not load_path.start.zero_known:
         log.warning(
             "%s gets no differential stress, and its shares of the peak are rough: its curve "
             "starts neither at 0 nor at the confining pressure, so what the cell reads of that "
@@ -233,8 +237,8 @@ def _ask_if_unsure(loading: Loading, specimen: str, settings: LabelSettings) -> 
             "of the deviator stress.",
             specimen,
         )
-    if course.rival and settings.loading == "auto":
-        kinds = sorted([course.kind, course.rival])
+    if load_path.rival and settings.loading == "auto":
+        kinds = sorted([load_path.kind, load_path.rival])
         raise AecliError(
             f"the load curve of {specimen} fits both a {kinds[0]} and a {kinds[1]} test",
             "Give " + ", or ".join(f"--loading {kind} if {_MEANINGS[kind]}" for kind in kinds),

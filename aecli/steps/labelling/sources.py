@@ -19,7 +19,7 @@ from aecli.sources.tables.idle_settings import check_label_settings
 from aecli.stages.curves import LOADS
 from aecli.stages.dimensions import Dimensions
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen
-from aecli.steps.label_curves import CurveOrigin, own_columns
+from aecli.steps.labelling.curves import CurveOrigin, own_columns
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)

@@ -25,8 +25,8 @@ from aecli.settings.needs import TARGET
 from aecli.settings.study import StudySettings
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.sources.registry import READERS, find_inputs
+from aecli.workflow.jobs import Study, StudySpecimen
 from aecli.workflow.problems import in_study_terms
-from aecli.workflow.study import Specimen, Study
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def _specimens(
     stages: Path | None,
     config: Path | None,
     by_command: Mapping[str, Settings],
-) -> list[Specimen]:
+) -> list[StudySpecimen]:
     """Those that are not excluded. All that is wrong with any of them is told at once."""
     label = by_command["label"]
     assert isinstance(label, LabelSettings)
@@ -132,7 +132,7 @@ def _specimen(
     stages: Sequence[Stage],
     config: Path | None,
     by_command: Mapping[str, Settings],
-) -> Specimen:
+) -> StudySpecimen:
     name, cells = rows[0].specimen, dict(rows[0].cells)
     if not (files := [row.file for row in rows if row.file]):
         raise AecliError(f"specimen {name} has no file", "Fill in its file, or exclude it")
@@ -153,7 +153,7 @@ def _specimen(
         except UsageError as error:
             finding, remedy = (in_study_terms(text, step) for text in (error.finding, error.remedy))
             raise UsageError(f"in the row of {name}, {finding}", remedy) from error
-    return Specimen(
+    return StudySpecimen(
         name=name,
         files=files,
         loads=[row.load for row in rows if row.load],
@@ -165,7 +165,7 @@ def _specimen(
     )
 
 
-def _warn_of_bare_settings(specimens: Sequence[Specimen], manifest: Path) -> None:
+def _warn_of_bare_settings(specimens: Sequence[StudySpecimen], manifest: Path) -> None:
     """A column such as gain_db may be meant as a label, so it is not refused."""
     for name in dict.fromkeys(name for each in specimens for name in each.labels):
         key = re.sub(f"^({'|'.join(OF_A_SPECIMEN)})-", "", name.casefold().replace("_", "-"))
@@ -175,7 +175,7 @@ def _warn_of_bare_settings(specimens: Sequence[Specimen], manifest: Path) -> Non
 
 
 def _require_whole_geometry(
-    specimens: Sequence[Specimen], locate: Mapping[str, object], file: Path
+    specimens: Sequence[StudySpecimen], locate: Mapping[str, object], file: Path
 ) -> None:
     """Location needs both the sensors and a velocity."""
     remedy = "Add a column sensors to the manifest, or set sensors under [locate]"
@@ -209,7 +209,7 @@ def _require_learnable(
 
 
 def _by(
-    named: str | None, target: str | None, specimens: Sequence[Specimen], manifest: Path
+    named: str | None, target: str | None, specimens: Sequence[StudySpecimen], manifest: Path
 ) -> str | None:
     """The label `named`, or else the first that forms groups of specimens, the target first."""
     labels = list(dict.fromkeys(name for each in specimens for name in each.labels))
@@ -224,7 +224,7 @@ def _by(
     return None
 
 
-def _models(settings: StudySettings, specimens: Sequence[Specimen]) -> list[str]:
+def _models(settings: StudySettings, specimens: Sequence[StudySpecimen]) -> list[str]:
     """The models asked for, less those that would keep a study of hit tables from its report."""
     if not settings.models:
         raise UsageError("the study has no models", f"Name some of {listing(MODELS)}")
@@ -236,7 +236,7 @@ def _models(settings: StudySettings, specimens: Sequence[Specimen]) -> list[str]
     return list(settings.models)
 
 
-def _without_waveforms(specimens: Sequence[Specimen]) -> str | None:
+def _without_waveforms(specimens: Sequence[StudySpecimen]) -> str | None:
     """A specimen that has only a list of hits. Of text files, the first stands for all."""
     text_seen = False
     for each in specimens:

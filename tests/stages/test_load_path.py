@@ -130,7 +130,7 @@ def test_cycles_that_go_on_past_the_strength_have_their_peak_at_the_highest_top(
     curve = presses.recorded(time_s, 1e5 * load) | {"displacement_m": 1e-3 * travel}
     assert starts_s(curve) == {"post_peak": pytest.approx(570, abs=1)}
     del curve["displacement_m"]
-    assert Loading(curve).course.rival == "monotonic"
+    assert Loading(curve).load_path.rival == "monotonic"
 
 
 def test_a_confining_pressure_that_is_raised_in_steps_is_one_ramp():
@@ -139,7 +139,7 @@ def test_a_confining_pressure_that_is_raised_in_steps_is_one_ramp():
     deviator = through(time_s, (200, 0), (500, 100), (600, 80))
     travel_m = 4e-6 * pressure + np.maximum(time_s - 200, 0) / 3e5
     curve = presses.recorded(time_s, 1e3 * (pressure + deviator)) | {"displacement_m": travel_m}
-    start = Loading(curve).course.start
+    start = Loading(curve).load_path.start
     assert (time_s[start.row], start.zero) == pytest.approx((200, 45e3), rel=0.015)
 
 

@@ -83,7 +83,7 @@ class Peak:
 
 
 @dataclass(frozen=True)
-class Course:
+class LoadPath:
     kind: str  # "monotonic", "held" or "cyclic"
     segments: Segments
     start: Start
@@ -93,12 +93,12 @@ class Course:
     rival: str = ""  # another kind that fits as well
 
 
-def describe(curve: Table, given: str = "auto", differential: bool = False) -> Course:
-    """The course of a regular curve. A `given` kind overrules the one that the curve suggests."""
+def describe(curve: Table, given: str = "auto", differential: bool = False) -> LoadPath:
+    """Describe a regular curve. A `given` kind overrules the one that the curve suggests."""
     outline = outline_of(curve)
     kinds, maybe_held = classified(outline)
     start = find_start(curve, outline, kinds, differential)
-    seen = _course(curve, outline, kinds, start, "auto", maybe_held)
+    seen = _load_path(curve, outline, kinds, start, "auto", maybe_held)
     if given in ("auto", seen.kind):
         return seen
     top = np.flatnonzero(outline.load > 1 - CLEAR)
@@ -109,12 +109,12 @@ def describe(curve: Table, given: str = "auto", differential: bool = False) -> C
         wrong = np.isin(np.arange(len(kinds)), top) & (kinds == HOLD)
         wrong |= (kinds == UNLOADING) & (not shown)
         kinds[wrong] = np.where(np.diff(outline.load) > 0, RISE, SOFTENING)[wrong]
-    return _course(curve, outline, kinds, start, given, False)
+    return _load_path(curve, outline, kinds, start, given, False)
 
 
-def _course(
+def _load_path(
     curve: Table, outline: Outline, kinds: Array, start: Start, given: str, maybe_held: bool
-) -> Course:
+) -> LoadPath:
     time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
     slips, maybe_slips = _slips(outline, kinds, given)
     unloadings = runs(kinds >= UNLOADING if given == "cyclic" else kinds == UNLOADING)
@@ -168,8 +168,8 @@ def _course(
         rival = "monotonic" if unsure else ""
     segments = _segments(outline, kinds, start, until_s)
     if given != "auto":
-        return Course(given, segments, start, cycles, peak, in_steps and given == "held")
-    return Course(kind, segments, start, cycles, peak, in_steps, rival)
+        return LoadPath(given, segments, start, cycles, peak, in_steps and given == "held")
+    return LoadPath(kind, segments, start, cycles, peak, in_steps, rival)
 
 
 def _slips(outline: Outline, kinds: Array, given: str) -> tuple[list[tuple[int, int]], bool]:

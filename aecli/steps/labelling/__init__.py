@@ -1,0 +1,1 @@
+"""`label`, and how it gathers each specimen's labels, curve and stages."""

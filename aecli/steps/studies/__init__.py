@@ -1,0 +1,1 @@
+"""The commands that make and plan a study: `simulate`, `init` and `plan`."""
