@@ -10,7 +10,7 @@ from aecli.records.conditions import Comparison, Condition
 from aecli.records.tables import Array, Table, is_text
 
 PREDICTED = ("predicted", "probability_")  # begin the names of what a model makes of a hit
-JUDGED = "judged"
+APPLICABLE = "applicable"
 
 _ROUNDING = 1e-9  # of a sum of pauses
 
@@ -30,7 +30,7 @@ class Alarms:
     counts as half the hold at most, so it takes hits at three moments or more: two stray hits in
     a quiet test raise nothing, and a slow run of them still does. The alarm is cleared, and can
     be raised again, by hits that fail it in the same way. A hit with no value counts neither way,
-    and nor does the prediction for a hit that the model has not `judged`.
+    and nor does the prediction for a hit at which the model is not `applicable`.
     """
 
     def __init__(self, conditions: Sequence[Condition], hold_s: float) -> None:
@@ -91,6 +91,6 @@ def _is_known(comparison: Comparison, hits: Table) -> Array:
     known: Array = column != "" if is_text(column) else ~np.isnan(column)
     if comparison.operator in ("==", "in"):
         known |= any(value.casefold() in ("", "nan") for value in comparison.values)
-    if JUDGED in hits and comparison.column.startswith(PREDICTED):
-        known &= hits[JUDGED] == 1
+    if APPLICABLE in hits and comparison.column.startswith(PREDICTED):
+        known &= hits[APPLICABLE] == 1
     return known

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.analysis.alarms import JUDGED, Alarms
+from aecli.analysis.alarms import APPLICABLE, Alarms
 from aecli.columns import is_history
 from aecli.errors import listing
 from aecli.records.conditions import Condition
@@ -61,7 +61,7 @@ class _Running:
         return values
 
 
-class Unsteadiness:
+class RateTests:
     """How far one specimen's events are from coming at a steady rate, in standard deviations.
 
     For n intervals g that end at the times t, and span T, Laplace's statistic
@@ -99,22 +99,22 @@ def doublings(events: Array) -> Array:
     return np.asarray(np.log2(np.maximum(events, 1)), int)
 
 
-class Doubts:
+class ApplicabilityCheck:
     """Follows one specimen.
 
     `latest` is the doubt on it as a whole at its last hit so far, if there is one. It takes less
-    for single hits to go unjudged. `lapses` has the time and the reason of each run of such hits,
-    and `lapse` the reason while one lasts.
+    for single hits to go unjudged. `abstentions` has the time and reason of each run of such hits,
+    and `abstention` the reason while one lasts.
     """
 
     def __init__(self, reference: Reference) -> None:
         self.latest: Doubt | None = None
-        self.lapse: Doubt | None = None
-        self.lapses: list[tuple[float, Doubt]] = []
-        self._reference, self._so_far, self._unsteadiness = reference, _Running(), Unsteadiness()
+        self.abstention: Doubt | None = None
+        self.abstentions: list[tuple[float, Doubt]] = []
+        self._reference, self._so_far, self._unsteadiness = reference, _Running(), RateTests()
         self._is_history = np.array(list(map(is_history, reference.columns)))
         # A run of unjudged hits is an alarm on a clock that counts hits.
-        self._runs = Alarms([Condition.parse(f"{JUDGED} == false")], hold_s=FEWEST_HITS)
+        self._runs = Alarms([Condition.parse(f"{APPLICABLE} == false")], hold_s=FEWEST_HITS)
 
     def push(
         self, z: Array, familiar: Array, time_s: Array, decisions: Array, known: list[Finding]
@@ -140,10 +140,10 @@ class Doubts:
         found.append(unproven_floor)
         found.append((~familiar, Doubt(UNLIKE)))
         judged: Array = ~np.any([holds for holds, _ in found], axis=0)
-        for run in self._runs.push({JUDGED: judged, "time_s": hits.astype(float)}):
-            self.lapse = _first(found, run.row) or Doubt(UNLIKE)
-            self.lapses.append((time_s[run.row], self.lapse))
-        self.lapse = (_first(found, -1) or self.lapse) if self._runs.raised else None
+        for run in self._runs.push({APPLICABLE: judged, "time_s": hits.astype(float)}):
+            self.abstention = _first(found, run.row) or Doubt(UNLIKE)
+            self.abstentions.append((time_s[run.row], self.abstention))
+        self.abstention = (_first(found, -1) or self.abstention) if self._runs.raised else None
         return judged
 
     def _unlike(self, z: Array, familiar: Array, hits: Array) -> Finding:

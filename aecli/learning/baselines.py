@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.columns import is_history
-from aecli.learning.applicability import Unsteadiness
-from aecli.learning.familiarity import UNSTEADINESS
+from aecli.learning.applicability import RateTests
+from aecli.learning.familiarity import RATE_COLUMNS
 from aecli.learning.inputs import fit_scaling, varies
 from aecli.learning.models.interface import TrainingSet, model_module
 from aecli.learning.splits import first_of_events, inner_folds
@@ -29,7 +29,7 @@ _SMALL_SVM = SvmSettings(c=(1.0,), gamma=(0.3, 3.0), exact_up_to=_SMALL_HITS, la
 
 
 def clocks(hits: Examples, loadings: Mapping[str, Loading]) -> Table:
-    """The `CLOCKS` and the `UNSTEADINESS` of all the hits of some specimens, labelled or not.
+    """The `CLOCKS` and the `RATE_COLUMNS` of all the hits of some specimens, labelled or not.
 
     Where no load curve says when the loading began, the first hit stands in.
     """
@@ -41,9 +41,9 @@ def clocks(hits: Examples, loadings: Mapping[str, Loading]) -> Table:
         began_s = _loading_began_s(loadings[name]) if name in loadings else np.nan
         since_loading_s[own] = time_s[own] - (first_s if np.isnan(began_s) else began_s)
         since_first_s[own], events[own] = time_s[own] - first_s, np.cumsum(opens_event[own])
-        pace[0][own], (pace[1][own], pace[2][own]) = Unsteadiness().push(time_s[own])
+        pace[0][own], (pace[1][own], pace[2][own]) = RateTests().push(time_s[own])
     columns = (since_loading_s, since_first_s, time_s, events, *pace)
-    return dict(zip(CLOCKS + UNSTEADINESS, columns, strict=True))
+    return dict(zip(CLOCKS + RATE_COLUMNS, columns, strict=True))
 
 
 def _loading_began_s(loading: Loading) -> float:
@@ -69,7 +69,7 @@ def fit_baselines(
     They use the model's own learner. A model of waveforms has none for columns, so an SVM serves.
     """
     hits, seed, found = data.examples, settings.seed, {}
-    data = replace(data, stands_for=len(hits))
+    data = replace(data, parent_hits=len(hits))
     if not isinstance(settings, FeatureLearningSettings):
         kind, settings = "svm", SvmSettings(seed=seed)
     table = hits.table

@@ -11,7 +11,7 @@ from aecli.learning.applicability import doublings, linear_inputs
 from aecli.learning.inputs import varies
 from aecli.learning.splits import inner_folds
 from aecli.records.examples import Columns, Examples, Fold
-from aecli.records.learning import RANGE_ROOM, AmplitudeFloor, LeastUnsteadiness, Reference, Trend
+from aecli.records.learning import RANGE_ROOM, ApparentThreshold, LinearFit, RateLimits, Reference
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SplitMethod
@@ -31,7 +31,7 @@ _LEVELS = ("amplitude_db", "waveform_peak_db")
 _STRAY_SHARE = 0.02  # of a specimen's hits may lie below its threshold
 _ODD_AMONG = 5  # of so many specimens, the one at either end may have had a threshold of its own
 
-UNSTEADINESS = ("intervals", "rate_change", "rate_rise")  # columns of the training hits
+RATE_COLUMNS = ("intervals", "rate_change", "rate_rise")  # columns of the training hits
 _VALUE_BINS = 10
 _LEAST_STEADY_PERCENT, _UNSTEADY_SHARE = 10, 0.8  # a limit is this share of that percentile
 _UNSTEADY_RANGE = (1.2, 2.3)  # a lower limit tells nothing, and 1 % of steady streams pass a higher
@@ -107,12 +107,12 @@ def fit_reference(
         covariance=_covariance(z),
         most_distance=float(np.percentile(np.concatenate(distances), _ORDINARY_PERCENT)),
         floor=next((_floor(some, n, table[n]) for n in _LEVELS if n in columns), None),
-        unsteadiness=_unsteadiness(some) if UNSTEADINESS[0] in some.table else None,
+        unsteadiness=_unsteadiness(some) if RATE_COLUMNS[0] in some.table else None,
         trend=None if some.classes or some.over_time else _trend(some, z, folds),
     )
 
 
-def _floor(training: Examples, column: str, level_db: Array) -> AmplitudeFloor | None:
+def _floor(training: Examples, column: str, level_db: Array) -> ApparentThreshold | None:
     """Where the amplitudes begin, if those of most specimens pile up at a threshold."""
     each = [level_db[rows] for rows in training.specimens.members()]
     each = [own for own in each if np.isfinite(own).sum() >= FEWEST_FOR_AN_EDGE] or [level_db]
@@ -122,12 +122,12 @@ def _floor(training: Examples, column: str, level_db: Array) -> AmplitudeFloor |
     levels = sorted(lowest_db for lowest_db, _ in floors)
     levels = levels[1:-1] if len(levels) >= _ODD_AMONG else levels
     excess = max(float(np.nanmean(own)) - lowest_db for lowest_db, own in floors)
-    return AmplitudeFloor(column, levels[0], levels[-1], excess)
+    return ApparentThreshold(column, levels[0], levels[-1], excess)
 
 
-def _unsteadiness(training: Examples) -> LeastUnsteadiness:
+def _unsteadiness(training: Examples) -> RateLimits:
     """How unsteady even the steadiest tests were, by their number of events and by the target."""
-    intervals, *statistics = (training.table[name] for name in UNSTEADINESS)
+    intervals, *statistics = (training.table[name] for name in RATE_COLUMNS)
 
     def limits(unsteadiness: Array, bins: Array, count: int) -> Array:
         found = np.zeros(count)
@@ -143,14 +143,14 @@ def _unsteadiness(training: Examples) -> LeastUnsteadiness:
     if not training.classes:
         edges = np.linspace(training.y.min(), training.y.max(), _VALUE_BINS + 1)[1:-1]
     values, counts = np.searchsorted(edges, training.y, "right"), doublings(intervals)
-    return LeastUnsteadiness(
+    return RateLimits(
         by_count=np.array([limits(each, counts, counts.max() + 1) for each in statistics]),
         edges=edges,
         by_value=np.array([limits(each, values, len(edges) + 1) for each in statistics]),
     )
 
 
-def _trend(training: Examples, z: Array, folds: list[Fold]) -> Trend | None:
+def _trend(training: Examples, z: Array, folds: list[Fold]) -> LinearFit | None:
     """A ridge regression of the number on the columns, scaled to fit held-out specimens' means."""
     specimens, x, y = training.specimens, linear_inputs(z), training.y
     if len(specimens) < _FEWEST_FOR_A_TREND:
@@ -171,7 +171,7 @@ def _trend(training: Examples, z: Array, folds: list[Fold]) -> Trend | None:
     error = np.sqrt(np.sum((offset + slope * means - truth) ** 2) / (len(truth) - 2))
     room = max(_TREND_ROOM * error, RANGE_ROOM * np.ptp(y))
     weights = np.append(slope * _unit(fitted(np.arange(len(y))), x), offset)
-    return Trend(weights, float(y.min() - room), float(y.max() + room)) if slope > 0 else None
+    return LinearFit(weights, float(y.min() - room), float(y.max() + room)) if slope > 0 else None
 
 
 def _unit(weights: Array, x: Array) -> Array:

@@ -11,20 +11,20 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from aecli import progress
-from aecli.analysis.alarms import JUDGED
+from aecli.analysis.alarms import APPLICABLE
 from aecli.columns import is_history
 from aecli.errors import AecliError, listing
 from aecli.features.definitions import COUNT_RATE_INPUTS, with_unlimited_rates
 from aecli.learning import familiarity
-from aecli.learning.applicability import FEWEST_HITS, UNLIKE, Doubt, Doubts, Finding
+from aecli.learning.applicability import FEWEST_HITS, UNLIKE, ApplicabilityCheck, Doubt, Finding
 from aecli.learning.inputs import apply_scaling
 from aecli.learning.models.interface import model_module
 from aecli.learning.tasks import task_of
 from aecli.learning.tasks.task import Row, Task
 from aecli.records.examples import Columns, Examples, Groups, Rows
-from aecli.records.learning import UNDECIDED, Baseline, Model, table_of
+from aecli.records.learning import UNDECIDED, Baseline, Model
 from aecli.records.signals import Waveforms
-from aecli.records.tables import Array, Table, concatenate, take
+from aecli.records.tables import Array, Table, concatenate, table_of_rows, take
 from aecli.settings.models import MODELS
 
 log = logging.getLogger(__name__)
@@ -78,12 +78,12 @@ class Predictor:
                 yield familiarity.describe([each] if describing else []), self.scorer([each])
 
 
-class Application:
+class PredictionStream:
     """A model applied to some specimens, given their hits in time order, batch by batch."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self.doubts: dict[str, Doubts] = {}  # by specimen
+        self.checks: dict[str, ApplicabilityCheck] = {}  # by specimen
         self._values: dict[str, _Values] = defaultdict(lambda: _Values(predictor.model))
 
     def to(self, hits: Examples) -> Table:
@@ -137,16 +137,16 @@ class Application:
         )
         familiar, judged = familiarity.familiar_hits(reference, z), np.zeros(len(z), bool)
         for name, own, lack in lacking:
-            if name not in self.doubts:
-                self.doubts[name] = Doubts(reference)
+            if name not in self.checks:
+                self.checks[name] = ApplicabilityCheck(reference)
             known = [lack, *((np.full(len(own), True), each) for each in _of_model(model, name))]
             hits = z[own], familiar[own], time_s[own], decisions[own]
-            judged[own] = self.doubts[name].push(*hits, known)
-        return found | {"familiar": familiar, JUDGED: judged}
+            judged[own] = self.checks[name].push(*hits, known)
+        return found | {"familiar": familiar, APPLICABLE: judged}
 
     def doubt(self, specimen: str) -> Doubt | None:
         """Why the model cannot judge a specimen by its hits so far, if it cannot."""
-        return self.doubts[specimen].latest if specimen in self.doubts else None
+        return self.checks[specimen].latest if specimen in self.checks else None
 
 
 def _of_model(model: Model, specimen: str) -> Iterator[Doubt]:
@@ -193,7 +193,7 @@ def _in_batches(table: Columns, names: tuple[str, ...]) -> Iterator[Table]:
         yield {name: batch[name] for name in names if name in batch}
 
 
-def verdicts(applied: Application, hits: Examples, predictions: Table) -> Table:
+def verdicts(applied: PredictionStream, hits: Examples, predictions: Table) -> Table:
     """A row per specimen or, where the target changes during a test, per stretch of its hits.
 
     The verdict is `undecided` if there is a `doubt`: the model cannot judge the specimen, or no
@@ -214,7 +214,7 @@ def verdicts(applied: Application, hits: Examples, predictions: Table) -> Table:
             if model.validation:
                 row["held_out_score"] = model.validation.score
             rows.append(row | {"verdict": UNDECIDED if row["doubt"] else row["verdict"]})
-    return table_of(rows)
+    return table_of_rows(rows)
 
 
 def _stretches(
@@ -227,7 +227,9 @@ def _stretches(
     all familiar runs. Any other doubt holds for the whole test.
     """
     late = last is not None and last.reason == UNLIKE
-    sound = "familiar" if late and predictions["judged"][in_order].mean() > 0.5 else "judged"
+    sound = (
+        "familiar" if late and predictions["applicable"][in_order].mean() > 0.5 else "applicable"
+    )
 
     def leaning(run: Array) -> tuple[str, Doubt | None]:
         judgeable = np.setdiff1d(run, in_order[: FEWEST_HITS - 1])

@@ -13,7 +13,7 @@ from aecli.errors import AecliError
 from aecli.records.tables import Array
 
 
-class Spilled:
+class ScratchArray:
     """Batches of rows as one array, in a nameless scratch file that lasts as long as this."""
 
     def __init__(self, batches: Iterable[Array]) -> None:
@@ -38,8 +38,8 @@ class Spilled:
 
 
 @dataclass(frozen=True)
-class SpilledColumn:
-    columns: Spilled  # shaped (columns, hits)
+class ScratchColumn:
+    columns: ScratchArray  # shaped (columns, hits)
     number: int
 
     def __getitem__(self, rows: Array) -> Array:

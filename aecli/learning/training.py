@@ -187,7 +187,7 @@ def _unseen_outputs(
             scaling = _scaling(recipe, some, method, recipe.select(some, method))
             assert scaling is not None
             folds = inner_folds(fitting, method, seed)
-            part = replace(data, examples=fitting, folds=folds, stands_for=len(data.examples))
+            part = replace(data, examples=fitting, folds=folds, parent_hits=len(data.examples))
             fitted = module.fit(part.with_inputs(scaling), recipe.settings, None).fitted
         outputs.append(module.load(fitted, "cpu")(apply_scaling(scaling, held_out.table)))
     return Examples.joined(scored), np.concatenate(outputs)

@@ -12,7 +12,7 @@ import numpy as np
 
 from aecli.records.results import Result
 from aecli.records.setup import Setup, Sketch
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array, Table, table_of_rows
 from aecli.settings.learning import SplitMethod, TaskName
 
 OTHER_FAMILY = "not among"  # begins the reason of a feature that no selector looked at
@@ -50,11 +50,11 @@ BASELINE_NAMES = {
 }
 
 # An alarm and its baselines, each with the prefix of its columns.
-WARNERS = {"alarm": "", "fixed time or count": "clock_", "clock and count": "clock_and_count_"}
-
-
-def table_of(rows: list[dict[str, Any]]) -> Table:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+ALARM_PREFIXES = {
+    "alarm": "",
+    "fixed time or count": "clock_",
+    "clock and count": "clock_and_count_",
+}
 
 
 def spelt(score: str, value: float, decimals: int = 2) -> str:
@@ -159,7 +159,7 @@ class NumberScale:
 
 
 @dataclass(frozen=True)
-class AmplitudeFloor:
+class ApparentThreshold:
     """The threshold that the amplitudes of the training specimens showed."""
 
     column: str
@@ -169,7 +169,7 @@ class AmplitudeFloor:
 
 
 @dataclass(frozen=True)
-class LeastUnsteadiness:
+class RateLimits:
     """How far from a steady rate a test must be to resemble those in training. 0 asks nothing.
 
     The limits have a row for any change of the rate, and one for a rise.
@@ -181,7 +181,7 @@ class LeastUnsteadiness:
 
 
 @dataclass(frozen=True)
-class Trend:
+class LinearFit:
     """A straight line from the standardised columns to a number that each specimen has one of."""
 
     weights: Array  # of the columns, and then the intercept
@@ -201,9 +201,9 @@ class Reference:
     median_range: Array  # (2, columns): where a specimen's median may lie
     covariance: Array  # (columns, columns)
     most_distance: float  # the Mahalanobis distance that an ordinary hit stays below
-    floor: AmplitudeFloor | None = None
-    unsteadiness: LeastUnsteadiness | None = None  # where the target changes during a test
-    trend: Trend | None = None
+    floor: ApparentThreshold | None = None
+    unsteadiness: RateLimits | None = None  # where the target changes during a test
+    trend: LinearFit | None = None
 
 
 @dataclass(frozen=True)
@@ -309,13 +309,13 @@ class Lead:
 
 
 @dataclass(frozen=True)
-class Warnings:
+class AlarmReplay:
     """Whether an alarm would have come in time, on specimens that the model has not seen."""
 
     alarms: tuple[str, ...]
     hold_s: float
     earliest_share: float  # of the peak load: an alarm below it is far too early
-    # A row per specimen: specimen, peak_s, and under each prefix of WARNERS that applies,
+    # A row per specimen: specimen, peak_s, and under each prefix of ALARM_PREFIXES that applies,
     # alarm_s, lead_s, load_share and outcome.
     specimens: Table
 
@@ -323,7 +323,7 @@ class Warnings:
     def summary(self) -> Table:
         """For the alarm and its baselines: how often each outcome came, and medians if in time."""
         rows = []
-        for name, prefix in WARNERS.items():
+        for name, prefix in ALARM_PREFIXES.items():
             if (outcome := self.specimens.get(f"{prefix}outcome")) is not None:
                 row: dict[str, Any] = {"warning": name}
                 row |= {each.replace(" ", "_"): np.sum(outcome == each) for each in OUTCOMES}
@@ -331,7 +331,7 @@ class Warnings:
                     values = self.specimens[prefix + column][outcome == IN_TIME]
                     row[f"median_{column}"] = np.median(values) if len(values) else math.nan
                 rows.append(row)
-        return table_of(rows)
+        return table_of_rows(rows)
 
 
 @dataclass(frozen=True)
@@ -357,7 +357,7 @@ class Evaluation(Result):
     noise_sweep: Table = field(default_factory=dict)  # snr_db and the scores at each
     embeddings: dict[str, Table] = field(default_factory=dict)  # t-SNE by layer: x, y, truth
     importance: Table = field(default_factory=dict)  # a row per group of correlated inputs
-    warnings: Warnings | None = None
+    warnings: AlarmReplay | None = None
     leads: dict[str, Lead] = field(default_factory=dict)  # over each baseline, at 95 %
     mismatch: str = ""  # a difference of set-up that the score may rest on
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from aecli.errors import listing
 from aecli.records.learning import (
+    ALARM_PREFIXES,
     BASELINE_NAMES,
     CLOCK_AND_COUNT,
     DOMINATES,
     DRAGS,
     IN_TIME,
     INTERVAL_LEVEL,
-    WARNERS,
+    AlarmReplay,
     Evaluation,
     Scores,
-    Warnings,
     spelt,
 )
 from aecli.records.tables import Array, row_count
@@ -200,10 +200,10 @@ def _against(evaluation: Evaluation, baseline: str) -> str:
     return f"{sentence}; a lead of {by} may be luck, so the model has not beaten it."
 
 
-def _against_other_alarms(warnings: Warnings) -> str:
+def _against_other_alarms(warnings: AlarmReplay) -> str:
     in_time = {
         name: warnings.specimens[column] == IN_TIME
-        for name, prefix in WARNERS.items()
+        for name, prefix in ALARM_PREFIXES.items()
         if (column := f"{prefix}outcome") in warnings.specimens
     }
     own = in_time.pop("alarm")

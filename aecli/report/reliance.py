@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from aecli.records.learning import MISSED, WARNERS, Evaluation
+from aecli.records.learning import ALARM_PREFIXES, MISSED, Evaluation
 from aecli.records.tables import row_count, take
 from aecli.report.axes import add_legend, name_rows, quantity, swatches
 from aecli.report.picture import NothingToDraw, Picture
@@ -49,7 +49,7 @@ def draw_warnings(evaluation: Evaluation) -> Picture:
     by_load.axvspan(100 * warnings.earliest_share, 100, color=_WINDOW, lw=0, zorder=0)
     entries: dict[str, Artist] = {}
     marks = (("o", BLUE, -0.22), ("D", GREY, 0), ("s", ORANGE, 0.22))
-    for (name, prefix), (marker, colour, shift) in zip(WARNERS.items(), marks, strict=True):
+    for (name, prefix), (marker, colour, shift) in zip(ALARM_PREFIXES.items(), marks, strict=True):
         if f"{prefix}outcome" not in table:
             continue
         missed, places = table[f"{prefix}outcome"] == MISSED, np.arange(row_count(table)) + shift

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from aecli.learning.targets import in_ranges
-from aecli.records.learning import BASELINE_NAMES, Evaluation, spelt, table_of
-from aecli.records.tables import Table, concatenate, row_count, stacked, take
+from aecli.records.learning import BASELINE_NAMES, Evaluation, spelt
+from aecli.records.tables import Table, concatenate, row_count, stacked, table_of_rows, take
 from aecli.report.answer import baselines_of, by_test
 from aecli.report.axes import (
     add_legend,
@@ -72,7 +72,7 @@ def _score_table(models: Sequence[Evaluation]) -> Table:
             low, high = scores.interval(headline) or (np.nan, np.nan)
             row = {"model": name, "scorer": scorer, headline: scores[headline]}
             rows.append(row | {"low": low, "high": high})
-    return table_of(rows)
+    return table_of_rows(rows)
 
 
 def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:

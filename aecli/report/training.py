@@ -9,8 +9,8 @@ import numpy as np
 
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, UsageError, concerning
-from aecli.records.learning import Fitted, Model, Selection, table_of
-from aecli.records.tables import take
+from aecli.records.learning import Fitted, Model, Selection
+from aecli.records.tables import table_of_rows, take
 from aecli.report.axes import add_legend, name_rows, swatches, table_figure
 from aecli.report.narrowing import classify, first_specimen, subject
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
@@ -66,7 +66,7 @@ def draw_layers(model: Model) -> Picture:
     if model.kind not in ("mlp", "cnn"):
         raise NothingToDraw("is no network, and has no layers", "Choose another --kind")
     layers = (_mlp_layers if model.kind == "mlp" else _cnn_layers)(model.fitted)
-    table = table_of([each._asdict() for each in layers])
+    table = table_of_rows([each._asdict() for each in layers])
     whose = f"{model.kind.upper()} of {table['parameters'].sum():,} parameters"
     return Picture(table_figure(table), table, whose)
 

@@ -16,7 +16,7 @@ from aecli.learning.evaluation.trials import Trial, cross_validation_trials, hel
 from aecli.learning.inputs import gaps
 from aecli.learning.predictor import Predictor
 from aecli.records.conditions import Condition
-from aecli.records.learning import Evaluation, Evaluations, Warnings, task_name
+from aecli.records.learning import AlarmReplay, Evaluation, Evaluations, task_name
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.models import model_settings
 from aecli.settings.needs import CNN, NETWORK
@@ -146,7 +146,7 @@ def _evaluate(
     )
 
 
-def _warnings(trials: list[Trial], hits: Collection, settings: EvaluateSettings) -> Warnings:
+def _warnings(trials: list[Trial], hits: Collection, settings: EvaluateSettings) -> AlarmReplay:
     columns = [name for trial in trials for name in trial.predictor.columns]
     examples = with_clocks(with_columns(unlabelled(hits), hits, columns), hits)
     watched = hits.table(name for text in settings.alarm for name in Condition.parse(text).columns)

@@ -6,7 +6,7 @@ from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.collection.setups import require_like_model
 from aecli.errors import FileName, concerning
 from aecli.learning.evaluation.trials import trained_on
-from aecli.learning.predictor import Application, verdicts
+from aecli.learning.predictor import PredictionStream, verdicts
 from aecli.records.learning import Predictions
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.evaluate import PredictSettings
@@ -48,7 +48,7 @@ def predict(
         if not predictor.inputs:
             examples = with_waveforms(examples, hits)
         with concerning(*hits.paths):
-            predicted = (applied := Application(predictor)).to(examples)
+            predicted = (applied := PredictionStream(predictor)).to(examples)
         trained = trained_on(model.split, examples, hits.copies_of(model.sketch))
         labels = {name: column[examples.rows] for name, column in hits.table(hits.labels).items()}
     tell_limits(model)

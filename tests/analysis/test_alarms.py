@@ -33,7 +33,7 @@ def test_an_unjudged_prediction_does_not_meet_its_part_of_an_alarm():
     hits = {
         "time_s": np.arange(3.0),
         "predicted": np.array(["yield", "yield", "elastic"]),
-        "judged": np.array([0, 0, 0]),
+        "applicable": np.array([0, 0, 0]),
         "amplitude_db": np.array([40.0, 40, 70]),
     }
     either = Condition.parse("predicted == yield or amplitude_db > 60")

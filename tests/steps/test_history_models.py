@@ -5,7 +5,7 @@ import pytest
 
 import aecli as api
 from aecli.columns import HISTORY_REACH_HITS, is_history
-from aecli.learning.predictor import Application, Predictor
+from aecli.learning.predictor import PredictionStream, Predictor
 from aecli.records.examples import Groups
 from aecli.records.tables import concatenate, take
 from aecli.steps.modelling import examples
@@ -57,14 +57,14 @@ def test_batches_of_any_size_give_the_same_predictions(study):
         table = file.table()
 
     def predicted(size):
-        applied, parts = Application(Predictor(model)), []
+        applied, parts = PredictionStream(Predictor(model)), []
         for part in (take(table, slice(at, at + size)) for at in range(0, 100, size)):
             specimens = Groups(np.array(["s1"]), np.zeros(len(part["time_s"]), int))
             parts.append(applied.push(part, specimens, (), gaps_last=True))
         return concatenate(parts)
 
     whole = predicted(100)
-    assert not whole["judged"][:9].any() and whole["judged"][9:].any()
+    assert not whole["applicable"][:9].any() and whole["applicable"][9:].any()
     for size in (1, 7):
         for name, column in predicted(size).items():
             np.testing.assert_allclose(column, whole[name], atol=1e-9)

@@ -158,7 +158,7 @@ def test_a_raw_file_gets_the_models_own_setup_in_predict_and_monitor(aecli, tmp_
     assert list(output.parent.iterdir()) == [output]
     aecli("monitor", raw, "-o", tmp_path / "live.h5", "--model", model)
     for table in (*found, api.read_table(tmp_path / "live.h5")):
-        for name in ("time_s", "probability_60000", "judged"):
+        for name in ("time_s", "probability_60000", "applicable"):
             np.testing.assert_allclose(table[name], right.hits[name], atol=1e-6)
     twin = burst_file(output.with_name(raw.name), 60_000, 10)
     assert (

@@ -10,26 +10,25 @@ from aecli.analysis.alarms import Alarms
 from aecli.errors import AecliError, listing, suggestion
 from aecli.learning.baselines import CLOCKS, COUNTER
 from aecli.learning.evaluation.trials import Trial, stored_baselines
-from aecli.learning.predictor import Application
+from aecli.learning.predictor import PredictionStream
 from aecli.learning.tasks.task import Row
 from aecli.records.conditions import Comparison, Condition
 from aecli.records.examples import Examples
 from aecli.records.learning import (
+    ALARM_PREFIXES,
     CLOCK_AND_COUNT,
     IN_TIME,
     MISSED,
     TOO_EARLY,
-    WARNERS,
-    Warnings,
-    table_of,
+    AlarmReplay,
 )
-from aecli.records.tables import Array, Table, is_text, take
+from aecli.records.tables import Array, Table, is_text, table_of_rows, take
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.stages.loading import Loading
 
 log = logging.getLogger(__name__)
 
-_OWN, _FIXED, _COUNTED = WARNERS.values()
+_OWN, _FIXED, _COUNTED = ALARM_PREFIXES.values()
 
 
 def replay(
@@ -37,7 +36,7 @@ def replay(
     hits: Examples,
     loadings: Mapping[str, Loading],
     settings: EvaluateSettings,
-) -> Warnings:
+) -> AlarmReplay:
     """Raise the alarms as `monitor` would, on all `hits` of each scored specimen, labelled or not.
 
     Two baselines stand beside them. One rings at a fixed time or count: the one that would have
@@ -69,12 +68,12 @@ def replay(
         )
         alarms_s |= {_FIXED: fixed_s[name]} if fixed_s else {}
         row = {"specimen": name, "peak_s": windows[name][1]}
-        for prefix in (each for each in WARNERS.values() if each in alarms_s):
+        for prefix in (each for each in ALARM_PREFIXES.values() if each in alarms_s):
             judged = _judged(alarms_s[prefix], loadings[name], windows[name])
             row |= {prefix + column: value for column, value in judged.items()}
         rows.append(row)
     alarms = tuple(map(str, conditions))
-    return Warnings(alarms, settings.hold_s, settings.earliest_share, table_of(rows))
+    return AlarmReplay(alarms, settings.hold_s, settings.earliest_share, table_of_rows(rows))
 
 
 def _window(loading: Loading, earliest_share: float) -> tuple[float, float]:
@@ -96,7 +95,7 @@ def _first_alarms(
         raised = Alarms(conditions, hold_s).push(take(table, order))
         return raised[0].time_s if raised else math.nan
 
-    predictions = Application(predictor).to(own)
+    predictions = PredictionStream(predictor).to(own)
     for comparison in (each for condition in conditions for each in condition.comparisons):
         _require_possible(comparison, predictions, own, trial.model.classes)
     found = {_OWN: first_s(predictions, conditions)}

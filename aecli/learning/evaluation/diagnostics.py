@@ -13,8 +13,7 @@ import numpy as np
 
 from aecli import progress
 from aecli.learning.evaluation.trials import Trial
-from aecli.records.learning import table_of
-from aecli.records.tables import Array, Table, concatenate
+from aecli.records.tables import Array, Table, concatenate, table_of_rows
 
 _MOST_HITS = 2000
 _REPEATS = 4
@@ -52,7 +51,7 @@ def importance(trials: list[Trial], seed: int) -> Table:
         losses = task.sign * (intact - np.array([score(group) for _ in range(_REPEATS)]))
         row = {"features": ", ".join(group), "score_loss": losses.mean()}
         rows.append(row | {"score_loss_spread": losses.std(ddof=1)})
-    return table_of(sorted(rows, key=lambda row: -row["score_loss"]))
+    return table_of_rows(sorted(rows, key=lambda row: -row["score_loss"]))
 
 
 def correlated_groups(table: Table) -> list[list[str]]:
@@ -99,7 +98,7 @@ def noise_sweep(trials: list[Trial], levels_db: Sequence[float], seed: int) -> T
                 truth, decided, labels=np.unique(truth), average="macro", zero_division=0
             )
             rows[-1] |= dict(zip(("precision", "recall", "f1"), means, strict=False))
-    return table_of(rows)
+    return table_of_rows(rows)
 
 
 def embeddings(trial: Trial, levels_db: Sequence[float], seed: int) -> dict[str, Table]:

@@ -14,7 +14,7 @@ from aecli.errors import listing
 from aecli.learning.evaluation.diagnostics import embeddings, importance, noise_sweep
 from aecli.learning.evaluation.trials import Trial, stored_baselines
 from aecli.learning.inputs import apply_scaling, fit_scaling
-from aecli.learning.predictor import Application
+from aecli.learning.predictor import PredictionStream
 from aecli.learning.tasks import task_for
 from aecli.learning.tasks.task import Task, sums_and_counts
 from aecli.records.examples import Examples, Groups
@@ -24,9 +24,8 @@ from aecli.records.learning import (
     Evaluation,
     Model,
     Scores,
-    table_of,
 )
-from aecli.records.tables import Array, Table, concatenate, take
+from aecli.records.tables import Array, Table, concatenate, table_of_rows, take
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.threads import thread_count
 
@@ -63,7 +62,7 @@ def evaluation_of(
     """Score `trials` of `model`. `features` are the columns for the forest and the figures."""
     first, task, seed = trials[0], trials[0].predictor.task, settings.seed
     scored = Examples.joined([trial.test for trial in trials])
-    applied = [Application(trial.predictor) for trial in trials]
+    applied = [PredictionStream(trial.predictor) for trial in trials]
     hits = concatenate([own.to(trial.test) for own, trial in zip(applied, trials, strict=True)])
     decisions = task.decisions(hits["predicted"])
 
@@ -158,11 +157,11 @@ def _by_specimen(
     for name, own in zip(names, members, strict=True):
         found = task.headline_scores(scored.y[own], decisions[own])
         rows.append({"specimen": name, "hits": len(own)} | {k: found[k] for k in task.by_specimen})
-    table = table_of(rows) | _influence(task, scored, decisions)
+    table = table_of_rows(rows) | _influence(task, scored, decisions)
     if trials[0].model.over_time or scored.over_time:
         return table | dict.fromkeys(("truth", "verdict"), np.full(len(names), "")), None
     task_of_hit = np.repeat(np.arange(len(trials)), [len(trial.test) for trial in trials])
-    verdicts = table_of(
+    verdicts = table_of_rows(
         [
             trials[task_of_hit[own[0]]].predictor.task.verdict(take(hits, own), False)
             for own in members

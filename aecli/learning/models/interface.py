@@ -22,7 +22,7 @@ class TrainingSet:
     folds: list[Fold]  # inner folds, for tuning and early stopping
     # If the fit is a baseline's or an inner fold's, the training hits of the model that it serves.
     # It then spends less on tuning and on learning curves.
-    stands_for: int = 0
+    parent_hits: int = 0
 
     def with_inputs(self, scaling: Scaling | None) -> "TrainingSet":
         return replace(self, x=apply_scaling(scaling, self.examples.table)) if scaling else self

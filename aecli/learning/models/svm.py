@@ -39,9 +39,9 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
     penalties, gammas = sorted(settings.c), [gamma * unit for gamma in sorted(settings.gamma)]
     grid = [(c, gamma) for gamma in gammas for c in penalties]
     exact_up_to = settings.exact_up_to or _EXACT_HITS[task.name]
-    exact = (data.stands_for or len(y)) <= exact_up_to
+    exact = (data.parent_hits or len(y)) <= exact_up_to
     regression = not data.examples.classes
-    most = _TUNING_HITS[task.name][not exact] // (_STAND_IN_THINNING if data.stands_for else 1)
+    most = _TUNING_HITS[task.name][not exact] // (_STAND_IN_THINNING if data.parent_hits else 1)
     folds = [
         (_thinned(data, train, most), _thinned(data, test, most)) for train, test in data.folds
     ]
@@ -60,10 +60,10 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
     # C = 1 and γ = 1 / the total variance are the usual start, and hold unless clearly beaten.
     plainest = np.argsort(np.abs(np.log(np.array(grid) / (1, unit))).sum(axis=1), kind="stable")
     decisions = [task.decide(tried[index]) for index in plainest]
-    errors = 2 if data.stands_for else 1  # scores of thinned folds are noisier
+    errors = 2 if data.parent_hits else 1  # scores of thinned folds are noisier
     best = plainest[first_as_good(task, data.examples.take(held_out), decisions, errors)]
 
-    if not (exact or data.stands_for):
+    if not (exact or data.parent_hits):
         log.info(
             "%s training hits are more than --exact-up-to %s, so the kernel is approximated "
             "(Nyström, %d landmarks), and fitted to at most %s hits%s.",
@@ -167,7 +167,7 @@ def _approximate(
 ) -> list[dict[str, Array]]:
     """For each penalty, machines that each weigh the kernels around the same landmarks."""
     task, classes, count = data.task, len(data.examples.classes), settings.landmarks
-    if len(rows) < (data.stands_for or len(data.examples)):
+    if len(rows) < (data.parent_hits or len(data.examples)):
         a_root = _LANDMARKS_A_ROOT // (2 if classes and len(penalties) > 1 else 1)
         count = min(count, a_root * math.isqrt(len(rows)))
     rows = np.random.default_rng(settings.seed).permutation(rows)

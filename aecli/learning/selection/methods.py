@@ -29,8 +29,8 @@ from aecli.learning.selection.selectors import (
 from aecli.learning.splits import inner_folds
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples, Fold
-from aecli.records.learning import OTHER_FAMILY, Choice, table_of
-from aecli.records.tables import Array, Table
+from aecli.records.learning import OTHER_FAMILY, Choice
+from aecli.records.tables import Array, Table, table_of_rows
 from aecli.settings.learning import SelectSettings, SplitMethod
 
 _SMALL_FAMILY = 12
@@ -219,7 +219,7 @@ def compare(
         _row(method, training, candidates, folds, split_method, settings)
         for method in progress.track(methods, "Comparing methods", len(methods))
     ]
-    return table_of(rows)
+    return table_of_rows(rows)
 
 
 def _row(

@@ -59,7 +59,7 @@ def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
     return Ranking(kept, why.tolist(), figures, {"r": r_limit, "e": e_limit}, details)
 
 
-def judge_clusterers(silhouettes: Array) -> tuple[Array, Array]:
+def score_clusterers(silhouettes: Array) -> tuple[Array, Array]:
     """Each feature's best K, as an index, and each clusterer's mean silhouette at those K.
 
     `silhouettes` is shaped (features, clusterers, K). A feature's best K is that with the best
@@ -83,7 +83,7 @@ def cluster_error(confusion: Array) -> float:
 def _switch(candidates: Candidates, drawn: Array) -> tuple[str, dict[str, Table]]:
     """The clusterer with the best silhouettes on the `drawn` features, and those silhouettes."""
     silhouettes = _for_each(candidates, drawn.tolist(), _silhouettes, *CLUSTERERS)
-    best, scores = judge_clusterers(silhouettes)
+    best, scores = score_clusterers(silhouettes)
     names = np.array(list(CLUSTERERS))
     winner = str(names[scores.round(_DIGITS).argmax()])
     feature, clusterer, k = np.indices(silhouettes.shape).reshape(3, -1)

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from aecli import columns
-from aecli.analysis.alarms import JUDGED, PREDICTED, Alarms
+from aecli.analysis.alarms import APPLICABLE, PREDICTED, Alarms
 from aecli.collection.setups import of_hits, require_like_model
 from aecli.columns import is_feature, is_history
 from aecli.errors import AecliError, UsageError, suggestion
 from aecli.features.extractor import Extractor
-from aecli.learning.predictor import Application, Predictor
+from aecli.learning.predictor import PredictionStream, Predictor
 from aecli.records.conditions import Comparison, Condition
 from aecli.records.examples import Groups
 from aecli.records.meta import Meta
@@ -50,7 +50,7 @@ class Assessor:
         self.extractor = Extractor(self._filter.meta if self._filter else meta, extract)
         self._rows = 0
         self._source, self._settings = source, settings
-        self._applied = Application(predictor) if predictor else None
+        self._applied = PredictionStream(predictor) if predictor else None
         self._conditions = alarm_conditions(settings, predictor)
         self._watched = [name for each in self._conditions for name in each.columns]
         self._alarms: dict[str, Alarms] = {}
@@ -62,8 +62,8 @@ class Assessor:
 
     def doubt(self, specimen: str) -> str:
         """Why the model cannot judge a specimen's latest hits, or ""."""
-        doubts = self._applied.doubts.get(specimen) if self._applied else None
-        return str(doubts.lapse) if doubts and doubts.lapse else ""
+        doubts = self._applied.checks.get(specimen) if self._applied else None
+        return str(doubts.abstention) if doubts and doubts.abstention else ""
 
     def push(self, hits: Hits) -> tuple[Table, list[RaisedAlarm]]:
         """The rows of those of the next hits that are kept, and the alarms that they raise."""
@@ -83,7 +83,7 @@ class Assessor:
             return table, []
         raised, marks = [], np.full(len(hits), "", object)
         columns = {
-            name: table[name] for name in ("time_s", JUDGED, *self._watched) if name in table
+            name: table[name] for name in ("time_s", APPLICABLE, *self._watched) if name in table
         }
         for specimen, rows in by_specimen.items():
             for alarm in self._alarms[specimen].push(take(columns, rows)):
@@ -91,7 +91,7 @@ class Assessor:
                 marks[rows[alarm.row]] += f"; {alarm.condition}"
         return table | {"alarm": np.strings.lstrip(marks.astype(str), "; ")}, raised
 
-    def _predictions(self, applied: Application, table: Table, hits: Hits) -> Table:
+    def _predictions(self, applied: PredictionStream, table: Table, hits: Hits) -> Table:
         specimen = Coded.of(table["specimen"])
         if applied.predictor.reads == "features":
             specimens = Groups(specimen.names, specimen.codes)
@@ -134,18 +134,18 @@ class Assessor:
         require_like_model([setup], self._applied.predictor.model, self._settings.allow_mismatch)
 
 
-def _warn_of_lapses(applied: Application) -> None:
-    for specimen, doubts in applied.doubts.items():
-        for time_s, doubt in doubts.lapses:
+def _warn_of_lapses(applied: PredictionStream) -> None:
+    for specimen, doubts in applied.checks.items():
+        for time_s, doubt in doubts.abstentions:
             when = f" at {time_s:,.1f} s" if np.isfinite(time_s) else ""
             log.warning(
                 f"THE MODEL CANNOT JUDGE {specimen}{when}: {doubt}. While that lasts, no "
                 "prediction raises an alarm."
             )
-        doubts.lapses.clear()
+        doubts.abstentions.clear()
 
 
-OF_A_MODEL = (*PREDICTED, "familiar", JUDGED)
+OF_A_MODEL = (*PREDICTED, "familiar", APPLICABLE)
 
 _OF_ANY_HIT = (
     *columns.CLASSIC_FEATURES,
@@ -192,7 +192,7 @@ def _require_predictable(condition: Comparison, predictor: Predictor) -> None:
     numeric = [f"probability_{name}" for name in classes] or ["predicted_low", "predicted_high"]
     possible = {name: np.zeros(1) for name in ("predicted", *numeric)}
     possible |= {"predicted": np.array(classes)} if classes else {}
-    possible |= dict.fromkeys(("familiar", JUDGED), np.zeros(1)) if model.reference else {}
+    possible |= dict.fromkeys(("familiar", APPLICABLE), np.zeros(1)) if model.reference else {}
     if condition.column not in possible:
         finding = f"the model gives no '{condition.column}' to raise an alarm on"
         raise UsageError(finding, suggestion(condition.column, possible))

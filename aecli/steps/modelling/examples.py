@@ -13,7 +13,7 @@ from aecli.errors import AecliError, UsageError, concerning, listing, suggestion
 from aecli.learning import inputs, targets
 from aecli.learning.baselines import clocks
 from aecli.learning.classes import have_an_order, order_in_time, ordered_classes
-from aecli.learning.scratch import Spilled, SpilledColumn
+from aecli.learning.scratch import ScratchArray, ScratchColumn
 from aecli.learning.splits import split_method
 from aecli.records.examples import Column, Examples
 from aecli.records.spellings import Spellings
@@ -46,8 +46,10 @@ def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> 
         step = max(_MOST_VALUES // len(hits), 1)
         groups = [new[first : first + step] for first in range(0, len(new), step)]
         tracked = progress.track(groups, "Reading the features", len(groups))
-        spilled = Spilled(each[None] for group in tracked for each in hits.numbers(group).values())
-        columns = {name: SpilledColumn(spilled, number) for number, name in enumerate(new)}
+        spilled = ScratchArray(
+            each[None] for group in tracked for each in hits.numbers(group).values()
+        )
+        columns = {name: ScratchColumn(spilled, number) for number, name in enumerate(new)}
     return replace(examples, columns={**examples.columns, **columns}, gap_hits=gap_for(names))
 
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from aecli.records.learning import Evaluation, Evaluations, Scores, table_of, task_name
-from aecli.records.tables import Table, row_count, stacked
+from aecli.records.learning import Evaluation, Evaluations, Scores, task_name
+from aecli.records.tables import Table, row_count, stacked, table_of_rows
 from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_finite, is_table
 from aecli.store.files import StoredFile
 from aecli.store.kinds import Checks, Facts, Kind, rows_of, selection
@@ -91,7 +91,7 @@ def _named_tables(stored: StoredFile) -> dict[str, Table]:
         "warnings": {each.name: each.warnings.specimens for each in models if each.warnings},
     }
     named = {name: stacked("model", tables) for name, tables in by_model.items() if tables}
-    return {"scores": table_of([row for each in models for row in _score_rows(each)])} | named
+    return {"scores": table_of_rows([row for each in models for row in _score_rows(each)])} | named
 
 
 def _score_rows(evaluation: Evaluation) -> Iterator[Facts]:

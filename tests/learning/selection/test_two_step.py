@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aecli.learning.selection.methods import NothingSelectedError, choose
-from aecli.learning.selection.two_step import cluster_error, judge_clusterers
+from aecli.learning.selection.two_step import cluster_error, score_clusterers
 from aecli.settings.learning import SelectSettings
 from tests.learning.selection import reference
 from tests.learning.selection.tables import examples, graded
@@ -17,13 +17,13 @@ def two_step(columns, y, ordered=True, **settings):
 
 def test_the_published_silhouettes_choose_k_means():
     published = np.array([(0.805, 0.88), (0.79, 0.87), (0.10, 0.86)]).T[:, :, None]
-    _, scores = judge_clusterers(published)
+    _, scores = score_clusterers(published)
     assert scores.argmax() == 0
     assert scores[0] == pytest.approx(0.8425)
 
 
 def test_clusterers_are_judged_at_the_k_that_suits_them_all():
-    best, scores = judge_clusterers(np.array([[[0.9, 0.5], [0.2, 0.6], [0.2, 0.55]]]))
+    best, scores = score_clusterers(np.array([[[0.9, 0.5], [0.2, 0.6], [0.2, 0.55]]]))
     assert best.tolist() == [1]
     assert scores.argmax() == 1
 

@@ -110,7 +110,7 @@ def _rows(array: Array) -> Array:
     return array.reshape(len(array), -1)
 
 
-class _Block(torch.autograd.Function):
+class _FusedBlock(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, block: BlockShape, *tensors: Tensor) -> Tensor:
         x, weight, bias, mixing = (tensor.detach().numpy() for tensor in tensors)
@@ -147,5 +147,5 @@ def fused_block(
     block: BlockShape, x: Tensor, weight: Tensor, bias: Tensor, mixing: Tensor
 ) -> Tensor:
     """Convolve float32 `x`, activate, gate by sigmoid(`mixing` @ channel means) and max-pool."""
-    result: Tensor = _Block.apply(block, x, weight, bias, mixing)  # type: ignore[no-untyped-call]
+    result: Tensor = _FusedBlock.apply(block, x, weight, bias, mixing)  # type: ignore[no-untyped-call]
     return result

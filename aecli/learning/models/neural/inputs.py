@@ -25,7 +25,7 @@ from aecli.learning.models.neural.augmentation import (
 )
 from aecli.learning.models.neural.fused import patches_of
 from aecli.learning.models.neural.windows import Window, cut_windows, scaled
-from aecli.learning.scratch import Spilled
+from aecli.learning.scratch import ScratchArray
 from aecli.records.examples import Examples
 from aecli.records.tables import Array
 from aecli.settings.models import Architecture, CnnSettings, WindowScaling
@@ -127,7 +127,7 @@ class TrainingInputs:
         if self._beforehand:
             batches = (self._clean_and_noisy(windows, random) for windows in batches)
         count = -(-len(training) // config.window.batch)
-        self._stored = Spilled(progress.track(batches, "Cutting windows", count))
+        self._stored = ScratchArray(progress.track(batches, "Cutting windows", count))
 
     def __call__(self, rows: Array, random: np.random.Generator | None) -> Array:
         varying = random if self._settings.augment else None

@@ -26,7 +26,7 @@ def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | Non
     from aecli.learning.models.neural.network import Perceptron
     from aecli.learning.models.neural.training import Budget, Job, train_ensemble
 
-    if data.stands_for:
+    if data.parent_hits:
         settings = replace(settings, fold_networks=1, whole_networks=settings.whole_networks or 1)
     x = data.x
     widths = layer_widths(x.shape[1], data.task.outputs, settings)

@@ -139,7 +139,7 @@ ATTENTIONS: dict[Attention, Callable[[int], nn.Module]] = {
 }
 
 
-class Block(nn.Module):
+class ConvolutionBlock(nn.Module):
     """A padded convolution, the activation, attention and a max-pool."""
 
     def __init__(
@@ -167,12 +167,16 @@ class Block(nn.Module):
 def _branch(kernel: int, stride: int, layout: Architecture) -> nn.Module:
     """The blocks of one scale. Its kernel and stride are the filter bank's, if there is one."""
     if layout.filter_bank:
-        first = Block((band_count(kernel), layout.widths[0]), layout.inner_kernel, 1, 2, layout)
+        first = ConvolutionBlock(
+            (band_count(kernel), layout.widths[0]), layout.inner_kernel, 1, 2, layout
+        )
     else:
         pool = 2 * max(layout.branch_strides) // stride  # so that all branches end equally long
-        first = Block((1, layout.widths[0]), kernel, stride, pool, layout)
+        first = ConvolutionBlock((1, layout.widths[0]), kernel, stride, pool, layout)
     later = itertools.pairwise(layout.widths)
-    return nn.Sequential(first, *(Block(pair, layout.inner_kernel, 1, 2, layout) for pair in later))
+    return nn.Sequential(
+        first, *(ConvolutionBlock(pair, layout.inner_kernel, 1, 2, layout) for pair in later)
+    )
 
 
 class Network(nn.Module):
