@@ -2,67 +2,22 @@
 
 import _thread
 import gc
-import importlib
 import os
 import shlex
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import click
 
 from aecli import __version__
 from aecli.cli import bars, terminal
-from aecli.cli.commands import train
-from aecli.cli.options import instead, with_settings
+from aecli.cli.parser import Program
 from aecli.errors import AecliError, UsageError
-from aecli.settings.commands import COMMANDS, COMMANDS_BY_JOB, module_name
-
-_ABOUT = """Acoustic emission from the raw signal to a specimen's figures, events and models.
-
-Each command reads files and writes one, so that they chain.
-
-\b
-To try them on a simulated study:
-  aecli simulate s && aecli init s && make -C s
-"""
-
-
-class _Commands(click.Group):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        """List the commands in the help under the jobs that they do."""
-        width = max(map(len, COMMANDS))
-        for job, names in COMMANDS_BY_JOB.items():
-            with formatter.section(job):
-                formatter.write_dl(
-                    [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in names]
-                )
-
-
-def _invoke(names: Sequence[str], arguments: list[str]) -> None:
-    """Run a command line, with only the commands `names` imported."""
-    version = instead(lambda: terminal.say(f"aecli {__version__}"))
-    program = _Commands(
-        commands=[with_settings(name, _command(name)) for name in names],
-        params=[click.Option(["--version"], is_flag=True, help="Show the version.", **version)],
-        help=_ABOUT,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    with program.make_context("aecli", arguments) as context:
-        program.invoke(context)
-
-
-def _command(name: str) -> Callable[..., None]:
-    if name.startswith("train-"):
-        return train.command_for(name.removeprefix("train-"))
-    module = importlib.import_module(f"aecli.cli.commands.{module_name(name)}")
-    command: Callable[..., None] = module.command
-    return command
 
 
 def _expanded(arguments: Sequence[str]) -> list[str]:
@@ -86,11 +41,13 @@ def run(arguments: Sequence[str], errors: list[AecliError] | None = None) -> int
     It prints to `sys.stdout` and `sys.stderr` as they are now, so a caller may redirect them. An
     error that it prints is also added to `errors`.
     """
-    chosen, status = [name for name in arguments[:1] if name in COMMANDS], 0
+    status = 0
     with terminal.attached() as results:
         try:
-            with bars.shown("".join(chosen), results):
-                _invoke(chosen or COMMANDS, _expanded(arguments))
+            with bars.shown("".join(arguments[:1]), results):
+                program = Program()
+                with program.make_context("aecli", _expanded(arguments)) as context:
+                    program.invoke(context)
         except BaseException as error:
             status = _reported(error, errors)
         return status or (_reported(results.fault, errors) if results.fault else 0)

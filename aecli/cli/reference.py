@@ -5,7 +5,7 @@ import io
 import os
 
 from aecli.cli.app import run
-from aecli.settings.commands import COMMANDS
+from aecli.cli.commands import COMMANDS
 
 _HEADING = """\
 # Commands

@@ -208,7 +208,19 @@ _JOINED_IN_TIME = Need("without --join time", lambda given: given.join == "time"
 
 @dataclass(frozen=True, kw_only=True)
 class AcquireSettings(TableSettings, DeviceSettings):
-    """What a source does not say of itself. A value that contradicts the source is refused."""
+    """Read files or a serial device into a recording or hits.
+
+    A continuous signal becomes a recording; triggered waveforms and hit tables become hits. It
+    reads Vallen, Mistras, WAV, FLAC, NumPy, MATLAB, TDMS, TPC5, HDF5, raw binary, miniSEED, SAC,
+    SEG-2, LeCroy, text and Excel files. It guesses no rate or scale: where the source has none, it
+    names the flag to give.
+
+    \b
+    Example:
+      aecli acquire core7.tradb -o core7.h5 --label rock=granite
+      aecli acquire core8.wav -o core8.h5 --volts-per-count 3.05e-4 --gain-db 40
+      aecli acquire COM3 -o core9.h5 --protocol spotwave --duration-s 600
+    """
 
     all_need = (UNREAD,)
 

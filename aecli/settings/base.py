@@ -89,10 +89,15 @@ def item_type(annotation: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The base of each command's settings. Values are checked on construction."""
+    """The base of each command's settings, whose docstring is the command's help.
+
+    Values are checked on construction.
+    """
 
     from_config = frozenset[str]()  # no field: `load_settings` notes which values a file gave
     all_need: ClassVar[tuple[Need, ...]] = ()  # beside each setting's own needs
+    # The headings of `--help`, each with the names of its settings. Those under none come first.
+    headings: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
         # `dataclass` would write over a repr that is only inherited.
@@ -112,6 +117,14 @@ class Settings:
                 if is_set(getattr(self, declared.name)) and is_set(getattr(self, other)):
                     finding = f"{flag(declared.name)} and {flag(other)} are both set"
                     raise UsageError(finding, "Give only one of them")
+
+    @classmethod
+    def heading_of(cls, name: str) -> str | None:
+        for base in cls.__mro__:
+            for heading, names in vars(base).get("headings", {}).items():
+                if name in names.split():
+                    return str(heading)
+        return None
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""

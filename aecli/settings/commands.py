@@ -1,67 +1,45 @@
-"""The commands: the job that each belongs to, and the class that holds its settings."""
+"""Each command's settings class, which is imported only when it is asked for."""
 
-import aecli
+import pkgutil
+
 from aecli.settings.base import Settings
 from aecli.settings.models import MODELS
 
-# A command with no class here is no step of a study, and has no table in the config of `init`.
-COMMANDS_BY_JOB: dict[str, dict[str, str | None]] = {
-    "From the signal to features": {
-        "acquire": "AcquireSettings",
-        "detect-hits": "DetectSettings",
-        "label": "LabelSettings",
-        "filter": "FilterSettings",
-        "extract": "ExtractSettings",
-    },
-    "Location": {
-        "pick": None,
-        "calibrate": None,
-        "locate": "LocateSettings",
-        "moment-tensors": "TensorSettings",
-    },
-    "Tables and figures": {
-        "summarize": "SummarizeSettings",
-        "plot": None,
-        "view": None,
-        "export": None,
-        "info": None,
-    },
-    "Models": {
-        "select": "SelectSettings",
-        **{f"train-{kind}": entry.settings.__name__ for kind, entry in MODELS.items()},
-        "evaluate": "EvaluateSettings",
-        "report": None,
-        "predict": None,
-        "cluster": "ClusterSettings",
-    },
-    "While the test runs": {
-        "monitor": None,
-    },
-    "Whole studies": {
-        "init": None,
-        "plan": None,
-        "run": None,
-    },
-    "Simulation": {
-        "simulate": None,
-        "simulate-device": None,
-    },
+# The steps of a study. Each has a table in the config that `init` writes.
+CHAIN = {
+    "acquire": "acquire:AcquireSettings",
+    "detect-hits": "detect_hits:DetectSettings",
+    "label": "label:LabelSettings",
+    "filter": "hits:FilterSettings",
+    "extract": "hits:ExtractSettings",
+    "locate": "location:LocateSettings",
+    "moment-tensors": "location:TensorSettings",
+    "summarize": "results:SummarizeSettings",
+    "select": "learning:SelectSettings",
+    **{f"train-{kind}": f"models:{entry.settings.__name__}" for kind, entry in MODELS.items()},
+    "evaluate": "evaluate:EvaluateSettings",
+    "cluster": "learning:ClusterSettings",
 }
-
-_CLASS_OF = {name: kind for job in COMMANDS_BY_JOB.values() for name, kind in job.items()}
-
-COMMANDS = tuple(_CLASS_OF)
-CHAIN = tuple(name for name in COMMANDS if _CLASS_OF[name])
+COMMANDS = CHAIN | {
+    "pick": "location:PickSettings",
+    "calibrate": "location:CalibrateSettings",
+    "plot": "plot:PlotSettings",
+    "view": "results:ViewSettings",
+    "export": "results:ExportSettings",
+    "report": "study:ReportSettings",
+    "predict": "evaluate:PredictSettings",
+    "monitor": "monitor:MonitorSettings",
+    "init": "study:InitSettings",
+    "plan": "study:StudySettings",
+    "simulate": "simulate:SimulateSettings",
+    "simulate-device": "simulate:SimulateDeviceSettings",
+    "info": "base:Settings",
+    "run": "base:Settings",
+}
 OF_A_SPECIMEN = ("acquire", "detect-hits", "label", "filter", "extract", "locate", "moment-tensors")
-TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}
-
-
-def module_name(command: str) -> str:
-    """The name of a command's module, in `settings` and in `cli.commands`."""
-    return command.replace("-", "_")
+TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}  # in a config
 
 
 def settings_class(command: str) -> type[Settings]:
-    """The settings of a step of a study."""
-    kind: type[Settings] = getattr(aecli, str(_CLASS_OF[command]))
+    kind: type[Settings] = pkgutil.resolve_name(f"aecli.settings.{COMMANDS[command]}")
     return kind

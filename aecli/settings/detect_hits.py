@@ -28,6 +28,17 @@ _RISING_PAIRS = (("highpass_hz", "lowpass_hz"), ("sta_us", "lta_us"), ("off_rati
 
 @dataclass(frozen=True, kw_only=True)
 class DetectSettings(Settings):
+    """Find the hits in a recording, or keep an instrument's.
+
+    A recording is searched channel by channel, less its DC offset, and each hit is stored with
+    its waveform. An instrument's hits are kept as they are, unless a threshold, a filter or
+    another setting is given: then each stored waveform is searched anew.
+
+    \b
+    Example:
+      aecli detect-hits core1.h5 -o core1.hits.h5 --threshold-db 40 --hdt-us 200
+    """
+
     method: Method = setting(
         "threshold",
         "A fixed or a floating threshold, STA/LTA, or fixed windows for the CNN.",

@@ -11,6 +11,20 @@ from aecli.settings.needs import CNN, NETWORK
 
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(Settings):
+    """Apply a model to new specimens, and give a verdict on each.
+
+    A raw file is read, cut into hits, filtered and measured as the model's training data was. The
+    flags of acquire add what only this file needs, such as --run.
+
+    Each hit gets a class with probabilities, or a number with an interval, and whether it is
+    familiar: aecli export writes them as CSV. For stages, the verdict is given over time. It is
+    undecided if the model cannot judge the data, or if no class stands out.
+
+    \b
+    Example:
+      aecli predict svm.h5 new-core.tradb -o predictions.h5
+    """
+
     allow_mismatch: bool = setting(
         False, "Accept data whose set-up differs from that of the model's training data."
     )
@@ -25,6 +39,19 @@ class PredictSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(AlarmSettings, PredictSettings):
+    """Score a model on hits that did not train it.
+
+    Give it the files that the model was trained on, new ones, or both: training hits are
+    recognised and left out. Several models are set side by side. With --alarm, it also says
+    whether that alarm would have warned of each held-out specimen's peak load.
+
+    \b
+    Example:
+      aecli evaluate svm.h5 features/*.h5 -o scores.h5 --report report.html
+      aecli evaluate svm.h5 cnn.h5 features/*.h5 hits/*.h5 -o scores.h5 --folds 5
+      aecli evaluate svm.h5 features/*.h5 -o scores.h5 --folds 5 --alarm 'predicted > 0.8'
+    """
+
     report: Path | None = setting(None, "Also write the report to this HTML file.")
     folds: int | None = setting(
         None,

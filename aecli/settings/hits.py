@@ -11,6 +11,18 @@ from aecli.settings.needs import FINISHED, WAVEFORMS
 
 @dataclass(frozen=True, kw_only=True)
 class FilterSettings(Settings):
+    """Keep the hits that meet conditions, and rename or merge labels.
+
+    A condition may name any column that export shows, or a feature that extract would compute.
+    The hits keep their waveforms and ids, and the file its load curve, stages and history. The
+    recent_ features are computed again from the hits that are kept.
+
+    \b
+    Example:
+      aecli filter hits.h5 -o kept.h5 --keep 'counts >= 3' --keep 'clipped == false'
+      aecli filter hits.h5 -o kept.h5 --keep 'stage != post_peak' --recode stage:compaction=elastic
+    """
+
     keep: tuple[str, ...] = setting(
         (),
         "Keep the hits that meet this, such as 'counts >= 3' or 'channel in 1,2'. The operators "
@@ -33,6 +45,18 @@ _EDGES_KHZ = (10, 20, 30, 40, 55, 75, 100, 130, 170, 220, 290, 380, 500, 700, 10
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractSettings(Settings):
+    """Compute each hit's features.
+
+    The classic hit features, the OpenAE features and the specimen's recent activity (recent_...),
+    in SI units at the sensor. They come from the waveform where it holds the whole hit, and
+    otherwise from the instrument, whose values stay as instrument_NAME. All other columns are
+    kept; waveforms are not.
+
+    \b
+    Example:
+      aecli extract core1.hits.h5 -o core1.features.h5
+    """
+
     all_need = (WAVEFORMS,)
 
     convention: Literal["astm", "vallen", "mistras"] | None = setting(

@@ -28,6 +28,21 @@ _OF_THE_RULE = (CURVE, UNSTAGED, Need("with --no-find-stages", lambda given: giv
 
 @dataclass(frozen=True, kw_only=True)
 class LabelSettings(TableSettings):
+    """Give each hit its labels, its damage stage and its load.
+
+    Labels come from a manifest. Stages come from a table, or from a load curve: compaction,
+    elastic, yield and post_peak. Hits outside the stages get none. A curve also gives load_share,
+    time_to_peak_s, cycle and load_rising, and with the dimensions stress_pa and strain. The
+    offset between the press's clock and the AE system's is found from the data, or asked for.
+
+    \b
+    Example:
+      aecli label hits.h5 -o labelled.h5 --manifest manifest.csv --stages stages.csv
+      aecli label hits.h5 -o labelled.h5 --load press.csv --figure stages.png
+      aecli label hits.h5 -o labelled.h5 --load press.csv --diameter-mm 50 --length-mm 100
+      aecli label hits.h5 -o labelled.h5 --load rig.csv --diameter-mm 40 --confining-mpa 75
+    """
+
     manifest: Path | None = setting(
         None, "A table with specimen, file and perhaps load. Every other column is a label."
     )

@@ -82,6 +82,16 @@ _UNCOUNTED = Need("with --keep", lambda given: not given.keep)
 
 @dataclass(frozen=True, kw_only=True)
 class SelectSettings(FeatureLearningSettings):
+    """Draw the split, and choose the most telling features.
+
+    Only the training hits are looked at. Give the output to train-svm or train-mlp as
+    --selection, and they use its features, target and split.
+
+    \b
+    Example:
+      aecli select features/*.h5 -o selection.h5 --target stage --compare
+    """
+
     method: Method = setting("sensitivity", "How features are chosen.")
     keep: int | None = setting(
         None,
@@ -158,6 +168,17 @@ _UNDECIDED = Need(
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings(Settings):
+    """Group hits by their features, with no labels.
+
+    All the hits go into one file, with the label 'cluster'. The command chooses the number of
+    clusters, and says whether they stand apart and whether they hold across specimens.
+
+    \b
+    Example:
+      aecli cluster results/features/*.h5 results/labelled/*.h5 -o clusters.h5
+      aecli plot clusters.h5 --kind clusters -o clusters.png
+    """
+
     clusters: int | None = setting(
         None,
         "The number of clusters. By default, the highest at which all of them stand apart.",

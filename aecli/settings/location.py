@@ -10,6 +10,17 @@ from aecli.settings.needs import COLUMNS, UNGROUPED
 
 @dataclass(frozen=True, kw_only=True)
 class PickSettings(Settings):
+    """Pick the onset and first motion of each waveform.
+
+    Adds onset_time_s (on the test's clock), onset_error_s and first_motion_v. They are empty
+    where a waveform shows no arrival. There is nothing to tune: each waveform is compared with
+    its own noise. Waveforms and all other columns are kept.
+
+    \b
+    Example:
+      aecli pick core1.hits.h5 -o core1.picked.h5
+    """
+
     inverted_channels: tuple[int, ...] = setting(
         (),
         "The channels that give a negative voltage when a wave pushes their sensor. Their first "
@@ -81,6 +92,17 @@ class GeometrySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrateSettings(GeometrySettings):
+    """Find the velocity, sensor delays and anisotropy from pencil breaks at known places.
+
+    Each part is kept only if it helps on breaks that are left out of the fit. Sensors that seem
+    dead, swapped or misplaced are named, and locate --calibration allows for them. A shape or a
+    plane is used for the cross-validated error, as locate would use it.
+
+    \b
+    Example:
+      aecli calibrate breaks.h5 -o calibration.h5 --sensors sensors.csv --sources breaks.csv
+    """
+
     sources: Path | None = setting(
         None, "A table of the sources at known places: event,x_mm,y_mm,z_mm."
     )
@@ -91,6 +113,20 @@ SLOWEST_M_S, FASTEST_M_S = 50, 20_000  # of elastic waves, from loose soil to di
 
 @dataclass(frozen=True, kw_only=True)
 class LocateSettings(GeometrySettings):
+    """Put hits together as events, and find where each one happened.
+
+    Sources are sought in the volume, on --plane-mm, or along the line if the sensors lie on one.
+    Waveforms are picked if they have no onsets yet, and hits without waveforms use their time_s.
+    An event that cannot be located keeps its row, with the reason in the column status.
+
+    Hits that are labelled first give their events a stage and a load.
+
+    \b
+    Example:
+      aecli locate hits.h5 -o events.h5 --sensors s.csv --velocity-m-s 4500 --cylinder-mm 50,100
+      aecli export events.h5 -o events.vtp    # for ParaView
+    """
+
     velocity_m_s: float | None = setting(
         None,
         "The velocity of the first wave, in m/s.",
@@ -118,6 +154,22 @@ class LocateSettings(GeometrySettings):
 
 @dataclass(frozen=True, kw_only=True)
 class TensorSettings(Settings):
+    """Fit each event's moment tensor to its first motions, and say how it cracked.
+
+    Events get the tensor, its shares, axes and planes, their errors, and the mechanism that
+    follows. That takes first motions at 7 sensors or more, all round the source. An event that
+    cannot constrain a tensor keeps its row, with the reason in the column tensor_status.
+
+    Each sensor's sensitivity is found from the events. It is used only if first motions that are
+    left out of the fit are then predicted better.
+
+    \b
+    Example:
+      aecli moment-tensors events.h5 -o tensors.h5
+      aecli plot tensors.h5 --kind hudson -o hudson.pdf
+      aecli export tensors.h5 --table sensors -o sensors.csv
+    """
+
     coupling: bool = setting(
         True,
         "Find each sensor's sensitivity from the events. If off, all sensors count as alike, and "

@@ -29,6 +29,21 @@ class AlarmSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(AlarmSettings):
+    """Watch a test as it runs: features, predictions and alarms in one pass.
+
+    It does the work of acquire, detect-hits, filter, extract and predict, and takes their flags and
+    their tables of --config. A model brings the settings of its training data. It follows a Vallen
+    file or a hit table that is still growing. The output is a features file, saved as it grows. On
+    a terminal it shows a live panel, and elsewhere it prints a JSON object a line. It is a research
+    aid, not a safety device.
+
+    \b
+    Example:
+      aecli monitor core7.pridb -o core7.h5 --follow --model stage.h5 --alarm 'predicted == yield'
+      aecli monitor COM3 -o core8.h5 --protocol spotwave --alarm 'recent_30_rate_hz > 50'
+      aecli monitor core9.wav -o core9.h5 --volts-per-count 1e-6 --replay 10
+    """
+
     model: Path | None = setting(None, "A trained model, to predict each hit's class or number.")
     allow_mismatch: bool = setting(
         False, "Go on although the data was recorded or measured unlike the model's training data."

@@ -17,6 +17,34 @@ _ANY_HIT = Need("with --hit, which counts all hits of the file", lambda given: g
 
 @dataclass(frozen=True, kw_only=True)
 class PlotSettings(Settings):
+    """Draw a file as PNG, SVG or PDF; give its numbers as CSV.
+
+    The output's ending chooses the format. Each kind of file has these figures, and the first
+    that applies is the default.
+
+    \b
+      recording    envelope
+      hits         clusters, overview, hit, waveforms, noise, and those of features
+      features     clusters, distributions, series, correlations, overview, b-value,
+                   ra-af, bands, stages, cycles, strains, scatter, catalogue, timing
+      events       locations, density, mechanisms, event, hudson, stereonet, shares,
+                   beachball, sensitivities, and those of features
+      summary      groups, specimens, stages, channels, loads
+      selection    selection, comparison, gaps, silhouettes, clusters, correlations,
+                   components, split
+      model        curves, selection, layers, split
+      evaluation   scores, confusion, classes, errors, course, specimens, warnings,
+                   importance, inputs, selection, curves, noise, tsne, hits
+      predictions  predictions
+
+    \b
+    Example:
+      aecli plot hits.h5 --kind scatter --x time_s --y amplitude_db --by channel -o hits.png
+      aecli plot features.h5 --kind b-value -o b-value.pdf --csv b-value.csv
+      aecli plot features.h5 --kind overview --activity counts --twin -o overview.pdf
+      aecli plot features/*.h5 --kind overview --by moisture --panels -o groups.pdf
+    """
+
     kind: str | None = setting(
         None, "The figure. By default, the file's first that uses the other flags."
     )

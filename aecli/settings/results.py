@@ -30,6 +30,20 @@ def check_dimension_range(range_mm: tuple[float, ...] | None) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class SummarizeSettings(ReportSettings):
+    """Make a table of the specimens, and compare their groups.
+
+    Each specimen, and each stage within it, gets its totals, rates, b-value, tensile and band
+    shares, and from its load curve the peak, the modulus and the stage boundaries. Located
+    events add the fault and the correlation dimension. Specimens that are unlike the others are
+    named. aecli export writes the specimens, and with --table the stages, groups, comparisons,
+    channels or checks.
+
+    \b
+    Example:
+      aecli summarize features/*.h5 -o summary.h5 --by rock --report study.html
+      aecli export summary.h5 -o stages.csv --table stages
+    """
+
     by: str | None = setting(
         None, "The label whose groups to compare, such as rock or stage. Tests count specimens."
     )
@@ -96,6 +110,16 @@ class SummarizeSettings(ReportSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ViewSettings(ReportSettings):
+    """Write a page on which to explore a test or a study.
+
+    It is one HTML file, and needs no server and no network. Drag a box in any panel to get those
+    hits as a condition for filter, and click a hit for its values and its waveform.
+
+    \b
+    Example:
+      aecli view labelled.h5 -o specimen.html
+    """
+
     columns: tuple[str, ...] = setting(
         (), "Columns that the page must offer. By default it has as many as fit, the usual first."
     )
@@ -103,6 +127,21 @@ class ViewSettings(ReportSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(Settings):
+    """Write a table as CSV or Parquet, or samples as WAV, FLAC or NumPy.
+
+    The output's ending chooses the format. Tables are in SI units, with a row per hit, event,
+    specimen or feature. A recording's .wav keeps the samples and notes their scale, and its .npy
+    holds volts at the sensor. The .npy of hits has a row of volts per hit, filled up with NaN, and
+    their .npz has each hit's time and sample rate too. Events also go to ParaView, as .vtp.
+
+    \b
+    Example:
+      aecli export features.h5 -o features.csv
+      aecli export hits.h5 -o waveforms.npy
+      aecli export hits.h5 -o load.csv --table load
+      aecli export recording.h5 -o recording.wav
+    """
+
     table: str | None = setting(
         None,
         "Write another of the file's tables: load or waveforms of hits, or stages of a summary, "

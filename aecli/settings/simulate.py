@@ -12,6 +12,18 @@ from aecli.settings.base import Settings, setting
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateSettings(Settings):
+    """Write a simulated study, to try the chain on.
+
+    It has recordings, load curves, a manifest, a config and the true hits.
+
+    No score on it says anything about real rock. No existing file is replaced.
+
+    \b
+    Example:
+      aecli simulate s && aecli init s && make -C s
+      aecli simulate c --study core && aecli init c && make -C c    # with location
+    """
+
     study: Literal["demo", "moisture", "damage-stage", "brittleness", "core"] = setting(
         "demo",
         "A small study, one with the size and instrument of a published recipe, or cores with "
@@ -32,6 +44,17 @@ class SimulateSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateDeviceSettings(Settings):
+    """Run a simulated serial device, to try acquire on.
+
+    It prints the name of its port, a pseudo-terminal, and runs until Ctrl-C. Whatever is recorded
+    from it is marked as simulated.
+
+    \b
+    Example:
+      aecli simulate-device --protocol spotwave --link port
+      aecli acquire port -o hits.h5 --protocol spotwave --duration-s 3    (in another terminal)
+    """
+
     protocol: Protocol = setting("raw", "What the device speaks.")
     sample_rate_hz: float | None = setting(
         None,

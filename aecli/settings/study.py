@@ -15,6 +15,15 @@ _BY_HAND = Need("with --no-hand-stages", lambda given: given.hand_stages)
 
 @dataclass(frozen=True, kw_only=True)
 class StudySettings(Settings):
+    """Check a study, and write down its jobs. make and Snakemake call this for you.
+
+    Its settings are the config's table [study].
+
+    \b
+    Example:
+      aecli plan -o results/plan --config aecli.toml
+    """
+
     manifest: Path | None = setting(
         None, "The table of specimens. By default manifest.csv beside the config."
     )
@@ -66,6 +75,17 @@ class StudySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class InitSettings(Settings):
+    """Set a study's folder up for make, Snakemake or Slurm.
+
+    Drafts a manifest from the AE files and load curves in the folder, paired by their names. Also
+    writes a commented config, a Makefile, a Snakefile with its profiles, and a job-array script.
+    Files that are already there are kept.
+
+    \b
+    Example:
+      aecli init cores && make -C cores TARGET=stage
+    """
+
     force: bool = setting(
         False,
         "Replace the Makefile, Snakefile and Slurm files, and keep the earlier ones as NAME.old. "
@@ -75,6 +95,13 @@ class InitSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ReportSettings(Settings):
+    """Set several evaluations side by side in one HTML report.
+
+    \b
+    Example:
+      aecli report svm-scores.h5 cnn-scores.h5 -o report.html
+    """
+
     left_out: tuple[str, ...] = setting(
         (),
         "A specimen that is not among the inputs, and why, for the report to say so: "

@@ -12,9 +12,9 @@ import pytest
 
 from aecli import info
 from aecli.cli.app import run
+from aecli.cli.commands import COMMANDS
 from aecli.cli.terminal import printable
 from aecli.errors import UsageError
-from aecli.settings.commands import COMMANDS
 from aecli.threads import limit_threads, thread_count
 from tests.conftest import ROOT
 from tests.shell import call
@@ -32,7 +32,7 @@ def test_help_has_an_example_whose_flags_exist(aecli, name):
 def test_help_imports_nothing_heavy():
     script = "import sys; from aecli.cli.app import run; run(['--help']); print(*sys.modules)"
     loaded = set(call(ROOT, sys.executable, "-c", script).split())
-    assert "aecli.cli.commands.extract" in loaded
+    assert "aecli.settings.hits" in loaded
     assert not loaded & {"numpy", "h5py", "torch", "sklearn", "numba", "matplotlib", "pandas"}
 
 
@@ -184,7 +184,7 @@ def test_any_exception_becomes_a_message_and_a_status(monkeypatch, error, start,
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("aecli.cli.options.limit_threads", fail)
+    monkeypatch.setattr("aecli.cli.parser.limit_threads", fail)
     errors = []
     with contextlib.redirect_stderr(io.StringIO()) as log:
         assert run(["info", "a.h5"], errors) == status
@@ -236,6 +236,6 @@ def test_a_whole_number_may_be_written_as_a_script_prints_it(
     monkeypatch, tmp_path, threads, status
 ):
     taken = []
-    monkeypatch.setattr("aecli.cli.options.limit_threads", taken.append)
+    monkeypatch.setattr("aecli.cli.parser.limit_threads", taken.append)
     assert run(["init", str(tmp_path), "--threads", threads]) == status
     assert taken == ([] if status else [2])

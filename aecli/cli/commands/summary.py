@@ -1,12 +1,19 @@
+"""What `summarize`, `plot`, `view` and `export` print."""
+
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aecli.cli import terminal
+from aecli.cli.terminal import say, show_facts, show_table
 from aecli.records.summary import ERRORS, LEFT_OUT, MINOR, Summary
 from aecli.records.tables import Table, is_text, row_count
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Facts
+from aecli.settings.base import Settings
+
+if TYPE_CHECKING:
+    from aecli.settings.results import SummarizeSettings
+    from aecli.steps.view import Viewed
 
 # The few that fit a terminal. Of a tuple, the first that has values is shown.
 _OF_SPECIMEN = (
@@ -29,8 +36,10 @@ _EXPORTED = ("stages", "groups", "comparisons", "checks", "channels")
 _MOST_WITH_STAGES = 3  # specimens
 
 
-def show(stored: StoredFile, facts: Facts) -> None:
-    show_summary(stored.record(Summary))
+def show_summarized(summary: Summary, output: Path, settings: "SummarizeSettings") -> None:
+    show_summary(summary)
+    written = (str(path) for path in (output, settings.report, settings.figures) if path)
+    show_facts([("Written", ", ".join(written))])
 
 
 def show_summary(summary: Summary) -> None:
@@ -44,12 +53,12 @@ def show_summary(summary: Summary) -> None:
         _show_comparisons(summary)
     for specimen, check, finding in zip(*summary.checks.values(), strict=True):
         if check != MINOR:  # a note names these
-            terminal.say(f"{'Left out' if check == LEFT_OUT else 'Look at'} {specimen}: {finding}")
+            say(f"{'Left out' if check == LEFT_OUT else 'Look at'} {specimen}: {finding}")
     for note in summary.notes:
-        terminal.say(note)
+        say(note)
     others = [name for name, table in vars(summary).items() if name in _EXPORTED and table]
     more = f", and with --table one of: {', '.join(others)}" if others else ""
-    terminal.say(f"aecli export gives every column of the specimens{more}.")
+    say(f"aecli export gives every column of the specimens{more}.")
 
 
 def in_lab_units(table: Table) -> Table:
@@ -67,8 +76,8 @@ def in_lab_units(table: Table) -> Table:
 def _show(table: Table, texts: Sequence[str], choices: Sequence[Sequence[str]]) -> None:
     filled = [name for name in table if is_text(table[name]) or np.isfinite(table[name]).any()]
     chosen = (next((name for name in names if name in filled), None) for names in choices)
-    terminal.show_table(in_lab_units({name: table[name] for name in (*texts, *chosen) if name}))
-    terminal.say()
+    show_table(in_lab_units({name: table[name] for name in (*texts, *chosen) if name}))
+    say()
 
 
 def _with_error(value: float, error: float) -> str:
@@ -87,8 +96,8 @@ def _show_places(specimens: Table) -> None:
         factor, header = (1e3, f"{name}m") if name.endswith("_m") else (1, name)
         values, errors = factor * specimens[name], factor * specimens[ERRORS[name]]
         table[header] = np.array([*map(_with_error, values, errors)])
-    terminal.show_table(table)
-    terminal.say()
+    show_table(table)
+    say()
 
 
 def _show_comparisons(summary: Summary) -> None:
@@ -103,5 +112,20 @@ def _show_comparisons(summary: Summary) -> None:
         table[f"mean {name}"] = np.array(column)
     if np.isfinite(tests["p_value"]).any():
         table |= {"effect_size": tests["effect_size"].round(2), "p_corrected": tests["p_corrected"]}
-    terminal.show_table(table, f"By {summary.by}, with standard deviations:")
-    terminal.say()
+    show_table(table, f"By {summary.by}, with standard deviations:")
+    say()
+
+
+def show_plotted(kind: str, output: Path, settings: Settings) -> None:
+    say(f"Wrote {output} ({kind}).")
+
+
+def show_viewed(page: "Viewed", output: Path, settings: Settings) -> None:
+    waveforms = f", {page.waveforms:,} waveforms" * bool(page.waveforms)
+    rows = f"{page.rows:,} {'event' if page.kind == 'events' else 'hit'}{'s' * (page.rows > 1)}"
+    say(f"Wrote {output}: {rows}, {len(page.columns)} columns{waveforms}.")
+
+
+def show_exported(result: tuple[int, str], output: Path, settings: Settings) -> None:
+    count, what = result
+    say(f"Wrote {count:,} {what} to {output}")

@@ -1,3 +1,0 @@
-from aecli.cli.kinds.hits import show
-
-__all__ = ["show"]
