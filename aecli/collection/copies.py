@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.records.setup import Sketch
+from aecli.records.meta import Sketch
 from aecli.records.tables import Array, Table, concatenate, is_text, take
 from aecli.store.identity import mix
 

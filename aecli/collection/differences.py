@@ -16,7 +16,7 @@ from aecli.analysis.confounding import Floor, Groups, lopsided, pile_up
 from aecli.collection import setups
 from aecli.collection.setups import Range, SpecimenSetup
 from aecli.errors import AecliError, listing
-from aecli.records.setup import Setup
+from aecli.records.meta import Setup
 from aecli.records.tables import Array, Table, numbers
 from aecli.settings.hits import ExtractSettings
 

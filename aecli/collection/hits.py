@@ -1,4 +1,7 @@
-"""The one way to open hits for a figure, a summary or a model."""
+"""The one way to open hits for a figure, a summary or a model.
+
+The sensors and shape with which a collection's events were located.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,15 +16,16 @@ import numpy as np
 from aecli.analysis.confounding import Groups
 from aecli.collection import copies, differences, setups
 from aecli.collection.differences import Difference
-from aecli.collection.members import Member
+from aecli.collection.members import MemberFile
 from aecli.columns import IDENTITY, is_feature, is_history
 from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
 from aecli.records.conditions import Condition
-from aecli.records.meta import Meta
-from aecli.records.setup import Sketch
+from aecli.records.location import Geometry
+from aecli.records.meta import Meta, Sketch
 from aecli.records.signals import Waveforms
-from aecli.records.specimens import SpecimenNames
+from aecli.records.spellings import SpecimenNames
 from aecli.records.tables import Array, Coded, Table, concatenate, is_text, take
+from aecli.store.events import EventsFile
 from aecli.store.identity import has_repeats
 
 log = logging.getLogger(__name__)
@@ -52,8 +56,8 @@ class Collection:
         if not (paths := as_paths(inputs)):
             wanted = " or ".join(kinds or ("hits", "features"))
             raise UsageError("no data was given", f"Name at least one {wanted} file")
-        first = Member(paths[0], *kinds)
-        members = [first, *(Member(path, first.kind) for path in paths[1:])]
+        first = MemberFile(paths[0], *kinds)
+        members = [first, *(MemberFile(path, first.kind) for path in paths[1:])]
         # A fixed order makes a model independent of how a shell happened to list the files.
         self.members = sorted(members, key=lambda member: (member.path.name, member.first_id))
         self._edges = np.cumsum([0, *(member.rows for member in self.members)])
@@ -81,7 +85,7 @@ class Collection:
     def __len__(self) -> int:
         return int(self._edges[-1])
 
-    def _parts(self) -> Iterator[tuple[Member, slice]]:
+    def _parts(self) -> Iterator[tuple[MemberFile, slice]]:
         """Each file, and its rows."""
         return zip(self.members, (slice(*ends) for ends in pairwise(self._edges)), strict=True)
 
@@ -343,3 +347,13 @@ def _within(rows: Array, part: slice) -> Array:
 
 def _each_once(lists: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def geometry_of(hits: Collection, specimen: str) -> Geometry | None:
+    """None for hits, and so for another program's catalogue."""
+    for path in hits.paths if hits.kind == "events" else ():
+        with EventsFile(path) as file:
+            for name, geometry in file.located.geometries.items():
+                if name.casefold() == specimen.casefold():
+                    return geometry
+    return None

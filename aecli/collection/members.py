@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from aecli.features.extractor import Extractor
 
 
-class Member:
+class MemberFile:
     """The file is open only while it is read, since a process may open only so many."""
 
     def __init__(self, path: Path, *kinds: str) -> None:

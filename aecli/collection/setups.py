@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from aecli.collection.members import Member
+from aecli.collection.members import MemberFile
 from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES, RECORDED_THRESHOLD
 from aecli.errors import AecliError, listing
 from aecli.records.conditions import respelt, split_unquoted
 from aecli.records.learning import Model
-from aecli.records.meta import Meta
-from aecli.records.setup import Setup
+from aecli.records.meta import Meta, Setup
 from aecli.records.tables import Array, Coded, Table, numbers, take
 from aecli.store.hits import HitsFile
 from aecli.units import volts_to_db
@@ -53,7 +52,7 @@ class SpecimenSetup:
     onsets: Range | None  # in shares of the record, where the source states no pre-trigger
 
 
-def of_specimens(member: Member, specimens: Coded) -> Iterator[SpecimenSetup]:
+def of_specimens(member: MemberFile, specimens: Coded) -> Iterator[SpecimenSetup]:
     """The set-up of each specimen in a file."""
     with member.open() as file:
         meta, table = file.meta, _setup_columns(file)

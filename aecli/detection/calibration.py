@@ -14,7 +14,7 @@ import numpy as np
 
 from aecli.detection.filters import Filter, design
 from aecli.errors import AecliError
-from aecli.records.detection import Detection, Noise
+from aecli.records.meta import Detection, Noise
 from aecli.records.signals import Signal
 from aecli.records.tables import Array
 from aecli.settings.detect_hits import (

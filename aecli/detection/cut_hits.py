@@ -24,11 +24,9 @@ from aecli.detection.detector import reaches, type_ends
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import Timing, in_records
 from aecli.detection.waveforms import record_lengths, remove_offsets
-from aecli.records.detection import Detection
-from aecli.records.meta import Meta
-from aecli.records.signals import Hits, Waveforms
+from aecli.records.meta import Detection, Meta
+from aecli.records.signals import Hits, Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
-from aecli.records.triggers import trigger_time_s
 from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
 from aecli.settings.needs import RECORDING, THRESHOLD, WAVEFORMS
 from aecli.units import db_to_volts

@@ -18,8 +18,7 @@ from aecli.detection import calibration as advice
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import Channel, Finder, Timing, finder
 from aecli.errors import AecliError, listing
-from aecli.records.detection import Detection
-from aecli.records.meta import Meta
+from aecli.records.meta import Detection, Meta
 from aecli.records.signals import Block, Hits, Signal, Waveforms
 from aecli.records.tables import Array, Table, concatenate, row_count, take
 from aecli.threads import thread_count

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from aecli.columns import HIT_SAMPLES, PRETRIGGER_SAMPLES, RECORD_SAMPLES
-from aecli.records.detection import Detection
+from aecli.records.meta import Detection
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from aecli.columns import TRIGGER_OFFSET
 from aecli.events.picking import Picks, pick_between, pick_waveforms
-from aecli.records.signals import Waveforms
+from aecli.records.signals import Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, numbers
-from aecli.records.triggers import trigger_time_s
 
 ONSET_COLUMNS = ("onset_time_s", "onset_error_s", "first_motion_v")
 TRIGGER_COLUMNS = ("time_s", TRIGGER_OFFSET, "threshold_v")  # what picking reads of a hit

@@ -29,9 +29,8 @@ from aecli.features.definitions import (
 from aecli.features.history import HISTORY_INPUTS, History
 from aecli.features.measure import FeatureRules, HitPicture, measure, picture_hit
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits, Waveforms
+from aecli.records.signals import Hits, Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, numbers
-from aecli.records.triggers import trigger_time_s
 from aecli.settings.hits import ExtractSettings
 
 

@@ -21,7 +21,7 @@ from aecli.learning.splits import fold_method, inner_folds, require_trainable, s
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Checkpoints, Examples
 from aecli.records.learning import Choice, Fitted, Model, Scaling, Selection, Split, Validation
-from aecli.records.setup import Setup
+from aecli.records.meta import Setup
 from aecli.records.tables import Array
 from aecli.settings.config import SomeSettings
 from aecli.settings.learning import (

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from aecli.records.meta import Setup, Sketch
 from aecli.records.results import Result
-from aecli.records.setup import Setup, Sketch
 from aecli.records.tables import Array, Table, table_of_rows
 from aecli.settings.learning import SplitMethod, TaskName
 

@@ -1,11 +1,107 @@
-"""The description that is stored with a recording, hits or features."""
+"""What decided the hits of a file.
 
-from dataclasses import dataclass, field
+The description that is stored with a recording, hits or features.
+
+What a model remembers of its training hits: how they were made, and which they were.
+"""
+
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+
+import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.conditions import respelt
-from aecli.records.detection import Detection
+from aecli.records.tables import Table
+from aecli.settings.detect_hits import DetectSettings, Method
+from aecli.units import db_to_volts, volts_to_db
+
+_FILTER_EDGES = ("highpass_hz", "lowpass_hz")
+
+
+@dataclass(frozen=True)
+class Noise:
+    """One channel between its hits."""
+
+    zero_count: float  # the baseline: the converter's zero and the DC offset
+    rms_v: float  # at the sensor, after the filter; 0 for a dead channel
+    wander_v: float  # the baseline's interquartile range, or 0 if the noise hides it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection:
+    """The settings of a detection with no default left open, and its calibration.
+
+    The fields are those of `DetectSettings`. One that the method does not use is None.
+    """
+
+    method: Method
+    threshold_db: float | None = None  # for floating and sta-lta, the lowest allowed
+    highpass_hz: float | None = None  # given, or chosen because the baseline wanders
+    lowpass_hz: float | None = None
+    hdt_us: float | None = None
+    hlt_us: float | None = None
+    max_duration_us: float | None = None
+    pretrigger_us: float | None = None
+    min_samples: int | None = None
+    floating_factor: float | None = None
+    floating_window_us: float | None = None
+    consecutive: int | None = None
+    sta_us: float | None = None
+    lta_us: float | None = None
+    on_ratio: float | None = None
+    off_ratio: float | None = None
+    window_samples: int | None = None
+    hop_samples: int | None = None
+    first_hits: int | None = None
+    noise: tuple[Noise, ...] = ()  # per channel of a recording; empty for hits searched anew
+
+    @classmethod
+    def of(cls, settings: DetectSettings) -> "Detection":
+        """`settings` before any calibration. Refuses those that their method does not use."""
+        settings.check()
+        values, used = settings.as_dict(), settings.in_use()
+        if (volts := values.pop("threshold_v")) is not None:
+            values["threshold_db"] = float(volts_to_db(volts))
+        return cls(**{name: value for name, value in values.items() if name in used})
+
+    def settings(self) -> DetectSettings:
+        """The settings that repeat this detection."""
+        values = {
+            name: vars(self).get(name) for name in DetectSettings(method=self.method).in_use()
+        }
+        return DetectSettings(**{key: value for key, value in values.items() if value is not None})
+
+    @property
+    def threshold_v(self) -> float | None:
+        return None if self.threshold_db is None else float(db_to_volts(self.threshold_db))
+
+    @property
+    def hdt_s(self) -> float | None:
+        return None if self.hdt_us is None else self.hdt_us / 1e6
+
+    @property
+    def noise_v(self) -> float:
+        """The noisiest channel's RMS, or NaN if none was measured."""
+        return float(np.fmax.reduce([noise.rms_v for noise in self.noise], initial=np.nan))
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether each hit's threshold follows the signal, and so is no part of the set-up."""
+        return self.method in ("floating", "sta-lta")
+
+    def setup(self) -> dict[str, str | float]:
+        """The settings that shape a hit's numbers, and so must agree between specimens.
+
+        A filter edge that is not in use is 0, so that filtered and unfiltered hits differ.
+        """
+        skipped = ("noise", "hop_samples", "first_hits")
+        values = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
+        values |= {edge: values[edge] or 0.0 for edge in _FILTER_EDGES}
+        if self.threshold_db is not None:  # alike whether it was given in volts or in dB
+            values["threshold_db"] = round(self.threshold_db, 4)
+        return {name: value for name, value in values.items() if value is not None}
+
 
 Convention = Literal["astm", "vallen", "mistras"]
 
@@ -51,3 +147,24 @@ class Meta:
         if self.restart_s is not None:
             finding = f"its clock restarts after {self.restart_s:,.0f} s"
             raise AecliError(finding, "Acquire its source again, with --run N or --join time")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How hits were recorded, cut, filtered and measured. Features depend on all of it."""
+
+    sample_rates_hz: tuple[float, ...]  # empty if unknown
+    threshold_db: tuple[float, float] | None  # lowest and highest; None if unknown or adaptive
+    settings: dict[str, Any]  # all else by name; what is unknown is absent
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A sample of hashes of some specimens' values, by which a copy of one is recognised.
+
+    Times, names and channels are left out, so it holds for a copy that has others.
+    """
+
+    columns: tuple[str, ...]  # whose values were hashed
+    specimens: tuple[str, ...]
+    marks: Table  # specimen (an index), run (how many consecutive hits were hashed), mark

@@ -1,4 +1,7 @@
-"""Continuous signals and hits, as sources yield them and the store keeps them."""
+"""Continuous signals and hits, as sources yield them and the store keeps them.
+
+When a hit was triggered, with or without a clock.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,8 +9,9 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from aecli.columns import TRIGGER_OFFSET
 from aecli.records.meta import Meta, Stage
-from aecli.records.tables import Array, Table, concatenate, row_count, take
+from aecli.records.tables import Array, Table, concatenate, numbers, row_count, take
 
 
 @dataclass(frozen=True)
@@ -248,3 +252,13 @@ def as_read(source: Source) -> tuple[Meta, dict[str, Table]]:
         measured_rate_hz=found.measured_rate_hz or meta.measured_rate_hz,
     )
     return complete, {**source.side_tables, **found.side_tables}
+
+
+def trigger_time_s(hits: Table) -> Array:
+    """The time of each waveform's sample number `pretrigger`.
+
+    It is `time_s`. Without a clock it counts from the trigger of the record as it was acquired,
+    which the channels of one event share.
+    """
+    time_s = numbers(hits, "time_s")
+    return np.where(np.isnan(time_s), np.nan_to_num(numbers(hits, TRIGGER_OFFSET)), time_s)

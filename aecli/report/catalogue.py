@@ -9,8 +9,7 @@ from matplotlib.lines import Line2D
 
 from aecli.analysis import catalogue, catalogue_windows
 from aecli.analysis.timing import Failure
-from aecli.collection.geometry import geometry_of
-from aecli.collection.hits import Collection
+from aecli.collection.hits import Collection, geometry_of
 from aecli.records.summary import ERRORS
 from aecli.records.tables import Array, Table, numbers, stacked
 from aecli.report.axes import add_legend, axis_label, in_axis_units

@@ -12,8 +12,8 @@ from aecli.collection.hits import Collection
 from aecli.columns import TRIGGER_OFFSET
 from aecli.errors import AecliError
 from aecli.records.location import LOCATED, PLACE, STATUSES
+from aecli.records.signals import trigger_time_s
 from aecli.records.tables import Table, row_count, stacked, take
-from aecli.records.triggers import trigger_time_s
 from aecli.report.axes import add_legend, name_rows
 from aecli.report.narrowing import first_specimen, numbers_at
 from aecli.report.picture import NothingToDraw, Picture

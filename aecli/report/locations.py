@@ -20,8 +20,7 @@ from aecli import limits
 from aecli.analysis.activity import round_step
 from aecli.analysis.catalogue import COORDINATES, places_of
 from aecli.analysis.fault import sharpest_normal
-from aecli.collection.geometry import geometry_of
-from aecli.collection.hits import Collection
+from aecli.collection.hits import Collection, geometry_of
 from aecli.errors import listing
 from aecli.records.location import PLACE
 from aecli.records.tables import Array, Table, stacked

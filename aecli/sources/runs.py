@@ -17,7 +17,7 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.signals import Findings, Hits, HitSource, Source, as_read
-from aecli.records.specimens import SpecimenNames
+from aecli.records.spellings import SpecimenNames
 from aecli.records.tables import Array, Coded, Table, concatenate, numbers, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import JOINABLE, TIMES

@@ -13,12 +13,10 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
 from aecli.settings.detect_hits import DetectSettings
 from aecli.store.atomic import check_output
-from aecli.store.files import StoredFile
+from aecli.store.files import SignalFile, StoredFile
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile, write_hits
+from aecli.store.hits import HitsFile, gathered, read_ahead, write_hits
 from aecli.store.recording import RecordingFile
-from aecli.store.signals import SignalFile
-from aecli.store.streams import gathered, read_ahead
 
 log = logging.getLogger(__name__)
 

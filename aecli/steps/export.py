@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,11 @@ from aecli.errors import AecliError, FileName, UsageError, concerning, suggestio
 from aecli.records.tables import Table, row_count
 from aecli.settings.needs import TABLE_OUTPUT
 from aecli.settings.results import ExportSettings
-from aecli.store.arrow import arrow_table, write_parquet
 from aecli.store.atomic import check_output, replacing
-from aecli.store.csv_export import write_csv
+from aecli.store.contents import opened
 from aecli.store.files import StoredFile
-from aecli.store.kinds import kind_named
+from aecli.store.kinds import Kind
+from aecli.store.table_export import arrow_table, write_csv, write_parquet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,14 +33,13 @@ def export(
     """Write a file in the format that the ending of `output` names. Returns how many of what."""
     check_output(output, [source])
     suffix = Path(output).suffix.lower()
-    with StoredFile(source) as stored, concerning(source):
-        kind = kind_named(stored.kind)
+    with opened(source) as (stored, kind, content), concerning(source):
         if suffix in kind.exports:
             settings.check({TABLE_OUTPUT: False})
             with replacing(output) as partial:
-                return kind.exports[suffix](stored, partial)
+                return kind.exports[suffix](content, partial)
         has_table = kind.tables or settings.table or not kind.exports
-        tables = _tables(stored, settings.table) if has_table else None
+        tables = _tables(stored, kind, content, settings.table) if has_table else None
         if tables is None or suffix not in _TABLE_WRITERS:
             allowed = [*(_TABLE_WRITERS if has_table else ()), *kind.exports]
             finding = f"the {stored.kind} file cannot be written as '{suffix}'"
@@ -60,9 +59,9 @@ def read_table(path: Inputs, table: str | None = None) -> "pd.DataFrame":
         raise UsageError("there is no file to read", "Check the folder and the pattern")
     frames, kinds = [], list[str]()
     for each in paths:
-        with StoredFile(each, *kinds[:1]) as stored, concerning(each):
+        with opened(each, *kinds[:1]) as (stored, kind, content), concerning(each):
             kinds.append(stored.kind)
-            batches = map(arrow_table, _marked(_tables(stored, table), stored))
+            batches = map(arrow_table, _marked(_tables(stored, kind, content, table), stored))
             frames.append(pa.concat_tables(batches).to_pandas())
     frame = frames[0]
     if not isinstance(path, str | PathLike):
@@ -74,15 +73,14 @@ def read_table(path: Inputs, table: str | None = None) -> "pd.DataFrame":
     return frame
 
 
-def _tables(stored: StoredFile, name: str | None) -> Iterable[Table]:
+def _tables(stored: StoredFile, kind: Kind[Any], content: Any, name: str | None) -> Iterable[Table]:
     """The file's main table, or the one called `name`, in batches."""
-    kind = kind_named(stored.kind)
-    if name is None or (name == stored.kind and name not in kind.named_tables(stored)):
+    if name is None or (name == stored.kind and name not in kind.named_tables(content)):
         if kind.tables is None:
             finding = f"is a {stored.kind}, which has no table"
             raise AecliError(finding, "Use aecli info --json or aecli plot")
-        return kind.tables(stored)
-    if name not in (named := kind.named_tables(stored)):
+        return kind.tables(content)
+    if name not in (named := kind.named_tables(content)):
         remedy = suggestion(name, named) if named else "Leave --table out"
         raise AecliError(f"has no table '{name}'", remedy)
     return [table] if isinstance(table := named[name], dict) else table

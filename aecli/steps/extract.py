@@ -18,8 +18,7 @@ from aecli.settings.hits import ExtractSettings
 from aecli.settings.needs import WAVEFORMS
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
-from aecli.store.hits import HitsFile, write_hits
-from aecli.store.streams import gathered, read_ahead
+from aecli.store.hits import HitsFile, gathered, read_ahead, write_hits
 
 log = logging.getLogger(__name__)
 

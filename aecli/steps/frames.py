@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aecli.collection.members import Member
+from aecli.collection.members import MemberFile
 from aecli.columns import IDENTITY, is_feature
 from aecli.errors import AecliError, UsageError
 from aecli.records.meta import Meta
@@ -18,8 +18,8 @@ from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, Table, is_text, take
 from aecli.sources.tables.frames import NAME, frame_columns, with_named_index
 from aecli.steps.export import FRAME_FILES
+from aecli.store.events import rewrite_hits
 from aecli.store.hits import HitsFile, write_hits
-from aecli.store.rewrite import rewrite_hits
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -85,7 +85,7 @@ def _beside_sources(frame: "DataFrame", folder: Path) -> list[Path]:
 def _write_like(file: HitsFile, rows: Array, frame: "DataFrame", output: Path) -> None:
     order = np.argsort(rows, kind="stable")
     distinct, repeated = np.unique(rows[order], return_inverse=True)  # as after a melt or a concat
-    member = Member(file.path)  # of hits, it has the features too
+    member = MemberFile(file.path)  # of hits, it has the features too
     own = _table(frame.iloc[order])
     lacking = member.table([name for name in member.columns if name not in own], distinct)
     table = dict.fromkeys(member.columns, rows) | take(lacking, repeated) | own  # in their order

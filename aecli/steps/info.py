@@ -3,15 +3,14 @@
 from dataclasses import asdict
 
 from aecli.errors import FileName
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Facts, kind_named
+from aecli.store.contents import opened
+from aecli.store.kinds import Facts
 
 
 def info(path: FileName) -> Facts:
     """Describe any aecli file, in plain values as JSON holds them."""
-    with StoredFile(path) as stored:
-        kind = kind_named(stored.kind)
+    with opened(path) as (stored, kind, content):
         facts = {"kind": stored.kind, "schema_version": stored.schema_version}
-        facts |= {"simulated": stored.simulated} | kind.facts(stored)
-        facts |= {"other_tables": list(kind.named_tables(stored))}
+        facts |= {"simulated": stored.simulated} | kind.facts(content)
+        facts |= {"other_tables": list(kind.named_tables(content))}
         return facts | {"history": [asdict(step) for step in stored.history]}

@@ -14,8 +14,8 @@ from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import add_title, image_format, of_width, save_figure
 from aecli.settings.plot import PlotSettings
 from aecli.store.atomic import check_output
-from aecli.store.csv_export import write_csv
 from aecli.store.files import StoredFile
+from aecli.store.table_export import write_csv
 
 _OF_EVERY_FIGURE = {"kind", "csv", "dpi", "title", "width_mm", *FINISHING}
 

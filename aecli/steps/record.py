@@ -10,8 +10,7 @@ from aecli.sources.devices.reader import OpenPort, open_port
 from aecli.sources.live.feed import Ending, nothing_arrived
 from aecli.steps.live.saving import report_ending, saving
 from aecli.store.history import extend_history
-from aecli.store.live import LiveFile
-from aecli.store.live_names import check_new
+from aecli.store.live import LiveFile, check_new
 
 _COMMIT_S = 0.25
 _COMMIT_BYTES = 2**18  # small, so that a disk that fills up keeps nearly all that fits

@@ -8,8 +8,7 @@ import numpy as np
 
 from aecli.analysis import channels
 from aecli.analysis.checks import Facts, checks, shape_of_rise
-from aecli.collection.geometry import geometry_of
-from aecli.collection.hits import Collection
+from aecli.collection.hits import Collection, geometry_of
 from aecli.records.conditions import Condition
 from aecli.records.spellings import specimen_key
 from aecli.records.summary import Summary

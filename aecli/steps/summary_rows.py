@@ -8,8 +8,7 @@ import numpy as np
 from aecli import limits, progress
 from aecli.analysis import catalogue, quantities
 from aecli.analysis.quantities import Emission, Quantities, Rules
-from aecli.collection.geometry import geometry_of
-from aecli.collection.hits import Collection
+from aecli.collection.hits import Collection, geometry_of
 from aecli.errors import AecliError, concerning
 from aecli.records.location import EVENT_LABELS
 from aecli.records.meta import Stage

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aecli import limits
 from aecli.collection.hits import Collection, Inputs, as_paths
-from aecli.collection.members import Member
+from aecli.collection.members import MemberFile
 from aecli.columns import INSTRUMENT, is_feature, is_history
 from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
 from aecli.records.location import PLACE
@@ -16,7 +16,7 @@ from aecli.records.tables import Table, spelt_as
 from aecli.report.view.columns import most_columns, packed_columns
 from aecli.report.view.page import render_view
 from aecli.settings.results import ViewSettings
-from aecli.steps.hit_filter import stored_columns
+from aecli.steps.filter import stored_columns
 from aecli.store.atomic import check_output, replacing
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def _ranked(hits: Collection, asked: Sequence[str]) -> tuple[list[str], list[str
     return list(dict.fromkeys(needed)), list(others)
 
 
-def _as_filter_sees(member: Member, names: Sequence[str]) -> Table:
+def _as_filter_sees(member: MemberFile, names: Sequence[str]) -> Table:
     """Those of the columns that the file has. The instrument's features go before aecli's."""
     with member.open() as file:
         stored = stored_columns(file)

@@ -1,19 +1,23 @@
-"""Events: a row per event, stored as hits are, with the geometry and each event's picks."""
+"""Events: a row per event, stored as hits are, with the geometry and each event's picks.
+
+Writing the rows of a hits, features or events file again, with all else that it holds.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from aecli.errors import FileName
-from aecli.records.location import PLACE, Located
+from aecli.records.location import PLACE, Geometry, Located
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Table, take
-from aecli.store.datasets import TableWriter, read_table, write_record
-from aecli.store.files import creating, reading
+from aecli.store.datasets import TableWriter, read_record, read_table, write_record
+from aecli.store.files import creating, describe, reading
 from aecli.store.history import History
-from aecli.store.hits import HitsFile, HitsWriter
-from aecli.store.signals import describe
+from aecli.store.hits import HitsFile, HitsWriter, write_hits
+from aecli.store.kinds import TEXT, Checks, is_table, require_consistent
+from aecli.store.kinds.calibration import check_sensors
 
 _COLUMNS = ("event", *PLACE, "error_m", "status", "first_pick", "hits")
 
@@ -42,17 +46,19 @@ def write_events(
         write_record(file, "record", located())
 
 
-def rewrite_events(
+def rewrite_hits(
     output: FileName,
     file: HitsFile,
     changed: HitSource,
     history: History,
-    renamed: Mapping[str, str],
+    renamed: Mapping[str, str] = {},
 ) -> int:
-    """Write `changed`, which holds some or all events of `file`, and return their number.
+    """Write `changed`, which holds some or all hits or events of `file`. Returns their number.
 
-    They keep their picks and their geometry, under the specimens' `renamed` names.
+    Events keep their picks and their geometry, under the specimens' `renamed` names.
     """
+    if file.kind != "events":
+        return write_hits(output, file.kind, changed, history)
     rows = 0
 
     def with_picks(events: EventsFile) -> Iterator[tuple[Table, Table]]:
@@ -85,7 +91,8 @@ class EventsFile(HitsFile):
         super()._read_header()
         if lacking := set(_COLUMNS).difference(self.columns):
             raise ValueError(f"it lacks the column {min(lacking)}")
-        self.located = self.record(Located)
+        self.located = read_record(self.file, "record", Located)
+        require_consistent(self.located, {Geometry: _check_geometry, Located: _check_fits})
 
     def picks(self, row: int | None = None) -> Table:
         """The picks of the event in `row`, or all picks.
@@ -105,3 +112,13 @@ class EventsFile(HitsFile):
                 raise ValueError("its events have more picks than it holds")
             starts = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
             return read_table(self.file["picks"], columns, starts + np.arange(len(starts)))
+
+
+def _check_geometry(geometry: Geometry) -> Checks:
+    yield "sensors", check_sensors(geometry.sensors)
+    if shape := geometry.shape:
+        yield "shape", bool(np.less(shape.low_m, shape.high_m).all())
+
+
+def _check_fits(located: Located) -> Checks:
+    yield "fits", is_table(located.fits, len(located.geometries), specimen=TEXT)

@@ -1,4 +1,9 @@
-"""Opening and creating aecli files, whatever their kind."""
+"""Opening and creating aecli files, whatever their kind.
+
+What recordings, hits and features have in common: their meta and their side tables.
+
+Side tables are `parametric` (the AE system's own load inputs) and `load` (a labelled load curve).
+"""
 
 import contextlib
 import copy
@@ -7,17 +12,24 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import h5py
 
 from aecli.errors import AecliError, FileName, blaming_the_file, concerning
+from aecli.records.meta import Meta
+from aecli.records.tables import Table
 from aecli.store.atomic import replacing
-from aecli.store.consistency import require_consistent
-from aecli.store.datasets import read_record, write_record, write_text_attribute
+from aecli.store.datasets import (
+    TableWriter,
+    read_record,
+    read_table,
+    write_record,
+    write_text_attribute,
+)
 from aecli.store.history import History
 from aecli.store.journal import with_journal
-from aecli.store.kinds import KINDS, Kind, Migration, kind_named
+from aecli.store.kinds import KINDS, Facts, Migration, record_kind, require_consistent
 
 SCHEMA_VERSION = 3
 
@@ -140,21 +152,16 @@ class StoredFile:
         if kind not in KINDS:
             finding = f"is of the unknown kind '{kind}'"
             raise AecliError(finding, "Upgrade aecli, if a later release wrote it")
-        if wanted := self._wanted_instead(kind, kinds):
-            finding = f"is {_a(kind)} file, but {_a(' or '.join(wanted))} file is needed"
-            raise AecliError(finding, f"Give the output of aecli {kind_named(wanted[0]).made_by}")
+        if kinds and kind not in kinds:
+            raise wrong_kind(kind, kinds)
         return kind
-
-    def _wanted_instead(self, kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
-        """The kinds that this reader takes, if `kind` is not among them."""
-        return () if kind in kinds else kinds
 
     def _read_header(self) -> None:
         """Read and check what a kind needs at once."""
 
     def record(self, kind: type[Record]) -> Record:
         """The content of a file that `save_record` wrote, as today's dataclass `kind`."""
-        own: Kind = kind_named(self.kind)
+        own = record_kind(self.kind)
         with reading(self.path):
             record = self._migrated("record", kind, own.migrations)
             require_consistent(record, own.checks)
@@ -172,6 +179,11 @@ class StoredFile:
 
     def __exit__(self, *_: object) -> None:
         self.file.close()
+
+
+def wrong_kind(kind: str, wanted: tuple[str, ...]) -> AecliError:
+    finding = f"is {_a(kind)} file, but {_a(' or '.join(wanted))} file is needed"
+    return AecliError(finding, f"Give the output of aecli {KINDS[wanted[0]]}")
 
 
 def _a(noun: str) -> str:
@@ -210,3 +222,38 @@ def save_record(
     with creating(output) as file:
         stamp(file, kind, history, simulated)
         write_record(file, "record", record)
+
+
+def _meta_of_schema_2(meta: dict[str, Any]) -> dict[str, Any]:
+    extraction = meta["extraction"] and meta["extraction"] | {"rule_version": 1}
+    return meta | {"detection": meta["detection"] or None, "extraction": extraction}
+
+
+class SignalFile(StoredFile):
+    def _read_header(self) -> None:
+        self.meta = self._migrated("meta", Meta, {1: _meta_of_schema_2})
+
+    def source_facts(self) -> Facts:
+        names = ("source_format", "gain_db", "losses", "ended")
+        return {name: getattr(self.meta, name) for name in names}
+
+    def side_table(self, name: str) -> Table:
+        """Empty if the file has none of that name."""
+        with reading(self.path):
+            return (
+                read_table(self.file["tables"][name]) if name in self.file.get("tables", {}) else {}
+            )
+
+    def side_tables(self) -> dict[str, Table]:
+        with reading(self.path):
+            return {name: read_table(group) for name, group in self.file.get("tables", {}).items()}
+
+
+def describe(
+    file: h5py.File, kind: str, meta: Meta, side_tables: dict[str, Table], history: History
+) -> None:
+    """Complete a recording, hits or features file."""
+    stamp(file, kind, history, meta.simulated)
+    write_record(file, "meta", meta)
+    for name, table in side_tables.items():
+        TableWriter(file, f"tables/{name}").append(table)

@@ -1,9 +1,13 @@
-"""Hits and features: a table with a row per hit and, for hits, their waveforms."""
+"""Hits and features: a table with a row per hit and, for hits, their waveforms.
+
+Keeps reading, computing and writing busy at the same time.
+"""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import h5py
 import numpy as np
@@ -12,7 +16,7 @@ from aecli import limits
 from aecli.columns import IDENTITY
 from aecli.errors import AecliError, FileName
 from aecli.records.signals import Hits, HitSource, Waveforms, as_read
-from aecli.records.specimens import SpecimenNames
+from aecli.records.spellings import SpecimenNames
 from aecli.records.tables import Array, Coded, Table, take
 from aecli.store.atomic import replacing, scratch_beside
 from aecli.store.datasets import (
@@ -25,13 +29,10 @@ from aecli.store.datasets import (
     read_array,
     read_table,
 )
-from aecli.store.files import new_hdf5, reading
+from aecli.store.files import SignalFile, describe, new_hdf5, reading, wrong_kind
 from aecli.store.history import History
-from aecli.store.identity import hit_ids, made_unique
-from aecli.store.kinds import kind_named
-from aecli.store.order import OrderCheck, first_restart_s, time_order
+from aecli.store.identity import OrderCheck, first_restart_s, hit_ids, made_unique, time_order
 from aecli.store.samples import SampleReader, SampleWriter
-from aecli.store.signals import SignalFile, describe
 
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
@@ -153,12 +154,9 @@ class HitsFile(SignalFile):
     Each specimen's hits are read in time order.
     """
 
-    def _wanted_instead(self, kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
-        if kinds or kind_named(kind).like_hits:
-            return super()._wanted_instead(kind, kinds)
-        return ("hits", "features")
-
     def _read_header(self) -> None:
+        if self.kind not in ("hits", "features", "events"):
+            raise wrong_kind(self.kind, ("hits", "features"))
         super()._read_header()
         self.columns = column_names(self._table)
         check_columns(len(self.columns))
@@ -316,3 +314,37 @@ def _samples(reader: SampleReader, starts: Array, offsets: Array) -> Array:
                 starts[row] - first : stops[row] - first
             ]
     return samples
+
+
+Item = TypeVar("Item")
+
+_WRITE_ROWS = 2**14
+_WRITE_SAMPLES = 2**23
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, each made in another thread while the one before is in use."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = ahead.submit(next, remaining, None)
+            yield item
+
+
+def gathered(batches: Iterable[Hits]) -> Iterator[Hits]:
+    """The same hits in larger batches, since each write has a fixed cost per column.
+
+    Either all batches have waveforms, of one type, or none has.
+    """
+    waiting: list[Hits] = []
+    rows = samples = 0
+    for hits in batches:
+        waiting.append(hits)
+        rows += len(hits)
+        samples += 0 if hits.waveforms is None else len(hits.waveforms.samples)
+        if rows >= _WRITE_ROWS or samples >= _WRITE_SAMPLES:
+            yield Hits.joined(waiting)
+            waiting, rows, samples = [], 0, 0
+    if waiting:
+        yield Hits.joined(waiting)

@@ -10,10 +10,9 @@ from aecli.errors import FileName
 from aecli.records.signals import Block, Signal, SignalSource, as_read
 from aecli.records.tables import Array
 from aecli.store.datasets import TableWriter, read_record, read_table, write_record
-from aecli.store.files import creating, reading
+from aecli.store.files import SignalFile, creating, describe, reading
 from aecli.store.history import History
 from aecli.store.samples import SampleReader, SampleWriter
-from aecli.store.signals import SignalFile, describe
 
 _BLOCK_SAMPLES = 2**22  # over all channels
 

@@ -12,7 +12,7 @@ from aecli.analysis.confounding import Floor, pile_up
 from aecli.collection.differences import usual_setup
 from aecli.collection.hits import Collection
 from aecli.collection.setups import unlike
-from aecli.records.detection import Detection
+from aecli.records.meta import Detection
 from aecli.records.signals import Waveforms
 from aecli.steps.modelling.models import load_model
 from aecli.units import db_to_volts

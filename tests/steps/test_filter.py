@@ -6,8 +6,7 @@ import aecli as api
 from aecli.collection.hits import Collection
 from aecli.collection.setups import conditions_of, joined, lasting_conditions, only_chooses
 from aecli.records.conditions import Condition
-from aecli.records.meta import Meta, Stage
-from aecli.records.setup import Setup
+from aecli.records.meta import Meta, Setup, Stage
 from aecli.records.signals import Hits, HitSource, Waveforms
 from aecli.store.hits import write_hits
 from tests.builders import history

@@ -20,7 +20,7 @@ from aecli.sources.live import following, vallen
 from aecli.steps.live.monitor import monitor
 from aecli.steps.live.status import RaisedAlarm
 from aecli.store.hits import HitsFile
-from aecli.store.live_names import UNFINISHED
+from aecli.store.live import UNFINISHED
 from tests.devices import PATIENT, has_content, loop, needs_posix, plugged, running, wait_until
 
 SCALE = api.AcquireSettings(volts_per_count=1.74e-6)

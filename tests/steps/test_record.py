@@ -13,8 +13,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.simulation.device import LinesDevice, RawDevice, SpotWaveDevice, frames
 from aecli.steps.record import record
 from aecli.store.hits import HitsFile
-from aecli.store.live import LiveFile
-from aecli.store.live_names import UNFINISHED
+from aecli.store.live import UNFINISHED, LiveFile
 from aecli.store.recording import RecordingFile
 from tests.devices import (
     PATIENT,

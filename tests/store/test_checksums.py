@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aecli.errors import AecliError
-from aecli.store.chunks import RawChunks
+from aecli.store.hits import read_ahead
 from aecli.store.recording import RecordingFile
-from aecli.store.samples import SampleReader, SampleWriter
-from aecli.store.streams import read_ahead
+from aecli.store.samples import RawChunks, SampleReader, SampleWriter
 from tests.builders import recording_file
 
 RUN = 16_384

@@ -10,10 +10,9 @@ import aecli as api
 from aecli.collection.hits import Collection
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource, Waveforms
-from aecli.store.files import new_hdf5
+from aecli.store.files import describe, new_hdf5
 from aecli.store.hits import HitsWriter, write_hits
 from aecli.store.identity import hit_ids
-from aecli.store.signals import describe
 from tests.builders import history, hits_file
 from tests.schema_1.test_schema_1 import HERE as SCHEMA_1
 

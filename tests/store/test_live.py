@@ -18,8 +18,7 @@ from aecli.records.signals import Block, Findings, Hits, HitSource, Signal, Sign
 from aecli.store.files import StoredFile
 from aecli.store.hits import HitsFile
 from aecli.store.journal import StagedFile, with_journal
-from aecli.store.live import LiveFile
-from aecli.store.live_names import UNFINISHED, check_new
+from aecli.store.live import UNFINISHED, LiveFile, check_new
 from tests.builders import history
 from tests.conftest import ROOT
 from tests.devices import has_content, needs_posix, read_recording, wait_until

@@ -30,9 +30,9 @@ from aecli.stages.loading import FROM_CURVE
 from aecli.steps.labelling.curves import attach_curves
 from aecli.steps.labelling.sources import LabelPlan, plan_labels
 from aecli.store.atomic import check_output, replacing
+from aecli.store.events import rewrite_hits
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
-from aecli.store.rewrite import rewrite_hits
 
 log = logging.getLogger(__name__)
 

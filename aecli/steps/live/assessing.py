@@ -27,7 +27,7 @@ from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import FINISHED
 from aecli.stages.loading import FROM_CURVE
-from aecli.steps.hit_filter import HitFilter
+from aecli.steps.filter import HitFilter
 from aecli.steps.live.status import RaisedAlarm
 from aecli.store.hits import identified
 

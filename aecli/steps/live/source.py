@@ -40,7 +40,7 @@ from aecli.sources.summary import watched
 from aecli.store.atomic import check_output, scratch_beside
 from aecli.store.history import History
 from aecli.store.hits import HitsFile, write_hits
-from aecli.store.live_names import check_new, check_old_output
+from aecli.store.live import check_new, check_old_output
 from aecli.store.recording import write_recording
 
 log = logging.getLogger(__name__)

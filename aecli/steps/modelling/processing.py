@@ -31,10 +31,9 @@ from aecli.settings.needs import UNREAD
 from aecli.sources.registry import READERS, files_read, find_inputs
 from aecli.steps.modelling.models import LoadedModel
 from aecli.store.atomic import check_output, scratch_beside
-from aecli.store.files import kind_of
+from aecli.store.files import SignalFile, kind_of
 from aecli.store.history import Step
 from aecli.store.hits import HitsFile
-from aecli.store.signals import SignalFile
 
 log = logging.getLogger(__name__)
 

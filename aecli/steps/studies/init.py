@@ -10,7 +10,7 @@ from aecli.errors import FileName, UsageError, listing
 from aecli.settings.study import InitSettings
 from aecli.sources.study_files import find_study_files
 from aecli.store.atomic import replacing
-from aecli.store.csv_export import write_csv
+from aecli.store.table_export import write_csv
 from aecli.workflow.config_template import config_template
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,6 @@ from pathlib import Path
 from aecli.errors import AecliError, UsageError, concerning, listing, raise_all, suggestion
 from aecli.records.conditions import Condition
 from aecli.records.meta import Stage
-from aecli.records.recoding import Recode
 from aecli.records.signals import HitSource
 from aecli.records.spellings import specimen_key
 from aecli.settings.acquire import AcquireSettings
@@ -25,6 +24,7 @@ from aecli.settings.needs import TARGET
 from aecli.settings.study import StudySettings
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.sources.registry import READERS, find_inputs
+from aecli.steps.filter import Recode
 from aecli.workflow.jobs import Study, StudySpecimen
 from aecli.workflow.problems import in_study_terms
 

@@ -1,57 +1,64 @@
-"""The kinds of file. Each has a module of its name here, which defines `KIND`."""
+"""The kinds of file, and what must hold for a stored record to be sound.
+
+A kind whose content is one record, such as a model, has a module of its name here, which defines
+`KIND`. The kinds that hold samples or hits are in `aecli.store.contents`.
+
+Checksums catch damage. The checks here catch a file that was edited or written by another program.
+"""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
-from aecli.records.tables import Table
+import numpy as np
 
-if TYPE_CHECKING:
-    from aecli.store.files import StoredFile
+from aecli.records.tables import Array, Table, row_count
+from aecli.settings.models import MODELS
 
-KINDS = (
-    "recording",
-    "hits",
-    "features",
-    "selection",
-    "model",
-    "evaluation",
-    "predictions",
-    "summary",
-    "events",
-    "calibration",
-)
+# Each kind, and the command that writes it.
+KINDS = {
+    "recording": "acquire",
+    "hits": "detect-hits",
+    "features": "extract",
+    "events": "locate",
+    "selection": "select",
+    "model": " or ".join(f"train-{kind}" for kind in MODELS),
+    "evaluation": "evaluate",
+    "predictions": "predict",
+    "summary": "summarize",
+    "calibration": "calibrate",
+}
+NUMBER, TEXT = "biuf", "U"  # NumPy's kinds of type
 
+Content = TypeVar("Content")
 Facts = dict[str, Any]  # plain values, as JSON holds them
 Checks = Iterator[tuple[str, bool]]  # each part of a record by name, and whether it is sound
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 NamedTables = Mapping[str, Table | Iterator[Table]]  # each whole, or in batches
-Export = Callable[["StoredFile", Path], tuple[int, str]]  # returns how many it wrote, of what
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kind:
+class Kind(Generic[Content]):
     """All that `info`, `export` and the store need to know of one kind of file."""
 
-    made_by: str  # the command that writes it
-    facts: Callable[["StoredFile"], Facts]  # what `info` shows
+    content: type[Content]  # the record's dataclass, or the class that opens the file
+    facts: Callable[[Content], Facts]  # what `info` shows
     # What `export` writes as CSV or Parquet, in batches with the same columns.
-    tables: Callable[["StoredFile"], Iterable[Table]] | None = None
-    named_tables: Callable[["StoredFile"], NamedTables] = lambda stored: {}  # for `--table`
-    exports: Mapping[str, Export] = field(default_factory=dict)  # other formats, by their ending
+    tables: Callable[[Content], Iterable[Table]] | None = None
+    named_tables: Callable[[Content], NamedTables] = lambda content: {}  # for `--table`
+    # Other formats, by their ending. Each function returns how many it wrote, and of what.
+    exports: Mapping[str, Callable[[Content, Path], tuple[int, str]]] = field(default_factory=dict)
     # By the type of the record, or of a record inside it.
     checks: Mapping[type, Callable[[Any], Checks]] = field(default_factory=dict)
     # By schema version: turns the record's JSON, with its arrays, into that of the next version.
     migrations: Mapping[int, Migration] = field(default_factory=dict)
-    like_hits: bool = False  # it has a row per hit or event, and `HitsFile` reads it
-    # For such a kind that holds more than `write_hits` writes: see `rewrite_hits`.
-    rewrite: Callable[..., int] | None = None
 
 
-def kind_named(name: str) -> Kind:
-    kind: Kind = importlib.import_module(f"{__name__}.{name}").KIND
+def record_kind(name: str) -> Kind[Any]:
+    """The module is imported only now, so that a command loads only the records that it reads."""
+    kind: Kind[Any] = importlib.import_module(f"{__name__}.{name}").KIND
     return kind
 
 
@@ -59,3 +66,39 @@ def rows_of(table: Table) -> list[Facts]:
     """A table as facts."""
     columns = (column.tolist() for column in table.values())
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def require_consistent(record: Any, checks: Mapping[type, Callable[[Any], Checks]]) -> None:
+    """Raise ValueError at the first unsound part of `record`, inner records first."""
+    if isinstance(record, dict):
+        record = tuple(record.values())
+    if isinstance(record, tuple):
+        for item in record:
+            require_consistent(item, checks)
+    elif is_dataclass(record):
+        require_consistent(vars(record), checks)
+        for part, sound in checks[type(record)](record) if type(record) in checks else ():
+            if not sound:
+                raise ValueError(f"its '{part}' does not fit the rest")
+
+
+def is_finite(values: Array, *shape: int) -> bool:
+    numeric = values.shape == shape and values.dtype.kind in NUMBER
+    return numeric and bool(np.isfinite(values).all())
+
+
+def is_table(table: Table, rows: int | None = None, /, **kinds: str) -> bool:
+    """Whether the columns are equally long, and those named are there with such a dtype kind."""
+    shape = (row_count(table) if rows is None else rows,)
+    named = all(name in table and table[name].dtype.kind in kind for name, kind in kinds.items())
+    return named and all(column.shape == shape for column in table.values())
+
+
+def are_classes(classes: tuple[str, ...]) -> bool:
+    return len(set(classes)) == len(classes) > 1
+
+
+def are_classified(hits: Table, classes: tuple[str, ...], *columns: str) -> bool:
+    """Whether there are hits, and each has one of the classes in each of `columns`."""
+    whole = is_table(hits, hit_id="iu", **dict.fromkeys(columns, TEXT)) and row_count(hits) > 0
+    return whole and all(np.isin(hits[name], classes).all() for name in columns)

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from aecli.records.location import Calibration
+from aecli.records.location import Calibration, places
 from aecli.records.tables import Table, row_count
-from aecli.store.consistency import TEXT, is_finite, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, rows_of
-from aecli.store.kinds.events import check_sensors
+from aecli.store.kinds import TEXT, Checks, Facts, Kind, is_finite, is_table, rows_of
+
+
+def check_sensors(sensors: Table) -> bool:
+    whole = is_table(sensors, channel="iu", x_m="f", y_m="f", z_m="f")
+    return whole and row_count(sensors) > 1 and is_finite(places(sensors), row_count(sensors), 3)
 
 
 def _check(calibration: Calibration) -> Checks:
@@ -25,8 +27,7 @@ def _check(calibration: Calibration) -> Checks:
     yield "errors", calibration.pick_error_s >= 0 and calibration.radius_factor >= 1
 
 
-def _facts(stored: StoredFile) -> Facts:
-    calibration = stored.record(Calibration)
+def _facts(calibration: Calibration) -> Facts:
     models, sensors = calibration.models, calibration.sensors
     velocities_m_s = calibration.velocities_m_s
     return {
@@ -43,15 +44,14 @@ def _facts(stored: StoredFile) -> Facts:
     }
 
 
-def _named_tables(stored: StoredFile) -> dict[str, Table]:
-    calibration = stored.record(Calibration)
+def _named_tables(calibration: Calibration) -> dict[str, Table]:
     return {"models": calibration.models, "sources": calibration.sources}
 
 
 KIND = Kind(
-    made_by="calibrate",
+    content=Calibration,
     facts=_facts,
-    tables=lambda stored: [stored.record(Calibration).sensors],
+    tables=lambda calibration: [calibration.sensors],
     named_tables=_named_tables,
     checks={Calibration: _check},
 )

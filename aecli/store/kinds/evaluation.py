@@ -5,9 +5,19 @@ from collections.abc import Iterator
 
 from aecli.records.learning import Evaluation, Evaluations, Scores, task_name
 from aecli.records.tables import Table, row_count, stacked, table_of_rows
-from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_finite, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, rows_of, selection
+from aecli.store.kinds import (
+    NUMBER,
+    TEXT,
+    Checks,
+    Facts,
+    Kind,
+    are_classes,
+    are_classified,
+    is_finite,
+    is_table,
+    rows_of,
+    selection,
+)
 
 
 def _check_scores(scores: Scores) -> Checks:
@@ -41,9 +51,9 @@ def _check(evaluations: Evaluations) -> Checks:
     yield "models", bool(evaluations.models)
 
 
-def _facts(stored: StoredFile) -> Facts:
+def _facts(evaluations: Evaluations) -> Facts:
     """The first model's scores, and under `models` those of all."""
-    models = [_model_facts(each) for each in stored.record(Evaluations).models]
+    models = [_model_facts(each) for each in evaluations.models]
     return models[0] | {"models": models}
 
 
@@ -79,12 +89,12 @@ def _model_facts(evaluation: Evaluation) -> Facts:
     }
 
 
-def _tables(stored: StoredFile) -> Iterator[Table]:
-    yield stacked("model", {each.name: each.hits for each in stored.record(Evaluations).models})
+def _tables(evaluations: Evaluations) -> Iterator[Table]:
+    yield stacked("model", {each.name: each.hits for each in evaluations.models})
 
 
-def _named_tables(stored: StoredFile) -> dict[str, Table]:
-    models = stored.record(Evaluations).models
+def _named_tables(evaluations: Evaluations) -> dict[str, Table]:
+    models = evaluations.models
     by_model = {
         "specimens": {each.name: each.specimens for each in models},
         "importance": {each.name: each.importance for each in models if each.importance},
@@ -106,7 +116,7 @@ def _score_rows(evaluation: Evaluation) -> Iterator[Facts]:
 
 
 KIND = Kind(
-    made_by="evaluate",
+    content=Evaluations,
     facts=_facts,
     tables=_tables,
     named_tables=_named_tables,

@@ -9,9 +9,7 @@ from aecli.columns import is_history
 from aecli.errors import AecliError
 from aecli.records.learning import BASELINE_NAMES, Model, NumberScale, Reference, task_name
 from aecli.settings.models import MODELS
-from aecli.store.consistency import are_classes, is_finite, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, selection
+from aecli.store.kinds import Checks, Facts, Kind, are_classes, is_finite, is_table, selection
 
 
 def _check_number(scale: NumberScale) -> Checks:
@@ -50,8 +48,7 @@ def _check(model: Model) -> Checks:
     yield "curves", is_table(model.fitted.curves)
 
 
-def _facts(stored: StoredFile) -> Facts:
-    model = stored.record(Model)
+def _facts(model: Model) -> Facts:
     return selection.split_facts(model.split) | {
         "model": model.kind,
         "target": model.target,
@@ -92,7 +89,7 @@ def _from_schema_2(record: dict[str, Any]) -> dict[str, Any]:
 
 
 KIND = Kind(
-    made_by=" or ".join(f"train-{kind}" for kind in MODELS),
+    content=Model,
     facts=_facts,
     checks={
         **selection.KIND.checks,

@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 
 from aecli.records.learning import Predictions, task_name
-from aecli.store.consistency import NUMBER, TEXT, are_classes, are_classified, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, rows_of
+from aecli.store.kinds import (
+    NUMBER,
+    TEXT,
+    Checks,
+    Facts,
+    Kind,
+    are_classes,
+    are_classified,
+    is_table,
+    rows_of,
+)
 
 
 def _check(predictions: Predictions) -> Checks:
@@ -28,8 +36,7 @@ def _check(predictions: Predictions) -> Checks:
     )
 
 
-def _facts(stored: StoredFile) -> Facts:
-    predictions = stored.record(Predictions)
+def _facts(predictions: Predictions) -> Facts:
     return {
         "target": predictions.target,
         "task": task_name(predictions.classes),
@@ -48,10 +55,10 @@ def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
 
 
 KIND = Kind(
-    made_by="predict",
+    content=Predictions,
     facts=_facts,
-    tables=lambda stored: [stored.record(Predictions).hits],
-    named_tables=lambda stored: {"verdicts": stored.record(Predictions).verdicts},
+    tables=lambda predictions: [predictions.hits],
+    named_tables=lambda predictions: {"verdicts": predictions.verdicts},
     checks={Predictions: _check},
     migrations={1: _from_schema_1},
 )

@@ -1,9 +1,7 @@
 """A selection: the split, and the features that were chosen on its training hits."""
 
 from aecli.records.learning import Choice, Scaling, Selection, Split, task_name
-from aecli.store.consistency import TEXT, are_classes, is_finite, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, rows_of
+from aecli.store.kinds import TEXT, Checks, Facts, Kind, are_classes, is_finite, is_table, rows_of
 
 
 def _check_split(split: Split) -> Checks:
@@ -42,8 +40,7 @@ def _check(selection: Selection) -> Checks:
     yield "comparison", is_table(selection.comparison)
 
 
-def _facts(stored: StoredFile) -> Facts:
-    selection = stored.record(Selection)
+def _facts(selection: Selection) -> Facts:
     return split_facts(selection.split) | {
         "target": selection.target,
         "task": task_name(selection.classes),
@@ -68,8 +65,8 @@ def split_facts(split: Split) -> Facts:
 
 
 KIND = Kind(
-    made_by="select",
+    content=Selection,
     facts=_facts,
-    tables=lambda stored: [stored.record(Selection).choice.figures],
+    tables=lambda selection: [selection.choice.figures],
     checks={Split: _check_split, Scaling: _check_scaling, Choice: _check_choice, Selection: _check},
 )

@@ -2,9 +2,7 @@
 
 from aecli.records.summary import Summary
 from aecli.records.tables import Table, row_count
-from aecli.store.consistency import NUMBER, TEXT, is_table
-from aecli.store.files import StoredFile
-from aecli.store.kinds import Checks, Facts, Kind, rows_of
+from aecli.store.kinds import NUMBER, TEXT, Checks, Facts, Kind, is_table, rows_of
 
 
 def _check(summary: Summary) -> Checks:
@@ -22,23 +20,21 @@ def _check(summary: Summary) -> Checks:
         yield "comparisons", is_table(summary.comparisons, quantity=TEXT, p_corrected="f")
 
 
-def _tables(stored: StoredFile) -> dict[str, Table]:
-    summary = stored.record(Summary)
+def _tables(summary: Summary) -> dict[str, Table]:
     names = ("specimens", "stages", "members", "groups", "comparisons", "checks", "channels")
     return {name: table for name in names if (table := getattr(summary, name))}
 
 
-def _facts(stored: StoredFile) -> Facts:
-    summary = stored.record(Summary)
+def _facts(summary: Summary) -> Facts:
     names = ("specimens", "stages", "groups", "comparisons", "checks")
     tables = {name: rows_of(getattr(summary, name)) for name in names}
     return {"labels": summary.labels, "by": summary.by or None, **tables, "notes": summary.notes}
 
 
 KIND = Kind(
-    made_by="summarize",
+    content=Summary,
     facts=_facts,
-    tables=lambda stored: [stored.record(Summary).specimens],
+    tables=lambda summary: [summary.specimens],
     named_tables=_tables,
     checks={Summary: _check},
 )
