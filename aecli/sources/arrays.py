@@ -1,12 +1,19 @@
-"""An array of samples in a file, read piece by piece as a recording or as hits."""
+"""An array of samples in a file, read piece by piece as a recording or as hits.
+
+NumPy's .npy files. Only the header is parsed, so nothing is ever unpickled.
+
+Raw binary files: little-endian samples, with the channels interleaved.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy_format
 
 from aecli import limits
 from aecli.compiled import native
@@ -18,8 +25,7 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.settings.needs import AXES
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
-from aecli.sources.samples import Encoding, encoding_of, waveform_columns
-from aecli.sources.scale import sample_rate
+from aecli.sources.scale import Encoding, encoding_of, sample_rate, waveform_columns
 
 # Rows outside this range may as well be channels, or single moments: --layout must say.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
@@ -255,3 +261,31 @@ def _without_padding(rows: Array) -> list[Array]:
         return list(rows)
     padding = np.logical_and.accumulate(np.isnan(rows[:, ::-1]), axis=1).sum(axis=1)
     return [row[: len(row) - padded] for row, padded in zip(rows, padding, strict=True)]
+
+
+def read_npy(path: Path, settings: AcquireSettings) -> Source:
+    with path.open("rb") as file:
+        if npy_format.read_magic(file) == (1, 0):
+            shape, by_column, dtype = npy_format.read_array_header_1_0(file)
+        else:
+            shape, by_column, dtype = npy_format.read_array_header_2_0(file)
+        array = file_array(
+            lambda: path.open("rb"), file.tell(), shape[::-1] if by_column else shape, dtype
+        )
+    return array_source([array.transposed() if by_column else array], settings, "NumPy")
+
+
+def read_raw(path: Path, settings: AcquireSettings) -> Source:
+    dtype, channels = np.dtype(settings.sample_type).newbyteorder("<"), settings.channels or 1
+    size = max(path.stat().st_size - settings.header_bytes, 0)
+    length, spare = divmod(size, channels * dtype.itemsize)
+    if spare:
+        finding = f"its {size:,} bytes are no whole number of samples of {channels} × {dtype.name}"
+        raise AecliError(finding, "Check --sample-type, --channels and --header-bytes")
+    array = file_array(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
+    if length == 1:
+        raise AecliError("holds a single sample", "Check --channels and --header-bytes")
+    settings.check({AXES: channels == 1 or settings.layout == "channel-per-column"})
+    return array_source(
+        [array], settings, "raw binary", layout="channel-per-column" if channels > 1 else None
+    )

@@ -14,8 +14,7 @@ from aecli.settings.acquire import TableSettings
 from aecli.settings.location import GeometrySettings
 from aecli.sources.tables import measures, vocabulary
 from aecli.sources.tables.headers import by_quantity, key, written_unit
-from aecli.sources.tables.idle_settings import check_quantities
-from aecli.sources.tables.reader import Chunk, TableReader, open_table
+from aecli.sources.tables.reader import Chunk, TableReader, check_quantities, open_table
 
 log = logging.getLogger(__name__)
 

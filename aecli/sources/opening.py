@@ -1,7 +1,10 @@
-"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from."""
+"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from.
+
+Hits from an instrument's own sensor test, which are no emission of the specimen.
+"""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +16,6 @@ from aecli.records.tables import as_text
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import JOINABLE, PRETRIGGER, RUNS
 from aecli.sources.joining import joined
-from aecli.sources.pulses import without_test_pulses
 from aecli.sources.registry import READERS, Input
 from aecli.sources.runs import FILE, on_one_clock
 
@@ -100,3 +102,26 @@ def named_hits(hits: Hits, default: str, settings: AcquireSettings) -> Hits:
             raise AecliError(finding, "Leave the label out, or give it another name")
         table[name] = np.full(len(hits), value)
     return Hits(table, hits.waveforms)
+
+
+log = logging.getLogger(__name__)
+
+TEST_PULSE = "test_pulse"  # a column that readers give
+
+
+def without_test_pulses(source: HitSource, reopen: Callable[[], Source]) -> Iterator[Hits]:
+    """The other hits of `source`. If it has no others, it is a sensor test, and is read again."""
+    pulses = others = 0
+    for hits in source.batches:
+        table = dict(hits.table)
+        rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
+        pulses, others = pulses + len(hits) - len(rows), others + len(rows)
+        if len(rows) == len(hits):
+            yield Hits(table, hits.waveforms)
+        elif len(rows):
+            yield Hits(table, hits.waveforms).take(rows)
+    if pulses and others:
+        log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
+    elif pulses and isinstance(again := reopen(), HitSource):
+        log.warning(f"All {pulses:,} hits are pulses of a sensor test, not acoustic emission.")
+        yield from again.batches

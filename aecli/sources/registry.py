@@ -55,12 +55,12 @@ READERS: dict[str, Reader] = {
     "vallen": Reader(".tradb .pridb", "vallen.source:read_vallen", (), "vallen.database:pairs"),
     "mistras": Reader(".dta", "mistras.source:read_mistras", (), "mistras.parts:tests"),
     "wav": Reader(".wav .flac .rf64", "wav:read_wav", (COUNTS,)),
-    "npy": Reader(".npy", "npy:read_npy", _ARRAY),
+    "npy": Reader(".npy", "arrays:read_npy", _ARRAY),
     "matlab": Reader(".mat", "matlab:read_matlab", (*_ARRAY, DATASETS, COLUMNS)),
     "tdms": Reader(".tdms", "tdms:read_tdms", (*_SAMPLES, AXES, DATASETS)),
     "tpc5": Reader(".tpc5", "tpc5:read_tpc5", (AXES, DATASETS)),
     "hdf5": Reader(".h5 .hdf5 .hdf .he5", "hdf5:read_hdf5", (*_ARRAY, DATASETS)),
-    "raw": Reader(".raw .bin .pcm", "raw:read_raw", (*_ARRAY, BARE_SAMPLES, RAW_FILE)),
+    "raw": Reader(".raw .bin .pcm", "arrays:read_raw", (*_ARRAY, BARE_SAMPLES, RAW_FILE)),
     "seismic": Reader(
         ".mseed .miniseed .msd .sac .sg2 .seg2", "seismic:read_seismic", _SAMPLES, _TOGETHER
     ),

@@ -22,9 +22,8 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import UNDATED
 from aecli.sources.pieces import Piece, recording_of
-from aecli.sources.samples import Encoding, encoding_of, waveform_columns
-from aecli.sources.scale import sample_rate
-from aecli.sources.tables.clock import DAY_S
+from aecli.sources.scale import Encoding, encoding_of, sample_rate, waveform_columns
+from aecli.sources.tables.cells import DAY_S
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,7 @@ from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.sources.registry import READERS, find_inputs
 from aecli.sources.tables.aewin import FILE_NAME
 from aecli.sources.tables.headers import recognise
-from aecli.sources.tables.layout import find_layout
-from aecli.sources.tables.pages import is_workbook, open_pages
+from aecli.sources.tables.layout import find_layout, is_workbook, open_pages
 from aecli.sources.tables.vocabulary import FEATURES, HITS, LOAD_CURVE, Vocabulary
 
 _FORMAT_OF = {suffix: name for name, each in READERS.items() for suffix in each.suffixes.split()}

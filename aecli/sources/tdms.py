@@ -20,8 +20,14 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names
 from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, recording_of
-from aecli.sources.samples import Encoding, encoding_of, waveform_columns
-from aecli.sources.scale import VOLTS_PER_UNIT, rate_of, sample_rate
+from aecli.sources.scale import (
+    VOLTS_PER_UNIT,
+    Encoding,
+    encoding_of,
+    rate_of,
+    sample_rate,
+    waveform_columns,
+)
 from aecli.sources.tdms_segments import ChannelIndex, index_channels
 
 _STAMP_STEP_S = 1e-6  # many programs write no finer time

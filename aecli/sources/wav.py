@@ -17,8 +17,7 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import COUNTS
 from aecli.sources.pieces import BLOCK_SAMPLES
-from aecli.sources.samples import converter_rails
-from aecli.sources.scale import check_calibrated, sample_rate, sensor_scale
+from aecli.sources.scale import check_calibrated, converter_rails, sample_rate, sensor_scale
 from aecli.store.wav import ENCODINGS, Description
 
 # libsndfile reads a cut file without an error, but logs the size that the header promised.

@@ -11,11 +11,11 @@ from aecli.errors import FileName, UsageError, concerning
 from aecli.records.signals import HitSource, SignalSource, Source, as_read
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import FILES
+from aecli.sources.checking import Acquired, watched
 from aecli.sources.devices.ports import is_port
 from aecli.sources.opening import named, open_inputs
 from aecli.sources.registry import READERS, files_read, find_inputs, stored_histories
 from aecli.sources.runs import on_one_clock
-from aecli.sources.summary import Acquired, watched
 from aecli.store.atomic import check_output
 from aecli.store.history import History, extend_history
 from aecli.store.hits import write_hits

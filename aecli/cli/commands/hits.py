@@ -14,7 +14,7 @@ from aecli.units import split_unit
 
 if TYPE_CHECKING:
     from aecli.settings.acquire import AcquireSettings
-    from aecli.sources.summary import Acquired
+    from aecli.sources.checking import Acquired
     from aecli.steps.detect_hits import Detected
     from aecli.steps.extract import Extracted
     from aecli.steps.filter import Filtered

@@ -20,8 +20,7 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, Findings, SignalSource
 from aecli.settings.acquire import PORT_SILENCE_S, AcquireSettings
 from aecli.sources.devices.link import Link
-from aecli.sources.samples import encoding_of
-from aecli.sources.scale import sample_rate
+from aecli.sources.scale import encoding_of, sample_rate
 
 _PAUSE_S = 1.0  # beyond the time of two samples
 

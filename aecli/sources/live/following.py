@@ -23,8 +23,7 @@ from aecli.records.signals import Block, Findings, Hits, Source
 from aecli.records.tables import Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.feed import TICK_S, Arrival, Ended, Ending, Feed, Stop, Unreadable
-from aecli.sources.opening import named, named_hits
-from aecli.sources.pulses import TEST_PULSE
+from aecli.sources.opening import TEST_PULSE, named, named_hits
 from aecli.sources.runs import STEP_BACK_S, Runs
 
 RECENT_S = 600.0  # a file that has been still for longer is taken to be finished

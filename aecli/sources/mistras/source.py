@@ -23,8 +23,8 @@ from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.mistras.parser import Hit, Parser
 from aecli.sources.mistras.setup import CONTINUATION, TICKS_PER_S, Channel
+from aecli.sources.opening import TEST_PULSE
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
-from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.runs import CLOCK_ZERO
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts, volts_to_db

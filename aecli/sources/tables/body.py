@@ -1,9 +1,15 @@
-"""The rows below a header as arrays. Clean rows are parsed together, and others cell by cell."""
+"""The rows below a header as arrays. Clean rows are parsed together, and others cell by cell.
+
+Lines with a plain number in every cell, parsed together.
+"""
 
 import io
+import re
+import struct
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from aecli import limits
@@ -11,9 +17,15 @@ from aecli.errors import AecliError
 from aecli.records.spellings import MISSING
 from aecli.records.tables import Array, is_text
 from aecli.sources.tables import measures
-from aecli.sources.tables.cells import Mark, number, plain_text, split, without_unit
-from aecli.sources.tables.clock import DAY_OR_MONTH_FIRST, clock_seconds
-from aecli.sources.tables.grid import number_columns
+from aecli.sources.tables.cells import (
+    DAY_OR_MONTH_FIRST,
+    Mark,
+    clock_seconds,
+    number,
+    plain_text,
+    split,
+    without_unit,
+)
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import BadRow, Lines
 from aecli.sources.tables.row_filter import RowFilter
@@ -197,3 +209,34 @@ def cell_fault(
 
 def is_empty(column: Array) -> Array:
     return np.asarray(column == "" if is_text(column) else np.isnan(column))
+
+
+_IN_NUMBERS = b"0123456789+-.eE \t\r"
+_MARKS_SWAPPED = str.maketrans(",.", ".,")  # a point becomes a comma, and so is no part of a number
+_NUMBERS = msgspec.json.Decoder(list[float])  # exact, and three times as fast as np.loadtxt
+
+
+def number_columns(text: str, separator: str, width: int, comma: bool) -> list[Array] | None:
+    """The columns of `text`, or None unless each line has `width` numbers as JSON spells them.
+
+    With `comma`, that is their decimal mark.
+    """
+    if separator == " ":
+        separator = "\t"
+        if width > 1:
+            text = "\n".join(["\t".join(line.split()) for line in text.split("\n")])
+    ends = separator + "\n"
+    if '"' in text:
+        text = re.sub(f'(?<![^{ends}])"([^"{ends}]*)"(?![^{ends}\r])', r"\1", text)
+    if comma:
+        text, ends = text.translate(_MARKS_SWAPPED), ends.translate(_MARKS_SWAPPED)
+    data, between = text.encode(), ends[0].encode()
+    grid = data.translate(None, _IN_NUMBERS.replace(between, b"")) + b"\n"
+    if grid != (between * (width - 1) + b"\n") * (rows := len(grid) // width):
+        return None
+    try:
+        numbers = _NUMBERS.decode(b"[%b]" % data.replace(between, b",").replace(b"\n", b","))
+    except msgspec.DecodeError:
+        return None
+    packed = bytearray(struct.pack(f"{len(numbers)}d", *numbers))  # twice as fast as np.array
+    return list(np.frombuffer(packed).reshape(rows, width).T) if numbers else None

@@ -17,14 +17,12 @@ from aecli.records.tables import Table, row_count
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.feed import Unreadable
 from aecli.sources.tables import lines as text
-from aecli.sources.tables.bad_rows import LINE, BadRows
+from aecli.sources.tables.bad_rows import LINE, BadRows, StrayTimes
 from aecli.sources.tables.cells import looks_numeric
 from aecli.sources.tables.hits import HitTable
-from aecli.sources.tables.idle_settings import check_file_settings, check_quantities
-from aecli.sources.tables.layout import TITLE_LINES
+from aecli.sources.tables.layout import TITLE_LINES, choose_layout, is_workbook
 from aecli.sources.tables.lines import NO_LINES, Lines, Page
-from aecli.sources.tables.pages import choose_layout, is_workbook
-from aecli.sources.tables.stray_times import StrayTimes
+from aecli.sources.tables.reader import check_file_settings, check_quantities
 from aecli.sources.tables.vocabulary import HITS
 
 # A finished table's layout is judged by its first rows. Until a growing one has as many, it is

@@ -19,8 +19,7 @@ from aecli.sources.runs import load_in_order
 from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors
 from aecli.sources.tables.body import is_empty
-from aecli.sources.tables.cells import split
-from aecli.sources.tables.clock import DAY_S
+from aecli.sources.tables.cells import DAY_S, split
 from aecli.sources.tables.headers import Column, ask_for_units, by_quantity, key, recognise
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import LineFilter, Lines, every_line

@@ -1,4 +1,9 @@
-"""The table reader: opens a text file or a workbook, and streams its quantities in our units."""
+"""The table reader: opens a text file or a workbook, and streams its quantities in our units.
+
+Refuses the table settings that apply to none of the tables that a command reads.
+
+A value from a config file is let pass, since one config serves all the files of a study.
+"""
 
 import copy
 import logging
@@ -13,24 +18,25 @@ from pathlib import Path
 import numpy as np
 
 from aecli import limits
-from aecli.errors import AecliError, concerning, listing
+from aecli.errors import AecliError, UsageError, concerning, listing, suggestion
 from aecli.records.spellings import MISSING
 from aecli.records.tables import Array, as_text, is_text
 from aecli.settings.acquire import TableSettings
-from aecli.sources.tables import measures
+from aecli.settings.base import flag
+from aecli.settings.needs import COLUMNS, HEADER, WORKBOOK
+from aecli.sources.tables import measures, vocabulary
 from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
-from aecli.sources.tables.cells import Mark, looks_numeric, mark_votes, split
-from aecli.sources.tables.clock import Clock
+from aecli.sources.tables.cells import Clock, Mark, looks_numeric, mark_votes, split
 from aecli.sources.tables.headers import (
     Column,
     assign,
+    by_quantity,
     check_strain,
     settle_units,
     written_unit,
 )
-from aecli.sources.tables.layout import SEPARATORS, Layout
+from aecli.sources.tables.layout import SEPARATORS, Layout, choose_layout, is_workbook, open_pages
 from aecli.sources.tables.lines import GIVE_ENCODING, BadRow, LineFilter, Lines, every_line
-from aecli.sources.tables.pages import choose_layout, open_pages
 from aecli.sources.tables.row_filter import LAST_LINES
 from aecli.sources.tables.vocabulary import Vocabulary
 
@@ -354,3 +360,44 @@ def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
         told = "" if unit == "1" or (unit == column.unit and unit in header) else f" in {unit}"
         parts.append(ours if header == ours else f"'{header}'{told} → {ours}")
     return ", ".join(parts)
+
+
+def check_quantities(settings: TableSettings, known: vocabulary.Vocabulary, what: str) -> None:
+    """Refuse a --column or --unit for a quantity that `what`, a kind of table, does not hold."""
+    for setting, entries in (("column", settings.column), ("unit", settings.unit)):
+        names = dict.fromkeys(each.name for each in known if setting == "column" or not each.text)
+        for name in by_quantity(entries, flag(setting)):
+            if name not in names and setting not in settings.from_config:
+                others = f", or name one of {listing(names, 8)}" if names else ""
+                finding = f"{flag(setting)} {name} does nothing for {what}"
+                raise UsageError(finding, f"Leave it out{others}")
+
+
+def check_file_settings(settings: TableSettings, paths: Sequence[Path]) -> None:
+    """Refuse a --sheet that no workbook has."""
+    if settings.sheet is not None and "sheet" not in settings.from_config:
+        from aecli.sources.tables.workbooks import sheet_names
+
+        sheets = [name for path in paths if is_workbook(path) for name in sheet_names(path)]
+        settings.check({WORKBOOK: sheets})
+        if settings.sheet.casefold() not in map(str.casefold, sheets):
+            remedy = suggestion(settings.sheet, sheets)
+            raise UsageError(f"has no sheet '{settings.sheet}'", remedy, paths[0])
+
+
+def check_label_settings(
+    settings: TableSettings, manifest: Path | None, stages: Path | None, curves: Iterable[Path]
+) -> None:
+    """One set of settings serves all the tables of `label`, so each must apply to one of them."""
+    curves = list(curves)
+    curve_tables = [path for path in curves if path.suffix.lower() not in (".tdms", ".mat")]
+    tables = [path for path in (manifest, stages, *curve_tables) if path]
+    settings.check({COLUMNS: tables or curves, HEADER: curve_tables})
+    check_file_settings(settings, [path for path in tables if path.is_file()])
+    kinds = {
+        "a manifest": vocabulary.MANIFEST + vocabulary.DIMENSIONS if manifest else (),
+        "stages": vocabulary.STAGES if stages else (),
+        "a load curve": vocabulary.LOAD_CURVE if curves else (),
+    }
+    what = " or ".join(name for name, quantities in kinds.items() if quantities)
+    check_quantities(settings, tuple(each for kind in kinds.values() for each in kind), what)

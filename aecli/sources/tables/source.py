@@ -16,15 +16,13 @@ from aecli.sources.captures import Capture, CaptureHits
 from aecli.sources.joining import joined
 from aecli.sources.registry import READERS, require_distinct
 from aecli.sources.tables import measures
-from aecli.sources.tables.aewin import FILE_NAME, AewinFile, aewin_layout
+from aecli.sources.tables.aewin import FILE_NAME, AewinFile, aewin_layout, paired
 from aecli.sources.tables.headers import by_quantity, recognise
 from aecli.sources.tables.hits import HitTable
-from aecli.sources.tables.idle_settings import check_file_settings, check_quantities
 from aecli.sources.tables.labview import labview_layout, read_labview
-from aecli.sources.tables.layout import Layout
+from aecli.sources.tables.layout import Layout, choose_layout, open_pages
 from aecli.sources.tables.lines import opening
-from aecli.sources.tables.pages import choose_layout, open_pages
-from aecli.sources.tables.pairing import paired
+from aecli.sources.tables.reader import check_file_settings, check_quantities
 from aecli.sources.tables.samples import SampleTable, rigol_axis
 from aecli.sources.tables.vocabulary import FEATURES, HITS, HITS_ONLY, WAVEFORMS
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from aecli.records.meta import Convention
 from aecli.records.tables import Array, is_text
-from aecli.sources.tables.cells import filled_width, looks_numeric, number, split
-from aecli.sources.tables.clock import clock_seconds
+from aecli.sources.tables.cells import clock_seconds, filled_width, looks_numeric, number, split
 from aecli.sources.tables.headers import key, name_and_unit, recognise
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import LineFilter, Lines

@@ -15,7 +15,7 @@ import apsw
 
 from aecli.errors import AecliError, concerning
 from aecli.records.tables import Array, Table
-from aecli.sources.pulses import TEST_PULSE
+from aecli.sources.opening import TEST_PULSE
 from aecli.sources.vallen.snapshot import Snapshots
 
 _PARTNER = {".pridb": ".tradb", ".tradb": ".pridb"}

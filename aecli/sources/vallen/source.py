@@ -16,6 +16,7 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, Findings, Hits, HitSource, Signal, SignalSource, Source
 from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
+from aecli.sources.opening import TEST_PULSE
 from aecli.sources.pieces import (
     BATCH_ROWS,
     FULL_SCALE,
@@ -25,7 +26,6 @@ from aecli.sources.pieces import (
     saturated,
     side_by_side,
 )
-from aecli.sources.pulses import TEST_PULSE
 from aecli.sources.runs import Runs
 from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb

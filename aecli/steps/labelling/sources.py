@@ -15,7 +15,7 @@ from aecli.records.spellings import specimen_key
 from aecli.settings.label import LabelSettings
 from aecli.settings.needs import CURVE, LISTED_CURVES, LOAD_INPUT, TWO_CLOCKS, UNSTAGED
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
-from aecli.sources.tables.idle_settings import check_label_settings
+from aecli.sources.tables.reader import check_label_settings
 from aecli.stages.curves import LOADS
 from aecli.stages.dimensions import Dimensions
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen

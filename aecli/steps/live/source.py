@@ -13,6 +13,7 @@ from aecli.records.signals import HitSource, SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import FILES, GROWING
+from aecli.sources.checking import watched
 from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
 from aecli.sources.live.feed import (
@@ -36,7 +37,6 @@ from aecli.sources.live.following import (
 )
 from aecli.sources.opening import open_inputs
 from aecli.sources.registry import READERS, Input, files_read, find_inputs, stored_histories
-from aecli.sources.summary import watched
 from aecli.store.atomic import check_output, scratch_beside
 from aecli.store.history import History
 from aecli.store.hits import HitsFile, write_hits

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aecli.sources.tables.grid import number_columns
+from aecli.sources.tables.body import number_columns
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from aecli.errors import AecliError
 from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.feed import Unreadable
-from aecli.sources.tables import growing, stray_times
-from aecli.sources.tables.clock import DAY_S
+from aecli.sources.tables import bad_rows, growing
+from aecli.sources.tables.cells import DAY_S
 from aecli.sources.tables.growing import GrowingTable
 
 LISTING = "Version V5\r\n\r\n128 0.0 Running\r\n ID SSSSSSSS.mmmuuun CH RISE AMP\r\n" + "".join(
@@ -159,7 +159,7 @@ def test_rows_that_are_only_out_of_order_are_kept(saved, rows):
 
 
 def test_a_hit_after_a_pause_is_given_once_that_much_time_has_passed(saved, monkeypatch):
-    monkeypatch.setattr(stray_times, "time", SimpleNamespace(monotonic=lambda: now_s))
+    monkeypatch.setattr(bad_rows, "time", SimpleNamespace(monotonic=lambda: now_s))
     table, given = GrowingTable(path := saved("time_s,counts\n"), AcquireSettings()), []
     for now_s, row in [(0, b"1,3\n"), (60, b"61,3\n"), (61, b"91,3\n"), (90, b"")]:
         append(path, row)

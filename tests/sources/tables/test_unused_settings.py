@@ -5,7 +5,7 @@ import pytest
 from aecli.errors import AecliError
 from aecli.settings.acquire import AcquireSettings, TableSettings
 from aecli.settings.config import load_settings
-from aecli.sources.tables.idle_settings import check_label_settings
+from aecli.sources.tables.reader import check_label_settings
 from aecli.sources.tables.source import read_text_source
 
 HITS = "time_s,amplitude_db,x\n0.5,41.5,1\n"
