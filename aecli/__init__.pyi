@@ -29,7 +29,6 @@ from .settings.study import InitSettings as InitSettings
 from .settings.study import ReportSettings as ReportSettings
 from .settings.study import StudySettings as StudySettings
 from .steps.acquire import acquire as acquire
-from .steps.calibrate import calibrate as calibrate
 from .steps.cluster import cluster as cluster
 from .steps.detect_hits import detect_hits as detect_hits
 from .steps.evaluate import evaluate as evaluate
@@ -40,9 +39,10 @@ from .steps.filter import filter as filter
 from .steps.info import info as info
 from .steps.labelling.label import label as label
 from .steps.live.monitor import monitor as monitor
-from .steps.locate import locate as locate
-from .steps.moment_tensors import moment_tensors as moment_tensors
-from .steps.pick import pick as pick
+from .steps.location.calibrate import calibrate as calibrate
+from .steps.location.locate import locate as locate
+from .steps.location.moment_tensors import moment_tensors as moment_tensors
+from .steps.location.pick import pick as pick
 from .steps.plot import figure as figure
 from .steps.plot import plot as plot
 from .steps.predict import predict as predict
@@ -52,7 +52,7 @@ from .steps.select import select as select
 from .steps.studies.init import init as init
 from .steps.studies.plan import plan as plan
 from .steps.studies.simulate import simulate as simulate
-from .steps.summarize import summarize as summarize
+from .steps.summaries.summarize import summarize as summarize
 from .steps.train import train_cnn as train_cnn
 from .steps.train import train_mlp as train_mlp
 from .steps.train import train_svm as train_svm

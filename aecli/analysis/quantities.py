@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.analysis import catalogue, cracks, dimension
+from aecli.analysis import activity, catalogue, dimension
 from aecli.analysis.b_value import NoBValue, b_positive, fit_law
 from aecli.analysis.fault import find_fault
 from aecli.records.location import MECHANISMS, SHARES, Shape, class_shares
@@ -23,7 +23,7 @@ Quantities = dict[str, float]
 # What `Emission` reads, beside `catalogue.PLACES` and `EVENT_LABELS`. Any may be lacking.
 NUMBERS = (
     *catalogue.COLUMNS,
-    *cracks.COLUMNS,
+    *activity.RA_AF_COLUMNS,
     *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz", "hits"),
     *("shear_misclass_chance", *SHARES),
 )
@@ -112,10 +112,10 @@ class Emission:
         return found | of_places(places_m, self._shape, self._range_m)
 
     def _shares(self, table: Table) -> Quantities:
-        tensile = cracks.tensile_shares(*cracks.ra_af(table), np.array([self._rules.slope]))
+        tensile = activity.tensile_shares(*activity.ra_af(table), np.array([self._rules.slope]))
         found = {"tensile_share": float(tensile["tensile_share"][0])}
         if (edges_hz := self._rules.band_edges_hz) is not None:
-            bands = cracks.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)
+            bands = activity.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)
             edges = ["0k", *(f"{edge / 1e3:.10g}k" for edge in edges_hz), "up"]
             for low, high, share in zip(edges, edges[1:], bands["share_of_hits"], strict=False):
                 found[f"band_share_{low}_{high}"] = share

@@ -11,6 +11,11 @@
 
 Lengths are in samples. Step 3 sees a bounded stretch, so a long lead-in changes nothing. The steps
 take the joined samples of many records, and every place is an index into those.
+
+Picks as columns of a table of hits, on the test's clock.
+
+Hits with no clock have no `time_s`. Their onsets count from the record's trigger, which is its
+first sample unless the source has a pre-trigger.
 """
 
 from collections.abc import Callable
@@ -18,12 +23,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aecli.columns import TRIGGER_OFFSET
 from aecli.compiled import kernel, quick_log
-from aecli.events.first_motion import first_motion
-from aecli.events.onset_likelihood import likeliest_onset
-from aecli.events.prediction import fit_noise, halve, less_mean, mean, mean_square, whiten
-from aecli.records.signals import Waveforms
-from aecli.records.tables import Array
+from aecli.events.onset_model import (
+    first_motion,
+    fit_noise,
+    halve,
+    less_mean,
+    likeliest_onset,
+    mean,
+    mean_square,
+    whiten,
+)
+from aecli.records.signals import Waveforms, trigger_time_s
+from aecli.records.tables import Array, Table, numbers
 from aecli.threads import in_threads
 
 _ORDER = 10  # of the noise model
@@ -37,6 +50,10 @@ _SAME_HIT_S = 100e-6  # after a threshold crossing: a later arrival may be a hit
 _DIVISORS = 3 ** np.array([2, 3, 1, 0, *range(4, 16)])  # of the signal: a short part is quickest
 _PLACE_BITS = 2**28 - 1
 _PART_SAMPLES = 2**20
+
+ONSET_COLUMNS = ("onset_time_s", "onset_error_s", "first_motion_v")
+TRIGGER_COLUMNS = ("time_s", TRIGGER_OFFSET, "threshold_v")  # what picking reads of a hit
+_WINDOW_MARGIN = 8  # samples by which a window is widened, for the picker's filters
 
 
 class Picks(NamedTuple):
@@ -338,3 +355,34 @@ def _weigh_changes(
                     gain -= early * np.log(quiet) + length * np.log(loud + floor)
                     best[row] = max(best[row], gain / 2)
             both, split = halve(both[split % 2 :]), split // 2
+
+
+def onsets(hits: Table, waveforms: Waveforms) -> Table:
+    return _as_columns(pick_waveforms(waveforms, numbers(hits, "threshold_v")), hits, waveforms)
+
+
+def onsets_near(hits: Table, waveforms: Waveforms, expected_s: Array, within_s: Array) -> Table:
+    """The onsets that are found within `within_s` of where they are expected."""
+    rate_hz = np.nan_to_num(waveforms.sample_rate_hz)
+    middle = waveforms.pretrigger + (expected_s - trigger_time_s(hits)) * rate_hz
+    half = within_s * rate_hz + _WINDOW_MARGIN
+    earliest, latest = np.clip([middle - half, middle + half], -1, waveforms.lengths)
+    return _as_columns(pick_between(waveforms, earliest, latest), hits, waveforms)
+
+
+def _as_columns(picks: Picks, hits: Table, waveforms: Waveforms) -> Table:
+    rate_hz = waveforms.sample_rate_hz
+    onset_s = trigger_time_s(hits) + (picks.onset - waveforms.pretrigger) / rate_hz
+    values = onset_s, picks.error / rate_hz, picks.first_motion_v
+    return dict(zip(ONSET_COLUMNS, values, strict=True))
+
+
+def peak_amplitudes_v(waveforms: Waveforms) -> Array:
+    """Each waveform's greatest distance from its mean, or NaN if it is missing."""
+    peaks, filled = np.full(len(waveforms), np.nan), waveforms.lengths > 0
+    if filled.any():
+        samples, starts = waveforms.samples, waveforms.offsets[:-1][filled]
+        mean = np.add.reduceat(samples, starts, dtype=float) / waveforms.lengths[filled]
+        highest, lowest = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
+        peaks[filled] = np.maximum(highest - mean, mean - lowest)
+    return np.where(waveforms.usable(), peaks * abs(waveforms.volts_per_count), np.nan)

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.events.arrivals import LOCATED, Arrivals, Scatter, Space
 from aecli.events.locating import Survey, crossing_time_s, locate_events, survey
+from aecli.events.space import LOCATED, Arrivals, Scatter, Space
 from aecli.records.tables import Array
 
 # Scatters of the picks, as shares of the crossing time.

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from aecli import limits
-from aecli.analysis import cracks
+from aecli.analysis import activity
 from aecli.analysis.activity import round_step
 from aecli.collection.hits import Collection
 from aecli.records.tables import Table, stacked
@@ -50,9 +50,12 @@ _MOST_BANDS = 20
 def draw_ra_af(hits: Collection, settings: PlotSettings) -> Picture:
     """The hits in the RA–AF plane, and the tensile share for every published slope."""
     wanted = narrowed(hits, settings)
-    table, colours = numbers_at(hits, cracks.COLUMNS, wanted), classify(hits, wanted, settings)
+    table, colours = (
+        numbers_at(hits, activity.RA_AF_COLUMNS, wanted),
+        classify(hits, wanted, settings),
+    )
     require(table, _RA, _AF)
-    ra, frequency = cracks.ra_af(table)
+    ra, frequency = activity.ra_af(table)
     del table
     if not ((ra > 0) & (frequency > 0) & (colours.codes >= 0)).any():
         raise NothingToDraw("has no hit with RA and AF above 0", "Use a lower threshold")
@@ -68,12 +71,12 @@ def draw_ra_af(hits: Collection, settings: PlotSettings) -> Picture:
     for dots in drawn.dots.values():
         _divide_plane(dots.axes, settings.slope)
 
-    slopes = np.union1d(cracks.SLOPES, [settings.slope] if settings.slope else [])
+    slopes = np.union1d(activity.SLOPES, [settings.slope] if settings.slope else [])
     (axes,), shares, entries = drawn.others, {}, drawn.entries
     crossed = parted if settings.panels_by else Classes.one(len(ra))
     for (panel, within), dashes in zip(crossed.members().items(), cycle(_DASHES)):
         own = {
-            name: cracks.tensile_shares(ra[within[rows]], frequency[within[rows]], slopes)
+            name: activity.tensile_shares(ra[within[rows]], frequency[within[rows]], slopes)
             for name, rows in replace(colours, codes=colours.codes[within]).members().items()
         }
         for name, share in own.items():
@@ -101,7 +104,7 @@ def _divide_plane(axes: Axes, slope: float | None) -> None:
     scale = axes.xaxis.get_transform()
     ends = scale.transform(np.array(axes.get_xlim()))
     ra = np.fmax(scale.inverted().transform(np.linspace(ends[0], ends[1], 200)), 0)
-    least, most = cracks.PUBLISHED_SLOPES
+    least, most = activity.PUBLISHED_SLOPES
     axes.fill_between(ra, least * ra, most * ra, color=_BETWEEN_SLOPES, linewidth=0)
     if slope:
         axes.plot(ra, slope * ra, color=INK, linestyle="--", linewidth=0.8, zorder=3)
@@ -117,14 +120,14 @@ def draw_bands(hits: Collection, settings: PlotSettings) -> Picture:
     columns, classes = numbers_at(hits, [_PEAK], wanted), classify(hits, wanted, settings)
     require(columns, _PEAK)
     peak_hz = columns[_PEAK]
-    edges_hz = sorted(set(settings.band_edges_hz or cracks.even_band_edges(peak_hz)))
+    edges_hz = sorted(set(settings.band_edges_hz or activity.even_band_edges(peak_hz)))
     limits.check(len(edges_hz) + 1, _MOST_BANDS, "bands", "Give fewer --band-edges-hz")
     members = classes.members()
-    shares = {name: cracks.band_shares(peak_hz[rows], edges_hz) for name, rows in members.items()}
+    shares = {name: activity.band_shares(peak_hz[rows], edges_hz) for name, rows in members.items()}
     top_hz = 1.15 * max([np.nanpercentile(peak_hz, 99.5), 1.0, *edges_hz])
     step_hz = round_step(top_hz / 70)
     fine_hz = np.arange(step_hz, top_hz + step_hz, step_hz).tolist()
-    spectra = {name: cracks.band_shares(peak_hz[rows], fine_hz) for name, rows in members.items()}
+    spectra = {name: activity.band_shares(peak_hz[rows], fine_hz) for name, rows in members.items()}
 
     grid = (2, 1) if is_narrow() else (1, 2)
     figure = new_figure(grid[0] * max(2.7, 1.3 + 0.2 * len(members)))

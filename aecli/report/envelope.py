@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from aecli import progress
-from aecli.analysis.envelope import Envelope
+from aecli.analysis.waveforms import Envelope
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.tables import Array, Table, concatenate, take

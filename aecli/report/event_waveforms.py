@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from aecli.analysis.envelope import thinned
+from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
 from aecli.columns import TRIGGER_OFFSET
 from aecli.errors import AecliError

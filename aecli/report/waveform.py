@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from scipy.signal import welch
 
-from aecli.analysis.envelope import thinned
+from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError
 from aecli.features.extractor import FROM_WAVEFORM, Extractor

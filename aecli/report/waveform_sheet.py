@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aecli.analysis.envelope import thinned
+from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
 from aecli.records.tables import Array, row_count, stacked
 from aecli.report.axes import add_legend, panels, panels_per_row, set_title, swatches

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from aecli.analysis.typical import first_waveform, median_spectrum
+from aecli.analysis.waveforms import first_waveform, median_spectrum
 from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.columns import is_default_input, is_history
 from aecli.errors import AecliError, FileName, concerning, listing

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import aecli as api
-from aecli.analysis.outliers import far_by_factor
+from aecli.analysis.checks import far_by_factor
 from benchmarks.trials import checks as trials
 from benchmarks.trials import runner
 

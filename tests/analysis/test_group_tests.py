@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from aecli.analysis.comparisons import compare_groups
-from aecli.analysis.group_tests import between_specimens, holm, within_specimens
+from aecli.analysis.comparisons import between_specimens, compare_groups, holm, within_specimens
 from aecli.records.tables import take
 
 RNG = np.random.default_rng(0)

@@ -3,9 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aecli.analysis.activity import RunningTotal
-from aecli.analysis.cracks import band_shares, even_band_edges, ra_af, tensile_shares
-from aecli.analysis.envelope import Envelope
+from aecli.analysis.activity import (
+    RunningTotal,
+    band_shares,
+    even_band_edges,
+    ra_af,
+    tensile_shares,
+)
+from aecli.analysis.waveforms import Envelope
 from aecli.records.signals import Waveforms
 from aecli.steps.info import info
 from aecli.units import volts_to_db

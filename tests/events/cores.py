@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aecli.events.arrivals import Arrivals
+from aecli.events.space import Arrivals
 from aecli.records.location import PLACE, Geometry, Shape
 from aecli.simulation.core import SENSORS, VELOCITY_M_S
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from aecli.events.arrivals import Scatter
 from aecli.events.locating import locate_events
-from aecli.events.space import search_space
+from aecli.events.space import Scatter, search_space
 from aecli.simulation.core import SENSORS
 from tests.events import plain_locator as plain
 from tests.events.cores import arrivals, geometry, inner_sources, travel_s

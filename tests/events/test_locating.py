@@ -6,11 +6,10 @@ import pytest
 from scipy.optimize import least_squares
 
 from aecli.errors import AecliError
-from aecli.events.locating import locate_events, survey
-from aecli.events.neighbours import Neighbours
+from aecli.events.locating import Neighbours, locate_events, survey
 from aecli.events.plausibility import check_shape, checked_survey
 from aecli.events.space import search_space
-from aecli.events.velocity_doubt import FOLLOWED, MEASURED, STATED, velocity_doubt
+from aecli.events.velocity_error import FOLLOWED, MEASURED, STATED, velocity_doubt
 from aecli.records.location import STATUSES, Shape
 from aecli.simulation.core import SENSORS
 from tests.events.cores import CORE, arrivals, geometry, inner_sources, surface_sources, travel_s

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aecli.events.matching import match_in_order
+from aecli.events.travel import match_in_order
 from aecli.simulation.core import SENSORS
 from tests.events.cores import inner_sources, surface_sources, table, travel_s
 

@@ -13,7 +13,7 @@ from aecli.report.quantities import described
 from aecli.settings.plot import PlotSettings
 from aecli.settings.results import SummarizeSettings
 from aecli.steps.plot import figure, plot
-from aecli.steps.summarize import summarize
+from aecli.steps.summaries.summarize import summarize
 from aecli.store.events import write_events
 from tests.builders import history, hits_file
 from tests.report.test_courses import specimen_file

@@ -11,7 +11,7 @@ from aecli.settings.label import LabelSettings
 from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
 from aecli.steps.labelling.label import label
-from aecli.steps.summarize import summarize
+from aecli.steps.summaries.summarize import summarize
 from aecli.store.hits import HitsFile, write_hits
 from tests.builders import history, hits_file
 from tests.stages import presses

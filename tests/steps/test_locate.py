@@ -14,7 +14,7 @@ from aecli.records.location import Calibration
 from aecli.records.signals import Waveforms
 from aecli.simulation import core
 from aecli.simulation.presets import PRESETS
-from aecli.steps import event_hits
+from aecli.steps.location import event_hits
 from aecli.store.events import EventsFile
 from aecli.store.files import StoredFile
 from benchmarks import location

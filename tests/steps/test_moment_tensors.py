@@ -132,7 +132,7 @@ def test_clipped_first_motions_and_mere_signs_are_not_fitted(tmp_path):
 
 
 def test_clipping_is_found_outside_the_sample_and_below_a_stray(tmp_path, monkeypatch):
-    monkeypatch.setattr("aecli.steps.moment_tensors._SAMPLE_EVENTS", 2)
+    monkeypatch.setattr("aecli.steps.location.moment_tensors._SAMPLE_EVENTS", 2)
     volts = VOLTS.copy()
     volts[40:43] = (30 * volts[40:43]).clip(-0.5, 0.5)
     volts[50, 0] = 0.6

@@ -14,7 +14,7 @@ from aecli.simulation.loading import Compression
 from aecli.steps.acquire import acquire
 from aecli.steps.export import read_table
 from aecli.steps.labelling.label import label
-from aecli.steps.summarize import summarize
+from aecli.steps.summaries.summarize import summarize
 from aecli.store.events import EventsFile, write_events
 from tests.builders import history, hits_file
 

@@ -19,9 +19,9 @@ from aecli.settings.base import Settings
 from aecli.settings.location import LocateSettings, TensorSettings
 
 if TYPE_CHECKING:
-    from aecli.steps.locate import Location
-    from aecli.steps.moment_tensors import Tensors
-    from aecli.steps.pick import Picked
+    from aecli.steps.location.locate import Location
+    from aecli.steps.location.moment_tensors import Tensors
+    from aecli.steps.location.pick import Picked
 
 
 def show_picked(result: "Picked", output: Path, settings: Settings) -> None:

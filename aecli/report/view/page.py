@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aecli import limits
-from aecli.analysis.envelope import thinned
+from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
 from aecli.records.location import Geometry
 from aecli.records.tables import Array, Table, numbers

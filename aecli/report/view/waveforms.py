@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aecli.analysis.envelope import thinned
+from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
 from aecli.records.signals import Hits
 from aecli.records.tables import Array

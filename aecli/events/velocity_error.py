@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aecli.events.arrivals import (
+from aecli.events.locating import locate_events, survey
+from aecli.events.space import (
     FLAT_SENSORS,
     POOR_FIT,
     TOO_FEW_SENSORS,
@@ -19,7 +20,6 @@ from aecli.events.arrivals import (
     Scatter,
     Space,
 )
-from aecli.events.locating import locate_events, survey
 from aecli.records.tables import Array
 
 DOUBT_EVENTS = 1000  # as many as `velocity_doubt` needs

@@ -7,10 +7,10 @@ import numpy as np
 
 from aecli import progress
 from aecli.errors import AecliError, FileName, concerning
-from aecli.events.onsets import onsets
+from aecli.events.picking import onsets
 from aecli.records.signals import Hits, HitSource
 from aecli.settings.location import PickSettings
-from aecli.steps.event_hits import check_channels
+from aecli.steps.location.event_hits import check_channels
 from aecli.store.atomic import check_output
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile, write_hits

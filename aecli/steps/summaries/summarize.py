@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from aecli.analysis import comparisons, dimension, fault
+from aecli.analysis.activity import even_band_edges
 from aecli.analysis.b_value import FEWEST_EVENTS
-from aecli.analysis.cracks import even_band_edges
 from aecli.analysis.quantities import Rules
 from aecli.collection.differences import Affects, Difference, each_once
 from aecli.collection.hits import Collection, Inputs, as_paths
@@ -21,8 +21,7 @@ from aecli.records.summary import ERRORS, Summary
 from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_rows, take
 from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED
 from aecli.settings.results import PLACES, SummarizeSettings
-from aecli.steps.summary_checks import with_checks
-from aecli.steps.summary_rows import SpecimenRows, specimen_rows
+from aecli.steps.summaries.specimens import SpecimenRows, specimen_rows, with_checks
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import save_record
 from aecli.store.history import extend_history

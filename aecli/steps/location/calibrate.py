@@ -8,14 +8,14 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing
 from aecli.events.calibration import calibrate_array
-from aecli.events.matching import match_in_order
 from aecli.events.space import check_sensors
+from aecli.events.travel import match_in_order
 from aecli.records.location import Calibration, Geometry, places
 from aecli.records.tables import Array, Table, row_count, take
 from aecli.settings.location import CalibrateSettings
 from aecli.sources.geometry import read_known_sources, read_sensors
-from aecli.steps.arrangement import geometry_of
-from aecli.steps.event_hits import (
+from aecli.steps.location.arrangement import geometry_of
+from aecli.steps.location.event_hits import (
     EventBatch,
     EventHits,
     check_channels,

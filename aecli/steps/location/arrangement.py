@@ -8,10 +8,9 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, UsageError, concerning, listing
-from aecli.events.arrivals import Space
 from aecli.events.locating import axial_slowness
-from aecli.events.space import search_space
-from aecli.events.velocity_doubt import FOLLOWED, MEASURED, STATED
+from aecli.events.space import Space, search_space
+from aecli.events.velocity_error import FOLLOWED, MEASURED, STATED
 from aecli.records.location import NORMAL, PLACE, Calibration, Geometry, Shape, places
 from aecli.records.spellings import specimen_key
 from aecli.records.tables import Array, Table, row_count, take

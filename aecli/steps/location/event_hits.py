@@ -13,7 +13,7 @@ from aecli import progress
 from aecli.columns import TRIGGER_OFFSET
 from aecli.errors import AecliError, listing
 from aecli.events.grouping import NO_EVENT, Grouper
-from aecli.events.onsets import ONSET_COLUMNS, TRIGGER_COLUMNS, onsets
+from aecli.events.picking import ONSET_COLUMNS, TRIGGER_COLUMNS, onsets
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
 from aecli.settings.base import Settings, flag

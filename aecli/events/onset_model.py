@@ -1,0 +1,325 @@
+"""Autoregressive models of noise, and the causal filters that the picker uses with them.
+
+A model is a prediction-error filter a, with a[0] = 1: Σ a[j] x[i − j] is what the samples before
+x[i] could not foresee of it. Every filter here is causal, since any other pulls an onset early.
+
+Where white noise ends, and a louder signal of wandering level begins.
+
+The first motion of an arrival, where its sign is safe.
+
+A sensor builds up over a few half-cycles. If noise hides the first, the second is taken for it, and
+has the other sign. So a half-cycle counts only if the record shows that none came just before it.
+"""
+
+import numpy as np
+
+from aecli.compiled import kernel, quick_log
+from aecli.records.tables import Array
+
+_LEAST_LEVEL = 1.5  # of a signal, in powers of the noise; each further level is 4 times the last
+_MOST_LEVELS = 36
+_DRIFT = 0.005  # the chance, per independent sample, that the level moves a step up or down
+_LEAP = 0.2  # the chance that a level which is rising rises another step at once
+_COARSEST = 12  # independent samples in a step of the chain, from which on it is not doubled
+_MARGIN = 6  # samples around the expected onset, in which the steps are still the finest
+_STANDS_OUT = 20.0  # times the noise's power, which noise reaches in 1 sample of 130,000
+_RISEN = 36.0  # times the noise's power
+_POSSIBLE = 1e-6  # of the greatest chance: so little, as coarse steps underrate a weak half-cycle
+
+# The weakest half-cycle that must not be hidden, as a share of the one that is seen. A wave that
+# goes on to grow may have begun far more faintly, unless this is already a tiny share of its peak.
+_OF_FIRST, _IF_GROWING, _OF_PEAK = 1 / 6, 1 / 15, 1 / 80
+
+
+@kernel(fastmath=True)
+def fit_noise(samples: Array, order: int) -> tuple[Array, float]:
+    """The prediction-error filter of zero-mean `samples` by Burg's method, and its mean square."""
+    model, forward, backward = np.empty(order + 1), np.empty(len(samples)), np.empty(len(samples))
+    for index in range(len(samples)):
+        forward[index] = backward[index] = samples[index]
+    model[0] = 1
+    for stage in range(1, order + 1):
+        forward, backward, model[stage] = forward[1:], backward[:-1], 0
+        product = power = 0.0
+        for index in range(len(forward)):
+            product += forward[index] * backward[index]
+            power += forward[index] ** 2 + backward[index] ** 2
+        reflection = -2 * product / power if power > 0 else 0.0
+        for index in range(len(forward)):
+            ahead, behind = forward[index], backward[index]
+            forward[index] = ahead + reflection * behind
+            backward[index] = behind + reflection * ahead
+        for low in range(stage // 2 + 1):
+            near, far = model[low], model[stage - low]
+            model[low], model[stage - low] = near + reflection * far, far + reflection * near
+    return model, mean_square(forward)
+
+
+@kernel(fastmath=True)
+def mean(samples: Array) -> float:
+    total = 0.0
+    for index in range(len(samples)):
+        total += samples[index]
+    return total / len(samples)
+
+
+@kernel()
+def less_mean(samples: Array, count: int) -> Array:
+    """The samples less the mean of the first `count`."""
+    centred, zero = np.empty(len(samples)), mean(samples[:count])
+    for index in range(len(samples)):
+        centred[index] = samples[index] - zero
+    return centred
+
+
+@kernel(fastmath=True)
+def mean_square(samples: Array) -> float:
+    total = 0.0
+    for index in range(len(samples)):
+        total += samples[index] ** 2
+    return total / len(samples)
+
+
+@kernel(fastmath=True)
+def whiten(samples: Array, model: Array) -> Array:
+    """The prediction errors of the samples from number `len(model) − 1` on."""
+    order = len(model) - 1
+    errors = np.empty(len(samples) - order)
+    for lag in range(order + 1):
+        earlier, weight = samples[order - lag :], model[lag]
+        for index in range(len(errors)):
+            errors[index] = weight * earlier[index] + (errors[index] if lag else 0.0)
+    return errors
+
+
+@kernel(fastmath={"contract"})
+def band_powers(samples: Array, bands: int) -> Array:
+    """The squares after Butterworth low-passes 0, 1, … octaves below the Nyquist limit, joined."""
+    size = len(samples)
+    powers = np.empty((bands + 1) * size)
+    for band in range(0, bands, 2):  # two at a time, since each waits for its own last value
+        (a0, a1, a2), (b0, b1, b2) = _low_pass(band), _low_pass(band + 1)
+        upper, lower = powers[band * size :], powers[(band + 1) * size :]
+        x1 = x2 = u1 = u2 = v1 = v2 = 0.0
+        for index in range(size):
+            x = samples[index]
+            fed = x + 2 * x1 + x2
+            u, v = a0 * fed - a2 * u2 - a1 * u1, b0 * fed - b2 * v2 - b1 * v1
+            upper[index], lower[index] = u * u if band else x * x, v * v
+            x1, x2, u1, u2, v1, v2 = x, x1, u, u1, v, v1
+    return powers
+
+
+@kernel()
+def _low_pass(octaves: int) -> tuple[float, float, float]:
+    """The gain and the two feedbacks of the filter of second order."""
+    warped = np.tan(np.pi / (2 << octaves))
+    scale = 1 / (1 + 2**0.5 * warped + warped**2)
+    return warped**2 * scale, 2 * (warped**2 - 1) * scale, (1 - 2**0.5 * warped + warped**2) * scale
+
+
+@kernel()
+def halve(samples: Array) -> Array:
+    """The means of neighbouring pairs: the signal at half its rate."""
+    halved = np.empty(len(samples) // 2)
+    for index in range(len(halved)):
+        halved[index] = (samples[2 * index] + samples[2 * index + 1]) / 2
+    return halved
+
+
+@kernel(fastmath=True)
+def likeliest_onset(
+    errors: Array,
+    quiet: int,
+    surprise: float,
+    floor: float,
+    bands: int,
+    candidates: tuple[int, int],
+    expected: tuple[int, int],
+) -> tuple[int, float, int]:
+    """The onset in the range `candidates`, its variance, and how long its rise from noise takes.
+
+    The first `quiet` of the `errors` are noise, which later has `surprise` times their power.
+    """
+    size, (first, end) = len(errors), candidates
+    powers, peaks = band_powers(errors, bands), np.empty(bands)
+    low, high = expected[0] - first, expected[1] - first
+    for band in range(bands):
+        power = powers[band * size : (band + 1) * size]
+        scale, peak = 1 / (mean(power[:quiet]) * surprise + floor / (1 << band)), 0.0
+        power = power[first:]
+        for index in range(len(power)):
+            power[index] *= scale
+            peak = max(peak, power[index])
+        peaks[band] = peak
+        for index in range(min(low, len(power))):  # coarse steps would skip an earlier arrival
+            if power[index] > _STANDS_OUT:
+                low = index
+                break
+
+    likelihood, scratch = np.empty(size - first), np.empty(2 * _MOST_LEVELS + 2)
+    chance = likelihood[: end - first]
+    for _ in range(2):  # again if the onset may lie where the steps were coarse
+        for index in range(len(likelihood)):
+            likelihood[index] = 0
+        for band in range(bands):
+            power = powers[band * size + first : (band + 1) * size]
+            _add_likelihood(power, peaks[band], band, low, high, scratch, likelihood)
+        top, later, total, before = -1e300, 0.0, 0.0, (low, high)
+        for index in range(len(likelihood) - 1, -1, -1):
+            later = likelihood[np.uint64(index)] = later + likelihood[np.uint64(index)]
+            top = max(top, later if index < len(chance) else top)
+        for index in range(len(chance)):
+            # The bands overlap, so their sum counts the same evidence about twice.
+            chance[index] = np.exp((chance[index] - top) / 2) if chance[index] > top - 50 else 0.0
+            total += chance[index]
+            if chance[index] > _POSSIBLE:
+                low, high = min(low, index), max(high, index)
+        if before[0] - low <= _MARGIN and high - before[1] <= _MARGIN:
+            break
+    # Noise hides the start of a wave but never adds to it: take the lower quartile.
+    onset, below, variance = 0, chance[0], 0.0
+    while below < total / 4 and onset < len(chance) - 1:
+        onset += 1
+        below += chance[onset]
+    for index in range(len(chance)):
+        variance += chance[index] * (index - onset) ** 2
+
+    # The rise lasts until some band has risen, or has come as near to that as it gets.
+    onset, peak, rise = onset + first, 0.0, size
+    for band in range(bands):
+        power = powers[band * size + onset : (band + 1) * size]
+        for index in range(len(power)):
+            peak = max(peak, power[index])
+            if 0.7 * peak > _RISEN:
+                break
+    for band in range(bands):
+        index, power = 0, powers[band * size + onset : (band + 1) * size]
+        while index < min(len(power), rise) and power[index] < min(_RISEN, 0.7 * peak):
+            index += 1
+        rise = min(rise, index)
+    return onset, variance / total, rise
+
+
+@kernel(fastmath=True)
+def _add_likelihood(
+    power: Array, peak: float, band: int, low: int, high: int, scratch: Array, gains: Array
+) -> None:
+    """Add what each sample adds to ln P(signal from here on) − ln P(noise to the end).
+
+    The signal is Gaussian, with a level that wanders as a Markov chain. This is the chain's
+    backward recursion. At the level r, a sample of `power` p has the density r^−½ e^(−p/2r),
+    raised to the number of independent samples that it stands for. The chain's steps grow with
+    their distance from `low` to `high`, since only there must they tell samples apart.
+    """
+    stride = max(1, (1 << band) // 4)
+    independent = min(1.0, 1.48 / (1 << band))  # 1.48: the low-pass's statistical bandwidth
+    levels = min(int(np.log(max(peak, 4.0) / _LEAST_LEVEL) / np.log(4.0)) + 2, _MOST_LEVELS)
+    log_highest = np.log(_LEAST_LEVEL) + (levels - 1) * np.log(4.0)
+    highest = np.exp(log_highest)
+    future, here = scratch[:levels], scratch[levels:]  # from the highest level down
+    for level in range(levels):
+        future[level] = 1
+    end, length, growth = len(power), 0, 0.0
+    while end > 0:
+        step, distance = stride, max(low - end, end - high) - _MARGIN
+        while 3 * step <= distance and step * independent < _COARSEST:
+            step *= 2
+        begin = max(0, end - step)
+        weight = (end - begin) * independent
+        if length != end - begin:
+            length, growth = end - begin, np.exp(weight * np.log(2.0))
+        evidence = 0.0
+        for index in range(begin, end):
+            evidence += power[np.uint64(index)] * independent / 2
+        # One exponential serves all levels, since each level's is the one above's fourth power.
+        density, factor, summed = np.exp(-evidence / highest), 1.0, 0.0
+        for level in range(levels):
+            here[level] = density * factor * future[level]
+            summed += here[level]
+            density, factor = (density * density) ** 2 if density > 1e-20 else 0.0, factor * growth
+        here[levels], higher, drift = here[levels - 1], here[0], _DRIFT * weight
+        for level in range(levels):
+            moved = (1 - 2 * drift) * here[level] + drift * (here[level + 1] + higher)
+            future[level] = moved / summed + 1e-30
+            higher = (1 - _LEAP) * here[level] + _LEAP * higher
+        gain = (quick_log(summed) + evidence - weight / 2 * log_highest) / length
+        for index in range(begin, end):
+            gains[np.uint64(index)] += gain
+        end = begin
+
+
+@kernel()
+def first_motion(errors: Array, onset: int, model: Array, noise: float, within: int) -> float:
+    """The signed peak of the first half-cycle above the noise's forecast, or NaN.
+
+    `errors` are the prediction errors of `model`, with the power `noise` before `onset`. The
+    half-cycle must stand out `within` so many samples.
+    """
+    signal, doubt = _against_forecast(errors[onset:], model, noise)
+    peak, top, end, clear = 0.0, 0, 0, False
+    for end in range(len(signal)):
+        value = signal[end]
+        if peak == 0:
+            if end > within:
+                break
+            peak, top = value if abs(value) > 2.5 * doubt[end] else 0.0, end
+        elif value / peak > 1:
+            peak, top = value, end
+        elif value / peak < 0.5 and abs(value - peak) > 2 * doubt[0]:
+            break
+        clear |= abs(value) > 4 * doubt[end]
+    if not clear:
+        return np.nan
+    start = top
+    while start and signal[start - 1] / peak >= 0.5:
+        start -= 1
+    # A half-cycle is above half its peak for the middle two thirds of its length.
+    length = max(2, int(np.rint(1.5 * (end - start))))
+    begin = onset + start - max(1, length // 6)
+    # Just after the onset, the errors are those of this half-cycle's own foot.
+    known = errors[: onset if begin - onset < length / 2 else begin]
+    before, error = _half_cycle(known, begin, length, model, noise)
+    before = max(-before if peak > 0 else before, 0.0)
+    is_safe = before < 3 * error and before + 2 * error < _OF_FIRST * abs(peak)
+    # Slow noise drifts from its forecast, and must not pass for growth.
+    highest = -np.inf
+    for index in range(min(start + 8 * length, len(signal))):
+        highest = max(highest, abs(signal[index]) - 5 * doubt[index] + 3 * doubt[0])
+    if highest > 1.8 * (abs(peak) - doubt[0]):
+        is_safe &= 2 * error < max(_IF_GROWING * abs(peak), _OF_PEAK * highest)
+    return peak if is_safe else np.nan
+
+
+@kernel(fastmath={"contract"})
+def _against_forecast(errors: Array, model: Array, noise: float) -> tuple[Array, Array]:
+    """The samples less the noise's forecast, and the standard error of that forecast."""
+    signal, response, doubt = np.empty(len(errors)), np.empty(len(errors)), np.empty(len(errors))
+    variance = 0.0
+    for index in range(len(errors)):
+        value, echo = errors[index], 0.0 if index else 1.0
+        for lag in range(min(len(model) - 1, index), 0, -1):
+            value -= model[np.uint64(lag)] * signal[np.uint64(index - lag)]
+            echo -= model[np.uint64(lag)] * response[np.uint64(index - lag)]
+        variance += noise * echo**2
+        signal[index], response[index], doubt[index] = value, echo, np.sqrt(variance)
+    return signal, doubt
+
+
+@kernel()
+def _half_cycle(
+    errors: Array, end: int, length: int, model: Array, noise: float
+) -> tuple[float, float]:
+    """The least-squares peak of a half-cycle of `length` samples before `end`, and its error."""
+    if length > end:
+        return 0.0, np.inf
+    shape = np.empty(len(model) - 1 + length)
+    for index in range(len(shape)):
+        age = index - len(model) + 1.5
+        shape[index] = np.sin(np.pi * age / length) ** 2 if age > 0 else 0.0
+    errors, expected = errors[end - length : end], whiten(shape, model)
+    product = power = 0.0
+    for index in range(len(errors)):
+        product += expected[index] * errors[index]
+        power += expected[index] ** 2
+    return product / power, np.sqrt(noise / power)

@@ -1,0 +1,1 @@
+"""The commands that go from hits to located events and their moment tensors."""
