@@ -25,7 +25,6 @@ To try them on a simulated study:
   aecli simulate s && aecli init s && make -C s
 """
 _OTHER_OUTPUTS = ("report", "figure", "csv")  # the settings that name a file to write
-_EVERYDAY, _SHARED = "Options", "For every command"  # headings in the help
 _SHARED_FLAGS = [
     click.Option(
         ["--config"],
@@ -67,16 +66,11 @@ class _Command(click.Command):
 
     def __init__(self, name: str) -> None:
         self._entry, self._kind, self._table = COMMANDS[name], settings_class(name), TABLE_OF[name]
-        self._borrowed = {}
-        self._headings = dict.fromkeys(["config", "threads", "help"], _SHARED)
-        for lender in self._entry.borrows:
-            kind = settings_class(lender)
-            for each in fields(kind):
-                if each.name not in self._entry.without:
-                    self._borrowed[each.name] = each
-                    self._headings[each.name] = kind.heading_of(each.name) or f"As in {lender}"
-        self._headings |= {
-            each.name: self._kind.heading_of(each.name) or _EVERYDAY for each in fields(self._kind)
+        self._borrowed = {
+            each.name: each
+            for lender in self._entry.borrows
+            for each in fields(settings_class(lender))
+            if each.name not in self._entry.without
         }
         flags = map(option_for, [*fields(self._kind), *self._borrowed.values()])
         super().__init__(
@@ -107,11 +101,16 @@ class _Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List the everyday flags first, and the others under their headings."""
-        sections: dict[str, list[tuple[str, str]]] = {_EVERYDAY: []}
+        headings = self._kind.by_heading()
+        for lender in self._entry.borrows:
+            for name, heading in settings_class(lender).by_heading().items():
+                headings[name] = heading or f"As in {lender}"
+        headings |= dict.fromkeys(["config", "threads"], "For every command")
+        sections: dict[str, list[tuple[str, str]]] = {each: [] for each in ("", *headings.values())}
         for each in self.get_params(ctx):
             if isinstance(each, click.Option) and (row := each.get_help_record(ctx)):
-                sections.setdefault(self._headings.get(each.name, _EVERYDAY), []).append(row)
+                sections[headings.get(each.name, "")].append(row)
         for heading, rows in sections.items():
             if rows:
-                with formatter.section(heading):
+                with formatter.section(heading or "Options"):
                     formatter.write_dl(rows)

@@ -108,4 +108,4 @@ def of_specimen(
 
 
 # Of a figure that can compare specimens.
-COMPARING = (*COLOURING, *PANELS, "against", "event_window_s")
+COMPARING = (*COLOURING, *PANELS, "against", "event_window_us")

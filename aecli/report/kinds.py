@@ -126,7 +126,7 @@ def _registry() -> dict[str, dict[str, Drawing]]:
     )
     of_b = (*COMPARING, "window_hits", "completeness_db")
     b_values = of_specimens(b_value.draw_b_value, catalogue.COLUMNS, *of_b, needs_clock=False)
-    of_windows = ("event_window_s", "window_hits", "completeness_db")
+    of_windows = ("event_window_us", "window_hits", "completeness_db")
     places = {
         "locations": of_hits(locations.draw_locations, *COLOURING, *PANELS, "azimuth_deg"),
         "density": of_hits(locations.draw_density, "by", "target", *PANELS, "azimuth_deg"),
@@ -149,12 +149,12 @@ def _registry() -> dict[str, dict[str, Drawing]]:
         "bands": of_hits(cracks.draw_bands, *COLOURING, "band_edges_hz"),
         "stages": of_specimen(labelled.draw_labelled, labelled.COLUMNS),
         "cycles": of_specimen(
-            draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_s"
+            draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_us"
         ),
-        "strains": of_specimen(draw_strains, overview.COLUMNS, "activity", "event_window_s"),
+        "strains": of_specimen(draw_strains, overview.COLUMNS, "activity", "event_window_us"),
         "scatter": of_hits(draw_scatter, *SCATTERING, "x", "y"),
         "catalogue": of_hits(draw_catalogue, *of_windows, "dimension_range_mm", "failure_s"),
-        "timing": of_hits(draw_timing, "event_window_s", "failure_s"),
+        "timing": of_hits(draw_timing, "event_window_us", "failure_s"),
     }
     clusters = {"clusters": of_hits(draw_clusters)}
     waveforms = {

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from aecli import limits
 from aecli.columns import HIT_COLUMNS, is_feature
@@ -38,6 +38,10 @@ from aecli.settings.needs import (
 
 @dataclass(frozen=True, kw_only=True)
 class TableSettings(Settings):
+    headings: ClassVar = {
+        "Text tables and spreadsheets": "column unit encoding decimal sheet header_line skip_lines"
+    }
+
     encoding: str | None = setting(
         None,
         "The encoding of text files, such as gbk or cp1252. By default, it is detected.",
@@ -97,6 +101,12 @@ _TRIGGERED = Need("with --continuous", lambda given: not given.continuous)
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceSettings(Settings):
+    headings: ClassVar = {
+        "Serial ports and growing files": "protocol duration_s baud_rate silence_s",
+        "Arrays and raw samples": "sample_type channels zero_count adc_bits pretrigger_us",
+        "A spotWave": "continuous threshold_db hdt_us post_duration_us highpass_hz lowpass_hz",
+    }
+
     protocol: Protocol | None = setting(
         None,
         "What a serial port sends: binary samples (raw, the default), text with a column per "
@@ -148,18 +158,16 @@ class DeviceSettings(Settings):
         at_most=32,
         needs=COUNTS,
     )
-    continuous: bool = setting(
-        False, "spotWave: record the whole signal instead of hits.", needs=SPOTWAVE
-    )
+    continuous: bool = setting(False, "Record the whole signal instead of hits.", needs=SPOTWAVE)
     threshold_db: float = setting(
         40.0,
-        "spotWave: the threshold of a hit, in dB re 1 µV at the sensor.",
+        "The threshold of a hit, in dB re 1 µV at the sensor.",
         at_most=140,
         needs=(SPOTWAVE, _TRIGGERED),
     )
     hdt_us: int = setting(
         250,
-        "spotWave: the quiet time that ends a hit (DDT), in µs.",
+        "The quiet time that ends a hit (DDT), in µs.",
         above=0,
         at_most=1e6,
         needs=(SPOTWAVE, _TRIGGERED),
@@ -174,7 +182,7 @@ class DeviceSettings(Settings):
     )
     post_duration_us: float | None = setting(
         None,
-        "spotWave: µs of waveform to keep after a hit. By default --hdt-us, since a hit's energy "
+        "How many µs of waveform to keep after a hit. By default --hdt-us, since a hit's energy "
         "runs on for that long.",
         at_least=0,
         at_most=1e5,
@@ -182,14 +190,14 @@ class DeviceSettings(Settings):
     )
     highpass_hz: float | None = setting(
         None,
-        "spotWave: the lower edge of its digital filter, in Hz.",
+        "The lower edge of its digital filter, in Hz.",
         above=0,
         at_most=1e6,
         needs=SPOTWAVE,
     )
     lowpass_hz: float | None = setting(
         None,
-        "spotWave: the upper edge of its digital filter, in Hz.",
+        "The upper edge of its digital filter, in Hz.",
         above=0,
         at_most=1e6,
         needs=SPOTWAVE,
@@ -221,6 +229,11 @@ class AcquireSettings(TableSettings, DeviceSettings):
       aecli acquire core8.wav -o core8.h5 --volts-per-count 3.05e-4 --gain-db 40
       aecli acquire COM3 -o core9.h5 --protocol spotwave --duration-s 600
     """
+
+    headings: ClassVar = {
+        "Arrays and raw samples": "dataset layout header_bytes",
+        "Several files or runs": "join offset_s run one_clock test_pulses",
+    }
 
     all_need = (UNREAD,)
 

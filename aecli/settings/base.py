@@ -48,8 +48,8 @@ def setting(
     of texts repeat, in place of splitting at commas, and names its value in the help. A tuple may
     be empty only if that is its default, or with `may_be_empty`.
 
-    Without what it `needs`, a flag cannot be honoured and is refused. The values in `met` ask
-    only for what is then so anyway. A flag that is harmless wherever it is idle has no needs.
+    A flag is refused if something that it `needs` is absent, since it would have no effect. The
+    values in `met` are accepted even then, because they ask for what happens anyway.
     """
     metadata = {
         "help": help,
@@ -119,12 +119,15 @@ class Settings:
                     raise UsageError(finding, "Give only one of them")
 
     @classmethod
-    def heading_of(cls, name: str) -> str | None:
-        for base in cls.__mro__:
-            for heading, names in vars(base).get("headings", {}).items():
-                if name in names.split():
-                    return str(heading)
-        return None
+    def by_heading(cls) -> dict[str, str]:
+        """Each setting's heading in the help, in the help's order. Everyday ones have none."""
+        headed = {
+            name: heading
+            for base in cls.__mro__
+            for heading, names in vars(base).get("headings", {}).items()
+            for name in names.split()
+        }
+        return {each.name: "" for each in fields(cls) if each.name not in headed} | headed
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
@@ -138,7 +141,7 @@ class Settings:
     def check(self, found: Mapping[Need, object] | None = None) -> None:
         """Refuse the flags that need what was `found` to be lacking.
 
-        With no argument, it judges the needs that the settings decide among themselves.
+        With no argument, it checks the needs that depend only on other settings.
         """
         changed = self.changed()
         for each in (each for each in fields(self) if each.name in changed):
@@ -149,14 +152,17 @@ class Settings:
                     break
 
     def refuse(self, name: str, lack: str) -> None:
-        """One config serves files of several kinds, so a value from there is only reported."""
+        """Refuse a flag that has no effect.
+
+        A value from a config is only reported, because one config serves files of several kinds.
+        """
         if name not in self.from_config:
             given = flag(f"no_{name}" if getattr(self, name) is False else name)
             raise UsageError(f"{given} does nothing {lack}", "Leave it out")
         log.info(f"The config's {name} does nothing {lack}.")
 
     def in_use(self) -> list[str]:
-        """The settings to which the others leave something to do."""
+        """The settings that have an effect, given the values of the others."""
         return [each.name for each in fields(self) if all(map(self._holds, each.metadata["needs"]))]
 
     def _holds(self, need: Need) -> bool:

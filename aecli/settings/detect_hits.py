@@ -1,7 +1,7 @@
 """The settings of `detect-hits`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from aecli import limits
 from aecli.errors import UsageError
@@ -38,6 +38,15 @@ class DetectSettings(Settings):
     Example:
       aecli detect-hits core1.h5 -o core1.hits.h5 --threshold-db 40 --hdt-us 200
     """
+
+    headings: ClassVar = {
+        "The length and number of hits": (
+            "hlt_us max_duration_us pretrigger_us min_samples first_hits"
+        ),
+        "With --method floating": "floating_factor floating_window_us consecutive",
+        "With --method sta-lta": "sta_us lta_us on_ratio off_ratio",
+        "With --method windows": "window_samples hop_samples",
+    }
 
     method: Method = setting(
         "threshold",
@@ -101,51 +110,51 @@ class DetectSettings(Settings):
     )
     floating_factor: float = setting(
         4.0,
-        "floating: the threshold as a multiple of the envelope's mean.",
+        "The threshold as a multiple of the envelope's mean.",
         above=0,
         needs=_method("floating"),
     )
     floating_window_us: float = setting(
         50_000.0,
-        "floating: the window of that mean, in µs.",
+        "The window of that mean, in µs.",
         above=0,
         at_most=_LONGEST_US,
         needs=_method("floating"),
     )
     consecutive: int = setting(
         3,
-        "floating: β, the half-cycles in a row above the threshold that begin a hit, and below "
-        "it that end one.",
+        "β: this many half-cycles in a row above the threshold begin a hit, and as many below it "
+        "end the hit.",
         at_least=1,
         at_most=10_000,
         needs=_method("floating"),
     )
     sta_us: float = setting(
-        50.0, "sta-lta: the short-term average's time, in µs.", above=0, needs=_method("sta-lta")
+        50.0, "The short-term average's time, in µs.", above=0, needs=_method("sta-lta")
     )
     lta_us: float = setting(
         10_000.0,
-        "sta-lta: the long-term average's time, in µs.",
+        "The long-term average's time, in µs.",
         above=0,
         at_most=_LONGEST_US,
         needs=_method("sta-lta"),
     )
     on_ratio: float = setting(
-        8.0, "sta-lta: the power ratio that begins a hit.", above=1, needs=_method("sta-lta")
+        8.0, "The power ratio that begins a hit.", above=1, needs=_method("sta-lta")
     )
     off_ratio: float = setting(
-        2.0, "sta-lta: the power ratio that ends it.", above=0, needs=_method("sta-lta")
+        2.0, "The power ratio that ends it.", above=0, needs=_method("sta-lta")
     )
     window_samples: int = setting(
         256,
-        "windows: their length in samples.",
+        "The length of a window, in samples.",
         at_least=2,
         at_most=limits.WAVEFORM_SAMPLES,
         needs=_method("windows"),
     )
     hop_samples: int | None = setting(
         None,
-        "windows: samples from one's start to the next's. By default they adjoin.",
+        "The samples from the start of one window to that of the next. By default, they adjoin.",
         at_least=1,
         at_most=2**62,
         needs=_method("windows"),

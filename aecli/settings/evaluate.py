@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from aecli.settings.base import Settings, setting
 from aecli.settings.models import require_device
@@ -51,6 +52,11 @@ class EvaluateSettings(AlarmSettings, PredictSettings):
       aecli evaluate svm.h5 cnn.h5 features/*.h5 hits/*.h5 -o scores.h5 --folds 5
       aecli evaluate svm.h5 features/*.h5 -o scores.h5 --folds 5 --alarm 'predicted > 0.8'
     """
+
+    headings: ClassVar = {
+        "Replaying an alarm": "alarm hold_s earliest_share",
+        "Further studies of the model": "forest importance noise_sweep_db tsne",
+    }
 
     report: Path | None = setting(None, "Also write the report to this HTML file.")
     folds: int | None = setting(

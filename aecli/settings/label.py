@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from aecli.columns import STAGES
 from aecli.errors import UsageError, suggestion
@@ -42,6 +42,13 @@ class LabelSettings(TableSettings):
       aecli label hits.h5 -o labelled.h5 --load press.csv --diameter-mm 50 --length-mm 100
       aecli label hits.h5 -o labelled.h5 --load rig.csv --diameter-mm 40 --confining-mpa 75
     """
+
+    headings: ClassVar = {
+        "Other sources of the load": "manifest_load load_input displacement_input newtons_per_volt",
+        "The test and its stages": (
+            "area_mm2 confining_mpa align_failure loading find_stages control tolerance start_s"
+        ),
+    }
 
     manifest: Path | None = setting(
         None, "A table with specimen, file and perhaps load. Every other column is a label."
@@ -82,7 +89,7 @@ class LabelSettings(TableSettings):
     )
     diameter_mm: float | None = setting(
         None,
-        "The diameter of a round specimen, which turns load into stress. It beats a manifest's.",
+        "The diameter of a round specimen, which turns load into stress. It overrides a manifest.",
         above=0,
         excludes=("area_mm2",),
         needs=CURVE,
@@ -98,7 +105,7 @@ class LabelSettings(TableSettings):
     )
     confining_mpa: float | None = setting(
         None,
-        "The confining pressure of a triaxial test, or 0 for a uniaxial one. It beats the curve's.",
+        "The confining pressure, or 0 for a uniaxial test. It overrides that in the curve's file.",
         at_least=0,
         needs=CURVE,
         met=(0,),
@@ -112,7 +119,7 @@ class LabelSettings(TableSettings):
         met=(0,),
     )
     align_failure: bool = setting(
-        False, "Find that offset, as is the default, even if a config gives one.", needs=CURVE
+        False, "Find the clock offset even if a config gives one.", needs=CURVE
     )
     loading: Literal["auto", "monotonic", "held", "cyclic"] = setting(
         "auto",
@@ -120,7 +127,7 @@ class LabelSettings(TableSettings):
         "curve, and asks if two kinds fit.",
         needs=CURVE,
     )
-    find_stages: bool = setting(True, "Find the curve's stages. If off, hits get the rest of it.")
+    find_stages: bool = setting(True, "Find the curve's stages. If off, hits still get their load.")
     control: Control = setting(
         "auto",
         "What the press raised at a constant rate. Under load control, stages need a displacement "
@@ -150,13 +157,13 @@ class LabelSettings(TableSettings):
         self.starts_by_hand()
 
     def with_cells(self, cells: Mapping[str, Any]) -> "LabelSettings":
-        """With one specimen's cells of a manifest, which beat the config and give way to flags."""
+        """With one specimen's cells of a manifest, which override the config but no flag."""
         flags = self.changed().keys() - self.from_config
         values: dict[str, Any] = {}
         for name, value in cells.items():
-            rivals = next((set(each) - {name} for each in _ALTERNATIVES if name in each), set())
-            if not flags & {name, *rivals}:
-                unset = {each: getattr(LabelSettings, each) for each in rivals if is_set(value)}
+            others = next((set(each) - {name} for each in _ALTERNATIVES if name in each), set())
+            if not flags & {name, *others}:
+                unset = {each: getattr(LabelSettings, each) for each in others if is_set(value)}
                 values |= unset | {name: value}
         own = replace(self, **values)
         object.__setattr__(own, "from_config", self.from_config | set(values))

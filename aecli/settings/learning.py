@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
@@ -19,6 +19,8 @@ _DRAWN = Need(
 
 @dataclass(frozen=True, kw_only=True)
 class LearningSettings(Settings):
+    headings: ClassVar = {"The split": "split test_share test_specimens seed allow_mismatch"}
+
     target: str | None = setting(None, "The label or column to learn.")
     task: TaskName | None = setting(
         None,
@@ -92,6 +94,13 @@ class SelectSettings(FeatureLearningSettings):
       aecli select features/*.h5 -o selection.h5 --target stage --compare
     """
 
+    headings: ClassVar = {
+        "With --method sensitivity": "beta_limit",
+        "With --method two-step": "mean_gap r_limit e_share clusterer",
+        "With --method pearson": "correlation_limit",
+        "With --method pca": "components standardise",
+    }
+
     method: Method = setting("sensitivity", "How features are chosen.")
     keep: int | None = setting(
         None,
@@ -108,7 +117,7 @@ class SelectSettings(FeatureLearningSettings):
     )
     beta_limit: float | None = setting(
         None,
-        "Sensitivity: keep a feature whose share beta (0..1) is at least this. By default, "
+        "Keep a feature whose share beta, from 0 to 1, is at least this. By default, "
         "0.35 / the number of features.",
         at_least=0,
         at_most=1,
@@ -116,41 +125,41 @@ class SelectSettings(FeatureLearningSettings):
     )
     mean_gap: float = setting(
         0.09,
-        "Two-step: neighbouring classes are alike if their means (0..1) differ by less than this.",
+        "Neighbouring classes are alike if their means (0..1) differ by less than this.",
         at_least=0,
         at_most=1,
         needs=(_of("two-step"), _UNTUNED),
     )
     r_limit: float | None = setting(
         None,
-        "Two-step: drop a feature with more pairs of alike classes than this. By default, "
+        "Drop a feature with more pairs of alike classes than this. By default, "
         "3/4 of (classes - 1).",
         at_least=0,
         needs=_of("two-step"),
     )
     e_share: float = setting(
         0.375,
-        "Two-step: drop a feature whose error E is this share of guessing's, or more.",
+        "Drop a feature whose error E is this share of guessing's, or more.",
         above=0,
         needs=(_of("two-step"), _UNTUNED, _UNCOUNTED),
     )
     clusterer: Clusterer = setting(
         "auto",
-        "Two-step: what clusters each feature. auto chooses by the silhouettes.",
+        "What clusters each feature. auto chooses by the silhouettes.",
         needs=_of("two-step"),
     )
     correlation_limit: float = setting(
         0.85,
-        "Pearson: drop features until no pair has this |r| or more.",
+        "Drop features until no pair has this |r| or more.",
         above=0,
         at_most=1,
         needs=(_of("pearson"), _UNTUNED),
     )
     components: int = setting(
-        4, "PCA: the number of components to keep.", at_least=1, needs=(_of("pca"), _UNTUNED)
+        4, "The number of components to keep.", at_least=1, needs=(_of("pca"), _UNTUNED)
     )
     standardise: bool = setting(
-        True, "PCA: scale each feature to unit variance first.", needs=_of("pca")
+        True, "Scale each feature to unit variance first.", needs=_of("pca")
     )
 
     def __post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, flag, setting
@@ -37,6 +38,11 @@ _PARTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class GeometrySettings(Settings):
+    headings: ClassVar = {
+        "The table of sensors": "column unit ignore_channels",
+        "Events": "event_window_us",
+    }
+
     sensors: Path | None = setting(None, "A table of the sensors: channel,x_mm,y_mm,z_mm.")
     column: dict[str, str] = setting(
         {},
@@ -65,10 +71,10 @@ class GeometrySettings(Settings):
     ignore_channels: tuple[int, ...] = setting(
         (), "Channels to leave out, such as guard sensors, which need no place."
     )
-    window_us: float | None = setting(
+    event_window_us: float | None = setting(
         None,
-        "Hits within this many µs are one event, if the source has no events of its own. "
-        "By default it follows from the time that a wave takes to cross the array.",
+        "Where hits have no event numbers, those within this many µs are one event. By default "
+        "it follows from the time that a wave takes to cross the array.",
         above=0,
         needs=UNGROUPED,
     )
@@ -126,6 +132,8 @@ class LocateSettings(GeometrySettings):
       aecli locate hits.h5 -o events.h5 --sensors s.csv --velocity-m-s 4500 --cylinder-mm 50,100
       aecli export events.h5 -o events.vtp    # for ParaView
     """
+
+    headings: ClassVar = {"The table of sensors": "manifest"}
 
     velocity_m_s: float | None = setting(
         None,

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
@@ -22,6 +22,8 @@ class SvmSettings(FeatureModelSettings):
       aecli train-svm features/*.h5 -o svm.h5 --target moisture --selection selection.h5
       aecli train-svm features/*.h5 -o share.h5 --target load_share --task number
     """
+
+    headings: ClassVar = {"The kernel": "c gamma exact_up_to landmarks"}
 
     c: tuple[float, ...] = setting(
         (0.3, 1.0, 3.0, 10.0, 100.0), "Penalties to try in the inner folds.", above=0
@@ -59,6 +61,12 @@ def require_device(name: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(LearningSettings):
+    headings: ClassVar = {
+        "Training": (
+            "patience batch_size learning_rate weight_decay dropout fold_networks whole_networks"
+        ),
+    }
+
     epochs: int | None = setting(
         None,
         "Passes over the training hits. By default, more for a small set and fewer for a huge one.",
@@ -79,7 +87,7 @@ class TrainingSettings(LearningSettings):
     )
     fold_networks: int = setting(
         INNER_FOLDS,
-        f"Networks that each leave out one of up to {INNER_FOLDS} inner folds, to be validated on.",
+        f"Networks that each leave out one of up to {INNER_FOLDS} inner folds for validation.",
         at_least=1,
         at_most=MOST_NETWORKS // 2,
         needs=_FOLDS,
@@ -119,6 +127,8 @@ class MlpSettings(TrainingSettings, FeatureModelSettings):
       aecli train-mlp features/*.h5 -o mlp.h5 --target stage --selection selection.h5
     """
 
+    headings: ClassVar = {"The layers": "hidden_layers hidden_width"}
+
     # Strong weight decay takes the place of dropout, which biases a predicted number.
     learning_rate: float = _with_default("learning_rate", 0.02)
     weight_decay: float = _with_default("weight_decay", 0.5)
@@ -149,6 +159,12 @@ _LATER_BLOCKS = Need(
 @dataclass(frozen=True, kw_only=True)
 class Architecture(Settings):
     """The layers of the CNN. A model file holds these too, and gets the same checks."""
+
+    headings: ClassVar = {
+        "The layers": (
+            "kernels strides filter_bank widths inner_kernel activation attention lstm lstm_width"
+        ),
+    }
 
     kernels: tuple[int, ...] = setting(
         (16, 64, 128),
@@ -227,6 +243,8 @@ class CnnSettings(Architecture, TrainingSettings):
       aecli train-cnn hits/*.h5 -o cnn.h5 --target stage
     """
 
+    headings: ClassVar = {"The windows": "decimation scaling augment train_snr_db"}
+
     window_samples: int | None = setting(
         None,
         "The window's length after decimation. By default, what the waveforms of every training "
@@ -249,7 +267,7 @@ class CnnSettings(Architecture, TrainingSettings):
     augment: bool = setting(
         True,
         "Vary each training window's gain, and add noise scaled to the data's own floor, so that "
-        "the model bears a noisier day. Turn it off if a few dB of amplitude are what you study.",
+        "the model copes with more noise. Turn it off if you study differences of a few dB.",
     )
     train_snr_db: float | None = setting(
         None,

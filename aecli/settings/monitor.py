@@ -50,7 +50,7 @@ class MonitorSettings(AlarmSettings):
     )
     replay: float | None = setting(
         None,
-        "Play a finished file at this many times its real speed. By default, flat out.",
+        "Play a finished file at this many times its real speed. By default, as fast as possible.",
         above=0,
         at_most=1e9,
         excludes=("follow",),

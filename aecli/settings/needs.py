@@ -1,7 +1,7 @@
 """What settings need in order to do anything. A setting names its needs where it is declared.
 
-Those below depend on the data, so the step that opens it tells `Settings.check` which are met.
-One that the other settings decide has a `holds`, and stands beside them.
+The needs below depend on the data, so the step that opens it tells `Settings.check` which are met.
+A need that depends on other settings has a `holds`, and is declared beside those settings.
 """
 
 from collections.abc import Callable

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from aecli.errors import UsageError
-from aecli.settings.base import Settings, setting
-from aecli.settings.needs import TIMES, UNGROUPED, Need
-from aecli.settings.results import PLACES, check_dimension_range
+from aecli.settings.base import setting
+from aecli.settings.needs import TIMES, Need
+from aecli.settings.results import CatalogueSettings
 
 _ANY_HIT = Need("with --hit, which counts all hits of the file", lambda given: given.hit is None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotSettings(Settings):
+class PlotSettings(CatalogueSettings):
     """Draw a file as PNG, SVG or PDF; give its numbers as CSV.
 
     The output's ending chooses the format. Each kind of file has these figures, and the first
@@ -44,6 +44,17 @@ class PlotSettings(Settings):
       aecli plot features.h5 --kind overview --activity counts --twin -o overview.pdf
       aecli plot features/*.h5 --kind overview --by moisture --panels -o groups.pdf
     """
+
+    headings: ClassVar = {
+        "Size and axes": "width_mm height_mm dpi letters xlim ylim limits log log_x log_y",
+        "Which hits to draw": "specimen channel start_s end_s",
+        "Colours and panels": "target classes panels_by",
+        "For figures over time": "against activity twin bin_s window_hits failure_s",
+        "For other kinds": (
+            "x y error_bars features hit snr_db count event azimuth_deg hits "
+            "threshold_db threshold_v slope band_edges_hz model"
+        ),
+    }
 
     kind: str | None = setting(
         None, "The figure. By default, the file's first that uses the other flags."
@@ -125,34 +136,12 @@ class PlotSettings(Settings):
         "test, and longer where hits are few.",
         above=0,
     )
-    event_window_s: float | None = setting(
-        None,
-        "Where hits have no event numbers: those of different channels within this time are one "
-        "event, in s. By default 100 µs; give the specimen's longest travel time.",
-        above=0,
-        at_most=1,
-        needs=UNGROUPED,
-    )
     window_hits: int | None = setting(
         None,
         "For b-value and catalogue: the events in a window. By default, for b-value as many as "
         "have a steady b, from 50 to 5,000, and for catalogue 250 or more.",
         at_least=50,
         needs=TIMES,
-    )
-    completeness_db: float | None = setting(
-        None,
-        "For b-value and catalogue: Mc, the lowest amplitude to count, in dB. By default, it is "
-        "found.",
-        at_least=-60,
-        at_most=200,
-    )
-    dimension_range_mm: tuple[float, ...] | None = setting(
-        None,
-        "For catalogue: the distances FROM,TO over which the correlation dimension is taken, in "
-        "mm. By default, they follow the location error and the size of the cloud.",
-        above=0,
-        needs=PLACES,
     )
     failure_s: float | None = setting(
         None,
@@ -216,7 +205,6 @@ class PlotSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_dimension_range(self.dimension_range_mm)
         if self.start_s is not None and self.end_s is not None and self.end_s <= self.start_s:
             raise UsageError("--end-s is not after --start-s", "Give a later end")
         self.axis_ends()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from aecli.errors import UsageError
 from aecli.settings.base import Settings, setting
@@ -22,14 +22,50 @@ _FIGURES = Need("without --figures", lambda given: given.figures)
 PLACES = Need("without located events")
 
 
-def check_dimension_range(range_mm: tuple[float, ...] | None) -> None:
-    if range_mm is not None and not (len(range_mm) == 2 and 1.5 * range_mm[0] <= range_mm[1]):
-        remedy = "Give two distances, the second at least 1.5 times the first, such as 2,10"
-        raise UsageError("--dimension-range-mm is no range", remedy)
+@dataclass(frozen=True, kw_only=True)
+class CatalogueSettings(Settings):
+    """What `summarize` and `plot` need to count events and to take their statistics."""
+
+    headings: ClassVar = {
+        "Events and their statistics": "event_window_us completeness_db dimension_range_mm"
+    }
+
+    event_window_us: float | None = setting(
+        None,
+        "Where hits have no event numbers, those of different channels within this many µs are one "
+        "event. By default 100; give the specimen's longest travel time.",
+        at_least=0.1,
+        at_most=1e6,
+        needs=UNGROUPED,
+    )
+    completeness_db: float | None = setting(
+        None,
+        "Mc, the lowest amplitude that b-values count, in dB. By default, it is found.",
+        at_least=-60,
+        at_most=200,
+        needs=AMPLITUDES,
+    )
+    dimension_range_mm: tuple[float, ...] | None = setting(
+        None,
+        "The distances FROM,TO over which the correlation dimension is taken, in mm. By default, "
+        "they follow each specimen's location error and the size of its cloud.",
+        above=0,
+        needs=PLACES,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (ends := self.dimension_range_mm) and not (len(ends) == 2 and 1.5 * ends[0] <= ends[1]):
+            remedy = "Give two distances, the second at least 1.5 times the first, such as 2,10"
+            raise UsageError("--dimension-range-mm is no range", remedy)
+
+    @property
+    def event_window_s(self) -> float | None:
+        return self.event_window_us and self.event_window_us / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
-class SummarizeSettings(ReportSettings):
+class SummarizeSettings(CatalogueSettings, ReportSettings):
     """Make a table of the specimens, and compare their groups.
 
     Each specimen, and each stage within it, gets its totals, rates, b-value, tensile and band
@@ -43,6 +79,11 @@ class SummarizeSettings(ReportSettings):
       aecli summarize features/*.h5 -o summary.h5 --by rock --report study.html
       aecli export summary.h5 -o stages.csv --table stages
     """
+
+    headings: ClassVar = {
+        "RA–AF and bands": "slope band_edges_hz",
+        "Set by a study": "views left_out",
+    }
 
     by: str | None = setting(
         None, "The label whose groups to compare, such as rock or stage. Tests count specimens."
@@ -59,21 +100,6 @@ class SummarizeSettings(ReportSettings):
         "Link the report to the pages that make view writes in this folder. A study gives it.",
         needs=Need("without --report", lambda given: given.report),
     )
-    completeness_db: float | None = setting(
-        None,
-        "The lowest amplitude that b-values count, in dB. By default, it is found for each row.",
-        at_least=-60,
-        at_most=200,
-        needs=AMPLITUDES,
-    )
-    event_window_s: float | None = setting(
-        None,
-        "For b-values of hits without event numbers: those of different channels within this time "
-        "are one event, in s. By default 100 µs; give the specimen's longest travel time.",
-        above=0,
-        at_most=1,
-        needs=UNGROUPED,
-    )
     slope: float = setting(
         10.0,
         "Hits above the line AF = slope × RA count as tensile. In kHz per ms/V; published values "
@@ -89,17 +115,9 @@ class SummarizeSettings(ReportSettings):
         above=0,
         needs=PEAK_FREQUENCIES,
     )
-    dimension_range_mm: tuple[float, ...] | None = setting(
-        None,
-        "The distances FROM,TO over which the correlation dimension is taken, in mm. By default, "
-        "they follow each specimen's location error and the size of its cloud.",
-        above=0,
-        needs=PLACES,
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_dimension_range(self.dimension_range_mm)
         edges = self.band_edges_hz or ()
         if len(edges) > _MOST_BAND_EDGES or any(low >= high for low, high in pairwise(edges)):
             remedy = f"Give at most {_MOST_BAND_EDGES} edges, in rising order"

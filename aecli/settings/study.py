@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from aecli.errors import UsageError, suggestion
 from aecli.settings.base import Settings, setting
@@ -23,6 +23,8 @@ class StudySettings(Settings):
     Example:
       aecli plan -o results/plan --config aecli.toml
     """
+
+    headings: ClassVar = {"Stages and further steps": "stages hand_stages moment_tensors clusters"}
 
     manifest: Path | None = setting(
         None, "The table of specimens. By default manifest.csv beside the config."

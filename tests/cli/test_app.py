@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from aecli.cli.app import run
 from aecli.cli.commands import COMMANDS
 from aecli.cli.terminal import printable
 from aecli.errors import UsageError
+from aecli.settings.commands import settings_class
 from aecli.threads import limit_threads, thread_count
 from tests.conftest import ROOT
 from tests.shell import call
@@ -27,6 +29,19 @@ def test_help_has_an_example_whose_flags_exist(aecli, name):
     assert "Example:" in about and examples
     for word in shlex.split(" ".join(examples)):
         assert not word.startswith("--") or word in options
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_begins_with_a_few_everyday_flags(aecli, name):
+    everyday = aecli(name, "--help").out.split("\nOptions:")[1].split("\n\n")[0]
+    assert 1 <= len(re.findall(r"^  -", everyday, re.MULTILINE)) <= 10
+    kind = settings_class(name)
+    assert kind.by_heading().keys() == {each.name for each in fields(kind)}
+
+
+def test_a_command_has_no_flag_that_it_always_refuses(aecli):
+    assert "--recode" not in aecli("monitor", "--help").out
+    assert "--baud-rate" not in aecli("predict", "--help").out
 
 
 def test_help_imports_nothing_heavy():

@@ -64,7 +64,7 @@ def test_rates_and_b_values_count_events(numbers, tmp_path):
     assert (bins.hits.sum(), bins.events.sum(), bins.event_rate_hz.mean()) == (1200, 400, 4)
     fits = numbers(path, kind="b-value", completeness_db=40).query("series == 'all'")
     assert fits.events.tolist() == [400]
-    apart = numbers(path, kind="overview", event_window_s=1e-6)
+    apart = numbers(path, kind="overview", event_window_us=1)
     assert apart.events.sum() == 1200
 
 
@@ -218,7 +218,7 @@ def test_a_flag_that_would_do_nothing_is_refused(aecli, study, tmp_path, monkeyp
 
 
 def test_a_flag_whose_wish_is_met_is_accepted(aecli, study, tmp_path):
-    met = ("--panels", "--event-window-s", 1e-3, "--dpi", 600)
+    met = ("--panels", "--event-window-us", 1e3, "--dpi", 600)
     aecli("plot", study[0], "-o", tmp_path / "out.pdf", "--kind", "overview", *met)
     assert (tmp_path / "out.pdf").exists()
 

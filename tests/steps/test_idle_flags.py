@@ -66,7 +66,10 @@ def test_a_flag_whose_wish_is_met_changes_nothing(aecli, study, monkeypatch, com
 @pytest.mark.parametrize(
     ("command", "finding"),
     [
-        ("calibrate in.h5 --sensors s.csv --sources k.csv --window-us 50", "--window-us does no"),
+        (
+            "calibrate in.h5 --sensors s.csv --sources k.csv --event-window-us 50",
+            "--event-window-us does no",
+        ),
         ("filter in.h5", "nothing to filter by"),
     ],
 )

@@ -242,7 +242,7 @@ def test_a_part_of_the_trials(name, seeds):
         (core.SENSORS, ("--cylinder-mm", "50"), 2, "DIAMETER,HEIGHT"),
         (core.SENSORS, ("--box-mm", "0,1,0,1,0,1"), 2, "only one"),
         (core.SENSORS, ("--plane-mm", "0,0,0,1"), 2, "no plane"),
-        (core.SENSORS, ("--window-us", 30), 2, "does nothing"),
+        (core.SENSORS, ("--event-window-us", 30), 2, "does nothing"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_nothing(aecli, folder, sensors, flags, code, message):

@@ -217,7 +217,7 @@ def test_a_cell_may_have_a_decimal_comma(manifest):
         ("acquire.one_clock", "perhaps", "Write yes or no"),
         ("filter.keep", "loud", "'loud' is not a condition"),
         ("acquire.run,acquire.join", "1,time", "acquire.run and acquire.join are both set"),
-        ("locate.window_us", "5", "cells for locate, but no sensors"),
+        ("locate.event_window_us", "5", "cells for locate, but no sensors"),
     ],
 )
 def test_a_slip_in_the_manifest_stops_the_plan(manifest, header, cell, message):

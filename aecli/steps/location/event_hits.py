@@ -246,4 +246,4 @@ def window_s(file: HitsFile, settings: GeometrySettings, default_s: float) -> fl
     if has_own_events(file):
         settings.check({UNGROUPED: False})
         return np.nan
-    return settings.window_us * 1e-6 if settings.window_us else default_s
+    return settings.event_window_us * 1e-6 if settings.event_window_us else default_s
