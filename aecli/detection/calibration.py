@@ -1,9 +1,4 @@
-"""Measures a signal's noise once, and settles the defaults of detection that depend on it.
-
-A signal's baseline and noise, and the thresholds that follow from them.
-
-What to tell a user whose threshold does not suit the signal.
-"""
+"""A signal's baseline and noise, the defaults that follow from them, and advice on thresholds."""
 
 import logging
 import math
@@ -31,15 +26,41 @@ _THRESHOLD_STEP_DB = 5  # coarse, so that the specimens of one study get the sam
 _WANDER_HIGHPASS_HZ = 1000.0
 _HARMLESS_WANDER = 0.1  # of the threshold
 
+_PROBES = 64
+_PROBE_SAMPLES = 4096
+CALIBRATION_SAMPLES = _PROBES * _PROBE_SAMPLES  # per channel; more are not looked at
+
+_FRAME_SAMPLES = 256
+_LULL_SAMPLES = 16  # short enough to fit between hits that follow each other closely
+_LULL_POWER_RATIO = 9  # noise stays within three times the RMS of its typical frame
+_CROWDED_RATIO = 2  # in pure noise, the median frame's RMS is less than twice that of the lulls
+_CLEAR_OF_NOISE = 7  # times its RMS: Gaussian noise gets there once in 4 × 10¹¹ samples
+
+_BELOW_PEAK_DB = 3
+_NOISE_REACHES = 4.5  # times its RMS: Gaussian noise gets there a few times in a million samples
+_RANGE_WITHOUT_NOISE_DB = 30
+_EASED_BY = {"floating": "--floating-factor", "sta-lta": "--on-ratio"}
+
 
 def calibrate(
-    samples: Array, signal: Signal, settings: DetectSettings = DetectSettings()
+    samples: Array,
+    signal: Signal,
+    settings: DetectSettings = DetectSettings(),
+    earlier: Detection | None = None,
 ) -> Detection:
     """All that a `Detector` needs, from `settings` and some `samples`, shaped (channels, n).
 
-    Give it the opening of a live signal, or the `probe` of a finished one.
+    Give it the opening of a live signal, or the `probe` of a finished one. The noise of an
+    `earlier` calibration is reused if its filter was the same. A signal that was monitored live
+    then gives the same hits again.
     """
     detection, rate_hz = Detection.of(settings), signal.sample_rate_hz
+    if earlier and earlier.noise and settings.lowpass_hz == earlier.lowpass_hz:
+        reused = replace(detection, noise=earlier.noise)
+        if _wanders(reused):
+            reused = replace(reused, highpass_hz=earlier.highpass_hz)
+        if reused.highpass_hz == earlier.highpass_hz and not _wanders(reused):
+            return _with_defaults(reused)
     sections = design(rate_hz, detection.highpass_hz, detection.lowpass_hz)
     detection = replace(detection, noise=measure_noise(samples, signal, sections))
     if _wanders(detection):
@@ -47,18 +68,6 @@ def calibrate(
         log.info(f"The baseline wanders, so a {edge_hz:g} Hz high-pass removes it.")
         noise = measure_noise(samples, signal, design(rate_hz, edge_hz, detection.lowpass_hz))
         detection = replace(detection, highpass_hz=edge_hz, noise=noise)
-    return _with_defaults(detection)
-
-
-def recalled(earlier: Detection | None, settings: DetectSettings) -> Detection | None:
-    """As `calibrate`, from an `earlier` calibration of the signal. None if the filter differs."""
-    if earlier is None or not earlier.noise or settings.lowpass_hz != earlier.lowpass_hz:
-        return None
-    detection = replace(Detection.of(settings), noise=earlier.noise)
-    if _wanders(detection) and earlier.highpass_hz is not None:
-        detection = replace(detection, highpass_hz=earlier.highpass_hz)
-    if _wanders(detection) or detection.highpass_hz != earlier.highpass_hz:
-        return None
     return _with_defaults(detection)
 
 
@@ -84,7 +93,7 @@ def _with_defaults(detection: Detection) -> Detection:
 
 
 def _default_threshold_db(noise_v: float) -> float:
-    clear_db = clear_threshold_db(noise_v)
+    clear_db = _clear_threshold_db(noise_v)
     if not clear_db > DEFAULT_THRESHOLD_DB:
         log.info(f"No threshold was given, so it is {DEFAULT_THRESHOLD_DB:g} dB.")
         return DEFAULT_THRESHOLD_DB
@@ -95,17 +104,6 @@ def _default_threshold_db(noise_v: float) -> float:
         "the specimens of a study the same --threshold-db."
     )
     return raised_db
-
-
-_PROBES = 64
-_PROBE_SAMPLES = 4096
-CALIBRATION_SAMPLES = _PROBES * _PROBE_SAMPLES  # per channel; more are not looked at
-
-_FRAME_SAMPLES = 256
-_LULL_SAMPLES = 16  # short enough to fit between hits that follow each other closely
-_LULL_POWER_RATIO = 9  # noise stays within three times the RMS of its typical frame
-_CROWDED_RATIO = 2  # of the usual frame's RMS to that of the lulls, which noise alone stays under
-_CLEAR_OF_NOISE = 7  # times its RMS: Gaussian noise gets there once in 4 × 10¹¹ samples
 
 
 def probe(read: Callable[[int, int], Array], samples: int) -> Array:
@@ -133,7 +131,7 @@ def measure_noise(
 
 
 def _channel_noise(probes: Array, nominal: float, volts: float, sections: Array | None) -> Noise:
-    """The zero is the median sample, and the wander the interquartile range of frames' means."""
+    """The zero is the median sample. The wander is the interquartile range of frames' means."""
     step = 0 if probes.dtype.kind == "f" else 1
     probes = probes[np.isfinite(probes).all(axis=1)].astype(float)
     if not len(probes):
@@ -143,18 +141,11 @@ def _channel_noise(probes: Array, nominal: float, volts: float, sections: Array 
     wander *= wander > max(frame_noise(probes), step)
     if sections is not None:
         probes = np.array([Filter(sections, zero, each)(each) for each in probes])
-    return Noise(zero, _noise_rms(probes) * volts, wander * volts)
-
-
-def _noise_rms(probes: Array) -> float:
-    """The RMS of the median frame or, where hits crowd the signal, that of the lulls between them.
-
-    The median frame is the better measure of slow or narrow-band noise, but it lies in a hit once
-    hits touch half of the frames.
-    """
-    usual = frame_noise(probes)
-    lulls = float(np.median(_lull_rms(probes)))
-    return lulls if usual > _CROWDED_RATIO * lulls > 0 else usual
+    # The median frame is the better measure of slow or narrow-band noise, but it lies in a hit
+    # once hits touch half of the frames. Then the lulls between hits are measured instead.
+    usual, lulls = frame_noise(probes), float(np.median(_lull_rms(probes)))
+    rms = lulls if usual > _CROWDED_RATIO * lulls > 0 else usual
+    return Noise(zero, rms * volts, wander * volts)
 
 
 def _lull_rms(probes: Array) -> Array:
@@ -188,22 +179,16 @@ def frame_noise(samples: Array, frame: int = _FRAME_SAMPLES, quantile: float = 0
     return float(deviations[int(quantile * (len(deviations) - 1))])
 
 
-def clear_threshold_db(rms_v: float) -> float:
+def _clear_threshold_db(rms_v: float) -> float:
     """The lowest whole number of dB that noise of this RMS does not reach; NaN with no noise."""
     return float(np.ceil(volts_to_db(_CLEAR_OF_NOISE * rms_v)))
-
-
-_BELOW_PEAK_DB = 3
-_NOISE_REACHES = 4.5  # times its RMS, a few times in a million samples
-_RANGE_WITHOUT_NOISE_DB = 30
-_EASED_BY = {"floating": "--floating-factor", "sta-lta": "--on-ratio"}
 
 
 def level(volts: float) -> str:
     return f"{volts_to_db(volts):.1f} dB ({volts:.3g} V)" if volts > 0 else "0 V"
 
 
-def no_hits(detection: Detection, noise_v: float, peak_v: float) -> AecliError:
+def no_hits_error(detection: Detection, noise_v: float, peak_v: float) -> AecliError:
     """The error for a signal in which nothing was found, with a threshold that would find some."""
     if detection.method == "windows":
         finding = f"has no stretch as long as a window of {detection.window_samples:,} samples"
@@ -216,7 +201,7 @@ def no_hits(detection: Detection, noise_v: float, peak_v: float) -> AecliError:
     fixed_v = detection.threshold_v if detection.method == "threshold" else None
     where = f"at {level(fixed_v)}" if fixed_v else f"by --method {detection.method}"
     finding = f"has no hits {where}: {noise}the highest peak is {level(peak_v)}"
-    clear_db = clear_threshold_db(noise_v) if noise_v > 0 else peak_db - _RANGE_WITHOUT_NOISE_DB
+    clear_db = _clear_threshold_db(noise_v) if noise_v > 0 else peak_db - _RANGE_WITHOUT_NOISE_DB
     remedy = f"--threshold-db {math.floor(min(clear_db, peak_db - _BELOW_PEAK_DB))}"
     if clear_db > peak_db:
         remedy += ", though nothing stands clear of the noise"
@@ -230,18 +215,11 @@ def noise_triggers(detection: Detection, noise_v: float) -> bool:
     return detection.method == "threshold" and threshold_v < _NOISE_REACHES * noise_v
 
 
-def too_low(detection: Detection, noise_v: float) -> str:
+def noise_advice(detection: Detection, noise_v: float) -> str:
     """The measured noise, and what to try when it triggers hits."""
     remedy = "a higher --threshold-db"
     if noise_v > 0:
-        remedy = f"--threshold-db {clear_threshold_db(noise_v):g}"
+        remedy = f"--threshold-db {_clear_threshold_db(noise_v):g}"
     if detection.method in _EASED_BY:
         remedy = f"a higher {_EASED_BY[detection.method]}, or {remedy}"
     return f"The noise is {level(noise_v)} RMS. Try {remedy}."
-
-
-def endless(detection: Detection, noise_v: float) -> str:
-    """What to try when a channel never falls quiet: the noise or crowded hits may be the cause."""
-    if detection.adaptive or noise_triggers(detection, noise_v):
-        return too_low(detection, noise_v)
-    return f"The noise is only {level(noise_v)} RMS, so hits run together. Try a shorter --hdt-us."

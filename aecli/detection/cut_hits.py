@@ -1,7 +1,4 @@
-"""What detection does with hits that an instrument has already cut.
-
-Finds hits anew in the waveforms that an instrument has stored.
-"""
+"""Hits that an instrument has already cut: they are kept, or their waveforms are searched anew."""
 
 import logging
 from collections import Counter
@@ -18,18 +15,38 @@ from aecli.columns import (
     is_feature,
 )
 from aecli.compiled import native
-from aecli.detection import calibration as advice
-from aecli.detection.calibration import frame_noise
-from aecli.detection.detector import reaches, type_ends
+from aecli.detection.calibration import frame_noise, no_hits_error, noise_advice, noise_triggers
 from aecli.detection.filters import Filter, design
 from aecli.detection.finders import Timing, in_records
-from aecli.detection.waveforms import record_lengths, remove_offsets
+from aecli.detection.waveforms import reaches, record_lengths, remove_offsets, type_ends
 from aecli.records.meta import Detection, Meta
 from aecli.records.signals import Hits, Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, concatenate, is_text, numbers, take
 from aecli.settings.detect_hits import DEFAULT_HDT_US, DetectSettings
 from aecli.settings.needs import RECORDING, THRESHOLD, WAVEFORMS
 from aecli.units import db_to_volts
+
+log = logging.getLogger(__name__)
+
+_FRAME_SAMPLES = 64
+_QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
+_NOISE_RECORDS = 1000  # enough to measure the noise on
+_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
+_SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
+
+_NOTES = {
+    "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
+    "split": (logging.INFO, "{} hold more than one hit with these settings, and are split."),
+    "unchanged": (
+        logging.WARNING,
+        "{} have no whole waveform to search. They keep the instrument's threshold and values.",
+    ),
+    "lowered": (
+        logging.WARNING,
+        "{} were recorded at a higher threshold. What the instrument missed cannot be found, and "
+        "a hit may now outlast its waveform.",
+    ),
+}
 
 
 class CutHits:
@@ -76,7 +93,7 @@ class CutHits:
 
 
 def _searches(settings: DetectSettings, has_waveforms: bool) -> bool:
-    """Whether these settings change stored hits, or just keep them. Refuses idle settings."""
+    """Whether these settings change stored hits, or just keep them. Refuses unused settings."""
     settings.check({WAVEFORMS: has_waveforms, RECORDING: False})
     if not has_waveforms:
         thresholds = {settings.threshold_db, settings.threshold_v} - {None}
@@ -95,32 +112,8 @@ def _with_clipping(hits: Hits) -> Hits:
         return hits
     rows, clipped = np.flatnonzero(waveforms.lengths), np.zeros(len(hits), bool)
     starts, stops = waveforms.offsets[rows], waveforms.offsets[rows + 1]
-    samples = native(waveforms.samples)
-    clipped[rows] = reaches(samples, starts, stops, type_ends(samples.dtype))
+    clipped[rows] = reaches(waveforms.samples, starts, stops, type_ends(waveforms.samples.dtype))
     return Hits(hits.table | {"clipped": clipped}, waveforms)
-
-
-log = logging.getLogger(__name__)
-
-_FRAME_SAMPLES = 64
-_QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
-_NOISE_SAMPLE = 1000  # records
-_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
-_SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
-
-_NOTES = {
-    "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
-    "split": (logging.INFO, "{} hold more than one hit with these settings, and are split."),
-    "unchanged": (
-        logging.WARNING,
-        "{} have no whole waveform to search. They keep the instrument's threshold and values.",
-    ),
-    "lowered": (
-        logging.WARNING,
-        "{} were recorded at a higher threshold. What the instrument missed cannot be found, and "
-        "a hit may now outlast its waveform.",
-    ),
-}
 
 
 class RecordSearch:
@@ -134,32 +127,28 @@ class RecordSearch:
             detection = replace(detection, hdt_us=hdt_us)
         self._given, self._settings = settings, detection.settings()
         self._threshold_v = detection.threshold_v or 0.0
-        self.detection = _after(meta.detection, detection)
+        self.detection = _combined(meta.detection, detection)
         self._was_fixed = not (meta.detection and meta.detection.adaptive)
         self._tally: Counter[str] = Counter()
         self._noises_v: list[float] = []
         self._peak_v = np.nan
 
-    def push(self, hits: Hits) -> Hits:
-        """The new hits, in the order of the old."""
-        found = self._search_batch(hits)
-        self._tally.update(old=len(hits), new=len(found))
-        return found
-
     def review(self) -> None:
         """Raise if there was no hit, and say what became of the old ones."""
         noise_v = float(np.median(self._noises_v)) if self._noises_v else np.nan
-        if not self._tally["new"]:
-            raise advice.no_hits(self.detection, noise_v, self._peak_v)
+        if self._tally["dropped"] == self._tally["old"]:
+            raise no_hits_error(self.detection, noise_v, self._peak_v)
         self._given.check({THRESHOLD: self._tally["searched"]})
         for kind, (level, note) in _NOTES.items():
             if self._tally[kind]:
                 log.log(level, note.format(f"{self._tally[kind]:,} of {self._tally['old']:,} hits"))
-        if advice.noise_triggers(self.detection, noise_v):
-            log.warning(f"Noise reaches the threshold. {advice.too_low(self.detection, noise_v)}")
+        if noise_triggers(self.detection, noise_v):
+            log.warning(f"Noise reaches the threshold. {noise_advice(self.detection, noise_v)}")
 
-    def _search_batch(self, hits: Hits) -> Hits:
+    def push(self, hits: Hits) -> Hits:
+        """The new hits, in the order of the old."""
         table, waveforms = hits.table, hits.waveforms
+        self._tally["old"] += len(hits)
         searchable = np.zeros(len(hits), bool)
         if waveforms is not None:
             searchable = waveforms.usable()
@@ -227,7 +216,7 @@ class RecordSearch:
         return replace(waveforms, samples=filtered, zero_count=zeros)
 
     def _search(self, table: Table, records: Waveforms) -> Table:
-        """The hits of records of one rate that touch their old hits, and what is stored of each."""
+        """Search records of one rate. A new hit must overlap the old hit of its record."""
         method, scales = self._settings.method, abs(records.volts_per_count)
         old_v = numbers(table, "threshold_v")
         thresholds_v = np.full(len(records), self._threshold_v)
@@ -260,8 +249,8 @@ class RecordSearch:
         return found | {"start": start, "stop": stop, "anew": np.ones(len(row), bool)}
 
     def _noises(self, records: Waveforms) -> Array:
-        """In counts. STA/LTA starts from each record's, and the advice needs only the first few."""
-        sampled = min(_NOISE_SAMPLE - len(self._noises_v), len(records))
+        """Each record's noise in counts. Only STA/LTA needs all; advice needs the first few."""
+        sampled = min(_NOISE_RECORDS - len(self._noises_v), len(records))
         noises = np.full(len(records), np.nan)
         for row in range(len(records) if self._settings.method == "sta-lta" else sampled):
             noises[row] = frame_noise(records.counts(row), _FRAME_SAMPLES, _QUIET_QUANTILE)
@@ -269,8 +258,8 @@ class RecordSearch:
         return noises
 
 
-def _after(earlier: Detection | None, detection: Detection) -> Detection:
-    """`detection`, with what an `earlier` one of the same hits still decides."""
+def _combined(earlier: Detection | None, detection: Detection) -> Detection:
+    """`detection`, with the filter and threshold that an `earlier` one has left in the hits."""
     if earlier is None:
         return detection
     highpass = [edge for edge in (earlier.highpass_hz, detection.highpass_hz) if edge]
@@ -294,11 +283,8 @@ def _rebuilt(old: Table, waveforms: Waveforms, found: Table) -> Hits:
     """The hits `found`, with the other columns of the records that they lie in."""
     row, anew = found["row"], found["anew"]
     sibling = np.arange(len(row)) - np.searchsorted(row, row)
-    table, rate_hz, scale = (
-        take(old, row),
-        waveforms.sample_rate_hz[row],
-        waveforms.volts_per_count[row],
-    )
+    table = take(old, row)
+    rate_hz, scale = waveforms.sample_rate_hz[row], waveforms.volts_per_count[row]
     # Features described the old hit, and a pick belongs to the first hit of its record only.
     for name, column in table.items():
         if (is_feature(name) or name in PICK_COLUMNS) and not is_text(column):

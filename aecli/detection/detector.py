@@ -1,7 +1,4 @@
-"""Finds the hits of a continuous signal as its blocks arrive, in bounded memory.
-
-Cuts the waveforms of found hits out of a stream of blocks.
-"""
+"""Finds the hits of a continuous signal as its blocks arrive, in bounded memory."""
 
 import logging
 from collections.abc import Iterator
@@ -14,9 +11,10 @@ import numpy as np
 from aecli import limits
 from aecli.columns import HIT_SAMPLES
 from aecli.compiled import kernel, native
-from aecli.detection import calibration as advice
+from aecli.detection.calibration import level, no_hits_error, noise_advice, noise_triggers
 from aecli.detection.filters import Filter, design
-from aecli.detection.finders import Channel, Finder, Timing, finder
+from aecli.detection.finders import Finder, Levels, Timing, finder
+from aecli.detection.waveforms import reaches, type_ends
 from aecli.errors import AecliError, listing
 from aecli.records.meta import Detection, Meta
 from aecli.records.signals import Block, Hits, Signal, Waveforms
@@ -25,8 +23,11 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-_ENDLESS_SHARE = 0.75  # of the time
-_WORTH_THREADS = 2**16  # samples per channel
+_ENDLESS_SHARE = 0.75  # a channel that is in a hit for more of the time gets a warning
+_WORTH_THREADS = 2**16  # shorter blocks are searched on one thread
+
+_BATCH_SAMPLES = limits.WAVEFORM_SAMPLES
+_BATCH_HITS = 2**16
 
 
 class Detector:
@@ -59,9 +60,9 @@ class Detector:
         self._opening: list[Array] = []  # held back until the filters can start
         self._filters: list[Filter] = []
         self._finders: list[Finder] = []
-        self._raw = self._filtered = Recent()
+        self._raw = self._filtered = _Recent()
         self._waiting: Table = {}  # found, but not yet given out
-        self._seen = self._settled = 0  # in samples from the start of the stretch
+        self._seen = self._settled = 0  # the samples searched, and where the next hit may begin
 
     def describe(self, meta: Meta) -> Meta:
         """The meta of the hits, given that of the signal."""
@@ -69,14 +70,14 @@ class Detector:
         return replace(meta, detection=self.detection, hdt_s=self.detection.hdt_s, labels=labels)
 
     @property
-    def satisfied(self) -> bool:
+    def has_first_hits(self) -> bool:
         """Whether each channel has given its `first_hits`, so that no more can come."""
         return bool((self._found >= self._wanted).all()) and not row_count(self._waiting)
 
     def push(self, block: Block) -> Iterator[Hits]:
-        """The hits that this block completes, in batches of bounded size, perhaps none.
+        """The hits that this block completes, in batches of bounded size. There may be none.
 
-        Take them before reusing the block's array. A block with a `start_s` follows a gap.
+        Take them before you reuse the block's array. A block with a `start_s` follows a gap.
         """
         before_gap: Iterator[Hits] = iter(())
         if block.start_s is not None:
@@ -125,7 +126,7 @@ class Detector:
         self._raw = recent_raw.since(keep_from)
         self._filtered = recent.since(keep_from) if self._filters else self._raw
         ends = self.signal.clip_counts or type_ends(raw.dtype)
-        return (self._hits(*batch) for batch in cut(ready, recent, recent_raw, ends))
+        return (self._hits(*batch) for batch in _cut(ready, recent, recent_raw, ends))
 
     def _refuse_nan(self, raw: Array) -> None:
         if raw.dtype.kind == "f" and not np.isfinite(raw).all():
@@ -140,8 +141,8 @@ class Detector:
         for row, noise in enumerate(self.detection.noise):
             volts = abs(self._scales[row])
             threshold = (self.detection.threshold_v or 0.0) / volts
-            channel = Channel(dtype, self._zeros[row], noise.rms_v / volts, threshold)
-            self._finders.append(finder(self._settings, self._timing, channel))
+            levels = Levels(dtype, self._zeros[row], noise.rms_v / volts, threshold)
+            self._finders.append(finder(self._settings, self._timing, levels))
             if self._sections is not None:
                 self._filters.append(Filter(self._sections, noise.zero_count, opening[row]))
 
@@ -194,17 +195,21 @@ class Detector:
         """After `finish`: raise if there was no hit, and warn of channels that seem set wrong."""
         detection = self.detection
         if not self._found.any():
-            raise advice.no_hits(detection, detection.noise_v, self._peak_v)
+            raise no_hits_error(detection, detection.noise_v, self._peak_v)
         if detection.method == "windows":
             return
         for row, channel in enumerate(self.signal.channels):
             noise_v = detection.noise[row].rms_v
+            advice, is_noisy = noise_advice(detection, noise_v), noise_triggers(detection, noise_v)
             if self._busy[row] > _ENDLESS_SHARE * self._samples:
+                if not (detection.adaptive or is_noisy):
+                    advice = f"The noise is only {level(noise_v)} RMS, so hits run together."
+                    advice += " Try a shorter --hdt-us."
                 finding = "is one endless hit: it hardly ever falls quiet"
-                log.warning(f"Channel {channel} {finding}. {advice.endless(detection, noise_v)}")
-            elif advice.noise_triggers(detection, noise_v):
+                log.warning(f"Channel {channel} {finding}. {advice}")
+            elif is_noisy:
                 finding = "has a threshold so low that noise triggers hits"
-                log.warning(f"Channel {channel} {finding}. {advice.too_low(detection, noise_v)}")
+                log.warning(f"Channel {channel} {finding}. {advice}")
             elif self._split[row]:
                 split = f"{self._split[row]:,} hits of channel {channel}"
                 log.warning(f"{split} were cut off at --max-duration-us.")
@@ -212,27 +217,23 @@ class Detector:
             log.warning(f"No hits on channel {listing(map(str, silent))}.")
 
 
-_BATCH_SAMPLES = limits.WAVEFORM_SAMPLES
-_BATCH_HITS = 2**16
-
-
 @dataclass(frozen=True)
-class Recent:
+class _Recent:
     """The latest block of all channels, and a copy of as much before it as hits still need."""
 
     tail: Array = field(default_factory=lambda: np.empty((0, 0)))
     block: Array = field(default_factory=lambda: np.empty((0, 0)))
     origin: int = 0  # the number of the tail's first sample
 
-    def since(self, sample: int) -> "Recent":
+    def since(self, sample: int) -> "_Recent":
         """All from `sample` on, copied into the tail so that the block is free."""
         held = self.tail.shape[1]
         skip = max(sample - self.origin, 0)
         tail = np.hstack([self.tail[:, skip:], self.block[:, max(skip - held, 0) :]])
-        return Recent(tail, tail[:, :0].copy(), self.origin + skip)
+        return _Recent(tail, tail[:, :0].copy(), self.origin + skip)
 
-    def followed_by(self, block: Array) -> "Recent":
-        return Recent(self.tail if len(self.tail) else block[:, :0].copy(), block, self.origin)
+    def followed_by(self, block: Array) -> "_Recent":
+        return _Recent(self.tail if len(self.tail) else block[:, :0].copy(), block, self.origin)
 
     def stretches(self, rows: Array, starts: Array, stops: Array) -> Array:
         """These stretches of the channels `rows`, joined."""
@@ -241,8 +242,8 @@ class Recent:
         return joined
 
 
-def cut(
-    hits: Table, signal: Recent, raw: Recent, ends: tuple[float, float]
+def _cut(
+    hits: Table, signal: _Recent, raw: _Recent, ends: tuple[float, float]
 ) -> Iterator[tuple[Table, Array]]:
     """Batches of `hits` with their samples from `signal`, flagged where `raw` reaches `ends`."""
     while len(hits["row"]):
@@ -269,28 +270,3 @@ def _copy(tail: Array, block: Array, rows: Array, starts: Array, stops: Array, o
             for index in range(len(source)):
                 target[index] = source[index]
             at += len(source)
-
-
-def reaches(samples: Array, starts: Array, stops: Array, ends: tuple[float, float]) -> Array:
-    """Whether each of these stretches, none empty, touches either of the converter's `ends`."""
-    lowest, highest = _extremes(samples, starts, stops)
-    return np.asarray((lowest <= ends[0]) | (highest >= ends[1]))
-
-
-@kernel()
-def _extremes(samples: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
-    lowest, highest = np.empty(len(starts), samples.dtype), np.empty(len(starts), samples.dtype)
-    for hit in range(len(starts)):
-        stretch = samples[starts[hit] : stops[hit]]
-        low = high = stretch[0]
-        for index in range(len(stretch)):
-            low, high = min(low, stretch[index]), max(high, stretch[index])
-        lowest[hit], highest[hit] = low, high
-    return lowest, highest
-
-
-def type_ends(dtype: np.dtype[np.generic]) -> tuple[float, float]:
-    """The values at which samples of this type clip, if the converter's are not known."""
-    if dtype.kind == "f":
-        return -np.inf, np.inf
-    return np.iinfo(dtype.str).min, np.iinfo(dtype.str).max

@@ -1,13 +1,11 @@
-"""A detection's times as numbers of samples.
+"""The methods that find hits in one channel, block by block.
 
-The methods that say, sample by sample, whether a channel is active.
-
-Groups a channel's active samples into hits, block by block.
+A trigger says which samples are active, and a finder groups those into hits. A new method is a
+function in `TRIGGERS`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +14,15 @@ from aecli.compiled import kernel
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.detect_hits import DEFAULT_HDT_US, DEFAULT_PRETRIGGER_US, DetectSettings
+
+_ROUNDING = 1e-6  # a sample that equals the threshold must reach it
+_LEAST_LEVEL = 1e-30  # a level of 0 would read as inactive
+_QUANTISATION_POWER = 1 / 12
+_FADED = 1e-8  # in a signal without noise, a hit ends at this share of its greatest power
+
+_NONE = -1
+
+HitTimes = tuple[int, int, int]  # in samples: definition time, lockout time, maximum duration
 
 
 class Timing:
@@ -45,38 +52,32 @@ class Timing:
         limits.check(margins, most // 2, "samples around each hit", remedy)
         # The maximum duration is shortened where the stored waveform would be past the limit.
         self.longest = min(samples(settings.max_duration_us), most - margins)
+        self.of_hits: HitTimes = self.hdt, self.hlt, self.longest
 
 
-_ROUNDING = 1e-6  # a sample that equals the threshold must reach it
-_LEAST_LEVEL = 1e-30  # a level of 0 would read as inactive
-_QUANTISATION_POWER = 1 / 12
-_FADED = 1e-8  # of its greatest power: ends a hit in a signal that has no noise
-
-
-@dataclass(frozen=True)
-class Channel:
+class Levels(NamedTuple):
     """One channel's levels, in counts."""
 
     dtype: np.dtype[Any]
     zero: float
     noise: float  # RMS
-    threshold: float  # for the methods that set their own, the lowest; 0 for none
+    threshold: float  # the lowest allowed, if the method sets its own; 0 for none
 
 
-class Activity(NamedTuple):
-    """The next samples that are decided: active where `values` leave quiet_low..quiet_high."""
+class Decided(NamedTuple):
+    """A trigger's answer: a sample is active if its value lies outside the quiet range."""
 
     values: Array
     quiet_low: Any
     quiet_high: Any
-    levels: Array  # the threshold in counts at each
+    levels: Array  # the threshold at each sample, in counts
 
 
-Trigger = Callable[[Array, bool], Activity]  # of the next samples, and whether they are the last
+Trigger = Callable[[Array, bool], Decided]  # takes the next samples, and whether they are the last
 
 
-def _where_set(levels: Array) -> Activity:
-    return Activity(levels, np.float32(0), np.float32(0), levels)
+def _where_set(levels: Array) -> Decided:
+    return Decided(levels, np.float32(0), np.float32(0), levels)
 
 
 def quiet_band(dtype: np.dtype[Any], zero: float | Array, threshold: float | Array) -> Array:
@@ -89,23 +90,28 @@ def quiet_band(dtype: np.dtype[Any], zero: float | Array, threshold: float | Arr
     return np.asarray(np.clip([np.ceil(low), np.floor(high)], least, most).astype(dtype))
 
 
-def fixed(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
+def fixed(settings: DetectSettings, timing: Timing, channel: Levels) -> Trigger:
     """Active where a sample reaches the threshold."""
     low, high = quiet_band(channel.dtype, channel.zero, channel.threshold)
-    return lambda samples, final: Activity(
+    return lambda samples, final: Decided(
         samples, low, high, np.broadcast_to(channel.threshold, samples.shape)
     )
 
 
-def floating(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
-    """Active from β half-cycles in a row above a multiple of the envelope's mean to β below."""
+def floating(settings: DetectSettings, timing: Timing, channel: Levels) -> Trigger:
+    """Active from β half-cycles in a row above the threshold until β in a row lie below it.
+
+    A window's threshold is a multiple of its envelope's mean. The published method takes the mean
+    of all local maxima. This takes one peak per half-cycle, weighted by its length, because raw
+    samples never stay above a threshold.
+    """
     window = timing.floating_window
-    state = np.zeros(4)  # active, half-cycles in a row that say otherwise, their samples, level
+    state = np.zeros(4)  # is active, contrary half-cycles in a row, their samples, threshold
     least = max(channel.threshold, _LEAST_LEVEL)
     rule = (window, settings.floating_factor, settings.consecutive, least)
     unfinished = np.empty(0, channel.dtype)  # a window's level is known only at its end
 
-    def trigger(samples: Array, final: bool) -> Activity:
+    def trigger(samples: Array, final: bool) -> Decided:
         nonlocal unfinished
         samples = np.concatenate([unfinished, samples]) if len(unfinished) else samples
         whole = len(samples) if final else len(samples) // window * window
@@ -156,8 +162,11 @@ def _float(
     return levels[:done]
 
 
-def sta_lta(settings: DetectSettings, timing: Timing, channel: Channel) -> Trigger:
-    """Active from when the recursive short-term power exceeds the long-term by the on ratio."""
+def sta_lta(settings: DetectSettings, timing: Timing, channel: Levels) -> Trigger:
+    """Active from when STA/LTA, the ratio of two recursive averages of power, exceeds the on ratio.
+
+    A hit's threshold is √(2 × on ratio × LTA), the amplitude of a sine that just triggers.
+    """
     least = max(
         channel.threshold**2 / (2 * settings.on_ratio),
         _LEAST_LEVEL if channel.dtype.kind == "f" else _QUANTISATION_POWER,
@@ -198,52 +207,16 @@ def _sta_lta(
     return levels
 
 
-TRIGGERS: dict[str, Callable[[DetectSettings, Timing, Channel], Trigger]] = {
+TRIGGERS: dict[str, Callable[[DetectSettings, Timing, Levels], Trigger]] = {
     "threshold": fixed,
     "floating": floating,
     "sta-lta": sta_lta,
 }
 
 
-_NONE = -1
+class _WindowFinder:
+    """Cuts fixed windows. It has the interface of `_TriggerFinder`."""
 
-
-class Finder(Protocol):
-    """Finds the hits of one channel in one stretch without a gap."""
-
-    @property
-    def settled(self) -> int:
-        """No hit that is still to come begins before this sample."""
-
-    def feed(self, samples: Array, final: bool) -> Table:
-        """The hits that these samples complete: `first` and `last` sample, `level` in counts."""
-
-
-def finder(settings: DetectSettings, timing: Timing, channel: Channel) -> Finder:
-    if settings.method == "windows":
-        return _Windows(settings)
-    return _Triggered(settings, timing, channel)
-
-
-def in_records(
-    settings: DetectSettings, timing: Timing, records: Waveforms, thresholds: Array, noises: Array
-) -> Table:
-    """As `Finder.feed`, with each hit's `row`, for whole records that have one rate."""
-    samples, offsets, zeros = records.samples, records.offsets, records.zero_count
-    if settings.method == "threshold":  # it has no memory, so one loop serves all records
-        low, high = quiet_band(samples.dtype, zeros, thresholds)
-        times = timing.hdt, timing.hlt, timing.longest
-        row, first, last = _group_records(samples, offsets, low, high, *times)
-        return {"first": first, "last": last, "level": thresholds[row], "row": row}
-    found = []
-    for number, levels in enumerate(zip(zeros, noises, thresholds, strict=True)):
-        own = finder(settings, timing, Channel(samples.dtype, *levels))
-        found.append(own.feed(records.counts(number), final=True))
-    counts = [len(each["first"]) for each in found]
-    return concatenate(found) | {"row": np.repeat(np.arange(len(records)), counts)}
-
-
-class _Windows:
     def __init__(self, settings: DetectSettings) -> None:
         self.settled = self._seen = 0
         self._size = settings.window_samples
@@ -256,27 +229,57 @@ class _Windows:
         return {"first": first, "last": first + self._size - 1, "level": first * np.nan}
 
 
-class _Triggered:
-    def __init__(self, settings: DetectSettings, timing: Timing, channel: Channel) -> None:
+class _TriggerFinder:
+    """Finds the hits of one channel, in one stretch without a gap."""
+
+    def __init__(self, settings: DetectSettings, timing: Timing, channel: Levels) -> None:
         self._trigger = TRIGGERS[settings.method](settings, timing, channel)
-        self._times = timing.hdt, timing.hlt, timing.longest
+        self._times = timing.of_hits
         self._state = np.array([_NONE, _NONE, 0], np.int64)  # first, last, end of the lockout
         self._decided = 0
         self._open_level = np.nan
 
     @property
     def settled(self) -> int:
+        """No hit that is still to come begins before this sample."""
         return self._decided if self._state[0] == _NONE else int(self._state[0])
 
     def feed(self, samples: Array, final: bool) -> Table:
+        """The hits that these samples complete: `first` and `last` sample, `level` in counts."""
         values, low, high, levels = self._trigger(samples, final)
         origin, self._decided = self._decided, self._decided + len(values)
-        first, last = _group(values, low, high, origin, *self._times, final, self._state)
+        first, last = _group(values, low, high, origin, self._times, final, self._state)
         level = np.full(len(first), self._open_level)
         level[first >= origin] = levels[first[first >= origin] - origin]
         if self._state[0] >= origin:
             self._open_level = float(levels[self._state[0] - origin])
         return {"first": first, "last": last, "level": level}
+
+
+Finder = _WindowFinder | _TriggerFinder
+
+
+def finder(settings: DetectSettings, timing: Timing, channel: Levels) -> Finder:
+    if settings.method == "windows":
+        return _WindowFinder(settings)
+    return _TriggerFinder(settings, timing, channel)
+
+
+def in_records(
+    settings: DetectSettings, timing: Timing, records: Waveforms, thresholds: Array, noises: Array
+) -> Table:
+    """The hits of whole records of one rate, as a finder gives them, and each hit's `row`."""
+    samples, offsets, zeros = records.samples, records.offsets, records.zero_count
+    if settings.method == "threshold":  # it has no memory, so one loop serves all records
+        low, high = quiet_band(samples.dtype, zeros, thresholds)
+        row, first, last = _group_records(samples, offsets, low, high, timing.of_hits)
+        return {"first": first, "last": last, "level": thresholds[row], "row": row}
+    found = []
+    for number, levels in enumerate(zip(zeros, noises, thresholds, strict=True)):
+        own = finder(settings, timing, Levels(samples.dtype, *levels))
+        found.append(own.feed(records.counts(number), final=True))
+    counts = [len(each["first"]) for each in found]
+    return concatenate(found) | {"row": np.repeat(np.arange(len(records)), counts)}
 
 
 @kernel(inline="always")
@@ -311,24 +314,17 @@ def _last_active(values: Array, start: int, stop: int, low: Any, high: Any) -> i
 
 @kernel()
 def _group(
-    values: Array,
-    low: Any,
-    high: Any,
-    origin: int,
-    hdt: int,
-    hlt: int,
-    longest: int,
-    final: bool,
-    state: Array,
+    values: Array, low: Any, high: Any, origin: int, times: HitTimes, final: bool, state: Array
 ) -> tuple[Array, Array]:
     """The first and last samples of the hits that close. values[0] is sample number `origin`."""
-    first, last, deaf_until = state[0], state[1], state[2]
+    hdt, hlt, longest = times
+    first, last, locked_until = state[0], state[1], state[2]
     size, at, count = len(values), 0, 0
     room = size // min(hdt, longest) + 2
     firsts, lasts = np.empty(room, np.int64), np.empty(room, np.int64)
     while True:
         if first == _NONE:
-            index = _first_active(values, max(at, deaf_until - origin), size, low, high)
+            index = _first_active(values, max(at, locked_until - origin), size, low, high)
             if index == _NONE:
                 break
             first, last, at = origin + index, origin + index, index + 1
@@ -340,24 +336,25 @@ def _group(
             last = origin + index
         elif deadline <= size or final:
             firsts[count], lasts[count] = first, last
-            first, deaf_until, count = _NONE, origin + deadline + hlt, count + 1
+            first, locked_until, count = _NONE, origin + deadline + hlt, count + 1
         else:
             break
-    state[0], state[1], state[2] = first, last, deaf_until
+    state[0], state[1], state[2] = first, last, locked_until
     return firsts[:count], lasts[:count]
 
 
 @kernel()
 def _group_records(
-    samples: Array, offsets: Array, low: Array, high: Array, hdt: int, hlt: int, longest: int
+    samples: Array, offsets: Array, low: Array, high: Array, times: HitTimes
 ) -> Array:
     """The record, first sample and last sample of each hit, as rows."""
+    hdt, _, longest = times
     found = np.empty((3, len(samples) // min(hdt, longest) + 2 * len(low)), np.int64)
     count, state = 0, np.empty(3, np.int64)
     for row in range(len(low)):
         state[0], state[1], state[2] = _NONE, _NONE, 0
         record = samples[offsets[row] : offsets[row + 1]]
-        firsts, lasts = _group(record, low[row], high[row], 0, hdt, hlt, longest, True, state)
+        firsts, lasts = _group(record, low[row], high[row], 0, times, True, state)
         for hit in range(len(firsts)):
             found[0, count], found[1, count], found[2, count] = row, firsts[hit], lasts[hit]
             count += 1

@@ -1,7 +1,4 @@
-"""The DC offset of waveforms that come from a plain digitiser.
-
-The lengths that an instrument was set to record, by which set-ups are compared.
-"""
+"""What stored waveforms show of their digitiser: its DC offset, clipping and record length."""
 
 from dataclasses import replace
 
@@ -12,7 +9,8 @@ from aecli.records.meta import Detection
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers
 
-# Of the median deviation. A smaller median may be the signal's own: its half-waves are not equal.
+# A median counts as an offset only above this share of the median deviation. A smaller one may
+# belong to the signal, whose positive and negative half-waves are not equal.
 _CLEAR_OFFSET = 0.5
 _ONE_SIDED = 0.55  # a clear offset puts more samples to one side; counting them spares the medians
 
@@ -66,3 +64,18 @@ def record_lengths(table: Table, waveforms: Waveforms) -> Table:
         RECORD_SAMPLES: waveforms.lengths * stored * (np.nan if HIT_SAMPLES in table else 1),
     }
     return {name: table.get(name, values) for name, values in own.items()}
+
+
+def reaches(samples: Array, starts: Array, stops: Array, ends: tuple[float, float]) -> Array:
+    """Whether each stretch touches one of the converter's `ends`. They are in order, none empty."""
+    edges = np.column_stack([starts, stops]).ravel()
+    edges = edges[edges < len(samples)]
+    lowest, highest = np.fmin.reduceat(samples, edges), np.fmax.reduceat(samples, edges)
+    return np.asarray((lowest <= ends[0]) | (highest >= ends[1]))[::2]
+
+
+def type_ends(dtype: np.dtype[np.generic]) -> tuple[float, float]:
+    """The values at which samples of this type clip, if the converter's are not known."""
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return np.iinfo(dtype.str).min, np.iinfo(dtype.str).max

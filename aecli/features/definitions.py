@@ -1,7 +1,4 @@
-"""Each feature's formula. A new one is a line here and its name in aecli/columns.py.
-
-The features that follow from others, for waveforms and for an instrument's table alike.
-"""
+"""Each feature's formula. A new feature is a line here and its name in aecli/columns.py."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -87,7 +84,7 @@ OF_UNTRIGGERED = _rows(ENVELOPE_FEATURES, "envelope") | _rows(BAND_FEATURES, "th
 
 
 def of_bands_and_windows(edges_hz: tuple[float, ...]) -> dict[str, Formula]:
-    """These too describe the stored part."""
+    """The features of frequency bands and time windows, which also describe the stored part."""
     return (
         _rows(band_names(edges_hz), "partial_powers")
         | _rows(EVOLUTION_FEATURES, "evolution")
@@ -100,7 +97,7 @@ def band_names(edges_hz: tuple[float, ...]) -> list[str]:
     return [f"{PARTIAL_POWER}{a / 1e3:.10g}k_{b / 1e3:.10g}k" for a, b in pairwise(edges_hz)]
 
 
-# They are derived in this order.
+# These follow from others, in this order, for waveforms and for an instrument's table alike.
 DERIVED: dict[str, Callable[[Table], Array]] = {
     "amplitude_db": lambda f: volts_to_db(f["peak_amplitude_v"]),
     "peak_amplitude_v": lambda f: db_to_volts(f["amplitude_db"]),
@@ -133,7 +130,7 @@ def derive(features: Table, sample_rate_hz: Array) -> Table:
 
 
 def with_inputs(names: Iterable[str]) -> set[str]:
-    """`names`, and the features that they are derived from."""
+    """`names` and the features that they are derived from, found by noting what formulas read."""
     read: Table = defaultdict(lambda: np.array([np.nan]), dict.fromkeys(names, np.array([np.nan])))
     for name in reversed(DERIVED):
         if name in read:

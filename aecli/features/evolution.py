@@ -1,14 +1,11 @@
 """How a hit's level and spectrum change, in windows from its start.
 
-Whole-hit features cannot tell a sharp high onset with a low coda from the reverse. The evolution
-features have windows and bands in µs and kHz. The shape features have them in samples, and so
-follow the rate. A window that the stored waveform does not wholly cover gives NaN.
+The evolution features have windows and bands in µs and kHz. The shape features, the envelopes and
+the third octaves have them in samples, and so suit a digitiser of any rate.
 
-Features of a waveform that has no threshold, measured from its picked onset.
-
-Such records come from plain digitisers, at any rate and of any length, so windows and bands are
-set in samples, not in µs and kHz. Nothing before the onset enters, and so no pre-trigger.
-`values` are the joined waveforms in counts, and `onsets` index into them, or are −1.
+`values` are the joined waveforms in counts of `volts` each, and `starts` or `onsets` index into
+them. Results have a row per feature and a column per hit. They are NaN for a start of −1, and for
+a window that the stored waveform does not wholly cover.
 """
 
 from functools import cache
@@ -36,23 +33,26 @@ _FEWEST_FOR_A_SPECTRUM = 8
 _LEAD = 8  # samples before the start, over which a shape window fades in
 _TINY = np.finfo(float).tiny
 
+# In samples from the onset: 0, 16, 32, 64, …
+_WINDOW_EDGES = np.append(0, 16 << np.arange(len(ENVELOPE_FEATURES)))
+# In cycles per sample, a third of an octave apart, down from the Nyquist limit.
+_BAND_EDGES = 0.5 * 2 ** (-np.arange(len(BAND_FEATURES) + 1) / 3)
+_FADE_IN = 16  # samples before the onset
+_FADE_OUT_SHARE = 0.25  # of what follows the onset
+_FRAME_SAMPLES = 2**17  # at a time, so that their transforms stay in the cache
+
 
 def evolution(
     values: Array, offsets: Array, starts: Array, rates_hz: Array, volts: Array, span_s: float
 ) -> Array:
-    """The features as rows, with a column per hit.
-
-    `values` are the joined waveforms in counts of `volts` each, and `starts` index into them.
-    A start of −1 gives NaN.
-    """
+    """The RMS level in each window, then each band's share of the onset and the coda, in dB."""
     spans = span_s * rates_hz
     edges = np.rint(spans[:, None] * _LEVEL_WINDOWS).astype(np.int64)
-    levels = levels_db(values, offsets, starts, edges, volts)
+    levels = _levels_db(values, offsets, starts, edges, volts)
     shares = np.full((len(_BAND_WINDOWS), len(_EDGES_HZ) - 1, len(starts)), np.nan)
     for rate_hz in np.unique(rates_hz):
-        for window, (first, end) in enumerate(
-            np.rint(span_s * rate_hz * _BAND_WINDOWS).astype(int)
-        ):
+        windows = np.rint(span_s * rate_hz * _BAND_WINDOWS).astype(int)
+        for window, (first, end) in enumerate(windows):
             inside = (starts + first >= offsets[:-1]) & (starts + end <= offsets[1:])
             hits = np.flatnonzero(inside & (starts >= 0) & (rates_hz == rate_hz))
             if len(hits) and end - first >= _FEWEST_FOR_A_SPECTRUM:
@@ -65,16 +65,17 @@ def evolution(
 def first_octaves(
     values: Array, offsets: Array, starts: Array, marks: Marks, energies: Array
 ) -> Array:
-    """The energy in each octave of each window, in dB re the hit's `energies`, Σ count².
+    """The shape features: each octave's energy in each window, in dB re the hit's `energies`.
 
-    The rows are those of columns.SHAPE_FEATURES. A start of −1 gives NaN. Once a hit is over it
-    counts as silent, so its record may end there or hold the next hit.
+    For a window of N samples with the Fourier transform X, octave j has (2/N) Σₖ |Xₖ|² over
+    N/2ʲ⁺¹ ≤ k < N/2ʲ. A hit counts as silent once it has ended, so its record may stop there or
+    hold the next hit.
     """
     firsts, column = np.maximum(starts - _LEAD, offsets[:-1]), 0
     shares = np.full((len(starts), len(SHAPE_FEATURES)), np.nan, np.float32)
     for length in SHAPE_WINDOWS:
         taper, edges = _octave_grid(length)
-        hits = np.flatnonzero((starts >= 0) & (marks.over | (firsts + length <= offsets[1:])))
+        hits = np.flatnonzero((starts >= 0) & (marks.has_ended | (firsts + length <= offsets[1:])))
         powers = _band_powers(values, firsts[hits], marks.own_end[hits], taper, length, edges)
         powers /= length / 2 * energies[hits, None] + _TINY  # by Parseval's theorem
         shares[hits, column : column + powers.shape[1]] = powers[:, ::-1]
@@ -91,8 +92,8 @@ def _octave_grid(length: int) -> tuple[Array, Array]:
     return (np.append(rise, fall) ** 2).astype(np.float32), 1 << np.arange(length.bit_length() - 1)
 
 
-def levels_db(values: Array, offsets: Array, starts: Array, edges: Array, volts: Array) -> Array:
-    """The RMS between each two `edges` from a hit's start as a row, or NaN outside its waveform."""
+def _levels_db(values: Array, offsets: Array, starts: Array, edges: Array, volts: Array) -> Array:
+    """The RMS between each two `edges`, which count samples from the hit's start."""
     edges = np.where(starts[:, None] < 0, -1, starts[:, None] + edges)
     return np.asarray(volts_to_db(np.sqrt(_mean_squares(values, offsets, edges)) * volts))
 
@@ -117,7 +118,7 @@ def _band_powers(
     """The power between each two `bins` of the tapered windows, shaped (hits, bands)."""
     frames = np.zeros((len(firsts), size), np.float32)
     _fill(values, firsts, ends, taper, frames)
-    return add_bands(transformed(frames), bins) * size**2
+    return _add_bands(transformed(frames), bins) * size**2
 
 
 @cache
@@ -140,7 +141,7 @@ def _fill(values: Array, firsts: Array, ends: Array, taper: Array, frames: Array
 
 
 @kernel(fastmath=True)
-def add_bands(transforms: Array, bins: Array) -> Array:
+def _add_bands(transforms: Array, bins: Array) -> Array:
     powers = np.empty((len(transforms), len(bins) - 1))
     for hit in range(len(transforms)):
         for band in range(len(bins) - 1):
@@ -149,15 +150,6 @@ def add_bands(transforms: Array, bins: Array) -> Array:
                 total += np.float64(parts[index]) ** 2
             powers[hit, band] = total
     return powers
-
-
-# In samples from the onset: 0, 16, 32, 64, …
-_WINDOW_EDGES = np.append(0, 16 << np.arange(len(ENVELOPE_FEATURES)))
-# In cycles per sample, a third of an octave apart, down from the Nyquist limit.
-_BAND_EDGES = 0.5 * 2 ** (-np.arange(len(BAND_FEATURES) + 1) / 3)
-_FADE_IN = 16  # samples before the onset
-_FADE_OUT_SHARE = 0.25  # of what follows the onset
-_FRAME_SAMPLES = 2**17  # at a time, so that their transforms stay in the cache
 
 
 @kernel()
@@ -170,15 +162,15 @@ def rises(values: Array, offsets: Array, onsets: Array) -> Array:
 
 
 def envelopes(values: Array, offsets: Array, onsets: Array, volts: Array) -> Array:
-    """The level in each window as a row, or NaN where the record ends within it."""
-    return levels_db(values, offsets, onsets, _WINDOW_EDGES, volts)
+    """The RMS level in windows that double in length from the onset."""
+    return _levels_db(values, offsets, onsets, _WINDOW_EDGES, volts)
 
 
 def third_octaves(values: Array, offsets: Array, onsets: Array, wanted: Array) -> Array:
-    """Each band's share of the power as a row, in dB, for the hits at the indices `wanted`.
+    """Each band's share of the power in dB, for the hits at the indices `wanted`.
 
     It is NaN if the record holds less than one of the band's cycles. One FFT spans the record from
-    its onset or, without one as in fixed windows, all of it.
+    its onset. A fixed window has no onset, and is taken whole.
     """
     shares = np.full((len(onsets), len(BAND_FEATURES)), np.nan)
     firsts, lengths = np.maximum(onsets - _FADE_IN, offsets[:-1]), np.diff(offsets)
@@ -190,7 +182,7 @@ def third_octaves(values: Array, offsets: Array, onsets: Array, wanted: Array) -
         for hits in np.array_split(alike, -(-len(alike) // max(_FRAME_SAMPLES // size, 1))):
             frames = np.zeros((len(hits), size), np.float32)
             _fill_faded(values, firsts[hits], offsets[hits + 1], frames)
-            whole = add_bands(transforms := transformed(frames), bins)
+            whole = _add_bands(transforms := transformed(frames), bins)
             at_edges = abs(transforms.view(np.complex64)[:, bins[1:-1]]).astype(float) ** 2
             powers = whole[:, 1:-1] + np.diff(at_edges * (edges % 1)[1:-1])
             shares[hits] = powers[:, ::-1] / whole.sum(axis=1, keepdims=True)

@@ -1,7 +1,4 @@
-"""The one way from hits to features.
-
-The features of a batch of hits, from their waveforms and the instrument's own values.
-"""
+"""The one way from hits to features, for a file and for a live source."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -27,11 +24,16 @@ from aecli.features.definitions import (
     with_inputs,
 )
 from aecli.features.history import HISTORY_INPUTS, History
-from aecli.features.measure import FeatureRules, HitPicture, measure, picture_hit
+from aecli.features.measure import MAKERS, FeatureRules, HitPicture, measure, picture_hit
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, numbers
 from aecli.settings.hits import ExtractSettings
+
+FROM_WAVEFORM = "from_waveform"
+CUT_SHORT = "cut_short"
+
+_LEAST_QUIET_SHARE = 0.05  # of a record: with less after its last crossing, the hit may go on
 
 
 class Extractor:
@@ -48,13 +50,15 @@ class Extractor:
         settings: ExtractSettings = ExtractSettings(),
         names: Collection[str] | None = None,
     ) -> None:
-        self._rules = FeatureRules.of(meta, settings)
-        self.settings = self._rules.as_settings()  # with no default left open
-        version = {"rule_version": self._rules.maker.version}
+        rules = self._rules = FeatureRules.of(meta, settings)
+        self.settings = replace(
+            settings, convention=rules.convention, fft_samples=rules.fft_samples
+        )
+        version = {"rule_version": MAKERS[rules.convention].version}
         self.meta = replace(meta, extraction=self.settings.as_dict() | version)  # of the features
         # Fixed windows come by the clock, so their "activity" would only tell the time. Where the
         # clock restarts, the time between hits is unknown.
-        has_past = self._rules.method != "windows" and meta.restart_s is None
+        has_past = rules.method != "windows" and meta.restart_s is None
         self._history = None
         if has_past and (names is None or any(map(is_history, names))):
             self._history, names = History(), names and {*names, *HISTORY_INPUTS}
@@ -78,12 +82,6 @@ class Extractor:
         return remove_offsets(hits, self.meta.detection)
 
 
-FROM_WAVEFORM = "from_waveform"
-CUT_SHORT = "cut_short"
-
-_LEAST_QUIET_SHARE = 0.05  # of a record: with less after its last crossing, the hit may go on
-
-
 def feature_table(hits: Hits, rules: FeatureRules, names: Collection[str] | None = None) -> Table:
     """The hits' other columns, then their features, then the instrument's values of those.
 
@@ -93,16 +91,14 @@ def feature_table(hits: Hits, rules: FeatureRules, names: Collection[str] | None
     given = {name: column for name, column in columns.items() if is_feature(name)}
     others = {name: column for name, column in columns.items() if name not in given}
     features = {name: numbers(hits.table, name) for name in CLASSIC_FEATURES + OPENAE_FEATURES}
-    with np.errstate(all="ignore"):
-        if hits.waveforms is None:
-            features |= {name: numbers(hits.table, name) for name in given}
-            others[FROM_WAVEFORM] = np.zeros(len(hits), bool)
-        else:
-            others |= _of_records(hits.table, hits.waveforms)
-            others[FROM_WAVEFORM] = _measure_into(
-                features, hits.table, hits.waveforms, rules, names
-            )
-            others[CUT_SHORT] = _cut_short(features, hits.table, hits.waveforms, rules.hdt_s)
+    if (waveforms := hits.waveforms) is None:
+        features |= {name: numbers(hits.table, name) for name in given}
+        others[FROM_WAVEFORM] = np.zeros(len(hits), bool)
+    else:
+        with np.errstate(all="ignore"):
+            others |= _of_records(hits.table, waveforms)
+            others[FROM_WAVEFORM] = _measure_into(features, hits.table, waveforms, rules, names)
+            others[CUT_SHORT] = _cut_short(features, hits.table, waveforms, rules.hdt_s)
     features = derive(features, numbers(others, "sample_rate_hz"))
     features = {name: x for name, x in features.items() if names is None or name in names}
     # A table that was exported from features has the instrument's values already.
@@ -111,14 +107,14 @@ def feature_table(hits: Hits, rules: FeatureRules, names: Collection[str] | None
 
 
 def _of_records(table: Table, waveforms: Waveforms) -> Table:
-    """What must outlive the waveforms: how they were recorded, and when each one starts."""
+    """How the waveforms were recorded and when each starts, since a features file drops them."""
     rate_hz = np.where(waveforms.lengths > 0, waveforms.sample_rate_hz, np.nan)
     start_s = trigger_time_s(table) - waveforms.pretrigger / rate_hz
     return {"sample_rate_hz": rate_hz, RECORD_START: start_s} | record_lengths(table, waveforms)
 
 
 def _cut_short(features: Table, table: Table, waveforms: Waveforms, hdt_s: float | None) -> Array:
-    """Which hits still cross the threshold where their record ends, with no instrument's values."""
+    """Which hits still cross the threshold as their record ends, and have no stated duration."""
     length_s = waveforms.lengths / waveforms.sample_rate_hz
     quiet_s = length_s - features["arrival_s"] - features["duration_s"]
     open_ended = quiet_s < np.minimum(_LEAST_QUIET_SHARE * length_s, (hdt_s or np.inf) / 2)
@@ -134,7 +130,7 @@ def _measure_into(
 ) -> Array:
     """Replace the instrument's `features` where waveforms can, and say which hits were whole."""
     usable = waveforms.usable()
-    formulas = OF_WHOLE_HIT | OF_STORED_PART | of_bands_and_windows(rules.band_edges_hz)
+    formulas = OF_WHOLE_HIT | OF_STORED_PART | of_bands_and_windows(rules.settings.band_edges_hz)
     if names is not None or np.isnan(numbers(table, "threshold_v")[usable]).any():
         formulas |= OF_UNTRIGGERED
     if names is not None:

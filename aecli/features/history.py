@@ -4,13 +4,15 @@ An event counts once, by its first hit, and its other hits repeat that hit's val
 a number of events and never a number of seconds, so they suit a test of any pace.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
 from aecli.analysis.b_value import FEWEST_EVENTS, OFF_GRID, aki_b
 from aecli.columns import HISTORY_FEATURES, HISTORY_REACH_HITS
 from aecli.compiled import kernel
 from aecli.events.grouping import Grouper
-from aecli.records.tables import Array, Table, distinct, numbers, row_count, take
+from aecli.records.tables import Array, Coded, Table, numbers, row_count, take
 
 # The columns that history is computed from. A table may lack any but the first two.
 HISTORY_INPUTS = (
@@ -21,7 +23,7 @@ _MEASURES = HISTORY_INPUTS[4:]
 
 _LARGEST = 1e30  # programs write more than this for "no value"
 _FEWEST_FOR_A_SPREAD = 5  # events
-_OVERLAPPING_EVENTS = 16  # a source's own events may interleave their hits, up to so many at once
+_OVERLAPPING_EVENTS = 16  # up to this many of a source's own events may interleave their hits
 _LEAST_RISE_DB = 1.0  # smaller differences of amplitude are left out of the b-value
 _ROUNDING_DB = 1e-6
 
@@ -30,7 +32,7 @@ class History:
     """Follows the activity of each specimen, given its hits in time order, batch by batch."""
 
     def __init__(self) -> None:
-        self._specimens: dict[str, _Activity] = {}
+        self._specimens: dict[str, _Activity] = defaultdict(_Activity)
 
     def push(self, hits: Table) -> Table:
         """The history features of the next hits. They are NaN for a hit without a time."""
@@ -38,14 +40,8 @@ class History:
         found = np.full((len(HISTORY_FEATURES), row_count(hits)), np.nan)
         timed = np.flatnonzero(np.isfinite(inputs["time_s"]))
         if len(timed):
-            names, codes = distinct(hits["specimen"][timed])
-            groups = np.split(
-                timed[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))
-            )
-            for name, rows in zip(names.tolist(), groups, strict=False):
-                if name not in self._specimens:
-                    self._specimens[name] = _Activity()
-                found[:, rows] = self._specimens[name].push(take(inputs, rows))
+            for name, rows in Coded.of(hits["specimen"][timed]).rows_by_name().items():
+                found[:, timed[rows]] = self._specimens[name].push(take(inputs, timed[rows]))
         return dict(zip(HISTORY_FEATURES, found, strict=True))
 
 
@@ -104,7 +100,7 @@ class _Activity:
         )
 
     def _of_times(self, time_s: Array, held: int) -> Table:
-        """Rates and spacing. Here and below, the first `held` events have had their features."""
+        """Rates and spacing. Here and below, the first `held` events belong to earlier batches."""
         now = np.arange(held, len(time_s))
         count = self._so_far("events", np.add, np.ones(len(now)))
         gaps_s = np.diff(time_s, prepend=np.nan)
@@ -155,8 +151,8 @@ def _b_positive(amplitude_db: Array, held: int) -> Array:
     (van der Elst's b-positive). They need no level of completeness, and so stay right when the
     threshold is raised or a burst hides weak events.
 
-    Mistras and many tables round to 1 dB. A window whose rises lie that near to whole decibels
-    is moved back onto them, as in `fit_law`, but judged on its own events alone.
+    Mistras and many tables round to 1 dB. If the rises in a window lie near whole decibels, they
+    are rounded to them, and the b-value allows for that step.
     """
     window = HISTORY_REACH_HITS
 
@@ -192,14 +188,13 @@ def _mean(values: Array, held: int, window: int) -> Array:
 
 
 def _mean_and_variance(values: Array, held: int, window: int) -> tuple[Array, Array]:
-    """Over each window; the variance is the unbiased one, and NaN for too few values."""
+    """The mean and the unbiased variance of each window. Too few values give no variance."""
     sums, counts = _trailing_sums(values, held, window)
     squares = _trailing_sums(values**2, held, window)[0]
     deviations = squares - sums**2 / counts
     deviations[deviations < 1e-12 * squares] = 0  # what rounding leaves of a constant
-    return sums / counts, np.where(
-        counts >= _FEWEST_FOR_A_SPREAD, deviations / (counts - 1), np.nan
-    )
+    variances = np.where(counts >= _FEWEST_FOR_A_SPREAD, deviations / (counts - 1), np.nan)
+    return sums / counts, variances
 
 
 @kernel(fastmath={"reassoc"})

@@ -1,7 +1,4 @@
-"""Everything but the hit itself that decides its features: the maker's rules and the settings.
-
-Runs the compiled loops over a batch of waveforms, in parts that threads share out.
-"""
+"""Measures a batch of waveforms by a maker's rules, in parts that threads share out."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +17,7 @@ from aecli.features.time_domain import (
     add_up,
     after_padding,
     centred,
-    locate,
+    mark_hits,
     pick_onsets,
 )
 from aecli.records.meta import Convention, Meta
@@ -29,6 +26,13 @@ from aecli.records.tables import Array, Table, numbers, take
 from aecli.settings.detect_hits import Method
 from aecli.settings.hits import ExtractSettings
 from aecli.threads import in_threads
+
+Value = TypeVar("Value")
+Formula = Callable[["Measured"], Array]
+
+_PART_SAMPLES = 2**20  # each part costs some Python, which threads cannot share
+_SPECTRUM_SAMPLES = 2**18  # of frames at a time, so that their transforms stay in the cache
+_ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class MakerRules:
 MAKERS: dict[Convention, MakerRules] = {
     "astm": MakerRules(),
     "vallen": MakerRules(must_exceed=True, starts_at_trigger=True, energy_runs_on=True),
-    # Fitted to the files of three systems, not taken from a manual.
+    # These were fitted to the files of three systems, not taken from a manual.
     "mistras": MakerRules(
         version=2,
         ones_complement=True,
@@ -69,53 +73,24 @@ MAKERS: dict[Convention, MakerRules] = {
 
 @dataclass(frozen=True)
 class FeatureRules:
-    """The settings of `extract` with no default left open, and how the hits were cut."""
+    """Everything but the hit itself that decides its features."""
 
     convention: Convention
     fft_samples: int
-    band_edges_hz: tuple[float, ...]
-    rolloff: float
-    evolution_us: float
+    settings: ExtractSettings
     hdt_s: float | None
-    method: Method | None = None  # of detect-hits; None if the instrument cut the hits
+    method: Method | None  # of detect-hits; None if the instrument cut the hits
 
     @classmethod
     def of(cls, meta: Meta, settings: ExtractSettings = ExtractSettings()) -> "FeatureRules":
         convention = settings.convention or meta.convention
-        return cls(
-            convention,
-            settings.fft_samples or MAKERS[convention].fft_samples,
-            settings.band_edges_hz,
-            settings.rolloff,
-            settings.evolution_us,
-            meta.hdt_s,
-            meta.detection.method if meta.detection else None,
-        )
-
-    def as_settings(self) -> ExtractSettings:
-        return ExtractSettings(
-            convention=self.convention,
-            fft_samples=self.fft_samples,
-            band_edges_hz=self.band_edges_hz,
-            rolloff=self.rolloff,
-            evolution_us=self.evolution_us,
-        )
-
-    @property
-    def maker(self) -> MakerRules:
-        return MAKERS[self.convention]
-
-
-Value = TypeVar("Value")
-Formula = Callable[["Measured"], Array]
-
-_PART_SAMPLES = 2**20  # each part costs some Python, which threads cannot share
-_SPECTRUM_SAMPLES = 2**18  # of frames at a time, so that their transforms stay in the cache
-_ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
+        fft_samples = settings.fft_samples or MAKERS[convention].fft_samples
+        method = meta.detection.method if meta.detection else None
+        return cls(convention, fft_samples, settings, meta.hdt_s, method)
 
 
 class Times(NamedTuple):
-    """Samples from the start of the stored waveform. Without a threshold, no first or last."""
+    """In samples from the start of the waveform. Without a threshold, first and last are NaN."""
 
     first: Array
     peak: Array
@@ -162,7 +137,7 @@ def picture_hit(hit: Hits, rules: FeatureRules) -> HitPicture | None:
 
 
 class _once(Generic[Value]):
-    """As `cached_property`, whose one lock for all instances makes threads wait in Python 3.11."""
+    """A `cached_property` without the lock that all instances share in Python 3.11."""
 
     def __init__(self, compute: Callable[["Measured"], Value]) -> None:
         self._compute = compute
@@ -173,31 +148,31 @@ class _once(Generic[Value]):
 
 
 class Measured:
-    """Usable waveforms, with a value or a column for each. A measure is taken on its first use."""
+    """The measures of some usable waveforms. Each is taken when a formula first needs it."""
 
     def __init__(self, table: Table, waveforms: Waveforms, rules: FeatureRules) -> None:
-        self._waveforms, self._rules, self._maker = waveforms, rules, rules.maker
+        self._waveforms, self._rules, self._maker = waveforms, rules, MAKERS[rules.convention]
         self.rate_hz = waveforms.sample_rate_hz
         self.bin_hz = self.rate_hz / rules.fft_samples
         self.volts_per_count = abs(waveforms.volts_per_count)
         threshold_v, lengths = numbers(table, "threshold_v"), waveforms.lengths
         self._untriggered = np.isnan(threshold_v)
-        margin = 1 + _ROUNDING if rules.maker.must_exceed else 1 - _ROUNDING
+        margin = 1 + _ROUNDING if self._maker.must_exceed else 1 - _ROUNDING
         self._levels = (threshold_v / self.volts_per_count * margin).astype(np.float32)
         self._quantised = waveforms.samples.dtype.kind != "f"
 
-        # In counts from zero, and as the maker's comparator and integrators see them.
+        # `_values` are counts from zero. `_sensed` is how the maker's hardware sees them.
         self._offsets, self._starts = waveforms.offsets, waveforms.offsets[:-1]
         values = self._values = self._sensed = np.empty(len(waveforms.samples), np.float32)
         scales = waveforms.zero_count, waveforms.volts_per_count
         centred(native(waveforms.samples), self._offsets, *scales, values)
-        if rules.maker.ones_complement and self._quantised:
+        if self._maker.ones_complement and self._quantised:
             self._sensed = values + (values <= -1)
 
         gaps = np.full(len(lengths), -1)
         if rules.hdt_s is not None:
             gaps = np.clip(np.rint(rules.hdt_s * self.rate_hz), 1, lengths).astype(np.int64)
-        marks = self._marks = locate(
+        marks = self._marks = mark_hits(
             self._sensed,
             self._offsets,
             np.clip(waveforms.pretrigger, 0, lengths - 1).astype(np.int64),
@@ -205,9 +180,9 @@ class Measured:
             gaps,
             np.clip(np.nan_to_num(numbers(table, HIT_SAMPLES)), 0, lengths).astype(np.int64),
             rules.method == "sta-lta",  # it holds a hit open until its average has decayed
-            rules.maker.ones_complement,
-            rules.maker.starts_at_trigger,
-            rules.maker.energy_runs_on,
+            self._maker.ones_complement,
+            self._maker.starts_at_trigger,
+            self._maker.energy_runs_on,
         )
         first, last = np.where(marks.timed, [marks.first, marks.last] - self._starts, np.nan)
         self.times = Times(first, marks.peak - self._starts, last)
@@ -244,7 +219,7 @@ class Measured:
 
     @_once
     def evolution(self) -> Array:
-        scales = self.rate_hz, self.volts_per_count, self._rules.evolution_us * 1e-6
+        scales = self.rate_hz, self.volts_per_count, self._rules.settings.evolution_us * 1e-6
         return evolution(self._values, self._offsets, self._begins, *scales)
 
     @_once
@@ -266,8 +241,8 @@ class Measured:
         return third_octaves(self._values, self._offsets, self._picks, rows)
 
     @_once
-    def shape(self) -> spectrum.Shape:
-        return spectrum.Shape(*self._of_spectra[0])
+    def shape(self) -> spectrum.SpectrumShape:
+        return spectrum.SpectrumShape(*self._of_spectra[0])
 
     @property
     def partial_powers(self) -> Array:
@@ -275,13 +250,18 @@ class Measured:
 
     @_once
     def _of_spectra(self) -> list[Array]:
-        rows, edges_hz = np.arange(len(self._starts)), np.array(self._rules.band_edges_hz, float)
+        rows, edges_hz = (
+            np.arange(len(self._starts)),
+            np.array(self._rules.settings.band_edges_hz, float),
+        )
         shapes, powers = [], []
         for run in self._waveforms.in_runs(rows, _SPECTRUM_SAMPLES, self._rules.fft_samples):
             shares = self.spectra(slice(run[0], run[-1] + 1))
-            shapes.append(spectrum.describe(shares, self._rules.rolloff))
+            shapes.append(spectrum.describe(shares, self._rules.settings.rolloff))
             if self._maker.magnitude_centroid:
-                spectrum.Shape(*shapes[-1]).centroid[:] = spectrum.magnitude_centroids(shares)
+                spectrum.SpectrumShape(*shapes[-1]).centroid[:] = spectrum.magnitude_centroids(
+                    shares
+                )
             powers.append(spectrum.partial_powers(shares, self.rate_hz[run], edges_hz))
             if self._maker.shares_of_bands:
                 powers[-1] /= np.fmax(np.nansum(powers[-1], axis=0), np.finfo(float).tiny)

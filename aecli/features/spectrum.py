@@ -1,6 +1,5 @@
 """Power spectra on a grid that does not depend on the length of the hit or its record."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ _FADE_SHARE = 4  # frames fade in and out over this fraction of their length
 _LEAST_SHARE = np.float32(1e-30)  # of the power in one bin: keeps its logarithm finite
 
 
-class Shape(NamedTuple):
-    """Of each spectrum, with frequencies in bins."""
+class SpectrumShape(NamedTuple):
+    """The measures of each spectrum, with frequencies in bins."""
 
     peak: Array
     centroid: Array
@@ -34,15 +33,16 @@ def hit_spectra(values: Array, marks: Marks, size: int) -> Array:
     """
     fade = size // _FADE_SHARE
     lengths = marks.loud_last + 1 - marks.loud_first
-    bounds = _bounds(-(-(lengths + fade) // (size - fade)))
+    bounds = np.append(0, np.cumsum(-(-(lengths + fade) // (size - fade))))
     frames = np.empty((bounds[-1], size), np.float32)
-    _fill_hit_frames(values, marks, _ramp(fade), bounds, frames)
+    ramp = np.sin(np.pi / 2 * (np.arange(fade) + 0.5) / fade).astype(np.float32)
+    _fill_hit_frames(values, marks, ramp, bounds, frames)
     return _shares(transformed(frames), bounds)
 
 
 def record_spectra(values: Array, offsets: Array, peaks: Array, size: int) -> Array:
     """As `hit_spectra`, but as Mistras does it: adjoining Hamming blocks over the whole record."""
-    bounds = _bounds(-(-np.diff(offsets) // size))
+    bounds = np.append(0, np.cumsum(-(-np.diff(offsets) // size)))
     frames = np.zeros((bounds[-1], size), np.float32)
     _fill_record_frames(values, offsets, peaks, bounds * size, frames.reshape(-1))
     frames *= np.hamming(size).astype(np.float32)
@@ -50,20 +50,9 @@ def record_spectra(values: Array, offsets: Array, peaks: Array, size: int) -> Ar
 
 
 def transformed(frames: Array) -> Array:
-    """The FFT of each row over its length, as real and imaginary parts in turn."""
+    """The FFT of each row, divided by its length. Real and imaginary parts alternate."""
     # With no `norm`, NumPy takes seven times as long. SciPy's FFT is as fast, but slow to import.
     return np.fft.rfft(frames, norm="forward").view(np.float32)
-
-
-def _bounds(frame_counts: Array) -> Array:
-    bounds = np.zeros(len(frame_counts) + 1, np.int64)
-    np.cumsum(frame_counts, out=bounds[1:])
-    return bounds
-
-
-@cache
-def _ramp(fade: int) -> Array:
-    return np.sin(np.pi / 2 * (np.arange(fade) + 0.5) / fade).astype(np.float32)
 
 
 @kernel(fastmath=True)
@@ -110,7 +99,7 @@ def _fill_record_frames(
 
 @kernel(fastmath={"reassoc", "contract"})
 def _shares(transforms: Array, bounds: Array) -> Array:
-    """Add up the power of each hit's frames and scale it to sum to 1. With none it is NaN."""
+    """Add up the power of each hit's frames and scale it to sum to 1. Silence gives NaN."""
     bins = transforms.shape[1] // 2
     shares = np.empty((len(bounds) - 1, bins), np.float32)
     for hit in range(len(shares)):
@@ -130,7 +119,7 @@ def _shares(transforms: Array, bounds: Array) -> Array:
 
 @kernel(fastmath={"reassoc", "contract"})
 def describe(shares: Array, rolloff: float) -> Array:
-    """The fields of `Shape` as rows, with a column per spectrum."""
+    """The fields of `SpectrumShape` as rows, with a column per spectrum."""
     count, bins = shares.shape
     shapes = np.full((8, count), np.nan)
     grid = np.arange(bins).astype(np.float32)

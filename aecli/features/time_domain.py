@@ -1,8 +1,6 @@
-"""Where each hit lies in its stored waveform.
+"""Where each hit lies in its waveform, the sums over its samples, and its AIC onset.
 
-Sums over each hit's samples, in counts, from which the time-domain features follow.
-
-The onset by Akaike's information criterion, on a window that ends at the peak.
+`values` are the joined waveforms of a batch, in counts from zero.
 """
 
 from typing import NamedTuple
@@ -16,6 +14,11 @@ from aecli.records.tables import Array
 _LOUD_SHARE = 0.25
 _TRIGGER_LAG = 8  # an instrument's trigger may follow the first crossing by a few samples
 
+_SHORTEST_PART = 2  # one sample has no variance
+_REACH = 2**18  # samples either side of the first crossing: bounds the memory of a long hit
+_FLOOR = 1e-12  # of the squared peak: keeps the logarithm of digital silence finite
+_QUANTISATION_VARIANCE = 1 / 12
+
 
 class Marks(NamedTuple):
     """Indices into the joined samples, one per hit."""
@@ -23,13 +26,13 @@ class Marks(NamedTuple):
     first: Array
     peak: Array
     last: Array
-    end: Array  # integrals run from `first` to just before here
+    end: Array  # sums run from `first` to just before here
     loud_first: Array  # the spectrum is that of loud_first..loud_last
     loud_last: Array
     own_first: Array  # before here, and from `own_end` on, the record may hold other hits
     own_end: Array
     timed: Array  # whether `first` and `last` come from a threshold, or are the record's ends
-    over: Array  # whether the record goes on for a hit definition time after `last`
+    has_ended: Array  # whether the record goes on for a hit definition time after `last`
 
 
 @kernel()
@@ -75,7 +78,7 @@ def _last_crossing(values: Array, level: float, first: int, gap: int) -> int:
 
 
 @kernel()
-def locate(
+def mark_hits(
     values: Array,
     offsets: Array,
     triggers: Array,
@@ -90,12 +93,12 @@ def locate(
     """Mark each waveform, none of which is empty.
 
     `levels` are thresholds in counts, or NaN. `gaps` are hit definition times in samples, or -1.
-    `known_lengths` are the lengths that detect-hits found, or 0. With `ends_late` they run on
-    past the last crossing, and with `recrosses` the maker's rule of a crossing may end them sooner.
+    `known_lengths` are the lengths that detect-hits found, or 0. If `ends_late`, those run past the
+    last crossing. If `recrosses`, the maker defines a crossing otherwise, so a hit may end sooner.
     """
     count = len(triggers)
     found = np.empty((8, count), np.int64)
-    timed, over = np.zeros((2, count), np.bool_)
+    timed, has_ended = np.zeros((2, count), np.bool_)
     for hit in range(count):
         record = values[offsets[hit] : offsets[hit + 1]]
         size, level, trigger = len(record), levels[hit], triggers[hit]
@@ -123,16 +126,27 @@ def locate(
             loud_first = _first_crossing(record, loud, 0, size)
             loud_last = _last_crossing(record, loud, peak, size)
         own_first, own_end = max(first - gap, 0), min(last + 1 + gap, size)
-        over[hit] = last + gap < size
+        has_ended[hit] = last + gap < size
         marks = first, peak, last, end, loud_first, loud_last, own_first, own_end
         for row, mark in enumerate(marks):
             found[row, hit] = offsets[hit] + mark
     return Marks(
-        found[0], found[1], found[2], found[3], found[4], found[5], found[6], found[7], timed, over
+        found[0],
+        found[1],
+        found[2],
+        found[3],
+        found[4],
+        found[5],
+        found[6],
+        found[7],
+        timed,
+        has_ended,
     )
 
 
 class Sums(NamedTuple):
+    """Sums over each hit's samples x, from which the time-domain features follow."""
+
     samples: Array
     magnitude: Array  # Σ|x|
     root: Array  # Σ√|x|
@@ -144,10 +158,8 @@ class Sums(NamedTuple):
     envelope: Array  # Σ of the peak of the half-cycle that each sample lies in
     counts: Array
     counts_to_peak: Array
-    early_magnitude: (
-        Array  # Σ|x| and Σx² of the first samples, which the maker's energies leave out
-    )
-    early_square: Array
+    early_magnitude: Array  # Σ|x| of the first samples, which a maker's energies may leave out
+    early_square: Array  # Σx² of those
 
 
 @kernel(fastmath=True)
@@ -216,15 +228,10 @@ def _loud_cycles(values: Array, level: float) -> int:
 
 
 @kernel()
-def add_up(
-    values: Array, marks: Marks, levels: Array, counts_half_cycles: bool, energy_lag: int
-) -> Array:
-    """The fields of `Sums` as rows, with a column per hit."""
+def add_up(values: Array, marks: Marks, levels: Array, by_zeros: bool, energy_lag: int) -> Array:
+    """The fields of `Sums` as rows. With `by_zeros`, the counter re-arms at zero crossings."""
     sums = np.zeros((13, len(levels)))
-    longest = 0
-    for hit in range(len(levels)):
-        longest = max(longest, marks.end[hit] - marks.first[hit])
-    ends, peaks = np.empty(longest, np.int32), np.empty(longest, np.int32)
+    ends, peaks = np.empty(len(values), np.int32), np.empty(len(values), np.int32)
     for hit in range(len(levels)):
         first, peak, level = marks.first[hit], marks.peak[hit], levels[hit]
         span = values[first : marks.end[hit]]
@@ -234,33 +241,25 @@ def add_up(
         sums[7, hit], sums[8, hit] = _half_cycles(span, ends, peaks)
         for row, last in ((9, marks.last[hit]), (10, peak)):
             part = values[first : last + 1]
-            sums[row, hit] = (
-                _loud_cycles(part, level) if counts_half_cycles else _rises(part, level)
-            )
+            sums[row, hit] = _loud_cycles(part, level) if by_zeros else _rises(part, level)
         for value in span[: min(energy_lag, len(span) - 1) if marks.timed[hit] else 0]:
             sums[11, hit] += abs(value)
             sums[12, hit] += np.float64(value) ** 2
     return sums
 
 
-_SHORTEST_PART = 2  # one sample has no variance
-_REACH = 2**18  # samples either side of the first crossing: bounds the memory of a long hit
-_FLOOR = 1e-12  # of the squared peak: keeps the logarithm of digital silence finite
-_QUANTISATION_VARIANCE = 1 / 12
-
-
 def pick_onsets(values: Array, starts: Array, marks: Marks, quantised: bool) -> Array:
-    """The k that minimises k ln var(x[:k]) + (N − k − 1) ln var(x[k:]), or NaN if N < 4.
+    """The onset by Akaike's information criterion, as an index into `values`.
 
-    x runs from `starts` to the peak, and the result is an index into `values`.
+    It is the k that minimises k ln var(x[:k]) + (N − k − 1) ln var(x[k:]), where the N samples x
+    run from `starts` to the peak. It is NaN if N < 4.
     """
     starts = np.maximum(starts, marks.loud_first - _REACH)
     lasts = np.maximum(np.minimum(marks.peak, marks.loud_first + _REACH), starts)
     scratch = np.empty((3, (lasts + 1 - starts).max()))
     least = _QUANTISATION_VARIANCE * quantised
-    return np.asarray(
-        starts + _best_splits(values, starts, lasts, values[marks.peak], least, scratch)
-    )
+    splits = _best_splits(values, starts, lasts, values[marks.peak], least, scratch)
+    return np.asarray(starts + splits)
 
 
 @kernel(fastmath={"reassoc", "contract", "arcp"})
@@ -275,11 +274,11 @@ def _best_splits(
             square = squares[index] = square + np.float64(window[index]) ** 2
         floor = max(least, _FLOOR * max(np.float64(peaks[hit]) ** 2, 1e-100))
         for index in range(len(window) - 1):
-            k = float(np.int32(index + 1))  # only such integers convert in vectors
+            k = float(np.int32(index + 1))  # SIMD converts only 32-bit integers
             rest = len(window) - k
             before = squares[index] / k - (sums[index] / k) ** 2
             after = (square - squares[index]) / rest - ((total - sums[index]) / rest) ** 2
-            # Over the floor, so that where both parts are silent the first k wins exactly.
+            # Dividing by the floor makes silent parts tie exactly, so the first k wins.
             before, after = max(before / floor, 1.0), max(after / floor, 1.0)
             criteria[index] = k * quick_log(before) + (rest - 1) * quick_log(after)
         lowest, splits[hit] = np.inf, np.nan

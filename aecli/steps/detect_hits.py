@@ -1,19 +1,21 @@
-"""A recording, or an instrument's hits, to hits."""
+"""`detect-hits`: from a recording, or an instrument's hits, to hits."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from aecli import progress
-from aecli.detection.calibration import calibrate, probe, recalled
+from aecli.detection.calibration import calibrate, probe
 from aecli.detection.cut_hits import CutHits
 from aecli.detection.detector import Detector
 from aecli.errors import FileName, concerning
-from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import numbers
 from aecli.settings.detect_hits import DetectSettings
 from aecli.store.atomic import check_output
-from aecli.store.files import SignalFile, StoredFile
+from aecli.store.files import StoredFile
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile, gathered, read_ahead, write_hits
 from aecli.store.recording import RecordingFile
@@ -36,81 +38,56 @@ def detect_hits(
     """Find the hits of the recording or hits file `source`, and write them to `output`.
 
     A recording is searched channel by channel, and each hit is stored with its waveform. Hits
-    that an instrument cut are kept with the default `settings`; with any
-    others, each waveform is searched anew. docs/detection.md describes the methods.
+    that an instrument cut are kept with the default `settings`. With any others, each waveform is
+    searched anew. docs/detection.md describes the methods.
     """
     check_output(output, [source])
-    with StoredFile(source, "recording", "hits") as stored:
-        kind = stored.kind
-    with concerning(source):
-        if kind == "recording":
-            with RecordingFile(source) as recording:
-                return _from_recording(recording, output, settings)
-        with HitsFile(source, "hits") as hits:
-            return _from_hits(hits, output, settings)
+    with StoredFile(source, "recording", "hits") as file:
+        opened: type[RecordingFile | HitsFile] = (
+            RecordingFile if file.kind == "recording" else HitsFile
+        )
+    with concerning(source), opened(source) as stored:
+        how: tuple[str, float | None, float | None]
+        if isinstance(stored, RecordingFile):
+            samples = probe(stored.read, stored.samples)
+            found = calibrate(samples, stored.signal, settings, stored.meta.detection)
+            detector, settings = Detector(stored.signal, found), found.settings()
+            meta, batches = detector.describe(stored.meta), gathered(_detected(stored, detector))
+            how = found.method, found.threshold_db, found.noise_v
+        else:
+            cut = CutHits(stored.meta, settings, stored.has_waveforms)
+            meta, batches = cut.meta, _recut(stored, cut)
+            anew = meta.detection if cut.searches else None
+            how = (anew.method, anew.threshold_db, None) if anew else ("", None, None)
+        clipped = 0
+
+        def counted(hits: Hits) -> Hits:
+            nonlocal clipped
+            clipped += int(np.count_nonzero(numbers(hits.table, "clipped") == 1))
+            return hits
+
+        history = extend_history("detect-hits", settings, [stored.path], stored.history)
+        hits = HitSource(meta, map(counted, batches), stored.side_tables())
+        count = write_hits(output, "hits", hits, history)
+    if clipped:
+        log.warning(f"{clipped:,} of {count:,} hits are clipped: see the column 'clipped'.")
+    return Detected(count, clipped, *how)
 
 
-def _from_recording(
-    recording: RecordingFile, output: FileName, settings: DetectSettings
-) -> Detected:
-    # A recording that was monitored live keeps its calibration, and so gives the same hits.
-    detection = recalled(recording.meta.detection, settings) or calibrate(
-        probe(recording.read, recording.samples), recording.signal, settings
-    )
-    detector = Detector(recording.signal, detection)
-    meta = detector.describe(recording.meta)
-    hits, clipped = _write(
-        recording, output, meta, gathered(_found(recording, detector)), detection.settings()
-    )
-    return Detected(hits, clipped, detection.method, detection.threshold_db, detection.noise_v)
-
-
-def _found(recording: RecordingFile, detector: Detector) -> Iterator[Hits]:
+def _detected(recording: RecordingFile, detector: Detector) -> Iterator[Hits]:
     with progress.task("Detecting hits", recording.samples) as advance:
         for block in read_ahead(recording.blocks()):
             yield from detector.push(block)
             advance(block.samples.shape[1])
-            if detector.satisfied:
+            if detector.has_first_hits:
                 break
     yield from detector.finish()
     detector.review()
 
 
-def _from_hits(stored: HitsFile, output: FileName, settings: DetectSettings) -> Detected:
-    cut = CutHits(stored.meta, settings, stored.has_waveforms)
-
-    def batches() -> Iterator[Hits]:
-        with progress.task("Detecting hits", len(stored)) as advance:
-            for hits in stored.batches():
-                yield cut.push(hits)
-                advance(len(hits))
-        cut.review()
-
-    hits, clipped = _write(stored, output, cut.meta, batches(), settings)
-    if cut.searches and (detection := cut.meta.detection):
-        return Detected(hits, clipped, detection.method, detection.threshold_db, None)
-    return Detected(hits, clipped, "", None, None)
-
-
-def _write(
-    stored: SignalFile,
-    output: FileName,
-    meta: Meta,
-    batches: Iterator[Hits],
-    settings: DetectSettings,
-) -> tuple[int, int]:
-    """Write the hits, and count them and those that are clipped."""
-    clipped = 0
-
-    def counted() -> Iterator[Hits]:
-        nonlocal clipped
-        for hits in batches:
-            if "clipped" in hits.table:
-                clipped += int((hits.table["clipped"] == 1).sum())
-            yield hits
-
-    history = extend_history("detect-hits", settings, [stored.path], stored.history)
-    count = write_hits(output, "hits", HitSource(meta, counted(), stored.side_tables()), history)
-    if clipped:
-        log.warning(f"{clipped:,} of {count:,} hits are clipped: see the column 'clipped'.")
-    return count, clipped
+def _recut(stored: HitsFile, cut: CutHits) -> Iterator[Hits]:
+    with progress.task("Detecting hits", len(stored)) as advance:
+        for hits in stored.batches():
+            yield cut.push(hits)
+            advance(len(hits))
+    cut.review()

@@ -1,4 +1,4 @@
-"""Hits to features."""
+"""`extract`: from hits to features."""
 
 import logging
 from collections import Counter
@@ -13,7 +13,7 @@ from aecli.errors import AecliError, FileName, concerning
 from aecli.features.extractor import CUT_SHORT, FROM_WAVEFORM, Extractor
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
-from aecli.records.tables import Table
+from aecli.records.tables import Table, numbers
 from aecli.settings.hits import ExtractSettings
 from aecli.settings.needs import WAVEFORMS
 from aecli.store.atomic import check_output
@@ -89,8 +89,7 @@ class _Tally:
         for name in filter(is_feature, table):
             if name not in self.features and not np.isnan(table[name]).all():
                 self.features[name] = None
-        if "clipped" in table:
-            self.hits["clipped"] += int(np.count_nonzero(table["clipped"] == 1))
+        self.hits["clipped"] += int(np.count_nonzero(numbers(table, "clipped") == 1))
 
     def add_waveforms(self, table: Table) -> None:
         whole, stored = table[FROM_WAVEFORM], ~np.isnan(table["sample_rate_hz"])

@@ -34,7 +34,7 @@ from tests.features import reference
 
 RATE = 1e6
 RULES = FeatureRules.of(Meta(hdt_s=250e-6))
-BANDS = band_names(RULES.band_edges_hz)
+BANDS = band_names(RULES.settings.band_edges_hz)
 SPECTRAL = [name for name in OPENAE_FEATURES if name.startswith(("spectral", "peak_freq"))]
 OPENAE_NAMES = {"peak_frequency_hz": "spectral_peak_frequency"}
 
@@ -116,7 +116,7 @@ def test_openae_features_match_openae_core(seed, decay, size):
         expected = getattr(openae, OPENAE_NAMES.get(name, stem))(hit, *extra)
         tolerance = 1e-3 if "skewness" in name else 0
         assert table[name][0] == pytest.approx(expected, 1e-3, tolerance), name
-    for name, (low, high) in zip(BANDS, pairwise(RULES.band_edges_hz), strict=True):
+    for name, (low, high) in zip(BANDS, pairwise(RULES.settings.band_edges_hz), strict=True):
         expected = openae.partial_power(hit, low, high) if low < RATE / 2 else np.nan
         assert table[name][0] == pytest.approx(expected, rel=1e-3, nan_ok=True), name
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from aecli.detection.calibration import CALIBRATION_SAMPLES, calibrate, probe, recalled
+from aecli.detection.calibration import CALIBRATION_SAMPLES, calibrate, probe
 from aecli.detection.cut_hits import CutHits
 from aecli.detection.detector import Detector
 from aecli.records.meta import Meta
@@ -62,11 +62,8 @@ def cutter_for(feed: Feed, settings: DetectSettings) -> tuple[Cutter, Iterator[A
 
 class _SignalCutter:
     def __init__(self, source: SignalSource, samples: Array, settings: DetectSettings) -> None:
-        signal = source.signal
-        detection = recalled(source.meta.detection, settings) or calibrate(
-            samples, signal, settings
-        )
-        self._detector, self._samples = Detector(signal, detection), samples
+        detection = calibrate(samples, source.signal, settings, source.meta.detection)
+        self._detector, self._samples = Detector(source.signal, detection), samples
         self.meta = self._detector.describe(source.meta)
 
     def push(self, item: Block | Hits | None) -> list[Hits]:
