@@ -1,7 +1,6 @@
-"""Axes in the units that AE work uses, and the parts that many figures have."""
+"""The parts that many figures have: scales, named rows and columns, legends and colour bars."""
 
 import math
-import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,93 +14,20 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from aecli import limits
-from aecli.columns import PARTIAL_POWER
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table, row_count
-from aecli.report.style import (
-    GREY,
-    INK,
-    PAGE_WIDTH_IN,
-    grow,
-    is_narrow,
-    new_figure,
-    page_width_in,
-    power_of_ten,
-    shown,
-    wrapped,
-)
-from aecli.units import split_unit
+from aecli.report.layout import grow, new_figure, page_width_in
+from aecli.report.quantities import quantity
+from aecli.report.style import GREY, INK, power_of_ten, shown, wrapped
 
-# By SI unit: the customary one, and how many of it make the SI unit.
-_CUSTOMARY = {
-    "s": ("µs", 1e6),
-    "Hz": ("kHz", 1e-3),
-    "Hz²": ("kHz²", 1e-6),
-    "V": ("mV", 1e3),
-    "V·s": ("nV·s", 1e9),
-    "s/V": ("ms/V", 1e3),
-    "Pa": ("MPa", 1e-6),
-    "N": ("kN", 1e-3),
-    "m": ("mm", 1e3),
-}
-# Times and rates at the pace of the test, not of a waveform, which stay in seconds.
-_OF_THE_TEST = re.compile(r"(.*_)?(start|end|gap|span|to_peak)_s|(onset_)?time_s|recent_.*_rate_hz")
-_RECENT = re.compile(r"recent_(\d+)_(.+)")
-_OCTAVE = re.compile(r"first_(\d+)_octave_(\d+)_db")
-_ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
-_BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
 LINEAR_RANGE = 30  # a highest value this many times the typical one leaves the rest flat
 _FEW = 0.01  # a share of the values that does not decide an axis's scale
-_NARROWEST_PANEL_IN = 1.35
-_MOST_PANELS = 32
 _MOST_IN_LEGEND = 24
 _MOST_ASLANT = 20
 _MOST_WRITTEN_COLUMNS = 14
 _MOST_WRITTEN_ROWS = 60
 _LETTER_IN = 0.061
 _SHORTEST_CELL = 10  # letters, so that no number is broken
-
-
-def _customary(column: str) -> tuple[str, float]:
-    unit = split_unit(column)[1]
-    if column.endswith("_mm"):  # as another program wrote it
-        return "mm", 1.0
-    if column.endswith("strain"):
-        return "%", 100.0
-    if _OF_THE_TEST.fullmatch(column):
-        return "1/s" if unit == "Hz" else unit, 1.0
-    return _CUSTOMARY.get(unit, (unit, 1.0))
-
-
-def quantity(column: str) -> str:
-    """A column's name in words: `rise_time_s` gives "Rise time"."""
-    if band := _BAND.fullmatch(split_unit(column)[0]):
-        return f"{(band[1] or 'power').capitalize()} {band[2]}–{band[3]} kHz"
-    if octave := _OCTAVE.fullmatch(column):
-        return f"First {octave[1]} samples, octave {octave[2]}"
-    if level := re.fullmatch(r"level_(\d)_db", column):
-        return f"Level in window {level[1]}"
-    if recent := _RECENT.fullmatch(column):
-        return f"{quantity(recent[2])}, last {recent[1]} events"
-    words = split_unit(column)[0].removesuffix("_mm").replace("_", " ")
-    words = _ACRONYMS.sub(lambda found: found[0].upper(), words)
-    return shown(words if words in ("x", "y", "z") else words[:1].upper() + words[1:])
-
-
-def axis_label(column: str) -> str:
-    """The label for the values of `in_axis_units`: `rise_time_s` gives "Rise time (µs)"."""
-    unit = _customary(column)[0]
-    return f"{quantity(column)} ({unit})" if unit else quantity(column)
-
-
-def axis_unit(column: str) -> str:
-    return _customary(column)[0]
-
-
-def in_axis_units(column: str, values: Array) -> Array:
-    """A column's SI values in the unit that `axis_label` names."""
-    return np.asarray(values * _customary(column)[1])
 
 
 def wants_logarithm(column: str, values: Array, asked: bool | None = None) -> bool:
@@ -157,43 +83,6 @@ def scientific(value: float) -> str:
         return "0"
     exponent = math.floor(math.log10(abs(value)) + 1e-9)
     return f"{value / 10.0**exponent:.3g}×{power_of_ten(exponent)}".replace("-", "−")
-
-
-def set_title(axes: Axes, text: str, width_in: float, size_pt: float = 8) -> None:
-    """A panel's title, in lines that fit the width that it has on a full page."""
-    width_in *= page_width_in() / PAGE_WIDTH_IN
-    axes.set_title(wrapped(text, width_in, size_pt), fontsize=size_pt)
-
-
-def panels_per_row(count: int) -> int:
-    """For small panels: so that the last row is full where it can be."""
-    room = max(int(page_width_in() / _NARROWEST_PANEL_IN), 1)
-    return min(3 if count in (5, 6, 9) else 4 if count <= 20 else 5, room)
-
-
-def class_columns(count: int) -> int:
-    """For the panels of `count` classes, which share their axes."""
-    limits.check(count, _MOST_PANELS, "panels", "Choose a label with fewer classes, or fewer files")
-    wanted = 2 if count == 4 else 4 if count in (7, 8) or count > 9 else 3
-    return min(count, wanted, max(int(page_width_in() / 1.6), 1))
-
-
-def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each row `height_in` high. A lone panel of a row is narrow."""
-    columns = min(count, per_row)
-    rows = math.ceil(count / columns)
-    figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 < per_row else 1))
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-
-
-def panels_of_rows(count: int, rows_in: float) -> tuple[Figure, list[Axes]]:
-    """Panels that share their rows, `rows_in` high: side by side, or on a narrow page in pairs."""
-    per_row = min(count, 2) if is_narrow() else count
-    figure, all_axes = panels(count, per_row, rows_in + 0.8)
-    for place, axes in enumerate(all_axes[1:], 1):
-        axes.sharey(all_axes[0])
-        axes.tick_params(axis="y", length=0, labelleft=place % per_row == 0)
-    return figure, all_axes
 
 
 class Swatch(Patch):

@@ -14,8 +14,8 @@ from matplotlib.patches import Patch
 
 from aecli.analysis import b_value
 from aecli.records.tables import Table, stacked, take
-from aecli.report.axes import add_legend, class_columns, label_logarithmic, set_title
-from aecli.report.narrowing import subject
+from aecli.report.axes import add_legend, label_logarithmic
+from aecli.report.layout import PAGE_WIDTH_IN, class_columns, is_narrow, new_figure, set_title
 from aecli.report.picture import Picture
 from aecli.report.specimens import (
     Abscissa,
@@ -26,16 +26,8 @@ from aecli.report.specimens import (
     specimen_names,
     tabulated,
 )
-from aecli.report.style import (
-    GREY,
-    INK,
-    PAGE_WIDTH_IN,
-    RED,
-    is_narrow,
-    new_figure,
-    shown,
-    styled,
-)
+from aecli.report.style import GREY, INK, RED, shown, styled
+from aecli.report.subset import subject
 from aecli.settings.needs import TIMES
 from aecli.settings.plot import PlotSettings
 

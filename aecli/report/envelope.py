@@ -17,9 +17,10 @@ from aecli.collection.hits import Collection
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.tables import Array, Table, concatenate, take
 from aecli.report.axes import add_legend
-from aecli.report.narrowing import narrowed
+from aecli.report.layout import new_figure
 from aecli.report.picture import Picture
-from aecli.report.style import BLUE, INK, PALE, RED, new_figure, shown, styled
+from aecli.report.style import BLUE, INK, PALE, RED, shown, styled
+from aecli.report.subset import narrowed
 from aecli.settings.plot import PlotSettings
 from aecli.store.recording import RecordingFile
 from aecli.units import db_to_volts, volts_to_db

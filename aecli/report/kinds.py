@@ -1,74 +1,146 @@
-"""The registry of figures: for each kind of file, its figures by `--kind`, the natural one first.
+"""The registry of figures: for each kind of file, its figures by `--kind`, the default first.
 
 A new figure is a function that returns a `Picture`, and a line here.
 """
 
 import logging
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from aecli.analysis import catalogue
+from aecli.collection.hits import Collection
 from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluation, Evaluations, Model, Predictions, Selection
 from aecli.records.summary import Summary
 from aecli.report import (
     b_value,
-    checks,
-    cracks,
-    evaluation,
-    labelled,
     locations,
-    overlays,
     overview,
-    scores,
     summary,
     tensors,
 )
 from aecli.report.answer import named_apart
-from aecli.report.beach_ball import draw_beach_ball
-from aecli.report.catalogue import draw_catalogue
-from aecli.report.clusters import draw_clusters
-from aecli.report.curves import draw_curves
-from aecli.report.cycles import draw_cycles
-from aecli.report.drawing import (
-    COMPARING,
-    Drawing,
-    of_file,
-    of_hits,
-    of_record,
-    of_specimen,
-    of_specimens,
-)
+from aecli.report.catalogue import draw_catalogue, draw_timing
 from aecli.report.envelope import draw_envelope
-from aecli.report.event_waveforms import draw_event
-from aecli.report.mechanisms import draw_mechanisms
-from aecli.report.narrowing import COLOURING, NARROWING, PANELS
+from aecli.report.evaluation import OF_ONE_MODEL, OF_SEVERAL_MODELS, draw_hit_classes, draw_scores
+from aecli.report.features import (
+    draw_bands,
+    draw_clusters,
+    draw_correlations,
+    draw_distributions,
+    draw_ra_af,
+    draw_series,
+)
+from aecli.report.loading import LABELLED_COLUMNS, draw_cycles, draw_labelled, draw_strains
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.pooled import draw_correlations, draw_distributions, draw_series
 from aecli.report.predictions import draw_predictions
 from aecli.report.scatter import SCATTERING, draw_scatter
-from aecli.report.selection import draw_choice, draw_comparison
-from aecli.report.selection_details import DETAILS, draw_detail
-from aecli.report.strains import draw_strains
-from aecli.report.timing import draw_timing
-from aecli.report.training import draw_layers, draw_split
-from aecli.report.waveform_sheet import draw_waveforms
+from aecli.report.selection import DETAILS, draw_choice, draw_comparison, draw_detail
+from aecli.report.specimens import Specimen, read_one_specimen, read_specimens
+from aecli.report.subset import COLOURING, FILE, NARROWING, PANELS
+from aecli.report.summary import draw_channels, draw_loads
+from aecli.report.tensors import draw_beach_ball, draw_mechanisms
+from aecli.report.training import draw_curves, draw_layers, draw_split
+from aecli.report.waveforms import draw_event, draw_hit, draw_noise, draw_waveforms
 from aecli.settings.plot import PlotSettings
 from aecli.store.files import StoredFile
 
+log = logging.getLogger(__name__)
 
-def _hit(path: Path, settings: PlotSettings) -> Picture:
-    from aecli.report.waveform import draw_hit  # slow to import
+Record = TypeVar("Record")
+# Of a figure that can compare specimens.
+COMPARING = (*COLOURING, *PANELS, "against", "event_window_us")
 
-    return draw_hit(path, settings)
+
+@dataclass(frozen=True)
+class Drawing:
+    """One kind of figure. `plot` refuses any setting that is not among its `options`."""
+
+    draw: Callable[[Sequence[Path], PlotSettings], Picture]
+    options: tuple[str, ...] = ()
 
 
-def _noise(path: Path, settings: PlotSettings) -> Picture:
-    from aecli.report.waveform import draw_noise
+def of_file(draw: Callable[[Path, PlotSettings], Picture], *options: str) -> Drawing:
+    """A figure of one file."""
 
-    return draw_noise(path, settings)
+    def drawn(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+        if len(paths) > 1:
+            raise AecliError("this kind of figure shows one file", "Give one file at a time")
+        return draw(paths[0], settings)
+
+    return Drawing(drawn, options)
+
+
+def of_record(
+    kind: type[Record], draw: Callable[[Record, PlotSettings], Picture], *options: str
+) -> Drawing:
+    """A figure of the record that one file holds."""
+
+    def drawn(path: Path, settings: PlotSettings) -> Picture:
+        with StoredFile(path) as file:
+            return draw(file.record(kind), settings)
+
+    return of_file(drawn, *options)
+
+
+def of_hits(draw: Callable[[Collection, PlotSettings], Picture], *options: str) -> Drawing:
+    """A figure of the hits or events of several files, pooled unless they are the same hits."""
+
+    def drawn(paths: Sequence[Path], settings: PlotSettings) -> Picture:
+        hits = Collection(paths, may_repeat=len({path.resolve() for path in paths}) == len(paths))
+        if hits.overlaps():
+            return draw(hits, _files_apart(settings, options))
+        hits.refuse_repeats()
+        return draw(hits, settings)
+
+    return Drawing(drawn, NARROWING + options)
+
+
+def _files_apart(settings: PlotSettings, options: Sequence[str]) -> PlotSettings:
+    """Settings that give each file a colour or a panel, since pooling would count hits twice."""
+    if "by" not in options:
+        finding = "these files hold the same hits, and this kind of figure would count them twice"
+        raise NothingToDraw(finding, "Give one file at a time")
+    if FILE in (settings.coloured_by, settings.panels_by):
+        return settings
+    log.info("Some of the files hold the same hits, so each is drawn by itself.")
+    if settings.coloured_by is None or settings.from_config & {"by", "target"}:
+        return settings.but(by=FILE, target=None, classes=None)
+    if settings.panels:
+        return settings.but(
+            by=FILE, target=None, classes=None, panels=False, panels_by=settings.coloured_by
+        )
+    if "panels_by" in options and not settings.panels_by:
+        return settings.but(panels_by=FILE)
+    raise AecliError("these files hold the same hits", "Give one of them, or --by file")
+
+
+def of_specimens(
+    draw: Callable[[list[Specimen], PlotSettings], Picture],
+    columns: Sequence[str],
+    *options: str,
+    needs_clock: bool = True,
+) -> Drawing:
+    """A figure of each specimen's course, from these `columns` of its hits."""
+
+    def drawn(hits: Collection, settings: PlotSettings) -> Picture:
+        return draw(read_specimens(hits, settings, columns, needs_clock), settings)
+
+    return of_hits(drawn, *options)
+
+
+def of_specimen(
+    draw: Callable[[Specimen, PlotSettings], Picture], columns: Sequence[str], *options: str
+) -> Drawing:
+    """A figure of one specimen's whole test."""
+
+    def drawn(hits: Collection, settings: PlotSettings) -> Picture:
+        return draw(read_one_specimen(hits, settings, columns), settings)
+
+    return Drawing(of_hits(drawn).draw, ("specimen", "keep", *options))
 
 
 def _selection(selection: Selection | None) -> Picture:
@@ -94,9 +166,9 @@ def _evaluated(paths: Sequence[Path]) -> list[Evaluation]:
 def _of_models(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Picture:
     """One model's figure or, if the kind can overlay them, all models together."""
     models = _evaluated(paths)
-    if len(models) > 1 and not settings.model and kind in overlays.FIGURES:
+    if len(models) > 1 and not settings.model and kind in OF_SEVERAL_MODELS:
         try:
-            return replace(overlays.FIGURES[kind](named_apart(models)), subject=_splits(models))
+            return replace(OF_SEVERAL_MODELS[kind](named_apart(models)), subject=_splits(models))
         except NothingToDraw:
             if len(paths) > 1:  # from one file, no model can be left out
                 raise
@@ -107,13 +179,13 @@ def _of_models(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Pict
     if len(names) > 1 and not settings.model:
         logging.getLogger(__name__).info("Drawing %s. Choose another with --model.", name)
     model = models[names.index(name)]
-    draw = scores.draw_hit_classes if kind == "hits" else evaluation.FIGURES[kind]
+    draw = draw_hit_classes if kind == "hits" else OF_ONE_MODEL[kind]
     return replace(draw(model), subject=f"Model {name}, {model.split} split")
 
 
 def _scores(paths: Sequence[Path], _: PlotSettings) -> Picture:
     models = _evaluated(paths)
-    return replace(scores.draw_scores(named_apart(models)), subject=_splits(models))
+    return replace(draw_scores(named_apart(models)), subject=_splits(models))
 
 
 def _splits(models: Sequence[Evaluation]) -> str:
@@ -145,9 +217,9 @@ def _registry() -> dict[str, dict[str, Drawing]]:
         "correlations": of_hits(draw_correlations, "features"),
         "overview": course,
         "b-value": b_values,
-        "ra-af": of_hits(cracks.draw_ra_af, *SCATTERING, "slope"),
-        "bands": of_hits(cracks.draw_bands, *COLOURING, "band_edges_hz"),
-        "stages": of_specimen(labelled.draw_labelled, labelled.COLUMNS),
+        "ra-af": of_hits(draw_ra_af, *SCATTERING, "slope"),
+        "bands": of_hits(draw_bands, *COLOURING, "band_edges_hz"),
+        "stages": of_specimen(draw_labelled, LABELLED_COLUMNS),
         "cycles": of_specimen(
             draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_us"
         ),
@@ -158,9 +230,9 @@ def _registry() -> dict[str, dict[str, Drawing]]:
     }
     clusters = {"clusters": of_hits(draw_clusters)}
     waveforms = {
-        "hit": of_file(_hit, *NARROWING, "hit"),
+        "hit": of_file(draw_hit, *NARROWING, "hit"),
         "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
-        "noise": of_file(_noise, *NARROWING, "hit", "snr_db"),
+        "noise": of_file(draw_noise, *NARROWING, "hit", "snr_db"),
     }
     of_a_split = ("hits", *NARROWING, *COLOURING)
     of_a_recording = ("channel", "start_s", "end_s", "hits", "keep", "threshold_db", "threshold_v")
@@ -177,8 +249,8 @@ def _registry() -> dict[str, dict[str, Drawing]]:
             "groups": of_record(Summary, summary.draw_groups, "features", "classes", "error_bars"),
             "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
             "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
-            "channels": of_record(Summary, checks.draw_channels),
-            "loads": of_record(Summary, checks.draw_loads),
+            "channels": of_record(Summary, draw_channels),
+            "loads": of_record(Summary, draw_loads),
         },
         "selection": {
             "selection": of_record(Selection, lambda selection, _: _selection(selection)),
@@ -194,8 +266,7 @@ def _registry() -> dict[str, dict[str, Drawing]]:
         },
         "evaluation": {"scores": Drawing(_scores)}
         | {
-            kind: Drawing(partial(_of_models, kind), ("model",))
-            for kind in (*evaluation.FIGURES, "hits")
+            kind: Drawing(partial(_of_models, kind), ("model",)) for kind in (*OF_ONE_MODEL, "hits")
         },
         "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
     }

@@ -1,20 +1,109 @@
-"""A layout in which no tick labels or titles overlap, whatever the figure's size."""
+"""A figure's size and panels, and a layout in which no tick labels or titles overlap."""
 
+import math
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, SymmetricalLogLocator
 
+from aecli import limits
+from aecli.report.style import StyledFigure, styled, wrapped
+
 _GAP_PT = {"x": 2.5, "y": -1.0}  # a line's box is higher than its digits
 _ROUNDS = 4
 _SHORTEST_LINE = 8
 _SMALLEST_PT = 5.0
+PAGE_WIDTH_IN = 7.0  # a journal's two columns
+COLUMN_WIDTH_IN = 3.5
+MM_PER_IN = 25.4
+_NARROW_IN = 5.5
+_NARROWEST_PANEL_IN = 1.35
+_MOST_PANELS = 32
+_width_in: ContextVar[float | None] = ContextVar("width_in", default=None)
+
+
+@contextmanager
+def of_width(width_mm: float | None) -> Iterator[None]:
+    """Give the figures made inside this width, so that their panels and legends are fitted."""
+    token = _width_in.set(width_mm and width_mm / MM_PER_IN)
+    try:
+        yield
+    finally:
+        _width_in.reset(token)
+
+
+def page_width_in() -> float:
+    return _width_in.get() or PAGE_WIDTH_IN
+
+
+def is_narrow() -> bool:
+    """Whether the figure is too narrow for a row of unlike panels, as in a journal's column."""
+    return page_width_in() < _NARROW_IN
+
+
+def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:
+    return StyledFigure(figsize=(_width_in.get() or width_in, height_in), layout=LegibleLayout())
+
+
+def grow(figure: Figure, lines: int) -> None:
+    """Make room for some lines of text, so that the panels keep their height."""
+    figure.set_figheight(figure.get_figheight() + 0.16 * lines)
+
+
+@styled()
+def add_title(figure: Figure, title: str) -> None:
+    """A title above the panels. The figure grows by the lines that it has no room for."""
+    if title:
+        lines = wrapped(title, figure.get_figwidth() - 0.1, 9)
+        grow(figure, lines.count("\n") + (figure.get_figheight() < 2))
+        figure.suptitle(lines, x=0.01, ha="left")
+
+
+def set_title(axes: Axes, text: str, width_in: float, size_pt: float = 8) -> None:
+    """A panel's title, in lines that fit the width that it has on a full page."""
+    width_in *= page_width_in() / PAGE_WIDTH_IN
+    axes.set_title(wrapped(text, width_in, size_pt), fontsize=size_pt)
+
+
+def panels_per_row(count: int) -> int:
+    """For small panels: so that the last row is full where it can be."""
+    room = max(int(page_width_in() / _NARROWEST_PANEL_IN), 1)
+    return min(3 if count in (5, 6, 9) else 4 if count <= 20 else 5, room)
+
+
+def class_columns(count: int) -> int:
+    """For the panels of `count` classes, which share their axes."""
+    limits.check(count, _MOST_PANELS, "panels", "Choose a label with fewer classes, or fewer files")
+    wanted = 2 if count == 4 else 4 if count in (7, 8) or count > 9 else 3
+    return min(count, wanted, max(int(page_width_in() / 1.6), 1))
+
+
+def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each row `height_in` high. A lone panel of a row is narrow."""
+    columns = min(count, per_row)
+    rows = math.ceil(count / columns)
+    figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 < per_row else 1))
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def panels_of_rows(count: int, rows_in: float) -> tuple[Figure, list[Axes]]:
+    """Panels that share their rows, `rows_in` high: side by side, or on a narrow page in pairs."""
+    per_row = min(count, 2) if is_narrow() else count
+    figure, all_axes = panels(count, per_row, rows_in + 0.8)
+    for place, axes in enumerate(all_axes[1:], 1):
+        axes.sharey(all_axes[0])
+        axes.tick_params(axis="y", length=0, labelleft=place % per_row == 0)
+    return figure, all_axes
 
 
 class LegibleLayout(ConstrainedLayoutEngine):

@@ -14,18 +14,10 @@ from matplotlib.lines import Line2D
 from aecli import limits
 from aecli.analysis.activity import RunningTotal, round_step
 from aecli.records.tables import Array, Table, row_count, stacked
-from aecli.report.axes import (
-    LINEAR_RANGE,
-    add_legend,
-    axis_label,
-    class_columns,
-    in_axis_units,
-    label_logarithmic,
-    quantity,
-    set_title,
-)
-from aecli.report.narrowing import subject
+from aecli.report.axes import LINEAR_RANGE, add_legend, label_logarithmic
+from aecli.report.layout import PAGE_WIDTH_IN, class_columns, new_figure, page_width_in, set_title
 from aecli.report.picture import Picture
+from aecli.report.quantities import axis_label, in_axis_units, quantity
 from aecli.report.specimens import (
     ENERGIES,
     Abscissa,
@@ -37,17 +29,8 @@ from aecli.report.specimens import (
     specimen_names,
     tabulated,
 )
-from aecli.report.style import (
-    BLUE,
-    INK,
-    PAGE_WIDTH_IN,
-    RED,
-    SKY,
-    new_figure,
-    page_width_in,
-    power_of_ten,
-    styled,
-)
+from aecli.report.style import BLUE, INK, RED, SKY, power_of_ten, styled
+from aecli.report.subset import subject
 from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 

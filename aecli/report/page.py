@@ -1,18 +1,23 @@
-"""HTML pages: one file each, with no script and nothing to fetch."""
+"""HTML pages, each one file with nothing to fetch, and the report on evaluated models."""
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 
-from aecli import __version__, limits
+from aecli import __version__, limits, progress
 from aecli.errors import listing
+from aecli.records.learning import Evaluation, Evaluations, spelt
 from aecli.records.tables import Table
-from aecli.report.picture import Picture
-from aecli.report.style import PAGE_WIDTH_IN, rendered, shown
+from aecli.report import answer
+from aecli.report.evaluation import OF_ONE_MODEL, draw_scores
+from aecli.report.layout import PAGE_WIDTH_IN
+from aecli.report.picture import NothingToDraw, Picture
+from aecli.report.style import rendered, shown
+from aecli.settings.models import MODELS
 from aecli.store.history import History, Step
 
 _DPI = 200  # of the dense layers; all else is drawn as vectors
@@ -78,3 +83,42 @@ def _rows(table: Table) -> list[dict[str, Any]]:
 def _pairs(values: dict[str, Any], between: str = " = ") -> str:
     given = {name: value for name, value in values.items() if value not in (None, {}, [])}
     return "; ".join(f"{name}{between}{value}" for name, value in given.items())
+
+
+def render_report(
+    evaluations: Evaluations,
+    history: History,
+    simulated: bool,
+    left_out: Mapping[str, str] | None = None,
+) -> str:
+    """The page for one evaluated model, or for several side by side."""
+    tests = answer.by_test(answer.named_apart(evaluations.models))
+    models = [model for rivals in tests for model in rivals]
+    kinds = progress.track(OF_ONE_MODEL, "Drawing the report", len(OF_ONE_MODEL))
+    targets = ", ".join(dict.fromkeys(model.target for model in models))
+    return render_page(
+        "report.html",
+        title=f"Predicting {targets} from acoustic emission",
+        history=history,
+        simulated=simulated,
+        left_out=left_out,
+        models=models,
+        reads_waveforms=any(m.kind in MODELS and MODELS[m.kind].reads == "hits" for m in models),
+        answer=answer,
+        spelt=lambda score, value: spelt(score, value).replace("-", "−"),
+        tests=tests,
+        baselines=answer.baselines_of,
+        summary=embedded(draw_scores(models)),
+        images={kind: _images(kind, models) for kind in kinds},
+    )
+
+
+def _images(kind: str, models: Sequence[Evaluation]) -> dict[Image, list[Evaluation]]:
+    """A figure of each model that it applies to. Models with the same figure share it."""
+    images: dict[Image, list[Evaluation]] = {}
+    for model in models:
+        try:
+            images.setdefault(embedded(OF_ONE_MODEL[kind](model)), []).append(model)
+        except NothingToDraw:
+            continue
+    return images

@@ -1,4 +1,4 @@
-"""The columns of a summary, as its figures and tables name and print them."""
+"""Columns as figures and tables show them: in words, and in the units that AE work uses."""
 
 import math
 import re
@@ -6,11 +6,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aecli.columns import PARTIAL_POWER
 from aecli.records.summary import Summary
 from aecli.records.tables import Array, Table, is_text
-from aecli.report.axes import quantity
 from aecli.report.style import power_of_ten, shown
 from aecli.units import split_unit
+
+# By SI unit: the customary one, and how many of it make the SI unit.
+_CUSTOMARY = {
+    "s": ("µs", 1e6),
+    "Hz": ("kHz", 1e-3),
+    "Hz²": ("kHz²", 1e-6),
+    "V": ("mV", 1e3),
+    "V·s": ("nV·s", 1e9),
+    "s/V": ("ms/V", 1e3),
+    "Pa": ("MPa", 1e-6),
+    "N": ("kN", 1e-3),
+    "m": ("mm", 1e3),
+}
+# Times and rates at the pace of the test, not of a waveform, which stay in seconds.
+_OF_THE_TEST = re.compile(r"(.*_)?(start|end|gap|span|to_peak)_s|(onset_)?time_s|recent_.*_rate_hz")
+_RECENT = re.compile(r"recent_(\d+)_(.+)")
+_OCTAVE = re.compile(r"first_(\d+)_octave_(\d+)_db")
+_ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
+_BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
+
+
+def _customary(column: str) -> tuple[str, float]:
+    unit = split_unit(column)[1]
+    if column.endswith("_mm"):  # as another program wrote it
+        return "mm", 1.0
+    if column.endswith("strain"):
+        return "%", 100.0
+    if _OF_THE_TEST.fullmatch(column):
+        return "1/s" if unit == "Hz" else unit, 1.0
+    return _CUSTOMARY.get(unit, (unit, 1.0))
+
+
+def quantity(column: str) -> str:
+    """A column's name in words: `rise_time_s` gives "Rise time"."""
+    if band := _BAND.fullmatch(split_unit(column)[0]):
+        return f"{(band[1] or 'power').capitalize()} {band[2]}–{band[3]} kHz"
+    if octave := _OCTAVE.fullmatch(column):
+        return f"First {octave[1]} samples, octave {octave[2]}"
+    if level := re.fullmatch(r"level_(\d)_db", column):
+        return f"Level in window {level[1]}"
+    if recent := _RECENT.fullmatch(column):
+        return f"{quantity(recent[2])}, last {recent[1]} events"
+    words = split_unit(column)[0].removesuffix("_mm").replace("_", " ")
+    words = _ACRONYMS.sub(lambda found: found[0].upper(), words)
+    return shown(words if words in ("x", "y", "z") else words[:1].upper() + words[1:])
+
+
+def axis_label(column: str) -> str:
+    """The label for the values of `in_axis_units`: `rise_time_s` gives "Rise time (µs)"."""
+    unit = _customary(column)[0]
+    return f"{quantity(column)} ({unit})" if unit else quantity(column)
+
+
+def axis_unit(column: str) -> str:
+    return _customary(column)[0]
+
+
+def in_axis_units(column: str, values: Array) -> Array:
+    """A column's SI values in the unit that `axis_label` names."""
+    return np.asarray(values * _customary(column)[1])
 
 
 @dataclass(frozen=True)
@@ -115,13 +175,13 @@ _NAMED = {
     "stiffness_n_per_m": Quantity("Stiffness", "kN/mm", 1e-6),
     "start_load_share": _load_share("Start load"),
 }
-_BAND = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
+_BAND_SHARE = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
 
 
 def described(column: str) -> Quantity:
     if column in _NAMED:
         return _NAMED[column]
-    if band := _BAND.fullmatch(column):
+    if band := _BAND_SHARE.fullmatch(column):
         span = f"{band[1]}–{band[2]}" if band[2] else f"≥ {band[1]}"
         return _share(f"Hits at {span} kHz")
     if (stage := column.removesuffix("_start_load_share")) != column:

@@ -20,8 +20,13 @@ from aecli.errors import AecliError, listing
 from aecli.learning.classes import ordered_classes
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table, concatenate, row_count, take
-from aecli.report.axes import axis_label, in_axis_units, quantity, shade_stages, swatches
-from aecli.report.narrowing import (
+from aecli.report.axes import shade_stages, swatches
+from aecli.report.picture import NothingToDraw
+from aecli.report.quantities import axis_label, in_axis_units, quantity
+from aecli.report.style import GREY, INK, label_title, shades
+from aecli.report.subset import (
+    FILE,
+    Classes,
     classify,
     colours_of,
     first_specimen,
@@ -31,8 +36,6 @@ from aecli.report.narrowing import (
     panel_classes,
     stage_colours,
 )
-from aecli.report.picture import FILE, Classes, NothingToDraw
-from aecli.report.style import GREY, INK, label_title, shades
 from aecli.settings.needs import UNGROUPED
 from aecli.settings.plot import PlotSettings
 from aecli.stages.curves import LOADS, broken_at_gaps, value_at

@@ -21,21 +21,19 @@ from aecli.records.location import TENSOR
 from aecli.records.spellings import file_stem
 from aecli.records.summary import Summary
 from aecli.records.tables import as_text, numbers
-from aecli.report import checks, locations, overview, study_tables, tensors
+from aecli.report import locations, overview, study_tables, tensors
 from aecli.report import summary as summary_figures
 from aecli.report.b_value import draw_b_value
-from aecli.report.beach_ball import draw_beach_ball
-from aecli.report.catalogue import draw_catalogue
-from aecli.report.cycles import draw_cycles
-from aecli.report.labelled import draw_labelled
-from aecli.report.mechanisms import draw_mechanisms
-from aecli.report.narrowing import numbers_at
+from aecli.report.catalogue import draw_catalogue, draw_timing
+from aecli.report.loading import draw_cycles, draw_labelled, draw_strains
 from aecli.report.page import Image, embedded, render_page
 from aecli.report.picture import Picture
 from aecli.report.specimens import Specimen, measured_in_all, read_specimens
-from aecli.report.strains import draw_strains
+from aecli.report.study_tables import entries, left_out
 from aecli.report.style import label_title, rendered_with_title
-from aecli.report.timing import draw_timing
+from aecli.report.subset import numbers_at
+from aecli.report.summary import draw_channels, draw_loads
+from aecli.report.tensors import draw_beach_ball, draw_mechanisms
 from aecli.settings.plot import PlotSettings
 from aecli.settings.results import SummarizeSettings
 from aecli.store.history import History
@@ -98,9 +96,9 @@ def study_files(
             + (f" by {label_title(summary.by)}" if summary.by else " of a study"),
             history=history,
             simulated=simulated,
-            left_out=checks.left_out(summary),
-            flagged=checks.entries(summary, minor=False),
-            minor=checks.entries(summary, minor=True),
+            left_out=left_out(summary),
+            flagged=entries(summary, minor=False),
+            minor=entries(summary, minor=True),
             summary=summary,
             views=_view_links(inputs, settings),
             by=label_title(summary.by),
@@ -220,9 +218,9 @@ def _of_study(summary: Summary, specimens: dict[str, Specimen], settings: PlotSe
             drawings["groups"] = partial(summary_figures.draw_groups, summary, settings)
         drawings["specimens"] = partial(summary_figures.draw_specimens, summary, settings)
     if summary.channels:
-        drawings["channels"] = partial(checks.draw_channels, summary, settings)
+        drawings["channels"] = partial(draw_channels, summary, settings)
     if len(set(summary.shapes.get("specimen", ()))) > 1:
-        drawings["loads"] = partial(checks.draw_loads, summary, settings)
+        drawings["loads"] = partial(draw_loads, summary, settings)
     if summary.stages:
         drawings["stages"] = partial(summary_figures.draw_stages, summary, settings)
     compared = list(specimens.values())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aecli.records.summary import ERRORS, Summary
+from aecli.records.summary import ERRORS, LEFT_OUT, MINOR, Summary
 from aecli.records.tables import Table, as_text, numbers, row_count, take
 from aecli.report.quantities import (
     Quantity,
@@ -36,6 +36,21 @@ _BRACKETED = {
     "_if_shear": "what pure shear would show on this array",
     "_lower_quartile": "the quartiles",
     "_upper_quartile": "the quartiles",
+}
+# Each check's name on the page, and the figure that shows it: the study's, or the specimen's own.
+_SHOWN = {
+    "hit_count": ("Number of hits", "study", "channels"),
+    "hit_rate": ("Rate of hits", "own", "overview"),
+    "dead_channel": ("Dead channel", "study", "channels"),
+    "noisy_channel": ("Noisy channel", "study", "channels"),
+    "clipped_channel": ("Clipped channel", "study", "channels"),
+    "clipped_hits": ("Clipping", "study", "channels"),
+    "gain": ("Level", "study", "channels"),
+    "inverted_channel": ("Inverted channel", "own", "sensitivities"),
+    "silent_channel": ("Silent channel", "own", "sensitivities"),
+    "no_stage": ("Hits with no stage", "own", "stages"),
+    "clock": ("Clock offset", "own", "stages"),
+    "load_curve": ("Load curve", "study", "loads"),
 }
 
 
@@ -189,3 +204,27 @@ def _differences(summary: Summary) -> str:
         f"None of the {len(tested)} quantities tested differs between the groups at a corrected p "
         "below 0.05. With few specimens, that does not show that the groups are alike."
     )
+
+
+@dataclass(frozen=True)
+class Entry:
+    specimen: str
+    title: str
+    finding: str
+    of_study: bool  # whose figure shows it
+    figure: str
+
+
+def entries(summary: Summary, minor: bool) -> list[Entry]:
+    """The findings to list. A few clipped hits are `minor`, as nearly every failure has them."""
+    rows = zip(*(summary.checks[name] for name in ("specimen", "check", "finding")), strict=True)
+    return [
+        Entry(specimen, _SHOWN[check][0], finding, _SHOWN[check][1] == "study", _SHOWN[check][2])
+        for specimen, check, finding in rows
+        if check in _SHOWN and (check == MINOR) == minor
+    ]
+
+
+def left_out(summary: Summary) -> dict[str, str]:
+    absent = take(summary.checks, summary.checks["check"] == LEFT_OUT)
+    return dict(zip(absent["specimen"].tolist(), absent["finding"].tolist(), strict=True))

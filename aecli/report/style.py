@@ -17,7 +17,6 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from itertools import cycle, product
 from pathlib import Path
@@ -35,14 +34,10 @@ from aecli.columns import STAGES
 from aecli.errors import FileName, UsageError
 from aecli.learning.classes import have_an_order
 from aecli.records.location import MECHANISMS
-from aecli.report.layout import LegibleLayout
 from aecli.store.atomic import replacing
 from aecli.units import split_unit
 
 FORMATS = ("png", "svg", "pdf")
-PAGE_WIDTH_IN = 7.0  # a journal's two columns
-COLUMN_WIDTH_IN = 3.5
-MM_PER_IN = 25.4
 
 INK = "#222222"
 GREY = "#808080"
@@ -61,11 +56,9 @@ STAGE_COLOURS = dict(zip(STAGES, (SKY, GREEN, ORANGE, PURPLE), strict=True))
 # None is a stage's, since a figure may show both, and "compaction" is one of each.
 MECHANISM_COLOURS = dict(zip(MECHANISMS, (RED, BLUE, "#3d3d3d"), strict=True))
 
-_width_in: ContextVar[float | None] = ContextVar("width_in", default=None)
 
 _STAGE_NAMES = {name: name.replace("_", "-") for name in STAGES}
 _LONGEST_TITLE = 400
-_NARROW_IN = 5.5
 _SCREEN_DPI = 130
 _LATIN_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
 _CHINESE_FONTS = (
@@ -143,43 +136,6 @@ class StyledFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png", _SCREEN_DPI)
-
-
-@contextmanager
-def of_width(width_mm: float | None) -> Iterator[None]:
-    """Give the figures made inside this width, so that their panels and legends are fitted."""
-    token = _width_in.set(width_mm and width_mm / MM_PER_IN)
-    try:
-        yield
-    finally:
-        _width_in.reset(token)
-
-
-def page_width_in() -> float:
-    return _width_in.get() or PAGE_WIDTH_IN
-
-
-def is_narrow() -> bool:
-    """Whether the figure is too narrow for a row of unlike panels, as in a journal's column."""
-    return page_width_in() < _NARROW_IN
-
-
-def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:
-    return StyledFigure(figsize=(_width_in.get() or width_in, height_in), layout=LegibleLayout())
-
-
-def grow(figure: Figure, lines: int) -> None:
-    """Make room for some lines of text, so that the panels keep their height."""
-    figure.set_figheight(figure.get_figheight() + 0.16 * lines)
-
-
-@styled()
-def add_title(figure: Figure, title: str) -> None:
-    """A title above the panels. The figure grows by the lines that it has no room for."""
-    if title:
-        lines = wrapped(title, figure.get_figwidth() - 0.1, 9)
-        grow(figure, lines.count("\n") + (figure.get_figheight() < 2))
-        figure.suptitle(lines, x=0.01, ha="left")
 
 
 def wrapped(text: object, width_in: float, size_pt: float = 8) -> str:

@@ -1,4 +1,4 @@
-"""Figures of a summary: a panel per quantity, and in it a point per specimen."""
+"""Figures of a summary: its groups, specimens and stages, and the channels and load curves."""
 
 from collections.abc import Sequence
 
@@ -18,18 +18,22 @@ from aecli.report.axes import (
     label_logarithmic,
     name_columns,
     name_rows,
+    scale_large_values,
+    set_logarithmic,
+    swatches,
+)
+from aecli.report.layout import (
+    PAGE_WIDTH_IN,
+    new_figure,
     panels,
     panels_of_rows,
     panels_per_row,
-    scale_large_values,
-    set_logarithmic,
     set_title,
-    swatches,
 )
-from aecli.report.narrowing import colours_of
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.quantities import corrected_p, described, measured, p_text, usual_of_stages
-from aecli.report.style import GREY, INK, PAGE_WIDTH_IN, label_title, styled, wrapped
+from aecli.report.style import GREY, INK, PALE, class_colours, label_title, styled, wrapped
+from aecli.report.subset import colours_of
 from aecli.settings.plot import PlotSettings
 
 _OF_SPECIMENS = ("hits", "total_energy_aj", "b_value", "tensile_share", "peak_stress_pa")
@@ -39,6 +43,8 @@ _MOST_PANELS = 40
 _MOST_NAMED_SPECIMENS = 60
 _MOST_WITH_ERRORS = 3  # specimens, whose own scatter says more from there on
 _LINEAR_RANGE = 100
+_MOST_NAMED = 60  # specimens
+_MOST_MARKED = 7  # curves, one for each colour
 
 
 def _chosen(known: Sequence[str], usual: Sequence[str], settings: PlotSettings) -> list[str]:
@@ -191,3 +197,86 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
     add_legend(figure, swatches(colours), label_title(summary.by))
     numbers = {name: table[name] for name in ("specimen", "stage", *names)}
     return Picture(figure, numbers, f"{len(specimens)} specimen{'s' * (len(specimens) > 1)}")
+
+
+@styled()
+def draw_channels(summary: Summary, settings: PlotSettings) -> Picture:
+    """A row for each specimen, and in it a mark for each channel."""
+    if not row_count(table := summary.channels):
+        raise NothingToDraw("has no hits by channel", "Give aecli summarize hits or features")
+    names = list(dict.fromkeys(table["specimen"].tolist()))
+    channels = np.unique(table["channel"])
+    colours = class_colours([f"{each:g}" for each in channels], ordered=False)
+    places = np.searchsorted(channels, table["channel"])
+    painted = np.array(list(colours.values()))[places].tolist()
+    rows = np.array([names.index(name) for name in table["specimen"].tolist()])
+    rows = rows + np.linspace(-0.45, 0.45, len(channels) + 2)[1 + places]
+
+    shown = [name for name in ("faint_db", "background_db", "first_s") if _has(table[name])]
+    row_in = min(0.09 + 0.04 * len(channels), 0.35)
+    rows_in = 0.1 + row_in * min(len(names), _MOST_NAMED)
+    figure, (counts, *others) = panels_of_rows(1 + len(shown), rows_in)
+    panels = dict(zip(shown, others, strict=True))
+    counts.scatter(table["hits"], rows, 10, painted, linewidths=0)
+    counts.set(xscale="log", xlabel="Hits")
+    label_logarithmic(counts.xaxis)
+    if axes := panels.get("faint_db"):
+        axes.hlines(rows, table["faint_db"], table["highest_db"], painted, linewidth=0.7)
+        axes.scatter(table["median_db"], rows, 10, painted, linewidths=0)
+        clipped = table["clipped_hits"] > 0
+        axes.plot(table["highest_db"][clipped], rows[clipped], "x", color=INK, ms=3, mew=0.6)
+        axes.set_xlabel("Amplitude (dB): faint, median and highest; × is clipped")
+    if axes := panels.get("background_db"):
+        axes.scatter(table["background_db"], rows, 10, painted, linewidths=0)
+        axes.set_xlabel("Noise before a hit (dB)")
+    if axes := panels.get("first_s"):
+        axes.hlines(rows, table["first_s"], table["last_s"], painted, linewidth=1.2)
+        axes.set_xlabel("From the first hit\nto the last (s)")
+    for axes in (counts, *others):
+        _rule_off(axes, len(names))
+    name_rows(counts, names)
+    if len(names) > _MOST_NAMED:
+        counts.set_yticks([])
+    add_legend(figure, swatches(colours), "Channel")
+    return Picture(figure, table, f"{len(names)} specimen{'s' * (len(names) > 1)}")
+
+
+def _has(values: Array) -> bool:
+    return bool(np.isfinite(values).any())
+
+
+def _rule_off(axes: Axes, count: int) -> None:
+    for row in range(0, min(count, _MOST_NAMED), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+
+
+@styled()
+def draw_loads(summary: Summary, settings: PlotSettings) -> Picture:
+    """Each curve's rise, and each specimen's peak and slope. The odd ones are marked."""
+    if not row_count(shapes := summary.shapes):
+        raise NothingToDraw("has no load curves", "Give the hits their curves with aecli label")
+    odd = summary.checks["specimen"][summary.checks["check"] == "load_curve"].tolist()
+    colours = class_colours(list(dict.fromkeys(odd))[:_MOST_MARKED])
+    table = summary.specimens
+    scales = {
+        ("peak_stress_pa", "modulus_pa"): ("Peak stress (MPa)", 1e6, "Modulus (GPa)", 1e9),
+        ("peak_load_n", "stiffness_n_per_m"): ("Peak load (kN)", 1e3, "Stiffness (kN/mm)", 1e6),
+        ("peak_stress_pa", "peak_time_s"): ("Peak stress (MPa)", 1e6, "Time of the peak (s)", 1),
+        ("peak_load_n", "peak_time_s"): ("Peak load (kN)", 1e3, "Time of the peak (s)", 1),
+    }
+    pair = next((p for p in scales if all(name in table and _has(table[name]) for name in p)), None)
+
+    figure = new_figure(3.0)
+    rises, *others = figure.subplots(1, 2 if pair else 1, squeeze=False)[0]
+    names = list(dict.fromkeys(shapes["specimen"].tolist()))
+    for name in sorted(names, key=colours.__contains__):
+        own, colour = take(shapes, shapes["specimen"] == name), colours.get(name, PALE)
+        rises.plot(100 * own["travel_share"], 100 * own["load_share"], color=colour)
+    rises.set(xlabel="Travel, or time, up to the peak (%)", ylabel="Rise of the load (%)")
+    if pair:
+        up, up_size, across, across_size = scales[pair]
+        painted = [colours.get(name, GREY) for name in table["specimen"].tolist()]
+        others[0].scatter(table[pair[1]] / across_size, table[pair[0]] / up_size, 16, painted)
+        others[0].set(xlabel=across, ylabel=up)
+    add_legend(figure, swatches(colours), "Unlike the others")
+    return Picture(figure, shapes, f"{len(names)} specimen{'s' * (len(names) > 1)}")

@@ -1,4 +1,4 @@
-"""One specimen's moment tensors: their source types, their axes, and their shares as time goes."""
+"""Figures of one specimen's moment tensors and mechanisms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,14 +14,30 @@ from matplotlib.patches import Circle, Polygon
 
 from aecli.analysis.activity import window_ends
 from aecli.collection.hits import Collection
+from aecli.errors import AecliError
 from aecli.events import source_types
-from aecli.records.location import MECHANISMS, SHARES, TENSOR
+from aecli.records.location import MECHANISMS, SHARES, SOLVED, TENSOR, TENSOR_STATUSES, places
 from aecli.records.tables import Array, Table, stacked, take
-from aecli.report.axes import add_legend, class_columns, name_columns, set_title, swatches
-from aecli.report.narrowing import classify, first_specimen, numbers_at, panel_classes, subject
-from aecli.report.picture import Classes, NothingToDraw, Picture, drawn_rows
-from aecli.report.specimens import Abscissa, add_loads, bare_specimens
-from aecli.report.style import BLUE, GREY, INK, PALE, RED, class_colours, new_figure, shown, styled
+from aecli.report.axes import add_legend, name_columns, swatches
+from aecli.report.layout import class_columns, new_figure, set_title
+from aecli.report.picture import NothingToDraw, Picture, drawn_rows
+from aecli.report.quantities import axis_label, in_axis_units
+from aecli.report.specimens import (
+    Abscissa,
+    add_loads,
+    bare_specimens,
+    read_one_specimen,
+    shared_load,
+)
+from aecli.report.style import BLUE, GREY, INK, PALE, RED, class_colours, shown, styled
+from aecli.report.subset import (
+    Classes,
+    classify,
+    first_specimen,
+    numbers_at,
+    panel_classes,
+    subject,
+)
 from aecli.settings.plot import PlotSettings
 from aecli.store.events import EventsFile
 
@@ -40,6 +56,7 @@ _LARGEST_AXIS_ERROR_DEG = 60
 _FEWEST_FOR_CONTOURS = 50
 _CONTOURS = (2, 4, 8)  # times the density of axes at random
 _FEWEST_IN_WINDOW = 10
+_FEWEST_EVENTS = 20
 
 
 @dataclass(frozen=True)
@@ -289,3 +306,213 @@ def draw_sensitivities(path: Path, settings: PlotSettings) -> Picture:
     name_columns(axes, np.char.add(numbers["channel"].astype(str), remarks).tolist(), room=200)
     axes.set(xlabel="Channel", ylabel="Sensitivity")
     return Picture(figure, numbers, subject([specimen], settings))
+
+
+def _chosen_row(events: Collection, settings: PlotSettings) -> int:
+    """By default, the event whose tensor is known best."""
+    solved = Solved.read(events, settings, "tensor_error_deg")
+    if settings.event is None:
+        return int(solved.rows[solved.table["tensor_error_deg"].argmin()])
+    specimen, rows = first_specimen(events, settings)
+    table = events.table(["event", "tensor_status"], rows)
+    remedy = f"Give one with a tensor, such as --event {solved.table['event'][0]:.0f}"
+    if not len(found := np.flatnonzero(table["event"] == settings.event)):
+        raise AecliError(f"has no event {settings.event} in specimen {specimen}", remedy)
+    if (status := table["tensor_status"][found[0]]) != SOLVED:
+        finding = f"has no tensor for event {settings.event}: {TENSOR_STATUSES[status]}"
+        raise NothingToDraw(finding, remedy)
+    return int(rows[found[0]])
+
+
+@styled()
+def draw_beach_ball(path: Path, settings: PlotSettings) -> Picture:
+    """The lower hemisphere, shaded where the source pushes. An upward ray shows at its far end."""
+    row = _chosen_row(Collection(path), settings)
+    with EventsFile(path) as file:
+        table, picks = file.table(rows=slice(row, row + 1)), file.picks(row)
+        event = {name: column[0] for name, column in table.items()}
+        sensors = file.located.geometries[event["specimen"]].sensors
+    sensors = take(sensors, np.searchsorted(sensors["channel"], picks["channel"]))
+    rays = places(sensors) - places(table)
+    x, y = on_net(rays / np.linalg.norm(rays, axis=1, keepdims=True))
+    numbers = {name: picks[name] for name in ("channel", "first_motion_v", "predicted_motion_v")}
+    numbers |= {"sensitivity": sensors["sensitivity"], "net_x": x, "net_y": y}
+    signed = np.nan_to_num(picks["first_motion_v"]) * sensors["sensitivity"] != 0
+    numbers = take(numbers, picks["used"] & signed)
+    # The fit left out only the largest of these, which are clipped.
+    ranks = np.argsort(np.argsort(abs(numbers["first_motion_v"])))
+    numbers["fitted"] = ranks < event["first_motions"]
+
+    figure = new_figure(3.4)
+    ball, fit, facts = figure.subplots(1, 3, width_ratios=(3, 2.1, 1.7))
+    _draw_ball(ball, source_types.matrices(source_types.vectors(table))[0], event)
+    entries = _draw_motions(ball, fit, numbers)
+    facts.text(0, 0.5, _facts(event), va="center", linespacing=1.5, transform=facts.transAxes)
+    facts.set_axis_off()
+    if _has_planes(event):
+        entries["planes of the DC part"] = Line2D([], [], c=GREY, lw=0.6, ls="--")
+    add_legend(figure, entries)
+    words = f"{subject([event['specimen']], settings)}, event {event['event']}, lower hemisphere"
+    return Picture(figure, numbers, words)
+
+
+def _has_planes(event: dict[str, float]) -> bool:
+    """An error of 90° marks an axis that is made of noise, and the planes turn with both axes."""
+    return max(event["p_error_deg"], event["t_error_deg"]) < 90
+
+
+def _draw_ball(axes: Axes, tensor: Array, event: dict[str, float]) -> None:
+    values, frame = np.linalg.eigh(tensor)
+    tensor = tensor / abs(values).max()
+
+    def radiation(rays: Array) -> Array:
+        return np.asarray(np.vecdot(rays @ tensor, rays))
+
+    contour_net(axes, draw_net(axes), radiation, 201, levels=[0, 9], colors=[PALE])
+    p, b, t = frame.T
+    turn = np.linspace(0, np.pi, 181)[:, None]
+    for slip in ((t + p) / np.sqrt(2), (t - p) / np.sqrt(2)) if _has_planes(event) else ():
+        normal = np.cross(b, slip)
+        strike = np.array([-normal[1], normal[0], 0]) if normal[:2].any() else b
+        strike = strike / np.linalg.norm(strike)
+        down = np.cross(normal, strike) * -np.sign(np.cross(normal, strike)[2] or 1)
+        circle = np.cos(turn) * strike + np.sin(turn) * down
+        axes.plot(*on_net(circle - [0, 0, 1e-9]), color=GREY, linewidth=0.6, linestyle="--")
+    for name, axis in (("P", p), ("T", t)):
+        if event[f"{name.lower()}_error_deg"] < 90:
+            x, y = map(float, on_net(axis))
+            axes.text(x, y, name, ha="center", va="center", size=11)
+
+
+def _draw_motions(ball: Axes, fit: Axes, numbers: Table) -> dict[str, Artist]:
+    """Each one as a sensor of sensitivity 1 would show it: on the ball, and against the fit.
+
+    A clipped one has a sign but no size, so it is hollow and only on the ball.
+    """
+    measured, predicted = (
+        1e3 * numbers[name] / numbers["sensitivity"]
+        for name in ("first_motion_v", "predicted_motion_v")
+    )
+    x, y, fitted = numbers["net_x"], numbers["net_y"], numbers["fitted"]
+    entries: dict[str, Artist] = {}
+    for name, signed, marker, colour in (
+        ("first motion outwards", measured > 0, "^", RED),
+        ("inwards", measured < 0, "v", BLUE),
+    ):
+        own, clipped = signed & fitted, signed & ~fitted
+        (entries[name],) = ball.plot(x[own], y[own], marker, c=colour, ms=5, mew=0, zorder=4)
+        ball.plot(x[clipped], y[clipped], marker, c=colour, ms=4.5, mfc="none", mew=0.7, zorder=4)
+        fit.plot(predicted[own], measured[own], marker, c=colour, ms=5, mew=0, zorder=4)
+    if not fitted.all():
+        hollow = Line2D([], [], marker="^", ls="", c=INK, ms=4.5, mfc="none", mew=0.7)
+        entries["clipped, so not fitted"] = hollow
+    for channel, *at in zip(numbers["channel"], x, y, strict=True):
+        ball.annotate(str(channel), (at[0], at[1]), (3, 2), textcoords="offset points", size=6.5)
+    reach = 1.1 * max(abs(measured[fitted]).max(), abs(predicted[fitted]).max())
+    fit.axline((0, 0), slope=1, color=INK, linewidth=0.5)
+    fit.axhline(0, color=PALE, linewidth=0.5, zorder=0)
+    fit.axvline(0, color=PALE, linewidth=0.5, zorder=0)
+    fit.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect=1)
+    fit.set(xlabel="Fitted first motion (mV)", ylabel="Measured (mV)")
+    return entries
+
+
+def _facts(event: dict[str, float]) -> str:
+    def plane(number: int) -> str:
+        angles = (event[f"{name}_{number}_deg"] for name in ("strike", "dip", "rake"))
+        return "   " + ", ".join(f"{angle:z.0f}°" for angle in angles)
+
+    planes = ["Strike, dip and rake:", plane(1), plane(2)]
+    lines = [
+        f"Mechanism: {event['mechanism'] or 'unclear'}",
+        *(
+            f"{name.upper()} {100 * event[f'{name}_share']:z.0f} ± "
+            f"{100 * event[f'{name}_share_error']:.0f} %"
+            for name in ("iso", "clvd")
+        ),
+        f"DC {100 * event['dc_share']:.0f} %",
+        *(planes if _has_planes(event) else ["Planes not resolved"]),
+        f"Misfit {event['tensor_misfit']:.2f}",
+        f"Error {event['tensor_error_deg']:.0f}° (95 %)",
+    ]
+    return "\n".join(lines).replace("-", "−")
+
+
+class _Windows:
+    """The latest of the `known` events at each of `last`: of k so far 5√k, and at least 20."""
+
+    def __init__(self, known: Array, last: Array) -> None:
+        self._known, self._ends = known, np.cumsum(known)[last]
+        sizes = np.maximum(_FEWEST_EVENTS, 5 * np.sqrt(self._ends)).astype(int)
+        self._starts = np.maximum(self._ends - sizes, 0)
+        self.sizes = np.where(self._ends >= sizes, sizes, np.nan)
+
+    def mean(self, values: Array) -> Array:
+        so_far = np.append(0, np.cumsum(values[self._known]))
+        return np.asarray((so_far[self._ends] - so_far[self._starts]) / self.sizes)
+
+
+@styled()
+def draw_mechanisms(hits: Collection, settings: PlotSettings) -> Picture:
+    """Running totals and recent shares of the mechanisms, and below them the polarity classes."""
+    specimen = read_one_specimen(hits, settings, ())
+    rows, time_s = specimen.rows[specimen.events["row"]], specimen.events["time_s"]
+    labels = {
+        label: hits.coded(label).take(rows).text()
+        for label in ("mechanism", "polarity_class")
+        if label in hits.columns
+    }
+    known = {label: np.isin(names, MECHANISMS) for label, names in labels.items()}
+    chance = np.full(len(rows), np.nan)
+    if "polarity_class" in labels and "shear_misclass_chance" in hits.columns:
+        chance = hits.numbers(["shear_misclass_chance"])["shear_misclass_chance"][rows]
+    if np.isfinite(chance).any():
+        known["polarity_class"] &= np.isfinite(chance)
+    if not (known := {label: each for label, each in known.items() if each.any()}):
+        raise NothingToDraw("has no event with a mechanism", "Locate picks that have first motions")
+    told = np.flatnonzero(np.any(list(known.values()), axis=0))
+    last = told[window_ends(len(told), fewest=1) - 1]
+    abscissa, load = Abscissa([specimen], settings), shared_load([specimen])
+    numbers = {"time_s": time_s[last], abscissa.column: abscissa.values(specimen, time_s[last])}
+    x, colours = abscissa.at(specimen, time_s[last]), class_colours(MECHANISMS)
+
+    count = bool(load) + len(known) + ("mechanism" in known)
+    figure = new_figure(0.9 + 1.1 * count)
+    all_axes = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
+    panels = iter(all_axes[bool(load) :])
+    if load and (curve := abscissa.curve(specimen)):
+        all_axes[0].plot(*(in_axis_units(n, curve[n]) for n in (abscissa.column, load)), color=INK)
+        all_axes[0].set_ylabel(axis_label(load))
+        all_axes[0].update_datalim([(0, 0)], updatex=False)
+    lines: dict[str, Artist] = {}
+
+    def draw(axes: Axes, name: str, values: Array, **style: Any) -> None:
+        (lines[name],) = axes.plot(x, values, drawstyle="steps-post", linewidth=0.9, **style)
+
+    if "mechanism" in known:
+        totals, shares, windows = next(panels), next(panels), _Windows(known["mechanism"], last)
+        numbers["events_in_window"] = windows.sizes
+        for name, colour in colours.items():
+            so_far = numbers[f"cumulative_{name}"] = np.cumsum(labels["mechanism"] == name)[last]
+            share = numbers[f"{name}_share_of_window"] = windows.mean(labels["mechanism"] == name)
+            draw(totals, f"{name} events", so_far, color=colour)
+            draw(shares, f"{name} events", 100 * share, color=colour)
+        totals.set(ylabel="Cumulative\nevents", ylim=(0, None))
+        shares.set(ylabel="Recent\nmechanisms (%)", ylim=(0, 100))
+    if "polarity_class" in known:
+        classes, windows = next(panels), _Windows(known["polarity_class"], last)
+        for name, colour in colours.items():
+            share = windows.mean(labels["polarity_class"] == name)
+            numbers[f"{name}_class_share_of_window"] = share
+            draw(classes, f"{name} events", 100 * share, color=colour)
+        if np.isfinite(chance).any():
+            share = numbers["shear_class_share_if_pure_shear"] = 1 - windows.mean(chance)
+            style = {"color": colours["shear"], "linestyle": ":"}
+            draw(classes, "shear class, if all were pure shear", 100 * share, **style)
+        classes.set(ylabel="Recent polarity\nclasses (%)", ylim=(0, 100))
+    all_axes[-1].set_xlabel(abscissa.label)
+    for axes in all_axes:
+        axes.margins(x=0.01)
+    add_legend(figure, lines | abscissa.shade(list(all_axes), specimen))
+    figure.align_ylabels()
+    return Picture(figure, numbers, subject([specimen.name], settings))

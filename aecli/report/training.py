@@ -1,4 +1,4 @@
-"""What a model was trained on and what it consists of: its split, and a network's layers."""
+"""Figures of a model's training: its learning curves or tuning, its split and its layers."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,16 +6,85 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, UsageError, concerning
-from aecli.records.learning import Fitted, Model, Selection
-from aecli.records.tables import table_of_rows, take
-from aecli.report.axes import add_legend, name_rows, swatches, table_figure
-from aecli.report.narrowing import classify, first_specimen, subject
+from aecli.records.learning import SCORE_NAMES, Fitted, Model, Selection, headline_in, spelt
+from aecli.records.tables import Table, row_count, table_of_rows, take
+from aecli.report.axes import (
+    add_legend,
+    draw_matrix,
+    name_columns,
+    name_rows,
+    swatches,
+    table_figure,
+)
+from aecli.report.layout import COLUMN_WIDTH_IN, new_figure, panels
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
-from aecli.report.style import BLUE, ORANGE, new_figure, styled
+from aecli.report.style import BLUE, GREY, INK, ORANGE, styled
+from aecli.report.subset import classify, first_specimen, subject
 from aecli.settings.plot import PlotSettings
+
+
+@styled()
+def draw_curves(curves: Table) -> Picture:
+    if not row_count(curves):
+        finding = "holds no learning curves, since nothing was tuned"
+        raise NothingToDraw(finding, "Choose another --kind")
+    scores = [next(iter(names)) for names in SCORE_NAMES.values()]
+    if {"epoch", "train_loss"} <= curves.keys() and any(
+        f"validation_{s}" in curves for s in scores
+    ):
+        return Picture(_epochs(curves), curves)
+    if any(curves.keys() == {"c", "gamma", score} for score in scores):
+        return Picture(_grid(curves), curves)
+    return Picture(table_figure(curves), curves)
+
+
+def _epochs(curves: Table) -> Figure:
+    measured = {name: column for name, column in curves.items() if np.isfinite(column).any()}
+    score, words = headline_in(curves, "validation_")
+    accuracy = measured.get(score)
+    figure, all_axes = panels(1 if accuracy is None else 2, 2, 2.0)
+    epochs, marker = curves["epoch"], "o" if row_count(curves) <= 15 else ""
+    entries: dict[str, Artist] = {}
+    for name, column, colour, dashes in (
+        ("training", "train_loss", GREY, "--"),
+        ("validation", "validation_loss", INK, "-"),
+    ):
+        if column in measured:
+            (entries[name],) = all_axes[0].plot(epochs, curves[column], marker + dashes, c=colour)
+    all_axes[0].set_ylabel("Loss")
+    if accuracy is not None:
+        all_axes[1].plot(epochs, accuracy, marker + "-", color=INK)
+        all_axes[1].set_ylabel(f"{words.capitalize()} in validation")
+    for axes in all_axes:
+        axes.set_xlabel("Epoch")
+        axes.xaxis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
+        axes.grid(axis="y")
+    add_legend(figure, entries)
+    return figure
+
+
+def _grid(curves: Table) -> Figure:
+    costs, rows = np.unique(curves["c"], return_inverse=True)
+    gammas, columns = np.unique(curves["gamma"], return_inverse=True)
+    scores = np.full((len(costs), len(gammas)), np.nan)
+    score, words = headline_in(curves)
+    scores[rows, columns] = curves[score]
+    figure = new_figure(2.5, COLUMN_WIDTH_IN)
+    axes = figure.subplots()
+    label = f"{words.capitalize()} in training folds"
+    draw_matrix(axes, scores, label, cell=lambda row, column: spelt(score, scores[row, column]))
+    name_rows(axes, [f"{cost:.4g}" for cost in costs], margin=0)
+    name_columns(axes, [f"{gamma:.2g}" for gamma in gammas], room=42)
+    axes.set(xlabel="Kernel coefficient γ", ylabel="Penalty C")
+    return figure
 
 
 @styled()

@@ -78,7 +78,7 @@ def evaluate(
     if settings.report is None:
         save_record(output, "evaluation", evaluations, history, simulated)
         return evaluations
-    from aecli.report.evaluation_page import render_report
+    from aecli.report.page import render_report
 
     page = render_report(evaluations, history, simulated)
     with replacing(settings.report) as partial:

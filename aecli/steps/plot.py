@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from aecli.analysis.b_value import NoBValue
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
-from aecli.report.finishing import FINISHING, finish
 from aecli.report.kinds import FIGURES
-from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.style import add_title, image_format, of_width, save_figure
+from aecli.report.layout import add_title, of_width
+from aecli.report.picture import FINISHING, NothingToDraw, Picture, finish
+from aecli.report.style import image_format, save_figure
 from aecli.settings.plot import PlotSettings
 from aecli.store.atomic import check_output
 from aecli.store.files import StoredFile

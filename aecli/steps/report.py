@@ -3,7 +3,7 @@
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import FileName
 from aecli.records.learning import Evaluation, Evaluations
-from aecli.report.evaluation_page import render_report
+from aecli.report.page import render_report
 from aecli.settings.study import ReportSettings
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import StoredFile

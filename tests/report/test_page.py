@@ -11,7 +11,7 @@ import pytest
 
 from aecli.records.learning import Evaluations
 from aecli.report import answer
-from aecli.report.evaluation_page import render_report
+from aecli.report.page import render_report
 from aecli.settings.base import Settings
 from aecli.store.history import extend_history
 from tests.report.records import evaluation, scores

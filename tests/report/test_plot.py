@@ -18,8 +18,8 @@ from aecli.records.signals import (
     Stage,
     Waveforms,
 )
-from aecli.report.axes import axis_label, in_axis_units
 from aecli.report.kinds import FIGURES
+from aecli.report.quantities import axis_label, in_axis_units
 from aecli.report.style import PALETTE, STAGE_COLOURS
 from aecli.settings.plot import PlotSettings
 from aecli.steps.plot import plot

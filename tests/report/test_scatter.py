@@ -8,15 +8,8 @@ import aecli as api
 from aecli.records.signals import Waveforms
 from aecli.report.axes import table_figure
 from aecli.report.kinds import FIGURES
-from aecli.report.layout import crowded_axes
-from aecli.report.style import (
-    MECHANISM_COLOURS,
-    STAGE_COLOURS,
-    class_colours,
-    new_figure,
-    of_width,
-    styled,
-)
+from aecli.report.layout import crowded_axes, new_figure, of_width
+from aecli.report.style import MECHANISM_COLOURS, STAGE_COLOURS, class_colours, styled
 from tests.builders import hits_file
 from tests.report.test_courses import specimen_file, texts
 from tests.report.test_plot import features_file

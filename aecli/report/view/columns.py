@@ -21,9 +21,10 @@ from aecli.errors import AecliError
 from aecli.learning.classes import order_in_time, ordered_classes
 from aecli.records.conditions import Comparison, Condition
 from aecli.records.tables import Array, Coded, Table, distinct, is_text, row_count
-from aecli.report.axes import axis_label, in_axis_units, wants_logarithm
-from aecli.report.narrowing import stage_colours
+from aecli.report.axes import wants_logarithm
+from aecli.report.quantities import axis_label, in_axis_units
 from aecli.report.style import GREY, class_colours, shown
+from aecli.report.subset import stage_colours
 from aecli.settings.cells import cell_parts
 from aecli.settings.plot import PlotSettings
 

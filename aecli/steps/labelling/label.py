@@ -171,10 +171,11 @@ def _check_figure(path: Path, output: FileName, inputs: Sequence[FileName]) -> N
 
 
 def _figure(path: Path, labellings: Sequence[Labelling], simulated: bool) -> bytes:
-    from aecli.report.stage_figure import draw_stages
-    from aecli.report.style import add_title, image_format, rendered
+    from aecli.report.layout import add_title
+    from aecli.report.loading import draw_labellings
+    from aecli.report.style import image_format, rendered
 
-    figure = draw_stages([each for each in labellings if each.loading])
+    figure = draw_labellings([each for each in labellings if each.loading])
     add_title(figure, "Simulated data" if simulated else "")
     return rendered(figure, image_format(path), 150)
 

@@ -1,22 +1,27 @@
 """Which hits a figure shows, and the classes that colour them."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from aecli import limits
 from aecli.collection.hits import Collection
 from aecli.columns import is_feature
-from aecli.errors import AecliError, listing, suggestion
-from aecli.learning.classes import ordered_classes
+from aecli.errors import AecliError, UsageError, listing, suggestion
+from aecli.learning.classes import as_number, ordered_classes
 from aecli.records.conditions import Condition
 from aecli.records.location import MECHANISMS
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Coded, Table, is_text
-from aecli.report.picture import FILE, Classes, NothingToDraw
-from aecli.report.ranges import in_ranges, parse_ranges
-from aecli.report.style import class_colours, label_title
+from aecli.report.axes import wants_logarithm
+from aecli.report.picture import NothingToDraw
+from aecli.report.quantities import axis_unit, in_axis_units, quantity
+from aecli.report.style import BLUE, class_colours, label_title, ramp_colours, shown
 from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 
@@ -27,11 +32,45 @@ NARROWING = ("specimen", "channel", "start_s", "end_s", "keep")
 COLOURING: tuple[str, ...] = ("by", "target", "classes")
 PANELS: tuple[str, ...] = ("panels", "panels_by")
 
+FILE = "file"  # serves as a label
 _UNORDERED = ("channel", "cluster", "specimen", FILE)  # even where they are numbers
 _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db", "stress": "stress_pa"}
 _FEW_VALUES = 12  # a measured column with no more is taken as a label
 
 Rows = Array | slice
+_RANGES = 5  # at most, unless their edges are given
+
+
+@dataclass(frozen=True)
+class Classes:
+    """How the hits of a figure are grouped and coloured."""
+
+    title: str  # what they are classes of; "" if all hits form one group
+    codes: Array  # per hit, the place of its class in `colours`, or -1 if it has none
+    colours: dict[str, str]  # in the order of the classes
+
+    @classmethod
+    def from_labels(cls, title: str, labels: Array, colours: dict[str, str]) -> "Classes":
+        codes = np.full(len(labels), -1)
+        for code, name in enumerate(colours):
+            codes[labels == name] = code
+        return cls(title, codes, colours)
+
+    @classmethod
+    def one(cls, count: int) -> "Classes":
+        return cls("", np.zeros(count, np.int8), {"all hits": BLUE})
+
+    @property
+    def are_files(self) -> bool:
+        """Then the same hit may be in several classes."""
+        return self.title == FILE
+
+    def heading(self, name: str) -> str:
+        """The title of a class's panel."""
+        return f"{self.title}: {shown(name, 80)}" if self.title else ""
+
+    def members(self) -> dict[str, Array]:
+        return {name: np.flatnonzero(self.codes == code) for code, name in enumerate(self.colours)}
 
 
 def in_time(time_s: Array, settings: PlotSettings) -> Array:
@@ -234,3 +273,46 @@ def _natural_label(hits: Collection, rows: Rows) -> str:
             if fewest <= len(_present(hits.coded(name).take(rows))) <= limits.CLASSES:
                 return name
     return ""
+
+
+def parse_ranges(text: str) -> tuple[str, tuple[float, ...]]:
+    """`load_share:0.5,0.8` gives the column and the edges between its ranges."""
+    column, colon, listed = text.rpartition(":")
+    if not colon:
+        return text, ()
+    edges = [as_number(each) for each in listed.split(",")]
+    if not all(map(math.isfinite, edges)):
+        remedy = "Give numbers in the column's own unit after the colon, as in load_share:0.5,0.8"
+        raise UsageError(f"'{text}' gives no ranges", remedy)
+    limits.check(len(edges) + 1, limits.CLASSES, "ranges", "Give fewer")
+    return column.strip(), tuple(sorted(set(edges)))
+
+
+def in_ranges(column: str, values: Array, edges: Sequence[float] = ()) -> Classes:
+    """Each range holds its lower edge, and the first and the last are open. Empty ones are gone."""
+    known = np.isfinite(values)
+    edges = edges or _round_edges(column, values[known])
+    unit = f" {axis_unit(column)}".rstrip()
+    ends = [f"{each:,.10g}".replace("-", "−") for each in in_axis_units(column, np.array(edges))]
+    names = [
+        f"< {ends[0]}",
+        *map(("–" if edges[0] >= 0 else " to ").join, pairwise(ends)),
+        f"≥ {ends[-1]}",
+    ]
+    colours = ramp_colours([name + unit for name in names])
+    codes = np.digitize(values, edges)
+    filled = np.bincount(codes[known], minlength=len(names)) > 0
+    codes = np.where(known, (np.cumsum(filled) - 1)[codes], -1).astype(np.int8)
+    colours = {name: colours[name] for name, has in zip(colours, filled, strict=True) if has}
+    title = quantity(column)
+    return Classes(title if title[:2].isupper() else title[0].lower() + title[1:], codes, colours)
+
+
+def _round_edges(column: str, values: Array) -> list[float]:
+    """Even steps over all but the farthest values, or powers of ten if the values are skewed."""
+    decades = wants_logarithm(column, values)
+    low, high = np.percentile(np.log10(values[values > 0]) if decades else values, [0.5, 99.5])
+    whole = decades or bool((values == np.round(values)).all())
+    ticks = MaxNLocator(_RANGES, steps=[1, 2, 2.5, 5, 10], integer=whole).tick_values(low, high)
+    inner = [tick for tick in ticks if low < tick < high] or [high]
+    return [float(f"{10**tick if decades else tick:.10g}") for tick in inner]

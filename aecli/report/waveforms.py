@@ -1,27 +1,41 @@
-"""One hit: its waveform with the features marked, its spectrum and its spectrogram."""
+"""Figures of waveforms: one hit, one hit in noise, a sheet of hits, and the hits of one event."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from scipy.signal import welch
+from matplotlib.lines import Line2D
 
 from aecli.analysis.waveforms import thinned
 from aecli.collection.hits import Collection
+from aecli.columns import TRIGGER_OFFSET
 from aecli.errors import AecliError
-from aecli.features.extractor import FROM_WAVEFORM, Extractor
-from aecli.features.measure import HitPicture
 from aecli.learning.models.neural.augmentation import at_snr
-from aecli.records.tables import Array, Table, stacked
-from aecli.report.axes import add_legend, axis_label, in_axis_units, scientific
-from aecli.report.narrowing import narrowed, numbers_at, subject_at
+from aecli.records.location import LOCATED, PLACE, STATUSES
+from aecli.records.signals import trigger_time_s
+from aecli.records.tables import Array, Table, row_count, stacked, take
+from aecli.report.axes import add_legend, name_rows, scientific, swatches
+from aecli.report.evaluation import noise_level
+from aecli.report.layout import (
+    PAGE_WIDTH_IN,
+    is_narrow,
+    new_figure,
+    panels,
+    panels_per_row,
+    set_title,
+)
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.scores import noise_level
-from aecli.report.style import BLUE, GREY, INK, RED, is_narrow, new_figure, styled
+from aecli.report.quantities import axis_label, in_axis_units
+from aecli.report.style import BLUE, GREY, INK, RED, styled
+from aecli.report.subset import classify, first_specimen, narrowed, numbers_at, subject_at
 from aecli.settings.plot import PlotSettings
+from aecli.store.events import EventsFile
 from aecli.store.hits import HitsFile
+
+if TYPE_CHECKING:  # aecli.features and SciPy are slow to import, so only their users import them
+    from aecli.features.measure import HitPicture
 
 _QUOTED = ("amplitude_db", "rise_time_s", "duration_s", "counts", "absolute_energy_aj")
 _RANGE_DB = 60
@@ -29,9 +43,14 @@ _SHOWN_POWER = 0.995
 _MOST_FRAMES = 16_000
 _MOST_COLUMNS = 400
 _MOST_SAMPLES = 100_000
+_SHEET_RUNS = 1500  # several to a dot of a printed panel
+_EVENT_RUNS = 2000
+_FEWEST_SAMPLES = 100  # shown before the first onset
 
 
-def _chosen_row(hits: Collection, settings: PlotSettings) -> int:
+def _chosen_hit(hits: Collection, settings: PlotSettings) -> int:
+    from aecli.features.extractor import FROM_WAVEFORM
+
     if not hits.has_waveform.any():
         raise NothingToDraw("holds no waveforms", "Choose another --kind")
     if settings.hit is not None:
@@ -52,8 +71,10 @@ def _chosen_row(hits: Collection, settings: PlotSettings) -> int:
 @styled()
 def draw_noise(path: Path, settings: PlotSettings) -> Picture:
     """The hit of `draw_hit` and its spectrum, with the white noise that `evaluate` adds."""
+    from scipy.signal import welch
+
     hits = Collection(path, "hits")
-    row = _chosen_row(hits, settings)
+    row = _chosen_hit(hits, settings)
     (waveforms,) = hits.waveforms(np.array([row]))
     if not waveforms.usable()[0] or not np.ptp(volts := waveforms.volts(0)):
         raise _without_waveform(row)
@@ -92,7 +113,9 @@ def _without_waveform(row: int) -> NothingToDraw:
 @styled()
 def draw_hit(path: Path, settings: PlotSettings) -> Picture:
     """The hit `settings.hit` or the strongest intact one, as `extract` would measure it."""
-    row = _chosen_row(Collection(path, "hits"), settings)
+    from aecli.features.extractor import FROM_WAVEFORM, Extractor
+
+    row = _chosen_hit(Collection(path, "hits"), settings)
     with HitsFile(path) as file:
         hit, extractor = next(file.batches(rows=np.array([row]))), Extractor(file.meta)
     marks, waveforms = extractor.picture(hit), extractor.without_offsets(hit).waveforms
@@ -136,7 +159,7 @@ def draw_hit(path: Path, settings: PlotSettings) -> Picture:
 
 
 def _draw_waveform(
-    axes: Axes, waveform: Table, marks: HitPicture, threshold_v: float
+    axes: Axes, waveform: Table, marks: "HitPicture", threshold_v: float
 ) -> dict[str, Artist]:
     time_us, mv = 1e6 * waveform["record_time_s"], 1e3 * waveform["signal_v"]
     first, peak, last, onset = 1e6 * np.array(
@@ -207,3 +230,151 @@ def _write_facts(axes: Axes, values: dict[str, float]) -> None:
         height = 0.92 - 0.135 * line
         axes.text(0, height, axis_label(name), color=GREY, fontsize=7, transform=axes.transAxes)
         axes.text(1.15, height, text, ha="right", fontsize=7, transform=axes.transAxes)
+
+
+def _shared_out(count: int, members: list[Array]) -> list[Array]:
+    """`count` rows, as evenly among the classes as their sizes allow, and evenly within each."""
+    turns = sorted(
+        (n, place) for place, rows in enumerate(members) for n in range(len(rows[:count]))
+    )
+    shares = np.bincount([place for _, place in turns[:count]], minlength=len(members))
+    return [
+        rows[((np.arange(share) + 0.5) * len(rows) / max(share, 1)).astype(int)]
+        for rows, share in zip(members, shares, strict=True)
+    ]
+
+
+@styled()
+def draw_waveforms(hits: Collection, settings: PlotSettings) -> Picture:
+    """Each waveform has its own vertical scale. Its time counts from the hit's trigger."""
+    wanted = np.arange(len(hits))[narrowed(hits, settings)]
+    if not len(wanted := wanted[hits.has_waveform[wanted]]):
+        raise NothingToDraw("holds no waveforms of these hits", "Choose another --kind")
+    classes = classify(hits, wanted, settings)
+    picked = _shared_out(settings.count, [wanted[rows] for rows in classes.members().values()])
+    chosen = {row: name for name, rows in zip(classes.colours, picked, strict=True) for row in rows}
+    table, specimens = hits.table(["time_s", "channel", "clipped"]), hits.coded("specimen")
+
+    per_row = panels_per_row(len(chosen))
+    figure, all_axes = panels(len(chosen), per_row, 1.15 if len(chosen) > per_row else 1.5)
+    numbers = {}
+    for axes, (row, name) in zip(all_axes, chosen.items(), strict=True):
+        (stored,) = hits.waveforms(np.array([row]))
+        line = thinned(stored.volts(0), stored.sample_rate_hz[0], _SHEET_RUNS)
+        line["record_time_s"] -= stored.pretrigger[0] / stored.sample_rate_hz[0]
+        microseconds, millivolts = 1e6 * line["record_time_s"], 1e3 * line["signal_v"]
+        axes.plot(microseconds, millivolts, color=classes.colours[name], linewidth=0.4)
+        axes.margins(x=0)
+        axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        specimen, time_s = specimens.names[specimens.codes[row]], table["time_s"][row]
+        words = [f"Hit {row + 1}" if len(hits.paths) == 1 else specimen]
+        words += [f"ch. {table['channel'][row]}"] + [f"{time_s:.5g} s"] * int(np.isfinite(time_s))
+        words += ["clipped"] * bool("clipped" in table and table["clipped"][row] == 1)
+        set_title(axes, ", ".join(words), PAGE_WIDTH_IN / per_row - 0.25, 7)
+        facts = {"class": name, "specimen": specimen, "channel": table["channel"][row]}
+        facts["time_s"] = time_s
+        numbers[str(row + 1)] = {k: np.full(row_count(line), v) for k, v in facts.items()} | line
+    for place, axes in enumerate(all_axes):
+        axes.set_xlabel("Time (µs)" * (place + per_row >= len(all_axes)))
+        axes.set_ylabel("Signal (mV)" * (place % per_row == 0))
+    figure.align_ylabels()
+    if classes.title:
+        drawn = {name: classes.colours[name] for name in chosen.values()}
+        add_legend(figure, swatches(drawn), classes.title)
+    return Picture(figure, stacked("hit", numbers), subject_at(hits, wanted, settings, classes))
+
+
+def _chosen_event(events: Collection, settings: PlotSettings) -> int:
+    specimen, rows = first_specimen(events, settings)
+    table = numbers_at(events, ["event", "amplitude_db", "x_m", "sensors"], rows)
+    if settings.event is None:
+        keys = ("sensors", "amplitude_db")
+        ranks = [np.nan_to_num(table[key], nan=-np.inf) for key in keys if key in table]
+        located = np.isfinite(table.get("x_m", np.full(len(rows), np.nan)))
+        return int(rows[np.lexsort([*ranks, located])[-1]])
+    if not (matching := table["event"] == settings.event).any():
+        remedy = f"Give --event from {table['event'].min():.0f} to {table['event'].max():.0f}"
+        raise AecliError(f"has no event {settings.event} in specimen {specimen}", remedy)
+    return int(rows[matching][0])
+
+
+def _traces(hits_path: Path, picks: Table) -> dict[int, Table]:
+    """By the row of its pick, each waveform against the test's clock."""
+    hits = Collection(hits_path, "hits")
+    table, traces = hits.table(["hit_id", "time_s", TRIGGER_OFFSET]), {}
+    triggers_s = trigger_time_s(table)
+    for pick, hit_id in enumerate(picks["hit_id"]):
+        if not len(row := np.flatnonzero(table["hit_id"] == hit_id)):
+            raise AecliError(
+                "lacks the hits of this event", "Give the file that was located", hits_path
+            )
+        if hits.has_waveform[row[0]]:
+            (stored,) = hits.waveforms(row)
+            samples = np.arange(stored.lengths[0]) - stored.pretrigger[0]
+            time_s = triggers_s[row[0]] + samples / stored.sample_rate_hz[0]
+            traces[pick] = {"time_s": time_s, "signal_v": stored.volts(0)}
+    if not traces:
+        raise NothingToDraw("holds no waveforms of this event", "Choose another --kind", hits_path)
+    return traces
+
+
+@styled()
+def draw_event(path: Path, settings: PlotSettings) -> Picture:
+    """The nearest sensor is on top. Each trace is scaled to its own peak in the time shown."""
+    if settings.hits is None:
+        raise NothingToDraw(
+            "holds no waveforms itself", "Give the hits that were located with --hits"
+        )
+    row = _chosen_event(Collection(path, "events"), settings)
+    with EventsFile(path) as file:
+        picks = file.picks(row)
+        event = {name: column[0] for name, column in file.table(rows=slice(row, row + 1)).items()}
+    expected_s = np.where(
+        np.isnan(picks["predicted_time_s"]), picks["onset_time_s"], picks["predicted_time_s"]
+    )
+    picks = take(picks, np.argsort(expected_s))
+    traces = _traces(settings.hits, picks)
+    any_trace_s = next(iter(traces.values()))["time_s"]
+    onsets_s = np.append(picks["onset_time_s"], picks["predicted_time_s"])
+    onsets_s = onsets_s[np.isfinite(onsets_s)] if np.isfinite(onsets_s).any() else any_trace_s
+    first_s = onsets_s.min()
+    lead_s = max(0.3 * np.ptp(onsets_s), _FEWEST_SAMPLES * (any_trace_s[1] - any_trace_s[0]))
+    start_s, end_s = first_s - lead_s, onsets_s.max() + 1.5 * lead_s
+
+    figure = new_figure(1.2 + min(0.36 * row_count(picks), 7.5))
+    axes, lines = figure.subplots(), {}
+    for pick, trace in traces.items():
+        trace = take(trace, (trace["time_s"] >= start_s) & (trace["time_s"] <= end_s))
+        if row_count(trace) > 1:
+            line = thinned(trace["signal_v"], 1 / np.diff(trace["time_s"]).mean(), _EVENT_RUNS)
+            time_s, volts = trace["time_s"][0] + line["record_time_s"], line["signal_v"]
+            centred = volts - np.median(volts)
+            heights = pick - 0.55 * centred / (np.abs(centred).max() or 1)  # the axis points down
+            axes.plot(1e6 * (time_s - first_s), heights, color=INK, linewidth=0.5)
+            lines[str(picks["channel"][pick])] = {"time_s": time_s, "signal_v": volts}
+    entries: dict[str, Artist] = {}
+    places, picked = np.arange(row_count(picks)), picks["onset_time_s"]
+    for name, time_s, colour, dashes, reach in (
+        ("picked", np.where(picks["used"], picked, np.nan), RED, "-", (-0.45, 0)),
+        ("picked, but not used", np.where(picks["used"], np.nan, picked), RED, ":", (-0.45, 0)),
+        ("predicted", picks["predicted_time_s"], BLUE, "-", (0, 0.45)),
+    ):
+        if np.isfinite(time_s).any():
+            ends = places + np.array(reach)[:, None]
+            axes.vlines(1e6 * (time_s - first_s), *ends, color=colour, ls=dashes, zorder=3)
+            entries[name] = Line2D([], [], color=colour, ls=dashes)
+    name_rows(axes, [str(channel) for channel in picks["channel"]], margin=0.15)
+    axes.set(xlim=1e6 * (np.array([start_s, end_s]) - first_s), ylabel="Channel")
+    axes.set_xlabel("Time from the first onset (µs)")
+    add_legend(figure, entries)
+    onsets = {name: picks[name] for name in ("channel", "onset_time_s", "predicted_time_s", "used")}
+    numbers = stacked("series", {"onset": onsets, "waveform": stacked("channel", lines)})
+    return Picture(figure, numbers, _described(event))
+
+
+def _described(event: dict[str, Any]) -> str:
+    whose = f"Specimen {event['specimen']}, event {float(event['event']):.0f}"
+    if (status := str(event["status"])) != LOCATED:
+        return f"{whose}, not located: {STATUSES.get(status, status)}"
+    x, y, z, error = (1e3 * float(event[name]) for name in (*PLACE, "error_m"))
+    return whose + f", at ({x:.1f}, {y:.1f}, {z:.1f}) ± {error:.1f} mm".replace("-", "−")
