@@ -1,14 +1,10 @@
-"""An array of samples in a file, read piece by piece as a recording or as hits.
-
-NumPy's .npy files. Only the header is parsed, so nothing is ever unpickled.
-
-Raw binary files: little-endian samples, with the channels interleaved.
-"""
+"""An array of samples, read piece by piece as a recording or as hits; NumPy and raw files."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +21,10 @@ from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.settings.needs import AXES
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
-from aecli.sources.scale import Encoding, encoding_of, sample_rate, waveform_columns
+from aecli.sources.scale import Encoding, encoding_of, sample_rate
+from aecli.sources.traces import waveform_columns
 
-# Rows outside this range may as well be channels, or single moments: --layout must say.
+# Longer rows may be channels and shorter ones single moments, so --layout must say what they are.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
 
 Opener = Callable[[], AbstractContextManager[Any]]  # gives a binary file
@@ -74,12 +71,13 @@ def require_numbers(dtype: np.dtype[Any]) -> None:
 
 
 def file_array(
-    opener: Opener, offset: int, shape: Sequence[int], dtype: np.dtype[Any]
+    source: Path | Opener, offset: int, shape: Sequence[int], dtype: np.dtype[Any]
 ) -> StoredArray:
     """An array stored row after row from byte `offset`.
 
-    It is read, not mapped: mapped pages count towards a job's memory.
+    It is read and not mapped, because mapped pages count towards a job's memory.
     """
+    opener = partial(source.open, "rb") if isinstance(source, Path) else source
     require_numbers(dtype)
     height, *middle, width = axes = usual_axes(shape)
     depth = math.prod(middle)
@@ -128,10 +126,9 @@ def array_source(
     source_format: str,
     stated_rate_hz: float | None = None,
     start_s: float = 0.0,
-    layout: Layout | None = None,
 ) -> Source:
-    """One array as hits or a recording, as its layout has it; several vectors as channels."""
-    array, layout = _oriented(arrays, layout or settings.layout, settings)
+    """One array as hits or a recording, according to its layout, or several vectors as channels."""
+    array, layout = _oriented(arrays, settings)
     rate = sample_rate(settings, stated_rate_hz)
     encoding = encoding_of(native(array.first_values()), settings)
     meta = Meta(source_format, gain_db=encoding.gain_db)
@@ -152,9 +149,10 @@ def array_source(
 
 
 def _oriented(
-    arrays: Sequence[StoredArray], layout: Layout | None, settings: AcquireSettings
+    arrays: Sequence[StoredArray], settings: AcquireSettings
 ) -> tuple[StoredArray, Layout]:
     """One array with time along its last axis, and what its rows are."""
+    layout = settings.layout
     if len(arrays) > 1:
         settings.check({AXES: not (layout or "").startswith("hit")})
         return _stacked(arrays), "channel-per-row"
@@ -264,28 +262,28 @@ def _without_padding(rows: Array) -> list[Array]:
 
 
 def read_npy(path: Path, settings: AcquireSettings) -> Source:
+    """Only the header is parsed, so nothing is ever unpickled."""
     with path.open("rb") as file:
         if npy_format.read_magic(file) == (1, 0):
             shape, by_column, dtype = npy_format.read_array_header_1_0(file)
         else:
             shape, by_column, dtype = npy_format.read_array_header_2_0(file)
-        array = file_array(
-            lambda: path.open("rb"), file.tell(), shape[::-1] if by_column else shape, dtype
-        )
+        array = file_array(path, file.tell(), shape[::-1] if by_column else shape, dtype)
     return array_source([array.transposed() if by_column else array], settings, "NumPy")
 
 
 def read_raw(path: Path, settings: AcquireSettings) -> Source:
+    """Little-endian samples, with the channels interleaved."""
     dtype, channels = np.dtype(settings.sample_type).newbyteorder("<"), settings.channels or 1
     size = max(path.stat().st_size - settings.header_bytes, 0)
     length, spare = divmod(size, channels * dtype.itemsize)
     if spare:
         finding = f"its {size:,} bytes are no whole number of samples of {channels} × {dtype.name}"
         raise AecliError(finding, "Check --sample-type, --channels and --header-bytes")
-    array = file_array(lambda: path.open("rb"), settings.header_bytes, (length, channels), dtype)
+    array = file_array(path, settings.header_bytes, (length, channels), dtype)
     if length == 1:
         raise AecliError("holds a single sample", "Check --channels and --header-bytes")
     settings.check({AXES: channels == 1 or settings.layout == "channel-per-column"})
-    return array_source(
-        [array], settings, "raw binary", layout="channel-per-column" if channels > 1 else None
-    )
+    if channels > 1:
+        settings = replace(settings, layout="channel-per-column")
+    return array_source([array], settings, "raw binary")

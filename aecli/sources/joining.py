@@ -1,7 +1,4 @@
-"""Several sources as one: hits are pooled, and recordings joined as `--join` says.
-
-Short recordings of several channels as events: a hit on each channel of each.
-"""
+"""Several sources as one: hits are pooled, and recordings are joined as `--join` says."""
 
 import itertools
 from collections import Counter
@@ -19,14 +16,14 @@ from aecli.records.signals import (
     HitSource,
     SignalSource,
     Source,
-    Waveforms,
     as_read,
 )
 from aecli.records.tables import Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, recording_of
 from aecli.sources.runs import FILE
-from aecli.sources.scale import usual_value, waveform_columns
+from aecli.sources.scale import usual_value
+from aecli.sources.traces import batch_of, channel_traces
 
 _SEPARATELY = "Acquire each into a file of its own: select and train take several files"
 
@@ -35,7 +32,7 @@ def joined(sources: Iterable[Source], settings: AcquireSettings) -> Source:
     """One source from two or more. Those of hits are opened one at a time."""
     rest = iter(sources)
     if settings.join == "events":
-        rest = (as_event(each) if isinstance(each, SignalSource) else each for each in rest)
+        rest = (_as_event(each) if isinstance(each, SignalSource) else each for each in rest)
     first = next(rest)
     meta = replace(first.meta, losses={}, stages=[])
     alike = _alike(first, rest)
@@ -195,29 +192,21 @@ def _in_sequence(
     return recording_of(meta, signal, [pieces()])
 
 
-def as_event(recording: SignalSource) -> HitSource:
-    """The hits of one event. They have no time, since a lone record has no clock."""
-    return HitSource(recording.meta, _hits(recording), findings=recording.findings)
+def _as_event(recording: SignalSource) -> HitSource:
+    """A hit on each channel. They have no time, since a lone record has no clock."""
 
+    def batches() -> Iterator[Hits]:
+        signal, blocks, length = recording.signal, [], 0
+        for block in recording.blocks:
+            if length and block.start_s is not None:
+                raise AecliError("has gaps, so it is not one event", "Leave out --join events")
+            length += block.samples.shape[1]
+            remedy = "Leave out --join events, to read it as a recording"
+            limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
+            blocks.append(block)
+        if not length:
+            raise AecliError("holds no samples", "Check that this is the right file")
+        trigger = round(-(blocks[0].start_s or 0) * signal.sample_rate_hz)
+        yield batch_of(channel_traces(signal, blocks, np.nan, min(max(trigger, 0), length - 1), 1))
 
-def _hits(recording: SignalSource) -> Iterator[Hits]:
-    signal, blocks, length = recording.signal, [], 0
-    for block in recording.blocks:
-        if length and block.start_s is not None:
-            raise AecliError("has gaps, so it is not one event", "Leave out --join events")
-        length += block.samples.shape[1]
-        remedy = "Leave out --join events, to read it as a recording"
-        limits.check(length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        blocks.append(block)
-    if not length:
-        raise AecliError("holds no samples", "Check that this is the right file")
-    trigger = round(-(blocks[0].start_s or 0) * signal.sample_rate_hz)
-    waveforms = Waveforms.from_rows(
-        list(np.concatenate([block.samples for block in blocks], axis=1)),
-        signal.sample_rate_hz,
-        np.array(signal.volts_per_count),
-        np.array(signal.zero_count),
-        min(max(trigger, 0), length - 1),
-    )
-    table = {"event": np.ones(len(waveforms), int), "channel": np.array(signal.channels, np.int32)}
-    yield Hits(table | waveform_columns(waveforms, signal.clip_counts), waveforms)
+    return HitSource(recording.meta, batches(), findings=recording.findings)

@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 FILE = "file number"
 RUN_START, RUN_END = "run start", "run end"  # of this acquisition, in seconds on the file's clock
 CLOCK_ZERO = "clock zero"  # the date at which that clock read 0, in seconds since 1970
-MARKS = (FILE, RUN_START, RUN_END, CLOCK_ZERO)
+HIT_NUMBER = "hit number"  # AEwin's count of a channel's hits, from 1
+MARKS = (FILE, RUN_START, RUN_END, CLOCK_ZERO, HIT_NUMBER)
 
 STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps are usual
 _SAME_DATE_S = 2.0  # instruments note the date in whole seconds

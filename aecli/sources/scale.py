@@ -1,43 +1,54 @@
-"""Sample rate, scale and gain, from what a source states and what the flags say.
+"""What a source's samples mean: their rate, scale, gain and range.
 
-Nothing is guessed: a missing value names its flag, and a flag against the source is refused.
-
-What the numbers of a plain array mean, from a file or a port that has no place for a scale.
+Nothing is guessed. A missing value names its flag, and a flag against the source is refused.
 """
 
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.records.signals import Signal, Waveforms
-from aecli.records.tables import Array, Table
+from aecli.records.signals import Signal
+from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import flag
 from aecli.settings.needs import COUNTS
-from aecli.sources.pieces import extremes
 
-VOLTS_PER_UNIT = {
-    "": 1,
-    "v": 1,
-    "volt": 1,
-    "volts": 1,
-    "mv": 1e-3,
-    "uv": 1e-6,
-    "µv": 1e-6,
-    "μv": 1e-6,
-}
+log = logging.getLogger(__name__)
+
+VOLTS_PER_UNIT = dict.fromkeys(("", "v", "volt", "volts"), 1.0) | {"mv": 1e-3}
+VOLTS_PER_UNIT |= dict.fromkeys(("uv", "µv", "μv"), 1e-6)
 _TOLERANCE = 1e-3  # a flag may be a rounded copy of the stated value
 
 
 @dataclass(frozen=True)
-class Scale:
-    volts_per_count: float  # at the sensor
-    gain_db: float | None  # what was removed to get there, if known
+class Encoding:
+    """How to read one channel: volts at the sensor = (sample − zero_count) × volts_per_count."""
+
+    volts_per_count: float
+    gain_db: float | None = None  # what was removed to get there, if known
+    zero_count: float = 0.0
+    rails: tuple[float, float] | None = None  # the converter's lowest and highest value
+
+    def signal(self, rate_hz: float, channels: int) -> Signal:
+        """A recording whose channels are all alike, and numbered from 1."""
+        return signal_of(rate_hz, dict.fromkeys(range(1, channels + 1), self))
+
+
+def signal_of(rate_hz: float, channels: Mapping[int, Encoding]) -> Signal:
+    """A recording of these channels. Its range is the one that all of them share."""
+    rails = [each.rails for each in channels.values() if each.rails]
+    return Signal(
+        rate_hz,
+        tuple(channels),
+        tuple(each.volts_per_count for each in channels.values()),
+        tuple(each.zero_count for each in channels.values()),
+        (max(low for low, _ in rails), min(high for _, high in rails)) if rails else None,
+    )
 
 
 def amplification(gain_db: float | None) -> float:
@@ -77,7 +88,7 @@ def sensor_scale(
     stated_volts_per_count: float | None = None,
     stated_gain_db: float | None = None,
     amplified: bool = False,
-) -> Scale:
+) -> Encoding:
     """What turns a source's samples into volts at the sensor.
 
     `--volts-per-count` is at the sensor unless `--gain-db` is given too.
@@ -110,7 +121,7 @@ def sensor_scale(
         raise AecliError("holds counts, and does not state their scale", remedy)
     if not 0 < volts < math.inf:
         raise AecliError(f"states a scale of {volts:g} V a count", "Copy or save it again")
-    return Scale(volts / amplification(gain_db), gain_db)
+    return Encoding(volts / amplification(gain_db), gain_db)
 
 
 def check_calibrated(
@@ -131,30 +142,8 @@ def usual_value(values: Iterable[float | None], what: str) -> float | None:
     usual = counts.most_common(1)[0][0] if counts else None
     if len(counts) > 1:
         shown = ", ".join(f"{value:g}" for value in sorted(counts))
-        logging.getLogger(__name__).warning(f"The {what} varies ({shown}). {usual:g} is noted.")
+        log.warning(f"The {what} varies ({shown}). {usual:g} is noted.")
     return usual
-
-
-@dataclass(frozen=True)
-class Encoding:
-    volts_per_count: float  # at the sensor
-    gain_db: float | None
-    zero_count: float
-    rails: tuple[float, float] | None  # the converter's lowest and highest value
-
-    def signal(self, rate_hz: float, channels: int) -> Signal:
-        """A recording whose channels are all alike, and numbered from 1."""
-        scales, zeros = (self.volts_per_count,) * channels, (self.zero_count,) * channels
-        return Signal(rate_hz, tuple(range(1, channels + 1)), scales, zeros, self.rails)
-
-
-def waveform_columns(waveforms: Waveforms, rails: tuple[float, float] | None) -> Table:
-    """What is known of hits that are only waveforms."""
-    table: Table = {"threshold_v": np.full(len(waveforms), np.nan)}
-    if rails:
-        lowest, highest = extremes(waveforms)
-        table["clipped"] = (lowest <= rails[0]) | (highest >= rails[1])
-    return table
 
 
 def encoding_of(
@@ -179,7 +168,7 @@ def encoding_of(
     settings.check({COUNTS: counts})
     width = None if kind == "f" or padded else 8 * first.dtype.itemsize
     rails = converter_rails(first, width, settings) if counts else None
-    return Encoding(scale.volts_per_count, scale.gain_db, settings.zero_count or 0.0, rails)
+    return replace(scale, zero_count=settings.zero_count or 0.0, rails=rails)
 
 
 def converter_rails(
@@ -187,8 +176,8 @@ def converter_rails(
 ) -> tuple[float, float] | None:
     """The lowest and highest value of a converter whose samples are stored in `width` bits.
 
-    Its `--adc-bits` are the upper ones if the others are all zero in `first`, as they should be in
-    a WAV, and else the lower ones. It may be unsigned inside a signed type.
+    With `--adc-bits`, the converter fills the upper bits if the lower ones are all zero in `first`,
+    as in a WAV. Otherwise it fills the lower bits. It may be unsigned inside a signed type.
     """
     if (bits := settings.adc_bits or width) is None:
         return None

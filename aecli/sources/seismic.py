@@ -4,10 +4,11 @@ import logging
 import re
 import struct
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,13 +18,13 @@ from aecli import limits, progress
 from aecli.compiled import native
 from aecli.errors import AecliError, concerning, listing
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits, HitSource, SignalSource, Source, Waveforms
+from aecli.records.signals import HitSource, SignalSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import UNDATED
-from aecli.sources.pieces import Piece, recording_of
-from aecli.sources.scale import Encoding, encoding_of, sample_rate, waveform_columns
-from aecli.sources.tables.cells import DAY_S
+from aecli.sources.scale import Encoding, encoding_of, sample_rate
+from aecli.sources.tables.cells import DAY_S, natural_order
+from aecli.sources.traces import Trace, traces_as_hits, traces_as_recording
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ _SEG2_TIME = re.compile(r"(\d\d?)\D?(\d\d?)\D?(\d\d?)?(?:\D(\d+))? ?([AP]M)?(?: 
 
 
 @dataclass(frozen=True)
-class _Trace:
+class _Header:
     """A trace without its samples."""
 
     path: Path
@@ -49,13 +50,13 @@ class _Trace:
     pretrigger: int = 0
     volts_per_count: float | None = None
     stack: int = 1  # how many shots were summed into it
-    date: str = ""  # in SEG-2, where `start_ns` is at first the time of that day
+    date: str = ""  # of SEG-2, whose `start_ns` counts from midnight until `_dated` has run
 
     @property
     def end_ns(self) -> int:
         return self.start_ns + round(self.length / self.sample_rate_hz * 1e9)
 
-    def follows(self, last: "_Trace") -> bool:
+    def follows(self, last: "_Header") -> bool:
         """Whether it goes on where `last` ends, as far as miniSEED's times can tell.
 
         They resolve 1 µs. Above 1 MHz that is more than a sample, so ObsPy cuts an unbroken trace
@@ -67,9 +68,9 @@ class _Trace:
 
 
 def read_seismic(paths: Sequence[Path], settings: AcquireSettings) -> Source:
-    """A recording in which each trace keeps its time or, of SEG-2 and on request, events."""
-    traces = _dated([trace for path in paths for trace in _mended(_traces(path, settings))])
-    names = sorted({trace.name for trace in traces}, key=_natural_order)
+    """A recording in which each trace keeps its time. SEG-2 and --join events give events."""
+    traces = _dated([trace for path in paths for trace in _rejoined(_traces(path, settings))])
+    names = sorted({trace.name for trace in traces}, key=natural_order)
     limits.check(len(names), limits.CHANNELS, "channels", "Save fewer")
     if all(map(str.isdecimal, names)):
         channels = {name: int(name) for name in names}
@@ -79,16 +80,13 @@ def read_seismic(paths: Sequence[Path], settings: AcquireSettings) -> Source:
     formats = dict.fromkeys(_FORMATS[trace.format] for trace in traces)
     meta = Meta(", ".join(formats), gain_db=settings.gain_db)
     if settings.join == "events" or (settings.join is None and "SEG-2" in formats):
-        return HitSource(meta, _events(traces, channels, settings))
+        remedy = "Leave out --join events, to read it as a recording"
+        return HitSource(meta, traces_as_hits(_events(traces, channels, settings), remedy))
     if settings.join is None and len(paths) > 1:
         remedy = "Give --join events if they are triggered records, else --join channels or time"
         raise AecliError("are several recordings", remedy)
     settings.check({UNDATED: False})
     return _recording(traces, channels, meta, settings)
-
-
-def _natural_order(name: str) -> list[str | int]:
-    return [int(text) if i % 2 else text for i, text in enumerate(re.split(r"(\d+)", name))]
 
 
 def _read(path: Path, headers_only: bool = False) -> Any:
@@ -98,26 +96,23 @@ def _read(path: Path, headers_only: bool = False) -> Any:
     except ImportError as error:
         remedy = "Install it: pip install 'aecli[seismic]'"
         raise AecliError("needs ObsPy to be read", remedy, path) from error
+
+    def is_format(name: str) -> Any:
+        plugin = f"obspy.plugin.waveform.{name}"
+        return buffered_load_entry_point("obspy", plugin, "isFormat")(str(path))
+
     # Left to itself, ObsPy tries every format that it knows, and one of them is pickle.
-    for name in _FORMATS:
-        if buffered_load_entry_point("obspy", f"obspy.plugin.waveform.{name}", "isFormat")(
-            str(path)
-        ):
-            with (
-                concerning(path),
-                path.open("rb") as file,
-                warnings.catch_warnings(record=True) as caught,
-            ):
-                warnings.simplefilter("always")
-                if name == "SEG2":
-                    return _read_seg2(file)
-                stream = obspy.read(file, name, headonly=headers_only, check_compression=False)
-            if name == "MSEED" and (caught or _is_cut(path, stream)):
-                raise AecliError("is cut short or damaged", "Copy or save it again", path)
-            return stream
-    raise AecliError(
-        "is no miniSEED, SAC or SEG-2 file", "Copy it again, or name its --format", path
-    )
+    if (name := next(filter(is_format, _FORMATS), None)) is None:
+        remedy = "Copy it again, or name its --format"
+        raise AecliError("is no miniSEED, SAC or SEG-2 file", remedy, path)
+    with concerning(path), path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if name == "SEG2":
+            return _read_seg2(file)
+        stream = obspy.read(file, name, headonly=headers_only, check_compression=False)
+    if name == "MSEED" and (caught or _is_cut(path, stream)):
+        raise AecliError("is cut short or damaged", "Copy or save it again", path)
+    return stream
 
 
 def _read_seg2(file: BinaryIO) -> Any:
@@ -148,28 +143,21 @@ def _is_cut(path: Path, stream: Any) -> bool:
     return bool(path.stat().st_size % min(trace.stats.mseed.record_length for trace in stream))
 
 
-def _traces(path: Path, settings: AcquireSettings) -> Iterator[_Trace]:
+def _traces(path: Path, settings: AcquireSettings) -> Iterator[_Header]:
     for index, stats in enumerate(trace.stats for trace in _read(path, headers_only=True)):
         rate_hz = stats.sampling_rate
         if stats._format == "SAC":  # ObsPy rounds the interval to whole microseconds
             rate_hz = float(f"{1 / float(stats.sac.delta):.7g}")
         name = ".".join([stats.network, stats.station, stats.location, stats.channel]).strip(".")
+        name, start_ns = name or str(index + 1), stats.starttime.ns
         with concerning(path):
             rate_hz = sample_rate(settings, float(f"{rate_hz:.12g}"))
-            trace = _Trace(
-                path,
-                (index,),
-                stats._format,
-                name or str(index + 1),
-                stats.starttime.ns,
-                stats.npts,
-                rate_hz,
-            )
+            trace = _Header(path, (index,), stats._format, name, start_ns, stats.npts, rate_hz)
             if stats.npts:
                 yield _with_keys(trace, stats.seg2) if stats._format == "SEG2" else trace
 
 
-def _with_keys(trace: _Trace, keys: Any) -> _Trace:
+def _with_keys(trace: _Header, keys: Any) -> _Header:
     """A SEG-2 trace, whose millivolts are sample × DESCALING_FACTOR / STACK (Pullan, 1990)."""
     date, clock = str(keys.get("DATE", "")), str(keys.get("ACQUISITION_TIME", "")).strip()
     if (time_s := _time_of_day_s(clock)) is None:  # it matters only if another file has another
@@ -197,8 +185,8 @@ def _time_of_day_s(clock: str) -> float | None:
     return (hours * 60 + minutes) * 60 + seconds + float(f"0.{found[4] or 0}")
 
 
-def _dated(traces: list[_Trace]) -> list[_Trace]:
-    """SEG-2 traces on one clock. Of the ways to read their dates, the shortest test is meant."""
+def _dated(traces: list[_Header]) -> list[_Header]:
+    """SEG-2 traces on one clock. Their dates are read in the way that gives the shortest test."""
     dates = {trace.date for trace in traces}
     if len(dates) < 2:
         return traces
@@ -222,10 +210,10 @@ def _dated(traces: list[_Trace]) -> list[_Trace]:
     ]
 
 
-def _mended(parts: Iterable[_Trace]) -> list[_Trace]:
+def _rejoined(parts: Iterable[_Header]) -> list[_Header]:
     """The traces of a file, with the parts that follow on from each other joined."""
-    runs: list[list[_Trace]] = []
-    latest: dict[str, list[_Trace]] = {}  # by channel
+    runs: list[list[_Header]] = []
+    latest: dict[str, list[_Header]] = {}  # by channel
     for part in parts:
         if part.name not in latest or not part.follows(latest[part.name][-1]):
             runs.append([])
@@ -241,53 +229,42 @@ def _mended(parts: Iterable[_Trace]) -> list[_Trace]:
     ]
 
 
-def _with_samples(traces: Sequence[_Trace]) -> Iterator[tuple[_Trace, Array]]:
-    path, stream = None, []
-    for trace in traces:
-        if trace.path != path:
-            path, stream = trace.path, _read(trace.path)
-        yield trace, np.concatenate([native(stream[index].data) for index in trace.indices])
+def _samples(trace: _Header, read: Callable[[Path], Any]) -> Iterator[Array]:
+    yield np.concatenate([native(read(trace.path)[index].data) for index in trace.indices])
 
 
-def _encoding(trace: _Trace, samples: Array, settings: AcquireSettings) -> Encoding:
+def _encoding(trace: _Header, samples: Array, settings: AcquireSettings) -> Encoding:
     """These formats widen a converter's integers, so only --adc-bits says where they clip."""
     encoding = encoding_of(samples[: 2**12], settings, True, trace.volts_per_count)
     return replace(encoding, volts_per_count=encoding.volts_per_count / trace.stack)
 
 
 def _recording(
-    traces: Sequence[_Trace], channels: dict[str, int], meta: Meta, settings: AcquireSettings
+    headers: Sequence[_Header], channels: dict[str, int], meta: Meta, settings: AcquireSettings
 ) -> SignalSource:
-    if len({trace.sample_rate_hz for trace in traces}) > 1:
-        raise AecliError("its traces differ in sample rate", "Give --join events, or split them")
-    rate_hz, origin_ns = traces[0].sample_rate_hz, min(trace.start_ns for trace in traces)
-    in_order = sorted(traces, key=lambda trace: trace.start_ns)
-    by_channel = [[trace for trace in in_order if trace.name == name] for name in channels]
-    if any(len({(trace.volts_per_count, trace.stack) for trace in own}) > 1 for own in by_channel):
-        raise AecliError("its traces differ in scale", "Give --join events, or split them")
-    encodings = [_encoding(*next(_with_samples(own)), settings) for own in by_channel]
-
-    def pieces(own: Sequence[_Trace]) -> Iterator[Piece]:
-        last, end = None, 0
-        for trace, samples in _with_samples(own):
-            first = round((trace.start_ns - origin_ns) * rate_hz / 1e9)
-            first = end if last and trace.follows(last) else first  # from one file to the next
-            yield first, samples[np.newaxis]
-            last, end = trace, first + trace.length
-
-    signal = replace(
-        encodings[0].signal(rate_hz, len(channels)),
-        channels=tuple(channels.values()),
-        volts_per_count=tuple(each.volts_per_count for each in encodings),
-    )
-    return recording_of(meta, signal, list(map(pieces, by_channel)))
+    remedy, origin_ns = "Give --join events, or split them", min(each.start_ns for each in headers)
+    traces: list[Trace] = []
+    read = lru_cache(len(channels))(_read)  # each channel may be in another file
+    for name, number in channels.items():
+        own = sorted((each for each in headers if each.name == name), key=lambda x: x.start_ns)
+        if len({(each.volts_per_count, each.stack) for each in own}) > 1:
+            raise AecliError("its traces differ in scale", remedy)
+        encoding = _encoding(own[0], next(_samples(own[0], read)), settings)
+        for last, each in zip([None, *own], own, strict=False):
+            time_s, rate_hz = (each.start_ns - origin_ns) / 1e9, each.sample_rate_hz
+            if last and each.follows(last):  # from one file to the next
+                time_s = (traces[-1].first_sample + last.length) / rate_hz
+            traces.append(
+                Trace(number, each.length, rate_hz, encoding, _samples(each, read), time_s)
+            )
+    return traces_as_recording(traces, meta, remedy)
 
 
-def _grouped(traces: Sequence[_Trace]) -> list[list[_Trace]]:
+def _grouped(traces: Sequence[_Header]) -> list[list[_Header]]:
     """The traces of each event: they overlap in time, and each has a channel of its own."""
     files = {path: number for number, path in enumerate(dict.fromkeys(t.path for t in traces))}
     lone = len(files) == len(traces)  # an event's traces are then in several files
-    events: list[list[_Trace]] = []
+    events: list[list[_Header]] = []
     for trace in sorted(traces, key=lambda each: (0 if lone else files[each.path], each.start_ns)):
         last = events[-1] if events else []
         overlaps = last and trace.start_ns < last[0].end_ns and (lone or trace.path == last[0].path)
@@ -299,30 +276,17 @@ def _grouped(traces: Sequence[_Trace]) -> list[list[_Trace]]:
 
 
 def _events(
-    traces: Sequence[_Trace], channels: dict[str, int], settings: AcquireSettings
-) -> Iterator[Hits]:
-    longest = max(trace.length for trace in traces)
-    remedy = "Leave out --join events, to read it as a recording"
-    limits.check(longest, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-    events = _grouped(traces)
+    headers: Sequence[_Header], channels: dict[str, int], settings: AcquireSettings
+) -> Iterator[Trace]:
+    events, read = _grouped(headers), lru_cache(1)(_read)
     origin_ns = events[0][0].start_ns
-    timed = any(trace.start_ns != origin_ns for trace in traces)
-    loaded = _with_samples([trace for event in events for trace in event])
+    timed = any(each.start_ns != origin_ns for each in headers)
     for number, event in enumerate(progress.track(events, "Reading", len(events)), start=1):
-        rows = [next(loaded)[1] for _ in event]
-        encodings = [_encoding(*each, settings) for each in zip(event, rows, strict=True)]
-        waveforms = Waveforms.from_rows(
-            rows,
-            np.array([trace.sample_rate_hz for trace in event]),
-            np.array([each.volts_per_count for each in encodings]),
-            encodings[0].zero_count,
-            np.array([trace.pretrigger for trace in event]),
-        )
-        table = {
-            "event": np.full(len(event), number),
-            "channel": np.array([channels[trace.name] for trace in event], np.int32),
-        }
-        if timed:
-            starts_s = np.array([trace.start_ns - origin_ns for trace in event]) / 1e9
-            table["time_s"] = starts_s + waveforms.pretrigger / waveforms.sample_rate_hz
-        yield Hits(table | waveform_columns(waveforms, encodings[0].rails), waveforms)
+        for each in event:
+            parts, rate_hz = list(_samples(each, read)), each.sample_rate_hz
+            encoding = _encoding(each, parts[0], settings)
+            time_s = (each.start_ns - origin_ns) / 1e9 + each.pretrigger / rate_hz
+            trigger = time_s if timed else np.nan, each.pretrigger
+            yield Trace(
+                channels[each.name], each.length, rate_hz, encoding, parts, *trigger, number
+            )

@@ -1,104 +1,163 @@
 """National Instruments TDMS files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
 from numpy.lib.stride_tricks import sliding_window_view
 
-from aecli import limits, progress
 from aecli.compiled import native
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Hits, HitSource, Source, Waveforms
+from aecli.records.signals import HitSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names
-from aecli.sources.pieces import BLOCK_SAMPLES, Piece, batch_spans, recording_of
+from aecli.sources.pieces import BLOCK_SAMPLES
 from aecli.sources.scale import (
     VOLTS_PER_UNIT,
-    Encoding,
     encoding_of,
     rate_of,
     sample_rate,
-    waveform_columns,
 )
 from aecli.sources.tdms_segments import ChannelIndex, index_channels
+from aecli.sources.traces import Trace, traces_as_hits, traces_as_recording
 
 _STAMP_STEP_S = 1e-6  # many programs write no finer time
-_EARLY_SHARE = 0.2  # of a computer's stamps, at least
-_JITTERS = 6  # a gap among them is this many times their usual error
+_EARLY_SHARE = 0.2  # at least this share of a computer's stamps are early
+_JITTERS = 6  # a delay of this many times their usual error is a gap
 _NEXT_STAMPS = 8
 _SCALED = ("NI_Number_Of_Scales", "NI_Scale[0]_Scale_Type", "NI_Scale[1]_Scale_Type")
 
 
-@dataclass(frozen=True)
-class _Record:
-    """Values of a channel with no gap between them."""
+def read_tdms(path: Path, settings: AcquireSettings) -> Source:
+    """Channels side by side as a recording or, with `--layout hit-per-row`, each record a hit."""
+    as_hits, remedy = (settings.layout or "").startswith("hit"), "Choose some with --dataset"
+    indices = index_channels(path)
+    channels = _chosen(path, indices, settings, as_hits)
+    rates_hz = {each: _rate(each, settings) for each in channels}
+    volts = {each: _volts_per_unit(each) for each in channels}
+    if len({each.dtype for each in channels}) > 1:
+        raise AecliError("its channels differ in type", remedy)
+    first = next(_values(path, channels[0], indices[channels[0].path], 2**12))
+    encoding = encoding_of(native(first[: 2**12]), settings)
+    starts = {
+        each: _record_starts(indices[each.path].stamps, len(each), rates_hz[each], as_hits)
+        for each in channels
+    }
+    stamps = (start for own in starts.values() for start in own.values() if start is not None)
+    origin, step = min(stamps, default=0), BLOCK_SAMPLES // (1 if as_hits else len(channels))
 
-    first: int
-    length: int
-    start: Fraction | None  # in seconds since 1904
+    def records(number: int, channel: TdmsChannel) -> Iterator[Trace]:
+        values = _Values(_values(path, channel, indices[channel.path], step), step)
+        own = replace(encoding, volts_per_count=encoding.volts_per_count * volts[channel])
+        for first, end in pairwise([*starts[channel], len(channel)]):
+            start, length = starts[channel][first], end - first
+            time_s = math.nan if start is None else float(start - origin)
+            yield Trace(number, length, rates_hz[channel], own, values.take(length), time_s)
+
+    traces = {each: list(records(number, each)) for number, each in enumerate(channels, 1)}
+    meta = Meta("TDMS", gain_db=encoding.gain_db)
+    if as_hits:
+        remedy = "Leave out --layout, to read it as a recording"
+        return HitSource(meta, traces_as_hits(_on_sensors(traces), remedy))
+    recording = traces_as_recording(list(chain(*traces.values())), meta, remedy)
+    if len({tuple(trace.first_sample for trace in own) for own in traces.values()}) > 1:
+        remedy += ", or make a hit of each record with --layout hit-per-row"
+        raise AecliError("its channels start at different times (wf_start_time or _offset)", remedy)
+    return recording
 
 
-class _Channel:
-    def __init__(
-        self,
-        path: Path,
-        channel: TdmsChannel,
-        index: ChannelIndex,
-        scaled: bool,
-        rate_hz: float,
-        triggered: bool,
-    ) -> None:
-        self.name, self.group, self.dtype = channel.name, channel.group_name, channel.dtype
-        self.rate_hz, self.length = rate_hz, len(channel)
-        self.volts_per_unit = _volts_per_unit(channel)
-        self.records = _records(index.stamps, len(channel), rate_hz, triggered)
-        self._path, self._index, self._scaled = path, index, scaled or index.daqmx
+def _chosen(
+    path: Path, indices: dict[str, ChannelIndex], settings: AcquireSettings, as_hits: bool
+) -> list[TdmsChannel]:
+    """The channels that `--dataset` names, as `group/name` in a file of several groups."""
+    with path.open("rb") as file:
+        tdms = TdmsFile.read_metadata(file)
+    found = [each for group in tdms.groups() for each in group.channels()]
+    found = [each for each in found if len(each) > 1 and each.dtype.kind in "iuf"]
+    for channel in found:
+        holders = (channel, tdms[channel.group_name], tdms)
+        if any(name in each.properties for each in holders for name in _SCALED):
+            indices[channel.path].scaled = True
+    one_group = len({each.group_name for each in found}) == 1
+    every = {each.name if one_group else f"{each.group_name}/{each.name}": each for each in found}
+    timed = all("wf_increment" in each.properties for each in found)
+    if found and settings.dataset is None and (as_hits or (timed and one_group)):
+        return found
+    return [every[name] for name in chosen_names(list(every), settings)]
 
-    def values(self, step: int) -> Iterator[Array]:
-        """All its values, at most `step` at a time."""
-        with self._path.open("rb") as file:  # a name would make npTDMS trust an index beside it
-            for chunk in self._as_scaled(file) if self._scaled else self._as_stored(file, step):
-                for start in range(0, len(chunk), step):
-                    yield native(chunk[start : start + step])
 
-    def _as_scaled(self, file: BinaryIO) -> Iterator[Array]:
-        for chunk in TdmsFile.open(file)[self.group][self.name].data_chunks():
-            yield chunk[:]
+def _rate(channel: TdmsChannel, settings: AcquireSettings) -> float:
+    # An interval of 1 is LabVIEW's default, for samples that were given none.
+    interval_s = channel.properties.get("wf_increment")
+    return sample_rate(settings, None if interval_s in (None, 0, 1) else rate_of(interval_s))
 
-    def _as_stored(self, file: BinaryIO, step: int) -> Iterator[Array]:
-        for stretch in self._index.stretches:
-            dtype, stride = self.dtype.newbyteorder(stretch.order), stretch.stride
+
+def _volts_per_unit(channel: TdmsChannel) -> float:
+    unit = str(channel.properties.get("unit_string", "")).strip()
+    if unit.lower() not in VOLTS_PER_UNIT:
+        remedy = "Choose the AE channels with --dataset. A load curve goes to aecli label"
+        raise AecliError(f"'{channel.name}' is in {unit}, not in volts", remedy)
+    return VOLTS_PER_UNIT[unit.lower()] if channel.dtype.kind == "f" else 1
+
+
+def _values(path: Path, channel: TdmsChannel, index: ChannelIndex, step: int) -> Iterator[Array]:
+    """A channel's values, `step` at a time. Scaled ones come from npTDMS, in its own chunks."""
+    with path.open("rb") as file:  # given a name, npTDMS would trust an index file beside it
+        if index.scaled or index.daqmx:
+            chunks = TdmsFile.open(file)[channel.group_name][channel.name].data_chunks()
+            yield from filter(len, (chunk[:] for chunk in chunks))
+            return
+        for stretch in index.stretches:
+            dtype, stride = channel.dtype.newbyteorder(stretch.order), stretch.stride
             for start in range(0, stretch.count, step):
                 count = min(step, stretch.count - start)
                 file.seek(stretch.offset + start * stride)
                 content = file.read((count - 1) * stride + dtype.itemsize)
                 yield np.ndarray(count, dtype, content, strides=stride)
 
-    def pieces(self, step: int) -> Iterator[tuple[_Record, int, Array]]:
-        """Its values cut at the ends of its records: a record, a place in it, and values."""
-        chunks, rest = self.values(step), np.empty(0)
-        for record in self.records:
-            done = 0
-            while done < record.length:
-                rest = rest if len(rest) else next(chunks)
-                part, rest = rest[: record.length - done], rest[record.length - done :]
-                yield record, done, part
-                done += len(part)
+
+class _Values:
+    """Shares out a channel's values among its records."""
+
+    def __init__(self, chunks: Iterator[Array], step: int) -> None:
+        self._chunks, self._step, self._rest = chunks, step, np.empty(0)
+
+    def take(self, count: int) -> Iterator[Array]:
+        while count:
+            rest = self._rest if len(self._rest) else next(self._chunks)
+            size = min(count, self._step, len(rest))
+            self._rest, count = rest[size:], count - size
+            yield native(rest[:size])
 
 
-def _records(
+def _on_sensors(traces: dict[TdmsChannel, list[Trace]]) -> Iterator[Trace]:
+    """Names that recur from trigger to trigger, in its group or its record, are sensors.
+
+    In a file with only one trigger, each name is another hit of the same sensor.
+    """
+    triggers = [(each.group_name, i) for each, own in traces.items() for i in range(len(own))]
+    events = {trigger: number for number, trigger in enumerate(dict.fromkeys(triggers), 1)}
+    names = dict.fromkeys(each.name for each in traces)
+    sensors = {name: number if len(events) > 1 else 1 for number, name in enumerate(names, 1)}
+    for channel, own in traces.items():
+        for index, trace in enumerate(own):
+            event = events[channel.group_name, index] if min(len(events), len(names)) > 1 else None
+            yield replace(trace, channel=sensors[channel.name], event=event)
+
+
+def _record_starts(
     stamps: dict[int, Fraction], length: int, rate_hz: float, triggered: bool
-) -> list[_Record]:
-    """A new record wherever a segment's time does not follow on from the values before it.
+) -> dict[int, Fraction | None]:
+    """The time of each record, in seconds since 1904, by the number of its first value.
 
+    A record begins wherever a segment's time does not follow on from the values before it.
     Records that are known to be `triggered` have the instrument's exact times, and may overlap.
     """
     stamps = {first: start_s for first, start_s in stamps.items() if first < length}
@@ -113,9 +172,10 @@ def _records(
                 starts[int(firsts[index])] = origin + Fraction(lag_s + firsts[index] / rate_hz)
         else:
             early = late_s < (-step_s if triggered else -lasts_s / 2)
-            starts |= {first: stamps[first] for first in firsts[1:][early | (late_s > step_s)]}
-    bounds = pairwise([*map(int, starts), length])
-    return [_Record(first, end - first, starts[first]) for first, end in bounds]
+            starts |= {
+                first: stamps[first] for first in firsts[1:][early | (late_s > step_s)].tolist()
+            }
+    return starts
 
 
 def _jitter_s(lags_s: Array, lasts_s: Array, step_s: float) -> float:
@@ -145,117 +205,3 @@ def _steps(lags_s: Array, least_s: float) -> Iterator[tuple[int, float]]:
     for index in (np.flatnonzero(np.diff(floor_s) > least_s) + 1).tolist():
         lag_s = max(floor_s[index], lag_s + least_s)
         yield index, lag_s
-
-
-def read_tdms(path: Path, settings: AcquireSettings) -> Source:
-    """Channels side by side as a recording or, with `--layout hit-per-row`, each record a hit."""
-    as_hits = (settings.layout or "").startswith("hit")
-    channels = _chosen(path, settings, as_hits)
-    if len({channel.dtype for channel in channels}) > 1:
-        raise AecliError("its channels differ in type", "Choose some with --dataset")
-    encoding = encoding_of(next(channels[0].values(2**12)), settings)
-    meta = Meta("TDMS", gain_db=encoding.gain_db)
-    starts = [each.start for channel in channels for each in channel.records]
-    origin = min((start for start in starts if start is not None), default=Fraction())
-    if as_hits:
-        return HitSource(meta, _batches(channels, encoding, origin))
-    limits.check(len(channels), limits.CHANNELS, "channels", "Choose some with --dataset")
-    if len({channel.rate_hz for channel in channels}) > 1:
-        raise AecliError("its channels differ in sample rate", "Choose some with --dataset")
-    rate_hz = channels[0].rate_hz
-
-    def first_sample(record: _Record) -> int:
-        return 0 if record.start is None else round((record.start - origin) * rate_hz)
-
-    if len({tuple(map(first_sample, channel.records)) for channel in channels}) > 1:
-        remedy = (
-            "Choose some with --dataset, or make a hit of each record with --layout hit-per-row"
-        )
-        raise AecliError("its channels start at different times (wf_start_time or _offset)", remedy)
-
-    def pieces(channel: _Channel) -> Iterator[Piece]:
-        with progress.task(f"Reading {channel.name}", channel.length) as advance:
-            for record, place, values in channel.pieces(BLOCK_SAMPLES // len(channels)):
-                yield first_sample(record) + place, values[np.newaxis]
-                advance(len(values))
-
-    volts = tuple(encoding.volts_per_count * channel.volts_per_unit for channel in channels)
-    signal = replace(encoding.signal(rate_hz, len(channels)), volts_per_count=volts)
-    return recording_of(meta, signal, list(map(pieces, channels)))
-
-
-def _chosen(path: Path, settings: AcquireSettings, as_hits: bool) -> list[_Channel]:
-    """The channels that `--dataset` names, as `group/name` in a file of several groups."""
-    index = index_channels(path)
-    with path.open("rb") as file:
-        tdms = TdmsFile.read_metadata(file)
-    found = [each for group in tdms.groups() for each in group.channels()]
-    found = [each for each in found if len(each) > 1 and each.dtype.kind in "iuf"]
-    one_group = len({each.group_name for each in found}) == 1
-    every = {each.name if one_group else f"{each.group_name}/{each.name}": each for each in found}
-    timed = all("wf_increment" in each.properties for each in found)
-    if not (found and settings.dataset is None and (as_hits or (timed and one_group))):
-        found = [every[name] for name in chosen_names(list(every), settings)]
-
-    def is_scaled(channel: TdmsChannel) -> bool:
-        holders = (channel, tdms[channel.group_name], tdms)
-        return any(name in each.properties for each in holders for name in _SCALED)
-
-    return [
-        _Channel(path, each, index[each.path], is_scaled(each), _rate(each, settings), as_hits)
-        for each in found
-    ]
-
-
-def _rate(channel: TdmsChannel, settings: AcquireSettings) -> float:
-    # An interval of 1 is LabVIEW's default, for samples that were given none.
-    interval_s = channel.properties.get("wf_increment")
-    return sample_rate(settings, None if interval_s in (None, 0, 1) else rate_of(interval_s))
-
-
-def _volts_per_unit(channel: TdmsChannel) -> float:
-    unit = str(channel.properties.get("unit_string", "")).strip()
-    if unit.lower() not in VOLTS_PER_UNIT:
-        remedy = "Choose the AE channels with --dataset. A load curve goes to aecli label"
-        raise AecliError(f"'{channel.name}' is in {unit}, not in volts", remedy)
-    return VOLTS_PER_UNIT[unit.lower()] if channel.dtype.kind == "f" else 1
-
-
-def _batches(channels: Sequence[_Channel], encoding: Encoding, origin: Fraction) -> Iterator[Hits]:
-    hits = [(channel, record) for channel in channels for record in channel.records]
-    lengths = [record.length for _, record in hits]
-    remedy = "Leave out --layout, to read it as a recording"
-    limits.check(max(lengths), limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-    starts_s = [np.nan if each.start is None else float(each.start - origin) for _, each in hits]
-    columns = {"time_s": np.array(starts_s)} | _events_and_sensors(channels)
-    rates = np.array([channel.rate_hz for channel, _ in hits])
-    volts = encoding.volts_per_count * np.array([channel.volts_per_unit for channel, _ in hits])
-    rows = (row for channel in channels for row in _waveforms(channel))
-    for span in batch_spans(lengths):
-        samples = [next(rows) for _ in lengths[span]]
-        waveforms = Waveforms.from_rows(samples, rates[span], volts[span], encoding.zero_count)
-        table = {name: column[span] for name, column in columns.items()}
-        yield Hits(table | waveform_columns(waveforms, encoding.rails), waveforms)
-
-
-def _waveforms(channel: _Channel) -> Iterator[Array]:
-    parts = []
-    for record, place, values in channel.pieces(BLOCK_SAMPLES):
-        parts.append(values)
-        if place + len(values) == record.length:
-            yield np.concatenate(parts)
-            parts = []
-
-
-def _events_and_sensors(channels: Sequence[_Channel]) -> dict[str, Array]:
-    """The names that recur, in a group or a record per trigger, are sensors. Others are hits."""
-    triggers = [(each.group, record) for each in channels for record in range(len(each.records))]
-    names = [each.name for each in channels for _ in each.records]
-    if len(set(triggers)) == 1:
-        return {"channel": np.ones(len(names), np.int32)}
-    sensors = {name: number for number, name in enumerate(dict.fromkeys(names), start=1)}
-    events = {trigger: number for number, trigger in enumerate(dict.fromkeys(triggers), start=1)}
-    columns = {"channel": np.array([sensors[name] for name in names], np.int32)}
-    return columns | (
-        {"event": np.array([events[each] for each in triggers])} if len(sensors) > 1 else {}
-    )

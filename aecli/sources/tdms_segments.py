@@ -46,6 +46,7 @@ class ChannelIndex:
     stamps: dict[int, Fraction] = field(default_factory=dict)
     values: int = 0
     daqmx: bool = False  # its values share buffers, which only npTDMS can take apart
+    scaled: bool = False  # it has a scale, which npTDMS applies
     chunk: tuple[int, int] = (0, 0)  # its values in a chunk, and their bytes
     times: dict[str, Fraction] = field(default_factory=dict)
 

@@ -18,9 +18,9 @@ from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource
 from aecli.records.tables import Array, Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import HEADER
-from aecli.sources.captures import HIT_NUMBER, Capture, Kind
+from aecli.sources.captures import Capture, Kind
 from aecli.sources.pieces import SATURATION, extremes
-from aecli.sources.runs import load_in_order
+from aecli.sources.runs import HIT_NUMBER, load_in_order
 from aecli.sources.tables.cells import plain_text
 from aecli.sources.tables.headers import Header
 from aecli.sources.tables.hits import HitTable
@@ -124,7 +124,15 @@ class AewinFile:
         specimen = re.sub(r"__\d+$", "", test)  # a continuation file is the same test
         kind: Kind = "hit" if self._is_hit else "stream"
         alike = self._alike if self._is_hit and not self._layout.page.sheet else None
-        return Capture(path, source, kind, time_s, specimen, int(hit or 0), read_alike=alike)
+        return Capture(
+            path,
+            source,
+            kind,
+            np.nan if time_s is None else time_s,
+            specimen,
+            int(hit or 0),
+            read_alike=alike,
+        )
 
 
 def _header(lines: Iterable[str]) -> dict[str, str]:
@@ -194,10 +202,9 @@ def _batches(table: Table, batches: Iterable[Hits], times_s: Array) -> Iterator[
         if (twice := used[rows] > 1).any():
             remedy = "Export the table again with the time and the channel, for this test alone"
             raise AecliError(f"{_name(hits.table, twice)} shares its row with another", remedy)
-        own, times_s[rows] = take(table, rows), hits.table["time_s"]
+        own, times_s[rows] = take(table, rows), numbers(hits.table, "time_s")
         _check_amplitudes(numbers(own, "amplitude_db"), hits.waveforms)
-        of_file = {name: values for name, values in hits.table.items() if name != HIT_NUMBER}
-        yield Hits(of_file | own, hits.waveforms)
+        yield Hits(hits.table | own, hits.waveforms)
     if count := int(np.sum(used == 0)):
         if not {"time_s", "channel"} <= table.keys():
             finding = f"{count:,} of the table's {len(used):,} rows have no waveform"
@@ -219,7 +226,7 @@ def _rows(table: Table, files: Table) -> Array:
             continue
         if "time_s" in table:
             own = own[np.argsort(table["time_s"][own], kind="stable")]
-            times, wanted = table["time_s"][own], files["time_s"][these]
+            times, wanted = table["time_s"][own], numbers(files, "time_s")[these]
             places = np.searchsorted(times, wanted - _SAME_TIME_S).clip(max=len(own) - 1)
             found = np.abs(times[places] - wanted) <= _SAME_TIME_S
         else:
@@ -233,8 +240,10 @@ def _rows(table: Table, files: Table) -> Array:
 
 
 def _name(files: Table, wrong: Array) -> str:
-    channel, number, time_s = (files[n][wrong.argmax()] for n in ("channel", HIT_NUMBER, "time_s"))
-    return f"the waveform of hit {number} on channel {channel} at {time_s:.6f} s"
+    channel, number, time_s = (
+        numbers(files, n)[wrong.argmax()] for n in ("channel", HIT_NUMBER, "time_s")
+    )
+    return f"the waveform of hit {number:.0f} on channel {channel:.0f} at {time_s:.6f} s"
 
 
 def _check_amplitudes(listed_db: Array, waveforms: Waveforms) -> None:

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -77,6 +78,12 @@ def without_unit(cell: str) -> tuple[str, str]:
     """The two parts of a cell such as "12.5 kN"."""
     typed = _NUMBER_AND_UNIT.fullmatch(cell) if len(cell) <= _LONGEST_NUMBER else None
     return (typed[1], typed[2]) if typed else (cell, "")
+
+
+@lru_cache(64)  # most paths have the same folders
+def natural_order(name: str) -> tuple[str | int, ...]:
+    """A key that sorts "hit 10" after "hit 2"."""
+    return tuple(int(text) if i % 2 else text for i, text in enumerate(re.split(r"(\d+)", name)))
 
 
 def is_rule(cells: list[str]) -> bool:

@@ -58,7 +58,7 @@ def read_labview(layout: Layout, settings: AcquireSettings, quiet: bool) -> Capt
     several = _has_further_records(layout, length)
     spans = _between_jumps(layout, step_s) if several and timed and step_s else []
     apart = len(spans) > 1 or (several and not timed)
-    clocked = len(spans) > 1 and spans[0][1] is not None
+    clocked = len(spans) > 1 and not math.isnan(spans[0][1])
     timed &= not apart
     headers = [Header("time", usual_unit="s") if timed else Header("")]
     headers += [Header("")] * (len(layout.headers) - 1)
@@ -81,7 +81,7 @@ def read_labview(layout: Layout, settings: AcquireSettings, quiet: bool) -> Capt
     if not (quiet or settings.join):
         why = "gaps" if clocked else "no clock (--join time joins them if they have no gaps)"
         log.info(f"{path.name}: its records are hits, as they have {why}.")
-    return Capture(path, source, records=records(path, source, spans or repeat((length, None))))
+    return Capture(path, source, records=records(path, source, spans or repeat((length, math.nan))))
 
 
 def _rows(layout: Layout) -> Iterator[list[str]]:
@@ -103,7 +103,7 @@ def _has_further_records(layout: Layout, length: int) -> bool:
     return count > length >= _SHORTEST_RECORD
 
 
-def _between_jumps(layout: Layout, step_s: float) -> list[tuple[int, float | None]]:
+def _between_jumps(layout: Layout, step_s: float) -> list[tuple[int, float]]:
     """The length and the time of each stretch of X_Value. If it goes back, there is no clock."""
     starts: dict[int, float] = {}  # by row
     count, last_s, goes_back, most_s = 0, -np.inf, False, 1.5 * max(step_s, _ROUNDING_S)
@@ -122,7 +122,7 @@ def _between_jumps(layout: Layout, step_s: float) -> list[tuple[int, float | Non
                 starts[count + row] = float(cells[row])
         count, last_s = count + len(rows), end_s
     bounds = pairwise([*starts, count])
-    return [(end - first, None if goes_back else starts[first]) for first, end in bounds]
+    return [(end - first, math.nan if goes_back else starts[first]) for first, end in bounds]
 
 
 def _number(cell: str) -> float | None:

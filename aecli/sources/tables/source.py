@@ -1,10 +1,8 @@
 """Text and Excel files as a source: tells hit tables from waveforms, and reads a folder of them."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from aecli import progress
@@ -12,11 +10,12 @@ from aecli.errors import AecliError, concerning
 from aecli.records.signals import HitSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import PRETRIGGER
-from aecli.sources.captures import Capture, CaptureHits
+from aecli.sources.captures import Capture, captures_as_hits
 from aecli.sources.joining import joined
 from aecli.sources.registry import READERS, require_distinct
 from aecli.sources.tables import measures
 from aecli.sources.tables.aewin import FILE_NAME, AewinFile, aewin_layout, paired
+from aecli.sources.tables.cells import natural_order
 from aecli.sources.tables.headers import by_quantity, recognise
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.labview import labview_layout, read_labview
@@ -70,8 +69,7 @@ def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source
     if len(files) > 1:
         log.info(f"Each of the {len(files):,} files gives a hit on each of its channels.")
     specimen = files[0].resolve().parent.name if len(files) > 1 else files[0].stem
-    hits = CaptureHits(specimen, settings.pretrigger_us)
-    return hits.source(captures, first.source.meta)
+    return captures_as_hits(captures, first.source.meta, specimen, settings.pretrigger_us)
 
 
 def _hits_alone(table: HitTable, load_inputs: bool) -> HitSource:
@@ -90,8 +88,8 @@ def _table_and_waveforms(
     first = _open(files[0], settings, quiet=False)
     assert isinstance(first, Capture)
     captures = (each for each in _alike(first, files[1:], settings) if isinstance(each, Capture))
-    hits = CaptureHits(table.path.stem, settings.pretrigger_us, numbered=True)
-    return paired(table, hits.source(captures, first.source.meta))
+    hits = captures_as_hits(captures, first.source.meta, table.path.stem, settings.pretrigger_us)
+    return paired(table, hits)
 
 
 def _alike(
@@ -107,20 +105,10 @@ def _alike(
         yield opened
 
 
-def _natural_order(path: Path) -> list[tuple[str | int, ...]]:
-    return list(map(_natural_pieces, path.parts))
-
-
-@lru_cache(64)  # the folders are the same for most files
-def _natural_pieces(name: str) -> tuple[str | int, ...]:
-    pieces = re.split(r"(\d+)", name.casefold())
-    return tuple(int(text) if i % 2 else text for i, text in enumerate(pieces))
-
-
 def _files(paths: Sequence[Path]) -> list[Path]:
     files = [file for path in paths for file in (_inside(path) if path.is_dir() else [path])]
     require_distinct(files)
-    return sorted(files, key=_natural_order)
+    return sorted(files, key=lambda file: [natural_order(part.casefold()) for part in file.parts])
 
 
 def _inside(folder: Path) -> list[Path]:
