@@ -15,13 +15,14 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource, Waveforms
 from aecli.records.tables import Array
 from aecli.sources.pieces import BLOCK_SAMPLES
-from aecli.sources.runs import HIT_NUMBER
 from aecli.sources.scale import agreed, usual_value
 from aecli.sources.traces import Trace, batch_of, channel_traces
 
 log = logging.getLogger(__name__)
 
 Kind = Literal["hit", "stream", "shot"]
+
+HIT_NUMBER = "hit number"  # a column for the pairing with a listing, which removes it
 
 _UNSTATED = -1  # a pre-trigger that is still to be measured
 _NOISE_SAMPLES = 16  # over the first samples, a running peak rises even in noise
@@ -38,7 +39,7 @@ class Capture:
     kind: Kind = "shot"
     time_s: float = math.nan
     specimen: str = ""
-    hit_number: int = 0
+    hit_number: int = 0  # AEwin's count of a channel's hits, from 1
     records: "Iterable[Capture] | None" = None  # if its rows are several captures
     read_alike: "Callable[[Path], Capture | None] | None" = None  # reads a similar file fast
 
@@ -64,7 +65,11 @@ def records(
 
 
 def captures_as_hits(
-    captures: Iterable[Capture], meta: Meta, specimen: str, pretrigger_us: float | None = None
+    captures: Iterable[Capture],
+    meta: Meta,
+    specimen: str,
+    pretrigger_us: float | None = None,
+    numbered: bool = False,
 ) -> HitSource:
     """A hit for each channel of each capture.
 
@@ -82,7 +87,8 @@ def captures_as_hits(
         del table["threshold_v"]  # it is unknown, unless a listing gives it
         if len({trace.event for trace in traces}) == len(traces):  # each file has one channel
             del table["event"]
-        table[HIT_NUMBER] = np.array([capture.hit_number for capture, _ in hits])
+        if numbered:
+            table[HIT_NUMBER] = np.array([capture.hit_number for capture, _ in hits])
         return Hits(table, read.waveforms)
 
     def batches() -> Iterator[Hits]:

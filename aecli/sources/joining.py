@@ -10,6 +10,7 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError, UsageError
 from aecli.records.meta import Meta
+from aecli.records.runs import FILE
 from aecli.records.signals import (
     Findings,
     Hits,
@@ -21,7 +22,6 @@ from aecli.records.signals import (
 from aecli.records.tables import Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, recording_of
-from aecli.sources.runs import FILE
 from aecli.sources.scale import usual_value
 from aecli.sources.traces import batch_of, channel_traces
 

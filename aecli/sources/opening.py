@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from aecli.errors import AecliError, listing
+from aecli.records.runs import FILE
 from aecli.records.signals import Findings, Hits, HitSource, SignalSource, Source
 from aecli.records.tables import as_text
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import JOINABLE, PRETRIGGER, RUNS
 from aecli.sources.joining import joined
 from aecli.sources.registry import READERS, Input
-from aecli.sources.runs import FILE, on_one_clock
+from aecli.sources.runs import on_one_clock
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,10 @@ import re
 
 import numpy as np
 
+from aecli.records.runs import RunFinder
 from aecli.records.signals import Hits
 from aecli.records.spellings import specimen_key
-from aecli.records.tables import Array, Coded, distinct, is_text, rows_by_code
+from aecli.records.tables import Array, Coded, is_text
 
 _PROBES = 32
 
@@ -81,10 +82,6 @@ def mix(ids: Array, values: Array) -> Array:
     return np.where(np.isnan(values), ids, mixed ^ (mixed >> np.uint64(31)))
 
 
-_STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps are usual
-_SHORTEST_RUNS = 3  # hits on average; rows that step back more often are simply not in time order
-
-
 class OrderCheck:
     """Whether batches of hits come in that order."""
 
@@ -111,15 +108,12 @@ def time_order(specimens: Coded, time_s: Array) -> Array:
 
 
 def first_restart_s(specimens: Coded, channel: Array, time_s: Array) -> float | None:
-    """The last time before the clock of some channel goes back, if it does."""
+    """The last time before the clock of some specimen restarts, if it does."""
     for rows in _rows_by_specimen(specimens).values():
-        rows = rows[np.isfinite(time_s[rows])]
-        channels, codes = distinct(np.nan_to_num(channel[rows]))
-        for own in rows_by_code(codes, len(channels)):
-            times = time_s[rows[own]]
-            back = np.flatnonzero(np.diff(times) < -_STEP_BACK_S)
-            if len(back) and len(times) >= _SHORTEST_RUNS * (len(back) + 1):
-                return float(times[back[0]])
+        if len(rows := rows[np.isfinite(time_s[rows])]):
+            (finder := RunFinder()).add({"channel": channel[rows], "time_s": time_s[rows]})
+            if len(finder.runs) > 1 and not finder.unordered:
+                return finder.runs[0].end_s
     return None
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from aecli.records.runs import CLOCK_ZERO, RUN_START
 from aecli.records.signals import Hits
 from aecli.records.tables import concatenate
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.following import GrowingLoads
-from aecli.sources.runs import CLOCK_ZERO, RUN_START, Runs
+from aecli.sources.runs import Runs
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,13 @@ from typing import Protocol
 import numpy as np
 
 from aecli.errors import AecliError
+from aecli.records.runs import STEP_BACK_S
 from aecli.records.signals import Block, Findings, Hits, Source
 from aecli.records.tables import Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.feed import TICK_S, Arrival, Ended, Ending, Feed, Stop, Unreadable
 from aecli.sources.opening import TEST_PULSE, named, named_hits
-from aecli.sources.runs import STEP_BACK_S, Runs
+from aecli.sources.runs import Runs
 
 RECENT_S = 600.0  # a file that has been still for longer is taken to be finished
 _WATCHED_S = 5.0

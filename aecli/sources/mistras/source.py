@@ -18,6 +18,7 @@ import numpy as np
 from aecli import progress
 from aecli.errors import AecliError, concerning
 from aecli.records.meta import Meta
+from aecli.records.runs import CLOCK_ZERO
 from aecli.records.signals import Findings, Hits, HitSource, Waveforms
 from aecli.records.tables import Array, Table, concatenate
 from aecli.settings.acquire import AcquireSettings
@@ -25,7 +26,6 @@ from aecli.sources.mistras.parser import Hit, Parser
 from aecli.sources.mistras.setup import CONTINUATION, TICKS_PER_S, Channel
 from aecli.sources.opening import TEST_PULSE
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
-from aecli.sources.runs import CLOCK_ZERO
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts, volts_to_db
 

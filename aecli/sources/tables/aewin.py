@@ -18,9 +18,9 @@ from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource
 from aecli.records.tables import Array, Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import HEADER
-from aecli.sources.captures import Capture, Kind
+from aecli.sources.captures import HIT_NUMBER, Capture, Kind
 from aecli.sources.pieces import SATURATION, extremes
-from aecli.sources.runs import HIT_NUMBER, load_in_order
+from aecli.sources.runs import load_in_order
 from aecli.sources.tables.cells import plain_text
 from aecli.sources.tables.headers import Header
 from aecli.sources.tables.hits import HitTable
@@ -204,6 +204,7 @@ def _batches(table: Table, batches: Iterable[Hits], times_s: Array) -> Iterator[
             raise AecliError(f"{_name(hits.table, twice)} shares its row with another", remedy)
         own, times_s[rows] = take(table, rows), numbers(hits.table, "time_s")
         _check_amplitudes(numbers(own, "amplitude_db"), hits.waveforms)
+        del hits.table[HIT_NUMBER]
         yield Hits(hits.table | own, hits.waveforms)
     if count := int(np.sum(used == 0)):
         if not {"time_s", "channel"} <= table.keys():

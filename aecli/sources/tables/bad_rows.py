@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
+from aecli.records.runs import STEP_BACK_S
 from aecli.records.tables import Array, Coded, Table, concatenate, is_text, numbers, row_count, take
 from aecli.sources.checking import HIGHEST_DB
-from aecli.sources.runs import STEP_BACK_S
 from aecli.sources.tables.cells import Mark, number
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.lines import BadRow, Lines

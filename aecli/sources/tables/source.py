@@ -88,8 +88,10 @@ def _table_and_waveforms(
     first = _open(files[0], settings, quiet=False)
     assert isinstance(first, Capture)
     captures = (each for each in _alike(first, files[1:], settings) if isinstance(each, Capture))
-    hits = captures_as_hits(captures, first.source.meta, table.path.stem, settings.pretrigger_us)
-    return paired(table, hits)
+    meta, before_us = first.source.meta, settings.pretrigger_us
+    return paired(
+        table, captures_as_hits(captures, meta, table.path.stem, before_us, numbered=True)
+    )
 
 
 def _alike(

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aecli.records.runs import CLOCK_ZERO, RUN_END, RUN_START
 from aecli.records.tables import Array, Table
 from aecli.sources.pieces import BATCH_ROWS
-from aecli.sources.runs import CLOCK_ZERO, RUN_END, RUN_START
 from aecli.sources.vallen.database import Database, Setup, status_columns
 from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 
