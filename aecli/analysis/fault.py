@@ -7,11 +7,11 @@ shape. docs/catalogue.md gives the rule, and how often it errs.
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from aecli.analysis.catalogue import sample_of_places, steps_m
+from aecli.events.source_types import hemisphere
 from aecli.records.location import Shape
 from aecli.records.tables import Array
 
@@ -112,17 +112,9 @@ def _is_flat(places_m: Array) -> bool:
     return bool(variances[0] <= 1e-10 * variances[1] + 1e-20)
 
 
-@cache
-def _normals() -> Array:
-    """Evenly over the upper hemisphere, on a Fibonacci spiral."""
-    count = np.arange(_DIRECTIONS)
-    z, turn = (count + 0.5) / _DIRECTIONS, count * math.pi * (3 - math.sqrt(5))
-    return np.column_stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z])
-
-
 def _candidates(points: Array) -> _Slabs:
     """For each thickness, the two slabs 20° apart or more that most outnumber their neighbours."""
-    normals, distances = _normals(), np.linalg.norm(points, axis=1)
+    normals, distances = hemisphere(_DIRECTIONS), np.linalg.norm(points, axis=1)
     radius = float(np.sqrt(np.mean(np.minimum(distances, np.quantile(distances, 0.95)) ** 2))) or 1
     depths = normals.astype(np.float32) @ (points[distances <= 4 * radius] / radius).T.astype("f")
     found = []

@@ -1,8 +1,7 @@
-"""A calibration from sources at known places, with each part kept only where it helps.
+"""A calibration from sources at known places, and the sensors that seem faulty.
 
-A model is judged on sources that were left out of its fit.
-
-Which sensors seem dead, swapped or misplaced, by the picks of sources at known places.
+Each model of the travel times is judged on sources that were left out of its fit. Delays and an
+anisotropy are kept only where they help.
 """
 
 from contextlib import suppress
@@ -14,13 +13,13 @@ from scipy.optimize import least_squares
 
 from aecli.errors import AecliError
 from aecli.events.locating import locate_events, survey
-from aecli.events.space import LOCATED, Arrivals, Space, search_space
+from aecli.events.space import Arrivals, Space, Status, search_space
 from aecli.events.travel import (
     AXIAL,
     ELLIPTICAL,
     ISOTROPIC,
-    Model,
     Travel,
+    TravelModel,
     deviation,
     fit_travel,
     median,
@@ -33,23 +32,23 @@ from aecli.settings.location import FASTEST_M_S, SLOWEST_M_S
 
 _FEWEST_SOURCES = 3
 _FOLDS = 14
-_LEAST_GAIN = 0.03  # by which a richer model must lower the residual
+_LEAST_GAIN = 0.03  # a richer model must lower the residual by this share
 _CHECK = "Check that the events' numbers match, and that all places are in millimetres"
 
 _FEWEST_SENSORS = 4  # with fewer, no sensor can be checked against the others
-_FEWEST_FOR_PLACE = 6  # to fit a sensor's place
+_FEWEST_FOR_PLACE = 6  # sources are needed to fit a sensor's place
 _LEAST_SHIFT_M = 0.002  # a sensor is wider than this, so a smaller error in its place is no fault
 
 
-class _Trial(NamedTuple):
+class _Validation(NamedTuple):
     """How a model does on sources that were left out."""
 
-    model: Model
+    model: TravelModel
     residuals_s: Array  # (sources, sensors)
     arrivals: Arrivals  # each with the slowness and delays of a fit that left it out
 
     def loss(self, scale_s: float) -> float:
-        """The mean residual, with a wild one counting as three standard deviations."""
+        """The mean residual, with an outlier counting as three standard deviations."""
         return float(np.nanmean(np.minimum(abs(self.residuals_s), 3 * scale_s)))
 
 
@@ -57,28 +56,28 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
     """Calibrate on `picks_s`, shaped (sources, sensors), of the sources in the table `known`."""
     sources, heard = places(known), np.isfinite(picks_s).sum(axis=0)
     _check_rough_fit(picks_s, sources, places(geometry.sensors))
-    sensors = geometry.sensors | judge_sensors(picks_s, sources, geometry.sensors)
-    spots = places(sensors)[np.searchsorted(sensors["channel"], sensors["place_of"])]
+    sensors = geometry.sensors | _sensor_faults(picks_s, sources, geometry.sensors)
+    positions = places(sensors)[np.searchsorted(sensors["channel"], sensors["place_of"])]
     in_use = ~np.isin(sensors["verdict"], ("dead", "misplaced"))
-    picks_s, spots = picks_s[:, in_use], spots[in_use]
+    picks_s, positions = picks_s[:, in_use], positions[in_use]
 
-    best = _cross_validate(Model(ISOTROPIC, False), picks_s, sources, spots)
-    trials = [best]
+    best = _cross_validate(TravelModel(ISOTROPIC, False), picks_s, sources, positions)
+    validations = [best]
     for change in ({"delays": True}, {"terms": AXIAL}, {"terms": ELLIPTICAL}):
-        model = Model(**(best.model._asdict() | change))
-        trials.append(trial := _cross_validate(model, picks_s, sources, spots))
+        model = TravelModel(**(best.model._asdict() | change))
+        validations.append(validation := _cross_validate(model, picks_s, sources, positions))
         scale_s = deviation(best.residuals_s)
-        if trial.loss(scale_s) < (1 - _LEAST_GAIN) * best.loss(scale_s) - 1e-10:
-            best = trial
-    travel = fit_travel(best.model, picks_s, sources, spots)
+        if validation.loss(scale_s) < (1 - _LEAST_GAIN) * best.loss(scale_s) - 1e-10:
+            best = validation
+    travel = fit_travel(best.model, picks_s, sources, positions)
     scatter_s = deviation(best.residuals_s)
-    if not scatter_s < 0.15 * travel.times_s(spots, spots).max():
+    if not scatter_s < 0.15 * travel.times_s(positions, positions).max():
         finding = f"the picks do not fit the sources' places: they miss by {scatter_s * 1e6:.2g} µs"
         raise AecliError(finding, _CHECK)
 
-    used = take(sensors, in_use) | dict(zip(PLACE, spots.T, strict=True))
+    used = take(sensors, in_use) | dict(zip(PLACE, positions.T, strict=True))
     space = _space(replace(geometry, sensors=used), sources)
-    located = {trial.model: _located(space, trial, sources) for trial in trials}
+    located = {validation.model: _located(space, validation, sources) for validation in validations}
     own = np.zeros((2, len(in_use)))
     own[:, in_use] = travel.delay_s, [deviation(column) for column in best.residuals_s.T]
     own[1, ~in_use] = np.nan
@@ -86,10 +85,14 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
         slowness_s_per_m=travel.slowness,
         sensors=sensors | {"delay_s": own[0], "residual_s": own[1], "picks": heard},
         models={
-            "model": np.array([str(trial.model) for trial in trials]),
-            "residual_s": np.array([deviation(trial.residuals_s) for trial in trials]),
-            "error_m": np.array([_median_miss(located[trial.model]) for trial in trials]),
-            "used": np.array([trial is best for trial in trials]),
+            "model": np.array([str(validation.model) for validation in validations]),
+            "residual_s": np.array(
+                [deviation(validation.residuals_s) for validation in validations]
+            ),
+            "error_m": np.array(
+                [_median_miss(located[validation.model]) for validation in validations]
+            ),
+            "used": np.array([validation is best for validation in validations]),
         },
         sources=known | located[best.model],
         pick_error_s=scatter_s,
@@ -97,36 +100,33 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
     )
 
 
-def _check_rough_fit(picks_s: Array, sources: Array, spots: Array) -> None:
+def _check_rough_fit(picks_s: Array, sources: Array, positions: Array) -> None:
     if len(sources) < _FEWEST_SOURCES:
         finding = f"only {len(sources)} of the known sources have picks on two sensors or more"
         raise AecliError(finding, f"Give at least {_FEWEST_SOURCES}, and better 15 or more")
-    if np.ptp(sources, axis=0).max() < 0.02 * np.ptp(spots, axis=0).max():
+    if np.ptp(sources, axis=0).max() < 0.02 * np.ptp(positions, axis=0).max():
         finding = f"the sources are at most {np.ptp(sources, axis=0).max() * 1e3:.2g} mm apart"
         raise AecliError(finding, "Spread them over the specimen, and give places in millimetres")
-    slowness = rough_slowness(picks_s, sources, spots)
+    slowness = rough_slowness(picks_s, sources, positions)
     if not slowness > 0:
         raise AecliError("the picks do not come later with distance from the sources", _CHECK)
     if not SLOWEST_M_S < 1 / slowness < FASTEST_M_S:
         raise AecliError(f"the picks give a velocity of {1 / slowness:,.4g} m/s", _CHECK)
 
 
-def _cross_validate(model: Model, picks_s: Array, sources: Array, spots: Array) -> _Trial:
+def _cross_validate(
+    model: TravelModel, picks_s: Array, sources: Array, positions: Array
+) -> _Validation:
     residuals_s, undelayed_s = np.empty((2, *picks_s.shape))
     slowness, fold = np.empty((len(sources), 3, 3)), np.arange(len(sources)) % _FOLDS
     for out in (fold == each for each in np.unique(fold)):
-        travel = fit_travel(model, picks_s[~out], sources[~out], spots)
-        residuals_s[out] = picks_s[out] - travel.times_s(sources[out], spots)
+        travel = fit_travel(model, picks_s[~out], sources[~out], positions)
+        residuals_s[out] = picks_s[out] - travel.times_s(sources[out], positions)
         undelayed_s[out], slowness[out] = picks_s[out] - travel.delay_s, travel.slowness
-    offsets, sensor = np.arange(len(sources) + 1) * len(spots), np.arange(len(spots))
-    arrivals = Arrivals(
-        offsets,
-        np.tile(sensor, len(sources)),
-        undelayed_s.ravel(),
-        np.zeros(picks_s.size),
-        slowness,
-    )
-    return _Trial(model, without_origins(residuals_s), arrivals)
+    offsets = np.arange(len(sources) + 1) * len(positions)
+    sensor = np.tile(np.arange(len(positions)), len(sources))
+    arrivals = Arrivals(offsets, sensor, undelayed_s.ravel(), np.zeros(picks_s.size), slowness)
+    return _Validation(model, without_origins(residuals_s), arrivals)
 
 
 def _space(geometry: Geometry, sources: Array) -> Space | None:
@@ -140,11 +140,12 @@ def _space(geometry: Geometry, sources: Array) -> Space | None:
     return None
 
 
-def _located(space: Space | None, trial: _Trial, sources: Array) -> Table:
+def _located(space: Space | None, validation: _Validation, sources: Array) -> Table:
+    """Where each source is located when it is left out of the calibration."""
     place, error_m = np.full(sources.shape, np.nan), np.full(len(sources), np.nan)
     if space is not None:
-        fits = locate_events(space, survey(space, trial.arrivals).scatter, trial.arrivals)
-        found = fits.status == LOCATED
+        fits = locate_events(space, survey(space, validation.arrivals).scatter, validation.arrivals)
+        found = fits.status == Status.LOCATED
         place[found], error_m[found] = fits.place[found], fits.error_m[found]
     return {f"located_{name}": column for name, column in zip(PLACE, place.T, strict=True)} | {
         "miss_m": np.linalg.norm(place - sources, axis=1),
@@ -153,46 +154,44 @@ def _located(space: Space | None, trial: _Trial, sources: Array) -> Table:
 
 
 def _median_miss(located: Table) -> float:
-    """A source that was not located counts as the worst miss."""
+    """The median miss in m. A source that was not located counts as the worst."""
     miss_m = float(np.median(np.nan_to_num(located["miss_m"], nan=np.inf)))
     return miss_m if np.isfinite(miss_m) else np.nan
 
 
 def _radius_factor(located: Table) -> float:
-    """It rests on the 90th percentile, since the 95th of a few dozen sources is one of them."""
+    """The factor from 1 to 3 by which the error radii must grow to hold these sources.
+
+    It uses the 90th percentile, since the 95th of a few dozen sources would hang on one of them.
+    """
     ratios = located["miss_m"] / located["error_m"]
     ratios = ratios[np.isfinite(ratios)]
     return float(np.clip(1.25 * np.quantile(ratios, 0.9), 1, 3)) if len(ratios) else 1.0
 
 
-def judge_sensors(picks_s: Array, sources: Array, sensors: Table) -> Table:
+def _sensor_faults(picks_s: Array, sources: Array, sensors: Table) -> Table:
     """The columns verdict, finding and place_of of a calibration's sensors."""
-    channels, spots = sensors["channel"], places(sensors)
+    channels, positions = sensors["channel"], places(sensors)
     heard = np.isfinite(picks_s).sum(axis=0)
     faults = {
         int(sensor): ("dead", f"has picks of {heard[sensor]} of {len(sources)} sources")
         for sensor in np.flatnonzero(heard < 0.25 * np.median(heard[heard > 0]))
     }
-    place_of = np.arange(len(spots))
-    while len(spots) - len(_left_out(faults)) >= _FEWEST_SENSORS:  # the worst fault first
-        live = np.where(np.isin(np.arange(len(spots)), _left_out(faults)), np.nan, picks_s)
-        unjudged = [sensor for sensor in range(len(spots)) if sensor not in faults]
-        if pair := _swapped_pair(live, sources, spots[place_of], unjudged):
+    place_of = np.arange(len(positions))
+    while len(positions) - len(_left_out(faults)) >= _FEWEST_SENSORS:  # the worst fault first
+        live = np.where(np.isin(np.arange(len(positions)), _left_out(faults)), np.nan, picks_s)
+        unjudged = [sensor for sensor in range(len(positions)) if sensor not in faults]
+        if pair := _swapped_pair(live, sources, positions[place_of], unjudged):
             place_of[list(pair)] = pair[::-1]
             for one, other in (pair, pair[::-1]):
                 faults[one] = "swapped", f"fits the place of channel {channels[other]}"
-        elif fault := _worst_sensor(live, sources, spots[place_of], unjudged):
+        elif fault := _worst_sensor(live, sources, positions[place_of], unjudged):
             faults[fault[0]] = fault[1:]
         else:
             break
-    verdicts, findings = zip(
-        *(faults.get(at, ("sound", "")) for at in range(len(spots))), strict=True
-    )
-    return {
-        "verdict": np.array(verdicts),
-        "finding": np.array(findings),
-        "place_of": channels[place_of],
-    }
+    rows = [faults.get(sensor, ("sound", "")) for sensor in range(len(positions))]
+    verdicts, findings = map(np.array, zip(*rows, strict=True))
+    return {"verdict": verdicts, "finding": findings, "place_of": channels[place_of]}
 
 
 def _left_out(faults: dict[int, tuple[str, str]]) -> list[int]:
@@ -200,11 +199,11 @@ def _left_out(faults: dict[int, tuple[str, str]]) -> list[int]:
 
 
 def _swapped_pair(
-    picks_s: Array, sources: Array, spots: Array, unjudged: list[int]
+    picks_s: Array, sources: Array, positions: Array, unjudged: list[int]
 ) -> tuple[int, int] | None:
     """Two sensors that each fit the other's place three times better than their own."""
-    travel = fit_travel(Model(ISOTROPIC, False), picks_s, sources, spots)
-    times_s = travel.times_s(sources, spots)
+    travel = fit_travel(TravelModel(ISOTROPIC, False), picks_s, sources, positions)
+    times_s = travel.times_s(sources, positions)
     since_origin = without_origins(picks_s - times_s) + times_s
     misfit = np.array([median(abs(own[:, None] - times_s), 0) for own in since_origin.T])
     both = np.add.outer(np.diag(misfit), np.diag(misfit))
@@ -216,28 +215,28 @@ def _swapped_pair(
 
 
 def _worst_sensor(
-    picks_s: Array, sources: Array, spots: Array, unjudged: list[int]
+    picks_s: Array, sources: Array, positions: Array, unjudged: list[int]
 ) -> tuple[int, str, str] | None:
-    """The sensor whose picks scatter far more than the others', or else lie far from theirs."""
+    """The sensor whose picks scatter far more than the others', or else are early or late."""
     if not unjudged:
         return None
     terms = ELLIPTICAL if len(sources) >= 2 * _FEWEST_FOR_PLACE else ISOTROPIC
-    travel = fit_travel(Model(terms, True), picks_s, sources, spots)
-    residuals = without_origins(picks_s - travel.times_s(sources, spots))
+    travel = fit_travel(TravelModel(terms, True), picks_s, sources, positions)
+    residuals = without_origins(picks_s - travel.times_s(sources, positions))
     slowness = float(np.trace(travel.slowness)) / 3
     scatters = np.array([deviation(residuals[:, sensor]) for sensor in unjudged])
     usual_s = max(float(np.median(scatters)), _LEAST_SHIFT_M * slowness / 20)
     worst = unjudged[int(scatters.argmax())]
     if len(sources) >= _FEWEST_FOR_PLACE and scatters.max() > 2.5 * usual_s:
-        others = np.where(np.arange(len(spots)) == worst, np.nan, picks_s)
-        travel_without = fit_travel(Model(terms, True), others, sources, spots)
-        origins_s = median(others - travel_without.times_s(sources, spots), 1)
-        spot, scatter_s = _best_place(
-            travel_without, picks_s[:, worst] - origins_s, sources, spots[worst], usual_s
+        others = np.where(np.arange(len(positions)) == worst, np.nan, picks_s)
+        travel_without = fit_travel(TravelModel(terms, True), others, sources, positions)
+        origins_s = median(others - travel_without.times_s(sources, positions), 1)
+        position, scatter_s = _best_place(
+            travel_without, picks_s[:, worst] - origins_s, sources, positions[worst], usual_s
         )
-        shift_m = float(np.linalg.norm(spot - spots[worst]))
+        shift_m = float(np.linalg.norm(position - positions[worst]))
         if scatter_s < min(scatters.max() / 2.5, 3 * usual_s) and shift_m > _LEAST_SHIFT_M:
-            where = ", ".join(f"{round(value * 1e3) + 0}" for value in spot)
+            where = ", ".join(f"{round(value * 1e3) + 0}" for value in position)
             return worst, "misplaced", f"fits a place {shift_m * 1e3:.0f} mm away, near {where} mm"
         if scatters.max() > max(6 * usual_s, 2 * _LEAST_SHIFT_M * slowness):
             return worst, "dead", f"has picks that fit no place (±{scatters.max() * 1e6:.2g} µs)"
@@ -259,10 +258,10 @@ def _best_place(
     heard = np.isfinite(times_s)
     known = Travel(travel.slowness, np.zeros(1))
 
-    def residuals(spot: Array) -> Array:
-        lateness = times_s[heard] - known.times_s(sources[heard], spot[None])[:, 0]
+    def residuals(position: Array) -> Array:
+        lateness = times_s[heard] - known.times_s(sources[heard], position[None])[:, 0]
         return np.asarray(lateness / usual_s)
 
-    spot = least_squares(residuals, start, loss="soft_l1", x_scale=1e-3).x
+    position = least_squares(residuals, start, loss="soft_l1", x_scale=1e-3).x
     spare = max(heard.sum() - 3, 1) / heard.sum()  # the place itself has absorbed some scatter
-    return spot, deviation(residuals(spot)) * usual_s / float(np.sqrt(spare))
+    return position, deviation(residuals(position)) * usual_s / float(np.sqrt(spare))

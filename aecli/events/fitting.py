@@ -1,12 +1,10 @@
-"""The place, error and status of each event, in one compiled loop.
+"""The place, error radius and status of each event, in one compiled loop.
 
-The heaviest of the `hypotheses` wins, and `error_radius` covers its rivals in proportion to their
-weight. `solving` has the model and the coordinates.
+The hypothesis with the greatest weight gives the place. The error radius holds the source 95 times
+in 100, and so also covers the other hypotheses, in proportion to their weights.
 
-The radius that holds a source 95 times in 100, and the specimen's surface.
-
-A `place` is nine numbers in metres: x, y and z, then their covariance xx, yy, zz, xy, xz, yz.
-Row i of `steps` is the step in metres along axis i of the search.
+A `fit` is in the coordinates that `hypotheses` defines, and a `place` is the same in metres. Row i
+of `steps` is the step in metres along axis i of the search.
 """
 
 import math
@@ -15,183 +13,141 @@ import numpy as np
 
 from aecli.compiled import kernel
 from aecli.events.hypotheses import (
-    AXIAL,
-    CHI2,
-    DOUBT,
     FAST,
-    FIT_ENTRIES,
-    FLIP,
-    GOOD,
-    HEIGHT2,
-    IF_GOOD,
-    IF_WILD,
-    LOG_WEIGHT,
-    ORIGIN,
-    PICK_COLUMNS,
-    RESIDUAL,
-    SLOPE,
+    FIT,
+    PICK,
     STARTS,
-    TIME,
-    TRAVEL,
-    VAGUE,
-    WEIGHT,
+    Record,
+    Vector,
     cloud_density,
+    covariance_times,
     differences,
+    dot,
     find_hypotheses,
     fits_well,
     is_flat,
     mean_variance,
-    settle,
-    spread,
+    refine,
 )
-from aecli.events.space import (
-    FLAT_SENSORS,
-    LOCATED,
-    OUTSIDE,
-    POOR_FIT,
-    UNCERTAIN,
-    Arrivals,
-    Fits,
-    Scatter,
-    Space,
-)
+from aecli.events.space import Arrivals, Fits, PickScatter, Space, Status
 from aecli.records.tables import Array
 
 _OUTSIDE_SHARE = 0.01  # the prior that a source lies outside the specimen
 
-_ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # of a covariance's entries
-
 
 def fit_events(
     space: Space,
-    scatter: Scatter,
+    scatter: PickScatter,
     arrivals: Arrivals,
-    doubts: Array,
+    velocity_errors: Array,
     fits: Fits,
     events: Array,
     clouds: Array,
 ) -> None:
-    """Fill in `fits` for `events`. `clouds` is empty, or has a row from `Neighbours` for each.
-
-    `doubts` has a matrix from `velocity_doubt` for every event of `arrivals`.
-    """
+    """Fill in `fits` for `events`. `clouds` is empty, or has a row from `Neighbours` for each."""
     sensors = len(space.sensors)
-    by_pick = np.zeros((sensors, PICK_COLUMNS)), *np.zeros((2, sensors), np.int64)
-    by_rival = np.zeros((STARTS + 1, FIT_ENTRIES)), np.zeros((STARTS + 1, sensors), np.int8)
-    matrices = map(np.zeros, [(STARTS, 5), (5, 5), (STARTS + sensors + 1, 3), (2, 3), (3, 3, 3)])
-    vectors = np.zeros(FIT_ENTRIES), np.zeros(9), np.full(4, np.nan)
-    scratch = *by_pick, *by_rival, *matrices, *vectors
-    _fit_events(space, scatter, arrivals, doubts, fits, events, clouds, scratch)
+    scratch = (
+        np.zeros(sensors, PICK),
+        np.zeros(STARTS + 1, FIT),
+        np.zeros((STARTS + 1, sensors), np.int8),
+        (np.zeros(STARTS, FIT), np.zeros(2, FIT), np.zeros((3, 5)), np.zeros(sensors, np.int64)),
+        np.zeros((STARTS + 1 + sensors, 3)),
+        np.zeros((3, 3, 3)),
+        np.zeros(2, FIT),
+    )
+    _fit_events(space, scatter, arrivals, velocity_errors, fits, events, clouds, scratch)
 
 
-@kernel(_nrt=False)  # it makes no array, and so compiles sooner with no counting of references
+@kernel(_nrt=False)  # it allocates no array, and compiles sooner without reference counting
 def _fit_events(
     space: Space,
-    scatter: Scatter,
+    scatter: PickScatter,
     arrivals: Arrivals,
-    doubts: Array,
+    velocity_errors: Array,
     fits: Fits,
     events: Array,
     clouds: Array,
     scratch: tuple[Array, ...],
 ) -> None:
-    picks, entries, order, rivals, masks = scratch[:5]
-    starts, work, outcomes, shifts, frame, fit, place, cloud = scratch[5:]
-    axes, to_metres = len(space.directions), frame[1]
-    for index, event in enumerate(events):
+    all_picks, hypotheses, masks, search, outcomes, frame, spare = scratch
+    axes, size = len(space.directions), space.size / space.aperture
+    steps, fit, place = frame[1], spare[0], spare[1]
+    for row, event in enumerate(events):
         unit_s = _set_frame(space, arrivals.slowness[event], frame)
-        count = _load_picks(space, scatter, arrivals, event, frame, unit_s, picks, entries)
-        if count <= axes:
+        picks = all_picks[: _load_picks(space, scatter, arrivals, event, frame, unit_s, all_picks)]
+        if len(picks) <= axes:
             continue
-        fits.status[event] = FLAT_SENSORS
-        if is_flat(picks, count, axes):
+        fits.status[event] = Status.FLAT_SENSORS
+        if is_flat(picks, axes):
             continue
-        size = space.size / space.aperture
-        pull = 1 / size**2
+        cloud = np.nan, np.nan, np.nan, np.nan
         if len(clouds):
-            cloud[0], cloud[1], cloud[2], _ = _stretched(space, frame, clouds[index])
-            cloud[3] = (clouds[index, 3] / space.aperture) ** 2
-        found = find_hypotheses(picks, count, axes, pull, cloud, rivals, masks, starts, work, order)
-        best = 0
-        for rival in range(found):
-            place_in_metres(space, to_metres, rivals[rival], 1.0, place)
-            beyond, deviation = distance_outside(space, place, False)
+            x, y, z, _, _ = _in_frame(space, frame, clouds[row])
+            cloud = x, y, z, (clouds[row, 3] / space.aperture) ** 2
+
+        # A hypothesis gains weight by lying inside the specimen, and among the latest events.
+        found, best = find_hypotheses(picks, axes, size, cloud, hypotheses, masks, search), 0
+        for number in range(found):
+            each = hypotheses[number]
+            _set_place(space, steps, each, 1.0, place)
+            beyond, deviation, _ = _nearest_face(space, place)
             inside = math.erfc(beyond / deviation / math.sqrt(2)) / 2
-            variance = mean_variance(rivals[rival], axes)
-            among = cloud_density(cloud, rivals[rival], variance, axes) * size**axes
-            rivals[rival, LOG_WEIGHT] += math.log((inside + _OUTSIDE_SHARE) * (1 + among))
-            if rivals[rival, LOG_WEIGHT] > rivals[best, LOG_WEIGHT]:
-                best = rival
-        for entry in range(FIT_ENTRIES):
-            fit[entry] = rivals[best, entry]
-        for pick in range(count):
-            picks[pick, GOOD] = masks[best, pick]
-        if starts[0, 4] > -np.inf:  # other starts were settled, and `picks` describes the last
-            settle(picks, count, axes + 1, pull, fit)
+            among = cloud_density(cloud, each, mean_variance(each, axes), axes) * size**axes
+            each.log_weight += math.log((inside + _OUTSIDE_SHARE) * (1 + among))
+            if each.log_weight > hypotheses[best].log_weight:
+                best = number
+        spare[0], good = hypotheses[best], 0
+        for index in range(len(picks)):
+            picks[index].good = masks[best, index]
+        if search[0][0].log_weight > -np.inf:  # `picks` describes the last start that was refined
+            refine(picks, axes, size, fit)
+        for index in range(len(picks)):
+            pick = picks[index]
+            fits.predicted_s[pick.entry] = (fit.origin + pick.travel) * unit_s
+            fits.predicted_error_s[pick.entry] = math.sqrt(pick.variance) * unit_s
+            fits.used[pick.entry] = pick.good > 0
+            good += pick.good > 0
 
-        good = _report_picks(picks, entries, count, unit_s, fit, event, fits)
         # An event whose picks scatter more than most has a larger error.
-        widening = scatter.widening * max(1.0, (5 + fit[CHI2]) / (5 + good - axes - 1))
-        place_in_metres(space, to_metres, fit, widening, place)
-        listed = list_outcomes(picks, count, rivals, masks, found, best, to_metres, space, outcomes)
-        by_picks = place[3] + place[4] + place[5]
+        widening = scatter.widening * max(1.0, (5 + fit.chi2) / (5 + good - axes - 1))
+        _set_place(space, steps, fit, widening, place)
+        listed = _list_outcomes(space, steps, picks, hypotheses[:found], masks, best, outcomes)
+        by_picks = place.xx + place.yy + place.zz
 
-        for pick in range(count):
-            sensor, axial = arrivals.sensor[entries[pick]], 0.0
-            for axis in range(3):
-                axial += frame[2, 2, axis] * (place[axis] - space.sensors[sensor, axis])
-            picks[pick, AXIAL] = axial**2 / picks[pick, TRAVEL]
-        stretch_response(picks, count, fit, fits.stretch[event], shifts)
-        beyond, deviation = distance_outside(space, place, False)
-        _, nx, ny, nz = nearest_face(space, place)
-        add_velocity_error(to_metres, shifts, doubts[event], place)
+        shifts = _stretch_response(picks, fit, frame, fits.stretch[event])
+        beyond, deviation, normal = _nearest_face(space, place)
         for part in range(2):
-            outward = shifts[part, 0] * nx + shifts[part, 1] * ny + shifts[part, 2] * nz
-            fits.outside[event, part] = outward / deviation
+            fits.outside[event, part] = dot(shifts[part], normal) / deviation
         fits.outside[event, 2] = beyond / deviation
-        # On a line, all sources beyond a sensor seem to be at it, as near as the picks can tell.
-        at_end = beyond > -deviation
-        radius = mixture_radius(outcomes, listed, place)
-        fits.origin_s[event], fits.error_m[event] = fit[ORIGIN] * unit_s, radius
-        fits.scatter_m[event] = radius * math.sqrt(by_picks / (place[3] + place[4] + place[5]))
+        at_end = beyond > -deviation  # on a line, every source beyond a sensor seems to be at it
+        _add_velocity_error(shifts, velocity_errors[event], place)
+        radius = _mixture_radius(outcomes[:listed], place)
+        fits.origin_s[event], fits.error_m[event] = fit.origin * unit_s, radius
+        fits.scatter_m[event] = radius * math.sqrt(by_picks / (place.xx + place.yy + place.zz))
 
-        beyond, deviation = distance_outside(space, place, False)
+        beyond, deviation, _ = _nearest_face(space, place)
         density = cloud_density(cloud, fit, mean_variance(fit, axes), axes)
         fits.moved_m[event] = np.nan
-        if not fits_well(picks, count, axes, size, rivals[best], density):
-            fits.status[event] = POOR_FIT
-        elif is_flat(picks, count, axes):
-            fits.status[event] = FLAT_SENSORS
+        if not fits_well(picks, axes, size, hypotheses[best], density):
+            fits.status[event] = Status.POOR_FIT
+        elif is_flat(picks, axes):
+            fits.status[event] = Status.FLAT_SENSORS
         elif (beyond > min(radius, 3.5 * deviation)) if axes > 1 else at_end:
-            fits.status[event] = OUTSIDE
+            fits.status[event] = Status.OUTSIDE
         elif not max(radius, 3 * math.sqrt(by_picks)) < space.aperture:
-            fits.status[event] = UNCERTAIN
-        else:  # by the picks' error alone: the velocity's would shrink the cloud
-            place_in_metres(space, to_metres, fit, widening, place)
-            fits.status[event], fits.moved_m[event] = LOCATED, move_inside(space, place)
-        for axis in range(3):
-            fits.place[event, axis] = place[axis]
-
-
-@kernel(inline="always")
-def _stretched(space: Space, frame: Array, point: Array) -> tuple[float, float, float, float]:
-    """A point in metres as coordinates of `solving`, and its squared distance h² from them."""
-    x = y = z = length2 = 0.0
-    for row in range(3):
-        part = 0.0
-        for column in range(3):
-            part += frame[2, row, column] * (point[column] - space.centre[column])
-        x, y = x + frame[0, 0, row] * part, y + frame[0, 1, row] * part
-        z, length2 = z + frame[0, 2, row] * part, length2 + part**2
-    return x, y, z, max(length2 - x * x - y * y - z * z, 0.0)
+            fits.status[event] = Status.UNCERTAIN
+        else:  # to move it by the velocity's error too would shrink the cloud of events
+            _set_place(space, steps, fit, widening, place)
+            fits.status[event], fits.moved_m[event] = Status.LOCATED, _move_inside(space, place)
+        fits.place[event, 0], fits.place[event, 1], fits.place[event, 2] = place.x, place.y, place.z
 
 
 @kernel(fastmath=FAST)
 def _set_frame(space: Space, slowness: Array, frame: Array) -> float:
-    """Set up the coordinates of `solving`, and return their unit of time in seconds.
+    """Set up the coordinates of `hypotheses`, and return their unit of time in seconds.
 
-    frame[0] holds the search axes as rows, orthonormal once stretched (Gram–Schmidt). Row i of
-    frame[1] is the step in metres along axis i, and frame[2] is the slowness in the new unit.
+    frame[2] is the slowness in that unit. The rows of frame[0] are the axes of the search,
+    multiplied by it and made orthonormal (Gram–Schmidt). frame[1] is `steps`.
     """
     total = 0.0
     for row in range(3):
@@ -220,200 +176,177 @@ def _set_frame(space: Space, slowness: Array, frame: Array) -> float:
     return unit_s
 
 
+@kernel(inline="always")
+def _in_frame(space: Space, frame: Array, point: Array) -> tuple[float, ...]:
+    """The x, y, z, height2 and axial of a `PICK` at `point`, which is in metres."""
+    x = y = z = length2 = 0.0
+    for row in range(3):
+        part = 0.0
+        for column in range(3):
+            part += frame[2, row, column] * (point[column] - space.centre[column])
+        x, y = x + frame[0, 0, row] * part, y + frame[0, 1, row] * part
+        z, length2 = z + frame[0, 2, row] * part, length2 + part**2
+    return x, y, z, max(length2 - x * x - y * y - z * z, 0.0), part
+
+
+@kernel(fastmath=FAST, forceinline=True)
+def _in_metres(steps: Array, vector: Vector) -> Vector:
+    return (
+        dot(vector, (steps[0, 0], steps[1, 0], steps[2, 0])),
+        dot(vector, (steps[0, 1], steps[1, 1], steps[2, 1])),
+        dot(vector, (steps[0, 2], steps[1, 2], steps[2, 2])),
+    )
+
+
+@kernel(fastmath=FAST)
+def _set_place(space: Space, steps: Array, fit: Record, widening: float, place: Record) -> None:
+    """Fill `place` from `fit`, with its covariance multiplied by `widening`."""
+    x, y, z = _in_metres(steps, (fit.x, fit.y, fit.z))
+    place.x, place.y, place.z = space.centre[0] + x, space.centre[1] + y, space.centre[2] + z
+    xx, xy, xz = _in_metres(steps, covariance_times(fit, (steps[0, 0], steps[1, 0], steps[2, 0])))
+    _, yy, yz = _in_metres(steps, covariance_times(fit, (steps[0, 1], steps[1, 1], steps[2, 1])))
+    _, _, zz = _in_metres(steps, covariance_times(fit, (steps[0, 2], steps[1, 2], steps[2, 2])))
+    place.xx, place.yy, place.zz = widening * xx, widening * yy, widening * zz
+    place.xy, place.xz, place.yz = widening * xy, widening * xz, widening * yz
+
+
 @kernel(fastmath=FAST)
 def _load_picks(
     space: Space,
-    scatter: Scatter,
+    scatter: PickScatter,
     arrivals: Arrivals,
     event: int,
     frame: Array,
     unit_s: float,
     picks: Array,
-    entries: Array,
 ) -> int:
-    """Fill `picks`, and `entries` with each one's place in `arrivals`. Returns their number."""
-    count, most = 0, len(space.sensors)
-    earlier = if_good = if_wild = -1.0
+    """Fill `picks` with those of `event`, and return their number."""
+    count = 0
+    earlier = if_good = if_outlier = -1.0
     for entry in range(arrivals.offsets[event], arrivals.offsets[event + 1]):
-        if count == most or not math.isfinite(arrivals.time_s[entry]):
+        if count == len(picks) or not math.isfinite(arrivals.time_s[entry]):
             continue
-        x, y, z, height2 = _stretched(space, frame, space.sensors[arrivals.sensor[entry]])
-        picks[count, 0], picks[count, 1], picks[count, 2] = x, y, z
-        # A pick is vague when two or more onsets compete. It is either on the right one, and then
-        # nearly as good as a sharp pick, or more often on a later wave.
+        pick, sensor, count = picks[count], space.sensors[arrivals.sensor[entry]], count + 1
+        pick.x, pick.y, pick.z, pick.height2, pick.axial = _in_frame(space, frame, sensor)
+        pick.entry, pick.time, pick.good = entry, arrivals.time_s[entry] / unit_s, 1
+        # A pick is vague when several onsets compete. If it is on the right one, it is nearly as
+        # good as a sharp pick. More often it is on a later wave, and so an outlier.
         ratio = (arrivals.variance_s2[entry] + scatter.pick_s**2) / scatter.sharp_s**2
-        vague = picks[count, VAGUE] = max(ratio - 1, 0.0) / (ratio + 8)
-        wild = scatter.wild_share + (0.7 - scatter.wild_share) * vague
         variance = min(ratio, 9.0) * (scatter.sharp_s / unit_s) ** 2
-        picks[count, HEIGHT2], picks[count, WEIGHT] = height2, 1 / variance
-        picks[count, TIME], picks[count, GOOD] = arrivals.time_s[entry] / unit_s, 1
-        if ratio != earlier:  # picks from a table all have the same
-            earlier, if_good = ratio, math.log((1 - wild) / math.sqrt(2 * math.pi * variance))
-            # A wild pick falls anywhere within the crossing time, or within 10 of its own errors.
-            if_wild = math.log(wild / max(1.0, 10 * math.sqrt(variance)))
-        picks[count, IF_GOOD], picks[count, IF_WILD] = if_good, if_wild
-        entries[count] = entry
-        count += 1
+        pick.vague, pick.weight = max(ratio - 1, 0.0) / (ratio + 8), 1 / variance
+        if ratio != earlier:  # this saves the logarithms for picks from a table, which are alike
+            share = scatter.outlier_share + (0.7 - scatter.outlier_share) * pick.vague
+            earlier, if_good = ratio, math.log((1 - share) / math.sqrt(2 * math.pi * variance))
+            # An outlier falls within the crossing time, or within 10 of its own deviations.
+            if_outlier = math.log(share / max(1.0, 10 * math.sqrt(variance)))
+        pick.if_good, pick.if_outlier = if_good, if_outlier
     return count
 
 
-@kernel()
-def _report_picks(
-    picks: Array,
-    entries: Array,
-    count: int,
-    unit_s: float,
-    fit: Array,
-    event: int,
-    fits: Fits,
-) -> int:
-    """Fill in the event's picks, and return the number of good picks."""
-    good = 0
-    for pick in range(count):
-        entry = entries[pick]
-        fits.predicted_s[entry] = (fit[ORIGIN] + picks[pick, TRAVEL]) * unit_s
-        fits.doubt_s[entry] = math.sqrt(picks[pick, DOUBT]) * unit_s
-        fits.used[entry] = picks[pick, GOOD] > 0
-        good += fits.used[entry]
-    return good
-
-
 @kernel(fastmath=FAST)
-def place_in_metres(space: Space, steps: Array, fit: Array, widening: float, place: Array) -> None:
-    """Fill `place` from `fit`, with its covariance multiplied by `widening`."""
-    for entry in range(6):
-        row, column = _ROWS[entry], _COLUMNS[entry]
-        x, y, z = spread(fit, steps[0, row], steps[1, row], steps[2, row])
-        product = x * steps[0, column] + y * steps[1, column] + z * steps[2, column]
-        place[3 + entry] = widening * product
-    for row in range(3):
-        along = fit[0] * steps[0, row] + fit[1] * steps[1, row] + fit[2] * steps[2, row]
-        place[row] = space.centre[row] + along
+def _stretch_response(
+    picks: Array, fit: Record, frame: Array, stretch: Array
+) -> tuple[Vector, Vector]:
+    """Fill the event's `Fits.stretch`. Return the place's shift in m per unit of each change.
 
-
-@kernel(fastmath=FAST)
-def stretch_response(picks: Array, count: int, fit: Array, stretch: Array, shifts: Array) -> None:
-    """Fill the event's `Fits.stretch`, and `shifts` with how far each change moves its place.
-
-    The change across z lengthens a travel time in proportion to a, and that along z to b.
+    A change of ln slowness across the z axis lengthens a travel time by a, and one along it by b.
     """
     total = sum_a = sum_b = aa = ab = bb = ar = br = 0.0
     ax = ay = az = bx = by = bz = rx = ry = rz = 0.0
-    for pick in range(count):
-        weight, r = picks[pick, WEIGHT] * picks[pick, GOOD], picks[pick, RESIDUAL]
-        a, b = picks[pick, TRAVEL] - picks[pick, AXIAL], picks[pick, AXIAL]
-        x, y, z = picks[pick, SLOPE], picks[pick, SLOPE + 1], picks[pick, SLOPE + 2]
+    axial = dot((fit.x, fit.y, fit.z), (frame[0, 0, 2], frame[0, 1, 2], frame[0, 2, 2]))
+    for index in range(len(picks)):
+        pick = picks[index]
+        b = (axial - pick.axial) ** 2 / pick.travel
+        a, r, x, y, z = pick.travel - b, pick.residual, pick.gx, pick.gy, pick.gz
+        weight = pick.weight * pick.good
         wa, wb, wr = weight * a, weight * b, weight * r
         total, sum_a, sum_b = total + weight, sum_a + wa, sum_b + wb
         aa, ab, bb, ar, br = aa + wa * a, ab + wa * b, bb + wb * b, ar + wa * r, br + wb * r
         ax, ay, az = ax + wa * x, ay + wa * y, az + wa * z
         bx, by, bz = bx + wb * x, by + wb * y, bz + wb * z
         rx, ry, rz = rx + wr * x, ry + wr * y, rz + wr * z
-    # What the origin time and a shift of the place absorb is no evidence.
-    x, y, z = shifts[0, 0], shifts[0, 1], shifts[0, 2] = spread(fit, -ax, -ay, -az)
-    stretch[0, 0] = aa - sum_a * sum_a / total + x * ax + y * ay + z * az
-    stretch[0, 1] = stretch[1, 0] = ab - sum_a * sum_b / total + x * bx + y * by + z * bz
-    stretch[0, 2] = ar + x * rx + y * ry + z * rz
-    x, y, z = shifts[1, 0], shifts[1, 1], shifts[1, 2] = spread(fit, -bx, -by, -bz)
-    stretch[1, 1] = bb - sum_b * sum_b / total + x * bx + y * by + z * bz
-    stretch[1, 2] = br + x * rx + y * ry + z * rz
+    # What the origin time and a shift of the place can absorb says nothing of the slowness.
+    by_a, by_b = covariance_times(fit, (-ax, -ay, -az)), covariance_times(fit, (-bx, -by, -bz))
+    stretch[0, 0] = aa - sum_a * sum_a / total + dot(by_a, (ax, ay, az))
+    stretch[0, 1] = stretch[1, 0] = ab - sum_a * sum_b / total + dot(by_a, (bx, by, bz))
+    stretch[1, 1] = bb - sum_b * sum_b / total + dot(by_b, (bx, by, bz))
+    stretch[0, 2], stretch[1, 2] = ar + dot(by_a, (rx, ry, rz)), br + dot(by_b, (rx, ry, rz))
+    return _in_metres(frame[1], by_a), _in_metres(frame[1], by_b)
 
 
 @kernel(fastmath=FAST)
-def add_velocity_error(steps: Array, shifts: Array, doubt: Array, place: Array) -> None:
-    """Put `shifts` in metres, and widen `place` for changes with the mean products `doubt`."""
-    for part in range(2):
-        x, y, z = shifts[part, 0], shifts[part, 1], shifts[part, 2]
-        for row in range(3):
-            shifts[part, row] = x * steps[0, row] + y * steps[1, row] + z * steps[2, row]
-    for entry in range(6):
-        row, column = _ROWS[entry], _COLUMNS[entry]
-        for part in range(2):
-            mixed = doubt[part, 0] * shifts[0, column] + doubt[part, 1] * shifts[1, column]
-            place[3 + entry] += shifts[part, row] * mixed
+def _add_velocity_error(shifts: tuple[Vector, Vector], products: Array, place: Record) -> None:
+    """Add Jᵀ V J to the covariance of `place`, for J = `shifts` and V = `products`."""
+    for row in range(2):
+        for column in range(2):
+            (x, y, z), (u, v, w), product = shifts[row], shifts[column], products[row, column]
+            x, y, z = product * x, product * y, product * z
+            place.xx, place.yy, place.zz = place.xx + x * u, place.yy + y * v, place.zz + z * w
+            place.xy, place.xz, place.yz = place.xy + x * v, place.xz + x * w, place.yz + y * w
 
 
 @kernel(fastmath=FAST)
-def list_outcomes(
-    picks: Array,
-    count: int,
-    rivals: Array,
-    masks: Array,
-    found: int,
-    best: int,
-    steps: Array,
+def _list_outcomes(
     space: Space,
+    steps: Array,
+    picks: Array,
+    hypotheses: Array,
+    masks: Array,
+    best: int,
     outcomes: Array,
 ) -> int:
-    """List what might hold instead of the best hypothesis: a rival, or one pick changing sides.
+    """List where the source may be: at each hypothesis, or where one flipped pick would put it.
 
-    A row holds its odds against the best, its squared distance from it in m², and the variance
-    that it adds in m². Returns the number of rows.
+    A row of `outcomes` has the odds against the best hypothesis, the squared distance from it in
+    m², and the variance that it adds in m². Returns the number of rows.
     """
-    listed, fit = 0, rivals[best]
-    for rival in range(found):
-        odds = math.exp(rivals[rival, LOG_WEIGHT] - fit[LOG_WEIGHT])
-        gap2 = _length2(
-            steps, rivals[rival, 0] - fit[0], rivals[rival, 1] - fit[1], rivals[rival, 2] - fit[2]
-        )
-        if rival != best and differences(masks, rival, best, count) == 1:
-            for pick in range(count):  # it is known better than the line below would guess it
-                if masks[rival, pick] != masks[best, pick]:
-                    picks[pick, FLIP] = -np.inf
-        outcomes[listed, 0], outcomes[listed, 1], outcomes[listed, 2] = odds, gap2, 0
+    listed, fit = 0, hypotheses[best]
+    for number in range(len(hypotheses)):
+        other = hypotheses[number]
+        odds = math.exp(other.log_weight - fit.log_weight)
+        gap = _in_metres(steps, (other.x - fit.x, other.y - fit.y, other.z - fit.z))
+        outcomes[listed, 0], outcomes[listed, 1], outcomes[listed, 2] = odds, dot(gap, gap), 0
         listed += odds > 1e-3
-    for pick in range(count):
-        if picks[pick, FLIP] > -7:
-            x, y, z = spread(
-                fit, picks[pick, SLOPE], picks[pick, SLOPE + 1], picks[pick, SLOPE + 2]
-            )
-            sign = -1 if picks[pick, GOOD] else 1
-            variance = max(1 / picks[pick, WEIGHT] + sign * picks[pick, DOUBT], 1e-18)
-            reach2 = _length2(steps, x, y, z) / variance
-            gap2, added = reach2 * picks[pick, RESIDUAL] ** 2 / variance, reach2 * picks[pick, GOOD]
-            room2 = _chord(space, steps, x, y, z) ** 2 / 8
-            kept = room2 / (room2 + added)  # the source cannot leave the specimen
-            log_odds = min(picks[pick, FLIP], 0.0) - gap2 / (room2 + added) / 2
+        if differences(masks, number, best, len(picks)) == 1:  # that flip must not count twice
+            for index in range(len(picks)):
+                if masks[number, index] != masks[best, index]:
+                    picks[index].flip = -np.inf
+    for index in range(len(picks)):
+        pick = picks[index]
+        if pick.flip > -7:  # its shift is estimated to first order
+            shift = _in_metres(steps, covariance_times(fit, (pick.gx, pick.gy, pick.gz)))
+            variance = max(1 / pick.weight + (-1 if pick.good else 1) * pick.variance, 1e-18)
+            reach2 = dot(shift, shift) / variance
+            gap2, added = reach2 * pick.residual**2 / variance, reach2 * pick.good
+            # The source cannot leave the specimen, which acts as a prior along the shift.
+            chord = min(space.size, 1.5 * space.aperture)
+            for axis in range(3):
+                share = abs(shift[axis]) / math.sqrt(dot(shift, shift))
+                if share > 1e-6:
+                    chord = min(chord, (space.high[axis] - space.low[axis]) / share)
+            room2 = chord**2 / 8
+            kept = room2 / (room2 + added)
+            log_odds = min(pick.flip, 0.0) - gap2 / (room2 + added) / 2
             outcomes[listed, 0] = math.exp(log_odds) * math.sqrt(kept)
             outcomes[listed, 1], outcomes[listed, 2] = gap2 * kept**2, added * kept
             listed += 1
     return listed
 
 
-@kernel(fastmath=FAST)
-def _chord(space: Space, steps: Array, x: float, y: float, z: float) -> float:
-    """The longest path in metres that the specimen leaves along a direction of the search."""
-    chord, length = min(space.size, 1.5 * space.aperture), math.sqrt(_length2(steps, x, y, z))
-    for row in range(3):
-        share = abs(x * steps[0, row] + y * steps[1, row] + z * steps[2, row]) / length
-        if share > 1e-6:
-            chord = min(chord, (space.high[row] - space.low[row]) / share)
-    return chord
-
-
-@kernel(inline="always")
-def _length2(steps: Array, x: float, y: float, z: float) -> float:
-    total = 0.0
-    for row in range(3):
-        total += (x * steps[0, row] + y * steps[1, row] + z * steps[2, row]) ** 2
-    return total
-
-
 @kernel()
-def mixture_radius(outcomes: Array, listed: int, place: Array) -> float:
-    """The distance from `place` that the mixture of `outcomes` exceeds 5 times in 100.
+def _mixture_radius(outcomes: Array, place: Record) -> float:
+    """The distance in m from `place` that the mixture of `outcomes` exceeds 5 times in 100.
 
     Each outcome's squared distance is taken as a scaled χ² of the right mean and variance, whose
-    cube root is Gaussian (Wilson and Hilferty).
+    cube root is Gaussian (Wilson and Hilferty, 1931). Bisection then finds the mixture's quantile.
     """
-    trace = place[3] + place[4] + place[5]
-    squares = place[3] ** 2 + place[4] ** 2 + place[5] ** 2
-    squares += 2 * (place[6] ** 2 + place[7] ** 2 + place[8] ** 2)
+    squares = place.xx**2 + place.yy**2 + place.zz**2
+    squares += 2 * (place.xy**2 + place.xz**2 + place.yz**2)
     low, high, total = np.inf, 0.0, 0.0
-    for row in range(listed):
+    for row in range(len(outcomes)):
         gap2, added = outcomes[row, 1], outcomes[row, 2]
-        widest = math.sqrt(squares) + added  # the added variance is likely to lie along it
-        mean = trace + added + gap2
+        widest = math.sqrt(squares) + added  # the added variance likely lies along the widest axis
+        mean = place.xx + place.yy + place.zz + added + gap2
         variance = 2 * (squares + added * (2 * widest - added)) + 4 * gap2 * widest
         ninth, root = variance / (9 * mean**2), mean ** (1 / 3)
         centre, deviation = root * (1 - ninth), root * math.sqrt(ninth)
@@ -422,59 +355,45 @@ def mixture_radius(outcomes: Array, listed: int, place: Array) -> float:
         total += outcomes[row, 0]
     while high > 1.005 * low > 0:
         middle, tail = math.sqrt(low * high), 0.0
-        for row in range(listed):
+        for row in range(len(outcomes)):
             tail += outcomes[row, 0] * math.erfc((middle - outcomes[row, 1]) / outcomes[row, 2]) / 2
         low, high = (middle, high) if tail > 0.05 * total else (low, middle)
-    return float(high**1.5) if math.isfinite(total) and listed else np.nan
+    return float(high**1.5) if math.isfinite(total) and len(outcomes) else np.nan
 
 
-@kernel(inline="always")
-def nearest_face(space: Space, place: Array) -> tuple[float, float, float, float]:
-    """How far `place` lies beyond the nearest face, and that face's outward normal."""
-    x, y, z = place[0] - space.centre[0], place[1] - space.centre[1], place[2] - space.centre[2]
+@kernel()
+def _nearest_face(space: Space, place: Record) -> tuple[float, float, Vector]:
+    """How far `place` lies beyond the nearest face, that distance's deviation, and the normal."""
     if len(space.directions) == 1:  # the ends of a line are its outermost sensors
         nx, ny, nz = space.directions[0, 0], space.directions[0, 1], space.directions[0, 2]
-        side = math.copysign(1.0, x * nx + y * ny + z * nz)
-        nx, ny, nz = side * nx, side * ny, side * nz
-        beyond = x * nx + y * ny + z * nz - space.aperture / 2
+        x, y, z = place.x - space.centre[0], place.y - space.centre[1], place.z - space.centre[2]
+        along = x * nx + y * ny + z * nz
+        beyond, sign = abs(along) - space.aperture / 2, math.copysign(1.0, along)
+        normal = sign * nx, sign * ny, sign * nz
     else:
-        from_axis = math.hypot(place[0], place[1]) + 1e-15
-        beyond, nx, ny, nz = from_axis - space.radius, place[0] / from_axis, place[1] / from_axis, 0
+        from_axis = math.hypot(place.x, place.y) + 1e-15
+        beyond, normal = from_axis - space.radius, (place.x / from_axis, place.y / from_axis, 0.0)
+        point, variances = (place.x, place.y, place.z), (place.xx, place.yy, place.zz)
         for axis in range(3):
-            above, below = place[axis] - space.high[axis], space.low[axis] - place[axis]
-            # A plane that lies in a face does not leave the specimen there.
-            if max(above, below) > beyond and place[3 + axis] > 1e-24:
+            above, below = point[axis] - space.high[axis], space.low[axis] - point[axis]
+            # A source on a plane that lies in a face has no variance across it, and stays inside.
+            if max(above, below) > beyond and variances[axis] > 1e-24:
                 beyond, sign = max(above, below), 1.0 if above > below else -1.0
-                nx, ny, nz = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
-    return beyond, nx, ny, nz
+                normal = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
+    return beyond, math.sqrt(max(dot(normal, covariance_times(place, normal)), 1e-24)), normal
 
 
 @kernel()
-def distance_outside(space: Space, place: Array, move: bool) -> tuple[float, float]:
-    """How far `place` lies beyond the nearest face, and the standard deviation of that.
-
-    With `move`, a place outside goes to the mean of the part of its Gaussian that is inside.
-    """
-    beyond, nx, ny, nz = nearest_face(space, place)
-    cx = place[3] * nx + place[6] * ny + place[7] * nz
-    cy = place[6] * nx + place[4] * ny + place[8] * nz
-    cz = place[7] * nx + place[8] * ny + place[5] * nz
-    deviation = math.sqrt(max(cx * nx + cy * ny + cz * nz, 1e-24))
-    if move and beyond > 0:
-        ratio = min(beyond / deviation, 20.0)
-        mills = math.sqrt(2 / math.pi) * math.exp(-(ratio**2) / 2) / math.erfc(ratio / math.sqrt(2))
-        mills += beyond / deviation - ratio
-        place[0] -= cx * mills / deviation
-        place[1] -= cy * mills / deviation
-        place[2] -= cz * mills / deviation
-    return beyond, deviation
-
-
-@kernel()
-def move_inside(space: Space, place: Array) -> float:
-    """Bring a place that its error alone has put outside back in, and return how far it moved."""
-    x, y, z = place[0], place[1], place[2]
-    for _ in range(6):  # at an edge, more than one face is crossed
-        if distance_outside(space, place, True)[0] <= 0:
+def _move_inside(space: Space, place: Record) -> float:
+    """Move a place outside to the mean of the part of its Gaussian inside. Return how far, in m."""
+    x, y, z = place.x, place.y, place.z
+    for _ in range(6):  # at an edge, it lies beyond more than one face
+        beyond, deviation, normal = _nearest_face(space, place)
+        if not beyond > 0:
             break
-    return math.sqrt((place[0] - x) ** 2 + (place[1] - y) ** 2 + (place[2] - z) ** 2)
+        ratio = min(beyond / deviation, 20.0)  # the mean is the inverse Mills ratio away
+        mills = math.sqrt(2 / math.pi) * math.exp(-(ratio**2) / 2) / math.erfc(ratio / math.sqrt(2))
+        step = (mills + beyond / deviation - ratio) / deviation
+        dx, dy, dz = covariance_times(place, normal)
+        place.x, place.y, place.z = place.x - step * dx, place.y - step * dy, place.z - step * dz
+    return math.sqrt((place.x - x) ** 2 + (place.y - y) ** 2 + (place.z - z) ** 2)

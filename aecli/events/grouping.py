@@ -7,7 +7,7 @@ import numpy as np
 
 from aecli import limits
 from aecli.compiled import kernel
-from aecli.records.tables import Array, Table, numbers, row_count
+from aecli.records.tables import Array, Table, distinct, numbers, row_count, rows_by_code
 
 NO_EVENT = -1
 
@@ -97,7 +97,8 @@ def event_numbers(hits: Table, window_s: float = WINDOW_S) -> Array:
         return np.arange(count)
     own, time_s = numbers(hits, "event"), numbers(hits, "time_s")
     event, total = np.empty(count, np.int64), 0
-    for rows in _rows_by_specimen(hits):
+    specimens, codes = distinct(hits.get("specimen", np.zeros(count, bool)))
+    for rows in rows_by_code(codes, len(specimens)):
         named, unnamed = rows[np.isfinite(own[rows])], rows[~np.isfinite(own[rows])]
         for part, local in (
             (named, np.unique(own[named], return_inverse=True)[1]),
@@ -106,16 +107,6 @@ def event_numbers(hits: Table, window_s: float = WINDOW_S) -> Array:
             event[part] = total + local
             total += int(local.max(initial=-1)) + 1
     return event
-
-
-def _rows_by_specimen(hits: Table) -> list[Array]:
-    if "specimen" not in hits:
-        return [np.arange(row_count(hits))]
-    specimen = hits["specimen"]
-    if not len(specimen) or (specimen == specimen[0]).all():
-        return [np.arange(len(specimen))]
-    order = np.argsort(specimen, kind="stable")
-    return np.split(order, np.flatnonzero(specimen[order][1:] != specimen[order][:-1]) + 1)
 
 
 def first_hits(event: Array, time_s: Array) -> Array:

@@ -1,14 +1,8 @@
-"""Autoregressive models of noise, and the causal filters that the picker uses with them.
+"""The compiled parts of the picker: a model of the noise, the onset, and the first motion.
 
-A model is a prediction-error filter a, with a[0] = 1: Σ a[j] x[i − j] is what the samples before
-x[i] could not foresee of it. Every filter here is causal, since any other pulls an onset early.
-
-Where white noise ends, and a louder signal of wandering level begins.
-
-The first motion of an arrival, where its sign is safe.
-
-A sensor builds up over a few half-cycles. If noise hides the first, the second is taken for it, and
-has the other sign. So a half-cycle counts only if the record shows that none came just before it.
+A model is an autoregressive prediction-error filter a, with a[0] = 1. The error Σ a[j] x[i − j] is
+what the earlier samples could not foresee of x[i]. Every filter here is causal, since any other
+would make onsets early.
 """
 
 import numpy as np
@@ -16,18 +10,20 @@ import numpy as np
 from aecli.compiled import kernel, quick_log
 from aecli.records.tables import Array
 
-_LEAST_LEVEL = 1.5  # of a signal, in powers of the noise; each further level is 4 times the last
+_LEAST_LEVEL = 1.5  # a signal's lowest power over the noise's; each further level is 4 times more
 _MOST_LEVELS = 36
 _DRIFT = 0.005  # the chance, per independent sample, that the level moves a step up or down
 _LEAP = 0.2  # the chance that a level which is rising rises another step at once
-_COARSEST = 12  # independent samples in a step of the chain, from which on it is not doubled
-_MARGIN = 6  # samples around the expected onset, in which the steps are still the finest
-_STANDS_OUT = 20.0  # times the noise's power, which noise reaches in 1 sample of 130,000
-_RISEN = 36.0  # times the noise's power
-_POSSIBLE = 1e-6  # of the greatest chance: so little, as coarse steps underrate a weak half-cycle
+_COARSEST = 12  # a step of the chain is not doubled once it has this many independent samples
+_MARGIN = 6  # the steps are finest within this many samples of the expected onset
+_STANDS_OUT = 20.0  # noise reaches this many times its power in 1 sample of 130,000
+_RISEN = 36.0  # a rise ends at this many times the noise's power
+# An onset is possible if it has this share of the greatest chance. The share is so small because
+# coarse steps underrate a weak half-cycle.
+_POSSIBLE = 1e-6
 
-# The weakest half-cycle that must not be hidden, as a share of the one that is seen. A wave that
-# goes on to grow may have begun far more faintly, unless this is already a tiny share of its peak.
+# A sign is given only if an earlier half-cycle of 1/6 of the visible one would have shown. A wave
+# that goes on to grow may have begun more faintly. It needs 1/15 of that, or 1/80 of its peak.
 _OF_FIRST, _IF_GROWING, _OF_PEAK = 1 / 6, 1 / 15, 1 / 80
 
 
@@ -94,10 +90,10 @@ def whiten(samples: Array, model: Array) -> Array:
 
 @kernel(fastmath={"contract"})
 def band_powers(samples: Array, bands: int) -> Array:
-    """The squares after Butterworth low-passes 0, 1, … octaves below the Nyquist limit, joined."""
+    """The squared samples of each band, joined. Band k is low-passed at 2⁻ᵏ × the Nyquist limit."""
     size = len(samples)
     powers = np.empty((bands + 1) * size)
-    for band in range(0, bands, 2):  # two at a time, since each waits for its own last value
+    for band in range(0, bands, 2):  # two filters at once keep the processor busy
         (a0, a1, a2), (b0, b1, b2) = _low_pass(band), _low_pass(band + 1)
         upper, lower = powers[band * size :], powers[(band + 1) * size :]
         x1 = x2 = u1 = u2 = v1 = v2 = 0.0
@@ -112,7 +108,7 @@ def band_powers(samples: Array, bands: int) -> Array:
 
 @kernel()
 def _low_pass(octaves: int) -> tuple[float, float, float]:
-    """The gain and the two feedbacks of the filter of second order."""
+    """The gain and the two feedback coefficients of a Butterworth filter of second order."""
     warped = np.tan(np.pi / (2 << octaves))
     scale = 1 / (1 + 2**0.5 * warped + warped**2)
     return warped**2 * scale, 2 * (warped**2 - 1) * scale, (1 - 2**0.5 * warped + warped**2) * scale
@@ -139,7 +135,8 @@ def likeliest_onset(
 ) -> tuple[int, float, int]:
     """The onset in the range `candidates`, its variance, and how long its rise from noise takes.
 
-    The first `quiet` of the `errors` are noise, which later has `surprise` times their power.
+    The first `quiet` of the `errors` are noise, which later has `surprise` times their power and
+    at least the power `floor`. The search is finest in the range `expected`.
     """
     size, (first, end) = len(errors), candidates
     powers, peaks = band_powers(errors, bands), np.empty(bands)
@@ -177,7 +174,7 @@ def likeliest_onset(
                 low, high = min(low, index), max(high, index)
         if before[0] - low <= _MARGIN and high - before[1] <= _MARGIN:
             break
-    # Noise hides the start of a wave but never adds to it: take the lower quartile.
+    # Noise can only hide the start of a wave, so the onset is the lower quartile of the chances.
     onset, below, variance = 0, chance[0], 0.0
     while below < total / 4 and onset < len(chance) - 1:
         onset += 1
@@ -185,7 +182,7 @@ def likeliest_onset(
     for index in range(len(chance)):
         variance += chance[index] * (index - onset) ** 2
 
-    # The rise lasts until some band has risen, or has come as near to that as it gets.
+    # The rise ends when some band reaches `_RISEN`, or 70 % of the peak of a weaker signal.
     onset, peak, rise = onset + first, 0.0, size
     for band in range(bands):
         power = powers[band * size + onset : (band + 1) * size]
@@ -251,24 +248,27 @@ def _add_likelihood(
 
 @kernel()
 def first_motion(errors: Array, onset: int, model: Array, noise: float, within: int) -> float:
-    """The signed peak of the first half-cycle above the noise's forecast, or NaN.
+    """The signed peak of the first half-cycle above the noise's forecast, or NaN if it is unsafe.
+
+    A sensor builds up over a few half-cycles. If noise hides the first, the second is taken for it,
+    and has the other sign. So a half-cycle counts only if the record shows that none came before.
 
     `errors` are the prediction errors of `model`, with the power `noise` before `onset`. The
     half-cycle must stand out `within` so many samples.
     """
-    signal, doubt = _against_forecast(errors[onset:], model, noise)
+    signal, deviation = _against_forecast(errors[onset:], model, noise)
     peak, top, end, clear = 0.0, 0, 0, False
     for end in range(len(signal)):
         value = signal[end]
         if peak == 0:
             if end > within:
                 break
-            peak, top = value if abs(value) > 2.5 * doubt[end] else 0.0, end
+            peak, top = value if abs(value) > 2.5 * deviation[end] else 0.0, end
         elif value / peak > 1:
             peak, top = value, end
-        elif value / peak < 0.5 and abs(value - peak) > 2 * doubt[0]:
+        elif value / peak < 0.5 and abs(value - peak) > 2 * deviation[0]:
             break
-        clear |= abs(value) > 4 * doubt[end]
+        clear |= abs(value) > 4 * deviation[end]
     if not clear:
         return np.nan
     start = top
@@ -285,8 +285,8 @@ def first_motion(errors: Array, onset: int, model: Array, noise: float, within: 
     # Slow noise drifts from its forecast, and must not pass for growth.
     highest = -np.inf
     for index in range(min(start + 8 * length, len(signal))):
-        highest = max(highest, abs(signal[index]) - 5 * doubt[index] + 3 * doubt[0])
-    if highest > 1.8 * (abs(peak) - doubt[0]):
+        highest = max(highest, abs(signal[index]) - 5 * deviation[index] + 3 * deviation[0])
+    if highest > 1.8 * (abs(peak) - deviation[0]):
         is_safe &= 2 * error < max(_IF_GROWING * abs(peak), _OF_PEAK * highest)
     return peak if is_safe else np.nan
 
@@ -294,7 +294,11 @@ def first_motion(errors: Array, onset: int, model: Array, noise: float, within: 
 @kernel(fastmath={"contract"})
 def _against_forecast(errors: Array, model: Array, noise: float) -> tuple[Array, Array]:
     """The samples less the noise's forecast, and the standard error of that forecast."""
-    signal, response, doubt = np.empty(len(errors)), np.empty(len(errors)), np.empty(len(errors))
+    signal, response, deviation = (
+        np.empty(len(errors)),
+        np.empty(len(errors)),
+        np.empty(len(errors)),
+    )
     variance = 0.0
     for index in range(len(errors)):
         value, echo = errors[index], 0.0 if index else 1.0
@@ -302,8 +306,8 @@ def _against_forecast(errors: Array, model: Array, noise: float) -> tuple[Array,
             value -= model[np.uint64(lag)] * signal[np.uint64(index - lag)]
             echo -= model[np.uint64(lag)] * response[np.uint64(index - lag)]
         variance += noise * echo**2
-        signal[index], response[index], doubt[index] = value, echo, np.sqrt(variance)
-    return signal, doubt
+        signal[index], response[index], deviation[index] = value, echo, np.sqrt(variance)
+    return signal, deviation
 
 
 @kernel()

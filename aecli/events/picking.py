@@ -1,8 +1,8 @@
 """The onset of an arrival, its uncertainty and its first motion, with nothing to tune.
 
-1. A rough onset comes from the AIC, in the octave where the rise is clearest.
-2. The samples before it give a model of the noise. Its prediction errors are white whatever the
-   noise is, so the band in use is the one where this record's signal stands above its own noise.
+1. A rough onset comes from Akaike's criterion (AIC), in the octave where the rise is clearest.
+2. The samples before it give an autoregressive model of the noise. Its prediction errors are white
+   whatever the noise is, so the band in use is the one where the signal stands above the noise.
 3. Each sample near the rough onset gets the likelihood that the noise ends there and a louder
    signal of wandering level begins. The AIC allows one level only, and so skips a weak first
    arrival for a stronger later one.
@@ -10,12 +10,7 @@
 5. An arrival far fainter than a sudden one behind it is a precursor, and counts as noise.
 
 Lengths are in samples. Step 3 sees a bounded stretch, so a long lead-in changes nothing. The steps
-take the joined samples of many records, and every place is an index into those.
-
-Picks as columns of a table of hits, on the test's clock.
-
-Hits with no clock have no `time_s`. Their onsets count from the record's trigger, which is its
-first sample unless the source has a pre-trigger.
+take the joined samples of many records, and every position is an index into those.
 """
 
 from collections.abc import Callable
@@ -39,21 +34,21 @@ from aecli.records.signals import Waveforms, trigger_time_s
 from aecli.records.tables import Array, Table, numbers
 from aecli.threads import in_threads
 
-_ORDER = 10  # of the noise model
-_SHORTEST = 8  # samples of noise before an onset, and of signal from it on
-_EVIDENCE = 28.0  # the log-likelihood ratio that noise alone reaches in about 1 record of 300
-_EVIDENCE_NEARBY = 10.0  # enough where a threshold or a location already points to an arrival
-# Step 4 is needless where 64 prediction errors have this many times the power of a long noise.
-_OBVIOUS, _LONG_NOISE = 100.0, 256
-_FAINT = 0.02  # of a record's peak
-_SAME_HIT_S = 100e-6  # after a threshold crossing: a later arrival may be a hit of its own
-_DIVISORS = 3 ** np.array([2, 3, 1, 0, *range(4, 16)])  # of the signal: a short part is quickest
-_PLACE_BITS = 2**28 - 1
-_PART_SAMPLES = 2**20
-
 ONSET_COLUMNS = ("onset_time_s", "onset_error_s", "first_motion_v")
 TRIGGER_COLUMNS = ("time_s", TRIGGER_OFFSET, "threshold_v")  # what picking reads of a hit
-_WINDOW_MARGIN = 8  # samples by which a window is widened, for the picker's filters
+
+_ORDER = 10  # of the noise model
+_SHORTEST = 8  # the fewest samples of noise before an onset, and of signal from it on
+_EVIDENCE = 28.0  # the log-likelihood ratio that noise alone reaches in about 1 record of 300
+_EVIDENCE_NEARBY = 10.0  # enough where a threshold or a location already points to an arrival
+# Step 4 is skipped where 64 prediction errors have 100 times the power of 256 or more of noise.
+_OBVIOUS, _LONG_NOISE = 100.0, 256
+_FAINT = 0.02  # a precursor stays under this share of the record's peak
+_SAME_HIT_S = 100e-6  # an arrival this long after the threshold crossing may be a hit of its own
+_DIVISORS = 3 ** np.array([2, 3, 1, 0, *range(4, 16)])  # step 4 tries the quick short parts first
+_INDEX_BITS = 2**28 - 1
+_PART_SAMPLES = 2**20
+_WINDOW_MARGIN = 8  # the picker's filters need this many samples on each side of a window
 
 
 class Picks(NamedTuple):
@@ -64,14 +59,34 @@ class Picks(NamedTuple):
     first_motion_v: Array  # the peak of the first half-cycle; NaN too if noise hides its sign
 
 
-def pick_waveforms(waveforms: Waveforms, threshold_v: Array | None = None) -> Picks:
+def onsets(hits: Table, waveforms: Waveforms) -> Table:
+    """The `ONSET_COLUMNS` of these hits. With no clock, onsets count from the record's trigger."""
+    return _as_columns(pick_waveforms(waveforms, numbers(hits, "threshold_v")), hits, waveforms)
+
+
+def onsets_near(hits: Table, waveforms: Waveforms, expected_s: Array, within_s: Array) -> Table:
+    """The onsets that are found within `within_s` of where they are expected."""
+    rate_hz = np.nan_to_num(waveforms.sample_rate_hz)
+    middle = waveforms.pretrigger + (expected_s - trigger_time_s(hits)) * rate_hz
+    half = within_s * rate_hz + _WINDOW_MARGIN
+    earliest, latest = np.clip([middle - half, middle + half], -1, waveforms.lengths)
+    return _as_columns(pick_between(waveforms, earliest, latest), hits, waveforms)
+
+
+def _as_columns(picks: Picks, hits: Table, waveforms: Waveforms) -> Table:
+    rate_hz = waveforms.sample_rate_hz
+    onset_s = trigger_time_s(hits) + (picks.onset - waveforms.pretrigger) / rate_hz
+    values = onset_s, picks.error / rate_hz, picks.first_motion_v
+    return dict(zip(ONSET_COLUMNS, values, strict=True))
+
+
+def pick_waveforms(waveforms: Waveforms, threshold_v: Array | float = np.nan) -> Picks:
     """Pick each waveform's first arrival.
 
     Where `threshold_v` is a number, the arrival is the one that crossed it after the pre-trigger,
     even if the waveform holds a stronger one over 100 µs later.
     """
-    given_v = np.full(len(waveforms), np.nan) if threshold_v is None else threshold_v
-    thresholds = given_v / abs(waveforms.volts_per_count)
+    thresholds = threshold_v / abs(waveforms.volts_per_count)
     same_hit = _SAME_HIT_S * waveforms.sample_rate_hz
     return _in_parts(_pick, waveforms, waveforms.pretrigger, thresholds, same_hit)
 
@@ -97,7 +112,7 @@ def _in_parts(pick: Callable[..., Array], waveforms: Waveforms, *columns: Array)
 def _pick(
     samples: Array, starts: Array, ends: Array, triggers: Array, thresholds: Array, same_hit: Array
 ) -> Array:
-    """The fields of `Picks` as rows."""
+    """The fields of `Picks` as rows, with the onsets as indices into `samples`."""
     padded_to, latest = starts.copy(), ends.copy()
     _padding_and_crossing(samples, starts + triggers, thresholds, padded_to, latest)
     found = np.full((3, len(starts)), np.nan)
@@ -110,20 +125,22 @@ def _pick(
         whole[row] = not _is_steady(samples[padded_to[row] : ends[row]])
     found[:, whole] = _first_arrivals(samples, starts[whole], ends[whole], latest[whole])
 
+    # Pick again behind each precursor, until none is left.
     hit_ends = np.minimum(latest + same_hit, ends).astype(np.int64)
     rows = np.flatnonzero(found[0] > starts)
     while len(rows):
-        onsets = found[0, rows].astype(np.int64)
-        loud = onsets.copy()
+        early = found[0, rows].astype(np.int64)
+        loud = early.copy()
         _skip_precursors(samples, starts[rows], hit_ends[rows], loud)
-        rows, onsets, loud = (each[loud > onsets] for each in (rows, onsets, loud))
-        later = _first_arrivals(samples, onsets, ends[rows], loud + 1)
-        rows = rows[later[0] > onsets]
-        found[:, rows] = later[:, later[0] > onsets]
+        rows, early, loud = (each[loud > early] for each in (rows, early, loud))
+        later = _first_arrivals(samples, early, ends[rows], loud + 1)
+        rows = rows[later[0] > early]
+        found[:, rows] = later[:, later[0] > early]
     return found
 
 
 def _is_steady(samples: Array) -> bool:
+    """Whether the powers of the four quarters lie within a factor of 4, as those of noise do."""
     if (part := len(samples) // 4) < 2:
         return True
     powers = samples[: 4 * part].reshape(4, part).var(axis=1)
@@ -136,8 +153,8 @@ class _Records(NamedTuple):
     start: Array
     end: Array
     floor: Array  # the least power of noise
-    onset: Array  # a rough one, or −1
-    octave: Array
+    onset: Array  # the rough onset, or −1
+    octave: Array  # how often the rate was halved to find it
 
     @classmethod
     def of(cls, samples: Array, starts: Array, ends: Array, seen_to: Array) -> "_Records":
@@ -156,6 +173,7 @@ class _Records(NamedTuple):
 
 
 def _first_arrivals(samples: Array, starts: Array, ends: Array, latest: Array) -> Array:
+    """Steps 1 to 4, for onsets no later than `latest`."""
     found = np.full((4, len(starts)), np.nan)
     if not len(starts):
         return found[:3]
@@ -180,7 +198,7 @@ def _first_arrivals(samples: Array, starts: Array, ends: Array, latest: Array) -
 def _pick_between(samples: Array, starts: Array, ends: Array, early: Array, late: Array) -> Array:
     earliest, latest = (starts + np.nan_to_num(each).astype(np.int64) for each in (early, late))
     records = _Records.of(samples, starts, ends, ends)
-    # So that a later wave is no evidence.
+    # The record is cut short, so that a later wave is no evidence.
     records = records._replace(end=np.minimum(latest + (16 << records.octave), ends))
     rows = (earliest - starts >= 4 * _SHORTEST) & (latest <= ends - _SHORTEST) & (earliest < latest)
     found, bounds = np.full((4, len(starts)), np.nan), (earliest[rows], latest[rows])
@@ -196,6 +214,7 @@ def _refined(samples: Array, records: _Records, *places: Array) -> Array:
 
 
 def _if_evident(samples: Array, records: _Records, found: Array, needed: Array) -> Array:
+    """Step 4: the picks `found`, or NaN where the evidence is less than `needed`."""
     onsets = np.nan_to_num(found[0], nan=-1).astype(np.int64)
     evidence = np.where((found[3] > _OBVIOUS) & (onsets - records.start > _LONG_NOISE), np.inf, 0)
     _weigh_changes(samples, records._replace(onset=onsets), records.span, needed, evidence)
@@ -221,9 +240,9 @@ def _padding_and_crossing(
 
 @kernel(fastmath=True)
 def _skip_precursors(samples: Array, starts: Array, ends: Array, onsets: Array) -> None:
-    """Move each onset to where the record is no longer faint, unless that is one rise.
+    """Move each onset that belongs to a precursor to where the record is no longer faint.
 
-    It is not if the record stays faint for far longer than it then takes to grow tenfold.
+    After a precursor, the record stays faint for far longer than it then takes to grow tenfold.
     """
     for row in range(len(starts)):
         zero, after = mean(samples[starts[row] : onsets[row]]), samples[onsets[row] : ends[row]]
@@ -267,15 +286,16 @@ def _first_look(joined: Array, records: _Records, seen_to: Array) -> None:
             last, highest = energy[_SHORTEST - 2 : len(samples)], 0
             for index in range(len(last) - 4):
                 recent = (last[index] + last[index + 1]) + (last[index + 2] + last[index + 3])
-                # Powers order as their bits do, and the lowest of those make room for the place.
-                highest = max(highest, int(np.float64(recent).view(np.int64) | _PLACE_BITS) - index)
-            peak = _SHORTEST + _PLACE_BITS - (highest & _PLACE_BITS)
+                # An argmax that can be vectorised: positive floats order as their bits do, and
+                # the lowest bits are replaced by the index.
+                highest = max(highest, int(np.float64(recent).view(np.int64) | _INDEX_BITS) - index)
+            peak = _SHORTEST + _INDEX_BITS - (highest & _INDEX_BITS)
             size, total = min(len(samples) - 2, peak + _SHORTEST), 0.0
             for index in range(size):
                 total = energy[index + 1] = total + energy[index + 1]
             whole = size * quick_log(total / size)
             for index in range((size - _SHORTEST) // 2):
-                split = np.int32(_SHORTEST + 2 * index)  # only such integers convert in vectors
+                split = np.int32(_SHORTEST + 2 * index)  # int32 lets the loop be vectorised
                 early, later = energy[np.uint64(_SHORTEST + 2 * index)], float(size) - split
                 before, after = early / split, (total - early) / later
                 gain = whole - split * quick_log(before) - later * quick_log(after)
@@ -310,7 +330,7 @@ def _refine(samples: Array, records: _Records, spans: Array, places: Array, foun
         first = max(places[1, row] - start, quiet // 4)
         candidates = first, max(min(places[2, row] + 1 - start, len(errors)), first + 1)
         expected = places[3, row] - start, places[4, row] - start
-        # A model fits its own samples better than later ones: Akaike's final prediction error.
+        # A model fits later samples worse than its own, by Akaike's final prediction error.
         surprise = (quiet + order) / (quiet - order)
         onset, variance, rise = likeliest_onset(
             errors, quiet, surprise, floor, bands, candidates, expected
@@ -325,10 +345,10 @@ def _refine(samples: Array, records: _Records, spans: Array, places: Array, foun
 def _weigh_changes(
     samples: Array, records: _Records, spans: Array, enough: Array, best: Array
 ) -> None:
-    """ln of the likelihood ratio of two noise models that meet at the onset over one for both.
+    """Write the evidence for each onset to `best`, stopping once it is `enough`.
 
-    It is the greatest over a few rates and lengths of signal, where the later part is louder.
-    The search ends once it has `enough`.
+    It is the log-likelihood ratio of two autoregressive models that meet at the onset, over one
+    model of both parts. The greatest is taken over a few sample rates and lengths of signal.
     """
     for row in range(len(spans)):
         onset, floor = records.onset[row], records.floor[row]
@@ -355,34 +375,3 @@ def _weigh_changes(
                     gain -= early * np.log(quiet) + length * np.log(loud + floor)
                     best[row] = max(best[row], gain / 2)
             both, split = halve(both[split % 2 :]), split // 2
-
-
-def onsets(hits: Table, waveforms: Waveforms) -> Table:
-    return _as_columns(pick_waveforms(waveforms, numbers(hits, "threshold_v")), hits, waveforms)
-
-
-def onsets_near(hits: Table, waveforms: Waveforms, expected_s: Array, within_s: Array) -> Table:
-    """The onsets that are found within `within_s` of where they are expected."""
-    rate_hz = np.nan_to_num(waveforms.sample_rate_hz)
-    middle = waveforms.pretrigger + (expected_s - trigger_time_s(hits)) * rate_hz
-    half = within_s * rate_hz + _WINDOW_MARGIN
-    earliest, latest = np.clip([middle - half, middle + half], -1, waveforms.lengths)
-    return _as_columns(pick_between(waveforms, earliest, latest), hits, waveforms)
-
-
-def _as_columns(picks: Picks, hits: Table, waveforms: Waveforms) -> Table:
-    rate_hz = waveforms.sample_rate_hz
-    onset_s = trigger_time_s(hits) + (picks.onset - waveforms.pretrigger) / rate_hz
-    values = onset_s, picks.error / rate_hz, picks.first_motion_v
-    return dict(zip(ONSET_COLUMNS, values, strict=True))
-
-
-def peak_amplitudes_v(waveforms: Waveforms) -> Array:
-    """Each waveform's greatest distance from its mean, or NaN if it is missing."""
-    peaks, filled = np.full(len(waveforms), np.nan), waveforms.lengths > 0
-    if filled.any():
-        samples, starts = waveforms.samples, waveforms.offsets[:-1][filled]
-        mean = np.add.reduceat(samples, starts, dtype=float) / waveforms.lengths[filled]
-        highest, lowest = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
-        peaks[filled] = np.maximum(highest - mean, mean - lowest)
-    return np.where(waveforms.usable(), peaks * abs(waveforms.volts_per_count), np.nan)

@@ -1,4 +1,4 @@
-"""Whether the velocity and the sensors' places fit the picks, before a wrong cloud is drawn."""
+"""Refusing a velocity, a shape or sensors' places that do not fit the picks."""
 
 from itertools import combinations
 
@@ -6,23 +6,23 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.events.locating import Survey, crossing_time_s, locate_events, survey
-from aecli.events.space import LOCATED, Arrivals, Scatter, Space
+from aecli.events.space import Arrivals, PickScatter, Space, Status
 from aecli.records.tables import Array
 
-# Scatters of the picks, as shares of the crossing time.
+# These two scatters of the picks are shares of the crossing time.
 _SUSPECT_SCATTER = 0.03  # beyond it, swapped channels are looked for
 _MOST_SCATTER = 0.15  # beyond it, places are little better than guesses
 
-_ENOUGH_FREEDOM = 10  # spare picks, to tell a wrong set-up from a few wild picks
-_MOST_REFINED = 1.12  # the largest factor by which a velocity is changed unasked
-_MOST_MISTAKEN = 2  # the largest factor that anisotropy or late picks could pass for
-_LATENESS = 8  # how far late picks can lengthen the crossing time, in their own scatters
-_SWAP_EVENTS, _SWAP_SENSORS = 40, 24  # with more sensors, two swapped ones stand out as wild
+_ENOUGH_FREEDOM = 10  # this many spare picks can tell a wrong set-up from a few outliers
+_MOST_REFINED = 1.12  # the largest factor by which a velocity is changed without asking
+_MOST_MISTAKEN = 2  # anisotropy or late picks can look like a velocity wrong by up to this factor
+_LATENESS = 8  # late picks can lengthen the crossing time by up to this many of their deviations
+_SWAP_EVENTS, _SWAP_SENSORS = 40, 24  # among more sensors, two swapped ones are just outliers
 
 
 def checked_survey(
     space: Space, arrivals: Arrivals, channels: Array, refine: bool, usual_s: float | None = None
-) -> tuple[Scatter, float]:
+) -> tuple[PickScatter, float]:
     """The scatter of the picks, and the factor by which to multiply the velocity.
 
     The factor is 1 unless `refine` is on and another velocity fits far better.
@@ -38,7 +38,8 @@ def checked_survey(
     gain, change = np.log(given.scatter.pick_s / best.scatter.pick_s), abs(float(np.log(factor)))
     is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
     is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
-    # Far sensors hear less and pick later, which passes for a slower wave. But lateness is erratic.
+    # Far sensors hear less and pick later, which looks like a slower wave. Late picks also scatter,
+    # so a lower velocity is believed only where the change far exceeds the scatter.
     is_better &= factor > 1 or change * crossing_s > _LATENESS * best.scatter.sharp_s
     is_better &= usual_s is None or best.freedom > 2 * _ENOUGH_FREEDOM  # to overrule a calibration
     if is_better and change > np.log(_MOST_REFINED if refine else _MOST_MISTAKEN):
@@ -56,8 +57,8 @@ def checked_survey(
             remedy,
         )
     if is_better and refine:
-        # For events in one spot, late sensors pass for another velocity. The bias that they showed
-        # is then gone from the residuals, but not from the places.
+        # If all events lie in one spot, late sensors look like another velocity. That velocity
+        # removes their bias from the residuals but not from the places, so the widening stays.
         widening = max(best.scatter.widening, given.scatter.widening)
         return best.scatter._replace(widening=widening), factor
 
@@ -76,8 +77,9 @@ def checked_survey(
 def _check_spans(space: Space, arrivals: Arrivals, given: Survey) -> None:
     """Refuse picks that come all at once, which would draw every event to the middle.
 
-    Electrical spikes do that. So does a velocity that is far too low, which fits as well as any
-    if no pick is to spare. Between two sensors a notch does it too, so there it takes more.
+    Electrical spikes come like that. With a velocity that is far too low, real picks seem to, and
+    only a spare pick would show it. On a line the limit is lower, since a notch midway between
+    two sensors gives such picks too.
     """
     axes, crossing_s = len(space.directions), crossing_time_s(space, arrivals.slowness)
     spans = _spans_s(arrivals, axes + 1) / crossing_s
@@ -91,12 +93,12 @@ def _check_spans(space: Space, arrivals: Arrivals, given: Survey) -> None:
         )
 
 
-def check_shape(space: Space, scatter: Scatter, arrivals: Arrivals) -> None:
+def check_shape(space: Space, scatter: PickScatter, arrivals: Arrivals) -> None:
     """Refuse a specimen so small that most events would have to be moved well into it."""
     if np.isinf(thinnest_m := (space.high - space.low).min()):
         return
     fits = locate_events(space, scatter, arrivals)
-    moved_m = fits.moved_m[fits.status == LOCATED]
+    moved_m = fits.moved_m[fits.status == Status.LOCATED]
     if len(moved_m) >= _ENOUGH_FREEDOM and np.mean(moved_m > 0.04 * thinnest_m) > 2 / 3:
         raise AecliError(
             f"most events lie about {np.median(moved_m) * 1e3:.2g} mm outside the specimen",
@@ -110,7 +112,7 @@ def _check_swaps(space: Space, arrivals: Arrivals, channels: Array, best: Survey
     if not len(space.directions) + 2 <= len(channels) <= _SWAP_SENSORS:
         return
     crossing_s = crossing_time_s(space, arrivals.slowness)
-    scatter = Scatter(_SUSPECT_SCATTER * crossing_s, _SUSPECT_SCATTER * crossing_s, 0.05)
+    scatter = PickScatter(_SUSPECT_SCATTER * crossing_s, _SUSPECT_SCATTER * crossing_s, 0.05)
     few = arrivals._replace(offsets=arrivals.offsets[: _SWAP_EVENTS + 1])
 
     def swapped(pair: tuple[int, int]) -> Space:
@@ -125,7 +127,7 @@ def _check_swaps(space: Space, arrivals: Arrivals, channels: Array, best: Survey
     pair = min(combinations(range(len(channels)), 2), key=misfit)
     other = survey(swapped(pair), arrivals)
     is_better = other.scatter.pick_s < min(best.scatter.pick_s / 2.5, scatter.pick_s)
-    is_better &= other.poor_share < 0.25 and other.scatter.wild_share < 0.2
+    is_better &= other.poor_share < 0.25 and other.scatter.outlier_share < 0.2
     if is_better and other.freedom > 2 * _ENOUGH_FREEDOM:
         raise AecliError(
             "the picks fit far better with the places of channels "
@@ -151,7 +153,8 @@ def _best_velocity(
     def at(factor: float) -> Survey:
         return survey(space, arrivals._replace(slowness=arrivals.slowness / factor), usual_s)
 
-    # An event's picks span about half the crossing time. A wrong unit is far from that.
+    # An event's picks span about half the crossing time. If they are far from that, try the
+    # velocity that would make it so, as a unit may be wrong.
     if len(spans := _spans_s(arrivals, len(space.directions) + 2)):
         guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
         if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:

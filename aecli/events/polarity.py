@@ -11,16 +11,17 @@ from functools import cache
 import numpy as np
 
 from aecli.compiled import kernel
+from aecli.events.source_types import hemisphere
 from aecli.records.location import MECHANISMS
 from aecli.records.tables import Array, Table
 
 _FEWEST_SIGNS = 3
-_CLASS_LIMIT = 0.25  # of the mean sign, in the literature
-_WRONG_SIGNS = 0.02  # the share that is allowed for
+_CLASS_LIMIT = 0.25  # the literature calls a mean sign beyond this tensile or compaction
+_WRONG_SIGNS = 0.02  # this share of the signs is expected to be wrong
 # How much likelier the signs must be under a mechanism than under the other, for it to be named.
 _ODDS_OVER_SHEAR, _ODDS_FOR_SHEAR = 10, 3
 _ORIENTATIONS = 256
-_CELLS = 24  # of the grid of rays, from the middle of a face of the unit cube to its edge
+_CELLS = 24  # the grid of rays has this many from the middle of a cube's face to its edge
 
 
 def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
@@ -37,14 +38,14 @@ def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
     minority = (count - abs(net)) / 2
     by_error = np.exp(_ln_binomials(count, minority)) * _WRONG_SIGNS**minority
     odds = by_error * (1 - _WRONG_SIGNS) ** (count - minority) / as_divided
-    # Rays that could show shear but never an opening name nothing, or shear's share would grow.
+    # An event whose rays could never show an opening gets no mechanism. If it could still be called
+    # shear, the share of shear would be too high.
     can_tell = (1 - _WRONG_SIGNS) ** count > _ODDS_OVER_SHEAR * unanimous
     one_sided, mixed = can_tell & (odds > _ODDS_OVER_SHEAR), can_tell & (odds < 1 / _ODDS_FOR_SHEAR)
     classes = [polarity > _CLASS_LIMIT, abs(polarity) <= _CLASS_LIMIT, polarity < -_CLASS_LIMIT]
+    kinds = [one_sided & (net > 0), mixed, one_sided & (net < 0)]
     return {
-        "mechanism": np.select(
-            [one_sided & (net > 0), mixed, one_sided & (net < 0)], MECHANISMS, ""
-        ),
+        "mechanism": np.select(kinds, MECHANISMS, ""),
         "polarity": polarity,
         "polarity_class": np.select(classes, MECHANISMS, ""),
         "shear_misclass_chance": misclassed,
@@ -52,6 +53,7 @@ def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
 
 
 def _ln_binomials(count: Array, chosen: Array) -> Array:
+    """ln of `count` over `chosen`, for each event."""
     ln_factorial = np.append(0, np.cumsum(np.log(np.arange(1, count.max() + 1))))
     count, chosen = count.astype(int), chosen.astype(int)
     return np.asarray(ln_factorial[count] - ln_factorial[chosen] - ln_factorial[count - chosen])
@@ -61,17 +63,15 @@ def _ln_binomials(count: Array, chosen: Array) -> Array:
 def _shear_pushes() -> Array:
     """Whether each of many double couples pushes along each ray of a grid on the unit cube.
 
-    The axes are the ray's largest coordinate, the next two over that one, and the double couple.
+    Its indices are the axis of the ray's largest coordinate, the ray's row and column on that face
+    of the cube, and the double couple.
     """
     steps = (np.arange(2 * _CELLS) + 0.5) / _CELLS - 1
     face = np.stack(np.meshgrid(1.0, steps, steps, indexing="ij"), axis=-1)[0]
     rays = np.array([np.roll(face, axis, axis=-1) for axis in range(3)])
-    # Normals on a Fibonacci spiral, and slips that turn about them by another irrational step.
-    number = np.arange(_ORIENTATIONS)
-    z, azimuth = (number + 0.5) / _ORIENTATIONS, number * np.pi * (3 - np.sqrt(5))
-    strike = np.column_stack([-np.sin(azimuth), np.cos(azimuth), np.zeros(_ORIENTATIONS)])
-    normal = np.sqrt(1 - z**2)[:, None] * np.cross(strike, [0, 0, 1]) + np.outer(z, [0, 0, 1])
-    rake = (number * np.pi * np.sqrt(2))[:, None]
+    # From one normal to the next, the slip turns by an irrational step.
+    normal, rake = hemisphere(_ORIENTATIONS), np.arange(_ORIENTATIONS)[:, None] * np.pi * np.sqrt(2)
+    strike = np.cross([0, 0, 1], normal) / np.hypot(normal[:, :1], normal[:, 1:2])
     slip = np.cos(rake) * strike + np.sin(rake) * np.cross(normal, strike)
     return np.asarray((rays @ normal.T) * (rays @ slip.T) > 0, np.uint8)
 

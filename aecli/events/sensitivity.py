@@ -1,8 +1,8 @@
 """Each sensor's sensitivity, from the first motions of many events.
 
-Making the misfits least would cheat: it silences some sensors and fits the others exactly. Here the
-tensors are instead drawn from a normal distribution, which is learnt together with the
-sensitivities and each sensor's noise by maximum likelihood. That distribution serves nothing else.
+To minimise the misfits would go wrong: it would silence some sensors and fit the others exactly.
+The tensors are therefore taken to come from a normal distribution. That distribution, the
+sensitivities and each sensor's noise are found together by maximum likelihood.
 """
 
 from typing import NamedTuple
@@ -13,10 +13,10 @@ from aecli.events.tensors import Motions, least_squares, sizes
 from aecli.records.tables import Array
 
 FEWEST_EVENTS = 12
-_SPREAD = 0.5  # of sensitivities about 1, where the events cannot tell
+_SPREAD = 0.5  # the prior deviation of a sensitivity from 1
 _MOST_EVENTS = 100  # more events do not lessen the error, which then comes from the ray model
 _ROUNDS = 25
-_TAILS = 4  # the degrees of freedom of the spread of noise from event to event
+_TAILS = 4  # noise varies from event to event as in Student's t with these degrees of freedom
 
 
 class Coupling(NamedTuple):
@@ -80,12 +80,12 @@ def coupling_of(sample: Motions) -> Coupling:
 class _LeftOut(NamedTuple):
     """How well each event's first motions are predicted by the tensor of its other ones."""
 
-    right: Array  # the number of signs
-    miss: Array  # the mean, relative to the event's first motions
+    right: Array  # the number of signs that are predicted rightly
+    miss: Array  # the mean miss, relative to the RMS of the event's first motions
 
     def beats(self, other: "_LeftOut") -> bool:
         gain = np.log((other.miss + 1e-3) / (self.miss + 1e-3))
-        return _in_errors(gain) > 3 and _in_errors(self.right - other.right) > -2
+        return _t_score(gain) > 3 and _t_score(self.right - other.right) > -2
 
 
 def _left_out(kernel: Array, volts: Array) -> _LeftOut:
@@ -96,10 +96,10 @@ def _left_out(kernel: Array, volts: Array) -> _LeftOut:
 
 
 def _wiring(kernel: Array, volts: Array) -> Array:
-    """The signs to start from, since the search cannot be trusted to take a sensor through zero.
+    """Each sensor's sign to start from, since `_learn` may fail to take a sensitivity through zero.
 
-    With all sensors at one level, the inversion that most lessens the misfits is tried, and so on.
-    Each stays unless it does harm.
+    All sensors are scaled to one level. The one whose inversion most lessens the misfits is then
+    inverted, again and again, until that predicts left-out first motions clearly worse.
     """
     level = volts / np.sqrt(((volts**2).sum(axis=0) + 1) / ((kernel**2).sum(axis=(0, 2)) + 1))
     signs, best = np.ones(volts.shape[1]), None
@@ -121,39 +121,41 @@ def _wiring(kernel: Array, volts: Array) -> Array:
     return signs
 
 
-def _in_errors(gains: Array) -> float:
-    """Their mean, in standard errors."""
+def _t_score(gains: Array) -> float:
+    """The mean of the gains, in units of its standard error."""
     return float(gains.mean() * np.sqrt(len(gains)) / (gains.std() + 1e-12))
 
 
 def _learn(kernel: Array, volts: Array, signs: Array) -> tuple[Array, Array]:
-    """The sensitivities and their covariance, by EM with a Newton step for the sensitivities."""
+    """The sensitivities and their covariance, by expectation–maximisation."""
     heard, (events, sensors) = volts != 0, volts.shape
     sensitivity, noise = signs, np.full(sensors, 0.1)
-    mean, spread, trust = np.zeros(6), np.eye(6), np.ones(events)
+    mean, spread, precision = np.zeros(6), np.eye(6), np.ones(events)
     for number in range(_ROUNDS):
-        weights = heard * trust[:, None] / noise
+        # The expectation step gives each tensor's posterior mean and covariance.
+        weights = heard * precision[:, None] / noise
         weighted = kernel * (weights * sensitivity)[..., None]
         prior = np.linalg.inv(spread)
-        doubt = np.linalg.inv(weighted.mT @ (kernel * sensitivity[:, None]) + prior)
-        tensors = np.einsum(
-            "nij,nj->ni", doubt, np.einsum("nsk,ns->nk", weighted, volts) + prior @ mean
-        )
+        posterior = np.linalg.inv(weighted.mT @ (kernel * sensitivity[:, None]) + prior)
+        projected = np.einsum("nsk,ns->nk", weighted, volts) + prior @ mean
+        tensors = np.einsum("nij,nj->ni", posterior, projected)
         radiated = np.einsum("nsk,nk->ns", kernel, tensors)
-        unsure = np.vecdot(kernel @ doubt, kernel)
+        variances = np.vecdot(kernel @ posterior, kernel)
         residuals = volts - sensitivity * radiated
 
-        gradient = (weights * (radiated * residuals - sensitivity * unsure)).sum(axis=0)
-        absorbed = weighted * radiated[..., None]  # by the tensors, of a change of sensitivity
+        # The sensitivities take a damped Newton step.
+        gradient = (weights * (radiated * residuals - sensitivity * variances)).sum(axis=0)
+        absorbed = weighted * radiated[..., None]  # the tensors absorb this part of a step
         curvature = np.diag((weights * radiated**2).sum(axis=0))
-        curvature -= np.tensordot(absorbed @ doubt, absorbed, ([0, 2], [0, 2]))
-        pull = (signs - sensitivity) / (_SPREAD**2 + (signs - sensitivity) ** 2)  # with long tails
+        curvature -= np.tensordot(absorbed @ posterior, absorbed, ([0, 2], [0, 2]))
+        by_prior = (signs - sensitivity) / (_SPREAD**2 + (signs - sensitivity) ** 2)  # Cauchy's
         damping = np.diag(1 / _SPREAD**2 + (heard.sum(axis=0)) * 0.5)
-        step = np.linalg.solve(curvature + damping, gradient + pull)
+        step = np.linalg.solve(curvature + damping, gradient + by_prior)
 
-        squares = residuals**2 + sensitivity**2 * unsure
-        trust = (_TAILS + heard.sum(axis=1)) / (_TAILS + squares @ (1 / noise))
-        squares *= trust[:, None] / trust.mean()
+        # The maximisation step renews the noise and the tensors' distribution.
+        squares = residuals**2 + sensitivity**2 * variances
+        precision = (_TAILS + heard.sum(axis=1)) / (_TAILS + squares @ (1 / noise))
+        squares *= precision[:, None] / precision.mean()
         usual = squares.sum() / heard.sum()
         noise = (squares.sum(axis=0) + 10 * usual) / (heard.sum(axis=0) + 10)
         noise = np.maximum(noise, max(np.median(noise) / 4, 1e-5))
@@ -161,14 +163,14 @@ def _learn(kernel: Array, volts: Array, signs: Array) -> tuple[Array, Array]:
         scale = np.median(abs(sensitivity)) * np.copysign(1, np.median(sensitivity))
         sensitivity, tensors = sensitivity / scale, tensors * scale
         mean = tensors.mean(axis=0)
-        spread = np.cov(tensors.T, bias=True) + doubt.mean(axis=0) * scale**2 + 1e-4 * np.eye(6)
+        spread = np.cov(tensors.T, bias=True) + posterior.mean(axis=0) * scale**2 + 1e-4 * np.eye(6)
         if abs(step - (scale - 1) * sensitivity).max() < 1e-3 and number > 5:
             break
-    return sensitivity, _covariance(kernel, volts, sensitivity, noise / trust[:, None])
+    return sensitivity, _covariance(kernel, volts, sensitivity, noise / precision[:, None])
 
 
 def _covariance(kernel: Array, volts: Array, sensitivity: Array, noise: Array) -> Array:
-    """Of the sensitivities, with each tensor free.
+    """The covariance of the sensitivities, with each tensor left free.
 
     Events of one mechanism at one place cannot tell a sensitivity from their radiation. Noise
     makes such events look varied, so what it adds to the information is taken off again.
@@ -183,7 +185,6 @@ def _covariance(kernel: Array, volts: Array, sensitivity: Array, noise: Array) -
     values, directions = np.linalg.eigh(information)
     covariance = directions / (values.clip(0) + _SPREAD**-2) @ directions.T
     # A factor that is common to all is no error of relative sensitivities.
-    relative = (
-        np.eye(len(values)) - np.outer(sensitivity, np.sign(sensitivity)) / abs(sensitivity).sum()
-    )
+    common = np.outer(sensitivity, np.sign(sensitivity)) / abs(sensitivity).sum()
+    relative = np.eye(len(values)) - common
     return np.asarray(relative @ covariance @ relative.T)

@@ -12,10 +12,17 @@ from aecli.records.tables import Array, Table
 _ROWS, _COLUMNS = np.array([0, 1, 2, 1, 0, 0]), np.array([0, 1, 2, 2, 2, 1])
 _SCALE = np.sqrt([1, 1, 1, 2, 2, 2])
 _EXPLOSION = np.array([1, 1, 1, 0, 0, 0]) / np.sqrt(3)
-# A tensor's angle from those with no trace: 0° for slip and, at a Poisson's ratio of 0.25, 60° for
-# a crack that only opens. In between, at the eigenvalues 6, 1 and −2, Ohtsu's shear ratio is 50 %.
+# The mechanism follows from a tensor's angle to the tensors with no trace. It is 0° for slip, and
+# 60° for a crack that only opens at a Poisson's ratio of 0.25. The border lies at the eigenvalues
+# 6, 1 and −2, where Ohtsu's shear ratio is 50 %. An error that reaches 5° or 50° leaves it open.
 _MIXED_MODE = np.arcsin(5 / np.sqrt(3 * 41))
-_SURELY_SLIP, _SURELY_CRACK = np.radians([5, 50])  # an error that reaches these leaves it open
+_SURELY_SLIP, _SURELY_CRACK = np.radians([5, 50])
+
+
+def hemisphere(count: int) -> Array:
+    """Unit vectors that lie evenly over the upper hemisphere, on a Fibonacci spiral."""
+    z, turn = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.column_stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z])
 
 
 def dyads(first: Array, second: Array) -> Array:
@@ -50,7 +57,7 @@ def hudson(eigenvalues: Array) -> tuple[Array, Array]:
 
 
 def trend_and_plunge_deg(axes: Array) -> tuple[Array, Array]:
-    """Of each axis' lower end: clockwise from y as seen from above, and down from level."""
+    """The direction of each axis' lower end: clockwise from y, and down from the horizontal."""
     east, north, up = axes.T * np.where(axes[:, 2] > 0, -1, 1)
     return np.degrees(np.arctan2(east, north)) % 360, np.degrees(np.arcsin(abs(up).clip(max=1)))
 
@@ -88,7 +95,7 @@ def describe(tensors: Array, covariance: Array, student: Array) -> Table:
     def turn(first: Array, second: Array, gap: Array) -> Array:
         """How far two axes may turn into each other, given the gap between their eigenvalues."""
         sine = 2 * error(dyads(first, second)) / (gap + tiny)
-        is_real = sine < 0.8  # noise opens a gap in two ways, so it must be wider than one error
+        is_real = sine < 0.8  # noise alone can open a gap of more than one error
         return np.where(is_real, np.arcsin(sine.clip(max=1)), np.pi) / 2
 
     t_to_b, p_to_b = turn(t, b, high - middle), turn(p, b, middle - low)
@@ -112,10 +119,10 @@ def describe(tensors: Array, covariance: Array, student: Array) -> Table:
     angle = np.arctan2(abs(isotropic), rest)
     gradient = np.outer(np.sign(isotropic) * np.cos(angle), _EXPLOSION)
     gradient -= (np.sin(angle) / rest)[:, None] * deviatoric
-    doubt = error(gradient) / np.hypot(isotropic, rest)
+    angle_error = error(gradient) / np.hypot(isotropic, rest)
     is_dipole = abs(table["clvd_share"]) - table["clvd_share_error"] > table["dc_share"]
     cracks = (angle > _MIXED_MODE) | (is_dipole & (table["clvd_share"] * isotropic > 0))
-    cracks &= angle - doubt > _SURELY_SLIP
-    slips = (angle <= _MIXED_MODE) & (angle + doubt < _SURELY_CRACK) & ~is_dipole
+    cracks &= angle - angle_error > _SURELY_SLIP
+    slips = (angle <= _MIXED_MODE) & (angle + angle_error < _SURELY_CRACK) & ~is_dipole
     kinds = [cracks & (isotropic > 0), cracks, slips]
     return table | {"mechanism": np.select(kinds, ["tensile", "compaction", "shear"], "")}

@@ -1,8 +1,9 @@
-"""What the locator is given and what it returns, as tuples that compiled code can take.
+"""What the locator is given and what it returns, and the geometries that allow no location.
 
-Where sources are sought, and the geometries that can give no location.
+The records are named tuples, which compiled code can take.
 """
 
+from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
@@ -12,12 +13,15 @@ from aecli.errors import AecliError, listing
 from aecli.records.location import Geometry, Shape, places
 from aecli.records.tables import Array
 
-# Indices into `records.location.STATUSES`.
-LOCATED, TOO_FEW_SENSORS, FLAT_SENSORS, POOR_FIT, OUTSIDE, UNCERTAIN = range(6)
+_FLAT = 0.02  # sensors that spread by less than this share of their extent lie in a plane or line
+_SMALLEST_APERTURE_M = 0.003  # less than the width of one sensor
+_OFF_THE_SPECIMEN = 0.25  # sensors may sit in the platens, up to this share of its diagonal away
 
-_FLAT = 0.02  # sensors that are thinner than this share of their extent lie in a plane or line
-_SMALLEST_APERTURE_M = 0.003  # less than one sensor is wide
-_OFF_THE_SPECIMEN = 0.25  # of its size: room for the platens, in which sensors may sit
+
+class Status(IntEnum):
+    """Indices into `records.location.STATUSES`."""
+
+    LOCATED, TOO_FEW_SENSORS, FLAT_SENSORS, POOR_FIT, OUTSIDE, UNCERTAIN = range(6)
 
 
 class Space(NamedTuple):
@@ -33,12 +37,12 @@ class Space(NamedTuple):
     aperture: float  # the greatest distance between two sensors
 
 
-class Scatter(NamedTuple):
+class PickScatter(NamedTuple):
     """How far picks can be trusted."""
 
     pick_s: float  # the standard deviation that every pick has, beyond its own error
     sharp_s: float  # the whole standard deviation of one of the sharper picks
-    wild_share: float
+    outlier_share: float
     widening: float = 1.0  # the factor on a place's variance, for errors in the travel times
 
 
@@ -53,37 +57,23 @@ class Arrivals(NamedTuple):
 
 
 class Fits(NamedTuple):
-    """The best fit of each event, even where its status says that it is no location."""
+    """The best fit of each event, even where its status says that it is no location.
+
+    A stretch s is a change of ln slowness. It has two parts: across the z axis, and along it.
+    """
 
     status: Array
     place: Array  # (events, 3)
     origin_s: Array
     error_m: Array
-    scatter_m: Array  # `error_m` less the velocity's share of its variance
+    scatter_m: Array  # `error_m` without the velocity's share of its variance
     moved_m: Array  # from just outside the specimen to inside it
-    # How the fit would answer s, a change of ln slowness across the z axis and along it:
-    stretch: Array  # (events, 2, 3): rows of [N | g], where χ² changes by sᵀNs − 2 gᵀs
-    outside: Array  # (events, 3): the place is [s | 1] · this many deviations outside the specimen
-    # One value per pick:
+    stretch: Array  # (events, 2, 3): the matrix [N | g], where s changes χ² by sᵀNs − 2 gᵀs
+    outside: Array  # (events, 3): s puts the place [s | 1] · this many deviations outside
+    # The rest has a value for each pick.
     predicted_s: Array
-    doubt_s: Array  # the standard deviation of the prediction
+    predicted_error_s: Array  # a standard deviation
     used: Array
-
-
-def empty_fits(events: int, picks: int) -> Fits:
-    return Fits(
-        status=np.full(events, TOO_FEW_SENSORS, np.int8),
-        place=np.full((events, 3), np.nan),
-        origin_s=np.full(events, np.nan),
-        error_m=np.full(events, np.nan),
-        scatter_m=np.full(events, np.nan),
-        moved_m=np.full(events, np.nan),
-        stretch=np.zeros((events, 2, 3)),
-        outside=np.zeros((events, 3)),
-        predicted_s=np.full(picks, np.nan),
-        doubt_s=np.full(picks, np.nan),
-        used=np.zeros(picks, bool),
-    )
 
 
 def search_space(geometry: Geometry) -> Space:

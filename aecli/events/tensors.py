@@ -2,29 +2,30 @@
 
 A first motion is u = s (cos θ / r) γᵀ M γ, for a ray of direction γ and length r that meets a
 sensor of sensitivity s at the angle θ to its normal. M is in V·m: the sensors are not calibrated.
-What the rays hardly show may be damped by a prior that is learnt from the specimen's events. It has
-a mean of zero, so it favours neither opening nor closing, nor a sense of slip.
+A prior that is learnt from the specimen's events damps the parts of M that the rays hardly show.
+Its mean is zero, so it favours neither opening nor closing, nor a sense of slip.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from aecli.events.source_types import describe, dyads, matrices
+from aecli.events.strength import NEAREST_M
 from aecli.records.location import NORMAL, SOLVED, TENSOR_STATUSES, Geometry, places
 from aecli.records.tables import Array, Table
 
 FEWEST_MOTIONS = 7  # six fit any tensor exactly, and so show nothing of its error
-_NEAREST_M = 0.003  # a source cannot be nearer to a sensor than the sensor's own radius
 _WORST_CONDITION = 300
-_FALSE_SHARE = 0.05  # of the tensors, at most, may be fits to noise
+_FALSE_SHARE = 0.05  # at most this share of the tensors may be fits to noise
 _LARGEST_ERROR_DEG = 70
 _FEWEST_FOR_PRIOR = 30  # events
-_EVEN_SHARE = 0.3  # of the prior is spread over all tensors alike, to leave room for rare ones
-_LEAST_NOISE = 0.02  # of an event's first motions: no ray model is better than that
-_POOLED_FREEDOM = 4  # the test's usual noise counts as much as so many spare first motions
+_EVEN_SHARE = 0.3  # this share of the prior is isotropic, to leave room for rare mechanisms
+_LEAST_NOISE = 0.02  # no ray model predicts first motions better than to this share
+_POOLED_FREEDOM = 4  # the test's usual noise counts as much as this many spare first motions
 _RADIUS_IN_SD = 2.8  # error_m over the standard deviation along one axis
 
 
@@ -42,6 +43,20 @@ class Motions:
     def enough(self) -> Array:
         """Which events have the first motions for a tensor."""
         return np.asarray(np.count_nonzero(self.volts, axis=1) >= FEWEST_MOTIONS)
+
+    @cached_property
+    def is_poor_array(self) -> bool:
+        """Whether most events would have no tensor even with a first motion at every sensor.
+
+        That is so if the rays lie on one cone or in two planes, as with one ring or two rows.
+        """
+        if len(self.sensors_m) < FEWEST_MOTIONS:
+            return True
+        every = np.ones(self.volts.shape)
+        rays = replace(self, volts=every, normals=None).kernel()
+        rays /= np.linalg.norm(rays, axis=2, keepdims=True) + 1e-30
+        poor = least_squares(rays, every).condition > _WORST_CONDITION
+        return bool(poor.sum() > 0.9 * len(poor))
 
     def take(self, events: Array | slice) -> "Motions":
         own = self.volts[events], self.places_m[events], self.errors_m[events]
@@ -65,16 +80,17 @@ class Motions:
         paths = self.sensors_m - (self.places_m + shift_m)[:, None]
         squares = np.einsum("nsi,nsi->ns", paths, paths) + 1e-24
         lengths = np.sqrt(squares)
-        factors = (self.volts != 0) / (np.maximum(lengths, _NEAREST_M) * squares)
+        factors = (self.volts != 0) / (np.maximum(lengths, NEAREST_M) * squares)
         if self.normals is not None:
             factors *= abs(np.einsum("nsi,si->ns", paths, self.normals)) / lengths
         return paths, factors
 
 
 def ceiling_v(sizes_v: Array, channels: Array) -> float:
-    """The level at which the largest first motions pile up, if they are clipped or are mere signs.
+    """The level at which the largest first motions pile up, or infinity if they do not.
 
-    The pile outnumbers the strays above it, and several sensors share it.
+    They pile up if they are clipped or are mere signs. A pile has well over twice as many as the
+    strays above it, and three sensors or more share it.
     """
     ordered_v = np.sort(sizes_v)
     from_each_up = len(ordered_v) - np.searchsorted(ordered_v, 0.99 * ordered_v, "right")
@@ -101,59 +117,42 @@ def normals_of(geometry: Geometry) -> Array | None:
     return np.asarray(np.where(on_wall[:, None], outwards, np.eye(3)[faces.argmax(axis=1)]))
 
 
-class Fit(NamedTuple):
+class TensorFit(NamedTuple):
     tensors: Array
-    inverse: Array  # (events, 6, sensors): it takes first motions to their tensor
+    inverse: Array  # (events, 6, sensors): the generalised inverse of the kernel
     predicted: Array
     leverage: Array
     condition: Array  # a little more than the kernel's condition number
 
 
-def least_squares(kernel: Array, volts: Array, damping: Array | float = 0.0) -> Fit:
+def least_squares(kernel: Array, volts: Array, damping: Array | float = 0.0) -> TensorFit:
+    """Solve (KᵀK + `damping`) m = Kᵀ u for each event's kernel K and first motions u."""
     normal = kernel.mT @ kernel
     size = np.einsum("nii->n", normal) + 1e-30
     inverted = np.linalg.inv(normal + damping + 1e-12 * size[:, None, None] * np.eye(6))
     inverse = inverted @ kernel.mT
     tensors = np.einsum("nks,ns->nk", inverse, volts)
-    return Fit(
-        tensors,
-        inverse,
-        np.einsum("nsk,nk->ns", kernel, tensors),
-        np.einsum("nsk,nks->ns", kernel, inverse),
-        np.sqrt(abs(size * np.einsum("nii->n", inverted))),
-    )
+    predicted = np.einsum("nsk,nk->ns", kernel, tensors)
+    leverage = np.einsum("nsk,nks->ns", kernel, inverse)
+    condition = np.sqrt(abs(size * np.einsum("nii->n", inverted)))
+    return TensorFit(tensors, inverse, predicted, leverage, condition)
 
 
 def sizes(kernel: Array, volts: Array) -> tuple[Array, Array]:
-    """Each event's RMS of the kernel and of its first motions. Scaled by these, all count alike."""
+    """The RMS of each event's kernel and of its first motions, which scale all events alike."""
     count = np.count_nonzero(volts, axis=1)
     squares = np.einsum("nsk,nsk->n", kernel, kernel) + 1e-30, np.vecdot(volts, volts)
     return np.sqrt(squares[0] / count), np.sqrt(squares[1] / count)
 
 
-def is_poor_array(motions: Motions) -> bool:
-    """Whether most of these events would have no tensor even with a first motion at every sensor.
-
-    That is so if the rays lie on one cone or in two planes, as with one ring or two rows.
-    """
-    if len(motions.sensors_m) < FEWEST_MOTIONS:
-        return True
-    if not len(motions.volts):
-        return False
-    every = np.ones(motions.volts.shape)
-    rays = Motions(every, motions.places_m, motions.errors_m, motions.sensors_m, None).kernel()
-    rays /= np.linalg.norm(rays, axis=2, keepdims=True) + 1e-30
-    return bool(np.mean(least_squares(rays, every).condition > _WORST_CONDITION) > 0.9)
-
-
 class _Residuals(NamedTuple):
     freedom: Array
-    pattern: Array  # each first motion's variance, but for a factor, in V²
-    factor: Array  # as this event's residuals show it
-    chance: Array  # that noise alone would fit as well
+    pattern: Array  # in V²; times `factor`, it is each first motion's variance
+    factor: Array  # from this event's own residuals
+    chance: Array  # the p-value of the fit: the chance that mere noise would fit as well
 
 
-def _residuals(fit: Fit, volts: Array) -> _Residuals:
+def _residuals(fit: TensorFit, volts: Array) -> _Residuals:
     """Half of the noise is taken to be alike at all sensors, and half to grow with the motion."""
     heard = volts != 0
     count, squares = heard.sum(axis=1), np.vecdot(volts, volts)
@@ -170,9 +169,9 @@ class Inversion:
 
     def __init__(self, sample: Motions, sensitivity: Array, covariance: Array, prior: bool) -> None:
         """`covariance` is that of the sensitivities. A sensor of sensitivity 0 is left out."""
-        self._sensitivity, self._poor_array = sensitivity, is_poor_array(sample)
+        self._sensitivity, self._poor_array = sensitivity, sample.is_poor_array
         variances, directions = np.linalg.eigh(covariance)
-        self._doubts = directions * np.sqrt(variances.clip(0))
+        self._gain_errors = directions * np.sqrt(variances.clip(0))
         self._usual_factor, self._largest_chance = 0.0, _FALSE_SHARE
         self._prior: Array | None = None
         sample = self._heard(sample)
@@ -200,7 +199,7 @@ class Inversion:
         return (left.freedom * left.factor + pooled * self._usual_factor) / freedom, freedom
 
     def _chance_of_worse(self, left: _Residuals) -> Array:
-        """That one of the specimen's sources would fit worse, given how their noise varies."""
+        """The chance that a true source of this specimen would fit worse, by an F-test."""
         ratio = left.factor / (self._usual_factor + _LEAST_NOISE**2)
         return np.asarray(special.fdtrc(left.freedom, _POOLED_FREEDOM, ratio))
 
@@ -232,14 +231,16 @@ class Inversion:
         found = describe(fit.tensors[solved], covariance[solved], student)
         found["tensor_error_deg"] = error_deg[solved]
         misfit = np.linalg.norm(volts - fit.predicted, axis=1) / np.linalg.norm(volts, axis=1)
-        table = {name: _spread(values, rows[solved], len(count)) for name, values in found.items()}
+        table = {name: _filled(values, rows[solved], len(count)) for name, values in found.items()}
         return table | {
-            "tensor_misfit": _spread(misfit, rows, len(count)),
+            "tensor_misfit": _filled(misfit, rows, len(count)),
             "first_motions": count.astype(np.int32),
             "tensor_status": status,
         }
 
-    def _damped(self, kernel: Array, volts: Array, factor: Array, plain: Fit) -> tuple[Fit, Array]:
+    def _damped(
+        self, kernel: Array, volts: Array, factor: Array, plain: TensorFit
+    ) -> tuple[TensorFit, Array]:
         """The fit under the prior, and the covariance of what the damping takes from a tensor."""
         if self._prior is None:
             return plain, np.zeros((len(volts), 6, 6))
@@ -249,18 +250,18 @@ class Inversion:
         lost = (np.eye(6) - fit.inverse @ kernel) * (size_v / kernel_size)[:, None, None]
         return fit, lost @ self._prior @ lost.mT
 
-    def _systematic(self, motions: Motions, fit: Fit) -> Array:
+    def _systematic(self, motions: Motions, fit: TensorFit) -> Array:
         """The covariance that comes from the errors of the place and of the sensitivities."""
         step_m = motions.errors_m[:, None] / _RADIUS_IN_SD
         radiated = motions.radiated(fit.tensors)
         moved = np.stack([motions.radiated(fit.tensors, step_m * axis) for axis in np.eye(3)], 2)
         by_place = fit.inverse @ ((moved - radiated[..., None]) * self._sensitivity[:, None])
-        by_sensors = (fit.inverse * radiated[:, None]) @ self._doubts
+        by_sensors = (fit.inverse * radiated[:, None]) @ self._gain_errors
         return np.asarray(by_place @ by_place.mT + by_sensors @ by_sensors.mT)
 
 
 def _learn_prior(kernel: Array, volts: Array, factor: Array) -> Array:
-    """The second moment of the tensors of events that are scaled by their `sizes`, by EM."""
+    """The mean of m mᵀ over events scaled by their `sizes`, by expectation–maximisation."""
     kernel_size, size_v = sizes(kernel, volts)
     noise = factor + _LEAST_NOISE**2
     kernel = kernel / kernel_size[:, None, None]
@@ -268,9 +269,9 @@ def _learn_prior(kernel: Array, volts: Array, factor: Array) -> Array:
     projected = np.einsum("nsk,ns->nk", kernel, volts) / (size_v * noise)[:, None]
     prior = np.eye(6)
     for _ in range(8):
-        doubt = np.linalg.inv(normal + np.linalg.inv(prior))
-        tensors = np.einsum("nij,nj->ni", doubt, projected)
-        prior = tensors.T @ tensors / len(tensors) + doubt.mean(axis=0)
+        posterior = np.linalg.inv(normal + np.linalg.inv(prior))
+        tensors = np.einsum("nij,nj->ni", posterior, projected)
+        prior = tensors.T @ tensors / len(tensors) + posterior.mean(axis=0)
     return np.asarray((1 - _EVEN_SHARE) * prior + _EVEN_SHARE * np.trace(prior) / 6 * np.eye(6))
 
 
@@ -289,7 +290,7 @@ def _error_deg(tensors: Array, covariance: Array, freedom: Array) -> Array:
     return np.asarray(np.degrees(np.arctan2(radius, size - np.sqrt(abs(along)))))
 
 
-def _spread(values: Array, rows: Array, count: int) -> Array:
+def _filled(values: Array, rows: Array, count: int) -> Array:
     """A column of `count` rows that is empty but for `values` at `rows`."""
     column = np.full(count, "" if values.dtype.kind == "U" else np.nan, values.dtype)
     column[rows] = values

@@ -1,8 +1,6 @@
-"""Fitting a slowness and sensor delays to the picks of sources at known places.
+"""Travel times of sources at known places: which events they are, the slowness and the delays.
 
-The picks are an array (sources, sensors), with NaN where a sensor heard nothing.
-
-Which events are the known sources, where stray events lie between them or a source is missed.
+`picks_s` is an array (sources, sensors), with NaN where a sensor heard nothing.
 """
 
 from typing import NamedTuple
@@ -25,19 +23,26 @@ _STARTS = 1.1 ** np.arange(-4, 5)
 _STRAY_MISS = 5  # times the usual miss of a pair's picks
 
 
-def _symmetric(row: int, column: int) -> Array:
-    matrix = np.zeros((3, 3))
-    matrix[row, column] = matrix[column, row] = 1
-    return matrix
+# The slowness matrix is a weighted sum of the first 1, 2 or 6 of these symmetric matrices.
+_TERMS = np.zeros((6, 3, 3))
+_TERMS[0] = np.eye(3)
+for _term, (_row, _column) in enumerate([(2, 2), (0, 0), (0, 1), (0, 2), (1, 2)], 1):
+    _TERMS[_term, _row, _column] = _TERMS[_term, _column, _row] = 1
+ISOTROPIC, AXIAL, ELLIPTICAL = 1, 2, 6
+
+# These deviations are weak priors, which hold whatever the sources leave free.
+_USUAL_DELAY = 0.05  # of the longest travel time
+_USUAL_ANISOTROPY = 0.1
+_CAUCHY = 2.4  # the loss's width in standard deviations: 95 % as efficient as least squares
+
+_BY_NUMBER = 0.03  # source n gains this for being the nth event, which settles a near tie
+# Matching starts from these factors on a guessed slowness, because evenly spaced sources can also
+# fit a wrong slowness when they are paired wrongly.
+_STARTS = 1.1 ** np.arange(-4, 5)
+_STRAY_MISS = 5  # an event whose picks miss by this many times the usual is no known source
 
 
-# The slowness is a weighted sum of the first 1, 2 or 6 of these.
-_TERMS = np.array(
-    [np.eye(3), *(_symmetric(*at) for at in ((2, 2), (0, 0), (0, 1), (0, 2), (1, 2)))]
-)
-
-
-class Model(NamedTuple):
+class TravelModel(NamedTuple):
     terms: int  # ISOTROPIC, AXIAL or ELLIPTICAL
     delays: bool
 
@@ -62,7 +67,7 @@ def median(values: Array, axis: int) -> Array:
 
 
 def deviation(residuals: Array) -> float:
-    """A standard deviation about zero that wild values do not move."""
+    """A standard deviation about zero that outliers do not move."""
     sizes = abs(residuals[np.isfinite(residuals)])
     return 1.4826 * float(np.median(sizes)) if len(sizes) else np.nan
 
@@ -81,7 +86,7 @@ def _cauchy_weights(residuals: Array, scale: float) -> Array:
 
 
 def _weighted_mean(values: Array, weights: Array) -> Array:
-    """Over each source's sensors."""
+    """The mean over each source's sensors."""
     shares = weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
     return np.asarray(np.einsum("ij,ij...->i...", shares, values)[:, None])
 
@@ -92,14 +97,14 @@ def rough_slowness(picks_s: Array, sources: Array, sensors: Array) -> float:
     shifts = range(1, min(len(sensors), 9))
     lags = np.array([picks_s - np.roll(picks_s, shift, 1) for shift in shifts])
     extra = np.array([distances - np.roll(distances, shift, 1) for shift in shifts])
-    telling = np.isfinite(lags) & (abs(extra) > 0.01 * distances.max())
-    if not telling.any():
+    useful = np.isfinite(lags) & (abs(extra) > 0.01 * distances.max())
+    if not useful.any():
         return np.nan
-    slopes, weights = lags[telling] / extra[telling], abs(extra[telling])
+    slopes, weights = lags[useful] / extra[useful], abs(extra[useful])
     return float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def fit_travel(model: Model, picks_s: Array, sources: Array, sensors: Array) -> Travel:
+def fit_travel(model: TravelModel, picks_s: Array, sources: Array, sensors: Array) -> Travel:
     """Minimise a Cauchy loss of the residuals, by reweighted Gauss–Newton steps."""
     rough = rough_slowness(picks_s, sources, sensors)
     paths, terms, count = sources[:, None] - sensors, rough * _TERMS[: model.terms], len(sensors)
@@ -125,8 +130,8 @@ def fit_travel(model: Model, picks_s: Array, sources: Array, sensors: Array) -> 
         slopes = np.concatenate([by_term, by_delay], axis=2)
         slopes = (slopes - _weighted_mean(slopes, weights)).reshape(-1, len(values))
         weighted, prior = slopes.T * weights.ravel(), (scale / usual) ** 2
-        pull = weighted @ np.nan_to_num(residuals).ravel() - prior * values
-        step = np.linalg.lstsq(weighted @ slopes + np.diag(prior), pull)[0]
+        gradient = weighted @ np.nan_to_num(residuals).ravel() - prior * values
+        step = np.linalg.lstsq(weighted @ slopes + np.diag(prior), gradient)[0]
         values += step
         residuals = picks_s - travel().times_s(sources, sensors)
         residuals -= _weighted_mean(np.nan_to_num(residuals), weights)
@@ -138,7 +143,8 @@ def fit_travel(model: Model, picks_s: Array, sources: Array, sensors: Array) -> 
 def match_in_order(picks_s: Array, known: Table, sensors: Array) -> tuple[Array, Array]:
     """The rows of `known` and of `picks_s`, shaped (events, sensors), that belong together.
 
-    Both are in the order of time. Of all pairings that keep it, this one's picks fit best.
+    Both are in the order of time, but events may be strays and sources may be missed. Of all
+    pairings that keep the order, this is the one whose picks fit best.
     """
     distances = np.linalg.norm(places(known)[:, None] - sensors, axis=2)
     spread_s = np.median(np.fmax.reduce(picks_s, axis=1) - np.fmin.reduce(picks_s, axis=1))
@@ -153,7 +159,7 @@ def match_in_order(picks_s: Array, known: Table, sensors: Array) -> tuple[Array,
 
     guess = spread_s / np.median(np.ptp(distances, axis=1))
     _, source, event = max((settled(guess * each) for each in _STARTS), key=lambda found: found[0])
-    # A stray next to a missed source takes its place, since any pair gains a little.
+    # Any pair gains a little, so a stray event beside a missed source has been paired with it.
     slowness = rough_slowness(picks_s[event], places(known)[source], sensors)
     miss_s = median(_misses_s(picks_s[event] - slowness * distances[source]), 1)
     stray = miss_s > max(_STRAY_MISS * np.median(miss_s), spread_s / 30)

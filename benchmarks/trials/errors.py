@@ -34,12 +34,12 @@ def trial(seed: int, folder: Path) -> Outcome:
     paths = sources[:, None] - sensors
     times_s = np.linalg.norm(paths / velocities[:, None], axis=2)
     times_s += random.normal(0, scatter_s := random.uniform(0.1e-6, 0.5e-6), times_s.shape)
-    wild = random.random(times_s.shape) < 0.02 * (len(sensors) >= 8)
-    times_s += wild * random.uniform(3e-6, 15e-6, times_s.shape)
+    late = random.random(times_s.shape) < 0.02 * (len(sensors) >= 8)
+    times_s += late * random.uniform(3e-6, 15e-6, times_s.shape)
     if "late" in kind:  # a threshold is crossed the later, the weaker the wave is
         excess = random.pareto(1, (count, 1)) + 1
         excess = (
-            excess * 0.06 / np.linalg.norm(paths, axis=2) * random.lognormal(0, 0.25, wild.shape)
+            excess * 0.06 / np.linalg.norm(paths, axis=2) * random.lognormal(0, 0.25, late.shape)
         )
         times_s += np.where(excess > 1, random.uniform(1e-6, 8e-6) / excess, np.nan)
     arrays.acquire_picks(folder, times_s)

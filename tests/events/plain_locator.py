@@ -19,7 +19,7 @@ class Fit(NamedTuple):
     ln_weight: float
 
 
-def fit(times, good, sensors, slowness, scatter, centre, axes, wild_share=0.05):
+def fit(times, good, sensors, slowness, scatter, centre, axes, outlier_share=0.05):
     """The least-squares place of the good picks, and its marginal likelihood after Laplace."""
 
     def residuals(guess):
@@ -31,21 +31,23 @@ def fit(times, good, sensors, slowness, scatter, centre, axes, wild_share=0.05):
     information = found.jac.T @ found.jac
     aperture = np.linalg.norm(sensors[:, None] - sensors, axis=2).max()
     crossing = aperture * np.sqrt((slowness**2).sum() / 3)
-    # A wild pick falls anywhere within the crossing time, and is late nine times in ten.
-    ln_wild = np.log(wild_share * np.where(residuals(found.x) > 0, 0.9, 0.1) / crossing)
-    ln_good = np.log((1 - wild_share) / (np.sqrt(2 * np.pi) * scatter))
-    ln_weight = np.where(good, ln_good, ln_wild).sum() - found.cost
+    # An outlier falls anywhere within the crossing time, and is late nine times in ten.
+    ln_outlier = np.log(outlier_share * np.where(residuals(found.x) > 0, 0.9, 0.1) / crossing)
+    ln_good = np.log((1 - outlier_share) / (np.sqrt(2 * np.pi) * scatter))
+    ln_weight = np.where(good, ln_good, ln_outlier).sum() - found.cost
     is_near = np.linalg.norm(found.x[1:]) < aperture
     ln_weight -= np.linalg.slogdet(information)[1] / 2 if is_near else np.inf
     covariance = axes.T @ np.linalg.pinv(information)[1:, 1:] @ axes
     return Fit(centre + found.x[1:] @ axes, found.x[0], good, covariance, 2 * found.cost, ln_weight)
 
 
-def locate(times, *model, most_wild=2):
+def locate(times, *model, most_outliers=2):
     """The fit of the likeliest set of good picks."""
     picks = np.arange(len(times))
-    wild = (each for count in range(most_wild + 1) for each in combinations(picks, count))
-    return max((fit(times, ~np.isin(picks, each), *model) for each in wild), key=lambda f: f[-1])
+    outliers = (each for count in range(most_outliers + 1) for each in combinations(picks, count))
+    return max(
+        (fit(times, ~np.isin(picks, each), *model) for each in outliers), key=lambda f: f[-1]
+    )
 
 
 def radius(covariance):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aecli.events.locating import locate_events
-from aecli.events.space import Scatter, search_space
+from aecli.events.space import PickScatter, search_space
 from aecli.simulation.core import SENSORS
 from tests.events import plain_locator as plain
 from tests.events.cores import arrivals, geometry, inner_sources, travel_s
@@ -21,8 +21,8 @@ def case(request):
     return space, times_s
 
 
-def compiled(space, times_s, wild_share, doubts=None):
-    scatter = Scatter(SCATTER_US * 1e-6, SCATTER_US * 1e-6, wild_share)
+def compiled(space, times_s, outlier_share, doubts=None):
+    scatter = PickScatter(SCATTER_US * 1e-6, SCATTER_US * 1e-6, outlier_share)
     return locate_events(space, scatter, arrivals(times_s, VELOCITY), None, doubts)
 
 
@@ -30,7 +30,7 @@ def model(space, slowness=SLOWNESS):
     return SENSORS * 1e3, slowness, SCATTER_US, space.centre * 1e3, space.directions
 
 
-def test_the_same_picks_are_wild_and_give_the_same_place(case):
+def test_the_same_picks_are_outliers_and_give_the_same_place(case):
     space, times_s = case
     times_s[np.arange(8), np.arange(8)] += np.linspace(2e-6, 9e-6, 8)
     times_s[:2, 6] += 5e-6

@@ -9,7 +9,7 @@ from aecli.errors import AecliError
 from aecli.events.locating import Neighbours, locate_events, survey
 from aecli.events.plausibility import check_shape, checked_survey
 from aecli.events.space import search_space
-from aecli.events.velocity_error import FOLLOWED, MEASURED, STATED, velocity_doubt
+from aecli.events.velocity_error import FOLLOWED, MEASURED, STATED, velocity_error
 from aecli.records.location import STATUSES, Shape
 from aecli.simulation.core import SENSORS
 from tests.events.cores import CORE, arrivals, geometry, inner_sources, surface_sources, travel_s
@@ -25,10 +25,10 @@ def checked(space, picks, refine=True):
     return checked_survey(space, picks, np.arange(len(space.sensors)) + 1, refine)
 
 
-def doubting(space, scatter, picks, knowledge=STATED, factor=1):
+def doubting(space, scatter, picks, prior=STATED, factor=1):
     """The fits whose errors allow for a wrong velocity."""
     events = np.arange(len(picks.slowness))
-    doubt = velocity_doubt(space, scatter, picks, events, knowledge, factor)
+    doubt = velocity_error(space, scatter, picks, events, prior, factor)
     return locate_events(space, doubt.scatter, picks, None, doubt.at(events))
 
 
@@ -59,7 +59,7 @@ def test_clean_picks_give_the_least_squares_place():
 
 @pytest.mark.parametrize("late_share", [0, 0.1])
 @pytest.mark.parametrize("scatter_s", [0.05e-6, 0.4e-6])
-def test_the_radius_holds_the_source_and_wild_picks_cost_little(scatter_s, late_share):
+def test_the_radius_holds_the_source_and_outliers_cost_little(scatter_s, late_share):
     sources = inner_sources(2000)
     fits, status = located(travel_s(sources, scatter_s=scatter_s, late_share=late_share))
     found, miss_m = status == "located", misses(fits, sources)
@@ -165,13 +165,13 @@ def test_the_radius_allows_for_a_velocity_that_two_rings_hide(sensors, given):
     assert np.mean((misses(fits, sources) < fits.error_m)[fits.status == 0]) > 0.94
 
 
-@pytest.mark.parametrize("knowledge", [STATED, MEASURED])
-def test_the_radius_grows_as_the_velocity_falls_and_not_before(knowledge):
+@pytest.mark.parametrize("prior", [STATED, MEASURED])
+def test_the_radius_grows_as_the_velocity_falls_and_not_before(prior):
     sources, space = inner_sources(900), search_space(geometry())
     fall = np.clip(np.linspace(-2, 1, 900), 0, 1)[:, None, None] * (0.25, 0.25, 0.05)
     picks = arrivals(travel_s(sources, velocity=4500 * (1 - fall), scatter_s=0.3e-6))
     scatter, factor = checked(space, picks)
-    fits, exact = doubting(space, scatter, picks, knowledge), locate_events(space, scatter, picks)
+    fits, exact = doubting(space, scatter, picks, prior), locate_events(space, scatter, picks)
     held, held_if_exact = (misses(each, sources) < each.error_m for each in (fits, exact))
     assert factor == 1 and held[-90:].mean() > 0.9 > 0.7 > held_if_exact[-90:].mean()
     assert np.median(fits.error_m[:300] / exact.error_m[:300]) < 1.5

@@ -16,7 +16,7 @@ def slow_noise(random, size=2048):
     return slow[-size:] / slow[-size:].std()
 
 
-def picks_of(rows, threshold_v=None, pretrigger=0):
+def picks_of(rows, threshold_v=np.nan, pretrigger=0):
     return pick_waveforms(Waveforms.from_rows(rows, 1e7, pretrigger=pretrigger), threshold_v)
 
 

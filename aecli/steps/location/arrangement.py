@@ -8,7 +8,6 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError, UsageError, concerning, listing
-from aecli.events.locating import axial_slowness
 from aecli.events.space import Space, search_space
 from aecli.events.velocity_error import FOLLOWED, MEASURED, STATED
 from aecli.records.location import NORMAL, PLACE, Calibration, Geometry, Shape, places
@@ -50,7 +49,7 @@ class Speed:
         self.history: History = ()
         self.simulated = False
         self._path = settings.velocities
-        self.knowledge = MEASURED if settings.calibration or settings.velocities else STATED
+        self.prior = MEASURED if settings.calibration or settings.velocities else STATED
         if settings.calibration:
             with StoredFile(settings.calibration, "calibration") as stored:
                 self.calibration = stored.record(Calibration)
@@ -63,7 +62,7 @@ class Speed:
             table = read_velocities(settings.velocities)
             self._time_s = table["time_s"]
             self._velocities = np.array([table["axial_m_s"], table["radial_m_s"]])
-            self.knowledge = FOLLOWED if len(self._time_s) > 1 else MEASURED
+            self.prior = FOLLOWED if len(self._time_s) > 1 else MEASURED
         elif settings.velocity_m_s:
             self._time_s, self._velocities = np.zeros(1), np.full((2, 1), settings.velocity_m_s)
         else:
@@ -91,10 +90,12 @@ class Speed:
             log.info(f"{self._path} {covers}. Events beyond that get its nearest row.")
 
     def slowness(self, time_s: Array) -> Array:
+        """A matrix for each time, as `Arrivals.slowness`."""
         if self.calibration:
             return np.tile(self.calibration.slowness_s_per_m, (len(time_s), 1, 1))
         time_s = np.nan_to_num(time_s)
-        return axial_slowness(*(np.interp(time_s, self._time_s, row) for row in self._velocities))
+        axial, radial = (np.interp(time_s, self._time_s, row) for row in self._velocities)
+        return np.asarray(np.eye(3) / np.column_stack([radial, radial, axial])[:, None])
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from aecli.columns import is_feature, is_history
 from aecli.errors import FileName, concerning
 from aecli.events import strength
 from aecli.events.locating import SURVEY_EVENTS, Neighbours, crossing_time_s, locate_events
-from aecli.events.picking import onsets_near, peak_amplitudes_v
+from aecli.events.picking import onsets_near
 from aecli.events.plausibility import check_shape, checked_survey
 from aecli.events.polarity import mechanisms
-from aecli.events.space import LOCATED, POOR_FIT, Arrivals, Fits
-from aecli.events.velocity_error import DOUBT_EVENTS, velocity_doubt
+from aecli.events.space import Arrivals, Fits, Status
+from aecli.events.velocity_error import ERROR_EVENTS, velocity_error
 from aecli.records.location import EVENT_LABELS, PLACE, STATUSES, Located, class_shares
 from aecli.records.results import Result
 from aecli.records.tables import Array, Table, concatenate, numbers, row_count
@@ -49,7 +49,7 @@ class Location(Result):
     axes: int = 3  # of the search: 1 along a line, 2 on a plane
     # By channel, in located events: the picks, and those of them that were dropped as wild.
     picks: Counter[int] = field(default_factory=Counter)
-    wild_picks: Counter[int] = field(default_factory=Counter)
+    outlier_picks: Counter[int] = field(default_factory=Counter)
     fits: Table = field(default_factory=dict)  # as `Located.fits`
     mechanisms: Counter[str] = field(default_factory=Counter)
     # By polarity_class: the located events that have it, and as many as pure shear would give it.
@@ -65,7 +65,7 @@ class Location(Result):
             self.polarity_classes[name] += round(share * classed)
             self.pure_shear_classes[name] += round(by_shear * classed)
         self.picks += _counted(picks["channel"][judged])
-        self.wild_picks += _counted(picks["channel"][judged & ~picks["used"]])
+        self.outlier_picks += _counted(picks["channel"][judged & ~picks["used"]])
         self.errors_m.append(events["error_m"][np.isfinite(events["error_m"])])
         self.moved_inside += int(np.count_nonzero(events["moved_m"] > 0))
 
@@ -76,7 +76,7 @@ class Location(Result):
     @property
     def doubtful_channels(self) -> list[int]:
         """Those with 10 wild picks or more, if that is most of their picks."""
-        wild = self.wild_picks.items()
+        wild = self.outlier_picks.items()
         return sorted(channel for channel, count in wild if count > max(9, self.picks[channel] / 2))
 
     @property
@@ -171,16 +171,16 @@ class Locator:
         )
         check_shape(self._space, self._scatter, self._arrivals(sample, start_s))
         if len(self._events.numbers) > SURVEY_EVENTS:
-            sample = self._events.sample(DOUBT_EVENTS, len(self._space.directions) + 1)
-        self._doubt = velocity_doubt(
+            sample = self._events.sample(ERROR_EVENTS, len(self._space.directions) + 1)
+        self._velocity_error = velocity_error(
             self._space,
             self._scatter,
             self._arrivals(sample, _first_onsets_s(sample)),
             sample.numbers,
-            speed.knowledge,
+            speed.prior,
             self._velocity_factor,
         )
-        self._scatter = self._doubt.scatter
+        self._scatter = self._velocity_error.scatter
 
     def batches(self) -> Iterator[tuple[Table, Table]]:
         """Tables of events, each with the table of their picks."""
@@ -193,9 +193,9 @@ class Locator:
         """The specimen's row of `Located.fits`, once all batches are done."""
         return {
             "pick_error_s": self._scatter.pick_s,
-            "wild_share": self._scatter.wild_share,
+            "wild_share": self._scatter.outlier_share,
             "velocity_factor": self._velocity_factor,
-            "velocity_error_share": self._doubt.greatest_share,
+            "velocity_error_share": self._velocity_error.greatest_share,
             "window_s": self._window_s,
             "hits_left_out": self._events.left_out,
             "hits_repicked": self._repicked,
@@ -218,7 +218,7 @@ class Locator:
     def _fit(self, batch: EventBatch, start_s: Array) -> tuple[Fits, Array]:
         """The fits, and when each hit's onset is then expected, on the test's clock."""
         arrivals = self._arrivals(batch, start_s)
-        doubts = self._doubt.at(batch.numbers)
+        doubts = self._velocity_error.at(batch.numbers)
         fits = locate_events(self._space, self._scatter, arrivals, self._neighbours, doubts)
         expected_s = fits.predicted_s
         if (unpicked := np.isnan(arrivals.time_s)).any():
@@ -232,11 +232,11 @@ class Locator:
     def _repick(self, batch: EventBatch, fits: Fits, expected_s: Array) -> int:
         """Pick again near the expected time where a pick is missing, wild or vague."""
         hits, pick_s = batch.hits, self._scatter.sharp_s
-        within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.doubt_s, nan=2 * pick_s))
+        within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.predicted_error_s, nan=2 * pick_s))
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
         doubtful = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
         # Around a place that does not fit, a search would only find noise that bears it out.
-        doubtful &= batch.per_hit(fits.status != POOR_FIT)
+        doubtful &= batch.per_hit(fits.status != Status.POOR_FIT)
         at = np.flatnonzero(doubtful & np.isfinite(expected_s) & (within_s < crossing_s / 4))
         count = 0
         for table, waveforms in with_waveforms(self._file, hits["row"][at]):
@@ -258,7 +258,9 @@ class Locator:
             volts = db_to_volts(numbers(file.table(["amplitude_db"], hits["row"]), "amplitude_db"))
         if len(at := np.flatnonzero(np.isnan(volts) & hits["has_waveform"])):
             parts = with_waveforms(file, hits["row"][at])
-            volts[at] = np.concatenate([peak_amplitudes_v(waveforms) for _, waveforms in parts])
+            volts[at] = np.concatenate(
+                [strength.peak_amplitudes_v(waveforms) for _, waveforms in parts]
+            )
         if "amplitude_db" in file.columns or file.has_waveforms:
             return volts
         return np.asarray(abs(hits["first_motion_v"]))
@@ -275,7 +277,7 @@ class Locator:
         def if_located(values: Array) -> Array:
             return np.where(located, values, np.nan)
 
-        located, picked = fits.status == LOCATED, np.isfinite(hits["onset_time_s"])
+        located, picked = fits.status == Status.LOCATED, np.isfinite(hits["onset_time_s"])
         used = fits.used & batch.per_hit(located)
         counted = used | (picked & ~batch.per_hit(located))
         volts = self._amplitudes_v(batch)

@@ -16,7 +16,6 @@ from aecli.events.tensors import (
     Inversion,
     Motions,
     ceiling_v,
-    is_poor_array,
     normals_of,
 )
 from aecli.records.location import PLACE, SOLVED, TENSOR_STATUSES, Geometry, Located, places
@@ -118,8 +117,7 @@ class _Specimen:
         self._normals = normals_of(self.geometry) if settings.incidence else None
         self._ceiling_v = ceiling_v(*self._largest_motions())
         sample = self._sample().below(self._ceiling_v)
-        self._poor_array = is_poor_array(sample)
-        self._usable = not self._poor_array and bool(sample.enough.any())
+        self._usable = not sample.is_poor_array and bool(sample.enough.any())
         self.coupling = Coupling.alike(len(sample.sensors_m))
         if settings.coupling and self._usable:
             self.coupling = coupling_of(sample)
@@ -161,7 +159,7 @@ class _Specimen:
                 f"First motions of {name} above {self._ceiling_v:.3g} V are left out: they are all "
                 "of one size, so they are clipped or are mere signs."
             )
-        if self._poor_array:
+        if sample.is_poor_array:
             log.warning(f"{name} is refused a full tensor: {TENSOR_STATUSES['poor_array']}.")
         elif not self._usable:
             log.warning(
