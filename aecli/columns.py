@@ -91,9 +91,9 @@ SHAPE_FEATURES = tuple(
 ENVELOPE_FEATURES = tuple(f"envelope_{window:02}_db" for window in range(1, 13))
 BAND_FEATURES = tuple(f"band_{band:02}_db" for band in range(1, 37))
 
-_NAMED_FEATURES = frozenset(CLASSIC_FEATURES + OPENAE_FEATURES).union(
-    EVOLUTION_FEATURES, SHAPE_FEATURES, ENVELOPE_FEATURES, BAND_FEATURES
-)
+_OF_ALL_WAVEFORMS = CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES + SHAPE_FEATURES
+HIT_FEATURES = _OF_ALL_WAVEFORMS + ENVELOPE_FEATURES + BAND_FEATURES
+_NAMED_FEATURES = frozenset(HIT_FEATURES)
 
 # The history features describe the specimen's activity up to a hit: recent_30_rate_hz is the
 # rate of the last 30 events. The first ones say how many came, when, and how strong at most.

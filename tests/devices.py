@@ -11,7 +11,6 @@ import time
 import numpy as np
 import pytest
 
-from aecli.simulation.device import signal_loop
 from aecli.store.recording import RecordingFile
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
@@ -22,6 +21,8 @@ PATIENT = ("--silence-s", 120)  # a loaded machine is no silent device
 
 @functools.cache
 def loop():
+    from aecli.simulation.device import signal_loop
+
     return signal_loop(0)
 
 

@@ -1,7 +1,4 @@
-"""The part of `acquire` that concerns serial ports.
-
-What `monitor` shows: a live panel on a terminal, and elsewhere a line of JSON for each news.
-"""
+"""What live runs show: a recording's outcome, and `monitor`'s panel or lines of JSON."""
 
 import contextlib
 import json
@@ -21,6 +18,11 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.ports import attached_ports
 from aecli.steps.live.status import RaisedAlarm, Show, Status
 
+_BAR_DB = (20, 100)
+_BAR_WIDTH = 24
+_TREND = "▁▂▃▄▅▆▇█"
+_TREND_WIDTH = 40
+
 
 def record_live(port: FileName, output: Path, settings: AcquireSettings) -> None:
     """Record, and print what was saved."""
@@ -29,35 +31,22 @@ def record_live(port: FileName, output: Path, settings: AcquireSettings) -> None
 
     recorded = record(port, output, settings)
     unit = "samples a channel" if recorded.kind == "recording" else "hits"
-    terminal.say(
-        f"{output}: {recorded.count:,} {unit}, {'with' if recorded.losses else 'no'} losses"
-    )
+    losses = "with losses" if recorded.losses else "no losses"
+    terminal.say(f"{output}: {recorded.count:,} {unit}, {losses}")
     if recorded.ending is Ending.INTERRUPTED:
         raise SystemExit(130)
 
 
 def print_ports() -> None:
     """List the attached serial ports."""
-    if not (ports := attached_ports()):
+    if (ports := attached_ports())["port"]:
+        terminal.show_table(ports)
+    else:
         terminal.say("No serial port is attached. To try without one: aecli simulate-device")
-        return
-    terminal.show_table(
-        {
-            "port": [port.name for port in ports],
-            "description": [port.description for port in ports],
-            "USB id": [port.usb_id for port in ports],
-            "protocol": ["spotwave" if port.is_spotwave else "" for port in ports],
-        }
-    )
 
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-_BAR_DB = (20, 100)
-_BAR_WIDTH = 24
-_TREND = "▁▂▃▄▅▆▇█"
-_TREND_WIDTH = 40
 
 
 def print_json(news: Status | RaisedAlarm) -> None:
@@ -110,10 +99,8 @@ def _panel(status: Status, rates_hz: list[float]) -> "RenderableType":
 
     facts = Table.grid(padding=(0, 2))
     for name, value in _facts(status, rates_hz):
-        facts.add_row(
-            Text(name, "dim"),
-            Text(printable(value), "bold red" if name in ("Alarm", "Model") else ""),
-        )
+        style = "bold red" if name in ("Alarm", "Model") else ""
+        facts.add_row(Text(name, "dim"), Text(printable(value), style))
     channels = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in ("channel", "level (dB)", "", "hits/s", "hits"):
         channels.add_column(name, justify="right" if name else "left", no_wrap=True)
@@ -125,13 +112,8 @@ def _panel(status: Status, rates_hz: list[float]) -> "RenderableType":
             f"{each.channel:g}", level, Text(bar.ljust(_BAR_WIDTH), "cyan"), rate, f"{each.hits:,}"
         )
     title, colour = Text(printable(status.specimen)), "red" if status.raised else "none"
-    return Panel(
-        Group(facts, "", channels),
-        title=title,
-        title_align="left",
-        border_style=colour,
-        expand=False,
-    )
+    content = Group(facts, "", channels)
+    return Panel(content, title=title, title_align="left", border_style=colour, expand=False)
 
 
 def _facts(status: Status, rates_hz: list[float]) -> Iterator[tuple[str, str]]:

@@ -1,12 +1,6 @@
-"""What a simulated device's converter sees: noise and ringing bursts, in a loop.
+"""Simulated serial devices on a pseudo-terminal. This module needs POSIX."""
 
-Simulated boards that send samples unasked, as binary words or as text.
-
-A simulated spotWave: the commands that waveline sends, answered from a looped signal.
-
-A simulated serial device on a pseudo-terminal. This module alone needs POSIX.
-"""
-
+import contextlib
 import fcntl
 import itertools
 import math
@@ -33,9 +27,33 @@ _WEAKEST_COUNTS = 150
 _SLOT_SAMPLES = 2**14  # holds one burst
 _BURST_SAMPLES = 2**11
 
+_MOST_FRAMES = 2**14  # at a time
+
+CLOCK_HZ = 2_000_000
+BUFFER_SAMPLES = 200_000
+
+_PRETRIGGER_TICKS = 2000  # the device accepts a longer pre-trigger, but keeps only this much
+_ADC = f"adc2uv={VOLTS_PER_COUNT * 1e6:g}"
+_INFO = ("hw_id=aecli-simulated", "fw_version=00.2C", _ADC, "input_range=94 dBAE")
+_SETUP = {
+    "cont": 0.0,
+    "thr": 100.0,
+    "ddt": 250.0,
+    "status_interval": 0.0,
+    "tr_enabled": 0.0,
+    "tr_decimation": 1.0,
+    "tr_pre_trig": 0.0,
+    "tr_post_dur": 0.0,
+}
+
+_TICK_S = 0.005
+
 
 def signal_loop(seed: int) -> Array:
-    """int16 samples. Amplitudes follow a Gutenberg–Richter law with b = 1, and none clips."""
+    """What a device's converter sees, over and over: noise and ringing bursts, as int16.
+
+    The amplitudes follow a Gutenberg–Richter law with b = 1, and none clips.
+    """
     rng = np.random.default_rng(seed)
     loop = _NOISE_COUNTS * rng.standard_normal(LOOP_SAMPLES, np.float32)
     steps = np.arange(_BURST_SAMPLES)
@@ -53,11 +71,8 @@ def frames(loop: Array, start: int, stop: int, channels: int) -> Array:
     return loop[(np.arange(start, stop)[:, None] - 7 * np.arange(channels)) % len(loop)]
 
 
-_MOST_FRAMES = 2**14  # at a time
-
-
 class RawDevice:
-    """Starts again whenever the port is opened, as many boards do.
+    """A board that sends binary samples unasked, and starts again when the port is opened.
 
     It keeps up to `buffer_samples` a channel for a host that is late, and then loses the oldest.
     """
@@ -93,26 +108,8 @@ class LinesDevice(RawDevice):
         return line * len(rows) % tuple(rows.ravel().tolist())
 
 
-CLOCK_HZ = 2_000_000
-BUFFER_SAMPLES = 200_000
-
-_PRETRIGGER_TICKS = 2000  # it echoes a longer pre-trigger, and keeps this
-_ADC = f"adc2uv={VOLTS_PER_COUNT * 1e6:g}"
-_INFO = ("hw_id=aecli-simulated", "fw_version=00.2C", _ADC, "input_range=94 dBAE")
-_SETUP = {
-    "cont": 0.0,
-    "thr": 100.0,
-    "ddt": 250.0,
-    "status_interval": 0.0,
-    "tr_enabled": 0.0,
-    "tr_decimation": 1.0,
-    "tr_pre_trig": 0.0,
-    "tr_post_dur": 0.0,
-}
-
-
 class SpotWaveDevice:
-    """Its filter is accepted and not applied, and it sends no status records."""
+    """Answers the commands that waveline sends. It applies no filter, and sends no status."""
 
     def __init__(self, loop: Array) -> None:
         self._loop = loop
@@ -130,10 +127,11 @@ class SpotWaveDevice:
 
     def respond(self, received: bytes, now_s: float) -> bytes:
         *commands, self._unread = (self._unread + received).split(b"\n")
-        self._acquire(int((now_s - self._start_s) * CLOCK_HZ))
-        return b"".join(
-            self._answer(line.decode(errors="replace").split(), now_s) for line in commands
-        )
+        while self._next and self._next[1] < int((now_s - self._start_s) * CLOCK_HZ):
+            self._record(*self._next)
+            self._next = next(self._coming)
+        words = (line.decode(errors="replace").split() for line in commands)
+        return b"".join(self._answer(each, now_s) for each in words)
 
     def _answer(self, words: list[str], now_s: float) -> bytes:
         match words:
@@ -181,11 +179,6 @@ class SpotWaveDevice:
             for lap in itertools.count(0, len(self._loop)):
                 yield from ((lap + int(hit[0]), lap + int(hit[-1])) for hit in hits)
 
-    def _acquire(self, now: int) -> None:
-        while self._next is not None and self._next[1] < now:
-            self._record(*self._next)
-            self._next = next(self._coming)
-
     def _record(self, first: int, last: int) -> None:
         """Queue a hit. With the buffer full, it has no waveform, TRAI 0 and a flag."""
         step = max(int(self._setup["tr_decimation"]), 1)
@@ -213,9 +206,6 @@ class SpotWaveDevice:
 
 def _reply(*lines: str) -> bytes:
     return "".join(f"{line}\n" for line in (*lines, "")).encode()
-
-
-_TICK_S = 0.005
 
 
 class Device(Protocol):
@@ -251,7 +241,8 @@ class DevicePort:
             sending = [self._far] if unsent else []
             readable, writable, _ = select.select([self._far], sending, [], _TICK_S)
             if not readable:
-                unsent = unsent[self._write(unsent) :] if writable else unsent
+                with contextlib.suppress(OSError):
+                    unsent = unsent[os.write(self._far, unsent) :] if writable else unsent
             elif not (packet := self._read()):
                 if connected and once:
                     return
@@ -270,12 +261,6 @@ class DevicePort:
             return b"\0"
         except OSError:
             return b""
-
-    def _write(self, data: bytes) -> int:
-        try:
-            return os.write(self._far, data)
-        except OSError:
-            return 0
 
     def __enter__(self) -> Self:
         return self

@@ -110,17 +110,21 @@ log = logging.getLogger(__name__)
 TEST_PULSE = "test_pulse"  # a column that readers give
 
 
+def emissions(hits: Hits) -> Hits:
+    """The hits of a batch that are not test pulses."""
+    table = dict(hits.table)
+    rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
+    kept = Hits(table, hits.waveforms)
+    return kept if len(rows) == len(hits) else kept.take(rows)
+
+
 def without_test_pulses(source: HitSource, reopen: Callable[[], Source]) -> Iterator[Hits]:
     """The other hits of `source`. If it has no others, it is a sensor test, and is read again."""
     pulses = others = 0
     for hits in source.batches:
-        table = dict(hits.table)
-        rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
-        pulses, others = pulses + len(hits) - len(rows), others + len(rows)
-        if len(rows) == len(hits):
-            yield Hits(table, hits.waveforms)
-        elif len(rows):
-            yield Hits(table, hits.waveforms).take(rows)
+        if len(kept := emissions(hits)):
+            yield kept
+        pulses, others = pulses + len(hits) - len(kept), others + len(kept)
     if pulses and others:
         log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
     elif pulses and isinstance(again := reopen(), HitSource):

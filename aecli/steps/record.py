@@ -6,8 +6,8 @@ from pathlib import Path
 from aecli import progress
 from aecli.errors import FileName
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.devices.reader import OpenPort, open_port
-from aecli.sources.live.feed import Ending, nothing_arrived
+from aecli.sources.devices.reader import open_port
+from aecli.sources.live.feed import Ended, Ending
 from aecli.steps.live.saving import report_ending, saving
 from aecli.store.history import extend_history
 from aecli.store.live import LiveFile, check_new
@@ -42,28 +42,20 @@ def record(
     """
     check_new(output)
     history = extend_history("acquire", settings, [port])
-    with open_port(port, Path(output).stem, settings) as opened:
-        live, stop = LiveFile(output, opened.source, history), opened.link.stop
-        with saving([live], stop):
-            _follow(opened, live)
-        ending = stop.ending or Ending.DURATION
+    with open_port(port, Path(output).stem, settings) as reader:
+        live, meter, shown_s = LiveFile(output, reader.source, history), reader.meter, 0.0
+        with saving([live], reader.stop), progress.task("Recording", settings.duration_s) as show:
+            for items in reader.arriving(_COMMIT_S, _COMMIT_BYTES):
+                for item in items:
+                    live.append(item)
+                live.commit()
+                elapsed_s, lost = meter.elapsed_s, sum(reader.findings().losses.values())
+                show(elapsed_s - shown_s, f"{meter.status()}  losses {lost:,}")
+                shown_s = elapsed_s
+        ending = reader.stop.ending or Ending.DURATION
         if not (live.saved or live.destroyed_count):
-            raise nothing_arrived(ending)
-        opened.warn_of_faults()
+            raise Ended(ending)
+        reader.warn_of_faults()
         report_ending(ending, [live])
-        meter, losses = opened.reader.meter, dict(opened.reader.findings().losses)
-        return Recorded(
-            live.kind, live.saved, meter.clipped, losses, meter.measured_rate_hz, ending
-        )
-
-
-def _follow(port: OpenPort, live: LiveFile) -> None:
-    meter, shown_s = port.reader.meter, 0.0
-    with progress.task("Recording", port.duration_s) as advance:
-        for items in port.arriving(_COMMIT_S, _COMMIT_BYTES):
-            for item in items:
-                live.append(item)
-            live.commit()
-            elapsed_s, losses = meter.elapsed_s, sum(port.reader.findings().losses.values())
-            advance(elapsed_s - shown_s, f"{meter.status()}  losses {losses:,}")
-            shown_s = elapsed_s
+    losses = dict(reader.findings().losses)
+    return Recorded(live.kind, live.saved, meter.clipped, losses, meter.measured_rate_hz, ending)

@@ -8,17 +8,10 @@ from pathlib import Path
 
 from aecli.errors import AecliError
 from aecli.settings.simulate import SimulateDeviceSettings
-from aecli.simulation.device import (
-    VOLTS_PER_COUNT,
-    LinesDevice,
-    RawDevice,
-    SpotWaveDevice,
-    signal_loop,
-)
 
 log = logging.getLogger(__name__)
 
-_STREAMS = {"raw": (RawDevice, 1e6), "lines": (LinesDevice, 2e4)}
+_USUAL_RATES_HZ = {"raw": 1e6, "lines": 2e4}
 
 
 def simulate_device(
@@ -29,20 +22,19 @@ def simulate_device(
     It returns after `duration_s` or, with `once`, after the first recording. It needs POSIX.
     """
     if os.name != "posix":
-        raise AecliError(
-            "the simulated device needs a pseudo-terminal", "Run it on Linux or in WSL"
-        )
-    from aecli.simulation.device import Device, DevicePort
+        finding = "the simulated device needs a pseudo-terminal"
+        raise AecliError(finding, "Run it on Linux or in WSL")
+    from aecli.simulation import device as simulated
 
-    loop, flags = signal_loop(settings.seed), f"--protocol {settings.protocol}"
-    device: Device = SpotWaveDevice(loop)
-    if settings.protocol in _STREAMS:
-        kind, usual_hz = _STREAMS[settings.protocol]
-        rate_hz = settings.sample_rate_hz or usual_hz
-        device = kind(loop, rate_hz, settings.channels)
-        flags += f" --sample-rate-hz {rate_hz:.10g} --volts-per-count {VOLTS_PER_COUNT:g}"
+    loop, flags = simulated.signal_loop(settings.seed), f"--protocol {settings.protocol}"
+    device: simulated.Device = simulated.SpotWaveDevice(loop)
+    if settings.protocol in _USUAL_RATES_HZ:
+        rate_hz = settings.sample_rate_hz or _USUAL_RATES_HZ[settings.protocol]
+        board = simulated.RawDevice if settings.protocol == "raw" else simulated.LinesDevice
+        device = board(loop, rate_hz, settings.channels)
+        flags += f" --sample-rate-hz {rate_hz:.10g} --volts-per-count {simulated.VOLTS_PER_COUNT:g}"
         flags += f" --channels {settings.channels}" if settings.channels > 1 else ""
-    with DevicePort(device) as port, _linked(settings.link, port.name):
+    with simulated.DevicePort(device) as port, _linked(settings.link, port.name):
         log.info("A simulated device is running. Record from it with:")
         log.info("  aecli acquire %s -o simulated.h5 %s --duration-s 3", port.name, flags)
         ready(port.name)

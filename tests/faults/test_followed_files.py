@@ -22,7 +22,7 @@ LONGER = "pla-tension/Datos_EA/P0_2/P0_2"
 def impatient(monkeypatch):
     monkeypatch.setattr(following, "_PATIENCE_S", 0.3)
     monkeypatch.setattr(vallen, "_PARTNER_WAIT_S", 0)
-    monkeypatch.setattr(following, "longest_silence_s", lambda _: 60)  # a failed test ends too
+    monkeypatch.setattr(following, "FILE_SILENCE_S", 60)  # a failed test ends too
 
 
 def once_at(hits, action):

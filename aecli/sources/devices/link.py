@@ -1,4 +1,4 @@
-"""An open serial port, read in blocks."""
+"""An open serial port, read in blocks, and the count of what its device has lost."""
 
 import errno
 import os
@@ -7,6 +7,7 @@ import time
 import serial
 
 from aecli.errors import AecliError, FileName
+from aecli.records.signals import Findings
 from aecli.settings.acquire import PORT_SILENCE_S, SIMULATED_WINDOW, DeviceSettings
 from aecli.sources.live.feed import Ended, Ending, Stop
 
@@ -72,6 +73,23 @@ class Link(serial.Serial):
         except Ended as ended:
             self.stop.end(ended.ending)
         return bytes(data)
+
+
+class Losses:
+    """What a device has lost, counted on the port's thread and read on another."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def count(self, name: str, count: int = 1) -> None:
+        if count > 0:
+            self._counts[name] = self._counts.get(name, 0) + count
+
+    def forget(self) -> None:
+        self._counts = {}
+
+    def findings(self) -> Findings:
+        return Findings(self._counts.copy())
 
 
 def _open_error(error: Exception) -> AecliError:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from aecli.errors import FileName
@@ -10,14 +9,6 @@ from aecli.settings.acquire import DeviceSettings
 
 _WINDOWS_PORT = re.compile(r"(\\\\\.\\)?COM\d+", re.IGNORECASE)
 _POSIX_PORTS = ("/dev/tty", "/dev/cu.", "/dev/pts/", "/dev/serial/")
-
-
-@dataclass(frozen=True)
-class Port:
-    name: str
-    description: str
-    usb_id: str  # vendor:product, or "" for a port that is not USB
-    is_spotwave: bool
 
 
 def is_port(source: FileName, settings: DeviceSettings) -> bool:
@@ -30,17 +21,15 @@ def is_port(source: FileName, settings: DeviceSettings) -> bool:
     return settings.protocol is not None or path.as_posix().startswith(_POSIX_PORTS)
 
 
-def attached_ports() -> list[Port]:
-    """The serial ports that the operating system lists. None of them is opened."""
+def attached_ports() -> dict[str, list[str]]:
+    """A table of the serial ports that the operating system lists. None of them is opened."""
     from serial.tools.list_ports import comports
     from waveline import SpotWave
 
-    return [
-        Port(
-            found.device,
-            found.description,
-            "" if found.vid is None else f"{found.vid:04x}:{found.pid:04x}",
-            (found.vid, found.pid) == (SpotWave.VENDOR_ID, SpotWave.PRODUCT_ID),
-        )
-        for found in sorted(comports())
-    ]
+    ports, spotwave = sorted(comports()), (SpotWave.VENDOR_ID, SpotWave.PRODUCT_ID)
+    return {
+        "port": [port.device for port in ports],
+        "description": [port.description for port in ports],
+        "USB id": ["" if port.vid is None else f"{port.vid:04x}:{port.pid:04x}" for port in ports],
+        "protocol": ["spotwave" if (port.vid, port.pid) == spotwave else "" for port in ports],
+    }

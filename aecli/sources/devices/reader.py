@@ -1,11 +1,4 @@
-"""Which protocol reads a serial port. A new one is a function and a line in `PROTOCOLS`.
-
-What a live display shows: time, rate, level and clipping.
-
-Reads a device on a thread of its own, so that a slow disk never stalls the port.
-
-A serial port as a live source.
-"""
+"""A serial port as a live source. A new protocol is a function and a line in `PROTOCOLS`."""
 
 import collections
 import contextlib
@@ -14,67 +7,60 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aecli.errors import FileName, concerning
 from aecli.records.signals import Block, Findings, Hits, SignalSource, Source
 from aecli.records.tables import Array
+from aecli.settings import needs
 from aecli.settings.acquire import AcquireSettings
-from aecli.settings.needs import (
-    BARE_SAMPLES,
-    COUNTS,
-    GROWING,
-    PORT,
-    PRETRIGGER,
-    SPOTWAVE,
-    STREAM,
-    UNSTATED_ZERO,
-    Need,
-)
-from aecli.sources.devices.link import Link
+from aecli.sources.devices.link import Link, Losses
 from aecli.sources.devices.spotwave import SpotWaveLink, open_spotwave
-from aecli.sources.devices.streams import Losses, open_lines, open_raw
+from aecli.sources.devices.streams import open_lines, open_raw
 from aecli.sources.live.feed import (
     TICK_S,
     Arrival,
     Ended,
     Ending,
-    Feed,
     Stop,
-    ending_on_signals,
-    nothing_arrived,
+    running,
 )
 from aecli.sources.opening import named
 from aecli.sources.pieces import adjoined
 from aecli.units import volts_to_db
 
+_STREAM = (needs.STREAM, needs.BARE_SAMPLES, needs.UNSTATED_ZERO, needs.COUNTS)
 
-@dataclass(frozen=True)
-class Protocol:
-    link: type[Link]
-    open: Callable[[Any, AcquireSettings], Source]
-    offers: tuple[Need, ...]  # of what settings need
-
-
-_STREAM = (PORT, GROWING, STREAM, BARE_SAMPLES, UNSTATED_ZERO, COUNTS)
-
-PROTOCOLS = {
-    "raw": Protocol(Link, open_raw, _STREAM),
-    "lines": Protocol(Link, open_lines, _STREAM),
-    "spotwave": Protocol(SpotWaveLink, open_spotwave, (PORT, GROWING, SPOTWAVE, PRETRIGGER)),
-}
-
+log = logging.getLogger(__name__)
 
 _HOLD_S = 1.0  # how long the display holds a peak
 _RATE_TOLERANCE = 0.02
-_JITTER_S = 0.5  # of the moments at which blocks arrive
+_JITTER_S = 0.5  # a block may arrive this much late
+
+BACKLOG_BYTES = 2**29  # two minutes at 4 MB/s
+_OVERTIME_S = 10.0  # a device that is slower than stated may run this long past --duration-s
+_FEED_BYTES = 2**22
+_ITEM_BYTES = 1024  # what a block costs beside its samples
+
+
+class SerialProtocol(NamedTuple):
+    link: type[Link]
+    open: Callable[[Any, AcquireSettings], Source]
+    offers: tuple[needs.Need, ...]  # what this protocol has, of the things that settings may need
+
+
+PROTOCOLS = {
+    "raw": SerialProtocol(Link, open_raw, _STREAM),
+    "lines": SerialProtocol(Link, open_lines, _STREAM),
+    "spotwave": SerialProtocol(SpotWaveLink, open_spotwave, (needs.SPOTWAVE, needs.PRETRIGGER)),
+}
 
 
 class Meter:
-    """Told by the port's thread what arrives, and when."""
+    """The time, rate, level and clipping of what arrives, for a live display."""
 
     def __init__(self, source: Source, clock: Callable[[], float] = time.monotonic) -> None:
         self.clipped = 0  # samples, or hits
@@ -84,16 +70,11 @@ class Meter:
         self._hits = 0
         self._peak = (-math.inf, math.nan)  # when, and the level in dB
         self._first: tuple[float, int] | None = None  # when, and the samples up to then
-        self._span = (0.0, 0)  # seconds and samples since the first block
+        self.span_s, self._samples = 0.0, 0  # from the first block to the latest
 
     @property
     def elapsed_s(self) -> float:
         return self._clock() - self._start_s
-
-    @property
-    def measuring_s(self) -> float:
-        """Seconds from the first block of samples to the latest."""
-        return self._span[0]
 
     def see_hits(self, hits: Hits) -> None:
         self._hits += len(hits)
@@ -105,7 +86,7 @@ class Meter:
         assert self._signal is not None
         now = self._clock()
         self._first = self._first or (now, position)
-        self._span = (now - self._first[0], position - self._first[1])
+        self.span_s, self._samples = now - self._first[0], position - self._first[1]
         zero = self._signal.zero_count[0]
         peak = max(float(samples.max()) - zero, zero - float(samples.min()))
         self._hold(float(volts_to_db(peak * self._signal.volts_per_count[0])))
@@ -120,17 +101,15 @@ class Meter:
     @property
     def measured_rate_hz(self) -> float | None:
         """Samples a second by this computer's clock, known gaps included."""
-        seconds, samples = self._span
-        return samples / seconds if seconds > 0 and samples > 0 else None
+        return self._samples / self.span_s if self.span_s > 0 and self._samples > 0 else None
 
     @property
     def rate_is_off(self) -> bool:
         """Whether the samples' time and the clock's differ by more than jitter explains."""
-        seconds, samples = self._span
         if self._signal is None or self.measured_rate_hz is None:
             return False
-        apart_s = abs(samples / self._signal.sample_rate_hz - seconds)
-        return apart_s > _JITTER_S + _RATE_TOLERANCE * seconds
+        apart_s = abs(self._samples / self._signal.sample_rate_hz - self.span_s)
+        return apart_s > _JITTER_S + _RATE_TOLERANCE * self.span_s
 
     def status(self) -> str:
         if self._signal is None:
@@ -141,26 +120,45 @@ class Meter:
         return f"{rate}  peak {level} dB  clipped {self.clipped:,}"
 
 
-BACKLOG_BYTES = 2**29  # two minutes at 4 MB/s
-_ITEM_BYTES = 1024  # what a block costs beside its samples
-
-
 def _size(item: Block | Hits) -> int:
     holder = item if isinstance(item, Block) else item.waveforms
     return _ITEM_BYTES + (0 if holder is None else holder.samples.nbytes)
 
 
-class Reader(threading.Thread):
-    """Queues what `source` yields until it is stopped. Past the backlog, it drops and counts."""
+class PortReader(threading.Thread):
+    """Queues what a device sends, so that a slow disk never stalls the port.
+
+    Once the backlog is full, it drops what comes and counts that as lost.
+    """
 
     def __init__(self, stop: Stop, source: Source, duration_s: float | None) -> None:
         super().__init__(daemon=True)
-        self.meter = Meter(source)
+        self.stop, self.meter = stop, Meter(source)
+        self.source = replace(source, findings=self.findings)
+        self._device_findings, self._duration_s = source.findings, duration_s
         self._losses, self._told = Losses(), set[str]()
-        self.error: Exception | None = None
-        self._until, self._source, self._duration_s = stop, source, duration_s
+        self._error: Exception | None = None
         self._queue: collections.deque[Block | Hits] = collections.deque()
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+
+    def arriving(self, every_s: float, most_bytes: int) -> Iterator[list[Block | Hits]]:
+        """What has come, every `every_s` or whenever it passes `most_bytes`, until the end."""
+        while self.is_alive() or self._waiting_bytes:
+            if self._waiting_bytes < most_bytes:
+                self.join(every_s)
+            yield self.take(most_bytes)
+            for trouble in self.new_troubles():
+                log.warning(f"After {self.meter.elapsed_s:.1f} s: {trouble}.")
+            if self._duration_s and self.meter.span_s > self._duration_s + _OVERTIME_S:
+                self.stop.end(Ending.DURATION)
+        if self._error is not None:
+            raise self._error
+
+    def arrivals(self) -> Iterator[Arrival]:
+        for items in self.arriving(TICK_S, _FEED_BYTES):
+            blocks = [item for item in items if isinstance(item, Block)]
+            for item in adjoined(blocks) or items or [None]:
+                yield Arrival(item, self.meter.elapsed_s)
 
     def take(self, most_bytes: int) -> list[Block | Hits]:
         """The oldest items, until they pass `most_bytes`."""
@@ -171,12 +169,12 @@ class Reader(threading.Thread):
         return items
 
     @property
-    def waiting_bytes(self) -> int:
+    def _waiting_bytes(self) -> int:
         return self._bytes_in - self._bytes_out
 
     def findings(self) -> Findings:
         """What the source and this queue have lost so far, and the rate if it is not as stated."""
-        found = self._source.findings()
+        found = self._device_findings()
         return replace(
             found,
             losses={**found.losses, **self._losses.findings().losses},
@@ -184,7 +182,7 @@ class Reader(threading.Thread):
         )
 
     def new_troubles(self) -> list[str]:
-        """Each kind of trouble once, so that it can be mended before a long test is spoilt."""
+        """The kinds of trouble that are new, so that they can be mended early in a long test."""
         found = self.findings()
         troubles = [name.replace("_", " ") for name in found.losses]
         if found.measured_rate_hz:
@@ -195,18 +193,18 @@ class Reader(threading.Thread):
 
     def run(self) -> None:
         try:
-            if isinstance(self._source, SignalSource):
-                self._read_blocks(self._source.blocks, self._source.signal.sample_rate_hz)
+            if isinstance(self.source, SignalSource):
+                self._read_blocks(self.source.blocks, self.source.signal.sample_rate_hz)
             else:
-                self._read_hits(self._source.batches)
+                self._read_hits(self.source.batches)
         except Ended as ended:
-            self._until.end(ended.ending)
+            self.stop.end(ended.ending)
         except Exception as error:  # raised again once the file is closed
-            self.error = error
-            self._until.end(Ending.FAILED)
+            self._error = error
+            self.stop.end(Ending.FAILED)
 
     def _offer(self, item: Block | Hits) -> bool:
-        if self.waiting_bytes > BACKLOG_BYTES:
+        if self._waiting_bytes > BACKLOG_BYTES:
             self._losses.count("backlog_overflows")
             return False
         self._bytes_in += _size(item)
@@ -234,81 +232,38 @@ class Reader(threading.Thread):
                     self._losses.count("dropped_samples", kept.shape[1])
             position += count
             if position >= wanted:
-                self._until.ending = Ending.DURATION  # whatever befell the port afterwards
+                self.stop.ending = Ending.DURATION  # whatever befell the port afterwards
                 return
 
-
-log = logging.getLogger(__name__)
-
-_OVERTIME_S = 10.0  # past --duration-s, for a device slower than it was said to be
-_FEED_BYTES = 2**22
-
-
-@dataclass(frozen=True)
-class OpenPort:
-    source: Source
-    link: Link
-    reader: Reader
-    duration_s: float | None
-
-    def arriving(self, every_s: float, most_bytes: int) -> Iterator[list[Block | Hits]]:
-        """What has come, every `every_s` or whenever it passes `most_bytes`, until the end."""
-        reader = self.reader
-        while reader.is_alive() or reader.waiting_bytes:
-            if reader.waiting_bytes < most_bytes:
-                reader.join(every_s)
-            yield reader.take(most_bytes)
-            for trouble in reader.new_troubles():
-                log.warning("After %.1f s: %s.", reader.meter.elapsed_s, trouble)
-            if self.duration_s and reader.meter.measuring_s > self.duration_s + _OVERTIME_S:
-                self.link.stop.end(Ending.DURATION)
-        if reader.error is not None:
-            raise reader.error
-
-    def feed(self) -> Feed:
-        def arrivals() -> Iterator[Arrival]:
-            for items in self.arriving(TICK_S, _FEED_BYTES):
-                blocks = [item for item in items if isinstance(item, Block)]
-                for item in adjoined(blocks) or items or [None]:
-                    yield Arrival(item, self.reader.meter.elapsed_s)
-
-        return Feed(self.source, arrivals(), self.link.stop)
-
     def warn_of_faults(self) -> None:
-        found, clipped = self.reader.findings(), self.reader.meter.clipped
-        if isinstance(self.source, SignalSource) and found.measured_rate_hz:
+        found, source = self.findings(), self.source
+        if isinstance(source, SignalSource) and found.measured_rate_hz:
             log.warning(
-                "The rate is stated as %.10g Hz, but about %s Hz arrived. Samples are timed by the "
-                "stated rate: check --sample-rate-hz, --channels, --sample-type and --baud-rate.",
-                self.source.signal.sample_rate_hz,
-                f"{found.measured_rate_hz:,.0f}",
+                f"The rate is stated as {source.signal.sample_rate_hz:.10g} Hz, but about "
+                f"{found.measured_rate_hz:,.0f} Hz arrived. Samples are timed by the stated rate: "
+                "check --sample-rate-hz, --channels, --sample-type and --baud-rate."
             )
         if found.losses:
             counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in found.losses.items())
-            log.warning("Losses: %s. Nothing was filled in.", ", ".join(counts))
-        if clipped:
-            unit = "samples" if isinstance(self.source, SignalSource) else "hits"
-            log.warning("%s %s are clipped: lower the gain.", f"{clipped:,}", unit)
+            log.warning(f"Losses: {', '.join(counts)}. Nothing was filled in.")
+        if self.meter.clipped:
+            unit = "samples" if isinstance(source, SignalSource) else "hits"
+            log.warning(f"{self.meter.clipped:,} {unit} are clipped: lower the gain.")
 
 
 @contextlib.contextmanager
-def open_port(port: FileName, specimen: str, settings: AcquireSettings) -> Iterator[OpenPort]:
+def open_port(port: FileName, specimen: str, settings: AcquireSettings) -> Iterator[PortReader]:
     """Read `port` on a thread of its own, until the block or a signal ends it."""
     settings.check()
-    settings.check_source(*PROTOCOLS[settings.protocol or "raw"].offers)
     protocol = PROTOCOLS[settings.protocol or "raw"]
-    with concerning(port), protocol.link(port, settings) as link, ending_on_signals(link.stop.end):
-        try:
-            source = named(protocol.open(link, settings), specimen, settings)
-        except Ended as ended:
-            raise nothing_arrived(ended.ending) from None
-        log.info("Recording %s. Ctrl-C ends it.", _described(source))
-        reader = Reader(link.stop, source, settings.duration_s)
+    settings.check_source(needs.PORT, needs.GROWING, *protocol.offers)
+    with concerning(port), protocol.link(port, settings) as link, running(link.stop):
+        source = named(protocol.open(link, settings), specimen, settings)
+        log.info(f"Recording {_described(source)}. Ctrl-C ends it.")
+        reader = PortReader(link.stop, source, settings.duration_s)
         reader.start()
         try:
-            yield OpenPort(
-                replace(source, findings=reader.findings), link, reader, settings.duration_s
-            )
+            yield reader
         finally:
             link.stop.end(Ending.FAILED)
             reader.join()

@@ -1,11 +1,4 @@
-"""The port that waveline talks through.
-
-On a bare port waveline reads a byte at a time, and waits for ever for a device that is silent.
-
-A triggered spotWave's hits: each hit record joined to its waveform.
-
-A Vallen spotWave, through waveline: its setup, its polling, and its continuous mode.
-"""
+"""A Vallen spotWave, through waveline: its port, its setup, its hits and its continuous mode."""
 
 import contextlib
 import itertools
@@ -25,8 +18,7 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Source, Waveforms
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, DeviceSettings
-from aecli.sources.devices.link import Link
-from aecli.sources.devices.streams import Losses
+from aecli.sources.devices.link import Link, Losses
 from aecli.sources.live.feed import Ended, Ending
 from aecli.sources.scale import amplification, sensor_scale
 from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
@@ -34,12 +26,29 @@ from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 _QUIET_S = 0.1
 _LONGEST_REPLY_S = 10.0
 
+_CLIP_COUNTS = (-32768.0, 32767.0)
+
+_V2S_PER_EU = 1e-14
+_BATCH_S = 0.2
+_PATIENCE = 3  # batches for which one half of a hit waits for the other
+
+log = logging.getLogger(__name__)
+
+_RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
+_LONGEST_RECORD_S = 0.1
+_PRETRIGGER_US = 100.0
+_PRETRIGGER_TICKS = 2000  # the longest, according to waveline's system tests
+_POLL_S = 0.005
+_SIGNS_OF_GARBLE = (KeyError, ValueError, AssertionError)  # as waveline raises them
+
 
 class CutReply(ValueError):
     """The device did not finish a reply."""
 
 
 class SpotWaveLink(Link):
+    """On a bare port, waveline reads a byte at a time and waits for ever for a silent device."""
+
     def __init__(self, port: FileName, settings: DeviceSettings) -> None:
         super().__init__(port, settings)
         self.polling = False  # before that, waveline takes a pause for the end of a reply
@@ -95,20 +104,13 @@ class SpotWaveLink(Link):
         while self.receive():
             self.stop.check_running()
             if time.monotonic() > until:
-                raise not_a_spotwave()
+                raise _not_a_spotwave()
         self.timeout = timeout
         self._buffer.clear()
 
 
-def not_a_spotwave() -> AecliError:
+def _not_a_spotwave() -> AecliError:
     return AecliError("does not answer like a spotWave", "Check the port and --protocol")
-
-
-CLIP_COUNTS = (-32768.0, 32767.0)
-
-_V2S_PER_EU = 1e-14
-_BATCH_S = 0.2
-_PATIENCE = 3  # batches for which one half of a hit waits for the other
 
 
 @dataclass
@@ -121,8 +123,8 @@ class Poll:
 
 
 @dataclass
-class _Hit:
-    """Its halves come in separate replies, in either order, and either may be lost."""
+class _Halves:
+    """A hit's record and its waveform. They come in separate replies, and either may be lost."""
 
     trai: int
     time_s: float
@@ -156,14 +158,14 @@ def triggered_hits(
         yield _as_hits(batch, signal, setup)
 
 
-def _joined(polls: Iterable[Poll]) -> Iterator[list[_Hit]]:
-    waiting: dict[tuple[int, float], _Hit] = {}
+def _joined(polls: Iterable[Poll]) -> Iterator[list[_Halves]]:
+    waiting: dict[tuple[int, float], _Halves] = {}
 
-    def entry(half: AERecord | TRRecord) -> _Hit:
-        hit = _Hit(half.trai, half.time)
+    def entry(half: AERecord | TRRecord) -> _Halves:
+        hit = _Halves(half.trai, half.time)
         return waiting.setdefault(hit.key, hit)
 
-    def in_order() -> list[_Hit]:
+    def in_order() -> list[_Halves]:
         return sorted(waiting.values(), key=lambda hit: hit.time_s)
 
     next_s = 0.0
@@ -174,14 +176,14 @@ def _joined(polls: Iterable[Poll]) -> Iterator[list[_Hit]]:
             entry(waveform).samples = waveform.data
         if poll.elapsed_s >= next_s:
             next_s = poll.elapsed_s + _BATCH_S
-            ready = itertools.takewhile(_Hit.is_ready, in_order())
+            ready = itertools.takewhile(_Halves.is_ready, in_order())
             yield [waiting.pop(hit.key) for hit in ready]
             for hit in waiting.values():
                 hit.batches_waited += 1
     yield in_order()
 
 
-def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
+def _as_hits(batch: list[_Halves], signal: Signal, setup: Setup) -> Hits:
     def reported(name: str) -> Array:
         return np.array([getattr(hit.record, name, np.nan) for hit in batch], float)
 
@@ -195,7 +197,7 @@ def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
         "channel": np.ones(count, np.int32),
         "time_s": np.array([hit.time_s for hit in batch]),
         "threshold_v": np.full(count, setup.threshold_volts * to_sensor),
-        "clipped": peaks >= CLIP_COUNTS[1],
+        "clipped": peaks >= _CLIP_COUNTS[1],
         "amplitude_db": volts_to_db(reported("amplitude") * to_sensor),
         "rise_time_s": reported("rise_time"),
         "duration_s": reported("duration"),
@@ -205,16 +207,6 @@ def _as_hits(batch: list[_Hit], signal: Signal, setup: Setup) -> Hits:
     pretrigger = setup.tr_pretrigger_samples
     waveforms = Waveforms.from_rows(rows, signal.sample_rate_hz, volts_per_count, 0.0, pretrigger)
     return Hits(table, waveforms)
-
-
-log = logging.getLogger(__name__)
-
-_RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
-_LONGEST_RECORD_S = 0.1
-_PRETRIGGER_US = 100.0
-_PRETRIGGER_TICKS = 2000  # by the system tests of waveline, its maker's library
-_POLL_S = 0.005
-_SIGNS_OF_GARBLE = (KeyError, ValueError, AssertionError)  # as waveline raises them
 
 
 def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
@@ -229,24 +221,23 @@ def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
         device.get_ae_data()  # what an earlier run left behind
         device.get_tr_data(raw=True)
     except (*_SIGNS_OF_GARBLE, IndexError) as error:
-        raise not_a_spotwave() from error
+        raise _not_a_spotwave() from error
     except RuntimeError as error:
         raise AecliError(f"cannot be used ({error})", "Check its firmware") from error
 
     scale = sensor_scale(settings, counts=True, stated_volts_per_count=setup.adc_to_volts)
     rate = SpotWave.CLOCK / setup.tr_decimation
-    signal = Signal(rate, (1,), (scale.volts_per_count,), (0.0,), CLIP_COUNTS)
+    signal = Signal(rate, (1,), (scale.volts_per_count,), (0.0,), _CLIP_COUNTS)
     meta = Meta("spotwave", link.simulated, "vallen", scale.gain_db)
     losses = Losses()
     if settings.continuous:
-        blocks = continuous_blocks(_polls(device, link, losses), rate, losses)
+        blocks = _continuous_blocks(_polls(device, link, losses), rate, losses)
         return SignalSource(meta, signal, blocks, findings=losses.findings)
     meta = replace(meta, hdt_s=setup.ddt_seconds)
+    threshold_db = volts_to_db(setup.threshold_volts / amplification(scale.gain_db))
     log.info(
-        "The spotWave triggers at %.1f dB with a DDT of %g µs, and samples at %s Hz.",
-        volts_to_db(setup.threshold_volts / amplification(scale.gain_db)),
-        setup.ddt_seconds * 1e6,
-        f"{rate:,.10g}",
+        f"The spotWave triggers at {threshold_db:.1f} dB with a DDT of {setup.ddt_seconds * 1e6:g} "
+        f"µs, and samples at {rate:,.10g} Hz."
     )
     duration_s = settings.duration_s or math.inf
     polls = _polls(device, link, losses, duration_s)
@@ -272,9 +263,8 @@ def _pretrigger_samples(settings: AcquireSettings, decimation: int) -> int:
     if wanted_us > longest_us:
         finding = f"a spotWave keeps at most {longest_us:g} µs before a hit, not {wanted_us:g}"
         raise UsageError(finding, f"Give --pretrigger-us {longest_us:g} or less")
-    return min(
-        round(wanted_us * SpotWave.CLOCK / 1e6 / decimation), _PRETRIGGER_TICKS // decimation
-    )
+    samples = round(wanted_us * SpotWave.CLOCK / 1e6 / decimation)
+    return int(min(samples, _PRETRIGGER_TICKS // decimation))
 
 
 def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int, pretrigger: int) -> Setup:
@@ -335,7 +325,7 @@ def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, losses: Losses) -> No
         link.drain()
 
 
-def continuous_blocks(polls: Iterable[Poll], rate: float, losses: Losses) -> Iterator[Block]:
+def _continuous_blocks(polls: Iterable[Poll], rate: float, losses: Losses) -> Iterator[Block]:
     """A block per record. One that does not adjoin the last starts at the device's own time."""
     expected_s: float | None = None
     for poll in polls:

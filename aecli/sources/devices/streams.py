@@ -1,49 +1,39 @@
-"""What the protocols share: the count of losses, and the pieces that a port sends unasked.
-
-The raw protocol: interleaved little-endian samples with no framing.
-
-The lines protocol: a line of text per sample, with a column per channel.
-"""
+"""The protocols of boards that send samples unasked: `raw` binary frames, and `lines` of text."""
 
 import itertools
 import logging
 import re
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Findings, SignalSource
+from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import PORT_SILENCE_S, AcquireSettings
-from aecli.sources.devices.link import Link
+from aecli.sources.devices.link import Link, Losses
 from aecli.sources.scale import encoding_of, sample_rate
 
-_PAUSE_S = 1.0  # beyond the time of two samples
+_PAUSE_S = 1.0  # a longer silence, on top of the time of two samples, counts as a pause
 
+_FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # that a block's alignment is judged by
+_SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
 
-class Losses:
-    """What a device has lost, counted on the port's thread and read on another."""
+log = logging.getLogger(__name__)
 
-    def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-
-    def count(self, name: str, count: int = 1) -> None:
-        if count > 0:
-            self._counts[name] = self._counts.get(name, 0) + count
-
-    def forget(self) -> None:
-        self._counts = {}
-
-    def findings(self) -> Findings:
-        return Findings(self._counts.copy())
+_INTEGER = rb"[-+]?\d{1,9}+"
+_DECIMAL = rb"[-+]?(?:\d{1,20}+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,2}+)?"
+_SEPARATORS = (b";", b"\t", b",")  # the first that a line holds is taken, or else spaces
+_TO_SPACES = bytes.maketrans(b";\t,", b"   ")
+_ALIKE = 3  # this many lines of numbers in a row end the banner
+_LONGEST_LINE = 32 * limits.CHANNELS
 
 
 def port_pieces(link: Link, settings: AcquireSettings, losses: Losses) -> Iterator[bytes]:
-    """What a device sends unasked. It has no clock, so a pause is all that shows of a gap."""
+    """The bytes that a board sends. It has no clock, so a pause is the only sign of a gap."""
     longest_s = _PAUSE_S + 2 / sample_rate(settings)
     started = paused = False
     while True:
@@ -55,11 +45,8 @@ def port_pieces(link: Link, settings: AcquireSettings, losses: Losses) -> Iterat
         yield piece
 
 
-_FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # of a block, to judge its alignment by
-_SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
-
-
 def open_raw(link: Link, settings: AcquireSettings) -> SignalSource:
+    """Interleaved little-endian samples with no framing."""
     dtype = np.dtype(settings.sample_type).newbyteorder("<")
     channels = settings.channels or 1
     meta = Meta("serial raw", link.simulated, gain_db=settings.gain_db)
@@ -110,41 +97,30 @@ def _looks_misaligned(data: bytes, dtype: np.dtype[np.generic], channels: int) -
     return bool(rough > _SMOOTHER * smooth)
 
 
-log = logging.getLogger(__name__)
-
-_INTEGER = rb"[-+]?\d{1,9}+"
-_DECIMAL = rb"[-+]?(?:\d{1,20}+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,2}+)?"
-_SEPARATORS = (b";", b"\t", b",")  # the first that a line holds; else spaces
-_TO_SPACES = bytes.maketrans(b";\t,", b"   ")
-_ALIKE = 3  # lines in a row that end the banner
-_LONGEST_LINE = 32 * limits.CHANNELS
-
-
-@dataclass(frozen=True)
-class _Layout:
+class _LineLayout(NamedTuple):
     separator: bytes
     columns: int
 
     def pattern(self, number: bytes) -> re.Pattern[bytes]:
-        """Matches a run of whole, well-formed lines."""
+        """Matches a run of whole, well-formed lines, as its one group."""
         between = b" *+" + self.separator + b" *+" if self.separator else b" ++"
         others = b"(?:%s%s){%d}" % (between, number, self.columns - 1)
         line = rb"^ *+%s%s(?:%s)? *+\n++" % (number, others, between)
-        return re.compile(b"(?:%s)++" % line, re.MULTILINE)
+        return re.compile(b"((?:%s)++)" % line, re.MULTILINE)
 
 
-def _layout_of(line: bytes) -> _Layout | None:
+def _layout_of(line: bytes) -> _LineLayout | None:
     """None unless `line` holds only numbers."""
     separator = next((each for each in _SEPARATORS if each in line), b"")
     columns = len(line.translate(_TO_SPACES).split())
     if not (columns and re.fullmatch(rb"[-+.\deE ;\t,]+", line)):
         return None
-    layout = _Layout(separator, columns)
+    layout = _LineLayout(separator, columns)
     return layout if layout.pattern(_DECIMAL).fullmatch(line + b"\n") else None
 
 
-def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """`pieces` cut at line ends, without the first line: "1023" cut to "23" looks whole."""
+def _whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """`pieces` cut at line ends, without the first line, whose start may be missing."""
     rest, joined = b"", False
     for piece in pieces:
         text = rest + piece.replace(b"\r", b"\n")
@@ -158,6 +134,7 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def open_lines(link: Link, settings: AcquireSettings) -> SignalSource:
+    """A line of text per sample, with a column per channel."""
     meta = Meta("serial lines", link.simulated, gain_db=settings.gain_db)
     losses = Losses()
     return lines_source(port_pieces(link, settings, losses), meta, losses, settings)
@@ -168,7 +145,7 @@ def lines_source(
 ) -> SignalSource:
     """Read past the banner, and learn the columns from the first lines of numbers."""
     rate = sample_rate(settings)
-    texts = whole_lines(pieces)
+    texts = _whole_lines(pieces)
     layout, first = _after_banner(texts, settings.silence_s or PORT_SILENCE_S)
     losses.forget()  # a board may pause after its banner
     limits.check(layout.columns, limits.CHANNELS, "columns", "Send a line per sample")
@@ -180,11 +157,11 @@ def lines_source(
     dtype = np.dtype(np.float64 if decimal else np.int32)
     values = np.array(opening.translate(_TO_SPACES).split(), float).astype(dtype)
     signal = encoding_of(values, settings, padded=True).signal(rate, layout.columns)
-    blocks = _blocks(itertools.chain([first], texts), layout, dtype, rate, losses)
+    blocks = _line_blocks(itertools.chain([first], texts), layout, dtype, rate, losses)
     return SignalSource(meta, signal, blocks, findings=losses.findings)
 
 
-def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, bytes]:
+def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_LineLayout, bytes]:
     """The layout of the first lines of numbers that are alike, and the text from there on."""
     until = time.monotonic() + patience_s
     run: list[bytes] = []
@@ -205,16 +182,11 @@ def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_Layout, b
     raise AecliError(finding, "Check --baud-rate and --protocol, or raise --silence-s")
 
 
-def _blocks(
-    texts: Iterable[bytes],
-    layout: _Layout,
-    dtype: np.dtype[np.generic],
-    rate: float,
-    losses: Losses,
+def _line_blocks(
+    texts: Iterable[bytes], layout: _LineLayout, dtype: np.dtype[Any], rate: float, losses: Losses
 ) -> Iterator[Block]:
     """A block per run of good lines. A garbled line is a gap of one sample."""
     runs = layout.pattern(_DECIMAL if dtype.kind == "f" else _INTEGER)
-    runs = re.compile(b"(%s)" % runs.pattern, runs.flags)
     position, gap = 0, False
     for text in texts:
         for index, part in enumerate(runs.split(text)):

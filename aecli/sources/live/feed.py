@@ -1,17 +1,13 @@
-"""The ways in which a live run ends.
-
-What every live source gives.
-
-A finished source, flat out or at the pace at which it was recorded.
-"""
+"""What every live source gives, how a run ends, and the replay of a finished source."""
 
 import contextlib
+import itertools
 import logging
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -22,6 +18,8 @@ from aecli.records.signals import Block, Hits, HitSource, SignalSource, Source
 from aecli.records.tables import numbers
 
 log = logging.getLogger(__name__)
+
+TICK_S = 0.05
 
 
 class Ending(StrEnum):
@@ -75,42 +73,42 @@ class Stop:
 
 
 @contextlib.contextmanager
-def ending_on_signals(end: Callable[[Ending], None]) -> Iterator[None]:
-    """Let signals end a run in order. All but Ctrl-C then take their usual course."""
+def running(stop: Stop) -> Iterator[None]:
+    """Let signals end a run in order, and explain a run that has `Ended` with nothing to save.
+
+    Afterwards, any signal but Ctrl-C is raised again, so that the process ends as it usually does.
+    """
     caught: list[int] = []
 
     def catch(number: int, _: object) -> None:
-        caught.append(number)
-        end(_SIGNALS[signal.Signals(number).name])
+        stop.end(ending := _SIGNALS[signal.Signals(number).name])
+        if ending is not Ending.INTERRUPTED:
+            caught.append(number)
 
-    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    under_nohup = [
-        n for n in numbers if n.name == "SIGHUP" and signal.getsignal(n) == signal.SIG_IGN
-    ]
-    before = {n: signal.signal(n, catch) for n in numbers if n not in under_nohup}
+    before = {}
+    for name in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+        number = getattr(signal, name, None)
+        is_under_nohup = name == "SIGHUP" and number and signal.getsignal(number) == signal.SIG_IGN
+        if number and not is_under_nohup:
+            before[number] = signal.signal(number, catch)
     try:
         yield
+    except Ended as ended:
+        raise _nothing_arrived(ended.ending) from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
         for number in caught:
-            if _SIGNALS[signal.Signals(number).name] is not Ending.INTERRUPTED:
-                signal.raise_signal(number)
+            signal.raise_signal(number)
 
 
-def nothing_arrived(ending: Ending) -> BaseException:
-    """What to raise when a run ends with nothing to save."""
+def _nothing_arrived(ending: Ending) -> BaseException:
     if ending is Ending.DURATION:
         return AecliError("gave no hits, so no file was written", "Lower --threshold-db")
     if ending in REMEDIES:
         return AecliError(f"{ending} before any data, so no file was written", REMEDIES[ending])
-    log.warning("No file was written: %s before any data.", ending)
+    log.warning(f"No file was written: {ending} before any data.")
     return KeyboardInterrupt()
-
-
-TICK_S = 0.05
 
 
 class Unreadable(AecliError):
@@ -122,22 +120,22 @@ class Arrival:
     """Samples or hits, or nothing but the passing of time."""
 
     item: Block | Hits | None
-    time_s: float  # that the test's clock has reached; NaN if unknown
+    time_s: float  # the time that the test has reached; NaN if unknown
 
 
 @dataclass(frozen=True)
 class Feed:
     """`arrivals` yields about every `TICK_S` or sooner, and runs out once `stop` has an ending."""
 
-    source: Source  # what arrives; its own blocks or batches are not to be read
+    source: Source  # describes what arrives; do not read its own blocks or batches
     arrivals: Iterator[Arrival]
     stop: Stop
     has_waveforms: bool = True
     is_finished: bool = False  # a whole file, whose hits are in time order
-    first_hits: Hits | None = None  # of `arrivals`, if they are there from the start
+    first_hits: Hits | None = None  # the first of `arrivals`, if a followed file already has hits
 
 
-class _Clock:
+class _ReplayClock:
     """The test's time, running `speed` times as fast as real time from its first reading."""
 
     def __init__(self, start_s: float, speed: float) -> None:
@@ -156,10 +154,7 @@ class _Clock:
 def replayed(source: Source, speed: float | None, stop: Stop) -> Generator[Arrival]:
     """All of `source`, as if it were being recorded `speed` times as fast as it was."""
     arrivals = _samples(source, speed) if isinstance(source, SignalSource) else _hits(source, speed)
-    for arrival in arrivals:
-        if stop.ending is not None:
-            return
-        yield arrival
+    yield from itertools.takewhile(lambda _: stop.ending is None, arrivals)
 
 
 def _samples(source: SignalSource, speed: float | None) -> Iterator[Arrival]:
@@ -170,7 +165,7 @@ def _samples(source: SignalSource, speed: float | None) -> Iterator[Arrival]:
         for first in range(0, block.samples.shape[1], step or 1):
             part = Block(block.samples[:, first : first + step], None if first else block.start_s)
             if speed:
-                clock = clock or _Clock(time_s, speed)
+                clock = clock or _ReplayClock(time_s, speed)
             time_s += part.samples.shape[1] / rate_hz
             yield from clock.waiting_for(time_s) if clock else ()
             yield Arrival(part, time_s)
@@ -186,7 +181,7 @@ def _hits(source: HitSource, speed: float | None) -> Iterator[Arrival]:
         if np.isnan(times_s).any():
             raise AecliError("has hits without a time, which cannot be paced", "Leave out --replay")
         # A clock that shows the time of day would wait for hours.
-        clock = clock or _Clock(max(times_s[0] - speed, 0), speed)
+        clock = clock or _ReplayClock(max(times_s[0] - speed, 0), speed)
         due_s, first = np.maximum.accumulate(times_s), 0
         while first < len(hits):
             yield from clock.waiting_for(max(due_s[first], clock.now_s() + TICK_S * speed / 2))

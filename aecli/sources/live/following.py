@@ -1,9 +1,4 @@
-"""Whether a file is still being written, where the user has not said.
-
-The load inputs of a followed file, which may come to millions of readings.
-
-Following a file that another program is still writing.
-"""
+"""Following a file that another program is still writing, and telling whether one is."""
 
 import contextlib
 import itertools
@@ -24,17 +19,25 @@ from aecli.records.signals import Block, Findings, Hits, Source
 from aecli.records.tables import Table, concatenate, numbers, row_count, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.live.feed import TICK_S, Arrival, Ended, Ending, Feed, Stop, Unreadable
-from aecli.sources.opening import TEST_PULSE, named, named_hits
+from aecli.sources.opening import emissions, named, named_hits
 from aecli.sources.runs import Runs
 
+FILE_SILENCE_S = math.inf  # unlike a port, a specimen may be quiet for any time
 RECENT_S = 600.0  # a file that has been still for longer is taken to be finished
 _WATCHED_S = 5.0
 
+log = logging.getLogger(__name__)
 
-def stamp(path: Path) -> list[tuple[int, int]]:
-    """What changes when a file, or the log of an SQLite database, is written to."""
+_WARNING_S, _PATIENCE_S = 2.0, 10.0  # for a file that cannot be read
+_LAST_POLLS_S = 1.0  # how long reading goes on after Ctrl-C
+
+_Items = Sequence[Block | Hits]
+
+
+def stamps(files: Sequence[Path]) -> list[tuple[int, int]]:
+    """What changes when one of `files`, or the log of an SQLite database, is written to."""
     found = []
-    for ending in ("", "-wal"):
+    for path, ending in itertools.product(files, ("", "-wal")):
         with contextlib.suppress(FileNotFoundError):
             status = path.with_name(path.name + ending).stat()
             found.append((status.st_size, status.st_mtime_ns))
@@ -43,16 +46,16 @@ def stamp(path: Path) -> list[tuple[int, int]]:
 
 def age_s(files: Sequence[Path]) -> float:
     """The seconds since one of `files` was written to."""
-    return time.time() - max((ns for file in files for _, ns in stamp(file)), default=0) / 1e9
+    return time.time() - max((ns for _, ns in stamps(files)), default=0) / 1e9
 
 
 def grows(files: Sequence[Path]) -> bool:
     """Whether one of `files` has a writer, or changes again within seconds of its last change."""
-    before, age = list(map(stamp, files)), max(age_s(files), 0)
+    before, age = stamps(files), max(age_s(files), 0)
     if age < RECENT_S and is_held_open(files):
         return True
     until = time.monotonic() + _WATCHED_S - age
-    while list(map(stamp, files)) == before:
+    while stamps(files) == before:
         if time.monotonic() > until:
             return False
         time.sleep(TICK_S)
@@ -73,7 +76,7 @@ def is_held_open(files: Sequence[Path]) -> bool:
 
 
 class GrowingLoads:
-    """Keeps the readings on the clock of the hits. A poll costs only as much as it brings."""
+    """The load inputs, on the clock of the hits. They may be millions, so new ones are appended."""
 
     def __init__(self, runs: Runs) -> None:
         self.table: Table = {}  # the first rows of `_room`
@@ -106,36 +109,23 @@ class GrowingLoads:
         self.table = take(self._room, slice(end))
 
 
-log = logging.getLogger(__name__)
-
-_WARNING_S, _PATIENCE_S = 2.0, 10.0  # for a file that cannot be read
-_LAST_POLLS_S = 1.0  # after Ctrl-C
-
-
 class Follower(Protocol):
+    has_waveforms: bool
+    time_s: float  # the latest time in the file besides those of its hits; NaN if there is none
+    is_closed: bool  # whether its writer is known to have finished, and all has been read
+
     @property
     def source(self) -> Source | None:
         """What the file holds, with no blocks or batches. None until it holds something."""
 
     @property
-    def has_waveforms(self) -> bool: ...
-
-    @property
-    def time_s(self) -> float:
-        """The latest time in the file besides those of its hits; NaN if there is none."""
-
-    @property
-    def is_closed(self) -> bool:
-        """Whether its writer is known to have finished, and all has been read."""
-
-    @property
     def extent(self) -> tuple[int, int]:
-        """How far the file has been given, and how far it went at the last poll, in any unit."""
+        """How much has been read, and the size of the file at the last poll, in any unit."""
 
     def take_loads(self) -> Table:
         """The readings of the load inputs that were polled since the last call."""
 
-    def poll(self, last: bool) -> Sequence[Block | Hits]:
+    def poll(self, last: bool) -> _Items:
         """The next batches that are whole. A `last` poll also gives what still waits for a part."""
 
     def finish(self) -> Sequence[Hits]:
@@ -156,9 +146,8 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
         for items in itertools.chain([first], polls):
             for item in items:
                 if isinstance(item, Hits):
-                    item = runs.push(
-                        named_hits(_without_pulses(item, settings), specimen, settings)
-                    )
+                    item = item if settings.test_pulses else _without_pulses(item)
+                    item = runs.push(named_hits(item, specimen, settings))
                     try:
                         runs.check()
                     except AecliError:
@@ -175,26 +164,24 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
 
     later = arrivals()
     opening = next(later)
-    return Feed(
-        replace(source, findings=findings),
-        itertools.chain([opening], later),
-        stop,
-        follower.has_waveforms,
-        first_hits=opening.item if isinstance(opening.item, Hits) else None,
-    )
+    first_hits = opening.item if isinstance(opening.item, Hits) else None
+    described, all_arrivals = replace(source, findings=findings), itertools.chain([opening], later)
+    return Feed(described, all_arrivals, stop, follower.has_waveforms, first_hits=first_hits)
 
 
-def longest_silence_s(settings: AcquireSettings) -> float:
-    """A specimen may be quiet for long, so the default, which is a port's, does not apply."""
-    return settings.silence_s or math.inf
-
-
-def _polls(
-    follower: Follower, stop: Stop, settings: AcquireSettings
-) -> Iterator[Sequence[Block | Hits]]:
+def _polls(follower: Follower, stop: Stop, settings: AcquireSettings) -> Iterator[_Items]:
     """Poll until the writer closes the file, the time is up, or the run is stopped."""
+    now = heard = time.monotonic()
+    end = now + (settings.duration_s or math.inf)
+    silence_s = settings.silence_s or FILE_SILENCE_S
     try:
-        yield from _while_it_grows(follower, stop, settings)
+        while stop.ending is None and not follower.is_closed and now <= min(end, heard + silence_s):
+            items = yield from _patiently(follower, stop, last=False)
+            now = time.monotonic()
+            if items:
+                heard = now
+            else:
+                time.sleep(TICK_S)
         yield from _to_its_end(follower, stop)
     except AecliError:
         yield follower.finish()
@@ -203,22 +190,8 @@ def _polls(
     stop.end(Ending.DURATION)
 
 
-def _while_it_grows(
-    follower: Follower, stop: Stop, settings: AcquireSettings
-) -> Iterator[Sequence[Block | Hits]]:
-    now = heard = time.monotonic()
-    end, silence_s = now + (settings.duration_s or math.inf), longest_silence_s(settings)
-    while stop.ending is None and not follower.is_closed and now <= min(end, heard + silence_s):
-        items = yield from _patiently(follower, stop, last=False)
-        now = time.monotonic()
-        if items:
-            heard = now
-        else:
-            time.sleep(TICK_S)
-
-
-def _to_its_end(follower: Follower, stop: Stop) -> Iterator[Sequence[Block | Hits]]:
-    """What the file holds by now: a run that began late in a test may be far behind."""
+def _to_its_end(follower: Follower, stop: Stop) -> Iterator[_Items]:
+    """Read what the file holds by now, since a run that began late may be far behind."""
     items = yield from _patiently(follower, stop, last=True)
     goal, deadline = follower.extent[1], time.monotonic() + _LAST_POLLS_S
     while items and (done := follower.extent[0]) < goal:
@@ -228,10 +201,8 @@ def _to_its_end(follower: Follower, stop: Stop) -> Iterator[Sequence[Block | Hit
         items = yield from _patiently(follower, stop, last=True)
 
 
-def _patiently(
-    follower: Follower, stop: Stop, last: bool
-) -> Generator[Sequence[Block | Hits], None, Sequence[Block | Hits]]:
-    """Yield and return one poll. Time passes, in empty polls, while the file cannot be read."""
+def _patiently(follower: Follower, stop: Stop, last: bool) -> Generator[_Items, None, _Items]:
+    """Yield and return one poll. While the file cannot be read, yield empty ones and retry."""
     begun, has_warned = time.monotonic(), False
     while True:
         try:
@@ -263,12 +234,8 @@ def _before_restart(hits: Hits, latest_s: float) -> Hits | None:
     return hits.take(np.arange(count)) if count else None
 
 
-def _without_pulses(hits: Hits, settings: AcquireSettings) -> Hits:
-    if settings.test_pulses or TEST_PULSE not in hits.table:
-        return hits
-    table = dict(hits.table)
-    rows = np.flatnonzero(table.pop(TEST_PULSE) != 1)
-    if len(rows) == len(hits):
-        return Hits(table, hits.waveforms)
-    log.info(f"{len(hits) - len(rows):,} hits are test pulses, and left out.")
-    return Hits(table, hits.waveforms).take(rows)
+def _without_pulses(hits: Hits) -> Hits:
+    others = emissions(hits)
+    if pulses := len(hits) - len(others):
+        log.info(f"{pulses:,} hits are test pulses, and left out.")
+    return others

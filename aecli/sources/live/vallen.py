@@ -58,7 +58,7 @@ class _Progress:
     next_sample: int | None = None
     time_s: float = math.nan
     extent: tuple[int, int] = (0, 0)
-    waiting: Table = field(default_factory=dict)  # hits whose waveform, or an earlier one, is due
+    waiting: Table = field(default_factory=dict)  # hits that wait for a waveform, and later ones
     loads: Table = field(default_factory=dict)  # not yet taken
     lost: set[int] = field(default_factory=set)  # the numbers of damaged and missing waveforms
     losses: Counter[str] = field(default_factory=Counter)
@@ -70,25 +70,14 @@ class VallenFollower:
 
     def __init__(self, path: Path, settings: AcquireSettings) -> None:
         self.source: Source | None = None
-        self.is_closed = False
+        self.has_waveforms, self.is_closed = path.suffix.lower() == ".tradb", False
+        self.time_s, self.extent = math.nan, (0, 0)
         self._given, self._settings = path, settings
         self._files = {path.suffix.lower(): Snapshots(path)}
         self._progress = _Progress()
         self._was_open = False
         self._searched = 0  # no hit lies in the rows up to this id
         self._begun = time.monotonic()
-
-    @property
-    def has_waveforms(self) -> bool:
-        return ".tradb" in self._files
-
-    @property
-    def time_s(self) -> float:
-        return self._progress.time_s
-
-    @property
-    def extent(self) -> tuple[int, int]:
-        return self._progress.extent
 
     def poll(self, last: bool) -> list[Block | Hits]:
         try:
@@ -119,6 +108,7 @@ class VallenFollower:
             with reading(self._given):
                 found = {file.suffix.lower(): Snapshots(file) for file in pairs([self._given])[0]}
             self._files = found | self._files
+            self.has_waveforms = ".tradb" in self._files
             if len(found) == 1 and not last and time.monotonic() < self._begun + _PARTNER_WAIT_S:
                 return []
         before = self._progress
@@ -132,6 +122,7 @@ class VallenFollower:
                 pass
         if source:
             self.source, self._progress = source, progress
+            self.time_s, self.extent = progress.time_s, progress.extent
             if progress.lost and not before.lost:
                 log.warning(f"{self._given.name}: a waveform is damaged or missing, and left out.")
         self.is_closed = self._was_open and not (is_open or items or row_count(progress.waiting))
@@ -140,7 +131,7 @@ class VallenFollower:
 
     @contextlib.contextmanager
     def _opened(self, progress: _Progress) -> Iterator[tuple[Database | None, Database | None]]:
-        """The .pridb and the .tradb, which must still hold the test that `progress` is of."""
+        """The .pridb and the .tradb. They must still hold the test that has been read so far."""
         opened = {}
         with contextlib.ExitStack() as stack:
             # The .pridb comes first, so that the .tradb has as many of its waveforms as it can.
@@ -152,9 +143,8 @@ class VallenFollower:
                     finding = "was replaced by another test, or shortened, while it was followed"
                     raise AecliError(finding, "Follow the new file into a new output")
                 row = database.last_row()
-                progress.fingerprints = progress.fingerprints | {
-                    file.path: (row, database.fingerprint(row))
-                }
+                latest = row, database.fingerprint(row)
+                progress.fingerprints = progress.fingerprints | {file.path: latest}
             yield opened.get(".pridb"), opened.get(".tradb")
 
     def _findings(self) -> Findings:
@@ -175,7 +165,7 @@ class VallenFollower:
             return HitSource(meta, (), findings=self._findings)
         kinds = vallen.kinds_of_record(waves, self._settings, meta)
         continuous = vallen.is_continuous(setups, waves)
-        # Records with no pre-trigger may be continuous, and every channel must have had its turn.
+        # Records with no pre-trigger may be continuous. Wait until each channel has some.
         unsure = continuous or (kinds and not setups and not any(each.pretrigger for each in kinds))
         if unsure and records < 2 * max(len(kinds), 1) and not last:
             return None

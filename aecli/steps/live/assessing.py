@@ -1,9 +1,4 @@
-"""`extract` and `predict` on hits as they come, and the alarms that they raise.
-
-Refuses an alarm that could never be raised, before the test begins.
-
-Which conditions of `filter` can be applied while a test runs.
-"""
+"""`filter`, `extract` and `predict` on hits as they come, and the alarms that they raise."""
 
 import logging
 from collections.abc import Iterable
@@ -14,7 +9,6 @@ import numpy as np
 from aecli import columns
 from aecli.analysis.alarms import APPLICABLE, PREDICTED, Alarms
 from aecli.collection.setups import of_hits, require_like_model
-from aecli.columns import is_feature, is_history
 from aecli.errors import AecliError, UsageError, suggestion
 from aecli.features.extractor import Extractor
 from aecli.learning.predictor import PredictionStream, Predictor
@@ -32,6 +26,12 @@ from aecli.steps.live.status import RaisedAlarm
 from aecli.store.hits import identified
 
 log = logging.getLogger(__name__)
+
+_OF_A_MODEL = (*PREDICTED, "familiar", APPLICABLE)
+
+_OF_ANY_HIT = (*columns.HIT_FEATURES, *columns.HISTORY_FEATURES, *columns.HIT_COLUMNS)
+
+_FROM_LABEL = ("stage", "load_n", *FROM_CURVE)
 
 
 class Assessor:
@@ -82,11 +82,10 @@ class Assessor:
         if not self._conditions:
             return table, []
         raised, marks = [], np.full(len(hits), "", object)
-        columns = {
-            name: table[name] for name in ("time_s", APPLICABLE, *self._watched) if name in table
-        }
+        needed = ("time_s", APPLICABLE, *self._watched)
+        watched = {name: table[name] for name in needed if name in table}
         for specimen, rows in by_specimen.items():
-            for alarm in self._alarms[specimen].push(take(columns, rows)):
+            for alarm in self._alarms[specimen].push(take(watched, rows)):
                 raised.append(RaisedAlarm(specimen, alarm.condition, alarm.time_s, alarm.since_s))
                 marks[rows[alarm.row]] += f"; {alarm.condition}"
         return table | {"alarm": np.strings.lstrip(marks.astype(str), "; ")}, raised
@@ -117,11 +116,11 @@ class Assessor:
 
         def is_absent(name: str) -> bool:
             # With waveforms, a feature that these hits lack can come with later ones.
-            measured = is_history(name) or has_waveforms or not is_feature(name)
+            measured = columns.is_history(name) or has_waveforms or not columns.is_feature(name)
             return name not in table or not (measured or np.isfinite(table[name]).any())
 
         for name in self._watched:
-            if is_absent(name) and not name.startswith(OF_A_MODEL):
+            if is_absent(name) and not name.startswith(_OF_A_MODEL):
                 known = [each for each in table if not is_absent(each)]
                 raise AecliError(f"has no '{name}' to raise an alarm on", suggestion(name, known))
         if self._conditions and self._settings.hold_s and np.isnan(numbers(table, "time_s")).all():
@@ -145,26 +144,10 @@ def _warn_of_lapses(applied: PredictionStream) -> None:
         doubts.abstentions.clear()
 
 
-OF_A_MODEL = (*PREDICTED, "familiar", APPLICABLE)
-
-_OF_ANY_HIT = (
-    *columns.CLASSIC_FEATURES,
-    *columns.OPENAE_FEATURES,
-    *columns.EVOLUTION_FEATURES,
-    *columns.SHAPE_FEATURES,
-    *columns.ENVELOPE_FEATURES,
-    *columns.BAND_FEATURES,
-    *columns.HISTORY_FEATURES,
-    *columns.HIT_COLUMNS,
-    "noise_rms_v",
-    "cut_short",
-)
-
-
 def alarm_conditions(settings: MonitorSettings, predictor: Predictor | None) -> list[Condition]:
-    """The alarms' conditions. Those on a prediction are tried on what the model can give."""
+    """The alarms' conditions. One on a prediction is refused unless the model can meet it."""
     conditions = [Condition.parse(text) for text in settings.alarm]
-    for condition in (c for c in _comparisons(conditions) if c.column.startswith(OF_A_MODEL)):
+    for condition in (c for c in _comparisons(conditions) if c.column.startswith(_OF_A_MODEL)):
         if predictor is None:
             raise UsageError(f"the alarm '{condition}' needs predictions", "Give --model")
         _require_predictable(condition, predictor)
@@ -172,11 +155,11 @@ def alarm_conditions(settings: MonitorSettings, predictor: Predictor | None) -> 
 
 
 def require_measurable(conditions: Iterable[Condition], labels: Iterable[str]) -> None:
-    """For an instrument, whose columns are known beforehand. Its first hit may come late."""
-    known = (*_OF_ANY_HIT, *labels)
+    """Refuse an alarm on a column that no instrument has, without waiting for the first hit."""
+    known = (*_OF_ANY_HIT, "noise_rms_v", "cut_short", *labels)
     for condition in _comparisons(conditions):
         name = condition.column.removeprefix(columns.INSTRUMENT)
-        if name not in known and not name.startswith((*OF_A_MODEL, columns.PARTIAL_POWER)):
+        if name not in known and not name.startswith((*_OF_A_MODEL, columns.PARTIAL_POWER)):
             finding = f"the alarm '{condition}' names no feature or prediction"
             raise UsageError(finding, suggestion(name, known))
         if columns.is_feature(name):
@@ -209,9 +192,6 @@ def _try(condition: Comparison, table: Table) -> None:
         condition.holds(table)
     except AecliError as error:
         raise UsageError(f"in the alarm '{condition}', {error.finding}", error.remedy) from None
-
-
-_FROM_LABEL = ("stage", "load_n", *FROM_CURVE)
 
 
 def keep_conditions(settings: FilterSettings) -> list[Condition]:

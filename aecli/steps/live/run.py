@@ -1,103 +1,64 @@
-"""One run of `monitor`. This thread reads, cuts hits and keeps what is raw; another assesses.
+"""One run of `monitor`. One thread reads, cuts hits and saves what is raw. Another assesses."""
 
-The second half of `monitor`: from hits to the features file, the status and the alarms.
-
-Threads that keep a slow model or a slow display from holding up what comes before it.
-"""
-
+import contextlib
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from aecli.errors import AecliError
-from aecli.records.conditions import Condition
 from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource, Source, as_read
-from aecli.records.tables import Table, concatenate, row_count
-from aecli.settings.detect_hits import DetectSettings
-from aecli.settings.hits import ExtractSettings
+from aecli.records.tables import Table, concatenate, row_count, table_of_rows
 from aecli.settings.monitor import MonitorSettings
 from aecli.sources.live.feed import Ending, Feed
 from aecli.steps.live.assessing import Assessor
-from aecli.steps.live.cutting import cutter_for
+from aecli.steps.live.cutting import Cutter
 from aecli.steps.live.saving import saving
 from aecli.steps.live.status import RaisedAlarm, Show, Status, Tracker
-from aecli.steps.modelling.models import LoadedModel
-from aecli.store.history import History, extend_history
+from aecli.store.history import History
 from aecli.store.live import LiveFile
 
 _COMMIT_S, _FLAT_OUT_COMMIT_S = 0.5, 2.0
 _ROW_BYTES = 2**10
 _BATCH_BYTES = 2**24
-# Of hits that wait for a slow model. A port's own backlog of samples adds to the second.
+# The most hits that wait for a slow model. A port has its own backlog of samples as well.
 _FILE_BACKLOG_BYTES, _LIVE_BACKLOG_BYTES = 2**26, 2**29
 
+_WRITE_ROWS = 2**14  # each write has a fixed cost per column
+_STATUS_S, _QUIET_STATUS_S = 0.1, 0.5  # between two statuses, with and without new hits
 
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    output: Path
-    model: LoadedModel | None
-    settings: MonitorSettings
-    detect: DetectSettings
-    extract: ExtractSettings
-    keep: list[Condition]
+Item = TypeVar("Item")
+# An arrival's samples, the hits that it completes, and the time that the test has reached.
+_Cut = tuple[Block | None, list[Hits], float]
 
 
 class Run:
-    """Making one calibrates the detector, for which it may wait for the feed's first samples."""
+    """Takes a feed to its end. `histories` has the history for each kind of output."""
 
-    def __init__(self, job: Job, feed: Feed, acquired: History) -> None:
-        self._job, self._feed = job, feed
-        self._flat_out = feed.is_finished and not job.settings.replay
-        self._commit_s = _FLAT_OUT_COMMIT_S if self._flat_out else _COMMIT_S
-        self._cutter, self._arrivals = cutter_for(feed, job.detect)
-        self._tracker = Tracker(
-            feed.source.signal if isinstance(feed.source, SignalSource) else None
-        )
-        self.files: list[LiveFile] = []
+    def __init__(
+        self, feed: Feed, cutter: Cutter, settings: MonitorSettings, histories: dict[str, History]
+    ) -> None:
+        self.files: list[LiveFile] = []  # the features, and then what is kept besides
+        self._is_flat_out = feed.is_finished and not settings.replay
+        self._feed, self._cutter = feed, cutter
+        self._settings, self._histories = settings, histories
+        self._commit_s = _FLAT_OUT_COMMIT_S if self._is_flat_out else _COMMIT_S
 
-        meta, model = self._cutter.meta, job.model
-        meta = replace(meta, simulated=meta.simulated or bool(model and model.simulated))
-        predictor = model.predictor if model else None
-        new_assessor = partial(
-            Assessor, job.source, meta, predictor, job.settings, job.extract, job.keep
-        )
-        if not self._flat_out:  # loads the compiled code, and finds faults before any file is made
-            for hits in self._cutter.trial_hits()[:1]:
-                new_assessor().push(hits)
-        self._assessor = new_assessor()
-        self._histories = self._histories_after(acquired)
-
-    def _histories_after(self, acquired: History) -> dict[str, History]:
-        """By kind of output, the history that the separate steps would have given it."""
-        job, detection = self._job, self._cutter.meta.detection
-        detect = detection.settings() if detection else job.detect
-        cut = extend_history("detect-hits", detect, [job.source], acquired)
-        extracted = extend_history("extract", self._assessor.extractor.settings, [job.source], cut)
-        parents = filter(None, [job.source, job.settings.model])
-        trained = job.model.history if job.model else ()
-        monitored = extend_history("monitor", job.settings, parents, trained, extracted)
-        return {"recording": acquired, "hits": cut, "features": monitored}
-
-    def to_end(self, show: Show) -> "FeaturesWriter":
+    def to_end(self, assessor: Assessor, output: Path, show: Show) -> list[RaisedAlarm]:
         feed = self._feed
-        with saving(self.files, feed.stop):
-            new_file = partial(self._new_file, self._job.output, "features")
-            writer = FeaturesWriter(
-                feed.source, self._assessor, self._tracker, new_file, show, self._commit_s
-            )
+        with _behind_a_thread(show) as tell, saving(self.files, feed.stop):
+            new_file = partial(self._new_file, output, "features")
+            writer = _FeaturesWriter(feed.source, assessor, new_file, tell, self._commit_s)
             backlog = _FILE_BACKLOG_BYTES if feed.is_finished else _LIVE_BACKLOG_BYTES
-            worker = Worker(writer.push, _BATCH_BYTES, backlog)
+            worker = _Worker(writer.push, _BATCH_BYTES, backlog)
             try:
-                for batches, time_s in self._keeping(self._cut()):
+                for block, batches, time_s in self._keeping(self._cuts()):
+                    writer.tracker.latest_block = block or writer.tracker.latest_block
                     worker.put((batches, time_s), sum(map(_size, batches)))
             finally:
                 worker.finish()
@@ -106,37 +67,30 @@ class Run:
                     file.commit(last=True)
             if feed.stop.ending in (None, Ending.DURATION):
                 self._cutter.review()
-        return writer
+        return writer.alarms
 
     def _new_file(self, path: Path, kind: str, source: Source) -> LiveFile:
         is_live = not self._feed.is_finished
         self.files.append(LiveFile(path, source, self._histories[kind], kind, is_live))
         return self.files[-1]
 
-    def _cut(self) -> Iterator[tuple[Block | None, list[Hits], float]]:
-        """The samples of each arrival, the hits that it completes, and the time of the test."""
+    def _cuts(self) -> Iterator[_Cut]:
         time_s = math.nan
         try:
-            for arrival in self._arrivals:
-                block, time_s = (
-                    arrival.item if isinstance(arrival.item, Block) else None,
-                    arrival.time_s,
-                )
-                self._tracker.latest_block = block or self._tracker.latest_block
-                yield block, self._cutter.push(arrival.item), time_s
+            for arrival in self._feed.arrivals:
+                item, time_s = arrival.item, arrival.time_s
+                yield item if isinstance(item, Block) else None, self._cutter.push(item), time_s
         except AecliError:  # the hits before a fault in the source are sound
             yield None, self._cutter.finish(), time_s
             raise
         yield None, self._cutter.finish(), time_s
 
-    def _keeping(
-        self, cuts: Iterator[tuple[Block | None, list[Hits], float]]
-    ) -> Iterator[tuple[list[Hits], float]]:
+    def _keeping(self, cuts: Iterator[_Cut]) -> Iterator[_Cut]:
         """Save the samples and the waveforms as they pass, if they are to be kept."""
-        source, settings, meta = self._feed.source, self._job.settings, self._cutter.meta
+        source, settings, meta = self._feed.source, self._settings, self._cutter.meta
         signal_file = hits_file = None
         if settings.keep_signal and isinstance(source, SignalSource):
-            # With its calibration, so that detect-hits finds the same hits in it.
+            # It keeps its calibration, so that detect-hits finds the same hits in it.
             kept = replace(source, meta=replace(source.meta, detection=meta.detection))
             signal_file = self._new_file(settings.keep_signal, "recording", kept)
         if settings.keep_hits:
@@ -148,41 +102,52 @@ class Run:
                 signal_file.append(block)
             if hits_file and batches:
                 hits_file.append(Hits.joined(batches))
-            if self._flat_out or time.monotonic() > due:  # all that is not committed is in memory
+            if self._is_flat_out or time.monotonic() > due:  # until then, it is all in memory
                 for file in self.files[1:]:
                     file.commit()
                 due = time.monotonic() + self._commit_s
-            yield batches, time_s
+            yield block, batches, time_s
+
+
+@contextlib.contextmanager
+def _behind_a_thread(show: Show) -> Iterator[Show]:
+    """A slow `show` then misses some statuses, but no alarm."""
+
+    def work(waiting: list[Status | RaisedAlarm]) -> None:
+        for news in waiting:
+            if isinstance(news, RaisedAlarm) or news is waiting[-1]:
+                show(news)
+
+    worker = _Worker(work, batch=math.inf, backlog=math.inf)
+    try:
+        yield worker.put
+    finally:
+        worker.finish()
 
 
 def _size(hits: Hits) -> int:
     return _ROW_BYTES * len(hits) + (hits.waveforms.samples.nbytes if hits.waveforms else 0)
 
 
-_WRITE_ROWS = 2**14  # each write has a fixed cost per column
-_STATUS_S, _QUIET_STATUS_S = 0.1, 0.5  # between two, with and without new hits
-
-
-class FeaturesWriter:
+class _FeaturesWriter:
     """Shows each batch as soon as it is assessed, and saves every `commit_s` and at an alarm."""
 
     def __init__(
         self,
         source: Source,
         assessor: Assessor,
-        tracker: Tracker,
         new_file: Callable[[Source], LiveFile],
-        show: Callable[[Status | RaisedAlarm], None],
+        show: Show,
         commit_s: float,
     ) -> None:
         self.alarms: list[RaisedAlarm] = []
-        self._source, self._assessor, self._tracker = source, assessor, tracker
+        self._source, self._assessor, self.tracker = source, assessor, Tracker(source)
         self._show, self._commit_s = show, commit_s
         self._unsaved: list[Table] = []
         self._time_s, self._shown_hits = math.nan, 0
         self._shown, self._committed = -math.inf, -math.inf
         self._alarm_table: dict[str, Table] = {}
-        self.file = new_file(HitSource(assessor.extractor.meta, (), findings=self._findings))
+        self._file = new_file(HitSource(assessor.extractor.meta, (), findings=self._findings))
 
     def _findings(self) -> Findings:
         tables = as_read(self._source)[1]
@@ -196,52 +161,43 @@ class FeaturesWriter:
         if batches := [hits for each, _ in arrivals for hits in each]:
             table, raised = self._assessor.push(Hits.joined(batches))
             if table:
-                if not self._tracker.hits:  # the first write sets the size of the file's chunks
+                if not self.tracker.hits:  # the first write sets the size of the file's chunks
                     self._committed = time.monotonic()
-                self._tracker.add(table)
+                self.tracker.add(table)
                 self._unsaved.append(table)
-        self._note(raised)
-        now = time.monotonic()
-        pause_s = _STATUS_S if self._tracker.hits > self._shown_hits else _QUIET_STATUS_S
-        if raised or now > self._shown + pause_s:
-            self._show_status()
-        is_due = now > self._committed + self._commit_s
-        if raised or is_due or sum(map(row_count, self._unsaved)) > _WRITE_ROWS:
-            self.save()
-
-    def finish(self) -> None:
-        self._show_status()
-        self.save(last=True)
-
-    def save(self, last: bool = False) -> None:
-        if self._unsaved:
-            self.file.append(Hits(concatenate(self._unsaved)))
-        self.file.commit(last)
-        self._unsaved, self._committed = [], time.monotonic()
-
-    def _note(self, raised: list[RaisedAlarm]) -> None:
         for alarm in raised:
             self._show(alarm)
         if raised:
             self.alarms += raised
-            columns = map(np.array, zip(*map(astuple, raised), strict=True))
-            new = dict(zip((each.name for each in fields(RaisedAlarm)), columns, strict=True))
+            new = table_of_rows(map(asdict, raised))
             self._alarm_table = {"alarms": concatenate([*self._alarm_table.values(), new])}
+        now = time.monotonic()
+        pause_s = _STATUS_S if self.tracker.hits > self._shown_hits else _QUIET_STATUS_S
+        if raised or now > self._shown + pause_s:
+            self._show_status()
+        is_due = now > self._committed + self._commit_s
+        if raised or is_due or sum(map(row_count, self._unsaved)) > _WRITE_ROWS:
+            self._save()
+
+    def finish(self) -> None:
+        self._show_status()
+        self._save(last=True)
+
+    def _save(self, last: bool = False) -> None:
+        if self._unsaved:
+            self._file.append(Hits(concatenate(self._unsaved)))
+        self._file.commit(last)
+        self._unsaved, self._committed = [], time.monotonic()
 
     def _show_status(self) -> None:
-        meta, tables = as_read(self._source)
-        raised, doubt_of = self._assessor.raised, self._assessor.doubt
-        self._show(self._tracker.status(self._time_s, tables, raised, doubt_of, meta.losses))
-        self._shown, self._shown_hits = time.monotonic(), self._tracker.hits
+        self._show(self.tracker.status(self._time_s, self._assessor.raised, self._assessor.doubt))
+        self._shown, self._shown_hits = time.monotonic(), self.tracker.hits
 
 
-Item = TypeVar("Item")
-
-
-class Worker(Generic[Item]):
+class _Worker(Generic[Item]):
     """Calls `work` on a thread of its own with the items that wait, in their order.
 
-    A call gets items until their sizes pass `batch`. `put` waits while more than `backlog` waits.
+    Each call gets items up to a total size of `batch`. `put` blocks while over `backlog` is queued.
     An error in `work` is raised by the next `put`, or by `finish`.
     """
 

@@ -1,40 +1,23 @@
 """Opens what `monitor` is to watch: a port, a growing file, or a finished one."""
 
-import contextlib
 import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from aecli.errors import AecliError, FileName, UsageError, concerning
-from aecli.records.signals import HitSource, SignalSource, Source
+from aecli.records.signals import SignalSource, Source
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.monitor import MonitorSettings
 from aecli.settings.needs import FILES, GROWING
 from aecli.sources.checking import watched
 from aecli.sources.devices.ports import is_port
 from aecli.sources.hdf5 import read_stored
-from aecli.sources.live.feed import (
-    TICK_S,
-    Ended,
-    Feed,
-    Stop,
-    ending_on_signals,
-    nothing_arrived,
-    replayed,
-)
-from aecli.sources.live.following import (
-    RECENT_S,
-    Follower,
-    age_s,
-    followed,
-    grows,
-    is_held_open,
-    longest_silence_s,
-    stamp,
-)
+from aecli.sources.live import following
+from aecli.sources.live.feed import TICK_S, Feed, Stop, replayed, running
 from aecli.sources.opening import open_inputs
 from aecli.sources.registry import READERS, Input, files_read, find_inputs, stored_histories
 from aecli.store.atomic import check_output, scratch_beside
@@ -51,7 +34,7 @@ def is_instrument(source: FileName, acquire: AcquireSettings) -> bool:
     return is_port(source, acquire) or Path(source).suffix.lower() in (".pridb", ".tradb")
 
 
-@contextlib.contextmanager
+@contextmanager
 def open_feed(
     source: FileName, outputs: Sequence[Path], settings: MonitorSettings, acquire: AcquireSettings
 ) -> Iterator[tuple[Feed, list[History]]]:
@@ -63,31 +46,34 @@ def open_feed(
         for output in outputs:
             check_new(output)
         with open_port(source, outputs[0].stem, acquire) as port:
-            yield port.feed(), []
+            yield Feed(port.source, port.arrivals(), port.stop), []
             port.warn_of_faults()
         return
     stop, path = Stop(), Path(source)
-    with concerning(source), ending_on_signals(stop.end), contextlib.ExitStack() as stack:
-        try:
-            if settings.follow:  # now, as the file may appear only when the test begins
-                _check(outputs, [path, settings.model], is_live=True)
-            if settings.follow or (_may_follow(settings) and _is_begun(path)):
-                _wait_for(path, stop, acquire)
-            inputs = find_inputs([path], acquire, GROWING)
-            follower = _follower(inputs, settings, acquire)
-            if not settings.follow:
-                _check(outputs, [*files_read(inputs), settings.model], is_live=bool(follower))
-            if follower:
-                log.info(f"Following {path.name}. Ctrl-C ends it.")
-                feed = followed(follower, path.stem, stop, _joining_pauses(inputs[0], acquire))
-            else:
-                acquire.check({GROWING: False})
-                feed = _finished(inputs, outputs[0], settings.replay, acquire, stop, stack)
-        except Ended as ended:
-            raise nothing_arrived(ended.ending) from None
-        before = list(map(stamp, inputs[0].files))
+    with concerning(source), running(stop), ExitStack() as stack:
+        if settings.follow:  # now, as the file may appear only when the test begins
+            _check(outputs, [path, settings.model], is_live=True)
+        if settings.follow or (_may_follow(settings) and _is_begun(path)):
+            _wait_for(path, stop, acquire)
+        inputs = find_inputs([path], acquire, GROWING)
+        follower = _follower(inputs, settings, acquire)
+        if not settings.follow:
+            _check(outputs, [*files_read(inputs), settings.model], is_live=bool(follower))
+        if follower:
+            log.info(f"Following {path.name}. Ctrl-C ends it.")
+            # A Vallen system that is suspended and resumed meanwhile is still running one test.
+            if inputs[0].reader is READERS["vallen"] and not (acquire.run or acquire.one_clock):
+                acquire = replace(acquire, join="time")
+            feed = following.followed(follower, path.stem, stop, acquire)
+        else:
+            acquire.check({GROWING: False})
+            whole = watched(open_inputs(inputs, acquire), acquire)[0]
+            whole, has_waveforms = _stored(whole, outputs[0], stop, stack)
+            arrivals = stack.enter_context(closing(replayed(whole, settings.replay, stop)))
+            feed = Feed(whole, arrivals, stop, has_waveforms, is_finished=True)
+        before = following.stamps(inputs[0].files)
         yield feed, stored_histories(inputs)
-        if not follower and before != list(map(stamp, inputs[0].files)):
+        if not follower and before != following.stamps(inputs[0].files):
             log.warning(f"{path.name} has changed since it was read. --follow keeps up with it.")
 
 
@@ -103,14 +89,16 @@ def _may_follow(settings: MonitorSettings) -> bool:
 
 def _is_begun(path: Path) -> bool:
     """Whether a writer has made the file, and has put nothing in it yet."""
-    return path.is_file() and not path.stat().st_size and is_held_open([path])
+    return path.is_file() and not path.stat().st_size and following.is_held_open([path])
 
 
 def _wait_for(path: Path, stop: Stop, settings: AcquireSettings) -> None:
     """Wait until the writer has made the file. A missing folder is taken for a wrong path."""
     if not path.exists() and path.parent.is_dir():
         log.info(f"Waiting for {path} to appear.")
-    patience_s = min(settings.duration_s or math.inf, longest_silence_s(settings))
+    patience_s = min(
+        settings.duration_s or math.inf, settings.silence_s or following.FILE_SILENCE_S
+    )
     begun = time.monotonic()
     while path.parent.is_dir() and not (path.exists() and path.stat().st_size):
         if time.monotonic() > begun + patience_s:
@@ -121,7 +109,7 @@ def _wait_for(path: Path, stop: Stop, settings: AcquireSettings) -> None:
 
 def _follower(
     inputs: Sequence[Input], settings: MonitorSettings, acquire: AcquireSettings
-) -> Follower | None:
+) -> following.Follower | None:
     """What follows the source, if that was asked for or it is being written."""
     reader, files = inputs[0].reader, inputs[0].files
     is_vallen = reader is READERS["vallen"]
@@ -136,51 +124,33 @@ def _follower(
     if is_vallen:
         from aecli.sources.live.vallen import VallenFollower, is_being_written
 
-        if settings.follow or any(map(is_being_written, files)) or grows(files):
+        if settings.follow or any(map(is_being_written, files)) or following.grows(files):
             return VallenFollower(files[0], acquire)
-    elif settings.follow or grows(files):
+    elif settings.follow or following.grows(files):
         from aecli.sources.tables.growing import GrowingTable
 
         return GrowingTable(files[0], acquire)
-    if age_s(files) < RECENT_S:
+    if following.age_s(files) < following.RECENT_S:
         log.info(f"{files[0].name} is read as finished. If it may still grow, give --follow.")
     return None
 
 
-def _joining_pauses(source: Input, settings: AcquireSettings) -> AcquireSettings:
-    """A Vallen system that is suspended and resumed while it is followed is running one test."""
-    if source.reader is not READERS["vallen"] or settings.run or settings.one_clock:
-        return settings
-    return replace(settings, join="time")
+def _stored(source: Source, output: Path, stop: Stop, stack: ExitStack) -> tuple[Source, bool]:
+    """A finished source as `acquire` would store it, and whether it has waveforms.
 
+    Hits must come in time order, and a signal is calibrated on its whole length.
+    """
 
-def _finished(
-    inputs: Sequence[Input],
-    output: Path,
-    speed: float | None,
-    settings: AcquireSettings,
-    stop: Stop,
-    stack: contextlib.ExitStack,
-) -> Feed:
-    source, has_waveforms = watched(open_inputs(inputs, settings), settings)[0], True
-    if not (isinstance(source, SignalSource) and source.seekable):
-        # Hits must come in time order, and a signal is calibrated on its whole length.
-        scratch = stack.enter_context(scratch_beside(output))
-        _write(scratch, source, stop)
-        source = read_stored(scratch, AcquireSettings())
-        if isinstance(source, HitSource):
-            with HitsFile(scratch) as file:
-                has_waveforms = file.has_waveforms
-    arrivals = stack.enter_context(contextlib.closing(replayed(source, speed, stop)))
-    return Feed(source, arrivals, stop, has_waveforms, is_finished=True)
-
-
-def _write(path: Path, source: Source, stop: Stop) -> None:
-    def running(_: object) -> bool:
+    def goes_on(_: object) -> bool:
         stop.check_running()
         return True
 
+    if isinstance(source, SignalSource) and source.seekable:
+        return source, True
+    path = stack.enter_context(scratch_beside(output))
     if isinstance(source, SignalSource):
-        write_recording(path, replace(source, blocks=filter(running, source.blocks)), ())
-    else:
-        write_hits(path, "hits", replace(source, batches=filter(running, source.batches)), ())
+        write_recording(path, replace(source, blocks=filter(goes_on, source.blocks)), ())
+        return read_stored(path, AcquireSettings()), True
+    write_hits(path, "hits", replace(source, batches=filter(goes_on, source.batches)), ())
+    with HitsFile(path) as file:
+        return read_stored(path, AcquireSettings()), file.has_waveforms

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.records.signals import Block, Signal
+from aecli.records.signals import Block, SignalSource, Source, as_read
 from aecli.records.tables import Array, Table, numbers
 from aecli.units import volts_to_db
 
@@ -25,7 +25,7 @@ class ChannelStatus:
 
 @dataclass(frozen=True)
 class Status:
-    """What is not known is NaN or None. A prediction is that of the latest hit."""
+    """What is unknown is NaN or None. The prediction is that of the latest hit."""
 
     specimen: str
     time_s: float
@@ -57,10 +57,11 @@ Show = Callable[[Status | RaisedAlarm], None]
 class Tracker:
     """Keeps what a `Status` needs of the hits and the samples that have passed."""
 
-    def __init__(self, signal: Signal | None) -> None:
+    def __init__(self, source: Source) -> None:
+        signal = source.signal if isinstance(source, SignalSource) else None
         self.hits = 0
         self.latest_block: Block | None = None
-        self._signal = signal
+        self._source, self._signal = source, signal
         self._energy_aj, self._start_s = math.nan, math.nan
         self._last: dict[str, Array] = {}
         self._counts = dict.fromkeys(signal.channels if signal else (), 0)
@@ -85,19 +86,13 @@ class Tracker:
         while self._recent and not self._recent[0][0][-1] >= time_s:
             self._recent.popleft()
 
-    def status(
-        self,
-        time_s: float,
-        side_tables: Mapping[str, Table],
-        raised: list[str],
-        doubt_of: Callable[[str], str],
-        losses: dict[str, int],
-    ) -> Status:
+    def status(self, time_s: float, raised: list[str], doubt_of: Callable[[str], str]) -> Status:
+        meta, side_tables = as_read(self._source)
         last = {name: value.item() for name, value in self._last.items()}
         last_hit_s = last.get("time_s", math.nan)
         time_s = float(np.fmax(time_s, last_hit_s))
         self._start_s = np.fmin(self._start_s, time_s)
-        familiar = last.get("familiar")
+        familiar, low = last.get("familiar"), last.get("predicted_low")
         return Status(
             specimen=last.get("specimen") or (self._signal.specimen if self._signal else ""),
             time_s=time_s,
@@ -108,13 +103,11 @@ class Tracker:
             b_value=last.get("recent_b_value", math.nan),
             load=_loads(side_tables, time_s) or {n: last[n] for n in ("load_n",) if n in last},
             predicted=last.get("predicted"),
-            interval=(last["predicted_low"], last["predicted_high"])
-            if "predicted_low" in last
-            else None,
+            interval=None if low is None else (low, last["predicted_high"]),
             familiar=bool(familiar) if familiar in (0, 1) else None,
             doubt=doubt_of(last.get("specimen", "")),
             raised=tuple(raised),
-            losses=losses,
+            losses=meta.losses,
         )
 
     def _channels(self, time_s: float) -> tuple[ChannelStatus, ...]:

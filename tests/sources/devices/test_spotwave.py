@@ -10,8 +10,8 @@ from waveline import AERecord, RecordType, TRRecord
 from aecli.records.signals import Signal
 from aecli.records.tables import concatenate
 from aecli.simulation.device import SpotWaveDevice
+from aecli.sources.devices.link import Losses
 from aecli.sources.devices.spotwave import Poll, triggered_hits
-from aecli.sources.devices.streams import Losses
 from aecli.store.hits import HitsFile
 from tests.devices import PATIENT, Script, loop, needs_posix, plugged, read_recording, true_samples
 

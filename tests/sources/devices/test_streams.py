@@ -13,8 +13,9 @@ from aecli.records.meta import Meta
 from aecli.records.signals import Block, SignalSource
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices import reader
+from aecli.sources.devices.link import Losses
 from aecli.sources.devices.reader import Meter
-from aecli.sources.devices.streams import Losses, lines_source, open_raw, port_pieces, raw_blocks
+from aecli.sources.devices.streams import lines_source, open_raw, port_pieces, raw_blocks
 from tests.devices import loop
 
 INT16 = np.dtype("<i2")
@@ -174,7 +175,7 @@ def source_of(blocks=()):
 @pytest.mark.parametrize(("true_hz", "stored"), [(10, None), (10.1, None), (9, 9), (20, 20)])
 def test_a_rate_far_from_the_stated_one_is_kept(true_hz, stored):
     source, now = source_of(), 0.0
-    thread = reader.Reader(SimpleNamespace(), source, None)
+    thread = reader.PortReader(SimpleNamespace(), source, None)
     thread.meter = Meter(source, lambda: now)
     for position in range(10, 1000, 10):
         now = 3 + position / true_hz
@@ -204,7 +205,7 @@ def test_past_the_backlog_samples_are_counted_and_later_ones_keep_their_time(mon
             yield Block(np.full((1, 10), number, INT16))
 
     source = source_of(blocks())
-    thread = reader.Reader(SimpleNamespace(), source, duration_s=6.5)
+    thread = reader.PortReader(SimpleNamespace(), source, duration_s=6.5)
     thread.run()
     taken += thread.take(10**6)
     found = [(block.samples[0, 0], block.samples.size, block.start_s) for block in taken]
