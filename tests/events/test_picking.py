@@ -75,7 +75,7 @@ def test_a_triggered_hit_is_picked_at_its_own_arrival():
     assert picks_of([record], np.array([10.0]), 252).onset[0] == pytest.approx(251, abs=2)
 
 
-@pytest.mark.parametrize("threshold_v", [None, np.full(20, 20.0)])
+@pytest.mark.parametrize("threshold_v", [np.nan, np.full(20, 20.0)])
 def test_a_faint_precursor_does_not_take_the_pick(threshold_v):
     random = np.random.default_rng(5)
     rows = [
