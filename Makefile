@@ -1,4 +1,4 @@
-# make demo    the whole chain on simulated data          make test    the tests
+# make demo    a simulated study, from signals to scores  make test    the tests
 # make study MANIFEST=… [TARGET=…]    any study           make lint    ruff, mypy, the import rule
 # make view MANIFEST=…    the pages on which to explore its hits
 # make moisture | damage-stage | brittleness | cnn-comparison    the published recipes, simulated
@@ -17,9 +17,17 @@ RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/included/study.mk AEC
 .PHONY: demo study view pla-tables $(RECIPES) cnn-comparison demo-serial demo-live test lint
 .PHONY: bench scores trials peers docs constraints
 
-demo: $(VENV)/has-core results/demo-core/simulated/manifest.csv
-	+$(RUN_STUDY) MANIFEST=results/demo-core/simulated/manifest.csv OUT=results/demo-core
-	+$(RUN_STUDY) MANIFEST=sample_data/manifest.csv OUT=$(or $(OUT),results/demo)
+# Stages, located events, and a model that learns the stage and is scored on an unseen core.
+DEMO := $(or $(OUT),results/demo)
+demo: $(VENV)/has-core $(DEMO)/simulated/manifest.csv
+	@$(BIN)/aecli plan -o $(DEMO)/plan --config $(DEMO)/simulated/aecli.toml --quiet \
+		--target stage --models svm
+	@$(BIN)/aecli run $(DEMO)/plan all view --jobs 2
+
+$(DEMO)/simulated/manifest.csv: | $(VENV)/has-core
+	@echo "Four simulated cores are loaded to failure, each over minutes and with eight sensors."
+	@echo "The first two take longest, as aecli compiles its loops on their first use."
+	@$(BIN)/aecli simulate $(@D) --study core --specimens 4 >/dev/null
 
 study view: $(VENV)/has-core
 	$(if $(MANIFEST),,$(error name the study: make $@ MANIFEST=path/manifest.csv))
@@ -41,9 +49,6 @@ cnn-comparison: results/brittleness/simulated/manifest.csv
 $(RECIPES:%=results/%/simulated/manifest.csv): results/%/simulated/manifest.csv: | $(VENV)/has-core
 	$(BIN)/aecli simulate $(@D) --study $*
 
-results/demo-core/simulated/manifest.csv: | $(VENV)/has-core
-	$(BIN)/aecli simulate $(@D) --study core
-
 demo-serial: $(VENV)/has-core
 	rm -f results/demo-serial.h5
 	$(BIN)/aecli simulate-device --protocol spotwave --once --duration-s 120 | { read port; \
@@ -56,7 +61,7 @@ MONITOR = $(BIN)/aecli monitor --config $(LIVE)/simulated/aecli.toml
 demo-live: $(LIVE)/model.h5
 	rm -f $(LIVE)/live.h5
 	$(MONITOR) $(LIVE)/simulated/recordings/sim_soft_2.flac -o $(LIVE)/live.h5 --model $< \
-		--alarm 'predicted == yield' --hold-s 0.1 --replay 0.5
+		--alarm 'predicted == yield' --hold-s 3 --replay 20
 
 # The model learns the stages from all the simulated specimens but the one that is watched.
 $(LIVE)/model.h5: $(patsubst %,$(LIVE)/staged/sim_%.h5,soft_1 medium_1 medium_2 hard_1 hard_2)

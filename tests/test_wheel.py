@@ -22,7 +22,7 @@ def test_the_wheel_runs_the_whole_chain(tmp_path):
     (line,) = re.findall(r"^aecli simulate .*", (ROOT / "README.md").read_text("utf-8"), re.M)
     smaller = line.replace("simulate s", "simulate s --specimens 2 --hits 60") + " -j2"
     path = f"{python.parent}:{ENVIRONMENT['PATH']}"
-    assert "The report is" in call(tmp_path, "sh", "-c", smaller, PATH=path)
+    assert "The report on the models is" in call(tmp_path, "sh", "-c", smaller, PATH=path)
     for kind in ("svm", "mlp", "cnn"):
         scores = f"s/results/evaluations/specimen-{kind}.h5"
         facts = json.loads(call(tmp_path, python, "-m", "aecli", "info", scores, "--json"))

@@ -38,7 +38,8 @@ def source_problems(meta: Meta) -> list[str]:
 
 def gap_problems(segments: Table, sample_rate_hz: float) -> list[str]:
     gaps_s = np.diff(segments["start_s"]) - np.diff(segments["start_sample"]) / sample_rate_hz
-    return [f"Gaps: {len(gaps_s):,}, together {gaps_s.sum():.6g} s."] if len(gaps_s) else []
+    found = f"Gaps: {len(gaps_s):,}, together {gaps_s.sum():.6g} s."
+    return [f"{found} They are expected only of a triggered recorder."] if len(gaps_s) else []
 
 
 def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs a study's jobs: a line for each on the terminal, and all else in its log.
+"""Runs a study's jobs. The terminal gets a line for each specimen, and the logs get the rest.
 
 A worker is a process that takes job after job. So Python and its libraries start once for each
 worker, and a job that crashes or is killed ends only itself.
@@ -11,12 +11,13 @@ import os
 import shlex
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from aecli.cli import app, terminal
-from aecli.errors import AecliError
+from aecli.errors import AecliError, listing
 from aecli.store.atomic import write_error
 from aecli.workflow.plan import Job, Plan, left_out_flag
 from aecli.workflow.problems import (
@@ -28,11 +29,13 @@ from aecli.workflow.problems import (
     problem_list,
 )
 
-_LINE_WIDTH = 120
+_LINE_WIDTH = 100
+# The pages that a run ends by naming, by the start of their paths.
 _PAGES = {
-    "views/study.html": "page of all the hits",
-    "study.html": "study report",
-    "report.html": "report",
+    "study.html": "The study report",
+    "views/study.html": "The page to explore all hits",
+    "views/events/": "The page to explore a specimen's events",
+    "report.html": "The report on the models",
 }
 _CRASH = AecliError(
     "its process was killed or crashed", "If memory ran out, run fewer jobs at once"
@@ -42,32 +45,58 @@ _CRASH = AecliError(
 def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
     """Run the stale jobs of `goals`, as far as each can go, and say whether all succeeded."""
     jobs = plan.stale_jobs(goals)
-    failed = _Scheduler(plan, jobs, workers).failures()
+    failed = _Scheduler(plan, jobs, workers).run()
     wanted = {file for goal in goals for file in plan.files_of(goal)}
-    for page, name in _PAGES.items():
-        if page in wanted and (path := plan.results / page).exists():
-            terminal.say(f"The {name} is {path.absolute()}")
+    made = [file for job in plan.jobs for file in job.outputs if file in wanted]
+    made = [file for file in made if (plan.results / file).exists()]
+    if "report.html" in made:
+        _show_scores(plan)
+    for start, name in _PAGES.items():
+        if page := next((file for file in made if file.startswith(start)), None):
+            terminal.say(f"{name} is {(plan.results / page).absolute()}")
     if not jobs and "study.html" not in wanted:
         terminal.say("Nothing is stale.")
-    _list(plan, failed)
+    _list_problems(plan, failed)
     return not failed
 
 
 def run_job(plan: Plan, job: Job) -> bool:
     """Run one job, stale or not, as a rule of make or Snakemake does."""
-    failed = _Scheduler(plan, [job], 1).failures()
-    _list(plan, failed)
+    failed = _Scheduler(plan, [job], 1).run()
+    _list_problems(plan, failed)
     return not failed
 
 
 def list_noted_problems(plan: Plan) -> None:
     """End a run that another program has scheduled."""
-    _list(plan, noted_failures(plan))
+    _list_problems(plan, noted_failures(plan))
 
 
-def _list(plan: Plan, failed: Sequence[Job]) -> None:
+def _list_problems(plan: Plan, failed: Sequence[Job]) -> None:
     for line in problem_list(plan, failed):
         terminal.tell(line)
+
+
+def _show_scores(plan: Plan) -> None:
+    """Print each model's main score beside those of its baselines."""
+    from aecli.records.learning import Evaluations
+    from aecli.store.files import StoredFile
+
+    simulated = False
+    for job in (job for job in plan.jobs if job.command == "evaluate"):
+        with StoredFile(plan.results / job.outputs[0]) as file:
+            simulated |= file.simulated
+            facts = file.record(Evaluations).models[0].shown()
+        terminal.say()
+        terminal.show_facts((name, value) for name, value in facts.items() if value)
+    if simulated:
+        terminal.say("The data is simulated: these scores say nothing about rock.")
+    terminal.say()
+
+
+def _group(job: Job) -> str:
+    """What the jobs that share a line on the terminal have in common."""
+    return job.specimen or job.command
 
 
 class _Scheduler:
@@ -79,8 +108,10 @@ class _Scheduler:
         self._failed: list[Job] = []
         self._idle: list[Connection] = []
         self._busy: dict[Connection, Job] = {}
+        self._unshown: dict[str, list[tuple[Job, str]]] = defaultdict(list)  # with their remarks
 
-    def failures(self) -> list[Job]:
+    def run(self) -> list[Job]:
+        """Run the jobs, and return those that failed."""
         with contextlib.ExitStack() as workers:
             while self._waiting or self._busy:
                 while len(self._busy) < self._most_workers and (job := self._next_job()):
@@ -88,8 +119,10 @@ class _Scheduler:
                     log = self._plan.log_file(job).absolute()
                     line.send((self._plan.results.absolute(), self._words(job), job, log))
                     self._busy[line] = job
+                self._show_finished()
                 for ready in wait(self._busy) if self._busy else ():
                     self._end(ready)  # type: ignore[arg-type]
+        self._show_finished()
         return sorted(self._failed, key=self._plan.jobs.index)
 
     def _words(self, job: Job) -> list[str]:
@@ -112,9 +145,8 @@ class _Scheduler:
             if job.specimen in at_work or self._unmade.intersection(job.sources):
                 continue
             self._waiting.remove(job)
-            some_pass = len({each.specimen for each in self._failed} - {None}) < len(
-                self._plan.specimens
-            )
+            failed = {each.specimen for each in self._failed if each.specimen}
+            some_pass = len(failed) < len(self._plan.specimens)
             if self._lost.isdisjoint(job.sources) or (job.of_those_that_pass and some_pass):
                 return job
             self._ended += 1
@@ -138,13 +170,21 @@ class _Scheduler:
             outdated = self._plan.with_dependants([job], among=self._plan.jobs)
             self._plan.set_aside(file for each in outdated for file in each.outputs)
         self._ended += 1
-        self._show(job, "FAILED" if problem else _brief(warnings))
+        self._unshown[_group(job)].append((job, "FAILED" if problem else _brief(warnings)))
 
-    def _show(self, job: Job, remark: str) -> None:
-        count = f"[{self._ended:>{len(str(self._total))}}/{self._total}] "
-        text = f"{count * (self._total > 1)}{job.command:<15}{job.specimen or job.key:<14} {remark}"
-        text = text.rstrip()
-        terminal.say(text if len(text) <= _LINE_WIDTH else f"{text[: _LINE_WIDTH - 1]}…")
+    def _show_finished(self) -> None:
+        """Print a line for each specimen or command whose jobs have ended, and their remarks."""
+        unfinished = set(map(_group, [*self._waiting, *self._busy.values()]))
+        count = f"[{self._ended:>{len(str(self._total))}}/{self._total}] " * (self._total > 1)
+        for group in [group for group in self._unshown if group not in unfinished]:
+            ended = self._unshown.pop(group)
+            names = [job.command if job.specimen else job.key for job, _ in ended]
+            shown = listing(filter(None, names), 7 if ended[0][0].specimen else 3)
+            lines = [f"{count}{group:<14} {shown}".rstrip()]
+            for name, (_, remark) in zip(names, ended, strict=True):
+                lines += [f"{'':{len(count) + 2}}{name or group}: {remark}"] if remark else []
+            for line in lines:
+                terminal.say(line if len(line) <= _LINE_WIDTH else f"{line[: _LINE_WIDTH - 1]}…")
 
 
 def _brief(warnings: Sequence[str]) -> str:
@@ -180,8 +220,8 @@ class _Warnings(logging.Handler):
 
 
 def _work(line: Connection) -> None:
-    """A worker's life: it runs the jobs that it is sent, until the line closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run hears Ctrl-C, and ends its workers
+    """Run the jobs that are sent to this worker, until the connection closes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the scheduler ends its workers
     with app.as_program(), contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             line.send(_outcome(*line.recv()))

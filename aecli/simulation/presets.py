@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-WINDOW_SAMPLES = 256  # every recording is a whole number of these
+WINDOW_SAMPLES = 256  # a continuous recording is a whole number of these
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Instrument:
     noise_v: float  # RMS at the sensor
     resonance_hz: float
     channels: int = 1  # with several, they are the sensors of `core`
+    margin_s: float = 0  # if set, it is triggered, and records only this much around each hit
 
     @property
     def volts_per_count(self) -> float:
@@ -40,17 +41,17 @@ class Preset:
     target: str | None
     specimens: int  # in each class
     hits: int  # in each specimen, on average
-    windows: int  # the recorded length of each class, in `WINDOW_SAMPLES`
     # Standard deviations of the logarithms of frequency, rise and decay:
     specimen_spread: float
     hit_spread: float
     stage_effect: float  # 0 for hits that are alike in all stages
     detection: dict[str, str | float]
+    windows: int = 0  # the length of a class's continuous recordings, in `WINDOW_SAMPLES`
 
 
 PRESETS = {
     "demo": Preset(
-        Instrument(500e3, 14, 10, 100, 15e-6, 150e3),
+        Instrument(500e3, 14, 10, 100, 15e-6, 150e3, margin_s=2e-3),
         label="material",
         classes={
             "soft": Material(43, 1.3, 62e3, 34e-6, 105e-6, 30e6),
@@ -60,7 +61,6 @@ PRESETS = {
         target="material",
         specimens=4,
         hits=200,
-        windows=8_000,
         specimen_spread=0.06,
         hit_spread=0.2,
         stage_effect=0.5,
@@ -124,13 +124,12 @@ PRESETS = {
         detection={"method": "windows", "window_samples": WINDOW_SAMPLES},
     ),
     "core": Preset(
-        Instrument(4e6, 14, 10, 100, 10e-6, 400e3, channels=8),
+        Instrument(4e6, 14, 10, 100, 10e-6, 400e3, channels=8, margin_s=2e-4),
         label="material",
         classes={"core": Material(64, 1.4, 400e3, 10e-6, 12e-6, 120e6)},
         target=None,
         specimens=2,
         hits=400,
-        windows=12_000,
         specimen_spread=0.06,
         hit_spread=0.15,
         stage_effect=0.5,

@@ -1,9 +1,6 @@
-"""Simulated hits, and the recording that an instrument makes of them.
+"""The specimens of a simulated study: their true hits, and what an instrument records of them."""
 
-The specimens of a simulated study.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +14,9 @@ from aecli.simulation.loading import Compression
 from aecli.simulation.presets import PRESETS, WINDOW_SAMPLES, Instrument, Material, Preset
 from aecli.units import db_to_volts, volts_to_db
 
+_SPREAD = 0.1  # between specimens, of the logarithms of the strength and of the number of hits
+_TEST_S, _TEST_SPREAD = 300, 0.2  # the length of a triggered test, and the spread of its logarithm
+_AFTERSHOCKS, _AFTERSHOCK_S = 0.12, 0.08  # their share of such a test's hits, and their mean delay
 # By stage: the logarithm of a factor on each property, and decibels added to the amplitude.
 _STAGE_SHIFTS = {
     "b_value": (0.2, 0.1, -0.1, -0.25),
@@ -35,15 +35,57 @@ _SENSOR_Q = 3
 _BLOCK_SAMPLES = 2**20
 
 
-def draw_hits(
+@dataclass(frozen=True)
+class SimulatedSpecimen:
+    name: str
+    label: str
+    recording: SignalSource  # its samples are made as they are read, with any gaps closed up
+    samples: int
+    records: list[tuple[int, float]]  # the first sample and the time of each, if it has gaps
+    curve: Table
+    true_hits: Table
+    true_stages: list[Stage]
+
+
+def specimens(settings: SimulateSettings) -> Iterator[SimulatedSpecimen]:
+    """Each specimen has a random stream of its own."""
+    preset = PRESETS[settings.study]
+    instrument, rate_hz = preset.instrument, preset.instrument.sample_rate_hz
+    count, hits = settings.specimens or preset.specimens, settings.hits or preset.hits
+    windows = preset.windows / preset.specimens * hits / preset.hits
+    lengths = WINDOW_SAMPLES * np.diff(np.round(windows * np.arange(count + 1)).astype(int))
+    for place, (label, material) in enumerate(preset.classes.items()):
+        for number, samples in enumerate(lengths.tolist(), start=1):
+            rng = np.random.default_rng([settings.seed, place, number])
+            name = f"sim_{label}_{number}"
+            strength, activity = rng.lognormal(0, _SPREAD, 2)
+            duration_s = samples / rate_hz or _TEST_S * rng.lognormal(0, _TEST_SPREAD)
+            loading = Compression.draw(rng, duration_s, strength * material.strength_pa)
+            truth = _draw_hits(rng, preset, material, loading, round(hits * activity))
+            if instrument.channels > 1:
+                truth |= core.draw_sources(rng, truth["stage"])
+            curve = loading.record(rng)
+            starts = np.ceil(truth["time_s"] * rate_hz).astype(int)
+            records: list[tuple[int, float]] = []
+            if instrument.margin_s:
+                starts, samples, records = _triggered(instrument, starts, truth["end_s"])
+            recording = _recording(instrument, _blocks(rng, instrument, truth, starts, samples))
+            stages = loading.stages(name)
+            yield SimulatedSpecimen(name, label, recording, samples, records, curve, truth, stages)
+
+
+def _draw_hits(
     rng: np.random.Generator, preset: Preset, material: Material, loading: Compression, count: int
 ) -> Table:
     """The true hits of one specimen, in time order. The strongest marks the failure."""
     stages = loading.stages("")
+    # A continuous recording lasts only seconds, in which aftershocks would run into each other.
+    aftershocks = round(_AFTERSHOCKS * count) if preset.instrument.margin_s else 0
     grid_s = np.linspace(stages[0].start_s, loading.duration_s, 2000)
     share = np.cumsum(_BASE_RATE + loading.stress(grid_s) ** 2)
-    time_s = np.interp(rng.uniform(share[0], share[-1], count - 1), share, grid_s)
-    time_s = np.sort(np.append(time_s, loading.failure_s))
+    time_s = np.interp(rng.uniform(share[0], share[-1], count - 1 - aftershocks), share, grid_s)
+    delays_s = np.append(0, rng.exponential(_AFTERSHOCK_S, aftershocks))
+    time_s = np.sort(np.append(time_s, loading.failure_s + delays_s))
     stage = np.searchsorted([each.start_s for each in stages], time_s, side="right") - 1
     shift = {name: preset.stage_effect * np.array(by)[stage] for name, by in _STAGE_SHIFTS.items()}
 
@@ -56,9 +98,8 @@ def draw_hits(
     full_scale_db = volts_to_db(preset.instrument.range_v / preset.instrument.gain)
     mean_db = _DB_PER_NEPER / drawn("b_value", hit_spread=0)
     # An exponential draw modulo a limit is exactly the exponential law truncated at that limit.
-    amplitude_db = weakest_db + rng.exponential(mean_db) % (
-        full_scale_db + _STRONGEST_DB - weakest_db
-    )
+    range_db = full_scale_db + _STRONGEST_DB - weakest_db
+    amplitude_db = weakest_db + rng.exponential(mean_db) % range_db
     hits = {"time_s": time_s, "amplitude_db": amplitude_db}
     hits |= {name: drawn(name) for name in ("frequency_hz", "rise_s", "decay_s")}
     hits["frequency_hz"] = np.minimum(hits["frequency_hz"], 0.45 * preset.instrument.sample_rate_hz)
@@ -70,18 +111,45 @@ def draw_hits(
     return hits | {"stage": np.array([each.name for each in stages])[stage]}
 
 
-def record(
-    rng: np.random.Generator,
-    instrument: Instrument,
-    hits: Table,
-    samples: int,
-    signals: Callable[[np.random.Generator, Instrument, Table], Array],
-) -> Iterator[Block]:
-    """The converter's counts: the hits, white noise and an offset, rounded and clipped.
+def _triggered(
+    instrument: Instrument, starts: Array, end_s: Array
+) -> tuple[Array, int, list[tuple[int, float]]]:
+    """Keep only a margin of signal around each hit. Hits whose margins overlap share a record.
 
-    `signals` gives the volts of one row of `hits`, shaped (channels, samples).
+    `starts` are the hits' first samples since the test began. Returns their first samples among
+    those that are kept, the number of those, and the first sample and the time of each record.
     """
-    starts = np.ceil(hits["time_s"] * instrument.sample_rate_hz).astype(int)
+    rate_hz, margin = (
+        instrument.sample_rate_hz,
+        round(instrument.margin_s * instrument.sample_rate_hz),
+    )
+    stops = np.maximum.accumulate(np.ceil(end_s * rate_hz).astype(int) + margin)
+    gaps = np.maximum(starts - margin - np.append(0, stops[:-1]), 0)  # before each hit's margin
+    skipped = np.cumsum(gaps)
+    opening = gaps > 0
+    firsts, times_s = (starts - margin - skipped)[opening], (starts - margin)[opening] / rate_hz
+    records = list(zip(firsts.tolist(), times_s.tolist(), strict=True))
+    return starts - skipped, int(stops[-1] - skipped[-1]), records
+
+
+def _recording(instrument: Instrument, blocks: Iterator[Block]) -> SignalSource:
+    rail, count = 2.0 ** (instrument.bits - 1), instrument.channels
+    signal = Signal(
+        instrument.sample_rate_hz,
+        tuple(range(1, count + 1)),
+        (instrument.volts_per_count,) * count,
+        (0,) * count,
+        (-rail, rail - 1),
+    )
+    gain_db = round(20 * np.log10(instrument.gain), 2)
+    return SignalSource(Meta(simulated=True, gain_db=gain_db), signal, blocks)
+
+
+def _blocks(
+    rng: np.random.Generator, instrument: Instrument, hits: Table, starts: Array, samples: int
+) -> Iterator[Block]:
+    """The converter's counts: the hits from their `starts` on, white noise and an offset."""
+    signals = core.signals if instrument.channels > 1 else _burst
     offset_v = rng.normal(0, instrument.noise_v, (instrument.channels, 1))
     rail = 2 ** (instrument.bits - 1)
     volts = np.zeros((instrument.channels, 0))  # carries what runs on into the next block
@@ -104,7 +172,7 @@ def _padded_to(volts: Array, samples: int) -> Array:
     return np.pad(volts, ((0, 0), (0, lacking))) if lacking > 0 else volts
 
 
-def burst(rng: np.random.Generator, instrument: Instrument, hit: Table) -> Array:
+def _burst(rng: np.random.Generator, instrument: Instrument, hit: Table) -> Array:
     """A tone and scatter that rise and decay, as a resonant sensor passes them on, in volts."""
     step_s = 1 / instrument.sample_rate_hz
     time_s = np.arange(0, hit["rise_s"] + _DECAYS * hit["decay_s"], step_s)
@@ -117,57 +185,3 @@ def burst(rng: np.random.Generator, instrument: Instrument, hit: Table) -> Array
     response = 1 / (1 - ratio**2 + 1j * ratio / _SENSOR_Q)
     sensed = np.fft.irfft(np.fft.rfft(source, padded) * response)[: len(source)]
     return np.asarray(sensed[None] * db_to_volts(hit["amplitude_db"]) / np.abs(sensed).max())
-
-
-_SPREAD = 0.1  # between specimens, of the logarithms of strength and of the number of hits
-
-
-@dataclass(frozen=True)
-class SimulatedSpecimen:
-    name: str
-    label: str
-    recording: SignalSource  # its samples are made as they are read
-    samples: int
-    curve: Table
-    true_hits: Table
-    true_stages: list[Stage]
-
-
-def specimens(settings: SimulateSettings) -> Iterator[SimulatedSpecimen]:
-    """Each specimen has a random stream of its own."""
-    preset = PRESETS[settings.study]
-    count, hits = settings.specimens or preset.specimens, settings.hits or preset.hits
-    windows = preset.windows / preset.specimens * hits / preset.hits
-    lengths = WINDOW_SAMPLES * np.diff(np.round(windows * np.arange(count + 1)).astype(int))
-    for place, (label, material) in enumerate(preset.classes.items()):
-        for number, samples in enumerate(lengths.tolist(), start=1):
-            rng = np.random.default_rng([settings.seed, place, number])
-            name = f"sim_{label}_{number}"
-            strength, activity = rng.lognormal(0, _SPREAD, 2)
-            duration_s = samples / preset.instrument.sample_rate_hz
-            loading = Compression.draw(rng, duration_s, strength * material.strength_pa)
-            true_hits = draw_hits(rng, preset, material, loading, round(hits * activity))
-            if preset.instrument.channels > 1:
-                true_hits |= core.draw_sources(rng, true_hits["stage"])
-            curve = loading.record(rng)
-            recording = _recording(rng, preset.instrument, true_hits, samples)
-            yield SimulatedSpecimen(
-                name, label, recording, samples, curve, true_hits, loading.stages(name)
-            )
-
-
-def _recording(
-    rng: np.random.Generator, instrument: Instrument, hits: Table, samples: int
-) -> SignalSource:
-    rail, count = 2.0 ** (instrument.bits - 1), instrument.channels
-    return SignalSource(
-        Meta(simulated=True, gain_db=round(20 * np.log10(instrument.gain), 2)),
-        Signal(
-            instrument.sample_rate_hz,
-            tuple(range(1, count + 1)),
-            (instrument.volts_per_count,) * count,
-            (0,) * count,
-            (-rail, rail - 1),
-        ),
-        record(rng, instrument, hits, samples, core.signals if count > 1 else burst),
-    )

@@ -52,7 +52,7 @@ def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
     if {len(signal.channels), len(signal.volts_per_count), len(signal.zero_count)} != {count}:
         finding = f"has {count} channels, and its comment tag describes another number"
         raise AecliError(finding, "Remove the tag, and give --volts-per-count")
-    return SignalSource(meta, signal, _blocks(path, described.start_s), seekable=seekable)
+    return SignalSource(meta, signal, _blocks(path, described), seekable=seekable)
 
 
 def _require_whole(log: str) -> None:
@@ -69,7 +69,7 @@ def _described(file: soundfile.SoundFile, settings: AcquireSettings) -> Descript
         volts = (scale.volts_per_count,) * file.channels
         return Description(1, False, volts, gain_db=scale.gain_db)
     described = msgspec.json.decode(file.comment, type=Description)
-    if described.aecli != 1:
+    if described.aecli not in (1, 2):
         raise AecliError("was written by a newer aecli", "Upgrade aecli")
     for volts_per_count in described.volts_per_count:
         check_calibrated(settings, volts_per_count, described.gain_db)
@@ -91,13 +91,15 @@ def _read_span(path: Path, start: int, stop: int) -> Array:
         return _read(file, stop - start)
 
 
-def _blocks(path: Path, start_s: float) -> Iterator[Block]:
+def _blocks(path: Path, described: Description) -> Iterator[Block]:
+    times_s = {0: described.start_s} | dict(described.records)  # by each record's first sample
     with soundfile.SoundFile(path) as file, progress.task("Reading", file.frames) as advance:
-        done = 0
-        while (samples := _read(file, BLOCK_SAMPLES // file.channels)).size:
-            yield Block(samples, None if done else start_s)
-            done += samples.shape[1]
-            advance(samples.shape[1])
+        done, size = 0, BLOCK_SAMPLES // file.channels
+        for stop in [*sorted(times_s)[1:], file.frames]:
+            while (samples := _read(file, min(size, max(stop - done, 0)))).size:
+                yield Block(samples, times_s.get(done))
+                done += samples.shape[1]
+                advance(samples.shape[1])
         if done < file.frames:
             finding = f"is cut short by {file.frames - done:,} samples"
             raise AecliError(finding, "Copy or save it again")

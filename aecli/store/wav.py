@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,13 +42,22 @@ class Description:
     clip_counts: tuple[float, float] | None = None
     start_s: float = 0.0
     gain_db: float | None = None  # already removed
+    # Version 2, for a triggered recording: the first sample and the time of each record.
+    records: tuple[tuple[int, float], ...] = ()
 
 
-def write_wav(path: FileName, source: SignalSource, suffix: str = ".wav", samples: int = 0) -> int:
+def write_wav(
+    path: FileName,
+    source: SignalSource,
+    suffix: str = ".wav",
+    samples: int = 0,
+    records: Sequence[tuple[int, float]] = (),
+) -> int:
     """Stream `source` into a file that `acquire` reads with no flags.
 
     `suffix` is ".wav" or ".flac". `samples`, the expected number per channel, makes a WAV of
-    more than 4 GB an RF64. Returns the samples written per channel.
+    more than 4 GB an RF64. `records` say where a source whose gaps are closed up had them, as in
+    `Description`. Returns the samples written per channel.
     """
     signal, blocks = source.signal, iter(source.blocks)
     if (first := next(blocks, None)) is None:
@@ -58,7 +67,7 @@ def write_wav(path: FileName, source: SignalSource, suffix: str = ".wav", sample
     frame_bytes = count * dtype.itemsize
     container = "RF64" if samples * frame_bytes > _WAV_BYTES else "WAV"
     rate = min(max(round(signal.sample_rate_hz), 1), 2**31 // frame_bytes - 1)
-    comment = _comment(source, first.start_s or 0.0, shift)
+    comment = _comment(source, first.start_s or 0.0, shift, records)
     if suffix.lower() == ".flac":
         container = "FLAC"
         if subtype != "PCM_16" or count > 8:
@@ -105,10 +114,12 @@ def _encoding_for(dtype: np.dtype[Any]) -> tuple[str, np.dtype[Any], int]:
     return name, np.dtype(ENCODINGS[name][0]), 0
 
 
-def _comment(source: SignalSource, start_s: float, shift: int) -> str:
+def _comment(
+    source: SignalSource, start_s: float, shift: int, records: Sequence[tuple[int, float]]
+) -> str:
     signal, rails = source.signal, source.signal.clip_counts
     description = Description(
-        aecli=1,
+        aecli=2 if records else 1,
         simulated=source.meta.simulated,
         volts_per_count=signal.volts_per_count,
         zero_count=tuple(zero - shift for zero in signal.zero_count),
@@ -117,5 +128,6 @@ def _comment(source: SignalSource, start_s: float, shift: int) -> str:
         clip_counts=rails and (rails[0] - shift, rails[1] - shift),
         start_s=start_s,
         gain_db=source.meta.gain_db,
+        records=tuple(records),
     )
     return msgspec.json.encode(description, enc_hook=lambda number: number.item()).decode()

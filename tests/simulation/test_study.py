@@ -9,7 +9,6 @@ from aecli.settings.config import load_settings, read_config
 from aecli.settings.detect_hits import DetectSettings
 from aecli.settings.label import LabelSettings
 from aecli.settings.simulate import SimulateSettings
-from aecli.simulation import specimens as emission
 from aecli.simulation.specimens import specimens
 from aecli.sources.load_curves import read_load_curve
 from aecli.steps.acquire import acquire
@@ -77,6 +76,18 @@ def test_the_chain_gives_hits_their_true_stage_and_clock(tmp_path):
     assert np.mean(stages[0] == stages[1]) > 0.9
 
 
+@pytest.mark.parametrize("study", ["demo", "core"])
+def test_a_triggered_test_lasts_minutes_and_its_file_keeps_the_time_of_each_record(tmp_path, study):
+    settings = SimulateSettings(study=study, specimens=1, hits=20)
+    step.simulate(tmp_path, settings)
+    specimen = next(specimens(settings))
+    assert 120 < specimen.true_stages[-1].start_s < 600
+    acquire([tmp_path / f"recordings/{specimen.name}.flac"], tmp_path / "recording.h5")
+    with RecordingFile(tmp_path / "recording.h5") as recording:
+        assert recording.samples == specimen.samples
+        assert [(first, start_s) for first, _, start_s in recording.spans()] == specimen.records
+
+
 def test_amplitudes_follow_gutenberg_richter_and_the_rate_follows_the_load():
     soft = next(specimens(SimulateSettings(hits=20_000)))
     hits = soft.true_hits
@@ -84,17 +95,23 @@ def test_amplitudes_follow_gutenberg_richter_and_the_rate_follows_the_load():
     for cut_db in elastic_db.min() + np.array([0, 6]):
         b_value = 20 * np.log10(np.e) / np.mean(elastic_db[elastic_db >= cut_db] - cut_db)
         assert b_value == pytest.approx(1.3, rel=0.2)
-    counts = np.histogram(hits["time_s"], 20, (0, soft.curve["time_s"][-1]))[0]
+    failure_s = hits["time_s"][hits["amplitude_db"].argmax()]
+    aftershock = (hits["time_s"] > failure_s) & (hits["time_s"] < failure_s + 1)
+    assert aftershock.mean() == pytest.approx(0.12, abs=0.01)
+    counts = np.histogram(hits["time_s"][~aftershock], 20, (0, soft.curve["time_s"][-1]))[0]
     assert np.corrcoef(counts, soft.curve["stress_pa"].reshape(20, -1).mean(axis=1))[0, 1] > 0.9
 
 
 def test_a_burst_has_its_true_amplitude_also_across_blocks(monkeypatch):
-    monkeypatch.setattr(emission, "_BLOCK_SAMPLES", 100)
+    monkeypatch.setattr("aecli.simulation.specimens._BLOCK_SAMPLES", 100)
     specimen = next(specimens(SimulateSettings(hits=20)))
     signal, hits = specimen.recording.signal, specimen.true_hits
     counts = np.concatenate([block.samples[0] for block in specimen.recording.blocks])
     assert len(counts) == specimen.samples
-    starts = (hits["time_s"] * signal.sample_rate_hz).astype(int)
+    firsts, times_s = np.array(specimen.records).T
+    record = np.searchsorted(times_s, hits["time_s"]) - 1
+    since = (hits["time_s"] - times_s[record]) * signal.sample_rate_hz
+    starts = (firsts[record] + since).astype(int)
     peaks_v = np.maximum.reduceat(np.abs(counts), starts) * signal.volts_per_count[0]
     errors_v = peaks_v - 1e-6 * 10 ** (hits["amplitude_db"] / 20)
     assert np.median(np.abs(errors_v)) < 30e-6 and errors_v.min() > -80e-6

@@ -118,12 +118,7 @@ def test_one_run_names_all_problems_and_the_next_redoes_only_their_specimens(stu
     kept = [*study.glob("results/*/a.h5"), *study.glob("results/figures/a-*.pdf")]
     before = [path.stat().st_mtime_ns for path in kept]
     write_manifest(study, "2", "<b>lost</b>", "channel != 2")
-    jobs = [
-        line.partition("]")[2].split()[:2]
-        for line in call(study, "make", "-j2").splitlines()
-        if "]" in line
-    ]
-    assert sorted(job[0] for job in jobs if job[1:] == ["d"]) == ["extract", "filter"]
+    assert re.findall(r"\] d +(.*)", call(study, "make", "-j2")) == ["filter, extract"]
     assert len(kept) > 4 and [path.stat().st_mtime_ns for path in kept] == before
     hits = api.read_table(study / "results/summary.h5").set_index("specimen").hits
     assert hits.to_dict() == {"a": 60, "b": 60, "d": sum(pd.read_csv(study / "d.csv").channel == 1)}

@@ -45,7 +45,12 @@ def study(tmp_path_factory):
     api.init(folder)
     printed = call(folder, "make", "-j2").splitlines()
     assert "results/report.html" in printed[-1]
-    assert len(printed) == 2 + len(Plan.read(folder / "results/plan").needed_jobs(["all"]))
+    jobs = Plan.read(folder / "results/plan").needed_jobs(["all"])
+    counted = [line for line in printed if line.startswith("[")]
+    assert len(counted) == len({job.specimen or job.command for job in jobs})
+    assert counted[-1].startswith(f"[{len(jobs)}/{len(jobs)}]")
+    assert sum(line.startswith("baseline: most common class") for line in printed) == 3
+    assert "The data is simulated: these scores say nothing about rock." in printed
     return folder
 
 

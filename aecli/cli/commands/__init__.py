@@ -143,9 +143,10 @@ _RUN = Command(
     [
         _one("plan", "The folder that plan wrote."),
         click.Argument(
-            ["goal"],
-            default="all",
-            help="all, summary, clusters, labelled, features, events, or a specimen's number.",
+            ["goals"],
+            nargs=-1,
+            help="all (the default), summary, view, clusters, labelled, features, events, or a "
+            "specimen's number.",
         ),
         click.Option(
             ["--jobs", "-j"],
@@ -158,7 +159,7 @@ _RUN = Command(
     _function("studies:run_jobs"),
     help="""Run the stale jobs of a study's plan. make and Snakemake call this for you.
 
-    It tries every specimen, prints a line for each job, and ends with a list of the problems. The
+    It tries every specimen, prints a line for each, and ends with a list of the problems. The
     jobs' own messages go to the folder logs beside the plan.
 
     \b

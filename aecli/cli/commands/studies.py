@@ -34,7 +34,7 @@ def find_rules() -> None:
     say(MAKE_RULES.as_posix().replace(" ", "\\ "))
 
 
-def run_jobs(plan: Path, goal: str, jobs: int, job: str | None) -> None:
+def run_jobs(plan: Path, goals: tuple[str, ...], jobs: int, job: str | None) -> None:
     from aecli.cli.study_runner import run_goals, run_job
     from aecli.workflow.plan import Plan
 
@@ -42,7 +42,7 @@ def run_jobs(plan: Path, goal: str, jobs: int, job: str | None) -> None:
     if job:
         succeeded = run_job(planned, planned.job_named(job))
     else:
-        succeeded = run_goals(planned, [goal], jobs or thread_count())
+        succeeded = run_goals(planned, goals or ["all"], jobs or thread_count())
     raise SystemExit(0 if succeeded else 1)
 
 

@@ -55,7 +55,7 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
         for each in progress.track(specimens(settings), "Simulating", total):
             name = {"specimen": each.name}
             paths = {"file": f"recordings/{each.name}{suffix}", "load": f"load/{each.name}.csv"}
-            write_wav(new_file(paths["file"]), each.recording, suffix, each.samples)
+            write_wav(new_file(paths["file"]), each.recording, suffix, each.samples, each.records)
             curve = pd.DataFrame(each.curve).to_csv(float_format="%.6g", **_CSV)
             new_file(paths["load"]).write_bytes((note + curve).encode())
             paths |= {"sensors": "sensors.csv"} if is_core else {}
