@@ -34,8 +34,7 @@ class SimulateSettings(Settings):
     )
     hits: int | None = setting(
         None,
-        "Hits in each specimen on average, or events in a core. More of them make a longer test. "
-        "By default, the study's.",
+        "Hits in each specimen on average, or events in a core. By default, the study's.",
         at_least=10,
         at_most=100_000,
     )
