@@ -1,6 +1,6 @@
-"""What `acquire` understood of its sources, counted and checked as their data passes.
+"""Counts what `acquire` reads, and refuses values that no AE sensor gives.
 
-Refuses values that no AE sensor gives: they show a wrong unit, scale or type of sample.
+Such values show a wrong unit, scale or type of sample.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +17,9 @@ from aecli.records.tables import Array, Table, numbers
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import JOINABLE, WAVEFORMS
 from aecli.units import db_to_volts, volts_to_db
+
+HIGHEST_DB = 180.0  # 1 kV. A sensor's own signal stays below 10 V, which is 140 dB.
+_NOT_FINITE = "Cut that part out, or save the samples again"
 
 
 @dataclass
@@ -88,10 +91,6 @@ def _batches(
     if summary.hits:
         joined = settings.join != "events" or "event" in summary.columns
         settings.check({WAVEFORMS: summary.waveforms, JOINABLE: joined})
-
-
-HIGHEST_DB = 180.0  # 1 kV. A sensor's own signal stays below 10 V, which is 140 dB.
-_NOT_FINITE = "Cut that part out, or save the samples again"
 
 
 def check_block(block: Block, signal: Signal, before: int, settings: AcquireSettings) -> None:

@@ -9,12 +9,13 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError, FileName, listing
 from aecli.records.location import NORMAL
-from aecli.records.tables import Table, concatenate, take
+from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import TableSettings
 from aecli.settings.location import GeometrySettings
 from aecli.sources.tables import measures, vocabulary
-from aecli.sources.tables.headers import by_quantity, key, written_unit
-from aecli.sources.tables.reader import Chunk, TableReader, check_quantities, open_table
+from aecli.sources.tables.body import Chunk
+from aecli.sources.tables.headers import Column, by_quantity, key, written_unit
+from aecli.sources.tables.reader import TableReader, check_quantities, open_table
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +66,9 @@ def _read(
         if flat and level_m is None:
             remedy = "Add a column z or, if they lie on one plane, give --plane-mm 0,0,1,0"
             raise AecliError(f"has no column for the z: {reader.what_it_has()}", remedy, path)
-        parts, count = [], 0
-        for chunk in reader.chunks():
-            remedy = "Check that this is the right file"
-            limits.check(count := count + len(chunk), limits.MANIFEST_ROWS, "rows", remedy, path)
-            parts.append(_checked(reader, chunk))
-            if flat:
-                parts[-1]["z_m"] = np.full(len(chunk), level_m)
+        reader.prepare()
+        rows = reader.whole(limits.MANIFEST_ROWS, "rows", "Check that this is the right file")
+        table = {name: _checked(reader, rows, column) for name, column in reader.by_name.items()}
     except AecliError as error:
         # The reader's remedies name the flags of acquire, most of which these commands lack.
         usable = {"--plane-mm", *(("--column", "--unit") if flags else ())}
@@ -85,11 +82,11 @@ def _read(
         raise
     if flat:
         log.info(f"{path.name} has no z, so its places lie on the plane of --plane-mm.")
-    table, first = concatenate(parts), quantities[0].column
-    table = take(table, np.argsort(table[first], kind="stable"))
-    lines = table.pop("line")
+        table["z_m"] = np.full(len(rows), level_m)
+    first = quantities[0].column
+    table = take(table | {"line": rows.lines}, np.argsort(table[first], kind="stable"))
     for row in np.flatnonzero(np.diff(table[first]) == 0)[:1]:
-        places = " and ".join(map(reader.layout.page.place, lines[row : row + 2]))
+        places = " and ".join(map(reader.layout.page.place, table["line"][row : row + 2]))
         finding = f"{places} both have the {first} {table[first][row]}"
         raise AecliError(finding, "Correct or remove one of them", path)
     return {each.column: table[each.column] for each in quantities if each.column in table}
@@ -99,23 +96,21 @@ def _is_flat(reader: TableReader, flags: TableSettings | None) -> bool:
     """Whether a table of places has an x and a y, and no other column that may be its z."""
     others = [reader.layout.headers[index] for index in reader.others]
     z = next(each for each in vocabulary.SENSORS if each.name == "z")
-    rivals = any(
+    may_be_z = any(
         measures.fits(written_unit(header, z), z.unit) or _HEIGHT.search(key(header.text))
         for header in others
     )
-    rivals &= not (flags and "z" in by_quantity(flags.column, "--column"))  # it says which, or none
-    return reader.by_name.keys() & {"x_m", "y_m", "z_m"} == {"x_m", "y_m"} and not rivals
+    if flags and "z" in by_quantity(flags.column, "--column"):  # the user has said which, or none
+        may_be_z = False
+    return reader.by_name.keys() & {"x_m", "y_m", "z_m"} == {"x_m", "y_m"} and not may_be_z
 
 
-def _checked(reader: TableReader, chunk: Chunk) -> Table:
-    table = {"line": chunk.lines}
-    for name, column in reader.by_name.items():
-        values = reader.filled(chunk, column)
-        if name in ("channel", "event"):
-            if (wrong := (values % 1 != 0) | (values < 0) | (values > 2**53)).any():
-                raise reader.fault(chunk, wrong, column, "a whole number of 0 or more")
-            values = values.astype(np.int64)
-        elif column.quantity.unit == "m/s" and (wrong := values <= 0).any():
-            raise reader.fault(chunk, wrong, column, "above 0")
-        table[name] = values
-    return table
+def _checked(reader: TableReader, rows: Chunk, column: Column) -> Array:
+    values = reader.filled(rows, column)
+    if column.quantity.name in ("channel", "event"):
+        wrong = (values % 1 != 0) | (values < 0) | (values > 2**53)
+        reader.refuse(rows, wrong, column, "a whole number of 0 or more")
+        return values.astype(np.int64)
+    if column.quantity.unit == "m/s":
+        reader.refuse(rows, values <= 0, column, "above 0")
+    return values

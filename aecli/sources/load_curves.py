@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _FEW_GAPS = 0.01  # of the rows
 _PEAK_LAG = 0.01  # of the curve's duration: a last peak may come after its last reading
 _DATE_S = 1e8  # three years: a later time is a date, counted from 1904 or 1970
+_TOO_LONG = "rows of a load curve", "Export it at a lower rate"
 _CHECK_IT = "Check the path, and that the file is whole"
 
 
@@ -54,21 +55,14 @@ def read_load_curve(path: FileName, settings: TableSettings = TableSettings()) -
     )
 
 
-def _check_rows(count: int) -> None:
-    limits.check(count, limits.LOAD_ROWS, "rows of a load curve", "Export it at a lower rate")
-
-
 def _from_table(path: Path, settings: TableSettings) -> tuple[Table, list[Column], bool]:
     table = open_table(path, LOAD_CURVE, settings)
     table.require(["time"], ["load", "stress"])
-    chunks = table.chunks()
+    table.prepare()
     table.check_decimal()
     table.describe("not used", table.other_names().values())
-    parts, count = [], 0
-    for chunk in chunks:
-        _check_rows(count := count + len(chunk))
-        parts.append({name: chunk.values[column.index] for name, column in table.by_name.items()})
-    columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in table.by_name}
+    rows = table.whole(limits.LOAD_ROWS, *_TOO_LONG)
+    columns = {name: rows.values[column.index] for name, column in table.by_name.items()}
     _check_other_blocks(table, columns["time_s"])
     return columns, table.columns, table.layout.simulated
 
@@ -76,8 +70,10 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, list[Column
 def _check_other_blocks(table: TableReader, time_s: Array) -> None:
     """A block with other columns may list the curve's peaks, but may not go on beyond its end."""
     index, known = table.by_name["time_s"].index, time_s[np.isfinite(time_s)]
-    for line, cell in table.other_times() if len(known) else ():
-        if table.seconds(index, cell) > known.max() + _PEAK_LAG * np.ptp(known):
+    unit_s = measures.size(table.units.get(index, "s"), "s") or 1
+    for line, cell in table.body.row_filter.other_times if len(known) else ():
+        value = table.body.value(index, cell)
+        if value is not None and value * unit_s > known.max() + _PEAK_LAG * np.ptp(known):
             place = table.layout.page.place(line)
             finding = f"the test goes on in a table with other columns, as on {place}"
             raise AecliError(finding, "Export the whole test with the same columns")
@@ -88,8 +84,7 @@ def _from_matlab(path: Path, settings: TableSettings) -> tuple[Table, list[Colum
 
     with blaming_the_file("cannot be read as MATLAB", _CHECK_IT):
         vectors = read_columns(path, LOAD_CURVE, settings)
-    headers = list(map(Header, vectors))
-    return _from_vectors(headers, list(vectors.values()), path, settings)
+    return _from_vectors(list(map(Header, vectors)), list(vectors.values()), path, settings)
 
 
 def _from_tdms(path: Path, settings: TableSettings) -> tuple[Table, list[Column]]:
@@ -123,7 +118,7 @@ def _from_vectors(
         finding = f"has nothing that is named as the {lacking}: it has {listing(map(str, headers))}"
         raise AecliError(finding, f"Name it with --column {lacking}=NAME")
     units = settle_units(found, settings)
-    _check_rows(count := len(vectors[load.index]))
+    limits.check(count := len(vectors[load.index]), limits.LOAD_ROWS, *_TOO_LONG)
     columns = {}
     for column in found:
         ours, vector = column.quantity, vectors[column.index]

@@ -1,7 +1,4 @@
-"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from.
-
-Hits from an instrument's own sensor test, which are no emission of the specimen.
-"""
+"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +18,7 @@ from aecli.sources.registry import READERS, Input
 from aecli.sources.runs import on_one_clock
 
 log = logging.getLogger(__name__)
+TEST_PULSE = "test_pulse"  # a column that readers give
 
 
 def open_inputs(inputs: Sequence[Input], settings: AcquireSettings) -> Source:
@@ -105,26 +103,17 @@ def named_hits(hits: Hits, default: str, settings: AcquireSettings) -> Hits:
     return Hits(table, hits.waveforms)
 
 
-log = logging.getLogger(__name__)
-
-TEST_PULSE = "test_pulse"  # a column that readers give
-
-
-def emissions(hits: Hits) -> Hits:
-    """The hits of a batch that are not test pulses."""
-    table = dict(hits.table)
-    rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
-    kept = Hits(table, hits.waveforms)
-    return kept if len(rows) == len(hits) else kept.take(rows)
-
-
 def without_test_pulses(source: HitSource, reopen: Callable[[], Source]) -> Iterator[Hits]:
     """The other hits of `source`. If it has no others, it is a sensor test, and is read again."""
     pulses = others = 0
     for hits in source.batches:
-        if len(kept := emissions(hits)):
-            yield kept
-        pulses, others = pulses + len(hits) - len(kept), others + len(kept)
+        table = dict(hits.table)
+        rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
+        pulses, others = pulses + len(hits) - len(rows), others + len(rows)
+        if len(rows) == len(hits):
+            yield Hits(table, hits.waveforms)
+        elif len(rows):
+            yield Hits(table, hits.waveforms).take(rows)
     if pulses and others:
         log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
     elif pulses and isinstance(again := reopen(), HitSource):

@@ -33,12 +33,12 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Reader:
+class FormatReader:
     """Functions are named as `module:function` below aecli.sources, and imported when used."""
 
     suffixes: str
     read: str  # (path, settings) -> Source
-    offers: tuple[Need, ...] = ()  # of what settings need
+    offers: tuple[Need, ...] = ()  # the needs of settings that this format can meet
     group: str = ""  # (paths) -> the files of each test; `read` then takes such a list
 
     @property
@@ -51,27 +51,30 @@ _TOGETHER = "registry:together"
 _SAMPLES = (UNSTATED_ZERO, COUNTS)
 _ARRAY = (*_SAMPLES, AXES, PRETRIGGER)
 
-READERS: dict[str, Reader] = {
-    "vallen": Reader(".tradb .pridb", "vallen.source:read_vallen", (), "vallen.database:pairs"),
-    "mistras": Reader(".dta", "mistras.source:read_mistras", (), "mistras.parts:tests"),
-    "wav": Reader(".wav .flac .rf64", "wav:read_wav", (COUNTS,)),
-    "npy": Reader(".npy", "arrays:read_npy", _ARRAY),
-    "matlab": Reader(".mat", "matlab:read_matlab", (*_ARRAY, DATASETS, COLUMNS)),
-    "tdms": Reader(".tdms", "tdms:read_tdms", (*_SAMPLES, AXES, DATASETS)),
-    "tpc5": Reader(".tpc5", "tpc5:read_tpc5", (AXES, DATASETS)),
-    "hdf5": Reader(".h5 .hdf5 .hdf .he5", "hdf5:read_hdf5", (*_ARRAY, DATASETS)),
-    "raw": Reader(".raw .bin .pcm", "arrays:read_raw", (*_ARRAY, BARE_SAMPLES, RAW_FILE)),
-    "seismic": Reader(
+READERS: dict[str, FormatReader] = {
+    "vallen": FormatReader(
+        ".tradb .pridb", "vallen.source:read_vallen", (), "vallen.database:pairs"
+    ),
+    "mistras": FormatReader(".dta", "mistras.source:read_mistras", (), "mistras.parts:tests"),
+    "wav": FormatReader(".wav .flac .rf64", "wav:read_wav", (COUNTS,)),
+    "npy": FormatReader(".npy", "arrays:read_npy", _ARRAY),
+    "matlab": FormatReader(".mat", "matlab:read_matlab", (*_ARRAY, DATASETS, COLUMNS)),
+    "tdms": FormatReader(".tdms", "tdms:read_tdms", (*_SAMPLES, AXES, DATASETS)),
+    "tpc5": FormatReader(".tpc5", "tpc5:read_tpc5", (AXES, DATASETS)),
+    "hdf5": FormatReader(".h5 .hdf5 .hdf .he5", "hdf5:read_hdf5", (*_ARRAY, DATASETS)),
+    "raw": FormatReader(".raw .bin .pcm", "arrays:read_raw", (*_ARRAY, BARE_SAMPLES, RAW_FILE)),
+    "seismic": FormatReader(
         ".mseed .miniseed .msd .sac .sg2 .seg2", "seismic:read_seismic", _SAMPLES, _TOGETHER
     ),
-    "lecroy": Reader(".trc", "lecroy:read_lecroy", (), _TOGETHER),
-    "text": Reader(
+    "lecroy": FormatReader(".trc", "lecroy:read_lecroy", (), _TOGETHER),
+    "text": FormatReader(
         ".csv .tsv .txt .dat .asc .lvm .xlsx .xlsm .xls",
         "tables.source:read_text_source",
         (HEADER, WORKBOOK, COLUMNS, PRETRIGGER),
         _TOGETHER,
     ),
 }
+_FORMATS = {suffix: name for name, each in READERS.items() for suffix in each.suffixes.split()}
 
 # Formats that are not read, and how their own programs can save one that is.
 _UNREAD = {
@@ -85,7 +88,7 @@ _UNREAD = {
 class Input:
     """The files that are read as one source."""
 
-    reader: Reader
+    reader: FormatReader
     files: Sequence[Path]
 
     def open(self, settings: AcquireSettings) -> Source:
@@ -116,7 +119,7 @@ def together(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def find_inputs(paths: Sequence[Path], settings: AcquireSettings, *also: Need) -> list[Input]:
-    """Group `paths` into sources, with their other files. The caller offers `also`."""
+    """Group `paths` into sources, with their other files. The caller meets the needs `also`."""
     if settings.format is not None and settings.format not in READERS:
         finding = f"--format cannot be '{settings.format}'"
         raise UsageError(finding, suggestion(settings.format, READERS))
@@ -154,7 +157,7 @@ def stored_histories(inputs: Sequence[Input]) -> list[History]:
 
 def _one_file(path: Path, settings: AcquireSettings) -> tuple[str, list[Path]]:
     require_file(path)
-    if name := settings.format or _format_by_suffix(path):
+    if name := settings.format or format_of(path):
         return name, [path]
     if unread := _UNREAD.get(path.suffix.lower()):
         raise AecliError(f"is {unread[0]}, which aecli does not read", unread[1], path)
@@ -167,18 +170,17 @@ def _in_folder(folder: Path, settings: AcquireSettings) -> tuple[str, list[Path]
     try:
         files = [each for each in folder.iterdir() if each.is_file() and each.name[0] != "."]
     except OSError as error:
-        raise AecliError(
-            f"cannot be read ({error.strerror})", "Check its access", folder
-        ) from error
+        finding = f"cannot be read ({error.strerror})"
+        raise AecliError(finding, "Check its access", folder) from error
     # An HDF5 file there is most likely an earlier output.
-    formats = sorted({name for name in map(_format_by_suffix, files) if name} - {"hdf5"})
+    formats = sorted({name for name in map(format_of, files) if name} - {"hdf5"})
     if settings.format is None and len(formats) > 1:
         finding = f"is a folder with files of several formats ({listing(formats)})"
         raise AecliError(finding, "Choose one with --format, or name the files", folder)
     name = settings.format or next(iter(formats), "")
     if name == "text":
         return name, [folder]
-    files = [file for file in files if _format_by_suffix(file) == name]
+    files = [file for file in files if format_of(file) == name]
     if not files:
         raise AecliError("is a folder with no file to read", "Name the files themselves", folder)
     for file in files:
@@ -186,9 +188,8 @@ def _in_folder(folder: Path, settings: AcquireSettings) -> tuple[str, list[Path]
     return name, sorted(files, key=lambda file: (len(file.name), file.name))  # 10 after 2
 
 
-def _format_by_suffix(path: Path) -> str | None:
-    suffix = path.suffix.lower()
-    return next((name for name, each in READERS.items() if suffix in each.suffixes.split()), None)
+def format_of(path: Path) -> str | None:
+    return _FORMATS.get(path.suffix.lower())
 
 
 def require_distinct(paths: Iterable[Path]) -> None:

@@ -14,13 +14,12 @@ from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.spellings import specimen_key, tidy
 from aecli.settings.acquire import AcquireSettings, TableSettings
-from aecli.sources.registry import READERS, find_inputs
+from aecli.sources.registry import find_inputs, format_of
 from aecli.sources.tables.aewin import FILE_NAME
 from aecli.sources.tables.headers import recognise
 from aecli.sources.tables.layout import find_layout, is_workbook, open_pages
 from aecli.sources.tables.vocabulary import FEATURES, HITS, LOAD_CURVE, Vocabulary
 
-_FORMAT_OF = {suffix: name for name, each in READERS.items() for suffix in each.suffixes.split()}
 _FEWEST_NUMBERS = 40  # of a curve or a list of hits; an operator's notes have fewer
 # Words of a name that say what a file holds, and not of which specimen.
 _OF_AE = {"ae", "ea", "hit", "hits", "raw", "recording", "recordings", "signal", "waveforms"}
@@ -72,7 +71,7 @@ def _candidates(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted((name for name in folders if name[0] != "."), key=_order)
         names = sorted((name for name in names if not name.startswith((".", "~$"))), key=_order)
-        files = [here / name for name in names if Path(name).suffix.lower() in _FORMAT_OF]
+        files = [here / name for name in names if format_of(Path(name))]
         if here != folder and sum(bool(FILE_NAME.fullmatch(file.stem)) for file in files) > 1:
             files = [here]
         remedy = "Name a folder that holds one study, or write its manifest.csv first"
@@ -89,7 +88,7 @@ def _without_companions(files: Sequence[Path]) -> list[Path]:
     companions: set[Path] = set()
     # A .tradb stands for its pair, to show that the specimen has waveforms.
     for file in sorted(files, key=lambda file: file.suffix.lower() != ".tradb"):
-        if file not in companions and _FORMAT_OF.get(file.suffix.lower()) in ("vallen", "mistras"):
+        if file not in companions and format_of(file) in ("vallen", "mistras"):
             with contextlib.suppress(AecliError):  # its own job will say what is wrong
                 companions.update(find_inputs([file], AcquireSettings())[0].files[1:])
     return [file for file in files if file not in companions]
@@ -97,7 +96,7 @@ def _without_companions(files: Sequence[Path]) -> list[Path]:
 
 def _kind(path: Path, relative: Path) -> Literal["ae", "curve", "either", "unknown", "prose"]:
     """What a file holds, by its format, its headers or else the words of its path."""
-    format = _FORMAT_OF.get(path.suffix.lower())
+    format = format_of(path)
     if path.is_dir() or format not in ("text", "tdms", "matlab", "hdf5"):
         return "ae"
     if format == "text":
@@ -145,16 +144,16 @@ def _order(name: str) -> tuple[list[str], str]:
     return [word.zfill(20) if word.isdecimal() else word for word in _words(name)], name
 
 
-def _telling_parts(path: Path) -> list[str]:
+def _naming_parts(path: Path) -> list[str]:
     """The names of a file and of its folders, innermost first, without the words for a role."""
     parts = (_ROLE.sub("", part).strip("_-. ") for part in reversed(path.with_suffix("").parts))
     return list(dict.fromkeys(filter(None, parts)))
 
 
 def _paired(recordings: Sequence[Path], curves: Sequence[Path]) -> dict[Path, Path]:
-    """By the very name, then by its words, and where that fits several by their folders too."""
+    """Pairs by the whole name, then by its words, and then by ever more of its folders."""
     pairs: dict[Path, Path] = {}
-    # A folder that has all files of one kind and none of the other tells of no specimen.
+    # A folder that holds all files of one kind and none of the other names no specimen.
     of_ae, of_load = ([_folders(path) for path in side] or [set()] for side in (recordings, curves))
     roles = set.intersection(*of_ae).difference(*of_load)
     roles |= set.intersection(*of_load).difference(*of_ae)
@@ -162,7 +161,7 @@ def _paired(recordings: Sequence[Path], curves: Sequence[Path]) -> dict[Path, Pa
         sides: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
         for side, paths in enumerate((recordings, curves)):
             for path in paths:
-                parts = _telling_parts(path)
+                parts = _naming_parts(path)
                 key = _words(" ".join(reversed(parts[:depth]))) if depth else parts[:1]
                 sides[tuple(key)][side].append(path)
         for ae, loads in sides.values():
@@ -174,7 +173,7 @@ def _paired(recordings: Sequence[Path], curves: Sequence[Path]) -> dict[Path, Pa
 
 
 def _folders(path: Path) -> set[str]:
-    return {name.casefold() for name in _telling_parts(path.with_name("ae"))}
+    return {name.casefold() for name in _naming_parts(path.with_name("ae"))}
 
 
 def _unpaired(paths: Sequence[Path], pairs: dict[Path, Path]) -> list[Path]:
@@ -183,11 +182,11 @@ def _unpaired(paths: Sequence[Path], pairs: dict[Path, Path]) -> list[Path]:
 
 
 def _specimen_names(paths: Sequence[Path], folder: Path) -> dict[Path, str]:
-    """The shortest of a file's telling names that no other has, and at worst its whole path."""
+    """Each file's name, with as many of its folders as set it apart, or else its whole path."""
     names: dict[Path, str] = {}
     for depth in range(1, 1 + max((len(path.parts) for path in paths), default=0)):
         tried = {
-            path: "_".join(reversed(_telling_parts(path)[:depth])) or folder.resolve().name
+            path: "_".join(reversed(_naming_parts(path)[:depth])) or folder.resolve().name
             for path in paths
             if path not in names
         }

@@ -1,6 +1,6 @@
-"""AEwin's waveform exports: lines of `KEY: value`, which vary by version, and then samples.
+"""AEwin's waveform exports, and their pairing with its listing of hits.
 
-AEwin's table of hits and its files of waveforms, as one set of hits.
+A file has lines of `KEY: value`, which vary by version, and then samples.
 """
 
 import contextlib
@@ -38,6 +38,8 @@ _OF_A_HIT = "CHANNEL NUMBER", "TIME OF TEST", "HIT NUMBER", "NUMBER OF DATA POIN
 _CHANGING = re.compile(rf"\W*(DATE|TIME|{'|'.join(_OF_A_HIT)}) *:", re.I)
 _RANGE_V = 10  # of the converter, as AEwin scales its exports
 _INTERVAL_DOUBT_S = 0.5e-10  # it is written to ten places
+_SAME_TIME_S = 1.05e-6  # a file's name gives its time in whole µs
+_SAME_AMPLITUDE_DB = 3
 
 
 def aewin_layout(page: Page, settings: AcquireSettings) -> Layout | None:
@@ -165,12 +167,6 @@ def _whole(blocks: Iterable[Block], expected: float, path: Path) -> Iterator[Blo
     if count < expected:
         finding = f"holds {count:,} samples, but its header says {expected:,.0f}"
         raise AecliError(finding, "It is cut short: export it again", path)
-
-
-log = logging.getLogger(__name__)
-
-_SAME_TIME_S = 1.05e-6  # a file's name gives its time in whole µs
-_SAME_AMPLITUDE_DB = 3
 
 
 def paired(table: HitTable, waveforms: HitSource) -> HitSource:

@@ -1,9 +1,4 @@
-"""Parsing a growing table past its bad rows and cells, which are counted and shown.
-
-Tells a wrong time in a growing table, such as one that lost a digit, from a clock's restart.
-
-After a restart the next hits go on from the new time. After a wrong time they go on from the old.
-"""
+"""The bad rows, cells and times of a growing table, which are left out, counted and shown."""
 
 import copy
 import logging
@@ -18,10 +13,10 @@ import numpy as np
 from aecli.records.runs import STEP_BACK_S
 from aecli.records.tables import Array, Coded, Table, concatenate, is_text, numbers, row_count, take
 from aecli.sources.checking import HIGHEST_DB
+from aecli.sources.tables.body import Chunk
 from aecli.sources.tables.cells import Mark, number
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.lines import BadRow, Lines
-from aecli.sources.tables.reader import Chunk
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +24,7 @@ LINE = "line number"  # a column of the hits, until they are given
 _BAD_CELLS = "bad cells"  # another, until they are counted
 _MOST_SHOWN, _FOOTER_LINES = 10, 5
 _PARTS = 4  # into which lines are divided in the search for the bad ones
+_FEW_STEPS_BACK, _SHUFFLED_SHARE = 3, 1 / 3  # with more of both, the rows are in no order
 
 
 class BadRows:
@@ -83,7 +79,7 @@ class BadRows:
         return rows.where([line not in self.findings for line in rows.numbers.tolist()])
 
     def _parsed(self, table: HitTable, rows: Lines) -> tuple[HitTable, Table]:
-        table, texts = copy.copy(table), table.table.skipped_texts
+        table, texts = copy.copy(table), table.table.body.row_filter.skipped["text"]
         table.table, parts = table.table.forked(), []
         for chunk in table.table.parse(rows):
             bad_cells = _empty_texts(chunk, self._number_columns, table.table.marks)
@@ -92,7 +88,8 @@ class BadRows:
                 finding = f"line {chunk.lines[absurd][0]} has an amplitude above {HIGHEST_DB:g} dB"
                 raise BadRow(finding, "Give its true unit with --unit amplitude=UNIT")
             parts.append(hits | {LINE: chunk.lines, _BAD_CELLS: bad_cells})
-        if table.table.skipped_texts > texts:  # the search narrows `rows` down to that line
+        # `_search` narrows `rows` down to the line itself.
+        if table.table.body.row_filter.skipped["text"] > texts:
             raise BadRow(f"line {rows.numbers[0]} has text and no hit", "Remove it")
         return table, concatenate(parts)
 
@@ -118,9 +115,6 @@ def _empty_texts(chunk: Chunk, columns: set[int], marks: list[Mark | None]) -> A
             counts += [value is None for value in values]
             chunk.values[index] = np.array(values, float)
     return counts
-
-
-_FEW_STEPS_BACK, _SHUFFLED_SHARE = 3, 1 / 3  # with more of both, the rows are in no order
 
 
 class StrayTimes:

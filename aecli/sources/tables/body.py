@@ -1,7 +1,4 @@
-"""The rows below a header as arrays. Clean rows are parsed together, and others cell by cell.
-
-Lines with a plain number in every cell, parsed together.
-"""
+"""The rows below a header as arrays. Clean rows are parsed together, and others cell by cell."""
 
 import io
 import re
@@ -34,17 +31,22 @@ from aecli.sources.tables.vocabulary import Vocabulary
 # A "number" must be one. An "either" is a number unless some cell holds text.
 Kind = Literal["number", "clock", "text", "either"]
 
-_FEW_LINES = 64  # are read cell by cell, which spares importing pandas for a manifest
+_FEW_LINES = 64  # so few are read cell by cell, which spares importing pandas for a manifest
 _MISSING_CELLS = ["NaN", *MISSING, *map(str.upper, MISSING)]  # pandas heeds their case
+_IN_NUMBERS = b"0123456789+-.eE \t\r"
+_MARKS_SWAPPED = str.maketrans(",.", ".,")  # a point becomes a comma, and so is no part of a number
+_NUMBERS = msgspec.json.Decoder(list[float])  # exact, and three times as fast as np.loadtxt
 
 
 @dataclass(frozen=True)
-class Rows:
-    numbers: Array  # of their lines
-    cells: list[Array]  # by column
+class Chunk:
+    """Consecutive rows: the numbers of their lines, and their values by column."""
+
+    lines: Array
+    values: list[Array]
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.lines)
 
 
 class Body:
@@ -64,21 +66,21 @@ class Body:
         self.turned_to_text: dict[int, tuple[int, str]] = {}  # the line and the cell, by column
         self._date = ""
 
-    def rows(self, lines: Lines) -> Rows:
+    def rows(self, lines: Lines) -> Chunk:
         clean = self.row_filter.state == "rows" and len(lines) > _FEW_LINES and self._numeric
         return (self._together(lines) if clean else None) or self._by_cell(lines)
 
-    def _together(self, lines: Lines) -> Rows | None:
+    def _together(self, lines: Lines) -> Chunk | None:
         """The rows, or None if any line needs a closer look."""
-        cells = self.plain_columns("\n".join(lines.texts)) or self._by_pandas(lines)
+        text = "\n".join(lines.texts)
+        cells = self.plain_columns(text) or self._by_pandas(lines, text)
         count = len(self._kinds)
         if cells is None or any(not is_empty(column).all() for column in cells[count:]):
             return None
         if is_empty(cells[-1]).any():  # pandas fills short rows without a word
             separator = self._layout.separator
-            if separator == " " or {text.count(separator) for text in lines.texts} != {
-                len(cells) - 1
-            }:
+            widths = {line.count(separator) + 1 for line in lines.texts}
+            if separator == " " or widths != {len(cells)}:
                 return None
         for index in self._numeric:
             if is_text(cells[index]):
@@ -93,20 +95,19 @@ class Body:
             np.full(len(lines), "" if kind == "text" else np.nan)
             for kind in self._kinds[len(cells) :]
         ]
-        return Rows(lines.numbers, cells[:count] + absent)
+        return Chunk(lines.numbers, cells[:count] + absent)
 
     def plain_columns(self, text: str) -> list[Array] | None:
         """The columns of lines that have a plain number in every cell."""
         if {"text", "clock"} & set(self._kinds):
             return None
-        return number_columns(
-            text, self._layout.separator, len(self._kinds), "comma" in self._marks
-        )
+        comma = "comma" in self._marks
+        return number_columns(text, self._layout.separator, len(self._kinds), comma)
 
-    def _by_pandas(self, lines: Lines) -> list[Array] | None:
+    def _by_pandas(self, lines: Lines, text: str) -> list[Array] | None:
         import pandas as pd
 
-        text, separator = "\n".join(lines.texts), self._layout.separator
+        separator = self._layout.separator
         numbers = {i for i, kind in enumerate(self._kinds) if kind in ("number", "either")}
         width = len(split(lines.texts[0], separator))
         least = len(self._kinds) if separator == " " else self._numeric[-1] + 1
@@ -133,20 +134,19 @@ class Body:
             column = frame[index].to_numpy()
             if index not in numbers:
                 where, distinct = pd.factorize(column, use_na_sentinel=False)
-                cells.append(
-                    _texts([each if isinstance(each, str) else "" for each in distinct])[where]
-                )
+                texts = _texts([each if isinstance(each, str) else "" for each in distinct])
+                cells.append(texts[where])
             elif column.dtype.kind in "iuf" and not np.isinf(column).any():
                 cells.append(column.astype(float))
             else:
                 return None
         return cells
 
-    def _by_cell(self, lines: Lines) -> Rows:
+    def _by_cell(self, lines: Lines) -> Chunk:
         kept = list(self.row_filter.rows(lines))
         numbers = np.array([line for line, _ in kept], int)
         columns = [[row[index] for _, row in kept] for index in range(len(self._kinds))]
-        return Rows(numbers, [self.column(*each, numbers) for each in enumerate(columns)])
+        return Chunk(numbers, [self.column(*each, numbers) for each in enumerate(columns)])
 
     def column(self, index: int, cells: list[str], lines: Array) -> Array:
         """The cells of one column as numbers or as text, according to its kind."""
@@ -201,19 +201,12 @@ def cell_fault(
     layout: Layout, line: int, index: int, cell: object, wanted: str, remedy: str
 ) -> AecliError:
     name = layout.headers[index].text or f"column {index + 1}"
-    finding = (
-        f"{layout.page.place(line)} has {str(cell)[:40]!r} under '{name}', which is not {wanted}"
-    )
-    return BadRow(finding, remedy, layout.page.path)
+    finding = f"{layout.page.place(line)} has {str(cell)[:40]!r} under '{name}'"
+    return BadRow(f"{finding}, which is not {wanted}", remedy, layout.page.path)
 
 
 def is_empty(column: Array) -> Array:
     return np.asarray(column == "" if is_text(column) else np.isnan(column))
-
-
-_IN_NUMBERS = b"0123456789+-.eE \t\r"
-_MARKS_SWAPPED = str.maketrans(",.", ".,")  # a point becomes a comma, and so is no part of a number
-_NUMBERS = msgspec.json.Decoder(list[float])  # exact, and three times as fast as np.loadtxt
 
 
 def number_columns(text: str, separator: str, width: int, comma: bool) -> list[Array] | None:

@@ -1,7 +1,4 @@
-"""What a single cell says: a number, a time on a clock, a text or nothing.
-
-Times written as a clock shows them.
-"""
+"""What a single cell says: a number, a time on a clock, a text or nothing."""
 
 import csv
 import math
@@ -35,6 +32,12 @@ _GROUPED = {
 }
 _SIGNED = re.compile(r"\(([\d., ']+)\)|([\d., ']+)-")
 _GUARDED = re.compile(r"^'(?=[-=+@])")
+DAY_S = 86_400
+DAY_OR_MONTH_FIRST = re.compile(r"\d\d?/\d\d?/(\d\d){1,2} +")
+_CLOCK = re.compile(r"(?:(?:(\d+)[ :])?(\d+):)?([0-5]?\d):([0-5]\d(?:\.\d+)?)")
+_HALF_DAY = re.compile(r"(.*?)\b(0?\d|1[0-2])(:\d\d:[\d.,]+)\s?([AP])\.?M\.?", re.I)
+_DOTTED_DATE = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4}) +(\d\d?)(:.*)")  # the day is first
+_MIDNIGHT_DROP_S = 20 * 3600
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -127,15 +130,6 @@ def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
     return (None if lead == 0 else "point" if lead > 0 else "comma"), either
 
 
-DAY_S = 86_400
-DAY_OR_MONTH_FIRST = re.compile(r"\d\d?/\d\d?/(\d\d){1,2} +")
-
-_CLOCK = re.compile(r"(?:(?:(\d+)[ :])?(\d+):)?([0-5]?\d):([0-5]\d(?:\.\d+)?)")
-_HALF_DAY = re.compile(r"(.*?)\b(0?\d|1[0-2])(:\d\d:[\d.,]+)\s?([AP])\.?M\.?", re.I)
-_DOTTED_DATE = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4}) +(\d\d?)(:.*)")  # the day is first
-_MIDNIGHT_DROP_S = 20 * 3600
-
-
 def clock_seconds(cell: str) -> float | None:
     """Seconds of [days] hh:mm:ss [PM], of mm:ss.f, or since 1970 of a date and time."""
     if half := _HALF_DAY.fullmatch(cell):
@@ -157,7 +151,7 @@ def clock_seconds(cell: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-class Clock:
+class DayCounter:
     """Makes consecutive times of day go on counting past midnight."""
 
     def __init__(self) -> None:

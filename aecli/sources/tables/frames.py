@@ -14,12 +14,13 @@ from aecli.records.spellings import tidy
 from aecli.records.tables import Array, as_text
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import HEADER, WORKBOOK
+from aecli.sources.tables.body import Chunk
 from aecli.sources.tables.cells import quoted
 from aecli.sources.tables.headers import Header
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.layout import Layout, with_units_row
 from aecli.sources.tables.lines import NO_LINES, Lines, Page
-from aecli.sources.tables.reader import SAMPLE_ROWS, Chunk, TableReader, check_quantities
+from aecli.sources.tables.reader import SAMPLE_ROWS, TableReader, check_quantities
 from aecli.sources.tables.vocabulary import HITS
 
 NAME = Path("DataFrame")  # in messages, and as the specimen if nothing else names one

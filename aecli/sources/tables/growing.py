@@ -224,7 +224,7 @@ class GrowingTable:
     def _new_hits(self, table: HitTable, lines: Lines) -> tuple[HitTable, Table]:
         """`table` as it is after `lines`, and those of their hits that were not given before."""
         self._require_same_hits(lines)
-        rows = table.table.without_totals(lines)
+        rows = table.table.body.row_filter.without_totals(lines)
         self._totals = lines[len(rows) :]
         table, hits = self._bad.parse(table, rows, self._last_hit_line)
         if hits:

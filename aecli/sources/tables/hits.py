@@ -18,12 +18,12 @@ from aecli.settings.needs import AMPLIFIED, PRETRIGGER, WAVEFORMS
 from aecli.sources.runs import load_in_order
 from aecli.sources.scale import amplification
 from aecli.sources.tables import measures, vendors
-from aecli.sources.tables.body import is_empty
+from aecli.sources.tables.body import Chunk, is_empty
 from aecli.sources.tables.cells import DAY_S, split
 from aecli.sources.tables.headers import Column, ask_for_units, by_quantity, key, recognise
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import LineFilter, Lines, every_line
-from aecli.sources.tables.reader import Chunk, TableReader
+from aecli.sources.tables.reader import TableReader
 from aecli.sources.tables.vocabulary import (
     CLOCK_PARTS,
     HITS,
@@ -187,8 +187,8 @@ class HitTable:
             hits["specimen"] = self._specimens.unify(names, self.path)
         if column := columns.get("channel"):
             channels = table.filled(chunk, column)
-            if (wrong := (channels % 1 != 0) | (channels < 0) | (channels >= 2**15)).any():
-                raise table.fault(chunk, wrong, column, "a channel's number")
+            wrong = (channels % 1 != 0) | (channels < 0) | (channels >= 2**15)
+            table.refuse(chunk, wrong, column, "a channel's number")
             hits["channel"] = channels.astype(np.int32)
         if column := columns.get("event"):
             hits |= _events(chunk.values[column.index])
@@ -227,8 +227,7 @@ class HitTable:
             if is_feature(name) or name in _MEASURED
         }
         for name in _NEVER_NEGATIVE & features.keys():
-            if (wrong := features[name] < 0).any():
-                raise self.table.fault(chunk, wrong, self.table.by_name[name], "0 or more")
+            self.table.refuse(chunk, features[name] < 0, self.table.by_name[name], "0 or more")
         gain_db = self._settings.gain_db or 0
         for column in self._amplified():
             values = features[name := column.quantity.column]
@@ -280,6 +279,7 @@ class HitTable:
         units = {name: unit for name, unit in units.items() if name in ("time", "parametric")}
         settings = TableSettings(unit=units, decimal=self.table.marks[width - 1])
         table = TableReader(layout, vocabulary_of(layout), settings, line_filter)
+        table.prepare()
         indices = [column.index for column in _load_columns(table)]
         return [
             _load_inputs(
@@ -320,8 +320,7 @@ def _times(table: TableReader, chunk: Chunk) -> Array:
 
 def _flags(table: TableReader, chunk: Chunk, column: Column) -> Array:
     words = np.strings.lower(chunk.values[column.index])
-    if (wrong := ~np.isin(words, _TRUE + _FALSE)).any():
-        raise table.fault(chunk, wrong, column, "true or false")
+    table.refuse(chunk, ~np.isin(words, _TRUE + _FALSE), column, "true or false")
     return np.isin(words, _TRUE)
 
 

@@ -1,7 +1,4 @@
-"""Where a page's table begins, how its cells are separated and what its headers are.
-
-From a file to the page that holds its table.
-"""
+"""Which page of a file holds its table, where that begins, and its separator and headers."""
 
 import re
 from collections.abc import Iterator
@@ -40,6 +37,7 @@ _SPACED_HEADER = re.compile(
     r'"[^"]*"|(?:SIG(?:NAL)?\sSTRE?NGTH|ABS\sENERGY|FREQ\sPP\d|\S+)(?:\s[(\[][^)\]]{0,20}[)\]])?',
     re.I,
 )
+_DETECTION_BYTES = 2**24  # the encoding is judged by these
 
 
 @dataclass(frozen=True)
@@ -268,9 +266,6 @@ def _under(header_line: str, units_line: str, layout: Layout) -> list[str]:
     return cells
 
 
-_DETECTION_BYTES = 2**24  # the encoding is judged by these
-
-
 def _start(path: Path, count: int) -> bytes:
     with opening(path), path.open("rb") as file:
         return file.read(count)
@@ -302,8 +297,8 @@ def choose_layout(pages: list[Page], vocabulary: Vocabulary, settings: TableSett
     if not found:
         remedy = "Give a table with a header row and rows of values below it"
         raise AecliError("holds no table", remedy, path)
-    rivals = [layout for layout in found if layout.known >= min(2, found[0].known)]
-    if len(rivals) > 1:
-        names = listing(f"'{layout.page.sheet}'" for layout in rivals)
+    tables = [layout for layout in found if layout.known >= min(2, found[0].known)]
+    if len(tables) > 1:
+        names = listing(f"'{layout.page.sheet}'" for layout in tables)
         raise AecliError(f"the sheets {names} each hold a table", "Choose one with --sheet", path)
     return found[0]

@@ -1,16 +1,11 @@
-"""The table reader: opens a text file or a workbook, and streams its quantities in our units.
-
-Refuses the table settings that apply to none of the tables that a command reads.
-
-A value from a config file is let pass, since one config serves all the files of a study.
-"""
+"""The table reader: opens a text file or a workbook, and streams its quantities in our units."""
 
 import copy
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -25,8 +20,8 @@ from aecli.settings.acquire import TableSettings
 from aecli.settings.base import flag
 from aecli.settings.needs import COLUMNS, HEADER, WORKBOOK
 from aecli.sources.tables import measures, vocabulary
-from aecli.sources.tables.body import Body, Kind, Rows, cell_fault, is_empty
-from aecli.sources.tables.cells import Clock, Mark, looks_numeric, mark_votes, split
+from aecli.sources.tables.body import Body, Chunk, Kind, cell_fault, is_empty
+from aecli.sources.tables.cells import DayCounter, Mark, looks_numeric, mark_votes, split
 from aecli.sources.tables.headers import (
     Column,
     assign,
@@ -53,17 +48,6 @@ _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # would not survive as a number
 def open_table(path: Path, vocabulary: Vocabulary, settings: TableSettings) -> "TableReader":
     layout = choose_layout(open_pages(path, settings), vocabulary, settings)
     return TableReader(layout, vocabulary, settings)
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows. Values are by column index, and those of quantities are in our units."""
-
-    lines: Array
-    values: list[Array]
-
-    def __len__(self) -> int:
-        return len(self.lines)
 
 
 class TableReader:
@@ -163,11 +147,11 @@ class TableReader:
             raise BadRow(finding, "Fill it in, or remove the row", self.path)
         return values
 
-    def fault(self, chunk: Chunk, wrong: Array, column: Column, wanted: str) -> AecliError:
-        """The error for the first of the rows `wrong`, whose value in `column` is not `wanted`."""
-        row = wrong.argmax()
-        cell = chunk.values[column.index][row]
-        return cell_fault(self.layout, chunk.lines[row], column.index, cell, wanted, "Correct it")
+    def refuse(self, chunk: Chunk, wrong: Array, column: Column, wanted: str) -> None:
+        """Refuse the first of the rows `wrong`, if any: its value in `column` is not `wanted`."""
+        for row in np.flatnonzero(wrong)[:1]:
+            line, cell = chunk.lines[row], chunk.values[column.index][row]
+            raise cell_fault(self.layout, line, column.index, cell, wanted, "Correct it")
 
     def is_clock(self, column: Column) -> bool:
         cells = self.sample(column.index)
@@ -180,45 +164,47 @@ class TableReader:
             finding = f"--decimal is {given}, but its numbers have a decimal {shown.pop()}"
             raise AecliError(finding, "Leave out --decimal", self.path)
 
-    def prepare(self, others: Kind = "either") -> None:
+    def prepare(self, keep_texts: bool = False) -> None:
         """Settle each column's kind, unit and decimal mark, so that rows can be parsed.
 
-        With `others` as "text", the columns that hold no quantity stay as they were typed.
+        With `keep_texts`, the columns that hold no quantity stay as they were typed.
         """
-        kinds = [self._kind(index, others) for index in range(len(self.layout.headers))]
+        kinds = [self._kind(index, keep_texts) for index in range(len(self.layout.headers))]
         with concerning(self.path):
             numbers = [column for column in self.columns if kinds[column.index] == "number"]
             self.units = settle_units(numbers, self._settings)
             self.marks = self._marks(kinds)
-        self._kinds = kinds
-        self._body = Body(self.layout, self._vocabulary, kinds, self.units, self.marks)
-        self._clocks = {index: Clock() for index, kind in enumerate(kinds) if kind == "clock"}
+        self._kinds, self._keeps_texts = kinds, keep_texts
+        self.body = Body(self.layout, self._vocabulary, kinds, self.units, self.marks)
+        self._clocks = {index: DayCounter() for index, kind in enumerate(kinds) if kind == "clock"}
 
-    def chunks(self, others: Kind = "either", quiet: bool = False) -> Iterator[Chunk]:
-        """All rows, a bounded number at a time. The table is prepared before this returns."""
-        self.prepare(others)
-        return self._chunks(quiet)
+    def whole(self, most_rows: int, what: str, remedy: str) -> Chunk:
+        """All rows at once. Columns that hold no quantity are left empty, unless kept as text."""
+        lines, columns, count = [], [list[Array]() for _ in self._kinds], 0
+        for chunk in self.chunks():
+            limits.check(count := count + len(chunk), most_rows, what, remedy, self.path)
+            lines.append(chunk.lines)
+            for index, values in enumerate(chunk.values):
+                is_kept = self._keeps_texts or index not in self.others
+                columns[index].append(values if is_kept else np.empty(0))
+        # Each column's parts are freed as soon as they are joined.
+        return Chunk(np.concatenate(lines), [np.concatenate(columns.pop(0)) for _ in self._kinds])
 
     def parse(self, block: Lines) -> Iterator[Chunk]:
         """The rows among the next lines of a prepared table."""
         if len(lines := self._line_filter(block)) < len(block):
             dropped = np.isin(block.numbers, lines.numbers, invert=True)
-            self._body.row_filter.skip_records(block.where(dropped.tolist()))
+            self.body.row_filter.skip_records(block.where(dropped.tolist()))
         step = _rows_at_a_time(lines, self._kinds)
         for start in range(0, len(lines), step):
-            if rows := self._body.rows(lines[start : start + step]):
+            if rows := self.body.rows(lines[start : start + step]):
                 yield self._converted(rows)
 
     def forked(self) -> "TableReader":
-        """A prepared reader at the same place, which can fail on a block and spoil only itself."""
+        """A copy at the same place. If it fails on a block, this reader can still go on."""
         fork, shared = copy.copy(self), {id(each): each for each in (self.layout, self._vocabulary)}
-        fork._body, fork._clocks = copy.deepcopy((self._body, self._clocks), shared)
+        fork.body, fork._clocks = copy.deepcopy((self.body, self._clocks), shared)
         return fork
-
-    @property
-    def skipped_texts(self) -> int:
-        """How many lines were skipped that are neither comments, headers nor totals."""
-        return self._body.row_filter.skipped["text"]
 
     def other_numbers(self) -> set[int]:
         """The columns of a prepared table that hold no quantity, and begin with numbers."""
@@ -229,14 +215,14 @@ class TableReader:
         cells = []
         for index, column in enumerate(columns):
             if is_text(column) or self._kinds[index] == "text" or np.isinf(column).any():
-                column = self._body.column(index, as_text(column).tolist(), lines)
+                column = self.body.column(index, as_text(column).tolist(), lines)
             cells.append(column if is_text(column) else column.astype(float))
-        return self._converted(Rows(lines, cells))
+        return self._converted(Chunk(lines, cells))
 
     def parse_plain(self, text: str) -> Chunk | None:
         """Rows for a prepared table, counted from 0, if each of their cells is a plain number."""
-        columns = self._body.plain_columns(text)
-        return self._converted(Rows(np.arange(len(columns[0])), columns)) if columns else None
+        columns = self.body.plain_columns(text)
+        return self._converted(Chunk(np.arange(len(columns[0])), columns)) if columns else None
 
     def holds_words(self, index: int) -> bool:
         """Whether most of a column's first cells are no numbers."""
@@ -245,16 +231,16 @@ class TableReader:
         missing = sum(cell.casefold() in (MISSING if numbers else ("nan",)) for cell in cells)
         return len(cells) - numbers - missing > numbers
 
-    def _kind(self, index: int, others: Kind) -> Kind:
+    def _kind(self, index: int, keep_texts: bool) -> Kind:
         for column in self.columns:
             if column.index == index:
                 text = column.quantity.text
                 return "text" if text else "clock" if self.is_clock(column) else "number"
         names = any(map(_IDENTIFIER.fullmatch, self.sample(index)))
-        return "text" if names or self.holds_words(index) else others
+        return "text" if keep_texts or names or self.holds_words(index) else "either"
 
     def _marks(self, kinds: list[Kind]) -> list[Mark | None]:
-        """Each column's decimal mark: the one it shows, else the others show, else --decimal's."""
+        """Each column's decimal mark: its own, or else that of the others, or else --decimal's."""
         votes = [
             mark_votes(self.sample(index)) if kind in ("number", "either") else (None, "")
             for index, kind in enumerate(kinds)
@@ -273,7 +259,8 @@ class TableReader:
                 raise AecliError(finding, "Give --decimal point or --decimal comma")
         return [mark or usual for mark, _ in votes]
 
-    def _chunks(self, quiet: bool) -> Iterator[Chunk]:
+    def chunks(self, quiet: bool = False) -> Iterator[Chunk]:
+        """All rows of a prepared table, a bounded number at a time."""
         count = 0
         with concerning(self.path):
             for block in self._blocks():
@@ -292,24 +279,10 @@ class TableReader:
         for block in blocks:
             yield held[:-LAST_LINES]
             held = held[-LAST_LINES:] + block
-        yield self.without_totals(held)
+        yield self.body.row_filter.without_totals(held)
 
-    def other_times(self) -> list[tuple[int, str]]:
-        """The line and the time of each row that was skipped in a block with other columns."""
-        return self._body.row_filter.other_times
-
-    def seconds(self, index: int, cell: str) -> float:
-        """What `cell` would be in the column of times at `index`, or NaN if it is no time."""
-        value = self._body.value(index, cell)
-        if value is None:
-            return np.nan
-        return value * (measures.size(self.units.get(index, "s"), "s") or 1)
-
-    def without_totals(self, last_lines: Lines) -> Lines:
-        return self._body.row_filter.without_summary(last_lines)
-
-    def _converted(self, rows: Rows) -> Chunk:
-        values = list(rows.cells)
+    def _converted(self, rows: Chunk) -> Chunk:
+        values = list(rows.values)
         for column in self.columns:
             index = column.index
             if index in self._clocks:
@@ -320,10 +293,10 @@ class TableReader:
                 values[index] = measures.convert(values[index], unit, column.quantity.unit)
             if not is_text(values[index]):
                 self._missing[column.header.text] += int(np.isnan(values[index]).sum())
-        return Chunk(rows.numbers, values)
+        return Chunk(rows.lines, values)
 
     def _report_skipped(self) -> None:
-        name, body, missing = self.path.name, self._body, self._missing
+        name, body, missing = self.path.name, self.body, self._missing
         for reason, count in body.row_filter.skipped.items():
             place = self.layout.page.place(body.row_filter.first_skipped[reason])
             more = f" and {count - 1:,} more" if count > 1 else ""
@@ -363,7 +336,10 @@ def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
 
 
 def check_quantities(settings: TableSettings, known: vocabulary.Vocabulary, what: str) -> None:
-    """Refuse a --column or --unit for a quantity that `what`, a kind of table, does not hold."""
+    """Refuse a --column or --unit for a quantity that `what`, a kind of table, does not hold.
+
+    A value from a config file is let pass, since one config serves all the files of a study.
+    """
     for setting, entries in (("column", settings.column), ("unit", settings.unit)):
         names = dict.fromkeys(each.name for each in known if setting == "column" or not each.text)
         for name in by_quantity(entries, flag(setting)):

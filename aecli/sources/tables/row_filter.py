@@ -60,7 +60,7 @@ class RowFilter:
                 few = reason in self.skipped or len(self.skipped) < _MOST_REASONS
                 self._skip(reason if few else "no hit", line)
 
-    def without_summary(self, lines: Lines) -> Lines:
+    def without_totals(self, lines: Lines) -> Lines:
         """The last lines of a table without totals, which under a text column look like data."""
         end = len(lines)
         while end > max(len(lines) - LAST_LINES, 0):

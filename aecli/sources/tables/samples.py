@@ -1,7 +1,4 @@
-"""Samples in columns, as oscilloscopes save them: a time or an index, and one column a channel.
-
-A column of sample times: the rate that it implies, and whether it has gaps.
-"""
+"""Samples in columns, as oscilloscopes save them: a time or an index, and one column a channel."""
 
 import math
 import re
@@ -18,11 +15,12 @@ from aecli.records.signals import Block, Signal, SignalSource
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.scale import sample_rate, sensor_scale
+from aecli.sources.tables.body import Chunk
 from aecli.sources.tables.cells import number
 from aecli.sources.tables.headers import Column, Header, ask_for_units, by_quantity, key
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import LineFilter, every_line
-from aecli.sources.tables.reader import Chunk, TableReader, check_quantities
+from aecli.sources.tables.reader import TableReader, check_quantities
 from aecli.sources.tables.vocabulary import WAVEFORMS
 
 _RATE_CHUNKS = 4  # the sample rate is measured over these
@@ -71,7 +69,7 @@ class SampleTable:
         )
         table.assume_units({column.index: "V" for column in signals})
         self._timed = time is not None and _settle_time(table, time, settings, stated)
-        self._own_chunks = table.chunks()
+        table.prepare()
         table.check_decimal()
         if not quiet:
             table.describe("not used", table.other_names().values())
@@ -94,7 +92,7 @@ class SampleTable:
     def source(self, chunks: Iterator[Chunk] | None = None) -> SignalSource:
         """Its rows as a recording, or the `chunks` of another file with the same columns."""
         table, signals, stated, settings = self._table, self._signals, self._stated, self._settings
-        chunks = chunks or self._own_chunks
+        chunks = chunks or table.chunks()
         if time := self._time:
             first = list(islice(chunks, _RATE_CHUNKS))
             times = np.concatenate([table.filled(chunk, time) for chunk in first])
@@ -208,8 +206,8 @@ def _blocks(
         samples = np.array([table.filled(chunk, column) for column in signals])
         if counts:
             for column, values in zip(signals, samples, strict=True):
-                if (wrong := (values % 1 != 0) | (np.abs(values) >= 2**31)).any():
-                    raise table.fault(chunk, wrong, column, "a count like those above it")
+                wrong = (values % 1 != 0) | (np.abs(values) >= 2**31)
+                table.refuse(chunk, wrong, column, "a count like those above it")
             samples = samples.astype(np.int32)
         yield Block(samples, None if index else start_s)
 

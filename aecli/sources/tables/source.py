@@ -12,7 +12,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import PRETRIGGER
 from aecli.sources.captures import Capture, captures_as_hits
 from aecli.sources.joining import joined
-from aecli.sources.registry import READERS, require_distinct
+from aecli.sources.registry import format_of, require_distinct
 from aecli.sources.tables import measures
 from aecli.sources.tables.aewin import FILE_NAME, AewinFile, aewin_layout, paired
 from aecli.sources.tables.cells import natural_order
@@ -116,8 +116,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 def _inside(folder: Path) -> list[Path]:
     with opening(folder):
         entries = [each for each in folder.iterdir() if not each.name.startswith((".", "~$"))]
-    suffixes = READERS["text"].suffixes.split()
-    files = [each for each in entries if each.suffix.lower() in suffixes and each.is_file()]
+    files = [each for each in entries if format_of(each) == "text" and each.is_file()]
     if not files:
         raise AecliError(
             "is a folder with no text or Excel files", "Name the files to read", folder

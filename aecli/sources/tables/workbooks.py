@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from functools import lru_cache, partial, reduce
-from itertools import chain, count, islice, tee
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import fromstring
 
 import msgspec
@@ -24,9 +23,8 @@ from aecli.sources.tables.cells import quoted
 from aecli.sources.tables.lines import Lines, Page, opening
 
 _BLOCK_CELLS = 2**16
-_ROWS_AT_ONCE = 256
 _DAY_ZERO = datetime(1899, 12, 31)
-_PERCENT = re.compile(r'(?:[^"\\%]|"[^"]*"|\\.)*%')  # a sign that is not only text
+_PERCENT = re.compile(r'(?:[^"\\%]|"[^"]*"|\\.)*%')  # a % in a number format, outside quoted text
 
 
 @contextmanager
@@ -86,9 +84,8 @@ def _row_texts(sheet: CalamineSheet, percentages: dict[int, list[int]]) -> Itera
         merged[first] += [(column, last)] * (column == last_column)
     carried: dict[int, tuple[int, str]] = {}  # the last row and the text, by column
     margin = [""] * (sheet.start or (0, 0))[1]
-    rows, same = tee(sheet.iter_rows() if sheet.start else ())
-    for number, (row, texts) in enumerate(zip(rows, _cells(same), strict=True)):
-        cells = margin + texts
+    for number, row in enumerate(sheet.iter_rows() if sheet.start else ()):
+        cells = [*margin, *map(_text, row)]
         for column in percentages.get(number, ()):
             if len(margin) <= column < len(cells) and type(row[column - len(margin)]) is float:
                 cells[column] = f"{float(cells[column]) * 100:.15g}%"
@@ -100,22 +97,9 @@ def _row_texts(sheet: CalamineSheet, percentages: dict[int, list[int]]) -> Itera
         yield "\t".join(cells)
 
 
-def _cells(rows: Iterator[list[Any]]) -> Iterator[list[str]]:
-    """Equally long rows as texts. msgspec spells numbers far faster than `repr` does."""
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        values, width = list(chain.from_iterable(some)), len(some[0])
-        numbers = [value if type(value) is float else 0.0 for value in values]
-        texts = f"{msgspec.json.encode(numbers).decode()[1:-1]},".replace(".0,", ",").split(",")
-        sizes = abs(np.fromiter(numbers, float))
-        alike = (sizes >= 1e-4) & (sizes < 1e16)  # beyond these, the two spell them differently
-        for at in np.flatnonzero(~alike).tolist():
-            texts[at] = _text(values[at])
-        yield from (texts[row * width : (row + 1) * width] for row in range(len(some)))
-
-
 def _text(value: object) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+    if isinstance(value, float):  # msgspec spells numbers far faster than `repr` does
+        return msgspec.json.encode(value).decode().removesuffix(".0")
     if isinstance(value, date) and value.year <= 1900:  # a time that has run past 24:00:00
         value = datetime.fromisoformat(str(value)) - _DAY_ZERO
     if isinstance(value, timedelta):
@@ -124,16 +108,15 @@ def _text(value: object) -> str:
     return quoted(value) if isinstance(value, str) and value else str(value)
 
 
-def _percentages(path: Path, name: str) -> Iterator[tuple[int, int]]:
+def _percentages(path: Path, name: str) -> list[tuple[int, int]]:
     """The row and the column of each cell that a sheet shows as a percentage.
 
     Such a cell shows 0.5 % and holds 0.005, and calamine tells only what it holds.
     """
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as book:
-            yield from _xlsx_percentages(book, name)
-    else:
-        yield from _xls_percentages(path, name)
+    if not zipfile.is_zipfile(path):
+        return list(_xls_percentages(path, name))
+    with zipfile.ZipFile(path) as book:
+        return list(_xlsx_percentages(book, name))
 
 
 def _xls_percentages(path: Path, name: str) -> Iterator[tuple[int, int]]:
