@@ -24,7 +24,7 @@ _NOT_FINITE = "Cut that part out, or save the samples again"
 
 @dataclass
 class Acquired(Result):
-    """What was written."""
+    """What `acquire` has written."""
 
     kind: str  # "recording" or "hits"
     meta: Meta = field(default_factory=Meta)

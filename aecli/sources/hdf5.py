@@ -1,6 +1,5 @@
 """A named dataset of any HDF5 file, and aecli's own recordings and hits."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -52,17 +51,14 @@ def numeric_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
 
 def dataset_array(dataset: h5py.Dataset) -> StoredArray:
     require_numbers(dataset.dtype)
-    height, *middle, width = shape = usual_axes(dataset.shape)
+    height, *middle, _ = shape = usual_axes(dataset.shape)
     if dataset.chunks and dataset.id.get_create_plist().get_nfilters():
         size = int(np.prod(dataset.chunks)) * dataset.dtype.itemsize
         limits.check(size, _CHUNK_BYTES, "bytes in a chunk", "Repack it in smaller chunks")
 
     def read(rows: slice, columns: slice) -> Array:
-        long_axes = iter(
-            [rows] * (height > 1)
-            + [slice(None)] * (math.prod(middle) > 1)
-            + [columns] * (width > 1)
-        )
+        spans = (rows, *[slice(None)] * len(middle), columns)
+        long_axes = (span for span, size in zip(spans, shape, strict=True) if size > 1)
         index = tuple(next(long_axes) if size > 1 else 0 for size in dataset.shape)
         return np.asarray(dataset[index]).reshape(len(range(height)[rows]), *middle, -1)
 
@@ -74,7 +70,7 @@ def _is_ours(file: h5py.File) -> bool:
 
 
 def stored_history(path: Path) -> History:
-    """The history of an aecli file; none for another HDF5 file."""
+    """The history of a file that aecli wrote. Other HDF5 files have none."""
     with reading(path), open_hdf5(path) as file:
         if not _is_ours(file):
             return ()
@@ -110,7 +106,7 @@ def read_stored(path: Path, settings: AcquireSettings) -> Source:
     with RecordingFile(path) if kind == "recording" else HitsFile(path) as file:
         check_calibrated(settings, None, file.meta.gain_db)
         if isinstance(file, HitsFile):
-            meta = replace(file.meta, restart_s=None)  # its runs are found again, to be settled
+            meta = replace(file.meta, restart_s=None)  # acquire finds its runs again
             return HitSource(meta, batches(), file.side_tables())
         sample_rate(settings, file.signal.sample_rate_hz)
         for volts_per_count in file.signal.volts_per_count:

@@ -29,7 +29,7 @@ _SEPARATELY = "Acquire each into a file of its own: select and train take severa
 
 
 def joined(sources: Iterable[Source], settings: AcquireSettings) -> Source:
-    """One source from two or more. Those of hits are opened one at a time."""
+    """One source from several. Sources of hits are opened one at a time."""
     rest = iter(sources)
     if settings.join == "events":
         rest = (_as_event(each) if isinstance(each, SignalSource) else each for each in rest)
@@ -82,7 +82,7 @@ def _pooled(sources: Iterator[Source], meta: Meta, settings: AcquireSettings) ->
             assert isinstance(source, HitSource)
             events.next_file()
             first_file = files
-            for hits in source.batches:  # which may be pooled files themselves
+            for hits in source.batches:  # a source may itself be several pooled files
                 file = first_file + np.nan_to_num(numbers(hits.table, FILE))
                 files = int(file.max(initial=first_file)) + 1
                 table = events.apart(hits.table) if one_specimen else hits.table
@@ -113,7 +113,7 @@ class _EventNumbers:
         if np.isnan(events := numbers(table, "event")).all():
             return table
         channels = set(np.unique(np.nan_to_num(numbers(table, "channel"))).tolist())
-        if self._shift is None:  # a file of other channels has more hits of the same events
+        if self._shift is None:  # a file with other channels holds further hits of the same events
             repeats = np.nanmin(events) <= self._last and channels & self._channels
             self._shift = self._last + 1 - int(np.nanmin(events)) if repeats else 0
         self._last = max(self._last, int(np.nanmax(events)) + self._shift)
@@ -168,7 +168,7 @@ def _pieces(source: SignalSource) -> Iterator[Piece]:
 def _in_sequence(
     parts: Sequence[SignalSource], meta: Meta, offsets_s: Sequence[float]
 ) -> SignalSource:
-    """With no offsets, a part follows on from the last, unless its own time is later."""
+    """Without offsets, a part begins where the last one ends, unless its own time is later."""
     signal = parts[0].signal
     if any(replace(part.signal, specimen=signal.specimen) != signal for part in parts):
         raise AecliError("are recordings with different channels or scales", _SEPARATELY)

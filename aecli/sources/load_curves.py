@@ -143,7 +143,7 @@ def _is_stamp(channel: Any) -> bool:
 
 
 def _usable(columns: Table, path: Path) -> Table:
-    """Complete rows. A column with many gaps is left out instead.
+    """The rows that are complete. A column with many gaps is left out, so that its rows stay.
 
     A strain gauge that came off after the peak is kept, and is NaN from there on.
     """

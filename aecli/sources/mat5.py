@@ -125,7 +125,7 @@ class _Walker:
         while position < end:
             self.file.seek(position)
             kind, size = struct.unpack(f"{self.order}2I", self.file.read(8))
-            if kind >> 16:  # up to four bytes share the tag's room
+            if kind >> 16:  # a short element is stored within its tag
                 yield _Element(kind & 0xFFFF, position + 4, min(kind >> 16, 4))
                 position += 8
                 continue
@@ -142,7 +142,7 @@ class _Walker:
         return list(np.frombuffer(self._bytes(element), f"{self.order}u4").tolist())
 
     def of(self, array: _Element, name: str = "", depth: int = 0) -> dict[str, Variable]:
-        """The variables in an array element. One inside another is told its `name`."""
+        """The variables in an array element. One in a cell or a struct has no `name` of its own."""
         if array.kind != _MATRIX or array.size == 0 or depth > DEEPEST:
             return {}
         parts = self.elements(array.start, array.start + array.size)
@@ -168,7 +168,7 @@ class _Walker:
         return {name: _variable(self.opener, data.start, shape, stored, _CLASSES[kind])}
 
     def _suffixes(self, kind: int, parts: Iterator[_Element], count: int) -> Iterator[str]:
-        """What picks each item of a cell array or a struct, whose field names come first."""
+        """The end of each item's name, as in `{2}` or `(2).x`. A struct lists its fields first."""
         if kind == _CELL:
             return (f"{{{index + 1}}}" for index in range(count))
         width, packed = self._integers(next(parts))[0], self._bytes(next(parts))

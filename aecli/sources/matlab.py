@@ -66,7 +66,7 @@ def _variables(path: Path) -> dict[str, mat5.Variable]:
 
 
 def _are_hits(arrays: dict[str, mat5.Variable], settings: AcquireSettings) -> bool:
-    """The flags must tell, unless all arrays fit one table and one is named like `channel`."""
+    """Whether the flags say so, or all arrays fit one table and one has a name like `channel`."""
     if settings.dataset or settings.layout or settings.sample_rate_hz:
         return False
     headers = [Header(name.rpartition(".")[2]) for name in arrays]
@@ -115,10 +115,10 @@ def read_columns(path: Path, vocabulary: Vocabulary, settings: TableSettings) ->
 def _columns(
     variables: dict[str, mat5.Variable], vocabulary: Vocabulary, settings: TableSettings
 ) -> tuple[Table, list[str]]:
-    """The vectors of the length at which most have a known name, and the other arrays' names.
+    """The columns of a table, and the names of the arrays that are left out.
 
-    A struct's field goes by its own name if no other has it, and a narrow matrix gives the
-    columns `name_1`, `name_2` and so on.
+    The table's length is the one at which most vectors have a known name. A struct's field goes by
+    its own name if no other has it. A narrow matrix gives the columns `name_1`, `name_2` and so on.
     """
     fields = Counter(name.rpartition(".")[2] for name in variables)
     by_length: dict[int, dict[str, tuple[StoredArray, int]]] = {}
@@ -154,10 +154,10 @@ def _columns(
 
 
 def _within_range(channels: list[StoredArray]) -> tuple[list[StoredArray], list[float]]:
-    """If a PicoScope's channels overflow, them as shares of their ranges, and those ranges.
+    """A PicoScope's channels divided by their ranges, and those ranges, if any sample overflows.
 
-    It saves a sample beyond its range as ±Inf, and does not save the range. That is taken to be
-    the smallest of its ranges that holds the other samples.
+    It saves such a sample as ±Inf, and does not save the range. So the range is taken to be the
+    smallest of the scope's that holds the other samples.
     """
     peaks_v, overflows = zip(*map(_finite_peak, channels), strict=True)
     if not any(overflows):
@@ -191,10 +191,8 @@ def _clipped_at(ranges_v: list[float], source: Source) -> Source:
 
 def _v73_variables(path: Path) -> dict[str, mat5.Variable]:
     file = open_hdf5(path)
-    tops = (
-        item for name, node in file.items() if name[0] != "#" for item in _v73_items(name, node)
-    )
-    return dict(tops)
+    names = (name for name in file if name[0] != "#")  # #refs# holds the contents of cells
+    return dict(item for name in names for item in _v73_items(name, file[name]))
 
 
 def _v73_items(
@@ -214,9 +212,8 @@ def _v73_items(
         for number, reference in enumerate(np.ravel(node[()]), start=1):
             item = f"{name}{{{number}}}" if is_cell else f"{struct}({number}).{field}"
             child = node.file[reference]
-            if (
-                isinstance(child, h5py.Dataset) and child.dtype.kind in "iuf"
-            ):  # cells may form a loop
+            # Cells within cells are not followed, as they may form a loop.
+            if isinstance(child, h5py.Dataset) and child.dtype.kind in "iuf":
                 yield from _v73_items(item, child, depth + 1)
     elif node.dtype.kind in "iuf" and node.size:
         yield name, mat5.Variable(node.size, lambda: dataset_array(node).transposed())

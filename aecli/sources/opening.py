@@ -1,8 +1,9 @@
 """Files as one source of named hits or samples: what `acquire` and `monitor` both start from."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from aecli.sources.registry import READERS, Input
 from aecli.sources.runs import on_one_clock
 
 log = logging.getLogger(__name__)
-TEST_PULSE = "test_pulse"  # a column that readers give
+TEST_PULSE = "test_pulse"  # a column with which readers mark the hits of a sensor test
 
 
 def open_inputs(inputs: Sequence[Input], settings: AcquireSettings) -> Source:
@@ -27,29 +28,25 @@ def open_inputs(inputs: Sequence[Input], settings: AcquireSettings) -> Source:
     several = len(inputs) > 1 or (
         inputs[0].reader.joins and (first.is_dir() or len(inputs[0].files) > 1)
     )
-    one_test = _name_of(
-        first.parent if several and first.is_file() and settings.join == "events" else first
-    )
+    named_by_folder = several and first.is_file() and settings.join == "events"
+    one_test = _name_of(first.parent if named_by_folder else first)
 
     def opened(each: Input) -> Source:
         source = each.open(settings)
         settings.check({PRETRIGGER: isinstance(source, HitSource)})
         if isinstance(source, HitSource) and not settings.test_pulses:
-            source = replace(
-                source, batches=without_test_pulses(source, lambda: each.open(settings))
-            )
+            source = replace(source, batches=_without_pulses(source, each, settings))
         return named(source, one_test if settings.join else _name_of(each.files[0]), settings)
 
-    if len(inputs) > 1:
-        source = joined(map(opened, inputs), settings)
-    elif isinstance(source := opened(inputs[0]), SignalSource) and settings.join == "events":
-        source = joined([source], settings)
+    source = opened(inputs[0])
+    if len(inputs) > 1 or (isinstance(source, SignalSource) and settings.join == "events"):
+        source = joined(chain([source], map(opened, inputs[1:])), settings)
     if isinstance(source, SignalSource):
         # Only a Vallen recording marks its runs.
         settings.check({RUNS: not several and inputs[0].reader is READERS["vallen"]})
         return source
     settings.check({JOINABLE: not (several and settings.join == "channels")})
-    if settings.join == "events":  # these were recordings until now
+    if settings.join == "events":  # `joined` has turned the recordings into hits, which need names
         source = named(source, one_test, settings)
     assert isinstance(source, HitSource)
     return on_one_clock(source, settings)
@@ -103,19 +100,24 @@ def named_hits(hits: Hits, default: str, settings: AcquireSettings) -> Hits:
     return Hits(table, hits.waveforms)
 
 
-def without_test_pulses(source: HitSource, reopen: Callable[[], Source]) -> Iterator[Hits]:
-    """The other hits of `source`. If it has no others, it is a sensor test, and is read again."""
+def emissions(hits: Hits) -> Hits:
+    """The hits that did not come from the instrument's own test of its sensors."""
+    table = dict(hits.table)
+    rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
+    others = Hits(table, hits.waveforms)
+    return others if len(rows) == len(hits) else others.take(rows)
+
+
+def _without_pulses(source: HitSource, origin: Input, settings: AcquireSettings) -> Iterator[Hits]:
+    """A source that holds nothing but test pulses is a sensor test, and is read again with them."""
     pulses = others = 0
     for hits in source.batches:
-        table = dict(hits.table)
-        rows = np.flatnonzero(table.pop(TEST_PULSE, np.zeros(len(hits))) != 1)
-        pulses, others = pulses + len(hits) - len(rows), others + len(rows)
-        if len(rows) == len(hits):
-            yield Hits(table, hits.waveforms)
-        elif len(rows):
-            yield Hits(table, hits.waveforms).take(rows)
+        kept = emissions(hits)
+        pulses, others = pulses + len(hits) - len(kept), others + len(kept)
+        if len(kept) or not len(hits):
+            yield kept
     if pulses and others:
         log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
-    elif pulses and isinstance(again := reopen(), HitSource):
+    elif pulses and isinstance(again := origin.open(settings), HitSource):
         log.warning(f"All {pulses:,} hits are pulses of a sensor test, not acoustic emission.")
         yield from again.batches

@@ -81,7 +81,7 @@ def adjoined(blocks: Iterable[Block]) -> list[Block]:
 
 
 def _gathered(stream: Iterable[Piece], size: int) -> Iterator[Piece]:
-    """Adjoining pieces joined, up to about `size` samples, as small ones are slow to write."""
+    """Joins adjoining pieces up to about `size` samples, because small ones are slow to write."""
     run: list[Array] = []
     start = end = 0
     for first, samples in stream:

@@ -54,7 +54,7 @@ def read_tdms(path: Path, settings: AcquireSettings) -> Source:
     origin, step = min(stamps, default=0), BLOCK_SAMPLES // (1 if as_hits else len(channels))
 
     def records(number: int, channel: TdmsChannel) -> Iterator[Trace]:
-        values = _Values(_values(path, channel, indices[channel.path], step), step)
+        values = _ValueQueue(_values(path, channel, indices[channel.path], step), step)
         own = replace(encoding, volts_per_count=encoding.volts_per_count * volts[channel])
         for first, end in pairwise([*starts[channel], len(channel)]):
             start, length = starts[channel][first], end - first
@@ -123,7 +123,7 @@ def _values(path: Path, channel: TdmsChannel, index: ChannelIndex, step: int) ->
                 yield np.ndarray(count, dtype, content, strides=stride)
 
 
-class _Values:
+class _ValueQueue:
     """Shares out a channel's values among its records."""
 
     def __init__(self, chunks: Iterator[Array], step: int) -> None:

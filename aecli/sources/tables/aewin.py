@@ -36,8 +36,9 @@ _OWN_KEY = re.compile(r"\W*(SOURCE FILE NAME|SAMPLE INTERVAL ?\(Seconds\)|TIME O
 FILE_NAME = re.compile(r"(?P<test>.+)_(?P<channel>\d{1,2})_(?P<hit>\d+)_(?P<time_us>\d+)")
 _OF_A_HIT = "CHANNEL NUMBER", "TIME OF TEST", "HIT NUMBER", "NUMBER OF DATA POINTS PER WAVEFORM"
 _CHANGING = re.compile(rf"\W*(DATE|TIME|{'|'.join(_OF_A_HIT)}) *:", re.I)
+_VALUE = re.compile(r"([-+]?\d{1,20}([.,]\d*)?(e[-+]?\d\d?)?) ?(s|db)?", re.I)
 _RANGE_V = 10  # of the converter, as AEwin scales its exports
-_INTERVAL_DOUBT_S = 0.5e-10  # it is written to ten places
+_INTERVAL_DOUBT_S = 0.5e-10  # the sample interval is written to ten decimals
 _SAME_TIME_S = 1.05e-6  # a file's name gives its time in whole µs
 _SAME_AMPLITUDE_DB = 3
 
@@ -61,40 +62,40 @@ class AewinFile:
 
     def __init__(self, layout: Layout, settings: AcquireSettings, quiet: bool) -> None:
         settings.check({HEADER: settings.header_line is None})
-        said = _header(layout.title.texts)
+        fields = _header(layout.title.texts)
         headers = (
-            Header("time", said.get("TIME UNITS", "")),
-            Header("signal", said.get("SIGNAL UNITS", "")),
+            Header("time", fields.get("TIME UNITS", "")),
+            Header("signal", fields.get("SIGNAL UNITS", "")),
         )
-        self._is_hit = len(layout.headers) == 1 or "HIT NUMBER" in said
-        interval, gain_db = _number(said, "SAMPLE INTERVAL"), _number(said, "PRE-AMP GAIN")
+        self._is_hit = len(layout.headers) == 1 or "HIT NUMBER" in fields
+        interval, gain_db = _number(fields, "SAMPLE INTERVAL"), _number(fields, "PRE-AMP GAIN")
         rate_hz = simplest_rate(interval, _INTERVAL_DOUBT_S) if interval and interval > 0 else None
         stated = Stated(rate_hz, gain_db=gain_db, amplified=True)
         self._layout = layout = replace(layout, headers=headers[-len(layout.headers) :])
         self._samples = SampleTable(layout, settings, stated, quiet)
-        self._said, self._skip_lines = said, settings.skip_lines
-        self._test = PureWindowsPath(said.get("SOURCE FILE NAME", "")).stem
+        self._fields, self._skip_lines = fields, settings.skip_lines
+        self._test = PureWindowsPath(fields.get("SOURCE FILE NAME", "")).stem
         self._clip = SATURATION * (_RANGE_V if settings.volts_per_count in (None, 1) else 2**15)
-        if not (said or quiet):
+        if not (fields or quiet):
             log.info("With no header, a file's name gives its channel and its time in µs.")
 
     def capture(self) -> Capture:
-        return self._capture(self._layout.page.path, self._said, self._samples.source())
+        return self._capture(self._layout.page.path, self._fields, self._samples.source())
 
     def _alike(self, path: Path) -> Capture | None:
-        """Another hit of this set-up, which spares working out the same layout for each file.
+        """Reads another hit by this file's layout, which is six times as fast as finding its own.
 
-        None if the file differs in more than its hit's own values, or needs a closer look.
+        Returns None if the file differs in more than its hit's values, or needs a closer look.
         """
         with contextlib.suppress(AecliError, OSError, UnicodeError):
             if path.stat().st_size > BLOCK_CHARACTERS:
                 return None
             text = path.read_bytes().decode(self._layout.page.encoding)
             title = self._title_pattern.match(text)
-            if not (title and (self._said or FILE_NAME.fullmatch(path.stem))):
+            if not (title and (self._fields or FILE_NAME.fullmatch(path.stem))):
                 return None
             if source := self._samples.alike(text[title.end() :].rstrip()):
-                return self._capture(path, self._said | _header(title.groups()), source)
+                return self._capture(path, self._fields | _header(title.groups()), source)
         return None
 
     @cached_property
@@ -107,12 +108,12 @@ class AewinFile:
         title = "".join(line + r"\r?\n" for line in lines)
         return re.compile(rf"(?:.*\n){{{self._skip_lines}}}{title}")
 
-    def _capture(self, path: Path, said: dict[str, str], source: SignalSource) -> Capture:
-        channel, time_s, hit, count = (_number(said, name) for name in _OF_A_HIT)
+    def _capture(self, path: Path, fields: dict[str, str], source: SignalSource) -> Capture:
+        channel, time_s, hit, count = (_number(fields, name) for name in _OF_A_HIT)
         test = self._test
         if named := FILE_NAME.fullmatch(path.stem):
             test, hit = test or named["test"], hit or int(named["hit"])
-            if not said:
+            if not fields:
                 channel, time_s = int(named["channel"]), int(named["time_us"]) / 1e6
         source = SignalSource(
             replace(source.meta, source_format="AEwin waveform", convention="mistras"),
@@ -147,15 +148,12 @@ def _header(lines: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _number(said: dict[str, str], name: str) -> float | None:
-    if not said.get(name):
+def _number(fields: dict[str, str], name: str) -> float | None:
+    if not fields.get(name):
         return None
-    if not (
-        found := re.fullmatch(r"([-+]?\d{1,20}([.,]\d*)?(e[-+]?\d\d?)?) ?(s|db)?", said[name], re.I)
-    ):
-        raise AecliError(
-            f"its {name} is '{said[name][:40]}', which is no number", "Export it again"
-        )
+    if not (found := _VALUE.fullmatch(fields[name])):
+        finding = f"its {name} is '{fields[name][:40]}', which is no number"
+        raise AecliError(finding, "Export it again")
     return float(found[1].replace(",", "."))
 
 

@@ -21,7 +21,7 @@ from aecli.sources.tables.lines import BadRow, Lines
 log = logging.getLogger(__name__)
 
 LINE = "line number"  # a column of the hits, until they are given
-_BAD_CELLS = "bad cells"  # another, until they are counted
+_BAD_CELLS = "bad cells"  # a column of the hits, until it is counted
 _MOST_SHOWN, _FOOTER_LINES = 10, 5
 _PARTS = 4  # into which lines are divided in the search for the bad ones
 _FEW_STEPS_BACK, _SHUFFLED_SHARE = 3, 1 / 3  # with more of both, the rows are in no order
@@ -64,7 +64,7 @@ class BadRows:
         except BadRow as fault:
             self.findings |= dict(self._search(table, self._without_bad(rows)))
             table, hits = self._parsed(table, self._without_bad(rows))
-            if not (hits or last_hit_line):  # with no good row, the fault is the table's
+            if not (hits or last_hit_line):  # if no row is good, the whole table is at fault
                 raise fault
         if not hits or hits[LINE][-1] <= last_hit_line:
             return table, {}
@@ -118,7 +118,10 @@ def _empty_texts(chunk: Chunk, columns: set[int], marks: list[Mark | None]) -> A
 
 
 class StrayTimes:
-    """Leaves out a hit whose two neighbours on its channel agree with each other, but not with it.
+    """Tells a wrong time, such as one that lost a digit, from a restart of the clock.
+
+    After a restart, the next hits go on from the new time. After a wrong time they go on from the
+    old one, so that hit's two neighbours on its channel agree with each other but not with it.
 
     A hit that steps back, or is ahead of the computer's clock, waits for the next of its channel.
     """
@@ -126,7 +129,7 @@ class StrayTimes:
     def __init__(self) -> None:
         self._waiting: Table = {}
         self._last_s: dict[tuple[str, float], float] = {}  # by specimen and channel
-        self._passed = 0.0  # when a hit last did, on the computer's clock
+        self._passed = 0.0  # when a hit was last passed on, by the computer's clock
 
     def push(self, new: Table) -> tuple[Table, dict[int, str]]:
         """The hits that can be given, and by line what is wrong with those that are left out."""
@@ -145,14 +148,14 @@ class StrayTimes:
         return take(hits, ~(stray | waits)), _findings(take(hits, stray))
 
     def _latest_possible_s(self, times_s: Array) -> float:
-        """How far the test can have come. The latest time cannot vouch for itself."""
+        """How far the test can have come, judged without the latest time, which may be wrong."""
         if not self._last_s:
             return math.inf
         known_s = np.sort(np.r_[list(self._last_s.values()), np.nan_to_num(times_s)])
         return float(known_s[-2]) + time.monotonic() - self._passed + STEP_BACK_S
 
     def finish(self) -> tuple[Table, dict[int, str]]:
-        """The same for the hits that still wait. Nothing speaks against one that is ahead."""
+        """Like `push`, for the hits that still wait. Only those that step back are left out."""
         if not (hits := self._waiting):
             return {}, {}
         back = np.zeros(row_count(hits), bool)

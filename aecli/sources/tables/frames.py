@@ -20,7 +20,7 @@ from aecli.sources.tables.headers import Header
 from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.layout import Layout, with_units_row
 from aecli.sources.tables.lines import NO_LINES, Lines, Page
-from aecli.sources.tables.reader import SAMPLE_ROWS, TableReader, check_quantities
+from aecli.sources.tables.reader import SAMPLE_ROWS, TableReader
 from aecli.sources.tables.vocabulary import HITS
 
 NAME = Path("DataFrame")  # in messages, and as the specimen if nothing else names one
@@ -36,7 +36,6 @@ def read_frame(frame: Any, settings: AcquireSettings, path: Path = NAME) -> HitS
     """
     with concerning(path):
         settings.check({HEADER: False, WORKBOOK: False})
-        check_quantities(settings, HITS, "a table of hits")
         frame = with_named_index(frame)
         if frame.empty:
             raise AecliError("is empty", "Give a DataFrame with a row for each hit")

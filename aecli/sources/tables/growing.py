@@ -28,8 +28,8 @@ from aecli.sources.tables.vocabulary import HITS
 # A finished table's layout is judged by its first rows. Until a growing one has as many, it is
 # judged anew from its start whenever it grows.
 _SETTLING_LINES = 1_000
-_ROWS_TO_REFUSE = 12  # with fewer below the header, a fault may be for want of rows
-_HEAD_BYTES, _READ_BYTES = 2**16, 2**21  # at a time, before and after that
+_ROWS_TO_REFUSE = 12  # with fewer rows, a fault may vanish when more come
+_HEAD_BYTES, _READ_BYTES = 2**16, 2**21  # at a time, before and after the layout has settled
 
 
 class GrowingTable:
@@ -130,7 +130,7 @@ class GrowingTable:
         return data[known:]
 
     def _widen_encoding(self, data: bytes) -> None:
-        """After the first hit, only ASCII gives way to another, so that labels keep their form."""
+        """After the first hit, the encoding changes only from ASCII, so that labels stay alike."""
         if self._table and self._encoding == "ascii" and not data.isascii():
             with contextlib.suppress(AecliError):  # a damaged row, which must not pass for UTF-16
                 self._decode_as(text.detect_encoding(b"\n" + data.replace(b"\0", b""), self._path))
@@ -159,7 +159,7 @@ class GrowingTable:
     def _whole_rows(self, texts: list[str]) -> int:
         """How many of `texts` are whole rows. One with a stray quote is bad, and is emptied.
 
-        A quoted cell may span lines, but not lines of numbers: those would wait for ever.
+        A quoted cell may span lines, but not lines of numbers, or those would never be given.
         """
         opened = None  # the line on which a quoted cell began
         for index, line in enumerate(texts[:-1]):

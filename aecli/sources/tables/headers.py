@@ -77,9 +77,8 @@ def _readings(header: Header, quantity: Quantity) -> Iterator[tuple[str, str]]:
     if not quantity.text:
         for gap in _BEFORE_UNIT.finditer(header.text):
             # "Strain 1" and "Radial strain" end in no unit.
-            if key(unit := header.text[gap.end() :]) not in ("1", "strain") and _fits(
-                unit, quantity
-            ):
+            unit = header.text[gap.end() :]
+            if key(unit) not in ("1", "strain") and _fits(unit, quantity):
                 yield key(header.text[: gap.start()]), unit
 
 
@@ -94,7 +93,7 @@ def _matches(header: Header, quantity: Quantity) -> Iterator[tuple[int, str]]:
     for name, unit in _readings(header, quantity):
         if quantity.text and unit:
             continue  # Load (kN) in a manifest is a label, not the file of a load curve
-        for rank, names in enumerate((quantity.names, quantity.lesser, quantity.by_unit), 1):
+        for rank, names in enumerate((quantity.names, quantity.fallback, quantity.by_unit), 1):
             meant = rank < 3 or _fits(unit or header.usual_unit, quantity)
             if meant and name and _pattern(names).fullmatch(name):
                 yield rank, unit
@@ -156,7 +155,7 @@ def assign(
     for quantity, ranked in candidates.items():
         least = min(rank for rank, _ in ranked)
         best = [column for rank, column in ranked if rank == least or quantity.many]
-        if not (quantity.spare and _is_left_out(best, settings)):
+        if not (quantity.optional and _is_left_out(best, settings)):
             columns += best if quantity.many else [_only(best)]
     lacking = {each.name for each in vocabulary} - {each.quantity.name for each in columns}
     for name in by_quantity(settings.unit, "--unit"):
@@ -171,7 +170,7 @@ def assign(
 
 
 def _is_left_out(columns: list[Column], settings: TableSettings) -> bool:
-    """A quantity that little depends on does not hold up its table if it is unclear."""
+    """Whether an optional quantity is unclear. It is then left out, and the table is read."""
     quantity, flagged = columns[0].quantity, by_quantity(settings.unit, "--unit")
     has_unit = _fits(columns[0].unit or "1", quantity)
     if quantity.name in flagged or (len(columns) == 1 and has_unit):
@@ -240,17 +239,14 @@ def is_unitless(column: Column, settings: TableSettings) -> bool:
 
 def check_strain(column: Column, values: Array, settings: TableSettings) -> None:
     """A strain with no unit is a plain ratio, and so cannot exceed 1."""
-    if (
-        column.quantity.unit == "strain"
-        and is_unitless(column, settings)
-        and (abs(values) > 1).any()
-    ):
+    is_ratio = column.quantity.unit == "strain" and is_unitless(column, settings)
+    if is_ratio and (abs(values) > 1).any():
         finding = f"'{column.header}' has no unit, and is too large for a plain ratio"
         raise AecliError(finding, ask_for_units([column.quantity]))
 
 
 def settle_units(columns: Sequence[Column], settings: TableSettings) -> dict[int, str]:
-    """The unit of each column by its index: the table's, else --unit's, else the vendor's."""
+    """The unit of each column by its index, from the table, or else --unit or the vendor."""
     given = by_quantity(settings.unit, "--unit")
     units, findings, lacking = {}, [], []
     for column in columns:

@@ -23,7 +23,7 @@ from aecli.sources.tables.cells import DAY_S, split
 from aecli.sources.tables.headers import Column, ask_for_units, by_quantity, key, recognise
 from aecli.sources.tables.layout import Layout
 from aecli.sources.tables.lines import LineFilter, Lines, every_line
-from aecli.sources.tables.reader import TableReader
+from aecli.sources.tables.reader import TableReader, check_quantities
 from aecli.sources.tables.vocabulary import (
     CLOCK_PARTS,
     HITS,
@@ -36,7 +36,7 @@ from aecli.sources.tables.vocabulary import (
 log = logging.getLogger(__name__)
 
 _LOAD_STEP_S = 0.01  # a load input is kept once in this time, however many hits carry it
-# A -1 under these stands for "unknown" in some program, and would be learnt as a value.
+# Some programs write -1 under these for "unknown", which a model would learn as a value.
 _NEVER_NEGATIVE = {"duration_s", "counts", "absolute_energy_aj"}
 # The largest of a table's values lies between these, if they are in the vendor's unit.
 _USUAL_LARGEST = {"amplitude": (10, 140), "rise_time": (1e-7, 2), "duration": (1e-6, 2)}
@@ -60,14 +60,17 @@ class HitTable:
 
     def __init__(self, layout: Layout, settings: AcquireSettings, quiet: bool = False) -> None:
         self.path, self._settings, self._quiet = layout.page.path, settings, quiet
-        self._vendor = vendor = vendors.vendor_of(layout)
+        check_quantities(settings, HITS, "a table of hits")
+        vendor = vendors.vendor_of(layout)
         self._listing = vendor is not None and vendors.is_listing(layout, vendor)
+        self._aewin_listing = self._listing and vendor is vendors.AEWIN
         line_filter: LineFilter = every_line
         if vendor:
             layout = vendors.with_usual_units(layout, vendor)
-        if vendor and self._listing:
-            is_aewin = vendor is vendors.AEWIN
-            line_filter = vendors.AewinHits() if is_aewin else vendors.rows_of_kind(vendor.hit_rows)
+        if self._aewin_listing:
+            line_filter = vendors.AewinHits()
+        elif vendor and self._listing:
+            line_filter = vendors.rows_of_kind(vendor.hit_rows)
         self.table = _reader(layout, settings, line_filter)
         self._others = self.table.other_names()
         self._place = _place_columns(self.table)
@@ -81,11 +84,18 @@ class HitTable:
             raise AecliError(finding, remedy + self.table.encoding_advice())
         self.table.prepare()
         self.table.check_decimal()
+        self._amplified = [  # the columns in volts, which may have been measured after an amplifier
+            column
+            for column in self.table.columns
+            if column.quantity.name in ("amplitude", "peak_amplitude", "threshold", "marse")
+            and column.header.text != column.quantity.column
+            and measures.size(self.table.units[column.index], "dB") is None
+        ]
         self.meta = Meta(
             f"{vendor.program} listing" if vendor and self._listing else "hit table",
             layout.simulated,
             vendor.convention if vendor else "astm",
-            gain_db=settings.gain_db if self._amplified() else None,
+            gain_db=settings.gain_db if self._amplified else None,
         )
         if self._listing:
             self._others.pop(0, None)
@@ -100,14 +110,12 @@ class HitTable:
     def refuse_sample_settings(self) -> None:
         """Refuse the flags that describe samples, unless they have a use here."""
         with concerning(self.path):
-            self._settings.check(
-                {WAVEFORMS: False, PRETRIGGER: False, AMPLIFIED: self._amplified()}
-            )
+            self._settings.check({WAVEFORMS: False, PRETRIGGER: False, AMPLIFIED: self._amplified})
 
     def describe(self) -> None:
         """Log what was understood."""
         self.table.describe("kept as they are", self._others.values())
-        names = listing(f"'{column.header.text}'" for column in self._amplified())
+        names = listing(f"'{column.header.text}'" for column in self._amplified)
         if names and self._settings.gain_db is None:
             note = "taken as at the sensor; --gain-db removes an amplifier's gain"
             log.info(f"{self.path.name}: {names}: {note}")
@@ -134,16 +142,6 @@ class HitTable:
             self.units_checked = True
         return Hits(self._identity(chunk) | self._features(chunk) | self._extra_columns(chunk))
 
-    def _amplified(self) -> list[Column]:
-        """The columns in volts that may have been measured behind an amplifier."""
-        return [
-            column
-            for column in self.table.columns
-            if column.quantity.name in ("amplitude", "peak_amplitude", "threshold", "marse")
-            and column.header.text != column.quantity.column
-            and measures.size(self.table.units[column.index], "dB") is None
-        ]
-
     def _batches(self, chunks: Iterable[Chunk], load_inputs: bool) -> Iterator[Hits]:
         loads = []
         for chunk in chunks:
@@ -158,7 +156,7 @@ class HitTable:
             self._found = replace(self._found, side_tables={"parametric": parametric})
 
     def load_inputs(self, hits: Table, lines: Array | None = None) -> Table:
-        """The load inputs of `hits`, as the side table `parametric` has them, and any `lines`."""
+        """The load inputs of `hits` as the side table `parametric`, with their `lines` if given."""
         volts = [
             measures.convert(hits[column.header.text], self.table.units[column.index], "V")
             for column in _load_columns(self.table)
@@ -192,7 +190,7 @@ class HitTable:
             hits["channel"] = channels.astype(np.int32)
         if column := columns.get("event"):
             hits |= _events(chunk.values[column.index])
-        elif self._listing and self._vendor is vendors.AEWIN:
+        elif self._aewin_listing:
             hits |= _events(vendors.AewinHits.events(chunk.values[0]))
         if "time_s" in columns:
             hits["time_s"] = self._from_start(_times(table, chunk))
@@ -205,16 +203,17 @@ class HitTable:
         return hits
 
     def _from_start(self, times: Array) -> Array:
-        """VisualAE lists the time of day, and once the time of day at which the test began."""
+        """VisualAE lists each hit's time of day, and in one row that of the test's start."""
         if self._origin_s is None:
             self._origin_s, first = 0.0, np.nanmin(times, initial=np.inf)
             host = vendors.host_time(self.table.layout)
-            if host is not None and self.table.is_clock(self.table.by_name["time_s"]):
+            is_clock = self.table.is_clock(self.table.by_name["time_s"])
+            if host is not None and is_clock:
                 if first >= host - 1:
                     self._origin_s = host
                 elif first + DAY_S - host < 3600:  # the first hit came after midnight
                     self._origin_s = host - DAY_S
-            if self.table.is_clock(self.table.by_name["time_s"]) and not self._quiet:
+            if is_clock and not self._quiet:
                 zero = "1970-01-01" if first >= 365 * DAY_S else "00:00:00"
                 start = "the host time of its first Dt row" if self._origin_s else zero
                 log.info(f"{self.path.name}: its clock's times are read as seconds from {start}")
@@ -229,7 +228,7 @@ class HitTable:
         for name in _NEVER_NEGATIVE & features.keys():
             self.table.refuse(chunk, features[name] < 0, self.table.by_name[name], "0 or more")
         gain_db = self._settings.gain_db or 0
-        for column in self._amplified():
+        for column in self._amplified:
             values = features[name := column.quantity.column]
             in_db = column.quantity.unit == "dB"
             features[name] = values - gain_db if in_db else values / amplification(gain_db)
@@ -262,7 +261,7 @@ class HitTable:
         """The load inputs of AEwin's time-driven records, which go on where there are no hits."""
         layout, width = self.table.layout, _load_columns(self.table)[-1].index + 1
         channel = self.table.by_name.get("channel")
-        if not (self._listing and self._vendor is vendors.AEWIN and channel):
+        if not (self._aewin_listing and channel):
             return []
         timed = vendors.rows_of_kind("2|3")
 
@@ -325,8 +324,10 @@ def _flags(table: TableReader, chunk: Chunk, column: Column) -> Array:
 
 
 def _identities(cells: Array, column: Column) -> Table:
-    """The ids of an exported table. A lab's own numbers, or ids that a spreadsheet has rounded,
-    would not tell hits apart, so they become an ordinary column."""
+    """The ids of an exported table.
+
+    A lab's own numbers, or ids that a spreadsheet has rounded, become an ordinary column.
+    """
     if np.strings.isdecimal(cells).all() and not np.strings.endswith(cells, "0000").all():
         ids = [int(cell) for cell in cells.tolist()]
         if 2**40 < max(ids) < 2**64:

@@ -25,9 +25,9 @@ from aecli.sources.tables.vocabulary import Vocabulary
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
-TITLE_LINES = 300  # the header is among these
-_TITLE_CELLS = 5_000  # and within so many cells
-_PROBE_LINES = 12  # some of the lines after it are data
+TITLE_LINES = 300  # the header is among so many first lines
+_TITLE_CELLS = 5_000  # the search for it ends after so many cells
+_PROBE_LINES = 12  # so many lines below it are checked for data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
 _LARGE_WHOLE = re.compile(r"\s*[1-9]\d+\s*")
@@ -114,7 +114,7 @@ def header_cells(line: str, separator: str) -> Iterator[list[str]]:
     if separator == " ":
         if _UNITS_IN_A_ROW.search(line):
             return
-        texts = dict.fromkeys([line.lstrip("#% "), line])  # a remark's sign, or a column's name
+        texts = dict.fromkeys([line.lstrip("#% "), line])  # a # may begin a remark, or a name
         ways = [_SPACED_HEADER.findall(text) for text in texts]
         ways += [re.split(r"\s{2,}|\t", text.strip()) for text in texts]
     else:
@@ -182,7 +182,8 @@ class _HeaderFinder:
         mapped = self._settings.column.values()
         return sum(
             recognise(header, self._vocabulary) is not None
-            or key(header.text) in ("a", "r", "d")  # Vallen's, which wait for their units
+            or key(header.text)
+            in ("a", "r", "d")  # Vallen's names, whose units are in the next row
             or any(is_called(header, wanted) for wanted in mapped if wanted)
             for header in map(Header, dict.fromkeys(filter(None, cells)))
             if not (looks_numeric(header.text) or header.text.endswith(":"))

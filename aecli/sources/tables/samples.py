@@ -11,10 +11,10 @@ import numpy as np
 from aecli import limits
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Signal, SignalSource
+from aecli.records.signals import Block, SignalSource
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.scale import sample_rate, sensor_scale
+from aecli.sources.scale import rate_of, sample_rate, sensor_scale, signal_of
 from aecli.sources.tables.body import Chunk
 from aecli.sources.tables.cells import number
 from aecli.sources.tables.headers import Column, Header, ask_for_units, by_quantity, key
@@ -55,9 +55,8 @@ class SampleTable:
         table.require(["signal"])
         self._time = time = table.by_name.get("time_s")
         self._signals = signals = [column for column in table.columns if column is not time]
-        limits.check(
-            len(signals), limits.CHANNELS, "channels", "Check that each column is a channel"
-        )
+        remedy = "Check that each column is a channel"
+        limits.check(len(signals), limits.CHANNELS, "channels", remedy)
         self._has_unit = "signal" in by_quantity(settings.unit, "--unit") or any(
             column.unit for column in signals
         )
@@ -73,11 +72,7 @@ class SampleTable:
         table.check_decimal()
         if not quiet:
             table.describe("not used", table.other_names().values())
-        self._settings, self._stated, self._volts_per_count = (
-            settings,
-            stated,
-            scale.volts_per_count,
-        )
+        self._settings, self._stated, self._scale = settings, stated, scale
         self._meta = Meta("table of samples", layout.simulated, gain_db=scale.gain_db)
 
     def alike(self, text: str) -> SignalSource | None:
@@ -103,19 +98,14 @@ class SampleTable:
                 stated = replace(stated, rate_hz=rate_hz, start_s=float(times[0]))
             elif settings.sample_rate_hz and not stated.rate_hz:
                 _check_rate(times, time, settings.sample_rate_hz)
-        signal = Signal(
-            sample_rate(settings, stated.rate_hz),
-            _channels(signals),
-            (self._volts_per_count,) * len(signals),
-            (0.0,) * len(signals),
-            specimen=table.path.stem,
-        )
+        channels = dict.fromkeys(_channels(signals), self._scale)
+        signal = signal_of(sample_rate(settings, stated.rate_hz), channels)
         blocks = _blocks(table, signals, chunks, self._counts, stated.start_s)
-        return SignalSource(self._meta, signal, blocks)
+        return SignalSource(self._meta, replace(signal, specimen=table.path.stem), blocks)
 
 
 def _with_names(layout: Layout, settings: AcquireSettings) -> Layout:
-    """Bare columns are channels, but for a first one that only rises."""
+    """Columns with no header are channels, except that a first one that only rises is the time."""
     if not layout.headerless:
         return layout
     mapping, count = by_quantity(settings.column, "--column"), len(layout.headers)
@@ -172,7 +162,7 @@ def rigol_axis(layout: Layout) -> Stated:
     start, step = (number(below.get(name, ""), None) for name in ("start", "increment"))
     if start is None or step is None or not (step > 0 and math.isfinite(start)):
         return Stated()
-    return Stated(float(f"{1 / step:.12g}"), start)
+    return Stated(rate_of(step), start)
 
 
 def _channels(signals: list[Column]) -> tuple[int, ...]:
@@ -217,7 +207,7 @@ def mean_step(times: Array) -> float:
 
 
 def simplest_rate(step_s: float, doubt_s: float) -> float:
-    """The rate, or the rate of the interval, with fewest digits within `doubt_s` of `step_s`."""
+    """The roundest rate, or that of the roundest interval, within `doubt_s` of `step_s`."""
     for digits in range(12):
         for rate in (float(f"{1 / step_s:.{digits}e}"), 1 / float(f"{step_s:.{digits}e}")):
             if abs(1 / rate - step_s) <= doubt_s + 1e-12 * step_s:
@@ -239,7 +229,7 @@ def uneven_row(times: Array, before: float, step: float) -> int | None:
     if step > 0 and errors[worst] <= step / 2:
         return None
     resolution = _resolution(times)
-    exact = abs(resolution - step) < step / 10  # whole steps with a gap, not slightly longer ones
+    exact = abs(resolution - step) < step / 10  # the step needs no rounding, so this is a gap
     return None if step > 0 and errors[worst] < 0.999 * resolution and not exact else worst
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar, cast
 
 from aecli import progress
 from aecli.errors import AecliError, concerning
@@ -21,11 +22,13 @@ from aecli.sources.tables.hits import HitTable
 from aecli.sources.tables.labview import labview_layout, read_labview
 from aecli.sources.tables.layout import Layout, choose_layout, open_pages
 from aecli.sources.tables.lines import opening
-from aecli.sources.tables.reader import check_file_settings, check_quantities
+from aecli.sources.tables.reader import check_file_settings
 from aecli.sources.tables.samples import SampleTable, rigol_axis
 from aecli.sources.tables.vocabulary import FEATURES, HITS, HITS_ONLY, WAVEFORMS
 
 log = logging.getLogger(__name__)
+
+Opened = TypeVar("Opened", HitTable, Capture)
 
 _KINDS = {
     "table": "a table of hits",
@@ -47,19 +50,19 @@ def read_text_source(paths: Sequence[Path], settings: AcquireSettings) -> Source
     waveforms = [file for file in files if FILE_NAME.fullmatch(file.stem)]
     if len(waveforms) == len(files) - 1 > 0:
         [other] = set(files) - set(waveforms)
-        table, plain = _open(other, settings, quiet=True), _without_layout_flags(settings)
+        table = _open(other, settings, quiet=True)
+        # The flags for columns and lines describe the table, and not the waveforms beside it.
+        plain = replace(settings, column={}, unit={}, header_line=None, skip_lines=0)
         if isinstance(table, HitTable) and _open(waveforms[0], plain, quiet=True).kind == "hit":
-            return _table_and_waveforms(table, waveforms, plain)
+            return paired(table, _hits_of(waveforms, table.path.stem, plain))
 
     first = _open(files[0], settings, quiet=False)
-    opened = _alike(first, files[1:], settings)
     if isinstance(first, HitTable):
-        tables = (each for each in opened if isinstance(each, HitTable))
         one_test = len(files) == 1 or bool(settings.join or settings.specimen)
-        sources = (_hits_alone(table, load_inputs=one_test) for table in tables)
+        sources = (_hits_alone(table, one_test) for table in _alike(first, files[1:], settings))
         return next(sources) if len(files) == 1 else joined(sources, settings)
 
-    captures = (each for each in opened if isinstance(each, Capture))
+    captures = _alike(first, files[1:], settings)
     joins = settings.join and not (first.records and settings.join == "events")
     alone = len(files) == 1 and not first.records
     if first.kind == "stream" or (first.kind == "shot" and (joins or alone)):
@@ -77,34 +80,23 @@ def _hits_alone(table: HitTable, load_inputs: bool) -> HitSource:
     return table.source(load_inputs)
 
 
-def _without_layout_flags(settings: AcquireSettings) -> AcquireSettings:
-    """The settings for the waveforms beside a table, whose layout the table flags describe."""
-    return replace(settings, column={}, unit={}, header_line=None, skip_lines=0)
-
-
-def _table_and_waveforms(
-    table: HitTable, files: Sequence[Path], settings: AcquireSettings
-) -> HitSource:
+def _hits_of(files: Sequence[Path], specimen: str, settings: AcquireSettings) -> HitSource:
     first = _open(files[0], settings, quiet=False)
     assert isinstance(first, Capture)
-    captures = (each for each in _alike(first, files[1:], settings) if isinstance(each, Capture))
-    meta, before_us = first.source.meta, settings.pretrigger_us
-    return paired(
-        table, captures_as_hits(captures, meta, table.path.stem, before_us, numbered=True)
-    )
+    captures, meta = _alike(first, files[1:], settings), first.source.meta
+    return captures_as_hits(captures, meta, specimen, settings.pretrigger_us, numbered=True)
 
 
-def _alike(
-    first: HitTable | Capture, files: Sequence[Path], settings: AcquireSettings
-) -> Iterator[HitTable | Capture]:
-    yield (opened := first)
+def _alike(first: Opened, files: Sequence[Path], settings: AcquireSettings) -> Iterator[Opened]:
+    """`first`, and then the other files, which must be of its kind."""
+    yield (last := first)
     for file in progress.track(files, "Reading files", len(files)):
-        read_alike = opened.read_alike if isinstance(opened, Capture) else None
+        read_alike = last.read_alike if isinstance(last, Capture) else None
         opened = (read_alike and read_alike(file)) or _open(file, settings, quiet=True)
         if opened.kind != first.kind:
             finding = f"is {_KINDS[opened.kind]}, but {first.path.name} is {_KINDS[first.kind]}"
             raise AecliError(finding, "Name only the files of one kind", file)
-        yield opened
+        yield (last := cast(Opened, opened))
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
@@ -118,9 +110,8 @@ def _inside(folder: Path) -> list[Path]:
         entries = [each for each in folder.iterdir() if not each.name.startswith((".", "~$"))]
     files = [each for each in entries if format_of(each) == "text" and each.is_file()]
     if not files:
-        raise AecliError(
-            "is a folder with no text or Excel files", "Name the files to read", folder
-        )
+        finding = "is a folder with no text or Excel files"
+        raise AecliError(finding, "Name the files to read", folder)
     if len(files) == 1 and (waveforms := files[0].with_suffix("")).is_dir():
         return files + _inside(waveforms)  # a listing, beside a folder of its name
     if left := len(entries) - len(files):
@@ -131,16 +122,14 @@ def _inside(folder: Path) -> list[Path]:
 def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capture:
     with concerning(path):
         pages = open_pages(path, settings)
-        if len(pages) == 1 and (layout := aewin_layout(pages[0], settings)):
-            return AewinFile(layout, settings, quiet).capture()
-        if (
-            len(pages) == 1
-            and settings.header_line is None
-            and (layout := labview_layout(pages[0]))
-        ):
-            return read_labview(layout, settings, quiet)
+        if len(pages) == 1:
+            if layout := aewin_layout(pages[0], settings):
+                return AewinFile(layout, settings, quiet).capture()
+            if settings.header_line is None and (layout := labview_layout(pages[0])):
+                return read_labview(layout, settings, quiet)
         layout = choose_layout(pages, HITS + WAVEFORMS, settings)
-        if layout.headerless and len(layout.headers) > 2 and not _explained(settings):
+        explained = settings.column or settings.unit or settings.sample_rate_hz
+        if layout.headerless and len(layout.headers) > 2 and not explained:
             remedy = (
                 "Name its columns by number, as in --column amplitude=NUMBER, or its header with "
                 "--header-line; if they are channels of samples, give --sample-rate-hz"
@@ -148,12 +137,7 @@ def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capt
             raise AecliError("has no header with known names", remedy)
         if _holds_samples(layout, settings):
             return Capture(path, SampleTable(layout, settings, rigol_axis(layout), quiet).source())
-        check_quantities(settings, HITS, "a table of hits")
         return HitTable(layout, settings)
-
-
-def _explained(settings: AcquireSettings) -> bool:
-    return bool(settings.column or settings.unit or settings.sample_rate_hz)
 
 
 def _holds_samples(layout: Layout, settings: AcquireSettings) -> bool:

@@ -15,11 +15,11 @@ from aecli.units import split_unit
 class Quantity:
     column: str  # our name, which ends in our unit
     names: str = ""
-    lesser: str = ""  # names that count only if no column has one of `names`
+    fallback: str = ""  # names that count only if no column has one of `names`
     by_unit: str = ""  # names that count only with a unit that fits
     text: bool = False
     many: bool = False  # whether several columns may hold it
-    spare: bool = False  # whether it is left out, and not asked about, where it is unclear
+    optional: bool = False  # whether it is left out with a warning where it is unclear
 
     @cached_property
     def name(self) -> str:
@@ -40,7 +40,7 @@ Vocabulary = tuple[Quantity, ...]
 SPECIMEN = Quantity(
     "specimen",
     "(specimen|试样|试件|岩样|样品)(id|name|no|number|编号|名称|号)?|prüfkörper|probekörper",
-    lesser="sample(id|name)|probe(nbezeichnung|nname)",
+    fallback="sample(id|name)|probe(nbezeichnung|nname)",
     text=True,
 )
 
@@ -122,7 +122,7 @@ HITS = (
     Quantity(
         "time_s",
         "(hit|test|elapsed|relative)?time|timeoftest|(s{4,}|(d+)?hhmmss)m+u+n|hhmmss|zeit|时间",
-        lesser="arrivaltime|timeofarrival|timestamp|到达时间|撞击时间",
+        fallback="arrivaltime|timeofarrival|timestamp|到达时间|撞击时间",
         by_unit="t",
     ),
     _CHANNEL,
@@ -164,13 +164,13 @@ LOAD_CURVE = (
         "time_s",
         "(elapsed|test|run|running|total|relative)time|timesincestartoftest"
         "|(lauf|prüf|test|versuchs)zeit|试验时间",
-        lesser="time|timestamp|datetime|xvalue|zeit|tiempo|temps|时间|時間",
+        fallback="time|timestamp|datetime|xvalue|zeit|tiempo|temps|时间|時間",
         by_unit="t",
     ),
     Quantity(
         "load_n",
         _LOAD,
-        lesser=_RAM + "(load|force)",
+        fallback=_RAM + "(load|force)",
         by_unit=rf"f|p|loadcell|(load|force)\d|{_DIFFERENTIAL_LOAD}",
     ),
     Quantity(
@@ -181,7 +181,7 @@ LOAD_CURVE = (
     Quantity(
         "displacement_m",
         _DISPLACEMENT,
-        lesser=_AXIAL
+        fallback=_AXIAL
         + "(crosshead(displacement|position)?|extension|stroke|(traversen|kolben)weg|ストローク)",
         by_unit=_AXIAL
         + r"(position|deformation|elongation|travel|lvdt\d?|strain|dehnung|变形)"
@@ -190,7 +190,7 @@ LOAD_CURVE = (
     Quantity(
         "strain",
         _STRAIN,
-        lesser=_AXIAL + r"strain\d",
+        fallback=_AXIAL + r"strain\d",
         by_unit=f"{_AXIAL}(ε|{_EPSILON}(1|a|ax)|deformation|elongation|extension)",
     ),
     Quantity(
@@ -202,16 +202,16 @@ LOAD_CURVE = (
     Quantity(
         "pore_pressure_pa",
         r"(ch\d+)?pore(water|fluid)?press(ure)?|pressurepore|poren(wasser)?druck|孔隙水?压力?|孔压",
-        lesser="backpress(ure)?|gegendruck|反压",
+        fallback="backpress(ure)?|gegendruck|反压",
         by_unit="pp(ore)?|pf|pwp|u|pore",
-        spare=True,
+        optional=True,
     ),
     Quantity(
         "radial_strain",
         rf"(ch\d+)?({_RADIAL}strain|strain{_RADIAL})|(quer|radial|umfangs)dehnung|[径环横侧]向应变",
-        lesser=rf"{_RADIAL}strain\d|(ε|eps(ilon)?)(3|r|rad|lat)",
+        fallback=rf"{_RADIAL}strain\d|(ε|eps(ilon)?)(3|r|rad|lat)",
         by_unit="e[3r]|" + _RADIAL,
-        spare=True,
+        optional=True,
     ),
 )
 
@@ -224,7 +224,7 @@ AXIAL_SOURCES = (
 )
 
 MANIFEST = (
-    Quantity("specimen", SPECIMEN.names, lesser=SPECIMEN.lesser + "|sample|probe", text=True),
+    Quantity("specimen", SPECIMEN.names, fallback=SPECIMEN.fallback + "|sample|probe", text=True),
     Quantity("file", "(ae|data)?file(name|path)?|path|datei(name)?|文件(名|路径)?", text=True),
     Quantity("load_file", "load(curve)?(file|path)?|(载荷|荷载)(曲线|文件)", text=True),
     Quantity("sensors", "sensors?(file|table|path)|传感器文件", text=True),
@@ -246,7 +246,7 @@ STAGES = (
 
 PLACE = tuple(Quantity(f"{axis}_m", f"{axis}(coord(inate)?|pos(ition)?)?") for axis in "xyz")
 _NORMAL = tuple(Quantity(f"n{axis}", f"n(ormal)?{axis}") for axis in "xyz")
-SENSORS = (Quantity("channel", _CHANNEL.names, lesser="sensor(no|number|id)?"), *PLACE, *_NORMAL)
+SENSORS = (Quantity("channel", _CHANNEL.names, fallback="sensor(no|number|id)?"), *PLACE, *_NORMAL)
 KNOWN_SOURCES = (Quantity("event", "event(no|number|id)?"), *PLACE)
 VELOCITIES = (
     Quantity("time_s", "time|t"),
