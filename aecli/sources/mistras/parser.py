@@ -5,24 +5,18 @@ import math
 import struct
 from array import array
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from aecli.errors import AecliError
+from aecli import progress
+from aecli.errors import AecliError, concerning
 from aecli.records.tables import Array, Table
 from aecli.sources.mistras import setup as ids
-from aecli.sources.mistras.setup import (
-    STAMP_BYTES,
-    TICKS_PER_S,
-    Channel,
-    HitLayout,
-    Remainder,
-    Setup,
-    messages,
-)
+from aecli.sources.mistras.setup import DtaChannel, DtaSetup, HitLayout, messages
 from aecli.sources.runs import load_in_order
 
 # Settings, comments, alarms and marks. Any other id is counted, as it may be a sign of damage.
@@ -30,19 +24,17 @@ _WITHOUT_DATA = frozenset(
     [*range(4, 8), 11, 16, *range(19, 50), *range(99, 140), 172, 173, 197, 198, *range(204, 212)]
 )
 _FIRST_IDS = frozenset([7, ids.CONTINUATION, *range(38, 50), 99])
-_WAITING_HITS = 2**13  # so many may lie between a hit and its waveform,
-_WAITING_BYTES = 2**24  # or so many bytes of waveform
+_WAITING_HITS, _WAITING_BYTES = 2**13, 2**24  # the most that lie between a hit and its waveform
 _MOST_INPUTS = 16
-_SMALL_SYSTEMS = (b"Micro-SHM", b"EasyAE")
 
 
 @dataclass(slots=True)
-class Hit:
+class DtaHit:
     """A hit message, a waveform message, or the two that have the same time and channel."""
 
     ticks: int
     number: int  # of the channel
-    channel: Channel
+    channel: DtaChannel
     test_pulse: bool
     layout: HitLayout | None = None
     values: tuple[float, ...] = ()
@@ -56,10 +48,10 @@ class _Readings:
         self.ticks = array("q")
         self.inputs: dict[int, tuple[array[int], array[float]]] = {}  # rows and volts
 
-    def add(self, ticks: int, packed: bytes, setup: Setup, unipolar: bool) -> None:
+    def add(self, ticks: int, packed: bytes, setup: DtaSetup) -> None:
         if packed and self.ticks[-1:] != array("q", [ticks]):
             self.ticks.append(ticks)
-        form, step_v = ("<BH", 10 / 2**16) if unipolar else ("<Bh", 10 / 2**15)
+        form, step_v = ("<BH", 10 / 2**16) if setup.is_small else ("<Bh", 10 / 2**15)
         for number, counts in struct.iter_unpack(form, packed):
             if 0 < number <= _MOST_INPUTS:
                 if number not in self.inputs:
@@ -68,7 +60,7 @@ class _Readings:
                 self.inputs[number][1].append(counts * step_v / setup.input_gain(number))
 
     def table(self) -> Table:
-        table = {"time_s": np.array(self.ticks) / TICKS_PER_S}
+        table = {"time_s": np.array(self.ticks) / ids.TICKS_PER_S}
         for number, (rows, volts) in sorted(self.inputs.items()):
             column = table[f"parametric_{number}_v"] = np.full(len(self.ticks), math.nan)
             column[rows] = volts
@@ -79,23 +71,29 @@ class Parser:
     """Reads the files of one test in turn, in bounded memory."""
 
     def __init__(self) -> None:
-        self.setup = Setup()
+        self.setup = DtaSetup()
         self.losses: Counter[str] = Counter()
-        self.remainder = Remainder()  # of the last file
-        self.ending: int | None = None  # the id of the message that closed the last file
-        self._waiting: OrderedDict[bytes, Hit] = OrderedDict()
+        self.early_ends: list[str] = []  # how each file that ends too soon does so
+        self._ending: int | None = None  # the id of the message that closed the present file
+        self._waiting: OrderedDict[bytes, DtaHit] = OrderedDict()
         self._waiting_bytes = 0
         self._time_driven, self._at_hits = _Readings(), _Readings()
 
-    @property
-    def small_system(self) -> bool:
-        """Whether it is one with unipolar load inputs and a range of ±2 V, whatever it states."""
-        return any(name in self.setup.product for name in _SMALL_SYSTEMS)
+    def hits(self, files: Sequence[Path]) -> Iterator[DtaHit]:
+        """The hits, in the order in which they were written."""
+        for path in files:
+            with concerning(path), path.open("rb") as file:
+                self._ending, size = None, path.stat().st_size
+                with progress.task(f"Reading {path.name}", size) as advance:
+                    yield from self._hits_of(file, advance)
+                if finding := self._early_end(file, is_last=path == files[-1]):
+                    self.early_ends.append(f"{path.name} {finding}")
+        while self._waiting:
+            yield self._oldest()
 
-    def hits(self, file: BinaryIO) -> Iterator[Hit]:
-        """The hits of `file`, in the order in which they were written."""
-        self.remainder, self.ending = Remainder(), None
-        for index, body in enumerate(messages(file, self.remainder)):
+    def _hits_of(self, file: BinaryIO, advance: progress.Advance) -> Iterator[DtaHit]:
+        done = 0
+        for index, body in enumerate(messages(file)):
             if index == 0 and body[0] not in _FIRST_IDS:
                 raise AecliError("does not start like a Mistras .DTA file", "Check its ending")
             try:
@@ -104,13 +102,24 @@ class Parser:
                 self.losses["damaged_messages"] += 1
             while len(self._waiting) > _WAITING_HITS or self._waiting_bytes > _WAITING_BYTES:
                 yield self._oldest()
+            if index % 1024 == 0:
+                advance(file.tell() - done)
+                done = file.tell()
 
-    def last_hits(self) -> Iterator[Hit]:
-        """The hits that still wait for a waveform when the last file has ended."""
-        while self._waiting:
-            yield self._oldest()
+    def _early_end(self, file: BinaryIO, is_last: bool) -> str:
+        """What is wrong with the end of a file whose whole messages have been read, or ""."""
+        start, length = file.tell(), int.from_bytes(file.read(2), "little")
+        if unread := file.seek(0, io.SEEK_END) - start:
+            self.losses["bytes_after_the_last_whole_message"] += unread
+            if (missing := 1 if unread == 1 else 2 + length - unread) > 0:
+                return f"is cut short inside a message, and at least {missing:,} bytes are missing"
+            return f"is damaged {unread:,} bytes before its end"
+        if self._ending is None:
+            return "stops without the mark that ends a test, so it may be cut short"
+        goes_on = is_last and self._ending == ids.CONTINUATION
+        return "goes on in a file that is not beside it" if goes_on else ""
 
-    def _oldest(self) -> Hit:
+    def _oldest(self) -> DtaHit:
         _, hit = self._waiting.popitem(last=False)
         self._waiting_bytes -= 0 if hit.samples is None else hit.samples.nbytes
         return hit
@@ -126,14 +135,12 @@ class Parser:
             packed = body[7 : 7 + 3 * len(inputs)]
             if packed[::3] != inputs:
                 raise IndexError("other load inputs than were defined")
-            self._time_driven.add(
-                int.from_bytes(body[1:7], "little"), packed, self.setup, self.small_system
-            )
-        elif kind == ids.CONTINUATION and len(body) > 1 + STAMP_BYTES:
-            for part in messages(io.BytesIO(body[1 + STAMP_BYTES :]), Remainder()):
+            self._time_driven.add(int.from_bytes(body[1:7], "little"), packed, self.setup)
+        elif kind == ids.CONTINUATION and len(body) > 1 + ids.STAMP_BYTES:
+            for part in messages(body[1 + ids.STAMP_BYTES :]):
                 self.setup.update(part)
         elif kind in (ids.STOP, ids.ABORT, ids.CONTINUATION):
-            self.ending = kind
+            self._ending = kind
         elif kind == ids.TIME_MARK and len(body) > 9:
             self.setup.update(body[9:])
         elif kind in _WITHOUT_DATA:
@@ -152,7 +159,7 @@ class Parser:
         hit.layout, hit.values = layout, values
         readings = min(layout.parametrics, spare // 3)
         if readings and not (layout.complete and spare % 3):  # a cycle counter takes 4 bytes
-            self._at_hits.add(hit.ticks, body[-3 * readings :], self.setup, self.small_system)
+            self._at_hits.add(hit.ticks, body[-3 * readings :], self.setup)
 
     def _take_waveform(self, body: bytes) -> None:
         expected, start = self.setup.channel(body[8]).waveform_samples, 10
@@ -165,7 +172,7 @@ class Parser:
         hit.samples = np.frombuffer(body, "<i2", count, start)
         self._waiting_bytes += hit.samples.nbytes
 
-    def _entry(self, key: bytes, kind: int, part: str) -> Hit:
+    def _entry(self, key: bytes, kind: int, part: str) -> DtaHit:
         """The waiting hit with this time and channel that lacks `part`, or else a new one."""
         hit = self._waiting.get(key)
         if hit is not None and getattr(hit, part) is None:
@@ -173,7 +180,7 @@ class Parser:
         ticks, number = int.from_bytes(key[:6], "little"), key[6]
         if hit is not None:  # a second with the same key, so the first waits no longer
             self._waiting[key + id(hit).to_bytes(8)] = self._waiting.pop(key)
-        new = Hit(ticks, number, self.setup.channel(number), kind == ids.TEST_PULSE_HIT)
+        new = DtaHit(ticks, number, self.setup.channel(number), kind == ids.TEST_PULSE_HIT)
         self._waiting[key] = new
         return new
 

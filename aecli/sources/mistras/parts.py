@@ -4,24 +4,16 @@ A name proves nothing, since AEwin uses it again for the next test. A continuati
 stamp that closed the file before it, and repeats the setup, with the date at which the test began.
 """
 
-import io
 import itertools
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from aecli.errors import AecliError, listing
-from aecli.sources.mistras.setup import (
-    CONTINUATION,
-    STAMP_BYTES,
-    TEST_START,
-    Remainder,
-    messages,
-    start_date,
-)
+from aecli.sources.mistras.setup import CONTINUATION, STAMP_BYTES, TEST_START, messages, start_date
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +22,18 @@ _CLOSING = (1 + STAMP_BYTES).to_bytes(2, "little") + bytes([CONTINUATION])
 _FIRST_MESSAGES = 16  # the date is among them
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     path: Path
     started: datetime | None
-    opening: bytes  # its stamps; empty in the first and in the last file of a test
-    closing: bytes
+    opening: bytes  # the stamp that it begins with; empty in the first file of a test
+    closing: bytes  # the stamp that it ends with; empty in the last
 
     def continues(self, other: "_Part") -> bool:
         return bool(self.opening) and (self.opening, self.started) == (other.closing, other.started)
 
 
 def tests(paths: Sequence[Path]) -> list[list[Path]]:
-    """Group `paths` by test, in order, with the files in which they say that they go on."""
+    """Group `paths` by test, in order, and add the files that continue them."""
     given = list(map(_part, paths))
     chains = [_chain(part, given) for part in given]
     later = {part.path.resolve() for chain in chains for part in chain[1:]}
@@ -67,7 +58,7 @@ def _chain(first: _Part, given: Sequence[_Part]) -> list[_Part]:
 
 
 def _refuse_namesakes(part: _Part, others: Sequence[_Part]) -> None:
-    """Refuse a continuation that is given as the rest of a file which it does not continue."""
+    """Refuse a continuation that is given with a file that it only seems to continue."""
     for other in others:
         names = listing([other.path.name, part.path.name])
         if other.started != part.started and _test_name(other.path) == _test_name(part.path):
@@ -84,14 +75,13 @@ def _test_name(path: Path) -> Path:
 
 def _part(path: Path) -> _Part:
     with path.open("rb") as file:
-        first = list(itertools.islice(messages(file, Remainder()), _FIRST_MESSAGES))
+        first = list(itertools.islice(messages(file), _FIRST_MESSAGES))
         file.seek(max(path.stat().st_size - len(_CLOSING) - STAMP_BYTES, 0))
         tail = file.read()
     opening = b""
     if first and first[0][0] == CONTINUATION:
         opening, setup = first[0][1 : 1 + STAMP_BYTES], first[0][1 + STAMP_BYTES :]
-        first = list(messages(io.BytesIO(setup), Remainder()))
+        first = list(messages(setup))
     started = next((start_date(body) for body in first if body[0] == TEST_START), None)
-    return _Part(
-        path, started, opening, tail[len(_CLOSING) :] if tail.startswith(_CLOSING) else b""
-    )
+    closing = tail[len(_CLOSING) :] if tail.startswith(_CLOSING) else b""
+    return _Part(path, started, opening, closing)

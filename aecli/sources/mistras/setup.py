@@ -1,6 +1,6 @@
-"""The framing of a .DTA file: a message is a 16-bit length, then a body that starts with its id.
+"""The messages of a .DTA file, and the setup that says how its hits and waveforms are laid out.
 
-The acquisition setup of a .DTA file, which says how its hits and waveforms are laid out.
+A message is a 16-bit length, then a body that starts with its id.
 """
 
 import email.utils
@@ -15,6 +15,8 @@ from typing import BinaryIO
 
 from aecli.columns import PARTIAL_POWER
 
+log = logging.getLogger(__name__)
+
 HIT, TIME_DRIVEN, FORCED_SAMPLE, CONTINUATION, TEST_PULSE_HIT = 1, 2, 3, 8, 10
 ABORT, PRODUCT, HARDWARE, STOP, WAVEFORM, TIME_MARK = 15, 41, 42, 129, 173, 211
 
@@ -22,30 +24,7 @@ TICKS_PER_S = 4e6
 STAMP_BYTES = 8  # the date and time that link a file to its continuation
 
 
-@dataclass
-class Remainder:
-    """What follows the last whole message."""
-
-    unread: int = 0  # bytes
-    missing: int = 0  # bytes that the last message lacks; 0 if its length is damaged
-
-
-def messages(file: BinaryIO, remainder: Remainder) -> Iterator[bytes]:
-    """The bodies of the whole messages in `file`. None is empty or longer than 64 kB."""
-    while prefix := file.read(2):
-        length = int.from_bytes(prefix, "little")
-        body = file.read(length)
-        if len(prefix) < 2 or length == 0 or len(body) < length:
-            start = file.tell() - len(body) - len(prefix)
-            remainder.unread = file.seek(0, 2) - start
-            remainder.missing = length - len(body) if len(prefix) == 2 else 1
-            return
-        yield body
-
-
-log = logging.getLogger(__name__)
-
-# By id: the struct code, the column, and the factor to its unit.
+# For each feature's id: its struct code, its column, and the factor to the column's unit.
 _FEATURES = {
     1: ("H", "rise_time_s", 1e-6),
     2: ("H", "counts_to_peak", 1),
@@ -80,8 +59,20 @@ _FLOATING = 0x80  # a bit of the threshold
 _ALL_CHANNELS = 0
 
 
+def messages(data: BinaryIO | bytes) -> Iterator[bytes]:
+    """The bodies of the whole messages, none of them empty. A file is left just after the last."""
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    while prefix := file.read(2):
+        length = int.from_bytes(prefix, "little")
+        body = file.read(length)
+        if len(prefix) < 2 or length == 0 or len(body) < length:
+            file.seek(-len(prefix) - len(body), io.SEEK_CUR)
+            return
+        yield body
+
+
 @dataclass(frozen=True)
-class Channel:
+class DtaChannel:
     preamplifier_db: float | None = None
     internal_db: float = 0.0
     threshold_db: float = math.nan
@@ -103,7 +94,7 @@ class HitLayout:
     form: struct.Struct
     columns: tuple[str, ...]
     factors: tuple[float, ...]
-    parametrics: int  # at most so many readings end the message
+    parametrics: int  # the message ends with up to this many load readings
     complete: bool  # whether every feature is known
 
 
@@ -116,22 +107,22 @@ def start_date(body: bytes) -> datetime | None:
         return None
 
 
-class Setup:
+class DtaSetup:
     """The settings in force. They may change in the middle of a test."""
 
     def __init__(self) -> None:
-        self.product = b""
+        self.is_small = False  # such a system has unipolar load inputs and a range of ±2 V
         self.started: datetime | None = None
         self.time_driven_inputs = b""
         self._input_gains = {_ALL_CHANNELS: 1}
-        self._channels = {_ALL_CHANNELS: Channel()}
+        self._channels = {_ALL_CHANNELS: DtaChannel()}
         self._features: bytes | None = None
         self._parametrics = 0
         self._bands: list[tuple[int, int]] = []  # first and last bin
         self._layout: HitLayout | None = None
         self._warned = False
 
-    def channel(self, number: int) -> Channel:
+    def channel(self, number: int) -> DtaChannel:
         return self._channels.get(number) or self._channels[_ALL_CHANNELS]
 
     def input_gain(self, number: int) -> int:
@@ -140,16 +131,13 @@ class Setup:
 
     def update(self, body: bytes) -> None:
         """Apply a message, if it is a setting. A short one raises IndexError or struct.error."""
-        if body[0] != HARDWARE:
-            self._apply(body)
-            return
-        for part in messages(io.BytesIO(body[4:]), Remainder()):
+        for part in messages(body[4:]) if body[0] == HARDWARE else [body]:
             self._apply(part)
 
     def _apply(self, body: bytes) -> None:
         kind = body[0]
         if kind == PRODUCT:
-            self.product = body[4:]
+            self.is_small = b"Micro-SHM" in body[4:] or b"EasyAE" in body[4:]
         elif kind == TEST_START:
             self.started = start_date(body)
         elif kind == _INPUT_GAIN and len(body) > 2:  # an input with no amplifier has no code

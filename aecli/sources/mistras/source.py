@@ -1,29 +1,23 @@
-"""A Mistras test as hits, in SI units at the sensor.
-
-The input range of a Mistras system, which its files do not reliably state.
-
-The hit table's amplitudes are calibrated, so the range is the one at which the waveforms agree.
-"""
+"""A Mistras test as hits, in SI units at the sensor."""
 
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
 import numpy as np
 
-from aecli import progress
-from aecli.errors import AecliError, concerning
+from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.runs import CLOCK_ZERO
 from aecli.records.signals import Findings, Hits, HitSource, Waveforms
-from aecli.records.tables import Array, Table, concatenate
+from aecli.records.tables import Array, Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.mistras.parser import Hit, Parser
-from aecli.sources.mistras.setup import CONTINUATION, TICKS_PER_S, Channel
+from aecli.sources.mistras.parser import DtaHit, Parser
+from aecli.sources.mistras.setup import TICKS_PER_S, DtaChannel, DtaSetup
 from aecli.sources.opening import TEST_PULSE
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
@@ -32,6 +26,12 @@ from aecli.units import db_to_volts, volts_to_db
 _SMALL_RANGE_V = 2.0
 _SATURATING = {"rise_time_s": 0xFFFF, "counts": 0xFFFF, "counts_to_peak": 0xFFFF}
 
+log = logging.getLogger(__name__)
+
+_RANGES_V = (10.0, 5.0, 2.5, 2.0, 1.0)
+_TOLERANCE_DB = 1.0  # the instrument rounds amplitudes down to whole decibels
+_LEAST_SHARE = 1 / 3  # of the hits must agree, since a decimated waveform may miss its peak
+
 
 def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
     """Read the files of one test. A cut file gives what is whole, and its findings say so."""
@@ -39,10 +39,9 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
 
     def batches() -> Iterator[Hits]:
         nonlocal found
-        scaler = _Scaler(parser, settings)
-        setups: Counter[Channel] = Counter()
-        early_ends: list[str] = []
-        for batch in _batched(_hits(files, parser, early_ends.append)):
+        scaler = _Scaler(parser.setup, settings)
+        setups: Counter[DtaChannel] = Counter()
+        for batch in _batched(parser.hits(files)):
             setups.update(hit.channel for hit in batch)
             yield scaler.hits(batch)
         gains = (agreed("gain_db", settings.gain_db, each.gain_db) for each in setups.elements())
@@ -50,7 +49,7 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
         parametric = parser.parametric_table()
         found = Findings(
             losses=parser.losses,
-            ended="; ".join(early_ends),
+            ended="; ".join(parser.early_ends),
             side_tables={"parametric": parametric} if parametric else {},
             gain_db=usual_value(gains, "gain in dB"),
             hdt_s=usual_value(hdts, "hit definition time in s"),
@@ -59,40 +58,7 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
     return HitSource(Meta("Mistras", convention="mistras"), batches(), findings=lambda: found)
 
 
-def _hits(
-    files: Sequence[Path], parser: Parser, ends_early: Callable[[str], None]
-) -> Iterator[Hit]:
-    for path in files:
-        with (
-            concerning(path),
-            path.open("rb") as file,
-            progress.task(f"Reading {path.name}", path.stat().st_size) as advance,
-        ):
-            done = 0
-            for count, hit in enumerate(parser.hits(file)):
-                yield hit
-                if count % 1024 == 0:
-                    advance(file.tell() - done)
-                    done = file.tell()
-        if parser.remainder.unread:
-            parser.losses["bytes_after_the_last_whole_message"] += parser.remainder.unread
-        if finding := _early_end(parser, last=path == files[-1]):
-            ends_early(f"{path.name} {finding}")
-    yield from parser.last_hits()
-
-
-def _early_end(parser: Parser, last: bool) -> str:
-    if missing := parser.remainder.missing:
-        return f"is cut short inside a message, and at least {missing:,} bytes are missing"
-    if parser.remainder.unread:
-        return f"is damaged {parser.remainder.unread:,} bytes before its end"
-    if parser.ending is None:
-        return "stops without the mark that ends a test, so it may be cut short"
-    continued = last and parser.ending == CONTINUATION
-    return "goes on in a file that is not beside it" if continued else ""
-
-
-def _batched(hits: Iterable[Hit]) -> Iterator[list[Hit]]:
+def _batched(hits: Iterable[DtaHit]) -> Iterator[list[DtaHit]]:
     batch, samples = [], 0
     for hit in hits:
         batch.append(hit)
@@ -107,38 +73,38 @@ def _batched(hits: Iterable[Hit]) -> Iterator[list[Hit]]:
 class _Scaler:
     """Turns the parser's hits into volts at the sensor."""
 
-    def __init__(self, parser: Parser, settings: AcquireSettings) -> None:
-        self._parser, self._settings = parser, settings
+    def __init__(self, setup: DtaSetup, settings: AcquireSettings) -> None:
+        self._setup, self._settings = setup, settings
         self._calibrated = False
         self._range_v: float | None = None
 
-    def hits(self, batch: list[Hit]) -> Hits:
+    def hits(self, batch: list[DtaHit]) -> Hits:
         table = _table(batch)
-        if started := self._parser.setup.started:
+        if started := self._setup.started:
             table[CLOCK_ZERO] = np.full(len(batch), started.replace(tzinfo=UTC).timestamp())
         waveforms = self._waveforms(batch, table)
         # Amplitudes are rounded down to whole decibels.
-        most_v = db_to_volts(table.get("amplitude_db", np.full(len(batch), np.nan)) + 1)
+        most_v = db_to_volts(numbers(table, "amplitude_db") + 1)
         gains = np.array([amplification(hit.channel.gain_db) for hit in batch])
         clipped = most_v * gains > SATURATION * (self._range_v or self._stated_range(batch[0]))
         if waveforms is not None:
             clipped |= saturated(waveforms)
         return Hits(table | {"clipped": clipped}, waveforms)
 
-    def _stated_range(self, hit: Hit) -> float:
-        return _SMALL_RANGE_V if self._parser.small_system else hit.channel.range_v
+    def _stated_range(self, hit: DtaHit) -> float:
+        return _SMALL_RANGE_V if self._setup.is_small else hit.channel.range_v
 
-    def _waveforms(self, batch: list[Hit], table: Table) -> Waveforms | None:
+    def _waveforms(self, batch: list[DtaHit], table: Table) -> Waveforms | None:
         stored = [hit for hit in batch if hit.samples is not None]
         if not stored:
             return None
         settings, channels = self._settings, {hit.channel for hit in stored}
 
-        def per_hit(values: dict[Channel, float]) -> Array:
+        def per_hit(values: dict[DtaChannel, float]) -> Array:
             return np.array([values.get(hit.channel, np.nan) for hit in batch])
 
         def scales(settings: AcquireSettings, range_v: float | None) -> Array:
-            return per_hit({each: _volts_per_count(each, range_v, settings) for each in channels})
+            return per_hit({each: _scale(each, range_v, settings) for each in channels})
 
         waveforms = Waveforms.from_rows(
             [np.empty(0) if hit.samples is None else hit.samples for hit in batch],
@@ -150,12 +116,12 @@ class _Scaler:
         if not self._calibrated and (gain_known or not given):
             per_volt = scales(replace(settings, volts_per_count=None), 1.0)
             scaled = replace(waveforms, volts_per_count=per_volt)
-            self._range_v = input_range(table, scaled, self._stated_range(stored[0]), given)
+            self._range_v = _input_range(table, scaled, self._stated_range(stored[0]), given)
         self._calibrated = True
         return replace(waveforms, volts_per_count=scales(settings, self._range_v))
 
 
-def _volts_per_count(channel: Channel, range_v: float | None, settings: AcquireSettings) -> float:
+def _scale(channel: DtaChannel, range_v: float | None, settings: AcquireSettings) -> float:
     return sensor_scale(
         settings,
         counts=True,
@@ -165,18 +131,15 @@ def _volts_per_count(channel: Channel, range_v: float | None, settings: AcquireS
     ).volts_per_count
 
 
-def _table(batch: list[Hit]) -> Table:
-    table = concatenate([_values(list(run)) for _, run in itertools.groupby(batch, _layout_id)])
+def _table(batch: list[DtaHit]) -> Table:
+    runs = itertools.groupby(batch, lambda hit: id(hit.layout))
+    table = concatenate([_values(list(run)) for _, run in runs])
     set_db = np.array([hit.channel.threshold_db for hit in batch])
     own_db = table.pop("threshold_db", set_db)
     return table | {"threshold_v": db_to_volts(np.where(np.isnan(own_db), set_db, own_db))}
 
 
-def _layout_id(hit: Hit) -> int:
-    return id(hit.layout)
-
-
-def _values(hits: list[Hit]) -> Table:
+def _values(hits: list[DtaHit]) -> Table:
     """The table of hits that share a layout."""
     table = {
         "channel": np.array([hit.number for hit in hits], np.int32),
@@ -191,17 +154,11 @@ def _values(hits: list[Hit]) -> Table:
     return table
 
 
-log = logging.getLogger(__name__)
+def _input_range(table: Table, per_volt: Waveforms, stated_v: float, given: bool) -> float | None:
+    """The input range in volts, or None if the hits cannot settle it and a scale is `given`.
 
-_RANGES_V = (10.0, 5.0, 2.5, 2.0, 1.0)
-_TOLERANCE_DB = 1.0  # around the middle of the step to which the instrument rounds down
-_LEAST_SHARE = 1 / 3  # a decimated waveform may miss its peak
-
-
-def input_range(table: Table, per_volt: Waveforms, stated_v: float, given: bool) -> float | None:
-    """The range in volts, or None if the hits cannot settle it and a scale is `given`.
-
-    `per_volt` are the waveforms of the hits in `table`, scaled as if the range were ±1 V.
+    A file does not reliably state it. The hits' amplitudes are calibrated, so it is the range at
+    which the waveforms agree with them. `per_volt` are those, scaled for a range of ±1 V.
     """
     errors_db = _amplitude_errors_db(table, per_volt)
     ranges = np.array([stated_v, *_RANGES_V])
@@ -219,12 +176,11 @@ def input_range(table: Table, per_volt: Waveforms, stated_v: float, given: bool)
 
 
 def _amplitude_errors_db(table: Table, waveforms: Waveforms) -> Array:
-    """Waveform minus instrument, for the hits whose peak lies inside their waveform."""
-    missing = np.full(len(waveforms), np.nan)
+    """Each waveform's amplitude less the instrument's, where the waveform holds the peak."""
     rate, start = waveforms.sample_rate_hz, waveforms.pretrigger
-    peak_stored = ~(start + table.get("rise_time_s", missing) * rate >= waveforms.lengths)
-    ends = np.fmin(start + (table.get("duration_s", missing) + 2e-6) * rate, waveforms.lengths)
+    peak_stored = ~(start + numbers(table, "rise_time_s") * rate >= waveforms.lengths)
+    ends = np.fmin(start + (numbers(table, "duration_s") + 2e-6) * rate, waveforms.lengths)
     rows = np.flatnonzero(peak_stored & (ends >= 1) & (start >= 0))
     peaks = [np.abs(waveforms.volts(row)[: int(ends[row])]).max() for row in rows.tolist()]
-    errors = volts_to_db(peaks) - (table.get("amplitude_db", missing)[rows] + 0.5)
+    errors = volts_to_db(peaks) - (numbers(table, "amplitude_db")[rows] + 0.5)
     return np.asarray(errors[np.isfinite(errors)])

@@ -1,12 +1,11 @@
 """Opening Vallen's SQLite files, and finding the two that belong together.
 
-Only their tables are queried. Their views are SQL from a stranger, and may never end.
+Only their tables are queried. A view is SQL that came with the file, and might never end.
 """
 
 import contextlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -70,10 +69,8 @@ class Database:
         """What tells this test, up to `last_row`, from another. Copies of a file keep its id."""
         fields = ", ".join(name for name in self.columns(self._data) if name in _TELLING)
         rows = f"SELECT rowid, {fields} FROM {self._data} WHERE rowid <= ? ORDER BY rowid"
-        ends = (
-            self.execute(f"{rows} {way} LIMIT 1", [last_row]).fetchone() for way in ("ASC", "DESC")
-        )
-        return self.info.get("FileID"), *ends
+        ends = (self.execute(f"{rows} {way} LIMIT 1", [last_row]) for way in ("ASC", "DESC"))
+        return self.info.get("FileID"), *(end.fetchall() for end in ends)
 
     def columns(self, table: str) -> list[str]:
         """A table's columns; none if there is no such table."""
@@ -119,49 +116,37 @@ def _partners(path: Path) -> list[Path]:
     others = [file for file in sorted(path.parent.iterdir()) if file.suffix.lower() == suffix]
     if namesakes := [file for file in others if file.stem == path.stem]:
         return namesakes
-    own = _identity(path)
-    linked = [file for file in others if own and _are_one_test(own, _identity(file))]
+    linked = [file for file in others if _are_one_test(path, file)]
     return linked if len(linked) == 1 else []
 
 
-class _Identity(NamedTuple):
-    is_pridb: bool
-    pridb_id: object
-    has_pulses: bool
-
-
-def _identity(path: Path) -> _Identity | None:
-    is_pridb = path.suffix.lower() == ".pridb"
-    rows = "ae_data WHERE SetType = 2 AND" if is_pridb else "tr_data WHERE"
-    with contextlib.suppress(AecliError), open_database(path) as database:
-        if pridb_id := database.info["FileID" if is_pridb else "ReferenceID"]:
-            pulse = database.execute(f"SELECT 1 FROM {rows} Status & {_STATUS_BITS[TEST_PULSE]}")
-            return _Identity(is_pridb, pridb_id, bool(pulse.fetchone()))
-    return None
-
-
-def _are_one_test(one: _Identity, other: _Identity | None) -> bool:
+def _are_one_test(*paths: Path) -> bool:
     """Copies keep the id, so the hits must also know of any test pulse among the waveforms."""
-    if other is None or one.pridb_id != other.pridb_id:
-        return False
-    hits, waves = (one, other) if one.is_pridb else (other, one)
-    return hits.has_pulses or not waves.has_pulses
+
+    def has_pulses(database: Database, rows: str) -> bool:
+        query = f"SELECT 1 FROM {rows} Status & {_STATUS_BITS[TEST_PULSE]}"
+        return bool(database.execute(query).fetchone())
+
+    pri, tra = sorted(paths, key=lambda path: path.suffix.lower())
+    with contextlib.suppress(AecliError), open_database(pri) as hits, open_database(tra) as waves:
+        if hits.info["FileID"] and hits.info["FileID"] == waves.info["ReferenceID"]:
+            hits_have_pulses = has_pulses(hits, "ae_data WHERE SetType = 2 AND")
+            return hits_have_pulses or not has_pulses(waves, "tr_data WHERE")
+    return False
 
 
-@dataclass(frozen=True)
-class ChannelSetup:
+class ChannelSetup(NamedTuple):
     ddt_s: float
     threshold_db: float
     gain_db: float
 
 
-@dataclass(frozen=True)
-class Setup:
+class VallenSetup(NamedTuple):
     continuous: bool
     channels: dict[int, ChannelSetup]  # the enabled ones
 
 
-def read_setups(pridb: Database) -> dict[int, Setup]:
+def read_setups(pridb: Database) -> dict[int, VallenSetup]:
     """The acquisition settings, by the id that a hit's parameters refer to."""
     if not pridb.columns("acq_setup"):
         return {}
@@ -169,7 +154,7 @@ def read_setups(pridb: Database) -> dict[int, Setup]:
     return {number: _parsed(data) for number, data in rows}
 
 
-def _parsed(data: bytes) -> Setup:
+def _parsed(data: bytes) -> VallenSetup:
     root = ElementTree.fromstring(zlib.decompressobj().decompress(data, _SETUP_BYTES))
     channels = {
         int(channel.attrib["Channel"]): ChannelSetup(
@@ -180,4 +165,4 @@ def _parsed(data: bytes) -> Setup:
         for channel in root.iter("AEChannel")
         for ae in channel.findall("AE[@Enabled='True']")
     }
-    return Setup(root.find(".//Application[@ContinuousMode='True']") is not None, channels)
+    return VallenSetup(root.find(".//Application[@ContinuousMode='True']") is not None, channels)

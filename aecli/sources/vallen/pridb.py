@@ -6,33 +6,21 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from aecli.records.runs import CLOCK_ZERO, RUN_END, RUN_START
 from aecli.records.tables import Array, Table
 from aecli.sources.pieces import BATCH_ROWS
-from aecli.sources.vallen.database import Database, Setup, status_columns
+from aecli.sources.vallen.database import Database, VallenSetup, status_columns
 from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 
 _PARAMETRIC, _HIT, _DATE, _SECTION = 1, 2, 5, 6  # values of SetType
 _V2S_PER_EU = 1e-14
 _RMS_STEP = 0.0065536  # of a converter count
-_FIELDS = (
-    "SetID",
-    "Time",
-    "Chan",
-    "Status",
-    "TRAI",
-    "Thr",
-    "Amp",
-    "RiseT",
-    "Dur",
-    "Counts",
-    "Eny",
-    "SS",
-)
+_IDENTITY = ("SetID", "Time", "Chan", "Status", "TRAI")
+_MEASURES = ("Thr", "Amp", "RiseT", "Dur", "Counts", "Eny", "SS", "RMS")
 _PARAMETERS = ("SetupID", "ADC_µV", "ADC_TE", "ADC_SS")
 
 
@@ -47,17 +35,12 @@ def hit_count(pridb: Database, after_set: int = 0) -> int:
     return int(pridb.execute(query, (after_set,)).fetchone()[0])
 
 
-class Section(NamedTuple):
-    """An acquisition. The clock stands still between two of them."""
+def _sections(pridb: Database) -> list[tuple[int, float, float]]:
+    """Each acquisition's first set, its start, and the date at which its clock would have read 0.
 
-    first_set: int
-    start_s: float
-    clock_zero_s: float  # the date at which the clock would have read 0, since 1970
-
-
-def sections(pridb: Database) -> list[Section]:
-    """The acquisitions in the file: each begins with a section mark, a date, or both."""
-    found = [Section(0, 0.0, math.nan)]
+    One begins with a section mark, a date, or both. The clock stands still between two of them.
+    """
+    found = [(0, 0.0, math.nan)]
     if not pridb.columns("ae_markers"):
         return found
     marks = pridb.execute(
@@ -69,19 +52,19 @@ def sections(pridb: Database) -> list[Section]:
         if kind == _DATE:
             with contextlib.suppress(ValueError):
                 zero_s = datetime.fromisoformat(str(text)).replace(tzinfo=UTC).timestamp() - start_s
-        found.append(Section(number, start_s, zero_s))
+        found.append((number, start_s, zero_s))
     return found
 
 
 def hit_tables(
-    pridb: Database, setups: dict[int, Setup], after_set: int = 0
+    pridb: Database, setups: dict[int, VallenSetup], after_set: int = 0
 ) -> Iterator[tuple[Table, Array, int]]:
     """Batches of hits, with their waveform numbers (TRAI; 0 for none) and their last set's id."""
-    first_sets, starts_s, zeros_s = np.array(sections(pridb)).T
+    first_sets, starts_s, zeros_s = np.array(_sections(pridb)).T
     last_time = "SELECT Time FROM ae_data WHERE SetID < ? ORDER BY SetID DESC LIMIT 1"
     ends = [pridb.execute(last_time, (end,)).fetchone() for end in [*first_sets[1:], math.inf]]
     ends_s = np.array([end[0] if end else None for end in ends], float) / pridb.ticks_per_s
-    present = {name: "d" for name in (*_FIELDS, "RMS") if name in pridb.columns("ae_data")}
+    present = {name: "d" for name in _IDENTITY + _MEASURES if name in pridb.columns("ae_data")}
     present |= {name: "p" for name in _PARAMETERS if name in pridb.columns("ae_params")}
     cursor = pridb.execute(
         f"SELECT {', '.join(f'{table}.{name}' for name, table in present.items())} FROM ae_data d "
@@ -93,11 +76,8 @@ def hit_tables(
         raw = dict(zip(present, np.array(rows, float).T, strict=True))
         table = _in_si_units(raw, pridb.ticks_per_s, setups)
         section = np.searchsorted(first_sets, raw["SetID"]) - 1
-        table |= {
-            RUN_START: starts_s[section],
-            RUN_END: ends_s[section],
-            CLOCK_ZERO: zeros_s[section],
-        }
+        table[RUN_START], table[RUN_END] = starts_s[section], ends_s[section]
+        table[CLOCK_ZERO] = zeros_s[section]
         yield table, _integers(raw.get("TRAI", np.zeros(len(rows)))), int(raw["SetID"][-1])
 
 
@@ -105,7 +85,7 @@ def _integers(values: Array) -> Array:
     return np.nan_to_num(values).astype(np.int64)
 
 
-def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Table:
+def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, VallenSetup]) -> Table:
     volts = raw["ADC_µV"] / 1e6
     table: Table = {
         "channel": _integers(raw["Chan"]).astype(np.int32),
@@ -126,7 +106,7 @@ def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, Setup]) -> Ta
     return table | {name: raw[field] * by for name, (field, by) in factors.items() if field in raw}
 
 
-def _set_thresholds(raw: Table, setups: dict[int, Setup]) -> Array:
+def _set_thresholds(raw: Table, setups: dict[int, VallenSetup]) -> Array:
     """The thresholds of the settings, for a file that keeps none with its hits."""
     decibels = np.full(len(raw["Chan"]), np.nan)
     for number, setup in setups.items():

@@ -1,15 +1,13 @@
 """Reading an SQLite database as its last commit left it, without being in its writer's way.
 
 Any ordinary reader takes a lock, which can fail the writer's commit or its closing of the file.
-So SQLite is told that the file never changes, and gets its pages from here. Nothing is written.
+So SQLite is told that the file never changes, and gets its pages from here. They come from the
+database, its rollback journal or its write-ahead log, whose layouts are in sections 3 and 4 of
+https://sqlite.org/fileformat2.html. Nothing is written.
 
 Appending to a table or an index changes only the last three pages at each level of its tree.
 Those are read at once, between two commits, and kept. The others are read when they are needed,
 so the cost does not depend on the size of the file, and a long query survives later commits.
-
-The two files in which SQLite keeps pages beside a database, read without SQLite and its locks.
-
-Their layout is given in sections 3 and 4 of https://sqlite.org/fileformat2.html.
 """
 
 import contextlib
@@ -28,9 +26,15 @@ import numpy as np
 from aecli.errors import AecliError
 from aecli.records.tables import Array
 
-_PATIENCE_S, _PAUSE_S = 10.0, 0.0005  # in the wait for a moment between two commits
+_PATIENCE_S, _PAUSE_S = 10.0, 0.0005  # for waiting until no commit is under way
 _INTERIOR_PAGE_TYPES = (b"\x02", b"\x05")
 _PAGE_SIZES = {2**power: 2**power for power in range(9, 16)} | {1: 2**16}  # by what is stored
+
+_JOURNAL_HEADER = struct.Struct(">8s5I")
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
+_WORD_BY_LOG_MAGIC = {bytes.fromhex("377f0682"): "<u4", bytes.fromhex("377f0683"): ">u4"}
+_MOST_FRAMES = 256  # in one read
 
 
 class Snapshots:
@@ -38,7 +42,7 @@ class Snapshots:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._log = WriteAheadLog()
+        self._log = _WriteAheadLog()
         self._roots: list[int] = []  # the first page of each table and index
 
     @contextlib.contextmanager
@@ -63,7 +67,7 @@ class Snapshots:
 class _Pages:
     """The committed pages of a database. The methods that begin with x are called by SQLite."""
 
-    def __init__(self, path: Path, log: "WriteAheadLog", stack: contextlib.ExitStack) -> None:
+    def __init__(self, path: Path, log: "_WriteAheadLog", stack: contextlib.ExitStack) -> None:
         self._path, self._log, self._stack = os.path.realpath(path), log, stack
         self._file = stack.enter_context(io.FileIO(path))
         self._page_size = _PAGE_SIZES.get(int.from_bytes(self._file.read(18)[16:]), 4096)
@@ -75,7 +79,7 @@ class _Pages:
         """Read the pages that later commits may change. Returns whether none came meanwhile."""
         self._look()  # catches up with a long log, so that the next look is brief
         before = journal, size, *_ = self._look()
-        self._kept, page_count = original_pages(journal, self._page_size)
+        self._kept, page_count = _original_pages(journal, self._page_size)
         page_count = self._log.page_count or page_count
         self._size = size if page_count is None else page_count * self._page_size
         self._kept[1] = self._page(1)
@@ -90,7 +94,7 @@ class _Pages:
 
     def _look(self) -> tuple[bytes, int, object]:
         """The rollback journal, the size of the database, and all else that a commit changes."""
-        journal = open_transaction(f"{self._path}-journal")
+        journal = _open_transaction(f"{self._path}-journal")
         self._log_file = io.BytesIO()
         with contextlib.suppress(FileNotFoundError):
             self._log_file = self._stack.enter_context(io.FileIO(f"{self._path}-wal"))
@@ -164,14 +168,7 @@ class _FileSystem(apsw.VFS):
 _FILE_SYSTEM = _FileSystem()
 
 
-_JOURNAL_HEADER = struct.Struct(">8s5I")
-_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
-_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
-_WORD_BY_LOG_MAGIC = {bytes.fromhex("377f0682"): "<u4", bytes.fromhex("377f0683"): ">u4"}
-_MOST_FRAMES = 256  # in one read
-
-
-def open_transaction(path: str) -> bytes:
+def _open_transaction(path: str) -> bytes:
     """A rollback journal's bytes. Between transactions it is absent, empty or marked as void."""
     with contextlib.suppress(FileNotFoundError), Path(path).open("rb") as file:
         if file.read(len(_JOURNAL_MAGIC)) == _JOURNAL_MAGIC:
@@ -179,7 +176,7 @@ def open_transaction(path: str) -> bytes:
     return b""
 
 
-def original_pages(journal: bytes, page_size: int) -> tuple[dict[int, bytes], int | None]:
+def _original_pages(journal: bytes, page_size: int) -> tuple[dict[int, bytes], int | None]:
     """The pages that an open transaction has changed, as they were, and the earlier page count.
 
     A rollback journal has a valid header from before the database is touched until the commit.
@@ -199,7 +196,7 @@ def original_pages(journal: bytes, page_size: int) -> tuple[dict[int, bytes], in
     return pages, count
 
 
-class WriteAheadLog:
+class _WriteAheadLog:
     """Where the committed pages lie in a log. Each `catch_up` reads only what has been added."""
 
     def __init__(self) -> None:
@@ -247,7 +244,7 @@ class WriteAheadLog:
         words = np.frombuffer(data, word, len(headers) * size // 4).reshape(len(headers), -1)
         stated = np.frombuffer(b"".join([checksum, *(each[16:] for each in headers)]), ">u4")
         before, after = stated.reshape(-1, 2)[:-1], stated.reshape(-1, 2)[1:]
-        # A frame's sums go on from those before it, which two words put in front reproduce.
+        # A frame's checksum continues the one before. Two words in front have the same effect.
         summed = np.c_[before[:, 0], before[:, 1] - before[:, 0], words[:, :2], words[:, 6:]]
         is_valid = (summed @ _checksum_weights(summed.shape[1]) == after).all(axis=1)
         return headers[: np.argmin(np.append(is_valid, False))]

@@ -31,7 +31,7 @@ from aecli.sources.scale import check_calibrated, sample_rate, usual_value
 from aecli.sources.vallen import pridb, tradb
 from aecli.sources.vallen.database import (
     Database,
-    Setup,
+    VallenSetup,
     open_database,
     read_setups,
     status_columns,
@@ -46,14 +46,14 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
     """Read a .pridb, a .tradb or a pair of them."""
     by_suffix = {file.suffix.lower(): file for file in files}
     pridb_path, tradb_path = by_suffix.get(".pridb"), by_suffix.get(".tradb")
-    setups: dict[int, Setup] = {}
+    setups: dict[int, VallenSetup] = {}
     parametric: Table = {}
     if pridb_path:
         with open_database(pridb_path) as hits:
             setups, parametric = read_setups(hits), pridb.parametric_table(hits)
             if hits.is_recording:
                 log.warning(f"{pridb_path.name} is marked as recording, and may be unfinished.")
-    meta = described(setups, settings)
+    meta, losses = described(setups, settings), Counter[str]()
     side_tables = {"parametric": parametric} if parametric else {}
 
     if tradb_path:
@@ -61,21 +61,19 @@ def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
             continuous = is_continuous(setups, waves)
             kinds = kinds_of_record(waves, settings, meta)
         if continuous and kinds:
-            signal, losses, runs = continuous_signal(kinds), Counter[str](), Runs(settings)
+            signal, runs = continuous_signal(kinds), Runs(settings)
             spans = _kept_spans(pridb_path, setups, runs)
             blocks = _blocks(tradb_path, signal, spans, losses)
             meta = replace(meta, hdt_s=None)
-            return runs.with_loads(
-                SignalSource(meta, signal, blocks, side_tables, lambda: Findings(losses))
-            )
+            source = SignalSource(meta, signal, blocks, side_tables, lambda: Findings(losses))
+            return runs.with_loads(source)
     if pridb_path is None:
         return HitSource(meta, _records_as_hits(files[0]))
-    losses = Counter[str]()
     batches = _hits(pridb_path, tradb_path, setups, losses)
     return HitSource(meta, batches, side_tables, lambda: Findings(losses))
 
 
-def described(setups: dict[int, Setup], settings: AcquireSettings) -> Meta:
+def described(setups: dict[int, VallenSetup], settings: AcquireSettings) -> Meta:
     channels = [channel for setup in setups.values() for channel in setup.channels.values()]
     gain_db = usual_value((channel.gain_db for channel in channels), "gain in dB")
     check_calibrated(settings, None, gain_db)
@@ -83,12 +81,10 @@ def described(setups: dict[int, Setup], settings: AcquireSettings) -> Meta:
     return Meta("Vallen", convention="vallen", gain_db=gain_db, hdt_s=hdt_s)
 
 
-def is_continuous(setups: dict[int, Setup], waves: Database) -> bool:
-    return any(setup.continuous for setup in setups.values()) or _adjoining(waves)
-
-
-def _adjoining(waves: Database) -> bool:
-    """Whether records follow each other without a pretrigger, as in continuous mode."""
+def is_continuous(setups: dict[int, VallenSetup], waves: Database) -> bool:
+    """Whether the setup says so, or most records adjoin and none has a pre-trigger."""
+    if any(setup.continuous for setup in setups.values()):
+        return True
     ends: dict[int, int] = {}
     adjoining = []
     for record in tradb.records(waves, "d.rowid IN (SELECT rowid FROM tr_data LIMIT 1000)"):
@@ -121,7 +117,7 @@ def continuous_signal(kinds: list[tradb.Record]) -> Signal:
     return Signal(float(kinds[0].sample_rate_hz), channels, volts, (0.0,) * len(channels), rails)
 
 
-def _kept_spans(path: Path | None, setups: dict[int, Setup], runs: Runs) -> list[_Span]:
+def _kept_spans(path: Path | None, setups: dict[int, VallenSetup], runs: Runs) -> list[_Span]:
     """The runs of a continuous test, whose .pridb has a hit for each record."""
     if path:
         with open_database(path) as hits:
@@ -141,9 +137,8 @@ def _blocks(
             for first_s, end_s, shift_s in spans:
                 ticks = [time_s * waves.ticks_per_s - 0.5 for time_s in (first_s, end_s)]
                 shift = round(shift_s * signal.sample_rate_hz)
-                for record in tradb.records(
-                    waves, "d.Chan = ? AND d.Time BETWEEN ? AND ?", [channel, *ticks]
-                ):
+                where = "d.Chan = ? AND d.Time BETWEEN ? AND ?"
+                for record in tradb.records(waves, where, [channel, *ticks]):
                     yield record.first_sample + shift, tradb.samples(waves, record)[np.newaxis]
                     done()
 
@@ -185,7 +180,7 @@ def with_waveforms(
 
 
 def _hits(
-    pridb_path: Path, tradb_path: Path | None, setups: dict[int, Setup], losses: Counter[str]
+    pridb_path: Path, tradb_path: Path | None, setups: dict[int, VallenSetup], losses: Counter[str]
 ) -> Iterator[Hits]:
     def tables() -> Generator[tuple[Table, Array]]:
         with (

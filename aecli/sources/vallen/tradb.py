@@ -19,7 +19,6 @@ from aecli.sources.vallen.database import Database
 
 _PLAIN, _FLAC = 0, 2  # values of DataFormat
 _CLOCK_HZ = 40e6  # every rate is this over a whole number
-_MOST_TRAIS = 900  # in one query: old versions of SQLite take 999 values
 _NO_SAMPLES = np.empty(0, np.int16)
 
 
@@ -47,17 +46,14 @@ class Record(NamedTuple):
 
 
 def records(
-    tradb: Database,
-    condition: str = "1",
-    values: Iterable[float] = (),
-    order: str = "d.Time, d.Chan",
+    tradb: Database, where: str = "1", values: Iterable[float] = (), order: str = "d.Time, d.Chan"
 ) -> Iterator[Record]:
     """The records that meet an SQL condition, by default in order of time."""
     threshold = "d.Thr * p.ADC_µV / 1e6" if "Thr" in tradb.columns("tr_data") else "NULL"
     query = (
         "SELECT d.rowid, d.TRAI, d.Chan, d.Time / ?, d.Pretrigger, d.Samples, d.SampleRate, "
         f"p.TR_mV / 1e3, ifnull(d.Status, 0), {threshold} FROM tr_data d "
-        f"LEFT JOIN tr_params p ON p.ID = d.ParamID WHERE {condition} ORDER BY {order}"
+        f"LEFT JOIN tr_params p ON p.ID = d.ParamID WHERE {where} ORDER BY {order}"
     )
     for record in map(Record._make, tradb.execute(query, (tradb.ticks_per_s, *values))):
         are_numbers = {int, float}.issuperset(map(type, record[2:-1]))
@@ -89,12 +85,10 @@ def records_of_hits(
 
     Labs reuse these files, so a number may recur: the record must also cover the hit's time.
     """
-    numbers = np.unique(trais[trais > 0]).tolist()
+    numbers = ",".join(map(str, np.unique(trais[trais > 0]).tolist()))
     candidates: dict[tuple[int, int], list[Record]] = {}
-    for start in range(0, len(numbers), _MOST_TRAIS):
-        some = numbers[start : start + _MOST_TRAIS]
-        for record in records(tradb, f"d.TRAI IN ({','.join('?' * len(some))})", some):
-            candidates.setdefault((record.trai, record.channel), []).append(record)
+    for record in records(tradb, f"d.TRAI IN ({numbers})") if numbers else ():
+        candidates.setdefault((record.trai, record.channel), []).append(record)
 
     def matching(trai: int, channel: int, time_s: float) -> Record | None:
         for record in candidates.get((trai, channel), []):
@@ -106,7 +100,7 @@ def records_of_hits(
 
 
 def samples(tradb: Database, record: Record) -> Array:
-    """Empty for a damaged waveform that is only noted."""
+    """A record's samples. A damaged one is refused or, while the file is followed, empty."""
     query = (
         "SELECT DataFormat, CAST(Data AS BLOB) FROM tr_data WHERE rowid = ? AND length(Data) <= ?"
     )
