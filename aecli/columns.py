@@ -12,11 +12,11 @@ HIT_SAMPLES = "hit_samples"
 # How the instrument was set: the samples before the trigger, and those of the whole record.
 PRETRIGGER_SAMPLES, RECORD_SAMPLES = "pretrigger_samples", "record_samples"
 
-# Of a hit that was searched anew: the fixed threshold at which it was first recorded. Whatever
-# the new one, weaker hits are missing.
+# The threshold at which the instrument recorded a hit that detect-hits has searched again. Weaker
+# hits are missing, however low the new threshold is.
 RECORDED_THRESHOLD = "recorded_threshold_v"
 
-# Of a hit without a clock that was searched anew: its time since its record's own trigger.
+# The time since its record's trigger, of a hit that detect-hits found in a record with no clock.
 TRIGGER_OFFSET = "trigger_offset_s"
 
 # The time of a waveform's first sample on the test's clock, from which aic_onset_s counts.

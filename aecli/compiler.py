@@ -34,7 +34,7 @@ def callee(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     options = options | {"no_cpython_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
     typed = compiled.get_call_template
-    # Or numba would compile it anew for each constant that it is called with.
+    # Otherwise numba would compile it anew for each constant that it is called with.
     compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
     return compiled
 

@@ -8,7 +8,7 @@ from os import PathLike
 
 FileName = str | PathLike[str]
 
-_SLIPS = (AttributeError, TypeError, NameError, ImportError, AssertionError)
+_BUGS = (AttributeError, TypeError, NameError, ImportError, AssertionError)
 # The libraries that decode users' files. On a bad file they raise errors of every kind.
 _DECODERS = {"h5py", "nptdms", "obspy", "python_calamine", "scipy", "soundfile", "xlrd"}
 
@@ -34,7 +34,7 @@ class UsageError(AecliError):
 
 
 class Several(UsageError):
-    """Errors that are told together, so that all can be mended at once."""
+    """Errors that are reported together, so that all can be mended at once."""
 
     def __init__(self, errors: Sequence[AecliError]) -> None:
         super().__init__(errors[0].finding, errors[0].remedy, errors[0].file)
@@ -63,7 +63,7 @@ def concerning(*files: FileName) -> Iterator[None]:
 
 @contextmanager
 def blaming_the_file(finding: str, remedy: str) -> Iterator[None]:
-    """Turn what a format's library raises on a bad file, which is every kind, into one message."""
+    """Turn whatever a format's library raises on a bad file into one message."""
     try:
         yield
     except (AecliError, MemoryError):
@@ -74,9 +74,9 @@ def blaming_the_file(finding: str, remedy: str) -> Iterator[None]:
         frames = traceback.walk_tb(error.__traceback__)
         packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
         is_ours = not packages & _DECODERS
-        if not failed or (is_ours and isinstance(error, _SLIPS)):
+        if not failed or (is_ours and isinstance(error, _BUGS)):
             raise
-        if is_ours:  # a damaged file and a slip in our own code both raise KeyError or ValueError
+        if is_ours:  # a damaged file and a bug in our own code both raise KeyError or ValueError
             remedy += ". If the file is sound, report this with the output of AECLI_TRACEBACK=1"
         raise AecliError(f"{finding} ({error!s:.200})", remedy) from error
 

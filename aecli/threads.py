@@ -32,7 +32,7 @@ def limit_threads(count: int | None = None) -> None:
     """Size the pools, so that no thread spins while it waits. Call it before importing NumPy.
 
     A spinning thread takes the core that its partner needs as soon as another job runs. OpenMP's
-    can be told to sleep. Those of BLAS cannot, so it gets one, and our pools share out the work.
+    threads can be told to sleep. Those of BLAS cannot, so BLAS gets one and our pools do the rest.
     """
     os.environ["OMP_NUM_THREADS"] = str(count or thread_count())
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

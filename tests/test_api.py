@@ -1,6 +1,7 @@
 """The public functions as a notebook uses them, on simulated hits."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import aecli
 from aecli.api import public
+from aecli.records.signals import Hits, HitSource
+from aecli.store.hits import write_hits
+from tests.builders import hits_file
 from tests.studies import feature_files, tone_files
 
 
@@ -49,6 +53,36 @@ def test_several_files_are_one_table(tmp_path):
         pd.testing.assert_frame_equal(own, aecli.read_table(path))
     with pytest.raises(aecli.AecliError, match="hits"):
         aecli.read_table([paths[0], tone_files(tmp_path, 1)[0]])
+
+
+def test_files_with_other_columns_are_stacked_and_keep_their_own_column_file(tmp_path):
+    one = {"time_s": [1.0, 2], "file": ["x.wav", "y.wav"], "depth": [0.5, 1.5], "size": [0.5, 1]}
+    other = {"time_s": [3.0], "depth": ["deep"], "size": [2], "w": [7.0]}
+    paths = [hits_file(tmp_path / f"{n}.h5", own) for n, own in enumerate((one, other))]
+    table = aecli.read_table(paths)
+    assert table.aecli_file.tolist() == [str(paths[0])] * 2 + [str(paths[1])]
+    expected = pd.concat(map(aecli.read_table, paths), ignore_index=True)
+    pd.testing.assert_frame_equal(table.drop(columns="aecli_file"), expected)
+
+
+def test_a_table_is_not_held_twice_while_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("aecli.store.hits._BATCH_ROWS", 4096)
+    columns = {f"x{n}": np.arange(50_000.0) for n in range(30)}
+    path = hits_file(tmp_path / "a.h5", columns | {"time_s": columns["x0"]})
+    tracemalloc.start()
+    table = aecli.read_table([path])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * table.memory_usage().sum()
+
+
+def test_a_frame_with_its_own_column_file_keeps_its_load_curve(labelled, tmp_path):
+    with aecli.HitsFile(labelled) as file:
+        hits = Hits(file.table() | {"file": np.full(len(file), "x.wav")})
+        source = HitSource(file.meta, [hits], file.side_tables())
+        write_hits(path := tmp_path / "named.h5", "hits", source, file.history)
+    for frame in (aecli.read_table(path), aecli.read_table([path])):
+        assert aecli.figure(frame, y="channel").axes[1].get_ylabel() == "Stress (MPa)"
 
 
 def test_chosen_rows_keep_their_waveforms_and_curve(labelled, tmp_path):

@@ -19,7 +19,7 @@ _DROPPED_BITS = np.uint64(40)  # leaves 3 to 4 digits, which a copy saved as tex
 
 # Single hits find a copy that lacks some hits. But the rows of a coarse table, such as whole
 # decibels and counts, are alike by chance, and there only a run of consecutive hits means anything.
-# A length of run is used where the specimen shows it to be telling: hardly any of its runs repeat.
+# A length of run is used for a specimen only if hardly any of its runs repeat.
 _RUNS = (1, 4, 16)
 _LEAST_DISTINCT_SHARE = 0.99
 _FEWEST_SINGLE_HITS = 30  # fewer could all differ even in a coarse table
@@ -94,7 +94,7 @@ def matching(ours: Sketch, theirs: Sketch) -> Iterator[tuple[str, str]]:
 
 
 def _shared_marks(own: Table, other: Table) -> Counter[tuple[int, int]]:
-    """How many marks each of our specimens shares with each of theirs that first has them."""
+    """How many marks each pair of specimens shares. In `other`, a mark has one owner."""
     marks, firsts = np.unique(other["mark"], return_index=True)
     found = take(own, np.isin(own["mark"], marks))
     owners = other["specimen"][firsts[np.searchsorted(marks, found["mark"])]]

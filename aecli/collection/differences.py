@@ -8,6 +8,7 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from aecli.collection import setups
 from aecli.collection.setups import Range, SpecimenSetup
 from aecli.errors import AecliError, listing
 from aecli.records.meta import Setup
-from aecli.records.tables import Array, Table, numbers
+from aecli.records.tables import Array, Table, numbers, row_count
 from aecli.settings.hits import ExtractSettings
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,9 @@ Affects = Literal["choice", "hits", "level", "meaning"]
 _OF_FEATURES = ("feature convention", "feature rule version", *ExtractSettings().as_dict())
 _ONSET_SLACK = 0.1  # of the record: a slow rise moves an onset too
 _FLOOR_SLACK_DB = 1.2  # many instruments write whole decibels
-_FEWEST_HITS = 30  # that show which channels were listening
-_STRAY_CHANNEL = 0.02  # a channel with under this share of the busiest one's hits was not
+_FEWEST_HITS = 30  # that show which channels were in use
+_STRAY_CHANNEL = 0.02  # a channel with under this share of the busiest one's hits is not counted
+_LEAST_CHANCE = 0.01  # of missing so many channels, below which a specimen did not have them
 _REMEDY = (
     "Record and process all alike, leave those specimens out, or give --allow-mismatch to pool "
     "them anyway"
@@ -58,15 +60,14 @@ class Difference:
         return sorted(name for value in values for name in self.specimens[value])
 
     def __str__(self) -> str:
-        who = "specimens {} differ" if self.odd[1:] else "specimen {} differs"
         others = listing((value for value in self.specimens if value != self.usual), 4)
         return (
-            f"{who.format(listing(self.odd))} from {listing(self.specimens[self.usual], 4)}: "
+            f"{setups.who_differs(self.odd)} from {listing(self.specimens[self.usual], 4)}: "
             f"{self.setting} {others} against {self.usual}{self.note}"
         )
 
     def between(self, groups: Groups) -> tuple[str, str] | None:
-        """Two of the groups that one value helps to tell apart, or the values up to some level."""
+        """Two groups that are told apart by one value, or by all values up to some level."""
         values, weak = list(self.specimens), self.affects == "choice"
         sides = [[value] for value in values]
         if not (weak and self.setting == setups.FILTER):  # such conditions have no order
@@ -127,7 +128,7 @@ def stated(specimens: Sequence[SpecimenSetup]) -> Iterator[Difference]:
         note: str = "",
     ) -> Iterator[Difference]:
         named = zip((each.specimen for each in specimens), values, strict=True)
-        if len(found := _by_value(list(named), words, alike)) > 1:
+        if len(found := _by_value(named, words, alike)) > 1:
             yield Difference(setting, affects, found, note)
 
     rates = [next(iter(each.setup.sample_rates_hz), None) for each in specimens]
@@ -154,8 +155,8 @@ def stated(specimens: Sequence[SpecimenSetup]) -> Iterator[Difference]:
 
 def shown(specimens: Sequence[SpecimenSetup], hits: Mapping[str, Table]) -> Iterator[Difference]:
     """The differences that each specimen's `hits` show in `channel` and `amplitude_db`."""
-    counts = [(name, _channels(own)) for name, own in hits.items()]
-    if len(found := _by_value(counts, str, operator.eq)) > 1:
+    used = {name: own["channel"] for name, own in hits.items() if row_count(own) >= _FEWEST_HITS}
+    if len(found := _by_value(_channel_counts(used).items(), str, operator.eq)) > 1:
         yield Difference("number of channels", "choice", found)
     fixed = [each.specimen for each in specimens if each.fixed_threshold]
     levels = {name: numbers(hits[name], "amplitude_db") for name in fixed}
@@ -167,9 +168,9 @@ def shown(specimens: Sequence[SpecimenSetup], hits: Mapping[str, Table]) -> Iter
 
 
 def _other_floors(levels_db: Mapping[str, Array], where: str) -> Iterator[Difference]:
-    """Each way to part the specimens into those with a threshold and those with hits below it.
+    """Each way to split the specimens into those with a threshold and those with hits below it.
 
-    The parting with the widest gap comes first.
+    The split with the widest gap comes first.
     """
     floors = {name: floor for name, own in levels_db.items() if (floor := Floor.of(own))}
     names = sorted(floors, key=lambda name: floors[name].lowest_db)
@@ -185,14 +186,47 @@ def _other_floors(levels_db: Mapping[str, Array], where: str) -> Iterator[Differ
             yield Difference("lowest amplitude", "level", found, note)
 
 
-def _channels(hits: Table) -> int | None:
-    counts = np.unique(hits["channel"], return_counts=True)[1]
-    listening = int(np.sum(counts >= _STRAY_CHANNEL * counts.max()))
-    return listening if counts.sum() >= _FEWEST_HITS else None
+def _channel_counts(channels: Mapping[str, Array]) -> dict[str, int]:
+    """How many channels each specimen had, from the channel of each of its hits.
+
+    Few hits miss some of many channels by chance. So specimens that miss no more than chance
+    explains get the count of their hits together. The others are then compared among themselves.
+    """
+    if not channels:
+        return {}
+    seen = {name: np.unique_counts(np.nan_to_num(own)) for name, own in channels.items()}
+    every = np.unique(np.concatenate([own.values for own in seen.values()]))
+    counts = {name: np.zeros(len(every)) for name in seen}
+    for name, own in seen.items():
+        counts[name][np.searchsorted(every, own.values)] = own.counts
+    shares = np.mean([own / own.sum() for own in counts.values()], axis=0)
+    full = [name for name, own in counts.items() if not _lacks_channels(own, shares)]
+    if not full:
+        return {name: int(_in_use(own).sum()) for name, own in counts.items()}
+    together = _in_use(np.sum([counts[name] for name in full], axis=0))
+    others = {name: own for name, own in channels.items() if name not in full}
+    return dict.fromkeys(full, int(together.sum())) | _channel_counts(others)
+
+
+def _in_use(counts: Array) -> Array:
+    return np.asarray(counts >= _STRAY_CHANNEL * counts.max())
+
+
+def _lacks_channels(counts: Array, shares: Array) -> bool:
+    """Whether more channels are silent than chance explains, given the usual `shares` of the hits.
+
+    n hits miss a channel of share q with the chance (1 − q)ⁿ. The number of channels that they
+    miss is taken as a sum of such independent trials.
+    """
+    silent = ~_in_use(counts) & (counts < counts.sum() * shares / 4)  # and not just usually weak
+    chances = reduce(np.convolve, ([1 - miss, miss] for miss in (1 - shares) ** counts.sum()))
+    return bool(np.sum(chances[silent.sum() :]) < _LEAST_CHANCE)
 
 
 def _by_value(
-    values: list[tuple[str, Any]], words: Callable[[Any], str], alike: Callable[[Any, Any], bool]
+    values: Iterable[tuple[str, Any]],
+    words: Callable[[Any], str],
+    alike: Callable[[Any, Any], bool],
 ) -> dict[str, list[str]]:
     """The specimens by their value in words, in the order of the values. None is unknown."""
     kinds: list[tuple[Any, dict[str, None]]] = []

@@ -1,9 +1,5 @@
-"""The one way to open hits for a figure, a summary or a model.
+"""The one way to open hits for a figure, a summary or a model."""
 
-The sensors and shape with which a collection's events were located.
-"""
-
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -28,11 +24,9 @@ from aecli.records.tables import Array, Coded, Table, concatenate, is_text, take
 from aecli.store.events import EventsFile
 from aecli.store.identity import has_repeats
 
-log = logging.getLogger(__name__)
-
 Inputs = FileName | Sequence[FileName]
 
-_LARGEST = 1e30  # no feature comes near it, but programs write more than this for "no value"
+_LARGEST = 1e30  # no feature comes near it, but some programs write more for a missing value
 _MOST_HITS_TO_KEEP_FEATURES = 200_000
 _GIVE_ONCE = "Give each set of hits once"
 
@@ -97,8 +91,9 @@ class Collection:
     @cached_property
     def features(self) -> list[str]:
         """The features that any of the hits has a value of."""
-        found = {name for member in self.members for name in member.features}
-        return [name for name in self.columns if name in found]
+        names = list(filter(is_feature, self.columns))
+        found = {name for member in self.members for name in member.with_values(names)}
+        return [name for name in names if name in found]
 
     def column(self, name: str) -> str | None:
         """The column called `name`, as the first file that has it spells it."""
@@ -124,9 +119,8 @@ class Collection:
         stored = [name for name in names if name != "specimen"]
         for member, own in self._parts():
             wanted = None if rows is None else _within(rows, own)
-            parts.append(
-                (member.table(stored, wanted), member.rows if wanted is None else len(wanted))
-            )
+            count = member.rows if wanted is None else len(wanted)
+            parts.append((member.table(stored, wanted), count))
         table = {}
         for name in names:  # one at a time, so that no more than one is in memory twice
             if name == "specimen":
@@ -144,11 +138,9 @@ class Collection:
                 values = np.where(values == "", "nan", values) if is_text(values) else values
                 table[name] = values = values.astype(float, copy=False)
             except ValueError as error:
+                remedy = "Use a column of numbers, or correct its cells"
                 with concerning(*self.paths):
-                    finding = f"column '{name}' holds text"
-                    raise AecliError(
-                        finding, "Use a column of numbers, or correct its cells"
-                    ) from error
+                    raise AecliError(f"column '{name}' holds text", remedy) from error
             values[np.abs(values) > _LARGEST] = np.nan
         return table
 
@@ -219,11 +211,13 @@ class Collection:
     @cached_property
     def setups(self) -> list[setups.SpecimenSetup]:
         """How each specimen of each file was recorded, cut, filtered and measured."""
-        return [
-            each
-            for member, rows in self._parts()
-            for each in setups.of_specimens(member, self._specimen.take(rows))
-        ]
+        found = []
+        for member, own in self._parts():
+            with member.open() as file:
+                table = setups.setup_columns(file)
+            for name, rows in self._specimen.take(own).rows_by_name().items():
+                found.append(setups.of_hits(member.path, name, member.meta, take(table, rows)))
+        return found
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -236,7 +230,7 @@ class Collection:
         return [*differences.stated(self.setups), *differences.shown(self.setups, hits)]
 
     def require_alike(self, groups: Groups | None = None) -> None:
-        """Refuse set-ups that could tell `groups` apart or, with none, that could make clusters."""
+        """Refuse set-ups that could tell `groups` apart. With None, those that make clusters."""
         differences.require_poolable(self.setups, self.differences, groups)
 
     @property
@@ -273,7 +267,7 @@ class Collection:
     # Copies
 
     def refuse_repeats(self) -> None:
-        """Refuse a file or a specimen most of whose hits are another's, under whatever name."""
+        """Refuse a file or a specimen that shares most of its hits with another one."""
         if len(self.paths) == len(self.specimens) == 1:
             return
         ids = self.table(["hit_id"])["hit_id"]
@@ -325,9 +319,9 @@ class Collection:
 
     @cached_property
     def _sketch(self) -> Sketch:
-        """By the first few features or, if aecli knows none of a table's, its other numbers."""
+        """It hashes the first few features or, in a table with no known feature, other numbers."""
         single = (name for name in self.columns if is_feature(name) and not is_history(name))
-        measured = (name for name in single if any(m.has_values(name) for m in self.members))
+        measured = (name for name in single if any(m.with_values([name]) for m in self.members))
         if not (names := list(islice(measured, copies.COLUMNS_HASHED))):
             own = set(self.columns).difference(IDENTITY, self.labels)
             names = sorted(name for name in own if not is_feature(name) and "time" not in name)
@@ -350,7 +344,7 @@ def _each_once(lists: Iterable[Iterable[str]]) -> list[str]:
 
 
 def geometry_of(hits: Collection, specimen: str) -> Geometry | None:
-    """None for hits, and so for another program's catalogue."""
+    """The sensors and shape with which a specimen's events were located, if aecli located them."""
     for path in hits.paths if hits.kind == "events" else ():
         with EventsFile(path) as file:
             for name, geometry in file.located.geometries.items():

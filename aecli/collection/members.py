@@ -20,6 +20,7 @@ from aecli.records.tables import (
     Table,
     concatenate,
     is_text,
+    numbers,
     row_count,
     spelt_as,
     take,
@@ -29,13 +30,15 @@ from aecli.store.hits import HitsFile
 if TYPE_CHECKING:
     from aecli.features.extractor import Extractor
 
+_PROBES = 8  # waveforms, since some may be unusable
+
 
 class MemberFile:
     """The file is open only while it is read, since a process may open only so many."""
 
     def __init__(self, path: Path, *kinds: str) -> None:
         self.path = path
-        self.keeps_features = False  # or else a hits file's are extracted anew for each use
+        self.keeps_features = False  # if false, they are extracted anew for each use
         self._kept: Table = {}
         with HitsFile(path, *kinds) as file:
             self._file = file
@@ -51,33 +54,33 @@ class MemberFile:
         if self.kind != "hits":
             return self.stored_columns
         with self.open() as file:
-            first = next(file.batches(rows=np.arange(1)))
-        return list(dict.fromkeys([*self.stored_columns, *self._extractor().push(first)]))
+            batches = file.batches(rows=_rows_of_each_sort(file))
+            extracted = [name for hits in batches for name in self._extractor().push(hits)]
+        return list(dict.fromkeys([*self.stored_columns, *extracted]))
 
     def column(self, name: str) -> str | None:
         """The column called `name`, in whatever letter case."""
         return spelt_as(name, self.stored_columns) or spelt_as(name, self.columns)
 
-    @cached_property
-    def features(self) -> list[str]:
-        """The features that some hit has a value of."""
-        names = list(filter(is_feature, self.columns))
+    def with_values(self, features: Sequence[str]) -> set[str]:
+        """Those of the `features` that some hit has a value of."""
+        names = [name for name in features if name in self.columns]
         if self.kind != "hits":
             with self.open() as file:
-                return [name for name in names if file.has_values(name)]
-        batches = [self._keep(names)] if self.keeps_features else self._extracted(names)
-        found = {name for batch in batches for name in batch if _has_values(batch[name])}
-        return [name for name in names if name in found]
-
-    def has_values(self, name: str) -> bool:
-        return name in self.columns and _has_values(self.table([name])[name])
+                return set(filter(file.has_values, names))
+        found: set[str] = set()
+        for batch in [self._keep(names)] if self.keeps_features else self._extracted(names):
+            found.update(name for name in names if np.isfinite(batch[name]).any())
+            if len(found) == len(names):
+                break
+        return found
 
     def table(self, names: Sequence[str], rows: Array | None = None) -> Table:
         """Those of the columns that the file has, whole or at the ascending `rows`."""
         own = {name: column for name in names if (column := self.column(name))}
         extracted = [column for column in own.values() if self._is_extracted(column)]
         with self.open() as file:
-            # With no waveform to measure, `extract` only fills the gaps of these.
+            # Without waveforms, `extract` only fills gaps. A column with none can be read as it is.
             given = set() if file.has_waveforms else set(filter(_is_taken_over, file.columns))
             stored = [name for name in own.values() if name not in extracted or name in given]
             table = file.table(stored, slice(None) if rows is None else rows)
@@ -86,9 +89,8 @@ class MemberFile:
                 table[name] = table[name].astype(float, copy=False)
                 extracted = [other for other in extracted if other != name]
         if extracted:
-            table |= self._extracted_table(
-                extracted, np.arange(self.rows) if rows is None else rows
-            )
+            rows = np.arange(self.rows) if rows is None else rows
+            table |= self._extracted_table(extracted, rows)
         return {name: table[column] for name, column in own.items()}
 
     def _extracted_table(self, names: Sequence[str], rows: Array) -> Table:
@@ -114,7 +116,7 @@ class MemberFile:
             return file.coded(column)
 
     def meets(self, comparison: Comparison) -> Array:
-        """Which hits meet it. As in `filter`, the instrument's value beats that of `extract`."""
+        """Which hits meet it. As in `filter`, the instrument's value counts if there is one."""
         if (name := self.column(comparison.column)) is None:
             return comparison.holds({comparison.column: np.array([""])}).repeat(self.rows)
         comparison = replace(comparison, column=name)
@@ -164,5 +166,10 @@ def _is_taken_over(column: str) -> bool:
     return not is_history(column) and column not in COUNT_RATES
 
 
-def _has_values(column: Array) -> bool:
-    return not is_text(column) and bool(np.isfinite(column).any())
+def _rows_of_each_sort(file: HitsFile) -> Array:
+    """A few rows that show all the file's features: hits without a threshold have further ones."""
+    if not file.has_waveforms:
+        return np.arange(1)
+    table = file.table({"channel", "threshold_v"}.intersection(file.columns))
+    untriggered = np.isnan(numbers(table, "threshold_v")) & (file.waveform_index()["length"] > 0)
+    return np.union1d([0], np.flatnonzero(untriggered)[:_PROBES])

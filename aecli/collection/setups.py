@@ -6,20 +6,19 @@ nor make one.
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aecli.collection.members import MemberFile
 from aecli.columns import PRETRIGGER_SAMPLES, RECORD_SAMPLES, RECORDED_THRESHOLD
 from aecli.errors import AecliError, listing
 from aecli.records.conditions import respelt, split_unquoted
 from aecli.records.learning import Model
 from aecli.records.meta import Meta, Setup
-from aecli.records.tables import Array, Coded, Table, numbers, take
+from aecli.records.tables import Array, Table, numbers
 from aecli.store.hits import HitsFile
 from aecli.units import volts_to_db
 
@@ -30,8 +29,8 @@ _THRESHOLD_SLACK_DB = 0.5  # instruments round a threshold to whole counts
 _RATE_SLACK = 1e-3
 _ONSET = "aic_onset_s"
 _FEWEST_ONSETS = 10
-# Each column's name in a message, and the fewest hits that show it to be fixed: where the length
-# of a record follows its hit, a few can be equally long by chance.
+# Each column's name in a message, and the fewest hits that show it to be fixed. If the length of a
+# record depends on its hit, a few records can be equally long by chance.
 _OF_RECORDS = {
     PRETRIGGER_SAMPLES: ("pre-trigger (samples)", 1),
     RECORD_SAMPLES: ("record length (samples)", 5),
@@ -52,14 +51,6 @@ class SpecimenSetup:
     onsets: Range | None  # in shares of the record, where the source states no pre-trigger
 
 
-def of_specimens(member: MemberFile, specimens: Coded) -> Iterator[SpecimenSetup]:
-    """The set-up of each specimen in a file."""
-    with member.open() as file:
-        meta, table = file.meta, _setup_columns(file)
-    for specimen, rows in specimens.rows_by_name().items():
-        yield of_hits(member.path, specimen, meta, take(table, rows))
-
-
 def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetup:
     """The set-up of one specimen, from the columns that a features file has."""
     rates = np.unique(_known(numbers(table, "sample_rate_hz")))
@@ -77,9 +68,9 @@ def of_hits(path: Path, specimen: str, meta: Meta, table: Table) -> SpecimenSetu
 
 
 def _onsets(table: Table) -> Range | None:
-    """Where hits begin in records of one length. It shows a pre-trigger that is not stated.
+    """Where hits begin in records of one length, which shows a pre-trigger that is not stated.
 
-    The rest of the record is all that there is of a hit, so it shapes the features.
+    A later onset leaves less of the hit in the record, and so changes its features.
     """
     length = _fixed(numbers(table, RECORD_SAMPLES), _FEWEST_ONSETS)
     if not length or _fixed(numbers(table, PRETRIGGER_SAMPLES), 1):
@@ -88,7 +79,8 @@ def _onsets(table: Table) -> Range | None:
     return _usual_range(onsets / length) if len(onsets) >= _FEWEST_ONSETS else None
 
 
-def _setup_columns(file: HitsFile) -> Table:
+def setup_columns(file: HitsFile) -> Table:
+    """The columns that `of_hits` needs."""
     wanted = ("threshold_v", RECORDED_THRESHOLD, "sample_rate_hz", _ONSET, *_OF_RECORDS)
     table = file.table(name for name in wanted if name in file.columns and file.has_values(name))
     table |= file.table(["channel"])
@@ -121,7 +113,7 @@ def _file_settings(meta: Meta, has_waveforms: bool) -> dict[str, Any]:
 
 
 def _thresholds_db(table: Table, adaptive: bool) -> dict[int, Range]:
-    """By channel. Searching an instrument's records anew finds no hit below its own threshold."""
+    """By channel. Where detect-hits searched an instrument's records, the higher one counts."""
     volts = numbers(table, RECORDED_THRESHOLD)
     levels = volts_to_db(volts if adaptive else np.fmax(volts, numbers(table, "threshold_v")))
     found = {}
@@ -181,7 +173,7 @@ def only_chooses(condition: str) -> bool:
 
 
 def lasting_conditions(setup: Setup) -> set[str]:
-    """Those that hold for a new test too. Its name, hits, events and times are its own."""
+    """The conditions that apply to a new test too: those that name no specimen, hit or time."""
     own = {"specimen", "hit_id", "event", "time_s"}
     return {condition for condition in conditions_of(setup) if not own & _columns(condition)}
 
@@ -223,9 +215,10 @@ def unlike(specimen: SpecimenSetup, expected: Setup) -> list[str]:
 def require_like_model(
     specimens: Sequence[SpecimenSetup], model: Model, allow_mismatch: bool
 ) -> None:
-    """Refuse a set-up that is not the model's usual one, nor that of two of its other specimens.
+    """Refuse a set-up that the model has not learnt from.
 
-    A specimen that the model was made with may keep the set-up that it had then.
+    It accepts the usual set-up of its training data, and any that two other specimens shared.
+    A specimen that it was made with may also keep the set-up that it had then.
     """
     found: dict[str, list[SpecimenSetup]] = {}
     for each in specimens:
@@ -234,8 +227,7 @@ def require_like_model(
             found.setdefault("; ".join(unlike(each, model.conditions)), []).append(each)
     for words, odd in ((words, odd) for words, odd in found.items() if words):
         names = list(dict.fromkeys(each.specimen for each in odd))
-        who = "specimens {} differ" if names[1:] else "specimen {} differs"
-        finding = f"{who.format(listing(names))} from the model's training data: {words}"
+        finding = f"{who_differs(names)} from the model's training data: {words}"
         if not allow_mismatch:
             remedy = (
                 "Process it like that data, train the model again, or give --allow-mismatch to "
@@ -243,6 +235,10 @@ def require_like_model(
             )
             raise AecliError(finding, remedy, odd[0].path)
         log.warning("%s.", finding)
+
+
+def who_differs(names: Sequence[str]) -> str:
+    return f"specimens {listing(names)} differ" if names[1:] else f"specimen {names[0]} differs"
 
 
 def _hertz(setup: Setup) -> str:

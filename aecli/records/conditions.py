@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aecli.errors import AecliError, UsageError, suggestion
-from aecli.records.spellings import specimen_key
+from aecli.records.spellings import specimen_key, tidy
 from aecli.records.tables import Array, Table, is_text
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -89,9 +89,9 @@ class Comparison:
         return f"{_quoted(self.column)} {self.operator} {values}"
 
     def spelt(self, text: str) -> str:
-        """One spelling for the texts that are equal: in lower case, and a number at its shortest.
+        """One spelling for texts that are equal: lower case, and a number at its shortest.
 
-        007 is a name, and so is any specimen's: 1.10 is not 1.1.
+        007 stays as it is. So does the name of a specimen, where 1.10 is not 1.1.
         """
         if self.column.casefold() == "specimen":
             return specimen_key(text)
@@ -102,7 +102,7 @@ class Comparison:
     def holds(self, table: Table) -> Array:
         """Which rows meet it. Text is compared without regard to letter case.
 
-        A missing value is in no order and equals only `nan` or `''`, so else it meets `!=` alone.
+        A missing value equals `nan` and `''`. Against any other value, it meets only `!=`.
         """
         if self.column not in table:
             raise AecliError(f"has no column '{self.column}'", suggestion(self.column, table))
@@ -134,6 +134,28 @@ class Comparison:
         wanted = set(map(self.spelt, self.values))
         equal = np.array([self.spelt(word) in wanted for word in words], bool)
         return ~equal if self.operator == "!=" else equal
+
+
+@dataclass(frozen=True)
+class Recode:
+    """A new name for one value of a label, as `--recode NAME:OLD=NEW` gives it."""
+
+    column: str
+    old: str
+    new: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Recode":
+        if not (found := re.fullmatch(r"([^:]+):([^=]*)=(.*)", text)):
+            remedy = "Write NAME:OLD=NEW, such as stage:compaction=elastic"
+            raise UsageError(f"--recode cannot be '{text}'", remedy)
+        return cls(*map(tidy, found.groups()))
+
+    def __str__(self) -> str:
+        return f"{self.column}:{self.old}={self.new}"
+
+    def applies_to(self, values: Array) -> Array:
+        return Comparison(self.column, "==", (self.old,)).holds({self.column: values})
 
 
 def respelt(stored: str) -> str:

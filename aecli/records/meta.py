@@ -1,9 +1,4 @@
-"""What decided the hits of a file.
-
-The description that is stored with a recording, hits or features.
-
-What a model remembers of its training hits: how they were made, and which they were.
-"""
+"""How the hits of a file were recorded, cut and measured, and what a model remembers of that."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -25,7 +20,7 @@ class Noise:
 
     zero_count: float  # the baseline: the converter's zero and the DC offset
     rms_v: float  # at the sensor, after the filter; 0 for a dead channel
-    wander_v: float  # the baseline's interquartile range, or 0 if the noise hides it
+    wander_v: float  # the interquartile range of the baseline, or 0 if the noise hides it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +53,7 @@ class Detection:
 
     @classmethod
     def of(cls, settings: DetectSettings) -> "Detection":
-        """`settings` before any calibration. Refuses those that their method does not use."""
+        """The detection before its calibration. A setting that the method ignores is refused."""
         settings.check()
         values, used = settings.as_dict(), settings.in_use()
         if (volts := values.pop("threshold_v")) is not None:
@@ -162,7 +157,7 @@ class Setup:
 class Sketch:
     """A sample of hashes of some specimens' values, by which a copy of one is recognised.
 
-    Times, names and channels are left out, so it holds for a copy that has others.
+    Times, names and channels are not hashed, so a copy is recognised even if they were changed.
     """
 
     columns: tuple[str, ...]  # whose values were hashed

@@ -25,7 +25,7 @@ class Result:
         return "\n".join([type(self).__name__, *lines])
 
     def shown(self) -> dict[str, object]:
-        """What to print, by name: the fields, unless they bury what matters."""
+        """What to print, by name. A subclass with many fields chooses the few that matter."""
         return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
 
 

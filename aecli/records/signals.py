@@ -1,7 +1,4 @@
-"""Continuous signals and hits, as sources yield them and the store keeps them.
-
-When a hit was triggered, with or without a clock.
-"""
+"""Continuous signals and hits, as sources yield them and the store keeps them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -117,7 +114,7 @@ class Waveforms:
         )
 
     def in_runs(self, rows: Array, samples: int, shortest: int = 0) -> list[Array]:
-        """`rows` in runs of about so many `samples`, where none counts as less than `shortest`."""
+        """Split `rows` into runs of about `samples` each. A waveform counts `shortest` at least."""
         ends = np.cumsum(np.maximum(self.lengths[rows], shortest)) - 1
         return np.split(rows, np.flatnonzero(np.diff(ends // samples)) + 1) if len(rows) else []
 
@@ -257,7 +254,7 @@ def as_read(source: Source) -> tuple[Meta, dict[str, Table]]:
 def trigger_time_s(hits: Table) -> Array:
     """The time of each waveform's sample number `pretrigger`.
 
-    It is `time_s`. Without a clock it counts from the trigger of the record as it was acquired,
+    This is `time_s`. For hits without a clock, it counts from the trigger of the original record,
     which the channels of one event share.
     """
     time_s = numbers(hits, "time_s")

@@ -1,6 +1,6 @@
 """Labels typed by hand: "Dry", "dry" and "dry " are one class, and so are 20 and 20.0.
 
-The names of specimens: S4 and s4 are one, or it could train a model and then be scored by it.
+S4 and s4 are one specimen too. Otherwise it could both train a model and be scored by it.
 """
 
 import logging
@@ -16,7 +16,7 @@ from aecli.records.tables import Array, Coded
 
 log = logging.getLogger(__name__)
 
-# In a column of numbers. In a column of text, "NA" is a name like any other.
+# The ways to write a missing number. In a column of text, "NA" is a name like any other.
 MISSING = frozenset(
     {"", "-", "--", "---", "nan", "-nan", "na", "n/a", "n.a.", "null", "none"}
     | {"#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
@@ -39,7 +39,7 @@ def specimen_key(name: str) -> str:
 
 
 class Spellings:
-    """Gives all spellings of a label in one column the commonest, and says so.
+    """Replaces the spellings of a label in one column by the commonest one, with a warning.
 
     `decimal` is the mark of numbers such as 1,250 where no other label of the column shows it.
     """
@@ -66,7 +66,7 @@ class Spellings:
         return np.array(labels, str)[where]
 
     def _cleaned(self, labels: list[str]) -> list[str]:
-        """Numbers in their plain form and, among numbers, "" for each way to say "missing"."""
+        """The labels with numbers in their plain form. Among numbers, a missing one is empty."""
         decimals = (_DECIMAL.fullmatch(each) for each in labels if not _EITHER_MARK.fullmatch(each))
         if len(shown := {found[1] for found in decimals if found}) == 1:
             self._mark = shown.pop()
@@ -96,7 +96,7 @@ class _SpecimenSpellings(Spellings):
 def _plain_number(label: str, mark: str) -> str:
     """A number with a decimal point, no exponent and no ".0". Other labels stay as they are.
 
-    So does 1,000 or 1.000, unless the decimal `mark` is known.
+    1,000 and 1.000 also stay as they are, unless the decimal `mark` is known.
     """
     plain = unicodedata.normalize("NFKC", label)
     if _EITHER_MARK.fullmatch(plain):
@@ -113,9 +113,6 @@ def _plain_number(label: str, mark: str) -> str:
 def file_stem(name: str) -> str:
     """A specimen's name as the start of a file's name that any file system takes."""
     return re.sub(r"[^\w-]+|^-", "_", name)[:60]
-
-
-log = logging.getLogger(__name__)
 
 
 class SpecimenNames:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from aecli.collection.hits import Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, suggestion
@@ -15,9 +14,9 @@ from aecli.settings.needs import TABLE_OUTPUT
 from aecli.settings.results import ExportSettings
 from aecli.store.atomic import check_output, replacing
 from aecli.store.contents import opened
-from aecli.store.files import StoredFile
+from aecli.store.files import StoredFile, reading
 from aecli.store.kinds import Kind
-from aecli.store.table_export import arrow_table, write_csv, write_parquet
+from aecli.store.table_export import data_frame, write_csv, write_parquet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,26 +50,36 @@ def read_table(path: Inputs, table: str | None = None) -> "pd.DataFrame":
     """The table that `export` writes of the file `path`, in SI units. A missing value is NaN.
 
     `table` names another of the file's tables, as `export --table` does. The rows of several
-    files of one kind follow each other, and the column `file` says where each is from.
+    files of one kind follow each other, and the column `file` says where each is from. If the
+    table has a column `file` of its own, the added one is called `aecli_file`.
     """
-    import pandas as pd
-
     if not (paths := as_paths(path)):
         raise UsageError("there is no file to read", "Check the folder and the pattern")
-    frames, kinds = [], list[str]()
-    for each in paths:
-        with opened(each, *kinds[:1]) as (stored, kind, content), concerning(each):
-            kinds.append(stored.kind)
-            batches = map(arrow_table, _marked(_tables(stored, kind, content, table), stored))
-            frames.append(pa.concat_tables(batches).to_pandas())
-    frame = frames[0]
+    counts, kinds = [0] * len(paths), list[str]()
+
+    def batches() -> Iterator[Table]:
+        for index, each in enumerate(paths):
+            with opened(each, *kinds[:1]) as (stored, kind, content), concerning(each):
+                kinds.append(stored.kind)
+                for batch in _marked(_tables(stored, kind, content, table), stored):
+                    counts[index] += row_count(batch)
+                    yield batch
+
+    frame = data_frame(batches(), sum(map(_hit_count, paths)) if table is None else 0)
     if not isinstance(path, str | PathLike):
-        frame = pd.concat(frames, ignore_index=True)
-        frame["file"] = np.repeat(list(map(str, paths)), list(map(len, frames)))
+        column = "file"
+        while column in frame:
+            column = f"aecli_{column}"
+        frame[column] = np.repeat(np.array(list(map(str, paths)), object), counts)
         if "simulated" in frame:
             frame["simulated"] = frame["simulated"].notna()
     frame.attrs[FRAME_FILES] = {str(each.resolve()): str(each) for each in paths}
     return frame
+
+
+def _hit_count(path: Path) -> int:
+    with StoredFile(path) as stored, reading(path):
+        return len(stored.file.get("hits/hit_id", ()))
 
 
 def _tables(stored: StoredFile, kind: Kind[Any], content: Any, name: str | None) -> Iterable[Table]:

@@ -1,12 +1,6 @@
-"""New names for the values of a label, as `--recode NAME:OLD=NEW` gives them.
-
-Keeping the hits that meet some conditions, for `filter` and `monitor` alike.
-
-`filter`: the hits that meet some conditions, with labels renamed or merged.
-"""
+"""`filter`: the hits that meet some conditions, with labels renamed or merged."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +11,9 @@ import numpy as np
 from aecli import progress
 from aecli.columns import HISTORY_FEATURES, IDENTITY, is_feature
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
-from aecli.records.conditions import Comparison, Condition
+from aecli.records.conditions import Comparison, Condition, Recode
 from aecli.records.meta import Meta, Stage
 from aecli.records.signals import Hits, HitSource
-from aecli.records.spellings import tidy
 from aecli.records.tables import Array, Coded, Table, as_text, distinct, is_text, spelt_as
 from aecli.settings.hits import FilterSettings
 from aecli.store.atomic import check_output
@@ -28,59 +21,17 @@ from aecli.store.events import rewrite_hits
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
 
+log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
-class Recode:
-    column: str
-    old: str
-    new: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Recode":
-        if not (found := re.fullmatch(r"([^:]+):([^=]*)=(.*)", text)):
-            remedy = "Write NAME:OLD=NEW, such as stage:compaction=elastic"
-            raise UsageError(f"--recode cannot be '{text}'", remedy)
-        return cls(*map(tidy, found.groups()))
-
-    def __str__(self) -> str:
-        return f"{self.column}:{self.old}={self.new}"
-
-    def applies_to(self, values: Array) -> Array:
-        return Comparison(self.column, "==", (self.old,)).holds({self.column: values})
-
-
-def recoded(column: Array, recodes: Iterable[Recode]) -> Array:
-    """The column as text. Every recode sees the old values, so two can swap names."""
-    values = Coded.of(column)
-    names = values.names
-    for recode in recodes:
-        names = np.where(recode.applies_to(values.names), recode.new, names)
-    return values.renamed(names).text()
-
-
-def recoded_stages(stages: Sequence[Stage], recodes: Iterable[Recode]) -> list[Stage]:
-    """Neighbours that get the same name become one interval."""
-    names = recoded(np.array([stage.name for stage in stages], str), recodes).tolist()
-    joined: list[Stage] = []
-    for stage, name in zip(stages, names, strict=True):
-        last = joined[-1] if joined else None
-        if last and (last.specimen, last.name, last.end_s) == (stage.specimen, name, stage.start_s):
-            joined[-1] = replace(last, end_s=stage.end_s)
-        elif name:
-            joined.append(replace(stage, name=name))
-    return joined
-
-
-if TYPE_CHECKING:
-    from aecli.features.extractor import Extractor
+_CHOSEN = "hit_id in a table of chosen rows"  # as the file notes it, among its conditions
 
 
 class HitFilter:
     """Applies the conditions batch by batch, in time order, and counts what each removes.
 
-    `own` names the columns to take as the hits have them: by default, those of the first batch
-    but for features with no value. Any other column is computed as `extract` would, unless `meta`
-    says that it has run.
+    `filter` and `monitor` both use it. `own` names the columns to take as the hits have them. By
+    default these are the columns of the first batch, except features with no value. Any other
+    column is computed as `extract` would, unless `meta` says that it has run.
     """
 
     def __init__(
@@ -143,10 +94,6 @@ def _column(name: str, table: Table) -> str:
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-log = logging.getLogger(__name__)
-
-_CHOSEN = "hit_id in a table of chosen rows"  # as the file notes it, among its conditions
-
 
 @dataclass(frozen=True)
 class Filtered:
@@ -201,11 +148,9 @@ def filter(
 
 
 def _kept(file: HitsFile, hit_filter: HitFilter, conditions: Sequence[Condition]) -> Iterator[Hits]:
-    had_hits: set[str] = set()
     has_hits: set[str] = set()
     with progress.task("Filtering", len(file)) as advance:
         for hits in file.batches():
-            had_hits.update(distinct(hits.table["specimen"])[0].tolist())
             if len(kept := hit_filter.push(hits)):
                 has_hits.update(distinct(kept.table["specimen"])[0].tolist())
                 yield kept
@@ -215,12 +160,12 @@ def _kept(file: HitsFile, hit_filter: HitFilter, conditions: Sequence[Condition]
         finding = f"none of its {len(file):,} hits would be left: {failing}"
         absent = _absent_values(file, _named(conditions, "==", "in"))
         raise AecliError(finding, next(absent, "Check the values and units with aecli export"))
-    if emptied := sorted(had_hits - has_hits):
+    if emptied := sorted(set(file.coded("specimen").names.tolist()) - has_hits):
         log.info("No hit is left of %s.", listing(emptied))
 
 
 def _chosen_ids(file: HitsFile, frame: "DataFrame") -> Array:
-    from aecli.steps.frames import rows_in
+    from aecli.steps.frames import rows_in  # slow to import
 
     rows = rows_in(file, frame)
     if not (rows >= 0).any():
@@ -276,7 +221,7 @@ class _Recoder:
     def described(self, meta: Meta) -> Meta:
         labels = list(dict.fromkeys([*meta.labels, *self._by_column]))
         if of_stages := self._by_column.get("stage"):
-            meta = replace(meta, stages=recoded_stages(meta.stages, of_stages))
+            meta = replace(meta, stages=_recoded_stages(meta.stages, of_stages))
         renamed = {
             column: [*meta.recoded.get(column, []), *(recode.old for recode in own)]
             for column, own in self._by_column.items()
@@ -287,8 +232,34 @@ class _Recoder:
         for recode in self._recodes:
             changed = recode.applies_to(as_text(hits.table[recode.column]))
             self.counts[str(recode)] += int(np.count_nonzero(changed))
-        new = {name: recoded(hits.table[name], own) for name, own in self._by_column.items()}
+        new = {name: _recoded(hits.table[name], own) for name, own in self._by_column.items()}
         return Hits(hits.table | new, hits.waveforms)
+
+
+def _recoded(column: Array, recodes: Iterable[Recode]) -> Array:
+    """The column as text. Every recode sees the old values, so two can swap names."""
+    values = Coded.of(column)
+    names = values.names
+    for recode in recodes:
+        names = np.where(recode.applies_to(values.names), recode.new, names)
+    return values.renamed(names).text()
+
+
+def _recoded_stages(stages: Sequence[Stage], recodes: Iterable[Recode]) -> list[Stage]:
+    """Neighbours that get the same name become one interval."""
+    names = _recoded(np.array([stage.name for stage in stages], str), recodes).tolist()
+    joined: list[Stage] = []
+    for stage, name in zip(stages, names, strict=True):
+        last = joined[-1] if joined else None
+        if last and (last.specimen, last.name, last.end_s) == (stage.specimen, name, stage.start_s):
+            joined[-1] = replace(last, end_s=stage.end_s)
+        elif name:
+            joined.append(replace(stage, name=name))
+    return joined
+
+
+if TYPE_CHECKING:
+    from aecli.features.extractor import Extractor
 
 
 def _named(conditions: Sequence[Condition], *operators: str) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """From a pandas DataFrame back to aecli's files: the rows chosen in it, and drawing it."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,10 +46,7 @@ def rows_in(file: HitsFile, frame: "DataFrame") -> Array:
 
 @contextmanager
 def as_files(frame: "DataFrame") -> Iterator[list[Path]]:
-    """The frame's own values in passing files, with what else their sources hold.
-
-    Rows that `read_table` gave keep their load curves, stages and sensors.
-    """
+    """The frame as temporary files. Rows of `read_table` keep their curves, stages and sensors."""
     with TemporaryDirectory() as folder:
         try:
             frame = with_named_index(frame)
@@ -63,16 +61,18 @@ def as_files(frame: "DataFrame") -> Iterator[list[Path]]:
 def _beside_sources(frame: "DataFrame", folder: Path) -> list[Path]:
     """A file for each source of the frame, or none unless they hold all of its rows."""
     paths, left = [], np.ones(len(frame), bool)
+    added = (str(name) for name in frame if re.fullmatch("(aecli_)*file", str(name)))
+    column = max(added, key=len, default=None)  # the one that `read_table` adds, if any
     # pandas drops the attrs in a merge or a concat.
-    named = frame["file"].astype(str).unique() if "file" in frame else []
+    named = frame[column].astype(str).unique() if column else []
     sources = frame.attrs.get(FRAME_FILES) or {name: name for name in named}
     for number, (source, name) in enumerate(sources.items()):
         try:
             with HitsFile(source) as file:
                 rows = rows_in(file, frame)
                 own = left & (rows >= 0)
-                if "file" in frame:
-                    own &= frame["file"].to_numpy(str) == name
+                if column and column not in file.columns:
+                    own &= frame[column].to_numpy(str) == name
                 if own.any():
                     paths.append(folder / str(number) / Path(source).name)
                     _write_like(file, rows[own], frame[own], paths[-1])
@@ -90,7 +90,7 @@ def _write_like(file: HitsFile, rows: Array, frame: "DataFrame", output: Path) -
     lacking = member.table([name for name in member.columns if name not in own], distinct)
     table = dict.fromkeys(member.columns, rows) | take(lacking, repeated) | own  # in their order
     source = HitSource(_described(file.meta, table), [Hits(table)], file.side_tables())
-    if file.kind == "hits":  # or else the frame's values would be measured anew
+    if file.kind == "hits":  # in a hits file, the features would be measured anew
         write_hits(output, "features", source, file.history)
     else:
         rewrite_hits(output, file, source, file.history)

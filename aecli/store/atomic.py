@@ -17,13 +17,13 @@ from aecli.errors import AecliError, FileName, UsageError
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _PARTIAL = re.compile(r"\.aecli-(?P<host>\w{8})-(?P<pid>\d{1,9})-\w{8}\.part")
-_ABANDONED_AFTER_S = 24 * 3600  # of a process on another host we see only its last write
+_ABANDONED_AFTER_S = 24 * 3600  # without a write, for a process on another host
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MARKED_BYTES = 4096
 
 
 class RunMark(Enum):
-    """What a file that grows under its final name says of itself, within its first bytes.
+    """The state of the run that writes a growing file. It stands in the first bytes of that file.
 
     A lock would not do: many cluster file systems have none, or none that other nodes see.
     """
@@ -40,7 +40,7 @@ _SPARED = {
 
 
 def has_mark(file: BinaryIO, mark: bytes) -> bool:
-    """It is found without HDF5, which cannot read a file in the middle of a commit."""
+    """Search the bytes, because HDF5 cannot read a file in the middle of a commit."""
     file.seek(0)
     start = file.read(_MARKED_BYTES)
     return start.startswith(b"\x89HDF") and mark in start
@@ -94,7 +94,7 @@ def temporary_name(target: Path) -> Path:
 def scratch_beside(output: FileName) -> Iterator[Path]:
     """Yield an empty file in the folder of `output`, and remove it after the block."""
     _check_writable(Path(output))
-    target = Path(os.path.realpath(output))  # unlike Path.resolve, it bears a loop of links
+    target = Path(os.path.realpath(output))  # Path.resolve would fail on a loop of links
     partial = temporary_name(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

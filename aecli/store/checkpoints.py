@@ -23,7 +23,7 @@ class _Saved:
 
 
 class CheckpointFile:
-    """`run` is a digest of the data and settings: another run's checkpoint is never resumed."""
+    """`run` is a digest of the data and the settings. Only the same run resumes from it."""
 
     def __init__(self, output: FileName, run: str) -> None:
         self.path = Path(f"{output}.checkpoint")

@@ -32,7 +32,7 @@ def link_name(name: str) -> str:
     return name.replace("%", "%25").replace("/", "%2F") if name != "." else "%2E"
 
 
-def write_array(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
+def _write_array(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
     stored = _encoded(values)
     if stored.size == 0 or stored.ndim == 0:
         return group.create_dataset(name, data=stored)
@@ -72,13 +72,16 @@ def _encoded(values: Array) -> Array:
     if not is_text(values):
         return values
     texts, where = distinct(values.ravel())
+    return _utf8(texts)[where].reshape(values.shape)
+
+
+def _utf8(texts: Iterable[str]) -> Array:
     words = [text.encode(errors="replace") for text in texts]
-    dtype = h5py.string_dtype(length=max([1, *map(len, words)]))
-    return np.array(words, dtype)[where].reshape(values.shape)
+    return np.array(words, h5py.string_dtype(length=max([1, *map(len, words)])))
 
 
 def check_columns(count: int) -> None:
-    """A source may have `limits.COLUMNS`. Labels, features and copies of its own add to that."""
+    """A file may have more columns than a source, because aecli adds labels and features."""
     limits.check(count, 4 * limits.COLUMNS, "columns", "Leave some of them out")
 
 
@@ -108,7 +111,7 @@ class TableWriter:
         if column is not None and column.dtype.kind == "S":
             values = as_text(values)
         stored = _encoded(values)
-        if column is not None and not _fits(stored.dtype, column.dtype):
+        if column is not None and not _fits(stored.dtype, column.dtype):  # write it anew, wider
             earlier = read_array(column)
             values = np.concatenate([as_text(earlier) if is_text(values) else earlier, values])
             stored, start, column = _encoded(values), 0, None
@@ -139,18 +142,13 @@ def _fits(new: np.dtype[Any], stored: np.dtype[Any]) -> bool:
 
 
 def write_text_attribute(node: h5py.HLObject, name: str, text: str) -> None:
-    word = text.encode(errors="replace")
-    node.attrs[name] = np.array(word, h5py.string_dtype(length=max(len(word), 1)))
-
-
-def column_names(group: h5py.Group) -> list[str]:
-    return [unquote(name) for name in group]
+    node.attrs[name] = _utf8([text]).reshape(())
 
 
 def read_table(
     group: h5py.Group, columns: Iterable[str] | None = None, rows: Rows = slice(None)
 ) -> Table:
-    names = column_names(group) if columns is None else columns
+    names = map(unquote, group) if columns is None else columns
     return {name: read_array(group[link_name(name)], rows) for name in names}
 
 
@@ -159,7 +157,7 @@ def write_record(group: h5py.Group, name: str, record: Any) -> None:
 
     def plain(value: Any, path: str) -> Any:
         if isinstance(value, np.ndarray):
-            dataset = write_array(group, path, value)
+            dataset = _write_array(group, path, value)
             if unit := split_unit(path)[1]:
                 write_text_attribute(dataset, "unit", unit)
             return {_REFERENCE: path}

@@ -1,9 +1,6 @@
-"""Events: a row per event, stored as hits are, with the geometry and each event's picks.
+"""Events: a row per event, stored as hits are, with the geometry and each event's picks."""
 
-Writing the rows of a hits, features or events file again, with all else that it holds.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -29,8 +26,8 @@ def write_events(
     meta: Meta,
     side_tables: dict[str, Table],
     history: History,
-) -> None:
-    """Stream batches of events and of their picks into a file.
+) -> int:
+    """Stream batches of events and of their picks into a file, and return the number of events.
 
     A batch's picks are in the order of its events, and the column `hits` says how many each
     event has. `located` is called after the last batch.
@@ -44,6 +41,7 @@ def write_events(
         events.finish()
         describe(file, "events", meta, side_tables, history)
         write_record(file, "record", located())
+    return events.rows
 
 
 def rewrite_hits(
@@ -59,14 +57,6 @@ def rewrite_hits(
     """
     if file.kind != "events":
         return write_hits(output, file.kind, changed, history)
-    rows = 0
-
-    def with_picks(events: EventsFile) -> Iterator[tuple[Table, Table]]:
-        nonlocal rows
-        for batch in changed.batches:
-            rows += len(batch)
-            yield batch.table, events.picks_of(batch.table)
-
     with EventsFile(file.path) as events:
         # Specimens that are renamed to one keep the last one's geometry.
         old = events.located
@@ -76,9 +66,9 @@ def rewrite_hits(
             {name: geometries[row] for name, row in last.items()},
             take(old.fits, np.array(list(last.values()))) | {"specimen": np.array(list(last))},
         )
-        batches = with_picks(events)
-        write_events(output, batches, lambda: located, changed.meta, changed.side_tables, history)
-    return rows
+        batches = ((batch.table, events.picks_of(batch.table)) for batch in changed.batches)
+        meta, side_tables = changed.meta, changed.side_tables
+        return write_events(output, batches, lambda: located, meta, side_tables, history)
 
 
 class EventsFile(HitsFile):
@@ -94,15 +84,9 @@ class EventsFile(HitsFile):
         self.located = read_record(self.file, "record", Located)
         require_consistent(self.located, {Geometry: _check_geometry, Located: _check_fits})
 
-    def picks(self, row: int | None = None) -> Table:
-        """The picks of the event in `row`, or all picks.
-
-        The columns are event, hit_id, channel, onset_time_s, predicted_time_s and used.
-        """
-        if row is not None:
-            return self.picks_of(self.table(["first_pick", "hits"], slice(row, row + 1)))
-        with reading(self.path):
-            return read_table(self.file["picks"])
+    def picks(self, row: int) -> Table:
+        """One event's picks: event, hit_id, channel, onset_time_s, predicted_time_s and used."""
+        return self.picks_of(self.table(["first_pick", "hits"], slice(row, row + 1)))
 
     def picks_of(self, events: Table, columns: Iterable[str] | None = None) -> Table:
         """The picks of some rows of this file, in their order."""

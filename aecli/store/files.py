@@ -1,9 +1,4 @@
-"""Opening and creating aecli files, whatever their kind.
-
-What recordings, hits and features have in common: their meta and their side tables.
-
-Side tables are `parametric` (the AE system's own load inputs) and `load` (a labelled load curve).
-"""
+"""Opening and creating aecli files, whatever their kind."""
 
 import contextlib
 import copy
@@ -85,6 +80,7 @@ def open_hdf5(path: FileName) -> h5py.File:
 
 
 def _require_self_contained(file: h5py.File, size: int) -> None:
+    """Refuse a file that would make HDF5 read other files, load code or fill the memory."""
     remedy = "Such files are not opened. Save the data in one plain HDF5 file"
     links: list[tuple[bytes, int]] = []
     file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
@@ -130,7 +126,7 @@ class StoredFile:
         return f"<{type(self).__name__} {self.path}: {self.kind}>"
 
     def reopened(self) -> Self:
-        """The file open once more, without the checks: on a wide table they outlast most reads."""
+        """Open the file again without the checks, which take long on a wide table."""
         again = copy.copy(self)
         with reading(self.path):
             if not os.path.samestat(self.path.stat(), self._opened_as):
@@ -224,25 +220,26 @@ def save_record(
         write_record(file, "record", record)
 
 
-def _meta_of_schema_2(meta: dict[str, Any]) -> dict[str, Any]:
+def _meta_from_schema_1(meta: dict[str, Any]) -> dict[str, Any]:
     extraction = meta["extraction"] and meta["extraction"] | {"rule_version": 1}
     return meta | {"detection": meta["detection"] or None, "extraction": extraction}
 
 
 class SignalFile(StoredFile):
+    """A recording, hits, features or events: the kinds with a `meta` and side tables."""
+
     def _read_header(self) -> None:
-        self.meta = self._migrated("meta", Meta, {1: _meta_of_schema_2})
+        self.meta = self._migrated("meta", Meta, {1: _meta_from_schema_1})
 
     def source_facts(self) -> Facts:
         names = ("source_format", "gain_db", "losses", "ended")
         return {name: getattr(self.meta, name) for name in names}
 
     def side_table(self, name: str) -> Table:
-        """Empty if the file has none of that name."""
+        """A table such as `load` or `parametric`. It is empty if the file has none of that name."""
         with reading(self.path):
-            return (
-                read_table(self.file["tables"][name]) if name in self.file.get("tables", {}) else {}
-            )
+            tables = self.file.get("tables", {})
+            return read_table(tables[name]) if name in tables else {}
 
     def side_tables(self) -> dict[str, Table]:
         with reading(self.path):
@@ -252,7 +249,7 @@ class SignalFile(StoredFile):
 def describe(
     file: h5py.File, kind: str, meta: Meta, side_tables: dict[str, Table], history: History
 ) -> None:
-    """Complete a recording, hits or features file."""
+    """Write what every `SignalFile` has."""
     stamp(file, kind, history, meta.simulated)
     write_record(file, "meta", meta)
     for name, table in side_tables.items():

@@ -1,13 +1,11 @@
-"""Hits and features: a table with a row per hit and, for hits, their waveforms.
-
-Keeps reading, computing and writing busy at the same time.
-"""
+"""Hits and features: a table with a row per hit and, for hits, their waveforms."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import unquote
 
 import h5py
 import numpy as np
@@ -24,7 +22,6 @@ from aecli.store.datasets import (
     TableWriter,
     check_columns,
     close_together,
-    column_names,
     link_name,
     read_array,
     read_table,
@@ -36,10 +33,14 @@ from aecli.store.samples import SampleReader, SampleWriter
 
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
+_WRITE_ROWS = 2**14
+_WRITE_SAMPLES = 2**23
 _SAMPLES_WORTH_SKIPPING = 2**16
-_OF_EVENTS = {"mechanism", "polarity", "status"}  # also of features that were made of events
+_OF_EVENTS = {"mechanism", "polarity", "status"}  # features that were made of events have them too
 _IN_TIME_ORDER = "in_time_order"
 _PER_WAVEFORM = ("sample_rate_hz", "volts_per_count", "zero_count", "pretrigger")
+
+Item = TypeVar("Item")
 
 
 def _check_lengths(lengths: Array) -> None:
@@ -88,7 +89,7 @@ class HitsWriter:
         self._table.append(table)
 
     def finish(self) -> None:
-        """Give alike hits ids of their own, and spare readers the check of the order."""
+        """Give identical hits ids of their own, and note whether the hits are in time order."""
         column = self._table.group["hit_id"]
         ids = column[()]
         if (unique := made_unique(ids)) is not ids:
@@ -149,16 +150,13 @@ def _write(path: Path, kind: str, source: HitSource, history: History) -> tuple[
 
 
 class HitsFile(SignalFile):
-    """Hits, features or a kind like them, open for reading: any, unless `kinds` are named.
-
-    Each specimen's hits are read in time order.
-    """
+    """Hits, features or events, open for reading. Each specimen's hits are read in time order."""
 
     def _read_header(self) -> None:
         if self.kind not in ("hits", "features", "events"):
             raise wrong_kind(self.kind, ("hits", "features"))
         super()._read_header()
-        self.columns = column_names(self._table)
+        self.columns = list(map(unquote, self._table))
         check_columns(len(self.columns))
         self.rows = len(self._table["hit_id"])
         self.has_waveforms = "waveforms" in self.file
@@ -174,7 +172,7 @@ class HitsFile(SignalFile):
                 raise ValueError(f"it lacks the column {name}")
         if any(column.dtype.kind not in "biufS" for column in columns):
             raise ValueError("a column holds neither numbers nor text")
-        # In schema 2, an event's mechanism was the literature's rule, which is no mechanism.
+        # Schema 2 stored the polarity class as `mechanism`. It is read under its true name.
         self._has_old_mechanism = self.schema_version < 3 and _OF_EVENTS.issubset(self.columns)
         if self._has_old_mechanism:
             self.columns.append("polarity_class")
@@ -230,9 +228,8 @@ class HitsFile(SignalFile):
 
     def _read(self, name: str, rows: Rows) -> Array:
         values = read_array(self._column(name), rows)
-        return (
-            np.full_like(values, "") if self._has_old_mechanism and name == "mechanism" else values
-        )
+        is_renamed = self._has_old_mechanism and name == "mechanism"
+        return np.full_like(values, "") if is_renamed else values
 
     def coded(self, name: str) -> Coded:
         """A whole column as text, in little memory."""
@@ -310,16 +307,9 @@ def _samples(reader: SampleReader, starts: Array, offsets: Array) -> Array:
         first = starts[group[0]]
         stretch = read(first, stops[group].max())
         for row in group.tolist():
-            samples[offsets[row] : offsets[row + 1]] = stretch[
-                starts[row] - first : stops[row] - first
-            ]
+            own = stretch[starts[row] - first : stops[row] - first]
+            samples[offsets[row] : offsets[row + 1]] = own
     return samples
-
-
-Item = TypeVar("Item")
-
-_WRITE_ROWS = 2**14
-_WRITE_SAMPLES = 2**23
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:

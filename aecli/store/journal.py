@@ -18,20 +18,20 @@ from aecli.errors import FileName
 
 _MARK = b"aecli journal 1\n"
 _TRAILER_BYTES = 8 + len(_MARK)  # the journal's length, then the mark
-_UNIT = 128  # of the bytes that are compared with what they replace
+_UNIT = 128  # new bytes are compared with the old ones in pieces of this size
 
 Patches = list[tuple[int, bytes]]
 
 
 class StagedFile(io.RawIOBase):
-    """The first `size` bytes of `disk`, seen with all that was written since the last commit."""
+    """A file that reads as the first `size` bytes of `disk`, plus the uncommitted writes."""
 
     def __init__(
         self, disk: io.FileIO | io.BytesIO, size: int = 0, patches: Patches | None = None
     ) -> None:
         self.disk, self.size = disk, size
         self._patches = patches or []
-        self._tail = bytearray()  # zero where unwritten, so that a commit claims all its room
+        self._tail = bytearray()  # with zeros in its holes, so that a commit claims all its space
         self._position = 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:

@@ -1,6 +1,6 @@
-"""The name of a file that grows: it takes no other file's, and gets one again if it loses it.
+"""A recording or hits file that grows under its final name, and opens however its writer ends.
 
-A recording or hits file that grows under its final name, and opens however its writer ends.
+It never takes another file's name, and is saved again if it loses its own.
 """
 
 import contextlib
@@ -40,7 +40,11 @@ from aecli.store.hits import HitsWriter
 from aecli.store.journal import StagedFile
 from aecli.store.recording import RecordingWriter
 
+log = logging.getLogger(__name__)
+
 UNFINISHED = "the recorder was killed, or is still running"
+# The first batch sets the size of the chunks, and every commit rereads each column's last one.
+_CHUNK_ROWS = 1024
 
 
 def check_new(output: FileName) -> None:
@@ -58,7 +62,7 @@ def check_new(output: FileName) -> None:
 
 
 def check_old_output(output: FileName) -> None:
-    """Refuse a live output of schema 2, which has no `RunMark`. Its history or its end tells."""
+    """Refuse to replace a live file of schema 2. It has no `RunMark`, so its history is read."""
     is_live = False
     with contextlib.suppress(AecliError), SignalFile(output, "features", "hits", "recording") as f:
         runs = [step.settings for step in f.history[-1:] if step.command == "monitor"]
@@ -69,9 +73,9 @@ def check_old_output(output: FileName) -> None:
 
 
 class LiveName:
-    """Where such a file lies: at `output` or, if that is taken, at another `path`.
+    """The `path` of a growing file: `output` or, if that is taken, NAME.recovered-1 and so on.
 
-    With `hides`, the other path is a temporary one, from which `take_over` moves the file.
+    With `hides` it gets a temporary name instead, until `take_over` moves it to `output`.
     """
 
     def __init__(self, output: FileName, hides: bool) -> None:
@@ -92,11 +96,11 @@ class LiveName:
             return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
     def give(self, content: io.FileIO | io.BytesIO, folder: Path | None = None) -> io.FileIO:
-        """Put `content` under the first free name, whole at once, and return it opened there."""
+        """Save `content` under the first free name in one step, and return it opened there."""
         wanted = folder / self._wanted.name if folder else self._wanted
         with scratch_beside(wanted) as partial:
             try:
-                self._link.replace(partial)  # takes no time, and no room
+                self._link.replace(partial)  # unlike a copy, this takes no time and no space
             except OSError:
                 with partial.open("wb") as copy:
                     content.seek(0)
@@ -105,7 +109,7 @@ class LiveName:
             partial.replace(self.path)
         named, self._named_as = io.FileIO(self.path, "r+"), self.path.stat()
         content.close()
-        # On NFS, an open file is gone at once when another node deletes its last name.
+        # On NFS, an open file is lost when another node deletes its last name. So it gets two.
         self._link = temporary_name(self.path)
         with contextlib.suppress(OSError):  # not every file system has hard links
             self._link.hardlink_to(self.path)
@@ -138,12 +142,6 @@ def _claim(path: Path) -> bool:
     return False
 
 
-log = logging.getLogger(__name__)
-
-# The first batch sets the size of the chunks, and every commit rereads each column's last one.
-_CHUNK_ROWS = 1024
-
-
 class LiveFile:
     """Collects what `source` yields. The file appears, whole, with the first commit.
 
@@ -157,7 +155,7 @@ class LiveFile:
         source: Source,
         history: History,
         kind: str = "hits",
-        is_live: bool = True,  # and not from a finished file
+        is_live: bool = True,  # false if the source is a finished file
     ) -> None:
         self.output, self.source, self.is_live = Path(output), source, is_live
         self.name = LiveName(output, hides=not is_live)
@@ -177,15 +175,15 @@ class LiveFile:
         self.saved = self._count = 0  # samples per channel, or hits: on the disk, and in all
         self._staged = StagedFile(io.BytesIO())
         self._file = new_hdf5(self._staged)
-        self._marks = [_new_mark()]  # that the disk may have: two while a commit is under way
+        self._marks = [_new_mark()]  # during a commit, the disk may have the old or the new one
         self._file["run"] = np.bytes_(self._marks[0])
-        self._writer: Any
+        self._writer: Any  # it takes blocks or hits, as the source yields
         if isinstance(self.source, SignalSource):
             self._writer = RecordingWriter(self._file, self.source.signal)
         else:
             self._writer = HitsWriter(self._file)
         self._written = replace(as_read(self.source)[0], ended=UNFINISHED)
-        self._tables: dict[str, tuple[TableWriter, Table]] = {}  # each with what it has written
+        self._tables: dict[str, tuple[TableWriter, Table]] = {}  # each with the rows written so far
         describe(self._file, self.kind, self._written, {}, self._history)
 
     def append(self, item: Block | Hits) -> None:
@@ -213,7 +211,8 @@ class LiveFile:
             start_s = self._next_sample_s if item.start_s is None else item.start_s
             count = item.samples.shape[1]
             self._next_sample_s = start_s + count / self.source.signal.sample_rate_hz
-            item = item if self._count else Block(item.samples, start_s)
+            if not self._count:  # the file may have been begun in the middle of the run
+                item = Block(item.samples, start_s)
         self._writer.append(item)
         self._count += item.samples.shape[1] if isinstance(item, Block) else len(item)
 
@@ -241,7 +240,7 @@ class LiveFile:
         writer, old = self._tables.get(name, (None, {}))
         if table is old or not row_count(table):
             return False
-        # Rows that are moved to another clock or left out always include the last one.
+        # If earlier rows have moved to another clock or are gone, so has the last one written.
         if writer is None or old["time_s"][-1] not in table["time_s"][writer.rows - 1 :][:1]:
             self._file.pop(f"tables/{name}", None)
             writer = TableWriter(self._file, f"tables/{name}")
@@ -300,7 +299,7 @@ class LiveFile:
                 file["run"][()] = mark.value
             try:
                 saved.commit()
-            except OSError:  # the note itself needs no room
+            except OSError:  # the disk is full, but without a journal the note needs no space
                 saved.commit(journal=False)
             os.fsync(saved.disk.fileno())
 
@@ -311,5 +310,5 @@ class LiveFile:
 
 
 def _new_mark() -> bytes:
-    """Each commit has its own, so that an earlier copy of the file does not pass for it."""
+    """Each commit has its own mark, so that an earlier copy is not mistaken for the file."""
     return RunMark.GOING.value + b" " + secrets.token_hex(4).encode()

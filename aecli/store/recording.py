@@ -87,7 +87,7 @@ class RecordingFile(SignalFile):
         """All samples, at most `size` per channel at a time. No block spans a gap."""
         with reading(self.path):
             self._reader.bypass_h5py()
-        # A power of two starts where a checksum's run does.
+        # With a power of two, each block starts where a checksum does.
         size = size or _BLOCK_SAMPLES >> (len(self.signal.channels) - 1).bit_length()
         for first, end, start_s in self.spans():
             for start in range(first, end, size):

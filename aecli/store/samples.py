@@ -1,10 +1,6 @@
 """Raw samples, with a checksum for each run of them along the last axis.
 
 HDF5's own checksum makes reading four times as slow. A sum of 64-bit words costs next to nothing.
-
-Reads a dataset's chunks straight from the file.
-
-h5py has one lock for all files, so a read through it waits for every write. These reads do not.
 """
 
 import os
@@ -17,6 +13,7 @@ from aecli.records.tables import Array
 
 _RUN = 2**14  # samples per checksum
 _LONGEST_CHUNK = 2**17
+_MOST_BUFFERS = 256  # in one system call
 
 
 def _checksums(samples: Array) -> Array:
@@ -31,7 +28,7 @@ def _checksums(samples: Array) -> Array:
 
 
 class SampleWriter:
-    """Appends arrays of the type of `first`, and of its shape but for the last axis."""
+    """Appends arrays along their last axis. Their type and other axes are those of `first`."""
 
     def __init__(self, group: h5py.Group, first: Array, chunk: int = _LONGEST_CHUNK) -> None:
         rows = first.shape[:-1]
@@ -70,7 +67,7 @@ class SampleReader:
         access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
         access.set_chunk_cache(1, 0, 1.0)  # a cache would only copy them a second time
         self._samples = h5py.Dataset(h5py.h5d.open(group.id, b"samples", access), readonly=True)
-        self._sums = group.get("checksums")  # deleted by one who edits the samples on purpose
+        self._sums = group.get("checksums")  # a user who edits the samples may delete them
         self._chunks: RawChunks | None = None
         self.dtype: np.dtype[np.generic] = self._samples.dtype
         self.shape = tuple(map(int, self._samples.shape))
@@ -89,18 +86,17 @@ class SampleReader:
             runs = self._chunks.read(first * _RUN, end * _RUN)
         else:
             runs = np.asarray(self._samples[*rows, first * _RUN : end * _RUN])
-        if self._sums is not None and not np.array_equal(
-            _checksums(runs), self._sums[*rows, first:end]
-        ):
+        sums = self._sums
+        if sums is not None and not np.array_equal(_checksums(runs), sums[*rows, first:end]):
             raise ValueError(f"samples between {start:,} and {stop:,} fail their checksum")
         return runs[..., start - first * _RUN : stop - first * _RUN]
 
 
-_MOST_BUFFERS = 256  # in one system call
-
-
 class RawChunks:
-    """The rows of a two-dimensional dataset whose chunks each hold a stretch of one row."""
+    """Reads a two-dimensional dataset, whose chunks each lie in one row, straight from the file.
+
+    h5py has one lock for all files, so a read through it waits for every write. These do not.
+    """
 
     def __init__(self, dataset: h5py.Dataset, offsets: Array) -> None:
         self._descriptor: int = dataset.file.id.get_vfd_handle()

@@ -1,14 +1,12 @@
-"""Tables in Arrow's form, on their way to Parquet, CSV or pandas.
-
-Tables as CSV that a spreadsheet opens safely.
-"""
+"""Tables in Arrow's form, and from there as Parquet or as CSV that a spreadsheet opens safely."""
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +18,16 @@ from aecli.store.atomic import replacing
 from aecli.threads import thread_count
 from aecli.units import split_unit
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def arrow_table(table: Table) -> pa.Table:
+# The start of text that a spreadsheet would run. A plain signed number is safe.
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?\d+\.?\d*\Z)")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_CELLS_AT_ONCE = 2**19
+
+
+def _arrow_table(table: Table) -> pa.Table:
     """A missing value becomes null, and each column notes its unit."""
     columns = [_arrow_column(column) for column in table.values()]
     fields = [
@@ -46,7 +52,7 @@ def _arrow_column(column: Array) -> pa.Array:
 
 
 def _array(kind: pa.DataType, known: Array, *buffers: Array | bytes) -> pa.Array:
-    """`pa.array` would import pandas, which takes as long as all the rest of a small export."""
+    """As `pa.array`, which imports pandas and so would double the time of a small export."""
     return pa.Array.from_buffers(kind, len(known), [*map(pa.py_buffer, (_bits(known), *buffers))])
 
 
@@ -54,11 +60,43 @@ def _bits(truths: Array) -> Array:
     return np.packbits(truths, bitorder="little")
 
 
+def data_frame(tables: Iterator[Table], expected_rows: int) -> "pd.DataFrame":
+    """The batches one after another. A column that some of them lack is missing in their rows.
+
+    Stacking them in pandas would hold every value twice. So the floats, which are most of a
+    table, go straight into one array of `expected_rows`. pandas stacks only the other columns.
+    """
+    import pandas as pd
+
+    first = next(tables)
+    floats = [name for name, column in first.items() if column.dtype == float and expected_rows]
+    block = np.full((len(floats), expected_rows), np.nan)
+    names: dict[str, None] = {}
+    parts, end = [], 0
+    for table in itertools.chain([first], tables):
+        start, end, others = end, end + row_count(table), dict(table)
+        names |= dict.fromkeys(table)
+        for name, values in zip(floats, block, strict=True):
+            if name in table and table[name].dtype == float and end <= expected_rows:
+                values[start:end] = others.pop(name)
+        parts.append(_arrow_table(others).to_pandas())
+    rest = pd.concat(parts, ignore_index=True)
+    if not floats:
+        return rest
+    frame = pd.DataFrame(block.T, columns=floats, copy=False).reindex(rest.index)
+    for place, name in enumerate(names):
+        if name not in floats:
+            frame.insert(place, name, rest[name])
+        elif name in rest:  # it has another type in some file
+            frame[name] = rest[name].combine_first(frame[name])
+    return frame
+
+
 def write_parquet(output: FileName, tables: Iterable[Table]) -> int:
     """Write batches of rows with the same columns, and return the number of rows."""
     import pyarrow.parquet
 
-    batches, rows = map(arrow_table, tables), 0
+    batches, rows = map(_arrow_table, tables), 0
     first = next(batches)
     with (
         replacing(output) as partial,
@@ -69,11 +107,6 @@ def write_parquet(output: FileName, tables: Iterable[Table]) -> int:
             writer.write_table(batch)
             rows += len(batch)
     return rows
-
-
-_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?\d+\.?\d*\Z)")  # but a plain signed number
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
-_CELLS_AT_ONCE = 2**19
 
 
 def write_csv(output: FileName, tables: Iterable[Table]) -> int:
@@ -91,20 +124,15 @@ def write_csv(output: FileName, tables: Iterable[Table]) -> int:
             if number == 0:
                 file.write(_header(table))
             step = _CELLS_AT_ONCE // max(len(table), 1)
-            starts = range(0, row_count(table), step)
-            file.writelines(
-                workers.map(_lines, [take(table, slice(at, at + step)) for at in starts])
-            )
+            parts = [take(table, slice(at, at + step)) for at in range(0, row_count(table), step)]
+            file.writelines(workers.map(_lines, parts))
             rows += row_count(table)
     return rows
 
 
-def _defused(text: str) -> str:
-    return _FORMULA.sub("'", text)
-
-
 def _header(table: Table) -> bytes:
-    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(_defused, table))
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(_FORMULA.sub("'", name) for name in table)
     return line.getvalue().encode()
 
 
@@ -115,11 +143,11 @@ def _lines(table: Table) -> pa.Buffer:
             cells[name] = np.where(column, "True", "False")
         elif is_text(column):
             text = Coded.of(column)
-            words = [_defused(word) for word in text.names.tolist()]
+            words = [_FORMULA.sub("'", word) for word in text.names.tolist()]
             cells[name] = np.array(words, str)[text.codes]
             quoted |= any(map(_NEEDS_QUOTES.search, words))
     # Arrow's "needed" quotes all text, whether it needs it or not.
     style = "needed" if quoted else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
-    pyarrow.csv.write_csv(arrow_table(cells), lines := pa.BufferOutputStream(), options)
+    pyarrow.csv.write_csv(_arrow_table(cells), lines := pa.BufferOutputStream(), options)
     return lines.getvalue()

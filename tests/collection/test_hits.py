@@ -48,6 +48,15 @@ def test_a_hits_file_has_the_features_that_extract_gives(tmp_path, monkeypatch, 
     assert [np.median(waveforms.volts(row)) for row in (0, 1)] == [0, 0]
 
 
+def test_a_hits_file_has_the_features_of_later_hits_that_lack_a_threshold(tmp_path):
+    rows = [np.sin(np.arange(600) * n) for n in (0.3, 0.5, 0.7)]
+    table = {"time_s": [1.0, 2, 3], "threshold_v": [0.1, 0.1, np.nan]}
+    path = hits_file(tmp_path / "h.h5", table, Waveforms.from_rows(rows, 1e6))
+    api.extract(path, tmp_path / "f.h5")
+    assert "band_20_db" in Collection(path).features
+    assert Collection(path).features == Collection(tmp_path / "f.h5").features
+
+
 def test_a_specimen_in_two_letter_cases_and_files_is_one_in_time_order(tmp_path):
     stages = [Stage("s4", "early", 0, 9)]
     first = hits_file(tmp_path / "a.h5", {"specimen": ["S4"] * 2, "time_s": [1.0, 3], "w": [5, 6]})

@@ -158,6 +158,29 @@ def test_a_filter_that_leaves_the_hits_as_they_were_counts_for_less(tmp_path, co
         pooled(fewest)
 
 
+@pytest.mark.parametrize(
+    ("dry", "wet", "named"),
+    [
+        ((64, 60), (64, 60), None),
+        ((64, 60), (64, 2000), None),
+        ((64, 60), (8, 200), "8 against 6[34]"),
+        ((64, 100), (32, 100), "32 against 64"),
+        ((64, 2000), (32, 2000), "32 against 64"),
+    ],
+)
+def test_channels_that_few_hits_miss_by_chance_are_no_other_setup(tmp_path, dry, wet, named):
+    random, paths = np.random.default_rng(0), []
+    for state, (channels, hits) in (("dry", dry), ("wet", wet)):
+        for name in ROCKS[state]:
+            table = {"time_s": random.random(hits), "channel": random.integers(0, channels, hits)}
+            paths.append(hits_file(tmp_path / f"{name}.h5", table, kind="features"))
+    if named:
+        with pytest.raises(api.AecliError, match=f"number of channels {named}"):
+            Collection(paths).require_alike(ROCKS)
+    else:
+        assert not Collection(paths).differences
+
+
 def test_a_threshold_shows_in_the_amplitudes_and_a_bell_curve_shows_none():
     random = np.random.default_rng(0)
     each = 45 + random.exponential(8, (200, 100))

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from aecli.errors import AecliError, UsageError, concerning, listing, raise_all, suggestion
-from aecli.records.conditions import Condition
+from aecli.records.conditions import Condition, Recode
 from aecli.records.meta import Stage
 from aecli.records.signals import HitSource
 from aecli.records.spellings import specimen_key
@@ -24,7 +24,6 @@ from aecli.settings.needs import TARGET
 from aecli.settings.study import StudySettings
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
 from aecli.sources.registry import READERS, find_inputs
-from aecli.steps.filter import Recode
 from aecli.workflow.jobs import Study, StudySpecimen
 from aecli.workflow.problems import in_study_terms
 

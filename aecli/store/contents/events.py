@@ -1,7 +1,4 @@
-"""Events: a row per event with its place, or the reason why it has none.
-
-Points with their values as a VTK PolyData file (.vtp), which ParaView opens.
-"""
+"""The facts and tables of an events file, and its located events for ParaView."""
 
 import base64
 from collections import Counter
@@ -14,11 +11,15 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.records.location import LOCATED, PLACE, STATUSES, class_shares, places
-from aecli.records.tables import Array, Coded, Table, concatenate, is_text, row_count
+from aecli.records.tables import Array, Coded, Table, is_text, stacked
 from aecli.store.events import EventsFile
-from aecli.store.kinds import Facts, Kind, rows_of
+from aecli.store.kinds import Facts, Kind, NamedTables, rows_of
 
 _INTERNAL = ("first_pick",)
+_HEAD = """<?xml version="1.0" encoding="utf-8"?>
+<VTKFile type="PolyData" version="1.0" byte_order="LittleEndian" header_type="UInt64">
+<PolyData><Piece NumberOfPoints="{0}" NumberOfVerts="{0}">
+"""
 
 
 def _facts(file: EventsFile) -> Facts:
@@ -30,6 +31,13 @@ def _facts(file: EventsFile) -> Facts:
     errors_m = errors_m[np.isfinite(errors_m)]
     statuses = counts["status"]
     classes = file.table({"polarity_class", "shear_misclass_chance"}.intersection(file.columns))
+    problems = [
+        f"{statuses[status]:,} of {len(file):,} events are {status}: {reason}."
+        for status, reason in STATUSES.items()
+        if statuses[status] and status != LOCATED
+    ]
+    for name, geometry in file.located.geometries.items():
+        problems += [f"{name}: {finding}" for _, finding in geometry.sensor_findings()]
     return {
         "events": len(file),
         "located": statuses[LOCATED],
@@ -43,16 +51,7 @@ def _facts(file: EventsFile) -> Facts:
         ],
         "columns": [name for name in file.columns if name not in _INTERNAL],
         "specimens": rows_of(file.located.fits),
-        "problems": [
-            f"{statuses[status]:,} of {len(file):,} events are {status}: {reason}."
-            for status, reason in STATUSES.items()
-            if statuses[status] and status != LOCATED
-        ]
-        + [
-            f"{name}: {finding}"
-            for name, geometry in file.located.geometries.items()
-            for _, finding in geometry.sensor_findings()
-        ],
+        "problems": problems,
     }
 
 
@@ -68,12 +67,9 @@ def _picks(file: EventsFile) -> Iterator[Table]:
         yield {"specimen": specimen} | file.picks_of(events.table)
 
 
-def _named_tables(file: EventsFile) -> dict[str, Table | Iterator[Table]]:
-    sensors = [
-        {"specimen": np.full(row_count(geometry.sensors), specimen)} | geometry.sensors
-        for specimen, geometry in file.located.geometries.items()
-    ]
-    return {"picks": _picks(file), "sensors": concatenate(sensors), **file.side_tables()}
+def _named_tables(file: EventsFile) -> NamedTables:
+    sensors = {name: geometry.sensors for name, geometry in file.located.geometries.items()}
+    return {"picks": _picks(file), "sensors": stacked("specimen", sensors), **file.side_tables()}
 
 
 def _for_paraview(file: EventsFile, path: Path) -> tuple[int, str]:
@@ -83,18 +79,12 @@ def _for_paraview(file: EventsFile, path: Path) -> tuple[int, str]:
     names = (name for name in file.columns if name not in (*PLACE, *_INTERNAL, "status", "hit_id"))
     columns = ((name, file.table([name], rows)[name]) for name in names)
     mark = [("simulated", np.ones(len(rows)))] if file.simulated else []
-    write_points(path, points[rows], chain(columns, mark))
+    _write_vtp(path, points[rows], chain(columns, mark))
     return len(rows), "located events"
 
 
-_HEAD = """<?xml version="1.0" encoding="utf-8"?>
-<VTKFile type="PolyData" version="1.0" byte_order="LittleEndian" header_type="UInt64">
-<PolyData><Piece NumberOfPoints="{0}" NumberOfVerts="{0}">
-"""
-
-
-def write_points(path: Path, points: Array, columns: Iterable[tuple[str, Array]]) -> None:
-    """Write `points`, shaped (n, 3), and named columns, which are taken one at a time.
+def _write_vtp(path: Path, points: Array, columns: Iterable[tuple[str, Array]]) -> None:
+    """Write `points`, shaped (n, 3), and their columns as VTK PolyData, one column at a time.
 
     ParaView cannot colour by text, so a text column NAME holds codes from 0, and NaN for "".
     The field array NAME_names lists what the codes stand for.

@@ -1,7 +1,4 @@
-"""Hits: a row per hit with the values that the instrument gave it, and its waveform.
-
-The waveforms of hits, in volts at the sensor, for other programs.
-"""
+"""The facts, tables and waveforms of a hits or features file, for `info` and `export`."""
 
 import zipfile
 from collections.abc import Iterator
@@ -16,9 +13,12 @@ from aecli.columns import IDENTITY
 from aecli.errors import AecliError
 from aecli.learning.classes import ordered_classes
 from aecli.records.signals import Waveforms
-from aecli.records.tables import Array, Table, take
+from aecli.records.tables import Table, take
 from aecli.store.hits import HitsFile
 from aecli.store.kinds import Facts, Kind, NamedTables, rows_of
+
+_MOST_FILLING = 2**28  # NaNs in an array of waveforms (2 GB), unless it is at least a fifth full
+_ROWS_AT_ONCE = 2**18
 
 
 def _facts(file: HitsFile) -> Facts:
@@ -34,12 +34,10 @@ def _facts(file: HitsFile) -> Facts:
         tally.add(hits.table)
     if (some := next(file.batches(columns=())).waveforms) is not None:
         tally.add_waveforms(some)
-    columns, has_waveforms, source = file.columns, file.has_waveforms, file.source_facts()
-    alarms = rows_of(file.side_table("alarms"))
 
-    # The features of a hit table lack all that only a waveform can give.
+    # Features that were made without waveforms always have gaps, which are no problem.
     problems = health.source_problems(meta) + tally.problems(file.kind == "hits" or bool(rates))
-    if has_waveforms and waveforms < tally.hits:
+    if file.has_waveforms and waveforms < tally.hits:
         problems.append(f"No waveform: {tally.hits - waveforms:,} of {tally.hits:,} hits.")
     if meta.restart_s is not None:
         problems.append(f"The clock restarts after {meta.restart_s:,.0f} s. Acquire it again.")
@@ -50,7 +48,7 @@ def _facts(file: HitsFile) -> Facts:
         name: {value: counter[value] for value in ordered_classes(counter, order)}
         for name, counter in tally.values.items()
     }
-    return source | {
+    return file.source_facts() | {
         "hits": tally.hits,
         "waveforms": waveforms,
         "clipped": tally.clipped,
@@ -62,11 +60,11 @@ def _facts(file: HitsFile) -> Facts:
         "last_s": float(tally.last_s),
         "labels": counts,
         "stages": [asdict(stage) for stage in meta.stages],
-        "features": [name for name in columns if tally.known[name]],
-        "columns": columns,
+        "features": [name for name in file.columns if tally.known[name]],
+        "columns": file.columns,
         "convention": meta.convention,
         "filtering": meta.filtering,
-        "alarms": alarms,
+        "alarms": rows_of(file.side_table("alarms")),
         "problems": problems,
     }
 
@@ -79,22 +77,18 @@ def _tables(file: HitsFile) -> Iterator[Table]:
 
 
 def _named_tables(file: HitsFile) -> NamedTables:
-    samples = {"waveforms": sample_tables(file)} if file.has_waveforms else {}
+    samples = {"waveforms": _sample_tables(file)} if file.has_waveforms else {}
     return {**file.side_tables(), **samples}
 
 
-_MOST_FILLING = 2**28  # NaNs in an array: 2 GB, unless it holds even more samples
-_ROWS_AT_ONCE = 2**18
-
-
-def write_npy(file: HitsFile, path: Path) -> tuple[int, str]:
+def _write_npy(file: HitsFile, path: Path) -> tuple[int, str]:
     """A row per hit, in the order of the exported table. NaN follows a shorter waveform's end."""
     with path.open("wb") as target:
         _write_volts(file, target)
         return len(file), "waveforms"
 
 
-def write_npz(file: HitsFile, path: Path) -> tuple[int, str]:
+def _write_npz(file: HitsFile, path: Path) -> tuple[int, str]:
     """That array as `volts`, with each hit's identity, length, sample rate and pre-trigger."""
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open("volts.npy", "w", force_zip64=True) as target:
@@ -125,22 +119,18 @@ def _write_volts(file: HitsFile, target: IO[bytes]) -> None:
             target.write(volts.tobytes())
 
 
-def sample_tables(file: HitsFile) -> Iterator[Table]:
+def _sample_tables(file: HitsFile) -> Iterator[Table]:
     """A row per sample: its hit, its time after that hit's `time_s`, and its voltage."""
     for hits, waveforms in _batches(file):
         for first in range(0, len(waveforms.samples), _ROWS_AT_ONCE):
             places = np.arange(first, min(first + _ROWS_AT_ONCE, len(waveforms.samples)))
-            yield _samples_at(places, hits, waveforms)
-
-
-def _samples_at(places: Array, hits: Table, waveforms: Waveforms) -> Table:
-    hit = np.searchsorted(waveforms.offsets, places, side="right") - 1
-    after_trigger = places - waveforms.offsets[hit] - waveforms.pretrigger[hit]
-    counts = waveforms.samples[places] - waveforms.zero_count[hit]
-    return take(hits, hit) | {
-        "after_trigger_s": after_trigger / waveforms.sample_rate_hz[hit],
-        "signal_v": counts * waveforms.volts_per_count[hit],
-    }
+            hit = np.searchsorted(waveforms.offsets, places, side="right") - 1
+            after_trigger = places - waveforms.offsets[hit] - waveforms.pretrigger[hit]
+            counts = waveforms.samples[places] - waveforms.zero_count[hit]
+            yield take(hits, hit) | {
+                "after_trigger_s": after_trigger / waveforms.sample_rate_hz[hit],
+                "signal_v": counts * waveforms.volts_per_count[hit],
+            }
 
 
 def _batches(file: HitsFile) -> Iterator[tuple[Table, Waveforms]]:
@@ -154,5 +144,5 @@ KIND = Kind(
     facts=_facts,
     tables=_tables,
     named_tables=_named_tables,
-    exports={".npy": write_npy, ".npz": write_npz},
+    exports={".npy": _write_npy, ".npz": _write_npz},
 )

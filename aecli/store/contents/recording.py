@@ -1,4 +1,4 @@
-"""A recording: the continuous signal of one test."""
+"""The facts and the samples of a recording, for `info` and `export`."""
 
 import logging
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from aecli import progress
 from aecli.analysis import health
 from aecli.records.signals import SignalSource
-from aecli.store.kinds import Facts, Kind, NamedTables
+from aecli.store.kinds import Facts, Kind
 from aecli.store.recording import RecordingFile
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def _facts(file: RecordingFile) -> Facts:
 
 
 def _write_sound(suffix: str, file: RecordingFile, path: Path) -> tuple[int, str]:
-    from aecli.store.wav import write_wav
+    from aecli.store.wav import write_wav  # only now, as it loads libsndfile
 
     write_wav(path, SignalSource(file.meta, file.signal, file.blocks()), suffix, file.samples)
     return file.samples, _SAMPLES
@@ -66,14 +66,10 @@ def _write_npy(file: RecordingFile, path: Path) -> tuple[int, str]:
         return file.samples, _SAMPLES
 
 
-def _side_tables(file: RecordingFile) -> NamedTables:
-    return file.side_tables()
-
-
 KIND = Kind(
     content=RecordingFile,
     facts=_facts,
-    named_tables=_side_tables,
+    named_tables=RecordingFile.side_tables,
     exports={
         ".wav": partial(_write_sound, ".wav"),
         ".flac": partial(_write_sound, ".flac"),
