@@ -77,7 +77,7 @@ def file_array(
 
     It is read and not mapped, because mapped pages count towards a job's memory.
     """
-    opener = partial(source.open, "rb") if isinstance(source, Path) else source
+    opener: Opener = partial(source.open, "rb") if isinstance(source, Path) else source
     require_numbers(dtype)
     height, *middle, width = axes = usual_axes(shape)
     depth = math.prod(middle)

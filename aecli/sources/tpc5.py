@@ -36,7 +36,7 @@ def read_tpc5(path: Path, settings: AcquireSettings) -> Source:
         remedy = "Read one of its datasets with --format hdf5 and --dataset"
         raise AecliError("does not hold one TranAX measurement", remedy)
     limits.check(len(file[_CHANNELS]), limits.CHANNELS, "channels", "Save fewer")
-    blocks, inputs = [], []
+    blocks, inputs = list[Trace](), []
     for name, group in file[_CHANNELS].items():
         if "binToVoltFactor" not in group.attrs:
             log.info(f"Channel {int(name)} is calculated, not measured, and is left out.")
