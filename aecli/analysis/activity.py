@@ -1,7 +1,4 @@
-"""Running totals and rates of hits, events, counts or energy. None looks past its own time.
-
-What the hits say of the cracks: RA–AF shares and bands of peak frequency.
-"""
+"""Running totals and rates of hits, and their shares by RA–AF and by peak frequency."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +23,7 @@ def round_step(least: float) -> float:
 
 
 def window_ends(count: int, fewest: int) -> Array:
-    """After how many of `count` events to take a trailing window: every √k / 2, and at the end."""
+    """The numbers k of events at which trailing windows end: √k / 2 apart, and at `count`."""
     ends = np.arange(4 * math.isqrt(count) + 5) ** 2 // 16
     return np.append(np.unique(ends[(ends >= fewest) & (ends < count)]), count)
 
@@ -34,7 +31,7 @@ def window_ends(count: int, fewest: int) -> Array:
 class RunningTotal:
     """The sum of an amount per hit, such as its energy, or with no `amounts` the number of hits.
 
-    The times are in ascending order. A missing amount adds nothing.
+    The times are in ascending order. A missing amount adds nothing, and no later hit counts.
     """
 
     def __init__(self, time_s: Array, amounts: Array | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from aecli.records.conditions import Comparison, Condition
 from aecli.records.tables import Array, Table, is_text
 
-PREDICTED = ("predicted", "probability_")  # begin the names of what a model makes of a hit
+PREDICTED = ("predicted", "probability_")  # the names of a model's columns begin with these
 APPLICABLE = "applicable"
 
 _ROUNDING = 1e-9  # of a sum of pauses
@@ -51,9 +51,9 @@ class _Watch:
     def __init__(self, condition: Condition, hold_s: float) -> None:
         self.condition, self.is_on = condition, False
         self._hold_s = hold_s
-        self._met: bool | None = None  # by the latest hit,
-        self._since_s = np.nan  # and by all from this time on,
-        self._latest_s, self._held_s = np.nan, 0.0  # which counts as so long
+        self._met: bool | None = None  # whether the latest hit met the condition
+        self._since_s = np.nan  # all hits from this time on have done the same
+        self._latest_s, self._held_s = np.nan, 0.0  # the latest hit's time, and `_hold` at it
 
     def push(self, hits: Table) -> list[Alarm]:
         comparisons = self.condition.comparisons

@@ -16,18 +16,18 @@ from aecli.records.tables import Array, Table, row_count, take
 FEWEST_EVENTS = 50
 DB_PER_MAGNITUDE = 20
 LEAST_RISE_DB = 4  # for b-positive: 0.2 in magnitude, since detection fades over a few dB
-OFF_GRID = 0.1  # of a step on average, where amplitudes with no grid are 0.25 off
+OFF_GRID = 0.1  # amplitudes on a grid miss it by under this share of a step, and others by 0.25
 
 _OTHER_COMPLETENESS_DB = 10  # the error covers choices of Mc up to this much higher
 _MODE_WIDTH_DB = 3  # a single bin would put the mode of a few hundred events anywhere
 _MOST_ABOVE_MODE_DB = 5
-_FEWEST_FOR_COMPLETENESS = 300  # events, where there are so many
-_LONGEST_WINDOW = 5000  # events, which give b to 1.4 %
-_AGREEING_ERRORS = 3  # with 2.5, chance alone moves a steady b twice as far
+_FEWEST_FOR_COMPLETENESS = 300  # a window's Mc is found in at least this many of the latest events
+_LONGEST_WINDOW = 5000  # this many events give b to 1.4 %
+_AGREEING_ERRORS = 3  # with 2.5, chance alone would move a steady b twice as far
 _HIGHEST_DB = 200  # 10 kV
 _ROUNDING_DB = 1e-3
-_FEWEST_LEVELS = 6  # of amplitude, to show a grid
-_STRAYS = 0.01  # the share of amplitudes that may lie between its steps
+_FEWEST_LEVELS = 6  # it takes this many distinct amplitudes to show a grid
+_STRAYS = 0.01  # this share of the amplitudes may lie between a grid's steps
 _THRESHOLD_ROUNDING_DB = 0.1  # instruments store a threshold of 36 dB as a whole number of µV
 
 
@@ -73,7 +73,7 @@ def fit_law(events: Table, completeness_db: float | None = None) -> Law:
     remedy = "Give a lower --completeness-db"
     if completeness_db <= threshold_db + _THRESHOLD_ROUNDING_DB:
         remedy = "That is the highest threshold in use: choose another figure, or another time"
-    level_db = _countable(np.fmax(completeness_db, threshold_db), amplitude_db[0], step_db)
+    level_db = _up_to_grid(np.fmax(completeness_db, threshold_db), amplitude_db[0], step_db)
     complete = amplitude_db >= level_db - _ROUNDING_DB
     where = f"at or above {level_db:.1f} dB"
     _require_enough(int(np.sum(complete & ~events["clipped"])), where, remedy)
@@ -88,10 +88,9 @@ def trailing_b(
 ) -> Table:
     """The law in windows of the latest complete events, each at the time of its last event.
 
-    A window depends on no later event. It reaches as far back as b is steady, so that chance is
-    not drawn as a fall or a rise; `window_events` fixes its length instead. Its Mc is found in the
-    latest events, because a system misses more weak ones during a burst, which would pass for a
-    fall of b. With no window, the table is empty.
+    A window depends on no later event. It grows backwards in time until b changes by more than
+    chance, unless `window_events` fixes its length. Its Mc is found in the latest events, because a
+    system misses more weak events during a burst, which would look like a fall of b.
     """
     events = _measured(events)
     events = take(events, np.isfinite(events["time_s"]))
@@ -103,7 +102,7 @@ def trailing_b(
         if (wanted_db := completeness_db) is None:
             latest = slice(max(end - max(10 * math.isqrt(end), _FEWEST_FOR_COMPLETENESS), 0), end)
             wanted_db = _found_completeness_db(amplitude_db[latest][~clipped[latest]], step_db)
-        level_db = _countable(np.fmax(wanted_db, threshold_db[end - 1]), amplitude_db[0], step_db)
+        level_db = _up_to_grid(np.fmax(wanted_db, threshold_db[end - 1]), amplitude_db[0], step_db)
         window = _latest_from(amplitude_db[:end], level_db, window_events or _LONGEST_WINDOW)
         if len(window) < (window_events or FEWEST_EVENTS):
             continue
@@ -124,7 +123,7 @@ def b_positive(events: Table) -> Law:
     """
     events = _measured(events)
     step_db, clipped = amplitude_step_db(events["amplitude_db"]), events["clipped"]
-    rise_db, least_db = np.diff(events["amplitude_db"]), _countable(LEAST_RISE_DB, 0, step_db)
+    rise_db, least_db = np.diff(events["amplitude_db"]), _up_to_grid(LEAST_RISE_DB, 0, step_db)
     counted = (rise_db >= least_db - _ROUNDING_DB) & ~clipped[:-1]
     which = f"that are {least_db:g} dB above the one before"
     _require_enough(int(np.sum(counted & ~clipped[1:])), which, "Use a longer time")
@@ -136,7 +135,7 @@ def b_against_completeness(events: Table, step_db: float) -> Table:
     events = _measured(events)
     amplitude_db = events["amplitude_db"]
     lowest_db = np.fmax(amplitude_db.min(), np.fmax.reduce(events["threshold_db"]))
-    lowest_db = _countable(lowest_db, amplitude_db[0], step_db)
+    lowest_db = _up_to_grid(lowest_db, amplitude_db[0], step_db)
     complete = amplitude_db >= lowest_db - _ROUNDING_DB
     curve = _b_from_each_bin(
         amplitude_db[complete], events["clipped"][complete], lowest_db, step_db
@@ -220,8 +219,8 @@ def _b_from_each_bin(
 def _steady_length(excess_db: Array, clipped: Array) -> int:
     """How many of the latest events have one b, given each one's excess over Mc − ΔM/2.
 
-    By Lepski's rule, it is the longest window whose b agrees with that of every shorter one of 50
-    events or more, within three of the shorter one's errors. The error of ln b is 1 / √n.
+    By Lepski's rule, this is the longest window whose ln b lies within three standard errors of
+    that of every shorter window. The standard error of ln b from n events is 1 / √n.
     """
     intact = np.maximum(np.cumsum(~clipped[::-1]), 1)[FEWEST_EVENTS - 1 :]
     sums = np.maximum(np.cumsum(excess_db[::-1]), _ROUNDING_DB)[FEWEST_EVENTS - 1 :]
@@ -232,7 +231,7 @@ def _steady_length(excess_db: Array, clipped: Array) -> int:
 
 
 def _found_completeness_db(amplitude_db: Array, step_db: float) -> float:
-    """As far above the histogram's mode as the mode is above its start, but at most 5 dB.
+    """Mc: as far above the histogram's mode as the mode is above its start, but at most 5 dB.
 
     A histogram that rises to its mode does so because weak events are missed, and some still are
     at the mode. One that a threshold cuts off starts at its mode, and is complete from there.
@@ -246,7 +245,7 @@ def _found_completeness_db(amplitude_db: Array, step_db: float) -> float:
     return lowest_db + rise_db + min(rise_db, _MOST_ABOVE_MODE_DB)
 
 
-def _countable(level_db: float, on_grid_db: float, step_db: float) -> float:
+def _up_to_grid(level_db: float, on_grid_db: float, step_db: float) -> float:
     """The lowest amplitude at or above `level_db` that the instrument can give."""
     if not step_db:
         return float(level_db)
@@ -274,6 +273,7 @@ def _latest_from(amplitude_db: Array, level_db: float, count: int) -> Array:
 
 
 def _measured(events: Table) -> Table:
+    """The events that have an amplitude, if they are enough and their amplitudes are possible."""
     known = np.isfinite(events["amplitude_db"])
     if len(known) and not known.any():
         remedy = "Give hits with amplitudes or waveforms, or the events that aecli locate makes"

@@ -1,6 +1,4 @@
-"""A specimen's events, from its hits. Rates and b-values count a crack once, however many
-sensors heard it.
-"""
+"""A specimen's events and their places. A crack counts once, however many sensors heard it."""
 
 from collections.abc import Container
 
@@ -15,7 +13,7 @@ from aecli.units import volts_to_db
 # What `catalogue` reads. A table may lack any of them but the time.
 GROUPED_BY = ("time_s", "channel", "event")
 COLUMNS = (*GROUPED_BY, "amplitude_db", "threshold_v", RECORDED_THRESHOLD, "clipped")
-# And what `places_of` and `scatter_of` read: of located events, or of another program's catalogue.
+# What `places_of` and `scatter_of` read. Another program's catalogue has these columns in mm.
 _IN_MM = {name: f"{name}m" for name in (*PLACE, "error_m")}
 COORDINATES = (*PLACE, *(_IN_MM[name] for name in PLACE))
 PLACES = (*COORDINATES, "error_m", "error_mm", "scatter_m")
@@ -39,7 +37,7 @@ def catalogue(hits: Table, window_s: float | None = None) -> Table:
         return np.asarray(np.fmax.reduceat(hits[column][order], starts), float)
 
     first, threshold_v = order[starts], highest("threshold_v")
-    if RECORDED_THRESHOLD in hits:  # a search at a lower threshold finds no hit that was not kept
+    if RECORDED_THRESHOLD in hits:  # hits below the recorded threshold were never kept
         threshold_v = np.fmax(threshold_v, highest(RECORDED_THRESHOLD))
     events = {
         "row": first,
@@ -56,23 +54,36 @@ def catalogue(hits: Table, window_s: float | None = None) -> Table:
 def places_of(hits: Table, are_events: bool) -> Array:
     """The places (row, xyz) in m. Unknown ones are NaN.
 
-    In what is no events file, one number in all three coordinates, such as 0 or −999, is another
-    program's mark for an event that has no place.
+    Other programs mark an unknown place with one number in all three coordinates, such as 0, or
+    with a number such as −999 in any of them. An events file has no such markers.
     """
     places_m = np.column_stack([_in_metres(hits, name) for name in PLACE])
     if not are_events:
         places_m[(places_m == places_m[:, :1]).all(axis=1)] = np.nan
+        places_m[np.any([_is_marker(column) for column in places_m.T], axis=0)] = np.nan
     return places_m
 
 
+def _is_marker(values_m: Array) -> Array:
+    """Which values of a coordinate begin with 999 or are huge, and lie clear of all the others.
+
+    So 999 mm is still a place on a beam whose other events reach about as far.
+    """
+    size_mm = np.fmax(abs(values_m) * 1e3 * (1 + 1e-6), 1)  # the factor allows for rounding
+    suspect = (size_mm > 999) & (np.log10(size_mm) % 1 > np.log10(9.99)) | (size_mm > 1e12)
+    low = np.fmin.reduce(values_m[~suspect], initial=np.nan)
+    high = np.fmax.reduce(values_m[~suspect], initial=np.nan)
+    return np.asarray(suspect & (np.maximum(low - values_m, values_m - high) > (high - low) / 10))
+
+
 def errors_of(hits: Table) -> Array:
-    """The location errors in m. A negative one is a mark for an unknown one."""
+    """The location errors in m. A negative one is a marker, and becomes NaN."""
     error_m = _in_metres(hits, "error_m")
     return np.where(error_m >= 0, error_m, np.nan)
 
 
 def scatter_of(hits: Table) -> Array:
-    """The location errors in m, or the picks' part: a wrong velocity moves neighbours alike."""
+    """The location errors in m, without the velocity's part, which moves neighbours alike."""
     return np.asarray(np.fmin(errors_of(hits), numbers(hits, "scatter_m")))
 
 
@@ -97,7 +108,7 @@ def sample_of_places(places_m: Array, most: int) -> Array:
 
 
 def steps_m(places_m: Array) -> Array:
-    """To which x, y and z were rounded."""
+    """The steps to which x, y and z were rounded."""
     gaps = [np.diff(np.unique(column)) for column in places_m.T]
     return np.array([each.min() if len(each) else 0 for each in gaps])
 

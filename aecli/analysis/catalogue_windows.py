@@ -14,13 +14,12 @@ from aecli.records.tables import Array, Table, row_count, table_of_rows, take
 FEWEST_EVENTS = 250  # in a window; about a quarter are rises that b-positive can use
 FAINT_PERCENT = 5
 
-_MOST_FOR_MC = 50_000  # earlier events, taken at even steps
-_MOST_PLACES = 3000  # of a window, likewise
-_OUTGROWN = 1.25  # a window's location error over the start of the dimension's range
+_MOST_FOR_MC, _MOST_PLACES = 50_000, 3000  # more events than these are thinned evenly
+_OUTGROWN = 1.25  # the dimension's range is set anew once the error is this many times its start
 
 
 def _windows(count: int, size: Callable[[int], float], overlap: int) -> Iterator[slice]:
-    """Each has the `size` that the number of events so far gives it."""
+    """Windows of `size(k)` events that end at event k. Each event lies in `overlap` of them."""
     end = size(0)
     while end <= count:
         yield slice(max(int(end - size(int(end))), 0), int(end))
@@ -80,7 +79,7 @@ def clouds(
         len(time_s), lambda k: size or max(FEWEST_EVENTS, 8 * math.isqrt(k), k // 20), overlap=1
     ):
         own = slice(window.start, window.stop, -((window.start - window.stop) // _MOST_PLACES))
-        if not range_m or dimension.blur_m(error_m[own]) > _OUTGROWN * range_m[0]:
+        if not range_m or dimension.median_error_m(error_m[own]) > _OUTGROWN * range_m[0]:
             range_m = dimension.range_m(places_m[own], error_m[own], range_mm)
         rows.append(_times(time_s, window) | of_places(places_m[own], shape, range_m))
     return table_of_rows(rows)

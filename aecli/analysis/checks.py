@@ -1,57 +1,56 @@
-"""Which specimens lie far from their peers, by a rule that a few odd ones cannot bend.
-
-The specimens of a study that deserve a look. docs/study.md gives each rule.
+"""The specimens and channels of a study that deserve a look. docs/study.md gives each rule.
 
 A finding is no verdict: it says what differs, by how much, and from what.
-
-What each channel of a specimen heard, and which channels seem dead, noisy or badly set.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aecli.analysis.health import amplitude_problems
 from aecli.errors import listing
 from aecli.records.summary import LEFT_OUT, Summary
-from aecli.records.tables import Array, Table, as_text, numbers, row_count, table_of_rows, take
+from aecli.records.tables import (
+    Array,
+    Table,
+    as_text,
+    numbers,
+    row_count,
+    stacked,
+    take,
+)
 from aecli.stages.curves import TRAVELS, load_column
-from aecli.stages.loading import ClockOffset
+from aecli.stages.loading import Loading
 
-FEWEST_PEERS = 3  # with two, nothing says which is the odd one
-_DEVIATIONS = 3.5  # Iglewicz and Hoaglin's limit for a score from the median
+Finding = tuple[str, str, str]  # the specimen, the check, and whole sentences
+
+_FEWEST_PEERS = 3  # with two, nothing says which is the odd one
+_DEVIATIONS = 3.5  # the limit for a robust z-score, after Iglewicz and Hoaglin (1993)
 _DEVIATION_PER_MAD = 1.4826
 
-_COUNT_FACTOR = 3.0
-_STRENGTH_FACTOR = 1.75
+_COUNT_FACTOR, _STRENGTH_FACTOR = 3.0, 1.75  # a specimen is odd this far from its peers
 _MANY_UNSTAGED = 0.25  # of the hits
 _OFFSET_APART_S = 2.0
 _SHAPE_POINTS = 41
-_RISE_FROM = 0.1  # of the way to the highest load, so that seating and a lead-in do not count
-_SHAPE_APART = 0.1  # of the peak
-_SHAPE_FACTOR = 4  # times the distance at which the other curves have their nearest
+_RISE_FROM = 0.1  # a rise starts at this share of its height, so that seating does not count
+_SHAPE_APART = 0.1  # an odd curve differs from its nearest by this share of the rise,
+_SHAPE_FACTOR = 4  # and by this many times what is usual
 
-# Each group's first column that has values is compared: its words, its unit and that unit's size.
+_DEAD, _NOISY = 10, 5  # a channel has so many times fewer or more hits than the others
+_FEWEST_MISSED = 40  # a channel should have had this many hits, before their lack means anything
+_FEWEST_FOR_LEVEL = 10  # hits
+_LEVEL_DB = 4.5  # less than 6 dB, which is the smallest usual mistake in a gain
+_BACKGROUND_DB = 9.0
+_OFTEN_CLIPPED, _FEWEST_CLIPPED = 0.05, 5  # a share and a number of a channel's hits
+_PILE_DB = 5.0
+
+# Of each set, the first column with values is compared. It has a name, a unit and the unit's size.
 _OF_CURVE = (
     {"peak_stress_pa": ("peak stress", "MPa", 1e6), "peak_load_n": ("peak load", "kN", 1e3)},
     {"modulus_pa": ("modulus", "GPa", 1e9), "stiffness_n_per_m": ("stiffness", "kN/mm", 1e6)},
 )
-
-# What `channel_rows` reads. Any may be lacking.
-CHANNEL_COLUMNS = ("channel", "time_s", "amplitude_db", "clipped", "background_db")
-
-Finding = tuple[str, str, str]  # the specimen, the check, and whole sentences
-
-_DEAD = 10  # times fewer hits than the other channels have
-_NOISY = 5  # times more
-_FEWEST_MISSED = 40  # hits that a channel should have had, before their lack means anything
-_FEWEST_FOR_LEVEL = 10  # hits
-_LEVEL_DB = 4.5  # under the 6 dB of the smallest usual slip in a gain
-_BACKGROUND_DB = 9.0
-_OFTEN_CLIPPED = 0.05  # of a channel's hits
-_FEWEST_CLIPPED = 5
-_PILE_DB = 5.0
 
 
 @dataclass(frozen=True)
@@ -68,17 +67,17 @@ def outliers(values: Array, least: float, groups: Array | None = None) -> Iterat
     group is too small for a median is set against all values, and must differ from its group too.
     """
     known = np.isfinite(values)
-    if known.sum() < FEWEST_PEERS:
+    if known.sum() < _FEWEST_PEERS:
         return
     groups = np.full(len(values), "") if groups is None else groups
     in_group, usual = np.zeros(len(values), bool), np.full(len(values), np.median(values[known]))
     overall = _deviation((values - usual)[known])
     residuals = []
     for name in set(groups[known].tolist()) - {""}:
-        if (members := known & (groups == name)).sum() >= FEWEST_PEERS:
+        if (members := known & (groups == name)).sum() >= _FEWEST_PEERS:
             in_group[members], usual[members] = True, np.median(values[members])
             own = np.sort(np.abs(values - usual)[members])
-            residuals += own[len(own) % 2 :].tolist()  # the median's own 0 is no scatter
+            residuals += own[len(own) % 2 :].tolist()  # without the 0 of the median itself
     within = _deviation(np.array(residuals)) if residuals else overall
     far = np.abs(values - usual) > np.maximum(
         least, _DEVIATIONS * np.where(in_group, within, overall)
@@ -97,22 +96,23 @@ def far_by_factor(values: Array, factor: float, groups: Array | None = None) -> 
 
 
 def _deviation(residuals: Array) -> float:
-    """The standard deviation that the median residual implies. Of two, the smaller is taken."""
+    """The standard deviation that the median residual implies. The lower median is taken."""
     return float(_DEVIATION_PER_MAD * np.quantile(np.abs(residuals), 0.5, method="lower"))
 
 
-@dataclass(frozen=True)
-class Facts:
+@dataclass
+class SpecimenFacts:
     """What the checks need of a specimen beside its rows of the summary."""
 
-    rows: int  # its hits or its events
-    unstaged: int | None  # of those; None if it has neither stages nor a curve
-    channels_chosen: bool  # by a filter
-    clock: ClockOffset
-    loads: bytes  # a digest of its curve's readings, if it has one
+    rows: int  # the number of its hits or its events
+    unstaged: int | None  # how many of those lack a stage; None if it has no stages and no curve
+    channels: Table  # from `channel_rows`
+    channels_chosen: bool  # a filter has dropped some channels
+    of_sensors: list[tuple[str, str]]  # from `Geometry.sensor_findings`
+    loading: Loading | None
 
 
-def shape_of_rise(curve: Table) -> Table:
+def _shape_of_rise(curve: Table) -> Table:
     """The load against the ram's travel, or else time, each as a share of its way to the peak."""
     known = np.isfinite(curve[load_column(curve)])
     load = curve[load_column(curve)][known]
@@ -128,33 +128,33 @@ def shape_of_rise(curve: Table) -> Table:
     return {"travel_share": shares, "load_share": (reached - load[0]) / (load[-1] - load[0])}
 
 
-def checks(
-    summary: Summary,
-    facts: Mapping[str, Facts],
-    of_sensors: Iterable[Finding],
-    left_out: Mapping[str, str],
-) -> Table:
-    """A row for each finding, by specimen. `left_out` has the reason for each absent specimen."""
+def with_checks(
+    summary: Summary, facts: Mapping[str, SpecimenFacts], left_out: Mapping[str, str]
+) -> Summary:
+    """`summary` with a row of `checks` for each finding. `left_out` says why some are absent."""
     table = summary.specimens
     groups = as_text(table[summary.by]) if summary.by in summary.labels else None
+    loadings = {name: own.loading for name, own in facts.items() if own.loading}
+    rises = {name: rise for name, own in loadings.items() if (rise := _shape_of_rise(own.curve))}
+    channels = stacked("specimen", {n: own.channels for n, own in facts.items() if own.channels})
     found = [
-        *of_sensors,
+        *((name, *finding) for name, own in facts.items() for finding in own.of_sensors),
         *_of_hit_counts(table, groups),
         *_of_stages(facts),
-        *_of_clocks(facts),
-        *_of_copies(facts),
+        *_of_clocks(loadings),
+        *_of_copies(loadings),
         *_of_strength(table, groups),
-        *_of_shapes(summary.shapes),
+        *_of_shapes(rises),
+        *(_of_channels(channels, facts) if channels else ()),
     ]
-    if summary.channels:
-        chosen = {name for name, each in facts.items() if each.channels_chosen}
-        found += channel_findings(summary.channels, chosen)
-    place = {name: row for row, name in enumerate(table["specimen"].tolist())}
-    found.sort(key=lambda finding: place[finding[0]])
+    order = {name: row for row, name in enumerate(facts)}
+    found.sort(key=lambda finding: order[finding[0]])
     found += [(name, LEFT_OUT, reason) for name, reason in left_out.items()]
-    columns = ("specimen", "check", "finding")
-    rows = table_of_rows(dict(zip(columns, each, strict=True)) for each in found)
-    return rows or {name: np.empty(0, str) for name in columns}
+    checks = {
+        column: np.array([each[at] for each in found], str)
+        for at, column in enumerate(("specimen", "check", "finding"))
+    }
+    return replace(summary, checks=checks, channels=channels, shapes=stacked("specimen", rises))
 
 
 def _peers(outlier: Outlier) -> str:
@@ -178,7 +178,7 @@ def _of_hit_counts(table: Table, groups: Array | None) -> Iterator[Finding]:
             yield names[each.row], "hit_rate", f"{text}{each.usual:.3g}."
 
 
-def _of_stages(facts: Mapping[str, Facts]) -> Iterator[Finding]:
+def _of_stages(facts: Mapping[str, SpecimenFacts]) -> Iterator[Finding]:
     staged = sum(each.unstaged is not None for each in facts.values())
     for name, own in facts.items():
         if own.unstaged is None and 2 * staged >= len(facts):
@@ -188,9 +188,9 @@ def _of_stages(facts: Mapping[str, Facts]) -> Iterator[Finding]:
             yield name, "no_stage", f"{counts} lie outside its stages. The clocks may differ."
 
 
-def _of_clocks(facts: Mapping[str, Facts]) -> Iterator[Finding]:
-    """A lab starts its two systems alike, which tests an offset that the data cannot."""
-    clocks = {name: own.clock for name, own in facts.items()}
+def _of_clocks(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
+    """A lab starts its two systems in much the same way each time, so its offsets should agree."""
+    clocks = {name: own.clock for name, own in loadings.items()}
     offsets_s = np.array([each.offset_s for each in clocks.values()])
     usual_s = {each.row: each.usual for each in outliers(offsets_s, _OFFSET_APART_S)}
     for row, (name, clock) in enumerate(clocks.items()):
@@ -201,10 +201,11 @@ def _of_clocks(facts: Mapping[str, Facts]) -> Iterator[Finding]:
             yield name, "clock", f"{text} median is {usual_s[row]:.1f} s."
 
 
-def _of_copies(facts: Mapping[str, Facts]) -> Iterator[Finding]:
+def _of_copies(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
     first: dict[bytes, str] = {}
-    for name, own in facts.items():
-        if own.loads and (other := first.setdefault(own.loads, name)) != name:
+    for name, own in loadings.items():
+        digest = hashlib.sha256(own.curve[load_column(own.curve)].tobytes()).digest()
+        if (other := first.setdefault(digest, name)) != name:
             yield name, "load_curve", f"Its load curve is that of {other}, reading for reading."
 
 
@@ -222,12 +223,11 @@ def _of_strength(table: Table, groups: Array | None) -> Iterator[Finding]:
                 )
 
 
-def _of_shapes(shapes: Table) -> Iterator[Finding]:
+def _of_shapes(rises: Mapping[str, Table]) -> Iterator[Finding]:
     """Specimens of several kinds have several shapes, so each is set against its nearest."""
-    names = shapes.get("specimen", np.empty(0, str))[::_SHAPE_POINTS]
-    if len(names) < FEWEST_PEERS:
+    if len(names := list(rises)) < _FEWEST_PEERS:
         return
-    loads = shapes["load_share"].reshape(len(names), _SHAPE_POINTS)
+    loads = np.array([each["load_share"] for each in rises.values()])
     nearest = np.array(
         [np.delete(np.abs(loads - own).max(axis=1), row).min() for row, own in enumerate(loads)]
     )
@@ -248,6 +248,8 @@ def channel_rows(hits: Table) -> Iterator[dict[str, float]]:
     whatever the specimen does. `missed_hits` is how many the channel would have had before its
     first hit or after its last, had it kept its share of the hits.
     """
+    used = ("channel", "time_s", "amplitude_db", "clipped", "background_db")
+    hits = {name: hits[name] for name in used if name in hits}
     channels, time_s = numbers(hits, "channel"), numbers(hits, "time_s")
     for channel in np.unique(channels[np.isfinite(channels)]).tolist():
         is_own = channels == channel
@@ -272,7 +274,7 @@ def channel_rows(hits: Table) -> Iterator[dict[str, float]]:
 
 
 def _clipped_hits(hits: Table, highest_db: float) -> int:
-    """A hit table may not mark them. They then pile up at its highest amplitude."""
+    """The hits that are marked as clipped or, with no marks, piled up at the highest amplitude."""
     if np.isfinite(marks := numbers(hits, "clipped")).any():
         return int(np.nansum(marks))
     below_db = highest_db - numbers(hits, "amplitude_db")
@@ -286,17 +288,17 @@ def _quantiles(values: Array, *shares: float) -> list[float]:
     return np.quantile(known, shares).tolist() if len(known) else [np.nan] * len(shares)
 
 
-def channel_findings(table: Table, chosen: set[str]) -> Iterator[Finding]:
-    """`table` has the rows of all specimens. Those in `chosen` were filtered by their channel."""
+def _of_channels(table: Table, facts: Mapping[str, SpecimenFacts]) -> Iterator[Finding]:
+    """`table` has the `channel_rows` of all specimens."""
     names = list(dict.fromkeys(table["specimen"].tolist()))
     channels, having = np.unique(table["channel"], return_counts=True)
-    usual_hits = float(np.median(table["hits"])) if len(names) >= FEWEST_PEERS else np.nan
+    usual_hits = float(np.median(table["hits"])) if len(names) >= _FEWEST_PEERS else np.nan
     for name in names:
         own = take(table, table["specimen"] == name)
         lacking = ~np.isin(channels, own["channel"]) & (2 * having > len(names))
         # Another specimen may have had its sensors on other inputs.
         fewer = row_count(own) < np.count_nonzero(2 * having > len(names))
-        if lacking.any() and fewer and name not in chosen:
+        if lacking.any() and fewer and not facts[name].channels_chosen:
             text = f"{_named(channels[lacking])}: no hit at all, though most specimens have some."
             yield name, "dead_channel", text
         yield from ((name, *each) for each in _of_activity(own, usual_hits))
@@ -307,7 +309,7 @@ def channel_findings(table: Table, chosen: set[str]) -> Iterator[Finding]:
 
 
 def _of_activity(own: Table, usual_hits: float) -> Iterator[tuple[str, str]]:
-    """Of two channels that differ, the odd one is that further from the study's `usual_hits`."""
+    """Of only two channels that differ, the odd one is the one further from `usual_hits`."""
     hits = own["hits"]
     for row in range(len(hits)) if len(hits) > 1 else ():
         others = float(np.median(np.delete(hits, row)))

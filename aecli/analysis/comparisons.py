@@ -1,7 +1,4 @@
-"""The groups of a study, compared in each of their specimens' quantities.
-
-Whether groups differ in one quantity. Each value is one specimen's, never one hit's.
-"""
+"""Whether the groups of a study differ in each quantity. A value is a specimen's, never a hit's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,12 +56,9 @@ def compare_groups(
         outcome, specimens, note = None, 0, barred.get(name, "")
         if not note:
             outcome, specimens, note = _test(members, by, groups, name, paired)
-        rows.append(
-            {"quantity": name, "test": "", "specimens": specimens}
-            | {"effect_size": np.nan, "p_value": np.nan}
-            | (vars(outcome) if outcome else {})
-            | {"p_corrected": np.nan, "note": note}
-        )
+        row = {"quantity": name, "test": "", "specimens": specimens}
+        row |= vars(outcome or Outcome("", np.nan, np.nan))
+        rows.append(row | {"p_corrected": np.nan, "note": note})
     table = table_of_rows(rows)
     return table | {"p_corrected": holm(table["p_value"])}
 
@@ -86,7 +80,7 @@ def _test(
     notes = []
     if few := [group for group in groups if group not in tested]:
         notes.append(f"without {listing(few, 4)} (too few specimens)")
-    # Equal values come from rounding or saturation. They show no variance, and none is borrowed.
+    # Equal values come from rounding or saturation. Their variance of 0 would fake a difference.
     if flat := [group for group in tested if not (paired or _scatters(values[group]))]:
         notes.append(f"without {listing(flat, 4)} (no scatter)")
         if len(tested := [group for group in tested if group not in flat]) < 2:
@@ -158,7 +152,7 @@ def within_specimens(values: Array) -> Outcome | None:
     (n, k), centred = values.shape, values - values.mean()
     of_groups, of_specimens = centred.mean(axis=0), centred.mean(axis=1, keepdims=True)
     residuals = centred - of_groups - of_specimens
-    if np.abs(residuals).max() <= 1e-12 * np.abs(values).max():
+    if np.abs(residuals).max() <= _ROUNDING * np.abs(values).max():
         return None
     between, error = n * np.sum(of_groups**2), np.sum(residuals**2) / ((n - 1) * (k - 1))
     covariance = residuals.T @ residuals

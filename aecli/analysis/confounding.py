@@ -10,16 +10,14 @@ from aecli.records.tables import Array
 
 Groups = Mapping[str, Collection[str]]  # the specimens of each class, or range of a number
 
-_FEWEST_HITS = 15  # that show where a specimen's amplitudes begin
+_FEWEST_HITS = 15  # it takes this many to show where a specimen's amplitudes begin
 FEWEST_FOR_AN_EDGE = 30  # hits
-_STRAY_SHARE = 0.05  # of the hits may lie below a threshold
-_LOW_SHARE = 0.25
-# The span of those low hits over the interquartile range. It is 0.22 for amplitudes that fall off
-# from a threshold, and 0.72 for a bell curve. Few hits must lie further below that.
+_STRAY_SHARE = 0.05  # this share of the hits may lie below a threshold
+# The rise of a histogram is the span from its 5th to its 25th percentile, over its interquartile
+# range. It is 0.22 for amplitudes that fall off from a threshold, and 0.72 for a bell curve. An
+# edge has a rise under 0.35, which is also four standard errors under the bell curve's.
 _STEEPEST_RISE, _BELL_RISE, _RISE_ERRORS = 0.35, 0.72, 4
-_SPACINGS = 3  # between hits: how far chance may raise the lowest ones, besides two errors
-
-_HALF = 0.5
+_SPACINGS = 3  # chance may raise the lowest hits by two standard errors and this many spacings
 _LEAST_GAP = 0.2
 
 
@@ -27,8 +25,8 @@ _LEAST_GAP = 0.2
 class Floor:
     """Where a specimen's amplitudes begin."""
 
-    lowest_db: float  # but for strays
-    least_db: float  # the least that this can be, but for chance
+    lowest_db: float  # the 5th percentile, so that strays do not count
+    least_db: float  # the lowest that the true percentile may be, allowing for chance
 
     @classmethod
     def of(cls, amplitude_db: Array) -> "Floor | None":
@@ -45,7 +43,7 @@ def pile_up(amplitudes_db: Iterable[Array]) -> bool:
     pooled = np.concatenate([*amplitudes_db])
     if len(known := pooled[np.isfinite(pooled)]) < FEWEST_FOR_AN_EDGE:
         return False
-    lowest, low, third = np.quantile(known, (_STRAY_SHARE, _LOW_SHARE, 0.75), method="lower")
+    lowest, low, third = np.quantile(known, (_STRAY_SHARE, 0.25, 0.75), method="lower")
     steepest = min(_STEEPEST_RISE, _BELL_RISE - _RISE_ERRORS / np.sqrt(len(known)))
     return bool(low - lowest < steepest * (third - low))
 
@@ -53,12 +51,12 @@ def pile_up(amplitudes_db: Iterable[Array]) -> bool:
 def lopsided(
     groups: Groups, some: Collection[str], others: Collection[str], weak: bool = False
 ) -> tuple[str, str] | None:
-    """Two groups that a setting helps to tell apart, given `some` specimens that have it.
+    """Two groups that a setting helps to tell apart, or None.
 
-    `others` lack it, and of the rest it is not known. One odd specimen among several teaches
-    little and flatters no score: while it is scored, nothing like it has trained. So the setting
-    counts if half of a group differs from the other group, or two specimens and over a fifth of it.
-    A `weak` setting, which leaves each hit as it was, counts only where most of a group differs.
+    `some` specimens have the setting, `others` lack it, and of the rest it is not known. One odd
+    specimen among several flatters no score, since nothing like it is in training when it is
+    scored. So the groups' shares with the setting must differ by a half, or by over a fifth if two
+    specimens or more are odd. A `weak` setting leaves each hit as it was, and needs over a half.
     """
     counts = {
         name: (len(set(some) & set(own)), len(set(others) & set(own)))
@@ -67,6 +65,6 @@ def lopsided(
     for one, other in itertools.permutations([name for name in counts if any(counts[name])], 2):
         gap = round(counts[one][0] / sum(counts[one]) - counts[other][0] / sum(counts[other]), 9)
         odd = np.add(counts[one], counts[other]).min()
-        if gap > _HALF or (not weak and (gap == _HALF or (gap > _LEAST_GAP and odd > 1))):
+        if gap > 0.5 or (not weak and (gap == 0.5 or (gap > _LEAST_GAP and odd > 1))):
             return one, other
     return None

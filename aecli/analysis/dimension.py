@@ -1,8 +1,8 @@
-"""The correlation dimension (Grassberger and Procaccia, 1983): the slope of the logarithm of the
-number of pairs of events within a distance, against the logarithm of that distance.
+"""The correlation dimension (Grassberger and Procaccia, 1983).
 
-It is 1 along a line, 2 on a plane and 3 in a volume. Below the location error any cloud looks like
-a volume, and near the cloud's own size like a point, so a value means nothing without its range.
+It is the slope of ln(pairs of events within the distance r) against ln r: 1 along a line, 2 on a
+plane and 3 in a volume. Below the location error any cloud looks like a volume, and near its own
+size like a point, so a value means nothing without its range of r.
 """
 
 import math
@@ -15,7 +15,7 @@ from aecli.analysis.catalogue import sample_of_places
 from aecli.records.tables import Array
 
 FEWEST_EVENTS = 100
-USUAL_ERROR_M = 2e-3  # in a core; taken for a catalogue that states none
+_USUAL_ERROR_M = 2e-3  # the location error in a core, for a catalogue that states none
 
 _MOST_EVENTS = 2000
 _FEWEST_PAIRS = 20  # within the shortest distance
@@ -33,8 +33,10 @@ class Dimension:
 
 
 def range_m(places_m: Array, error_m: Array, given_mm: Sequence[float] | None) -> Range | None:
-    """Unless it is given: a factor of 5 up to 0.4 of the median distance, but from the median
-    location error at least. None if that leaves no factor of 2 below the median distance.
+    """The range of distances, unless it is given. None if the location error leaves no room.
+
+    It spans a factor of 5 up to 0.4 of the median distance between events. But it starts no lower
+    than the median location error, and spans at least a factor of 2 below that median distance.
     """
     if given_mm:
         return given_mm[0] / 1e3, given_mm[1] / 1e3
@@ -42,18 +44,17 @@ def range_m(places_m: Array, error_m: Array, given_mm: Sequence[float] | None) -
         return None
     size_m = math.sqrt(np.median(_squared_distances(points[:: -(-len(points) // 500)])))
     located = np.isfinite(places_m).all(axis=1)
-    low_m = max(_LONGEST * size_m / _USUAL_SPAN, blur_m(error_m[located]))
+    low_m = max(_LONGEST * size_m / _USUAL_SPAN, median_error_m(error_m[located]))
     if not 0 < _LEAST_SPAN * low_m <= size_m:
         return None
-    step_m = 10.0 ** (math.floor(math.log10(low_m)) - 1)  # two digits, to be quoted and given again
+    step_m = 10.0 ** (math.floor(math.log10(low_m)) - 1)  # two digits are easy to quote
     low_m = step_m * math.ceil(low_m / step_m - 1e-9)
     return float(f"{low_m:.2g}"), float(f"{max(_LONGEST * size_m, _LEAST_SPAN * low_m):.2g}")
 
 
-def blur_m(error_m: Array) -> float:
-    """The median location error."""
+def median_error_m(error_m: Array) -> float:
     known_m = error_m[np.isfinite(error_m)]
-    return float(np.median(known_m)) if len(known_m) else USUAL_ERROR_M
+    return float(np.median(known_m)) if len(known_m) else _USUAL_ERROR_M
 
 
 def correlation_dimension(places_m: Array, over_m: Range) -> Dimension | None:
@@ -67,7 +68,7 @@ def correlation_dimension(places_m: Array, over_m: Range) -> Dimension | None:
     if means[0] * len(points) / 2 < _FEWEST_PAIRS:
         return None
     weights = np.linalg.pinv(np.vander(np.log(radii), 2))[0]  # of a least-squares slope
-    influence = 2 * (neighbours / means) @ weights  # each event is in two ends of its pairs
+    influence = 2 * (neighbours / means) @ weights  # each pair counts for both its events
     error = float(influence.std()) / math.sqrt(len(points))
     return Dimension(float(weights @ np.log(means)), error)
 

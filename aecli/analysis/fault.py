@@ -17,28 +17,30 @@ from aecli.records.tables import Array
 
 FEWEST_EVENTS = 50
 
-_MOST_FITTED, _MOST_SEARCHED = 10_000, 1500
+_MOST_FITTED, _MOST_SEARCHED = 10_000, 1500  # events
 _DIRECTIONS = 1000  # about 4.5° apart
-_SLABS = (0.08, 0.25)  # the thicknesses searched, over the cloud's radius of gyration
-_REACH = 4  # standard deviations
-_THICKNESS = 3.92  # standard deviations, which hold 95 % of a Gaussian
+_SLABS = (0.08, 0.25)  # the thicknesses that are searched, over the cloud's radius of gyration
 _MOST_STEPS = 100
 _PATCHES = 4  # along each side of the plane, for the jackknife
-# Errors that no resampling shows, as found in simulated catalogues.
-_BY_WALLS = 0.6
-_BY_BACKGROUND = 0.03  # of the thickness, since a background is never quite level
+# The jackknife misses two errors, whose sizes were found in simulated catalogues.
+_BY_WALLS = 0.6  # the factor in the tilt that the specimen's walls cause
+_BY_BACKGROUND = 0.03  # this share of the thickness, since a background is never quite level
 
-# What makes a slab a fault. Lengths are in standard deviations across it.
-_LEAST_EVIDENCE = 20  # log-likelihood over the background alone; chance slabs reach about 15
-_LEAST_SHARE = 0.1  # of the events
+# Lengths from here on are in sigmas: standard deviations of the events across the slab.
+_REACH = 4  # events are fitted up to this far from the plane
+_THICKNESS = 3.92  # this holds 95 % of a Gaussian
+
+# A slab is a fault if it passes all these limits.
+_LEAST_EVIDENCE = 20  # its log-likelihood over the background alone; chance reaches about 15
+_LEAST_SHARE = 0.1  # its share of all events
 _LEAST_CONTRAST = 0.3  # its share of the events within reach; the cloud's own shape can give 0.2
-_LEAST_OFF_LINE = 0.2  # the share of its events beside any one line, which a pipe lacks
-_CLEAR = 3.5  # standard errors, by which those outnumber the background
-_LEAST_AREA = 130  # which three or four clusters lack, though a plane passes through them
+_LEAST_OFF_LINE = 0.2  # the share of its events that lie off any one line, which rules out a pipe
+_CLEAR = 3.5  # those events must outnumber the background by this many standard errors
+_LEAST_AREA = 130  # this rules out three or four clusters, though a plane passes through them
 _LEAST_ROOM = 5  # the specimen's extent across it; a plate that is full of events has 3.5
-_RIM = 0.1  # of that extent; a slab at a face, as from friction at a platen, has rock on one side
-_BY_ROUNDING = 0.33  # of a step; events that were all given one z, say, spread by 0.29
-_MOST_ERROR_DEG = 6  # of its normal
+_RIM = 0.1  # nearer to a face than this share of that extent, it may be friction at a platen
+_BY_ROUNDING = 0.33  # its sigma over a rounding step; events that were all given one z have 0.29
+_MOST_ERROR_DEG = 6  # the error of its normal
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,21 @@ class _Slabs:
     normal: Array
     offset: Array
     sigma: Array
-    events: Array  # that belong to the Gaussian
-    evidence: Array
+    events: Array  # the number that belong to the Gaussian
+    evidence: Array  # the log-likelihood over that of the background alone
 
     def rows(self, rows: Array) -> "_Slabs":
         return _Slabs(*(each[rows] for each in vars(self).values()))
 
 
 def find_fault(places_m: Array, shape: Shape | None = None) -> Fault | None:
-    """The most evident fault among these places. None for a diffuse cloud, clusters or a pipe,
-    for too few events, and for those that were located on a given plane.
+    """The most evident fault among these places.
+
+    There is none for too few events, a diffuse cloud, clusters, a pipe, or events that were
+    located on a given plane.
     """
     places_m = places_m[np.isfinite(places_m).all(axis=1)]
-    if shape:  # those that were moved inside lie on its faces
+    if shape:  # events that were moved onto its faces would look like a plane
         places_m = places_m[np.abs(shape.beyond_m(places_m)) > 1e-6]
     if len(places_m) < FEWEST_EVENTS or _is_flat(places_m):
         return None
@@ -85,15 +89,14 @@ def find_fault(places_m: Array, shape: Shape | None = None) -> Fault | None:
     is_round = bool(shape and shape.is_cylinder)
     unmeasured_m = _BY_ROUNDING * np.maximum(steps_m(places_m[:_MOST_FITTED]), 1e-6)
     while len(points) >= FEWEST_EVENTS and len((slabs := _evident_slabs(points)).sigma):
-        false = _at_face(slabs, faces, is_round) | (
-            slabs.sigma < np.abs(slabs.normal * unmeasured_m).max(axis=1)
-        )
-        if false[0]:  # its events would hide a fault, or tilt one that reaches them
+        by_rounding = slabs.sigma < np.abs(slabs.normal * unmeasured_m).max(axis=1)
+        artefact = by_rounding | _at_face(slabs, faces, is_round)
+        if artefact[0]:  # drop its events, which would hide a fault or tilt one that reaches them
             points = points[_on_axes(points, slabs, 0)[1] > _REACH]
             continue
         thin = _extent(slabs, box, is_round) >= _LEAST_ROOM * slabs.sigma
         large = slabs.events >= _LEAST_SHARE * total
-        for row in np.flatnonzero(thin & large & ~false).tolist():
+        for row in np.flatnonzero(thin & large & ~artefact).tolist():
             if _is_fault(points, slabs, row) and (fault := _measured(points, slabs, row, total)):
                 return fault
         break
@@ -135,7 +138,7 @@ def _candidates(points: Array) -> _Slabs:
 
 
 def _evident_slabs(points: Array) -> _Slabs:
-    """Those that are no chance, the most evident first."""
+    """The slabs that stand out by more than chance, the most evident first."""
     searched = points[:: -(-len(points) // _MOST_SEARCHED)]
     slabs = _fitted(searched, _candidates(searched), np.True_)
     slabs = _fitted(points, slabs, np.True_) if len(points) > len(searched) else slabs
@@ -177,6 +180,7 @@ def _on_axes(points: Array, slabs: _Slabs, row: int) -> tuple[Array, Array]:
 
 
 def _is_fault(points: Array, slabs: _Slabs, row: int) -> bool:
+    """Whether a slab stands out from its background over an area, and not only along a line."""
     along, distance = _on_axes(points, slabs, row)
     along, distance = along[distance < _REACH], distance[distance < _REACH]
     if slabs.events[row] < _LEAST_CONTRAST * len(distance):
@@ -185,6 +189,7 @@ def _is_fault(points: Array, slabs: _Slabs, row: int) -> bool:
     excess = np.where(distance < _REACH / 2, 1.0, -1.0)
     if excess.sum() <= 0:
         return False
+    # The area that the events fill is a cell's area over the chance that two of them share one.
     cell = np.unique(np.floor(along / 3) @ [1, 1j], return_inverse=True)[1]
     pairs_in_a_cell = np.sum(np.bincount(cell, excess) ** 2) - len(excess)
     if 3**2 * excess.sum() ** 2 < _LEAST_AREA * pairs_in_a_cell:
@@ -206,7 +211,7 @@ def _fullest_strip(along: Array, weights: Array) -> Array:
 
 
 def _extent(slabs: _Slabs, corners: Array, is_round: bool) -> Array:
-    """Across each slab, of the box or the upright cylinder that holds `corners`."""
+    """The extent across each slab of the box, or the upright cylinder, that holds `corners`."""
     x, y, z = (np.abs(slabs.normal) * np.ptp(corners, axis=0)).T
     return np.asarray((np.hypot(x, y) if is_round else x + y) + z)
 
@@ -218,8 +223,10 @@ def _at_face(slabs: _Slabs, faces: Array, is_round: bool) -> Array:
 
 
 def _measured(points: Array, slabs: _Slabs, row: int, total: int) -> Fault | None:
-    """The errors come from leaving out one patch of the plane at a time. Leaving out single events
-    would miss that they come in clusters, and that a fault is rough.
+    """The fault of one slab, or None if its direction is too uncertain.
+
+    The errors come from a jackknife that leaves out one patch of the plane at a time. To leave out
+    single events would miss that they come in clusters, and that a fault is rough.
     """
     along, distance = _on_axes(points, slabs, row)
     along, core = along[distance < 3 * _REACH], distance[distance < 3 * _REACH] < _REACH / 2

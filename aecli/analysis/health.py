@@ -12,7 +12,7 @@ from aecli.records.signals import Signal, Waveforms
 from aecli.records.tables import Array, Table, as_text, is_text, numbers, row_count
 from aecli.units import volts_to_db
 
-_DEAD_SHARE = 0.01  # of the liveliest channel's range, or of its hits
+_DEAD_SHARE = 0.01  # a dead channel has under this share of the best one's range or hits
 _WAVEFORMS_CHECKED = 1000
 _LOUDEST_DB = 140.1  # 10 V at the sensor, which fills a converter even with no gain
 _FAINTEST_DB = -20  # 0.1 µV, far below any preamplifier's noise

@@ -11,8 +11,8 @@ from aecli.stages.load_path import Cycles
 from aecli.stages.loading import Loading
 from aecli.stages.readings import despiked
 
-_LEVELS = 200  # equal steps of the load that a rise is divided into
-_FEWEST_HITS = 5  # of emission
+_LEVELS = 200  # a rise is divided into this many equal steps of load
+_FEWEST_HITS = 5  # emission takes this many hits beyond the background
 # The gain in log-likelihood over background alone that makes emission significant. Background
 # reaches it in about 1 of 100 tests. It grows by ln(cycles), as each cycle is another chance.
 _LEAST_GAIN = 6.5
@@ -22,8 +22,8 @@ _GROWTHS = np.array([(1, 0, 0), (1, 1, 0), (1, 4, 0), (1, 0, 6), (0, 1, 0), (0, 
 # Few hits fit a late step and an early ramp alike. The plain step then wins, unless the test's
 # earlier rises showed another growth.
 _LOG_PRIORS = np.array([0.0, -1, -1, -1, -3, -3])
-_MOST_DISFAVOURED = -8  # in log-probability, since the growth may change towards failure
-_NEAR = 0.045  # of the highest earlier load
+_MOST_DISFAVOURED = -8  # no log-prior falls lower, since the growth may change towards failure
+_NEAR = 0.045  # an onset is near enough within this share of the highest earlier load
 
 
 def cycle_ratios(loading: Loading, time_s: Array) -> Table:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from aecli.analysis.fault import find_fault
 from aecli.records.location import MECHANISMS, SHARES, Shape, class_shares
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table, numbers, row_count, take
+from aecli.settings.results import SummarizeSettings
 from aecli.stages.curves import PRESSURES, value_at
 from aecli.stages.dimensions import from_start
 from aecli.stages.loading import Loading
@@ -24,38 +24,31 @@ Quantities = dict[str, float]
 NUMBERS = (
     *catalogue.COLUMNS,
     *activity.RA_AF_COLUMNS,
-    *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz", "hits"),
+    *("counts", "absolute_energy_aj", "energy_v2s", "peak_frequency_hz"),
     *("shear_misclass_chance", *SHARES),
 )
-
-
-@dataclass(frozen=True)
-class Rules:
-    completeness_db: float | None
-    slope: float  # of the line between tensile and shear, in kHz per ms/V
-    band_edges_hz: Sequence[float] | None  # None if no hit has a peak frequency
-    event_window_s: float | None = None  # for hits without event numbers
-    dimension_range_mm: Sequence[float] | None = None
 
 
 class Emission:
     """One specimen's hits or, with `are_events`, its events."""
 
     def __init__(
-        self, table: Table, rules: Rules, are_events: bool = False, shape: Shape | None = None
+        self,
+        table: Table,
+        settings: SummarizeSettings,
+        band_edges_hz: Sequence[float] | None,
+        are_events: bool,
+        shape: Shape | None,
     ) -> None:
-        self.table, self._rules, self._are_events = table, rules, are_events
-        self._events = catalogue.catalogue(table, rules.event_window_s)
+        self.table, self._settings, self._band_edges_hz = table, settings, band_edges_hz
+        self._are_events, self._shape, self._range_m = are_events, shape, None
+        self._events = catalogue.catalogue(table, settings.event_window_s)
         self._lacks_clock = catalogue.lacks_clock(table)
         self._has_events = are_events or bool(np.isfinite(numbers(table, "event")).any())
-        self._shape, self._range_m = shape, None
-        if catalogue.has_places(table):  # one range for all stages, so that they can be compared
-            rows = self._events["row"]
-            located = (
-                catalogue.places_of(table, are_events)[rows],
-                catalogue.scatter_of(table)[rows],
-            )
-            self._range_m = dimension.range_m(*located, rules.dimension_range_mm)
+        if catalogue.has_places(table):  # all stages get one range, so that they can be compared
+            self._places_m, rows = catalogue.places_of(table, are_events), self._events["row"]
+            located = self._places_m[rows], catalogue.scatter_of(table)[rows]
+            self._range_m = dimension.range_m(*located, settings.dimension_range_mm)
 
     def duration_s(self, rows: Array | slice = slice(None)) -> float:
         """From the first hit to the last. NaN if times count from each record's own start."""
@@ -63,7 +56,7 @@ class Emission:
         return _highest(time_s) + _highest(-time_s)
 
     def quantities(self, chosen: Array | None, duration_s: float) -> Quantities:
-        """Of the hits at which `chosen` is true, or of all. An event goes with its first hit."""
+        """The numbers of the `chosen` hits, or of all. An event goes with its first hit."""
         table, events = self.table, self._events
         if chosen is not None:
             table, events = take(table, chosen), take(events, chosen[events["row"]])
@@ -77,8 +70,8 @@ class Emission:
             energy_aj = self._total(table, "absolute_energy_aj")
             in_v2s = self._total(table, "energy_v2s") * AJ_PER_V2S
             found["total_energy_aj"] = in_v2s if np.isnan(energy_aj) else energy_aj
-        if "clipped" in table and not self._are_events:
-            found["clipped_hits"] = int(np.nansum(table["clipped"]))
+            if "clipped" in table:
+                found["clipped_hits"] = int(np.nansum(table["clipped"]))
         found["highest_amplitude_db"] = _highest(numbers(table, "amplitude_db"))
         thresholds_db = _known(volts_to_db(numbers(table, "threshold_v")))
         found["threshold_db"] = np.median(thresholds_db) if len(thresholds_db) else np.nan
@@ -93,7 +86,7 @@ class Emission:
     def _b_values(self, events: Table) -> Quantities:
         found: Quantities = {}
         with contextlib.suppress(NoBValue):
-            law = fit_law(events, self._rules.completeness_db)
+            law = fit_law(events, self._settings.completeness_db)
             found |= {"b_value": law.b, "b_error": law.error, "b_events": law.events}
             found["completeness_db"] = law.completeness_db
         with contextlib.suppress(NoBValue):
@@ -104,7 +97,7 @@ class Emission:
     def _cloud(self, events: Table) -> Quantities:
         if not catalogue.has_places(self.table):
             return {}
-        places_m = catalogue.places_of(self.table, self._are_events)[events["row"]]
+        places_m = self._places_m[events["row"]]
         located = events["row"][np.isfinite(places_m).all(axis=1)]
         found: Quantities = {"located_events": len(located)}
         if len(error_m := _known(catalogue.errors_of(self.table)[located])):
@@ -112,9 +105,9 @@ class Emission:
         return found | of_places(places_m, self._shape, self._range_m)
 
     def _shares(self, table: Table) -> Quantities:
-        tensile = activity.tensile_shares(*activity.ra_af(table), np.array([self._rules.slope]))
+        tensile = activity.tensile_shares(*activity.ra_af(table), np.array([self._settings.slope]))
         found = {"tensile_share": float(tensile["tensile_share"][0])}
-        if (edges_hz := self._rules.band_edges_hz) is not None:
+        if (edges_hz := self._band_edges_hz) is not None:
             bands = activity.band_shares(numbers(table, "peak_frequency_hz"), edges_hz)
             edges = ["0k", *(f"{edge / 1e3:.10g}k" for edge in edges_hz), "up"]
             for low, high, share in zip(edges, edges[1:], bands["share_of_hits"], strict=False):
@@ -133,7 +126,7 @@ def of_places(places_m: Array, shape: Shape | None, range_m: dimension.Range | N
 
 
 def _mechanisms(table: Table, events: Table) -> Quantities:
-    """Of a table with a row per event: its mechanisms, polarity classes and tensors' shares."""
+    """The mechanisms, polarity classes and tensors' shares, if the table has a row per event."""
     if row_count(table) != row_count(events):
         return {}
     found: Quantities = {}

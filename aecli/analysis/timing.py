@@ -18,10 +18,10 @@ FEWEST_EVENTS = 50
 _BINS_PER_DECADE = 4
 _FEWEST_IN_A_BIN = 5
 _FEWEST_BINS = 6  # of a power law: 1.5 decades
-_STRAIGHT = 1.3  # the factor by which a rate may miss the law, beside chance
+_STRAIGHT = 1.3  # a rate may miss the law by this factor, in addition to chance
 _FEWEST_TICKS = 2
-_BUSY = 2  # times the mean rate
-_LATEST = 20  # events, which give the rate of the moment
+_BUSY = 2  # the busiest moment marks a failure only if it has this many times the mean rate
+_LATEST = 20  # this many events give the rate of the moment
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PowerLaw:
     """rate = rate_at_1_s_hz × (lag / 1 s)^−exponent, which is Omori's law far from its start."""
 
     exponent: float
-    exponent_error: float  # with the change when a quarter of the range is left out at either end
+    exponent_error: float  # it includes the change when a quarter of the range is left out
     rate_at_1_s_hz: float
     start_s: float
     end_s: float
@@ -79,7 +79,7 @@ def rates(lag_s: Array, shortest_s: float = 0.0) -> Table:
 
 
 def power_law(binned: Table) -> PowerLaw | None:
-    """Of the longest run of bins that lie on one line, if it spans 1.5 decades."""
+    """The law of the longest run of bins that lie on one line, if that spans 1.5 decades."""
     counts = binned.get("events", np.empty(0))
     for length in range(len(counts), _FEWEST_BINS - 1, -1):
         for first in range(len(counts) - length + 1):
@@ -101,8 +101,8 @@ def power_law(binned: Table) -> PowerLaw | None:
 def intervals(time_s: Array) -> Table:
     """The probability density of the time between events, and that of independent events.
 
-    A changing rate alone makes the density look like a power law, so the independent events follow
-    the rate of the 20 before each. The interval after 20 that took T in all then exceeds τ with the
+    A changing rate alone makes the density look like a power law. So each independent event comes
+    at the rate of the 20 before it. If those took the time T, the next interval exceeds τ with the
     probability (1 + τ / T)^−20.
     """
     gaps_s, took_s = np.diff(time_s)[_LATEST:], (time_s[_LATEST:] - time_s[:-_LATEST])[:-1]

@@ -1,7 +1,4 @@
-"""The least and greatest value in each bin of time: all that a figure can show of a long signal.
-
-The waveform and the spectrum that stand for a group of hits.
-"""
+"""What a figure can show of long signals, and of the waveforms of many hits."""
 
 from collections.abc import Iterable
 
@@ -23,7 +20,7 @@ def thinned(volts: Array, sample_rate_hz: float, runs: int) -> Table:
 
 
 class Envelope:
-    """Takes a signal block by block, in memory that does not grow. Bins in a gap stay NaN."""
+    """The least and greatest sample in each bin of time, taken block by block. A gap stays NaN."""
 
     def __init__(self, channels: int, start_s: float, end_s: float, bins: int) -> None:
         self.edges_s = np.linspace(start_s, end_s, bins + 1)

@@ -12,7 +12,7 @@ PLACE = ("x_m", "y_m", "z_m")
 
 LOCATED = "located"
 
-# An event's status, and what it means. The order is that of the codes in `events.arrivals`.
+# An event's status, and what it means. The order is that of `events.space.Status`.
 STATUSES = {
     LOCATED: "has a place",
     "too_few_sensors": "too few sensors have a pick",
@@ -124,7 +124,7 @@ class Located:
     geometries: dict[str, Geometry]  # by specimen
     # A row per specimen: pick_error_s, wild_share, velocity_factor and velocity_error_share as the
     # picks show them, window_s if hits were grouped by time, and the numbers of hits_left_out and
-    # hits_repicked.
+    # hits_repicked. wild_share is the share of the picks that are outliers.
     fits: Table
 
 

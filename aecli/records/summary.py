@@ -6,7 +6,7 @@ from aecli.records.results import Result
 from aecli.records.tables import Table
 
 LEFT_OUT = "left_out"  # the check of a specimen that the summary lacks; its finding says why
-MINOR = "clipped_hits"  # nearly every failure clips a few
+MINOR = "clipped_hits"  # this check flags no specimen, since nearly every failure clips a few
 
 # The column that holds the error of each quantity that has one.
 ERRORS = {
@@ -36,9 +36,7 @@ class Summary(Result):
     # A row per quantity: quantity, test, specimens, effect_size (ω²), p_value, p_corrected, note.
     comparisons: Table = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # whole sentences
-    checks: Table = field(
-        default_factory=dict
-    )  # a row per thing to look at: specimen, check, finding
+    checks: Table = field(default_factory=dict)  # a row per finding: specimen, check, finding
     channels: Table = field(default_factory=dict)  # a row per specimen and channel
     # Each curve's rise, for the check of its shape: specimen, travel_share, load_share.
     shapes: Table = field(default_factory=dict)

@@ -126,6 +126,20 @@ def test_a_placeholder_is_not_drawn_but_an_event_of_our_own_may_lie_at_the_origi
     assert "1 of 4 events located" in aecli.figure(file, kind="density").get_suptitle()
 
 
+@pytest.mark.parametrize("marker_mm", [-999, 999, -999.9, -9990, 9999, -999e3, 1e30])
+def test_a_marker_in_one_coordinate_is_no_place(marker_mm):
+    places_mm = 1e3 * scattered(30)
+    places_mm[:20, 2] = places_mm[20, 0] = marker_mm
+    found = places_of(dict(zip(("x_mm", "y_mm", "z_mm"), places_mm.T, strict=True)), False)
+    assert np.isnan(found[:21]).all() and found[21:] == pytest.approx(places_mm[21:] / 1e3)
+
+
+@pytest.mark.parametrize("x_mm", [[0, 400, 950, 999], [-2000, -999, 5, 7], [1, 2, 3, 99.9]])
+def test_a_true_coordinate_that_looks_like_a_marker_stays(x_mm):
+    table = {"x_mm": np.array(x_mm), "y_mm": np.arange(4.0) + 10, "z_mm": np.full(4, 999.0)}
+    assert np.isfinite(places_of(table, are_events=False)).all()
+
+
 def test_a_catalogue_with_a_few_columns_of_tensors_gets_its_report(tmp_path):
     table = dict(zip((*PLACE, *TENSOR), scattered(27).reshape(9, 9), strict=True))
     table |= {"time_s": np.arange(9.0), "iso_share": np.linspace(0, 0.4, 9)}

@@ -112,7 +112,7 @@ def show_located(result: "Location", output: Path, settings: LocateSettings) -> 
         if count:
             facts.append((name, f"{count:,} {note}"))
     if channels := listing(map(str, result.doubtful_channels)):
-        facts.append(("Mostly wild", f"the picks of channel {channels}: check place and coupling"))
+        facts.append(("Outliers", f"most picks of channel {channels}: check place and coupling"))
     show_facts([*facts, ("Written", str(output))])
 
 

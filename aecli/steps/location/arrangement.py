@@ -24,9 +24,8 @@ _SAME_PLACE_M = 1e-4
 
 
 def geometry_of(sensors: Table, settings: GeometrySettings) -> Geometry:
-    limits.check(
-        row_count(sensors), limits.CHANNELS, "sensors", "Check that this is the right file"
-    )
+    remedy = "Check that this is the right file"
+    limits.check(row_count(sensors), limits.CHANNELS, "sensors", remedy)
     shape = plane = None
     if settings.cylinder_mm:
         shape = Shape.cylinder(settings.cylinder_mm[0] / 1e3, settings.cylinder_mm[1] / 1e3)
@@ -106,7 +105,7 @@ class Arrangement:
     ignored: tuple[int, ...]  # channels
 
     def window_s(self, slowest_m_s: float) -> float:
-        """The longest travel time, and some room for late picks if the array fills the specimen."""
+        """The time to cross the specimen, taken as 1.5 to 3 times the array's size, plus delays."""
         shape, aperture_m = self.geometry.shape, self.space.aperture
         path_m = np.clip(shape.diagonal_m if shape else 0, 1.5 * aperture_m, 3 * aperture_m)
         return float(path_m / slowest_m_s + np.ptp(self.delay_s))
@@ -160,16 +159,16 @@ def _arrangement(
 def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]:
     """The sensors with the calibration's findings applied, and their delays.
 
-    Its findings hold for a sensor whose place is the one that it was given. A sensor that has
-    since been moved, or its place corrected, has no known delay.
+    A finding holds only for a sensor that is still listed at the place where it was calibrated.
+    A delay holds only for a sensor that is at its true place.
     """
-    known, spots = calibration.sensors, places(sensors)
+    known, positions = calibration.sensors, places(sensors)
     row = np.searchsorted(known["channel"], sensors["channel"]).clip(max=row_count(known) - 1)
     same = known["channel"][row] == sensors["channel"]
-    true_spots = places(known)[np.searchsorted(known["channel"], known["place_of"][row])]
-    as_given = same & (np.linalg.norm(places(known)[row] - spots, axis=1) < _SAME_PLACE_M)
-    spots[as_given] = true_spots[as_given]
-    same &= np.linalg.norm(true_spots - spots, axis=1) < _SAME_PLACE_M
+    true_positions = places(known)[np.searchsorted(known["channel"], known["place_of"][row])]
+    as_given = same & (np.linalg.norm(places(known)[row] - positions, axis=1) < _SAME_PLACE_M)
+    positions[as_given] = true_positions[as_given]
+    same &= np.linalg.norm(true_positions - positions, axis=1) < _SAME_PLACE_M
     verdicts = np.where(as_given, known["verdict"][row], "sound")
     for rows, note in (
         (verdicts == "swapped", "The calibration's swap of channel {} is undone."),
@@ -180,7 +179,7 @@ def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]
         if rows.any():
             log.info(note.format(listing(map(str, sensors["channel"][rows]))))
     kept = ~np.isin(verdicts, ("dead", "misplaced"))
-    holder = np.linalg.norm(spots[:, None] - places(sensors), axis=2).argmin(axis=1)
-    moved = sensors | dict(zip(PLACE, spots.T, strict=True))
-    moved |= {name: sensors[name][holder] for name in NORMAL if name in sensors}  # of each place
+    at_place = np.linalg.norm(positions[:, None] - places(sensors), axis=2).argmin(axis=1)
+    moved = sensors | dict(zip(PLACE, positions.T, strict=True))
+    moved |= {name: sensors[name][at_place] for name in NORMAL if name in sensors}
     return take(moved, kept), np.where(same, known["delay_s"][row], 0.0)[kept]

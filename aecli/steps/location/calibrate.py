@@ -1,4 +1,4 @@
-"""Hits of sources at known places to a calibration."""
+"""`calibrate`: hits of sources at known places in, and a calibration out."""
 
 import logging
 from pathlib import Path

@@ -6,6 +6,7 @@ Only a few bytes for each hit stay in memory. Everything else is read a batch of
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from aecli.store.hits import HitsFile
 log = logging.getLogger(__name__)
 
 _BLOCK = 2**17  # hits that are read at once
-_LEAST_PRETRIGGER = 16  # samples: with fewer, a triggered waveform shows no noise to pick against
+_LEAST_PRETRIGGER = 16  # with fewer samples, a triggered waveform shows no noise to pick against
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,20 @@ class EventBatch:
     def first(self) -> Array:
         return self.offsets[:-1]
 
+    @cached_property
+    def start_s(self) -> Array:
+        """Each event's first onset before any is picked again, or else its first hit's time."""
+        onset_s = np.fmin.reduceat(self.hits["onset_time_s"], self.first)
+        time_s = np.fmin.reduceat(self.hits["time_s"], self.first)
+        return np.where(np.isnan(onset_s), time_s, onset_s)
+
     def per_hit(self, values: Array) -> Array:
         """Each event's value, for each of its hits."""
         return np.repeat(values, np.diff(self.offsets), axis=0)
 
 
 def specimen_rows(file: HitsFile) -> dict[str, Array | None]:
-    """Each specimen's rows, or None if it has them all."""
+    """Each specimen's rows. A file's only specimen gets None, which saves their memory."""
     specimens = file.coded("specimen")
     if len(specimens.names) == 1:
         return {str(specimens.names[0]): None}
@@ -136,10 +144,11 @@ class EventHits:
         return table
 
     def _own_events(self) -> Array:
+        """Keep the events that the source gave, and return their distinct numbers."""
+
         def read(block: slice) -> Array:
-            return np.where(
-                self._sensor[block] >= 0, self._read(("event",), block)["event"], np.nan
-            )
+            event = self._read(("event",), block)["event"]
+            return np.where(self._sensor[block] >= 0, event, np.nan)
 
         found = np.unique(np.concatenate([np.unique(read(block)) for block in self._blocks]))
         found = found[np.isfinite(found)]
@@ -224,7 +233,7 @@ def with_waveforms(file: HitsFile, rows: Array | None) -> Iterator[tuple[Table, 
 
 
 def check_channels(file: HitsFile, settings: Settings, name: str) -> None:
-    """Tell of channels in the setting `name` that have no hits, as they may be mistyped."""
+    """Warn of channels in the setting `name` that have no hits, as they may be mistyped."""
     if named := getattr(settings, name):
         heard = file.coded("channel").names
         if absent := [channel for channel in map(str, named) if channel not in heard]:

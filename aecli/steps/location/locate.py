@@ -1,7 +1,4 @@
-"""Hits to events with their places.
-
-One specimen's hits to the rows of its events.
-"""
+"""`locate`: hits in, and events with their places out."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +19,7 @@ from aecli.events.space import Arrivals, Fits, Status
 from aecli.events.velocity_error import ERROR_EVENTS, velocity_error
 from aecli.records.location import EVENT_LABELS, PLACE, STATUSES, Located, class_shares
 from aecli.records.results import Result
-from aecli.records.tables import Array, Table, concatenate, numbers, row_count
+from aecli.records.tables import Array, Table, concatenate, numbers, row_count, table_of_rows
 from aecli.settings.location import LocateSettings
 from aecli.stages.loading import FROM_CURVE
 from aecli.steps.location.arrangement import Arrangement, Speed, arrangements
@@ -47,12 +44,12 @@ class Location(Result):
     errors_m: list[Array] = field(default_factory=list)  # of the located events, in batches
     moved_inside: int = 0
     axes: int = 3  # of the search: 1 along a line, 2 on a plane
-    # By channel, in located events: the picks, and those of them that were dropped as wild.
+    # By channel, in located events: the picks, and those of them that were outliers.
     picks: Counter[int] = field(default_factory=Counter)
     outlier_picks: Counter[int] = field(default_factory=Counter)
     fits: Table = field(default_factory=dict)  # as `Located.fits`
     mechanisms: Counter[str] = field(default_factory=Counter)
-    # By polarity_class: the located events that have it, and as many as pure shear would give it.
+    # The number of located events in each polarity_class, and what pure shear would give instead.
     polarity_classes: Counter[str] = field(default_factory=Counter)
     pure_shear_classes: Counter[str] = field(default_factory=Counter)
 
@@ -75,9 +72,9 @@ class Location(Result):
 
     @property
     def doubtful_channels(self) -> list[int]:
-        """Those with 10 wild picks or more, if that is most of their picks."""
-        wild = self.outlier_picks.items()
-        return sorted(channel for channel, count in wild if count > max(9, self.picks[channel] / 2))
+        """Those with 10 outliers or more, if that is most of their picks."""
+        counts = self.outlier_picks.items()
+        return sorted(channel for channel, n in counts if n > max(9, self.picks[channel] / 2))
 
     @property
     def events(self) -> int:
@@ -116,8 +113,7 @@ def locate(
                 for events, picks in locator.batches():
                     result.add(events, picks)
                     yield {"specimen": np.full(row_count(events), specimen)} | events, picks
-                findings = {"specimen": specimen, **locator.findings()}
-                row = {name: np.array([value]) for name, value in findings.items()}
+                row = table_of_rows([{"specimen": specimen, **locator.findings()}])
                 result.fits = concatenate([result.fits, row]) if result.fits else row
 
         geometries = {specimen: each.geometry for specimen, each in arranged.items()}
@@ -161,21 +157,20 @@ class Locator:
         speed.check_times(np.fmin.reduceat(sample.hits["time_s"], sample.first))
         calibration = speed.calibration
         self._radius_factor = calibration.radius_factor if calibration else 1.0
-        start_s = _first_onsets_s(sample)
         self._scatter, self._velocity_factor = checked_survey(
             self._space,
-            self._arrivals(sample, start_s),
+            self._arrivals(sample),
             channels,
             settings.refine_velocity,
             calibration.pick_error_s if calibration else None,
         )
-        check_shape(self._space, self._scatter, self._arrivals(sample, start_s))
+        check_shape(self._space, self._scatter, self._arrivals(sample))
         if len(self._events.numbers) > SURVEY_EVENTS:
             sample = self._events.sample(ERROR_EVENTS, len(self._space.directions) + 1)
         self._velocity_error = velocity_error(
             self._space,
             self._scatter,
-            self._arrivals(sample, _first_onsets_s(sample)),
+            self._arrivals(sample),
             sample.numbers,
             speed.prior,
             self._velocity_factor,
@@ -201,9 +196,9 @@ class Locator:
             "hits_repicked": self._repicked,
         }
 
-    def _arrivals(self, batch: EventBatch, start_s: Array) -> Arrivals:
+    def _arrivals(self, batch: EventBatch) -> Arrivals:
         """The picks, with each event's times counted from its `start_s`."""
-        hits = batch.hits
+        hits, start_s = batch.hits, batch.start_s
         return Arrivals(
             batch.offsets,
             hits["sensor"],
@@ -212,32 +207,32 @@ class Locator:
             self._speed.slowness(start_s) / self._velocity_factor,
         )
 
-    def _paths_m(self, batch: EventBatch, fits: Fits) -> Array:
-        return np.asarray(batch.per_hit(fits.place) - self._space.sensors[batch.hits["sensor"]])
+    def _rays(self, batch: EventBatch, fits: Fits) -> Array:
+        """The path in m from each hit's source to its sensor."""
+        return np.asarray(self._space.sensors[batch.hits["sensor"]] - batch.per_hit(fits.place))
 
-    def _fit(self, batch: EventBatch, start_s: Array) -> tuple[Fits, Array]:
+    def _fit(self, batch: EventBatch) -> tuple[Fits, Array]:
         """The fits, and when each hit's onset is then expected, on the test's clock."""
-        arrivals = self._arrivals(batch, start_s)
-        doubts = self._velocity_error.at(batch.numbers)
-        fits = locate_events(self._space, self._scatter, arrivals, self._neighbours, doubts)
+        arrivals = self._arrivals(batch)
+        errors = self._velocity_error.at(batch.numbers)
+        fits = locate_events(self._space, self._scatter, arrivals, self._neighbours, errors)
         expected_s = fits.predicted_s
         if (unpicked := np.isnan(arrivals.time_s)).any():
-            event = batch.per_hit(np.arange(len(start_s)))[unpicked]
-            paths = np.einsum(
-                "nij,nj->ni", arrivals.slowness[event], self._paths_m(batch, fits)[unpicked]
-            )
+            event = batch.per_hit(np.arange(len(batch.numbers)))[unpicked]
+            rays = self._rays(batch, fits)[unpicked]
+            paths = np.einsum("nij,nj->ni", arrivals.slowness[event], rays)
             expected_s[unpicked] = fits.origin_s[event] + np.linalg.norm(paths, axis=1)
-        return fits, expected_s + batch.per_hit(start_s) + self._delay_s[arrivals.sensor]
+        return fits, expected_s + batch.per_hit(batch.start_s) + self._delay_s[arrivals.sensor]
 
     def _repick(self, batch: EventBatch, fits: Fits, expected_s: Array) -> int:
-        """Pick again near the expected time where a pick is missing, wild or vague."""
+        """Pick again near the expected time where a pick is missing, vague or an outlier."""
         hits, pick_s = batch.hits, self._scatter.sharp_s
         within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.predicted_error_s, nan=2 * pick_s))
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
-        doubtful = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
+        again = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
         # Around a place that does not fit, a search would only find noise that bears it out.
-        doubtful &= batch.per_hit(fits.status != Status.POOR_FIT)
-        at = np.flatnonzero(doubtful & np.isfinite(expected_s) & (within_s < crossing_s / 4))
+        again &= batch.per_hit(fits.status != Status.POOR_FIT)
+        at = np.flatnonzero(again & np.isfinite(expected_s) & (within_s < crossing_s / 4))
         count = 0
         for table, waveforms in with_waveforms(self._file, hits["row"][at]):
             these, at = at[: len(waveforms)], at[len(waveforms) :]
@@ -267,11 +262,11 @@ class Locator:
 
     def _tables(self, batch: EventBatch) -> tuple[Table, Table]:
         """A batch's events and their picks."""
-        hits, first, start_s = batch.hits, batch.first, _first_onsets_s(batch)
-        fits, expected_s = self._fit(batch, start_s)
+        hits, first, start_s = batch.hits, batch.first, batch.start_s
+        fits, expected_s = self._fit(batch)
         if self._file.has_waveforms and (count := self._repick(batch, fits, expected_s)):
             self._repicked += count
-            fits, expected_s = self._fit(batch, start_s)
+            fits, expected_s = self._fit(batch)
         self._neighbours.remember(batch.offsets, fits)
 
         def if_located(values: Array) -> Array:
@@ -279,10 +274,11 @@ class Locator:
 
         located, picked = fits.status == Status.LOCATED, np.isfinite(hits["onset_time_s"])
         used = fits.used & batch.per_hit(located)
+        # An event with no place has no outliers, so all its picks count.
         counted = used | (picked & ~batch.per_hit(located))
         volts = self._amplitudes_v(batch)
-        rays = np.where(batch.per_hit(located)[:, None], -self._paths_m(batch, fits), np.nan)
-        distance_m = np.linalg.norm(rays, axis=1)
+        rays = np.where(batch.per_hit(located)[:, None], self._rays(batch, fits), np.nan)
+        source_v = strength.source_amplitude_v(volts, np.linalg.norm(rays, axis=1), first)
         origin_s = np.where(located, start_s + fits.origin_s, start_s)
         has_clock = np.isfinite(np.fmin.reduceat(hits["time_s"], first))
         earliest = _least(np.where(counted, hits["onset_time_s"], np.inf), batch)
@@ -299,9 +295,7 @@ class Locator:
             "sensors": np.add.reduceat(counted, first, dtype=np.int32),
             "status": np.array(list(STATUSES))[fits.status],
             **mechanisms(np.where(counted, hits["first_motion_v"], np.nan), rays, batch.offsets),
-            "amplitude_db": if_located(
-                volts_to_db(strength.source_amplitude_v(volts, distance_m, first))
-            ),
+            "amplitude_db": if_located(volts_to_db(source_v)),
             "moved_m": fits.moved_m,
             "hits": np.diff(batch.offsets).astype(np.int32),
             "channel": hits["channel"][earliest],
@@ -328,12 +322,6 @@ class Locator:
         features = [name for name in file.columns if is_feature(name) and not is_history(name)]
         features += ["clipped"] * ("clipped" in file.columns)
         return file.table(state, rows[earliest]) | file.table(features, rows[strongest])
-
-
-def _first_onsets_s(batch: EventBatch) -> Array:
-    """Each event's first onset or, if it has none, its first hit's time."""
-    onset_s = np.fmin.reduceat(batch.hits["onset_time_s"], batch.first)
-    return np.where(np.isnan(onset_s), np.fmin.reduceat(batch.hits["time_s"], batch.first), onset_s)
 
 
 def _least(values: Array, batch: EventBatch) -> Array:

@@ -1,4 +1,4 @@
-"""Located events to events with their moment tensors."""
+"""`moment-tensors`: located events in, and events with their tensors out."""
 
 import logging
 from collections import Counter
@@ -9,15 +9,10 @@ import numpy as np
 
 from aecli import progress
 from aecli.errors import AecliError, FileName, concerning
+from aecli.events.polarity import mechanisms
 from aecli.events.sensitivity import Coupling, coupling_of
 from aecli.events.source_types import vectors
-from aecli.events.tensors import (
-    FEWEST_MOTIONS,
-    Inversion,
-    Motions,
-    ceiling_v,
-    normals_of,
-)
+from aecli.events.tensors import FEWEST_MOTIONS, Inversion, Motions, ceiling_v, normals_of
 from aecli.records.location import PLACE, SOLVED, TENSOR_STATUSES, Geometry, Located, places
 from aecli.records.results import Result
 from aecli.records.tables import Array, Table, concatenate, row_count, stacked, table_of_rows, take
@@ -29,11 +24,11 @@ from aecli.store.history import extend_history
 log = logging.getLogger(__name__)
 
 _SAMPLE_EVENTS = 2000
-_LARGEST = 1000  # first motions of each batch, among which clipping is sought
+_LARGEST = 1000  # clipping is sought among this many first motions of each batch
 _MANY_SIGNS = 100
 _BATCH_EVENTS = 4096  # their kernels stay in the processor's cache
-# With these, no tensor could be tried, and the signs give the mechanism. Where one was tried and
-# failed, the first motions are noisy, and noisy signs would pass for shear.
+# With these statuses no tensor could be tried, so the signs give the mechanism. Where a tensor was
+# tried and failed, the first motions are noisy, and noisy signs would look like shear.
 _LEFT_TO_SIGNS = ("poor_array", "too_few_sensors", "poor_coverage")
 
 
@@ -58,9 +53,8 @@ def moment_tensors(
     result, solved = Tensors(), list[Array]()
     with EventsFile(events) as file, concerning(events):
         if "first_motion_v" not in file.picks(0):
-            raise AecliError(
-                "is from a release that kept no first motions", "Run aecli locate again"
-            )
+            finding = "is from a release that kept no first motions"
+            raise AecliError(finding, "Run aecli locate again")
         specimens = {
             name: _Specimen(file, name, rows, settings)
             for name, rows in file.coded("specimen").rows_by_name().items()
@@ -130,10 +124,10 @@ class _Specimen:
             "sensitivity_error": self.coupling.errors,
         }
         self.geometry = replace(self.geometry, sensors=self.geometry.sensors | self.sensors)
-        self._tell(settings, sample)
+        self._report(settings, sample)
 
     def _largest_motions(self) -> tuple[Array, Array]:
-        """Their sizes and channels. A sample would miss the few loud events that are clipped."""
+        """Their sizes and channels, from all events. A sample would miss the few clipped ones."""
         parts = []
         for batch in self._file.batches(["first_pick", "hits"], rows=self._rows):
             picks = self._file.picks_of(batch.table, ["channel", "first_motion_v", "used"])
@@ -152,7 +146,7 @@ class _Specimen:
         motions = _motions(events, self._file.picks_of(events), self.geometry, self._normals)
         return motions.take(np.isfinite(events["x_m"]))
 
-    def _tell(self, settings: TensorSettings, sample: Motions) -> None:
+    def _report(self, settings: TensorSettings, sample: Motions) -> None:
         name = self._name
         if np.isfinite(self._ceiling_v):
             log.info(
@@ -182,8 +176,6 @@ class _Specimen:
 
     def _rewired(self, events: Table, picks: Table) -> Table:
         """What the signs say once those of inverted sensors are turned, and silent ones dropped."""
-        from aecli.events.polarity import mechanisms  # it loads Numba, which most runs do not need
-
         rows, columns = _cells(events, picks, self.geometry)
         rays = places(self.geometry.sensors)[columns] - places(events)[rows]
         counted = picks["used"] | np.isnan(rays[:, 0])
@@ -199,7 +191,8 @@ class _Specimen:
                 for first in range(0, len(batch), _BATCH_EVENTS)
             ]
             columns = concatenate(parts)
-            if self.geometry.sensor_findings() or "tensor_status" in events:  # of an earlier fit
+            # The signs are read anew if a sensor is faulty, or an earlier fit replaced them.
+            if self.geometry.sensor_findings() or "tensor_status" in events:
                 events = events | self._rewired(events, picks)
             by_signs = np.isin(columns["tensor_status"], _LEFT_TO_SIGNS)
             columns["mechanism"] = np.where(by_signs, events["mechanism"], columns["mechanism"])

@@ -1,4 +1,4 @@
-"""Hits to hits with their onsets."""
+"""`pick`: hits in, and hits with their onsets out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,26 +30,25 @@ def pick(hits: FileName, output: FileName, settings: PickSettings = PickSettings
     """
     check_output(output, [hits])
     result = Picked()
+
+    def batches(stored: HitsFile) -> Iterator[Hits]:
+        with progress.task("Picking onsets", len(stored)) as advance:
+            for batch in stored.batches():
+                assert batch.waveforms is not None
+                picked = onsets(batch.table, batch.waveforms)
+                inverted = np.isin(batch.table["channel"], settings.inverted_channels)
+                picked["first_motion_v"][inverted] *= -1
+                result.hits += len(batch)
+                result.onsets += int(np.isfinite(picked["onset_time_s"]).sum())
+                result.first_motions += int(np.isfinite(picked["first_motion_v"]).sum())
+                advance(len(batch))
+                yield Hits(batch.table | picked, batch.waveforms)
+
     with HitsFile(hits, "hits") as stored, concerning(hits):
         if not stored.has_waveforms:
             remedy = "Give it to aecli locate as it is, which then uses each hit's time_s"
             raise AecliError("has no waveforms to pick", remedy)
         check_channels(stored, settings, "inverted_channels")
-        source = HitSource(stored.meta, _batches(stored, settings, result), stored.side_tables())
+        source = HitSource(stored.meta, batches(stored), stored.side_tables())
         write_hits(output, "hits", source, extend_history("pick", settings, [hits], stored.history))
     return result
-
-
-def _batches(stored: HitsFile, settings: PickSettings, result: Picked) -> Iterator[Hits]:
-    with progress.task("Picking onsets", len(stored)) as advance:
-        for hits in stored.batches():
-            assert hits.waveforms is not None
-            picked = onsets(hits.table, hits.waveforms)
-            picked["first_motion_v"][
-                np.isin(hits.table["channel"], settings.inverted_channels)
-            ] *= -1
-            result.hits += len(hits)
-            result.onsets += int(np.isfinite(picked["onset_time_s"]).sum())
-            result.first_motions += int(np.isfinite(picked["first_motion_v"]).sum())
-            advance(len(hits))
-            yield Hits(hits.table | picked, hits.waveforms)

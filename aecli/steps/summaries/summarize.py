@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from aecli.analysis import comparisons, dimension, fault
-from aecli.analysis.activity import even_band_edges
 from aecli.analysis.b_value import FEWEST_EVENTS
-from aecli.analysis.quantities import Rules
+from aecli.analysis.checks import with_checks
 from aecli.collection.differences import Affects, Difference, each_once
 from aecli.collection.hits import Collection, Inputs, as_paths
 from aecli.errors import AecliError, FileName, UsageError, concerning, listing, suggestion
@@ -21,7 +20,7 @@ from aecli.records.summary import ERRORS, Summary
 from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_rows, take
 from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED
 from aecli.settings.results import PLACES, SummarizeSettings
-from aecli.steps.summaries.specimens import SpecimenRows, specimen_rows, with_checks
+from aecli.steps.summaries.specimens import SpecimenRows, specimen_rows
 from aecli.store.atomic import check_output, replacing
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
@@ -29,7 +28,7 @@ from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
 
-# The quantities' order; any other, such as a band's share, follows `tensile_share` or comes last.
+# The order of the columns. The shares of bands and mechanisms follow `_OF_EMISSION`.
 _OF_STAGE = ("start_s", "end_s", "start_load_share")
 _OF_EMISSION = (
     *("hits", "share_of_hits", "events", "located_events", "duration_s", "hit_rate_hz"),
@@ -57,19 +56,15 @@ _ALWAYS_OF_CURVE = ("peak_load_n", "peak_stress_pa")
 # These describe the measurement, not the specimen.
 _NOT_COMPARED = (
     *_OF_STAGE,
-    "threshold_db",
     *ERRORS.values(),
     *("dimension_from_m", "dimension_to_m", "events_with_mechanism", "location_error_m"),
     *("events_with_tensor", *_QUARTILES),
     "fault_strike_deg",  # it turns with the specimen in its jacket
-    "b_events",
-    "completeness_db",
-    "peak_time_s",
-    "clock_offset_s",
-    "clipped_hits",
+    *("threshold_db", "completeness_db", "b_events", "clipped_hits"),
+    *("peak_time_s", "clock_offset_s"),
 )
 _SAME_THRESHOLD_DB = 1.0
-_SAME_RANGE = 1.25  # times
+_SAME_RANGE = 1.25  # two ranges of the correlation dimension agree within this factor
 
 
 def summarize(
@@ -84,21 +79,14 @@ def summarize(
     _check_outputs(paths, Path(output), settings)
     collections = _collections(paths)
     by = _label_named(settings.by, collections) if settings.by else ""
-    edges_hz = _band_edges(collections, settings)
-    rules = Rules(
-        settings.completeness_db,
-        settings.slope,
-        edges_hz,
-        settings.event_window_s,
-        settings.dimension_range_mm,
-    )
-    specimens = specimen_rows(collections, by, rules)
+    specimens = specimen_rows(collections, by, settings)
     stage_order = order_in_time(stage for each in collections for stage in each.stages)
     with concerning(*paths):
         summary = _tables(specimens, by)
         if by:
             summary = _with_comparisons(summary, stage_order, _differences(collections))
-        summary = with_checks(summary, collections, settings.reasons())
+        facts = {each.name: each.facts for each in specimens}
+        summary = with_checks(summary, facts, settings.reasons() | _empty_files(collections))
     _check_settings(summary, collections, settings)
     summary = replace(summary, notes=[*_notes(summary, collections, settings), *summary.notes])
 
@@ -151,15 +139,13 @@ def _label_named(name: str, collections: Sequence[Collection]) -> str:
         raise AecliError(f"has no label '{name}'", remedy)
 
 
-def _band_edges(
-    collections: Sequence[Collection], settings: SummarizeSettings
-) -> Sequence[float] | None:
-    """The same bands for every specimen."""
-    name = "peak_frequency_hz"
-    peaks_hz = np.concatenate([each.numbers([name]).get(name, []) for each in collections])
-    if not np.isfinite(peaks_hz).any():
-        return None
-    return settings.band_edges_hz or even_band_edges(peaks_hz)
+def _empty_files(collections: Sequence[Collection]) -> dict[str, str]:
+    return {
+        hits.paths[index].stem: "Its file has no hits."
+        for hits in collections
+        if hits.kind != "events"
+        for index in np.setdiff1d(range(len(hits.paths)), hits.file_of_row())
+    }
 
 
 def _tables(specimens: Sequence[SpecimenRows], by: str) -> Summary:
@@ -239,8 +225,9 @@ def _with_comparisons(
     if lacking := sorted(set(summary.specimens["specimen"]) - set(members["specimen"])):
         notes.append(f"The comparison leaves out those with no {by}: {listing(lacking, 8)}.")
     specimens = {group: members["specimen"][members[by] == group].tolist() for group in groups}
-    for each in (each for each in differences if each.between(specimens)):
-        if affected := [name for name in _affected_by(each.affects, names) if name not in barred]:
+    for each in differences:
+        affected = [name for name in _affected_by(each.affects, names) if name not in barred]
+        if affected and each.between(specimens):
             barred |= dict.fromkeys(affected, f"the {each.setting} differs")
             notes.append(
                 f"The groups differ in their {each.setting}, so what that affects is not tested: "
@@ -349,14 +336,14 @@ def _notes_on_places(table: Table) -> list[str]:
     located = numbers(table, "located_events")
     no_fault = np.isnan(numbers(table, "fault_dip_deg"))
     no_dimension = np.isnan(numbers(table, "correlation_dimension"))
+    no_dimension &= located >= dimension.FEWEST_EVENTS
     findings = {
         f"A fault needs {fault.FEWEST_EVENTS} located events, and a correlation dimension "
         f"{dimension.FEWEST_EVENTS}. There are fewer for": located < dimension.FEWEST_EVENTS,
         "No fault is given where the events form a diffuse cloud, clusters, a line or a layer at "
         "a face, or were located on a given plane:": no_fault & (located >= fault.FEWEST_EVENTS),
         "The correlation dimension needs pairs of events that are close in the cloud, yet further "
-        "apart than their location error. There are too few for": no_dimension
-        & (located >= dimension.FEWEST_EVENTS),
+        "apart than their location error. There are too few for": no_dimension,
     }
     return [
         f"{finding} {listing(table['specimen'][rows].tolist(), 8)}."
@@ -366,7 +353,7 @@ def _notes_on_places(table: Table) -> list[str]:
 
 
 def _differences(collections: Sequence[Collection]) -> list[Difference]:
-    """The faintest events depend on the sources too, so their hits tell the set-up, if given."""
+    """How the set-ups differ. Hits show that better than events, so they are used where given."""
     of_hits = {name for each in collections if each.kind != "events" for name in each.specimens}
-    telling = (c for c in collections if c.kind != "events" or not of_hits >= set(c.specimens))
-    return [found for each in telling for found in each.differences]
+    useful = (c for c in collections if c.kind != "events" or not of_hits >= set(c.specimens))
+    return [found for each in useful for found in each.differences]
