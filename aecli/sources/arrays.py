@@ -20,9 +20,8 @@ from aecli.records.signals import Block, Hits, HitSource, Seekable, SignalSource
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings, Layout
 from aecli.settings.needs import AXES
-from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES
+from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, waveform_columns
 from aecli.sources.scale import Encoding, encoding_of, sample_rate
-from aecli.sources.traces import waveform_columns
 
 # Longer rows may be channels and shorter ones single moments, so --layout must say what they are.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)

@@ -14,9 +14,8 @@ from aecli.errors import AecliError
 from aecli.records.meta import Meta
 from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource, Waveforms
 from aecli.records.tables import Array
-from aecli.sources.pieces import BLOCK_SAMPLES
+from aecli.sources.pieces import BLOCK_SAMPLES, Trace, batch_of, channel_traces
 from aecli.sources.scale import agreed, usual_value
-from aecli.sources.traces import Trace, batch_of, channel_traces
 
 log = logging.getLogger(__name__)
 

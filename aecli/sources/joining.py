@@ -21,9 +21,8 @@ from aecli.records.signals import (
 )
 from aecli.records.tables import Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
-from aecli.sources.pieces import Piece, recording_of
+from aecli.sources.pieces import Piece, batch_of, channel_traces, recording_of
 from aecli.sources.scale import usual_value
-from aecli.sources.traces import batch_of, channel_traces
 
 _SEPARATELY = "Acquire each into a file of its own: select and train take several files"
 

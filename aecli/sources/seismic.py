@@ -22,9 +22,9 @@ from aecli.records.signals import HitSource, SignalSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import UNDATED
+from aecli.sources.pieces import Trace, traces_as_hits, traces_as_recording
 from aecli.sources.scale import Encoding, encoding_of, sample_rate
 from aecli.sources.tables.cells import DAY_S, natural_order
-from aecli.sources.traces import Trace, traces_as_hits, traces_as_recording
 
 log = logging.getLogger(__name__)
 

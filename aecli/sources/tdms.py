@@ -18,7 +18,7 @@ from aecli.records.signals import HitSource, Source
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.arrays import chosen_names
-from aecli.sources.pieces import BLOCK_SAMPLES
+from aecli.sources.pieces import BLOCK_SAMPLES, Trace, traces_as_hits, traces_as_recording
 from aecli.sources.scale import (
     VOLTS_PER_UNIT,
     encoding_of,
@@ -26,7 +26,6 @@ from aecli.sources.scale import (
     sample_rate,
 )
 from aecli.sources.tdms_segments import ChannelIndex, index_channels
-from aecli.sources.traces import Trace, traces_as_hits, traces_as_recording
 
 _STAMP_STEP_S = 1e-6  # many programs write no finer time
 _EARLY_SHARE = 0.2  # at least this share of a computer's stamps are early

@@ -18,9 +18,8 @@ from aecli.records.tables import Array, Table
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import AXES
 from aecli.sources.hdf5 import dataset_array
-from aecli.sources.pieces import BLOCK_SAMPLES
+from aecli.sources.pieces import BLOCK_SAMPLES, Trace, traces_as_hits, traces_as_recording
 from aecli.sources.scale import VOLTS_PER_UNIT, Encoding, sample_rate, sensor_scale, usual_value
-from aecli.sources.traces import Trace, traces_as_hits, traces_as_recording
 from aecli.store.files import open_hdf5
 
 log = logging.getLogger(__name__)

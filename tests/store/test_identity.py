@@ -108,6 +108,15 @@ def test_the_runs_of_an_old_file_whose_clock_restarts_are_not_shuffled_together(
             Collection(path).rows_by_specimen()
 
 
+def test_an_old_file_with_its_latest_hit_first_has_no_restart(tmp_path):
+    times_s = np.r_[np.arange(10) / 10, 5 + np.arange(10) / 10]
+    table = {"specimen": np.full(20, "a"), "time_s": times_s[::-1]}
+    as_it_comes(old := tmp_path / "h.h5", HitSource(Meta(), [Hits(table)]))
+    with h5py.File(old, "r+") as file:
+        file.attrs["schema_version"] = 1
+    assert read(old)["time_s"].tolist() == times_s.tolist()
+
+
 def test_missing_columns_take_no_space(tmp_path):
     table = {"time_s": np.arange(50_000.0)}
     empty = {f"c{n}": np.full(50_000, np.nan) for n in range(20)}
