@@ -104,9 +104,9 @@ class _Scheduler:
         self._plan, self._waiting, self._most_workers = plan, list(jobs), workers
         self._total, self._ended = len(jobs), 0
         self._unmade = {file for job in jobs for file in job.outputs}
-        self._lost: set[str] = set()  # the results that cannot be had whole
+        self._lost: set[str] = set()  # the results that a failure has spoilt
         self._failed: list[Job] = []
-        self._idle: list[Connection] = []
+        self._free: list[Connection] = []
         self._busy: dict[Connection, Job] = {}
         self._unshown: dict[str, list[tuple[Job, str]]] = defaultdict(list)  # with their remarks
 
@@ -115,7 +115,7 @@ class _Scheduler:
         with contextlib.ExitStack() as workers:
             while self._waiting or self._busy:
                 while len(self._busy) < self._most_workers and (job := self._next_job()):
-                    line = self._idle.pop() if self._idle else workers.enter_context(_worker())
+                    line = self._free.pop() if self._free else workers.enter_context(_worker())
                     log = self._plan.log_file(job).absolute()
                     line.send((self._plan.results.absolute(), self._words(job), job, log))
                     self._busy[line] = job
@@ -126,9 +126,9 @@ class _Scheduler:
         return sorted(self._failed, key=self._plan.jobs.index)
 
     def _words(self, job: Job) -> list[str]:
-        """A job's command line. One that goes on without some specimens is told which, and why."""
+        """A job's command line. If it goes on without failed specimens, it names them and why."""
         failed = {each.specimen: each for each in self._failed if each.specimen}
-        failed = failed if job.of_those_that_pass else {}
+        failed = failed if job.skips_failed else {}
         theirs = {each.outputs[0] for each in self._plan.jobs if each.specimen in failed}
         inputs = [file for file in job.inputs if file not in theirs]
         words = [job.command, *inputs, f"@{Path(self._plan.folder).name}/{job.name}.args"]
@@ -147,7 +147,7 @@ class _Scheduler:
             self._waiting.remove(job)
             failed = {each.specimen for each in self._failed if each.specimen}
             some_pass = len(failed) < len(self._plan.specimens)
-            if self._lost.isdisjoint(job.sources) or (job.of_those_that_pass and some_pass):
+            if self._lost.isdisjoint(job.sources) or (job.skips_failed and some_pass):
                 return job
             self._ended += 1
             self._unmade.difference_update(job.outputs)
@@ -158,7 +158,7 @@ class _Scheduler:
         job = self._busy.pop(line)
         try:
             problem, warnings = line.recv()
-            self._idle.append(line)
+            self._free.append(line)
         except (EOFError, OSError):
             problem, warnings = Problem.of(_CRASH, job), []
         note_problem(self._plan, job, problem)

@@ -23,7 +23,7 @@ class Compression:
 
     duration_s: float
     strength_pa: float
-    idle: float  # travel before the platen touches
+    approach: float  # travel before the platen touches
     closure: float  # stress where compaction ends
     onset: float  # stress where yield begins
     closure_power: float  # both bends are powers of the travel, and join the line with no kink
@@ -40,7 +40,7 @@ class Compression:
         """The travel where each stage starts, at failure and at the end."""
         compaction, bend = self.closure_power * self.closure, self.yield_power * (1 - self.onset)
         elastic = self.onset - self.closure
-        return np.cumsum([self.idle, compaction, elastic, bend, _SOFTENING, _RESIDUAL])
+        return np.cumsum([self.approach, compaction, elastic, bend, _SOFTENING, _RESIDUAL])
 
     @property
     def _edges_s(self) -> Array:

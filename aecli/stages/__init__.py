@@ -1,1 +1,1 @@
-"""Labels and damage stages of hits. docs/stages.md gives the rules and their reasons."""
+"""Labels and damage stages of hits. docs/stages.md describes the rules."""

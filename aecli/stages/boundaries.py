@@ -1,6 +1,6 @@
-"""Where the four damage stages of a test start. Nothing here sees the AE.
+"""Where the four damage stages of a test start, from the straight part of the load's rise.
 
-The straight part of a smooth rising curve y(x), both scaled to about 0..1.
+Nothing here sees the AE.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
 from aecli.settings.label import Control
-from aecli.stages.curves import TRAVELS, load_column
+from aecli.stages.curves import TRAVELS, despiked_load, load_column
 from aecli.stages.load_path import LoadPath
 from aecli.stages.loading import Loading
 from aecli.stages.readings import denoised, despiked, local_means, noise
@@ -23,14 +23,22 @@ _LEAST_RISE = 20  # times the noise
 _FEWEST_ROWS = 10
 _FEWEST_RISING = 8  # readings
 _SMOOTHING = 0.04  # of the way from contact to the top
-_TURN = 0.01  # of the peak
-_SOFTENED = 0.35  # of the peak
+_TURN = 0.01  # of the peak: the rounded start and end of an interruption
+_SOFTENED = 0.35  # of the peak: softening above this load ends the elastic stage
 _BESIDE = 0.08  # of the peak: how much of the rise on each side of an interruption is fitted
 _POINTS = 300
 _RAMP = (0.1, 0.95)  # of the peak: load control is straight in time over this range
 _WOBBLE = 4  # times the noise that smoothing leaves: a straight rise may stray so far from its line
-_SPARSE = (0.3, 0.2)  # of the peak: the highest first reading and the widest step, among hits
+_SPARSE = (0.3, 0.2)  # of the peak: the most that a hit table's first load and steps may be
 _BY_HAND = "Give the stages with --stages, or --no-find-stages for each hit's load alone"
+# Finding the straight part.
+_STRETCH = 0.25  # of the peak: the rise that the elastic line is fitted to
+_STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
+_BENDS = 4  # times the tolerance: how far off the line the bends are fitted
+_KNOTS = 40
+_STILL = 1e-12  # the variance of x from a gauge too coarse to have moved
+_RIDGE = 1e-13
+_STEADY_SLOPE = 0.03  # a bend begins where the slope differs by this share
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
         cause = "the load is saturated" if load_path is None else "the curve has a gap at its top"
         remedy = "Give a whole curve with --load, or --no-find-stages for the loads that are known"
         raise AecliError(f"{cause}, so its peak was not recorded", remedy)
-    time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
+    time_s, load = curve["time_s"], despiked_load(curve)
     if len(load) < _FEWEST_ROWS:
         raise AecliError(f"the load has only {len(load)} readings", _BY_HAND)
     least = max(tolerance * np.ptp(load), _CLEAR * noise(load))
@@ -79,9 +87,8 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
         if shares[0] > _SPARSE[0] or np.diff(shares).max(initial=0) > _SPARSE[1]:
             remedy = "Give the curve with --load"
             raise AecliError("the hits' own loads miss much of the rise", remedy)
-    finding = _stages_of_rise(
-        curve, load_path, post_peak.get("post_peak", time_s[-1]), tolerance, control
-    )
+    end_s = peak.time_s if falls else time_s[-1]
+    finding = _stages_of_rise(curve, load_path, end_s, tolerance, control)
     return replace(finding, starts_s=finding.starts_s | post_peak)
 
 
@@ -92,7 +99,7 @@ def rise_of(curve: Table, load_path: LoadPath) -> tuple[slice, Array]:
     """
     top = int(np.searchsorted(curve["time_s"], load_path.cycles.top_s[load_path.peak.cycle]))
     rows = slice(min(load_path.start.row, top), top + 1)
-    load = denoised(despiked(curve[load_column(curve)]))[0][: top + 1]
+    load = denoised(despiked_load(curve))[0][: top + 1]
     new = np.ones(top + 1, bool)
     for first, last in load_path.segments.of(HOLD, UNLOADING, SOFTENING, DROP):
         if rows.start < first < top and new[first]:
@@ -109,7 +116,7 @@ def _stages_of_rise(
 ) -> Finding:
     """The stages from the start of the loading to `end_s`."""
     rows, new = rise_of(curve, load_path)
-    sigma = noise(despiked(curve[load_column(curve)]))
+    sigma = noise(despiked_load(curve))
     curve = {name: despiked(values)[rows] for name, values in curve.items()}
     time_s, load = curve["time_s"], curve[load_column(curve)]
     base, rise = load[0], load[new].max() - load[0]
@@ -120,9 +127,8 @@ def _stages_of_rise(
             return Finding({}, why_no_line="the load is applied at once and then held")
         raise AecliError(f"the load reaches its peak in {new.sum() - 1} readings", _BY_HAND)
 
-    abscissa = next(
-        (name for name in TRAVELS if name in curve and follows(curve[name][new])), "time_s"
-    )
+    gauges = (name for name in TRAVELS if name in curve and follows(curve[name][new]))
+    abscissa = next(gauges, "time_s")
     x0, span = curve[abscissa].min(), np.ptp(curve[abscissa])
     rise = load_path.peak.load - base if load_path.kind != "held" else rise
     y = (load - base) / rise
@@ -130,14 +136,14 @@ def _stages_of_rise(
     softened = _starts(load_path, rows, SOFTENING)
     softened = softened[y[softened + 1] > y[softened] - CLEAR]  # not a fault of the gauge
     new[softened[y[softened] > _SOFTENED].min(initial=len(y)) + 1 :] = False
-    path = _path(time_s, (curve[abscissa] - x0) / (span or 1), y, new)
+    path = _smoothed_rise(time_s, (curve[abscissa] - x0) / (span or 1), y, new)
     tolerance = max(tolerance, _WOBBLE * sigma / rise / np.sqrt(max(1, _SMOOTHING * new.sum())))
     timed = abscissa == "time_s" and control != "displacement"
     if timed and load_path.kind == "held":  # a press that holds a load raised it under load control
         return Finding({}, why_no_line="the load is held, and the curve has no displacement")
     if timed and (control == "load" or _is_ramp(path, tolerance)):
         raise _load_controlled(control)
-    straight = straight_part(path["x"], path["y"], tolerance)
+    straight = _straight_part(path["x"], path["y"], tolerance)
 
     elastic_s = time_s[0] if straight.first == 0 else path["time_s"][straight.first]
     yield_s = time_s[-1] if straight.last == _POINTS - 1 else path["time_s"][straight.last]
@@ -183,12 +189,11 @@ def follows(travel: Array) -> bool:
         return False
     fifths = np.array([part.mean() for part in np.array_split(travel, 5)])
     grown = travel[-1] - travel[0]
-    return bool(
-        grown > max(0.7 * np.ptp(travel), 2 * _CLEAR * noise(travel)) and fifths.argmax() == 4
-    )
+    least = max(0.7 * np.ptp(travel), 2 * _CLEAR * noise(travel))
+    return bool(grown > least and fifths.argmax() == 4)
 
 
-def _path(time_s: Array, x: Array, y: Array, new: Array) -> Table:
+def _smoothed_rise(time_s: Array, x: Array, y: Array, new: Array) -> Table:
     """The smoothed rise without its interruptions.
 
     After one, the curve may go on beside its line. It is moved back by the step between two
@@ -224,26 +229,18 @@ def _is_ramp(path: Table, tolerance: float) -> bool:
     return len(x) < 3 or bool(np.abs(y - np.polyval(np.polyfit(x, y, 1), x)).max() <= tolerance)
 
 
-_STRETCH = 0.25  # of the peak
-_STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
-_BENDS = 4  # times the tolerance: how far off the line the bends are fitted
-_KNOTS = 40
-_STILL = 1e-12  # the variance of x from a gauge too coarse to have moved
-_RIDGE = 1e-13
-_STEADY_SLOPE = 0.03
-
-
 @dataclass(frozen=True)
-class Straight:
+class _StraightPart:
     first: int  # index of its first point
     last: int
     slope: float
     intercept: float
 
 
-def straight_part(x: Array, y: Array, tolerance: float) -> Straight:
-    """Where the curve keeps within `tolerance` of the line of its steepest steady stretch.
+def _straight_part(x: Array, y: Array, tolerance: float) -> _StraightPart:
+    """Where a smooth rising curve y(x) keeps within `tolerance` of its steepest steady stretch.
 
+    Both x and y run from about 0 to 1.
     A curve leaves its tangent slowly, so it has begun to bend well before it is a tolerance away.
     Each end is therefore moved back to where the slope of a fitted bend is 3 % off the line's.
     """
@@ -260,7 +257,7 @@ def straight_part(x: Array, y: Array, tolerance: float) -> Straight:
     # A curve that bends throughout has no point where the bend begins, so it keeps its ends.
     weight = min(1, 2 * (high - low) / max(last - first, 1))
     trims = (weight * np.maximum([start - first, last - end], 0)).round().astype(int).tolist()
-    return Straight(first + trims[0], last - trims[1], slope, intercept)
+    return _StraightPart(first + trims[0], last - trims[1], slope, intercept)
 
 
 def _best_bends(x: Array, y: Array, rows: slice, pairs: Array) -> tuple[int, int, Array]:
@@ -301,7 +298,10 @@ def _steepest_steady(x: Array, y: Array, tolerance: float) -> tuple[float, float
 
 
 def _band(above: Array, centre: int, tolerance: float) -> tuple[int, int]:
-    """Compaction lies above the line and yield below. A curve that comes back has not left."""
+    """The first and last point within `tolerance` of the line, on either side of `centre`.
+
+    Compaction lies above the line and yield below. A curve that comes back has not left the band.
+    """
     first = np.argmax(np.append(above[:centre] <= tolerance, True))
     last = len(above) - 1 - np.argmax(np.append(above[:centre:-1] >= -tolerance, True))
     return int(first), int(last)

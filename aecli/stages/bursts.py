@@ -14,15 +14,15 @@ FIRST_MOTION = "first_motion_v"  # all that a table of picks may have
 
 _EVENT_S = 0.001  # hits on different channels within one such tick count as one event
 _MOST_BINS = 2**15
-_BURST_S, _BURST_SHARE = 0.25, 0.005  # the usual length of a burst, and its most of a recording
-_WIDTHS = (0.25, 1, 4, 16)  # times that length, up to that share
+_BURST_S, _BURST_SHARE = 0.25, 0.005  # a burst's usual length, and its largest share of a test
+_WIDTHS = (0.25, 1, 4, 16)  # the lengths that are tried, as multiples of the usual one
 _SURROUNDINGS = 20  # widths on each side, which give the rate that a burst is measured against
 _MOST_BURSTS = 100
-_FAINTEST = -3  # log-odds
+_FAINTEST = -3  # log-odds: a burst with less evidence is ignored
 _SLOW = 0.8  # log-odds against each factor of e in length: a long burst is rather a swarm
 _KNOCK = 3  # events: a knock that bounces has about so many
 _CLUSTER = 1.5  # times the rate around it: an ordinary cluster of events
-_QUIET, _UNKNOWN, _LOUDEST = -2.5, -1.5, 1.5  # the log-odds from its energy
+_QUIET, _UNKNOWN, _LOUDEST = -2.5, -1.5, 1.5  # log-odds from a burst's energy
 _LULL = 1.5  # log-odds: the most that a lull after a burst adds
 _SUDDEN = 0.25  # events just before the onset of a sudden burst, over those just after it
 _LOUD = 0.01  # of the energy of a burst's loudest event
@@ -88,8 +88,11 @@ class BinnedEvents:
         return np.array(list(found)), np.array(list(found.values()))
 
     def _time_of(self, first: int, end_s: float) -> float:
-        """When a burst struck: at the loud event in its densest part or, if it sets in at once
-        and dies away, at the loud one where it does so."""
+        """When a burst struck, which is always the time of one of its loud events.
+
+        If the burst sets in at once and dies away, it is the onset. Otherwise it is the middle of
+        its densest part.
+        """
         low, high = np.searchsorted(self.time_s, [self.time_s[first] - self.burst_s / 2, end_s])
         if not self.energy[low:high].any():
             return float(self.time_s[first])
@@ -107,7 +110,7 @@ class BinnedEvents:
         return float(loud_s[onset if sudden else np.argmax(earlier + later)])
 
     def _by_rate(self, width_s: float) -> Array:
-        """For a window from each bin on, the log-odds that its number of events gives."""
+        """The log-odds of a burst in the window from each bin on, by its number of events."""
         time_s, around_s = self.time_s, _SURROUNDINGS * width_s
         # The surroundings are eight stretches, of which the busiest may hold another burst.
         sides_s = np.linspace(0, around_s, 5)
@@ -123,13 +126,13 @@ class BinnedEvents:
         surprise = deviance * (events > expected) / np.log(np.ptp(time_s) / width_s + 20)
         limit = events / np.maximum(_KNOCK, _CLUSTER * expected)
         by_rate = 2 * np.log(np.maximum(np.minimum(surprise, limit), 0.6))
-        # A drop ends a crescendo. The end of the recording is no such lull.
+        # Activity grows up to a drop and is lower after it. The end of the recording is no lull.
         lull = np.clip(np.log((before.sum(axis=0) + 5) / (after.sum(axis=0) + 5)), 0, _LULL)
         lull *= (events > 2 * _KNOCK) * (time_s + around_s / 2 < time_s[-1])
         return np.asarray(by_rate + lull)
 
     def _by_energy(self, widths_s: Array) -> Array | float:
-        """For windows of each width, the log-odds that many loud events or a very loud one give."""
+        """The log-odds of a burst in windows of each width, by the loudness of its events."""
         if not np.ptp(self.energy):
             return _UNKNOWN
         stops = np.searchsorted(self.time_s, self.time_s + widths_s[:, None])
@@ -161,11 +164,8 @@ def _binned(
     firsts = np.flatnonzero(np.diff(np.floor(time_s / bin_s), prepend=-np.inf))
     highest = np.maximum.reduceat(energy, firsts)
     loudest = np.flatnonzero(energy == np.repeat(highest, np.diff(firsts, append=len(energy))))
-    return (
-        time_s[loudest[np.searchsorted(loudest, firsts)]],
-        np.add.reduceat(events, firsts),
-        highest,
-    )
+    loudest_s = time_s[loudest[np.searchsorted(loudest, firsts)]]
+    return loudest_s, np.add.reduceat(events, firsts), highest
 
 
 def hit_energy(hits: Hits) -> Array:

@@ -29,7 +29,10 @@ _MOST_BACKWARD = 0.1  # of the clock's steps
 _DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
 _NEAR = 0.05  # of a column's range
 _CLEAR_FALL = 0.08  # of a column's range: more than a ripple on a load that levels off
-_JUMP_STEPS, _JUMP_SHARE = 10, 0.02  # of a gauge's usual step, and of its range in the rise
+_JUMP_STEPS, _JUMP_SHARE = (
+    10,
+    0.02,
+)  # a gauge's jump exceeds so many usual steps, and this of its range
 _SAME_READING_S = 0.01  # a load input is kept once in this time, for all the hits in it
 _GAP_STEPS = 20  # usual steps of the clock
 _GAP_SHARE = 0.05  # of the curve's duration, or of the load's range
@@ -44,21 +47,12 @@ def load_column(curve: Table) -> str:
     return next(name for name in LOADS if name in curve and not np.isnan(curve[name]).all())
 
 
-def stored_curves(load: Table) -> dict[str, Table]:
-    """Each specimen's curve in a file's table `load`, without the columns that it lacks."""
-    curves = {}
-    for specimen in dict.fromkeys(load["specimen"].tolist() if load else []):
-        own = take(load, load["specimen"] == specimen)
-        del own["specimen"]
-        curves[specimen] = {name: each for name, each in own.items() if not np.isnan(each).all()}
-    return curves
+def despiked_load(curve: Table) -> Array:
+    return despiked(curve[load_column(curve)])
 
 
 def regular(curve: Table) -> Table:
-    """`curve` with its clock and gauges mended, loading positive and about 50,000 rows at most.
-
-    Offsets stay.
-    """
+    """`curve` with its clock and gauges mended, loading positive and about 50,000 rows at most."""
     known = [np.isfinite(column) for name, column in curve.items() if name not in STRAINS]
     if not (whole := np.all(known, axis=0)).all():
         curve = take(curve, whole)
@@ -75,23 +69,22 @@ def loading_signs(curve: Table) -> dict[str, float]:
     strain must fall instead, as the specimen widens.
     """
     signs = {name: _sign_of_load(despiked(curve[name])) for name in LOADS if name in curve}
-    load = signs[load_column(curve)] * despiked(curve[load_column(curve)])
+    load = signs[load_column(curve)] * despiked_load(curve)
     rising = load[: load.argmax() + 1]
     for name in (name for name in (*TRAVELS, "radial_strain") if name in curve):
         # A hydrostatic ramp shortens the radius, so that gauge is judged by the rise's last third.
         radial = name == "radial_strain"
-        rows = slice(
-            int(np.argmax(rising >= rising[-1] - np.ptp(rising) / 3)) * radial, len(rising)
-        )
+        first = int(np.argmax(rising >= rising[-1] - np.ptp(rising) / 3)) if radial else 0
+        rows = slice(first, len(rising))
         falls = np.dot(rising[rows] - rising[rows].mean(), despiked(curve[name])[rows]) < 0
         signs[name] = 1.0 if falls == radial else -1.0
-    return signs | {
-        name: float(np.sign(curve[name].mean()) or 1) for name in PRESSURES[:1] if name in curve
-    }
+    if "confining_pa" in curve:
+        signs["confining_pa"] = float(np.sign(curve["confining_pa"].mean()) or 1)
+    return signs
 
 
 def _sign_of_load(values: Array) -> float:
-    """Away from zero if the load spans from about zero, and else the way that it first moves."""
+    """Loading is away from zero if the load is ever near zero, and else its first large move."""
     low, high = values.min(), values.max()
     away_from_zero = -1.0 if -low > high else 1.0
     if min(abs(low), abs(high)) <= _NEAR * (high - low):
@@ -179,7 +172,7 @@ def _running_forward(curve: Table) -> Table:
 
 
 def _refuse_restart(time_s: Array, usual_s: float) -> None:
-    """A clock that begins again was stopped, for a time that nothing in the file tells."""
+    """A clock that starts again from zero was stopped, and the file does not say for how long."""
     elapsed_s = time_s - time_s[0]
     restarts = (elapsed_s[:-1] > _GAP_STEPS * usual_s) & (elapsed_s[1:] <= 2 * usual_s)
     if restarts.any():
@@ -191,11 +184,11 @@ def _refuse_restart(time_s: Array, usual_s: float) -> None:
 
 
 def _without_resets(curve: Table) -> Table:
-    """Let a gauge run on that jumps back during the rise while the load stays, as when re-zeroed.
+    """Mend a gauge that was re-zeroed during the rise, and so jumps back while the load stays.
 
-    Its other jumps go too, since it may only have dropped out for a while.
+    Its jumps forward are removed too, since it may only have dropped out for a while.
     """
-    load = despiked(curve[load_column(curve)])
+    load = despiked_load(curve)
     load = _sign_of_load(load) * load
     load = (load[: load.argmax() + 1] - load[0]) / ((load.max() - load[0]) or 1)
     # Below its highest load so far, the ram may have lifted off the specimen.
@@ -213,7 +206,7 @@ def _without_resets(curve: Table) -> Table:
             if pressed[a] and size > max(_JUMP_SHARE, 5 * np.ptp(load[a : b + 1])):
                 kept[a:b] = 0
         back = np.flatnonzero((steps - kept) * kept.sum() < 0)
-        # One that came off does not follow the load afterwards.
+        # A gauge that came off is not mended. It does not follow the load afterwards.
         if len(back) and kept[back[-1] :].sum() / kept.sum() > (1 - load[back[-1]]) / 4:
             log.warning(
                 "The %s jumps back at %g s, as if it was re-zeroed. It is made to run on.",
@@ -226,7 +219,7 @@ def _without_resets(curve: Table) -> Table:
 
 
 def _thinned(curve: Table) -> Table:
-    """Of each run of readings the lowest and the highest load, so that peaks and drops stay."""
+    """Keep the lowest and highest load of each run of readings, so that peaks and drops stay."""
     load = curve[load_column(curve)]
     if len(load) <= _MOST_ROWS:
         return curve

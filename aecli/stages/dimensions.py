@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 _HIGHEST_STRESS_PA = 20e9  # several times the strength of the strongest fibres
 _HIGHEST_STRAIN = 20.0
 _UNITS = {"a plain ratio": 1.0, "per cent": 0.01}
-# What is plausible for a strain with no unit. Each range spans under the factor between the units.
+# What is plausible for a strain with no unit. Each range spans less than a factor of 100, so only
+# one of the units can fit it.
 _SMALL_STRAIN = 0.01  # at the peak: in per cent, anything smaller would hardly break a specimen
 _HIGHEST_MODULUS_PA = 200e9
 _LARGE_STRAIN = 0.05  # few specimens bear more
@@ -35,11 +36,11 @@ class Dimensions:
         return bool(self.area_m2 or self.length_m)
 
     def over(self, other: "Dimensions") -> "Dimensions":
-        """These, and the `other` ones where they lack."""
+        """These dimensions, with any that is missing taken from `other`."""
         return Dimensions(self.area_m2 or other.area_m2, self.length_m or other.length_m)
 
     def beside(self, curve: Table) -> "Dimensions":
-        """Those that add to `curve`, whose own stress and strain then stay."""
+        """Only the dimensions that `curve` needs, so that its own stress and strain stay."""
         complete = "stress_pa" in curve and "load_n" in curve
         return Dimensions(
             None if complete else self.area_m2, None if "strain" in curve else self.length_m
@@ -104,19 +105,18 @@ def with_strain_units(curve: Table, unitless: Collection[str], dimensions: Dimen
         reach, stiff = size(name, 0), stress_pa > _HIGHEST_MODULUS_PA * size(name) / 100
         if reach < _SMALL_STRAIN or (not fitting and stiff and reach < _LARGE_STRAIN):
             continue
+        words = name.replace("_", " ")
         if not fitting:
-            finding = f"its {name.replace('_', ' ')} has no unit, and reaches {reach:.3g}"
+            finding = f"its {words} has no unit, and reaches {reach:.3g}"
             remedy = f"Give --unit {name}=% if that is per cent, or --unit {name}=mm/mm"
             raise AecliError(finding, remedy)
-        log.info(
-            "The %s has no unit. By the other gauges it is %s.", name.replace("_", " "), *fitting
-        )
+        log.info("The %s has no unit. By the other gauges it is %s.", words, *fitting)
         curve = curve | {name: _UNITS[fitting[0]] * curve[name]}
     return curve
 
 
 def from_start(curve: Table, start: Start) -> Table:
-    """`curve` with its strains counted from the start of the loading, and with what follows.
+    """`curve` with its strains counted from the start of the loading, and two derived columns.
 
     Volumetric strain = axial + 2 × radial strain. Differential stress = axial stress − its level
     at rest, which follows the confining pressure if the cell reads that too.

@@ -9,7 +9,7 @@ import numpy as np
 from aecli.columns import STAGES
 from aecli.errors import AecliError
 from aecli.records.meta import Stage
-from aecli.records.tables import Array, Table, as_text, row_count
+from aecli.records.tables import Array, Coded, Table, as_text, row_count
 from aecli.stages.boundaries import Finding
 from aecli.stages.bursts import BinnedEvents
 from aecli.stages.loading import FROM_CURVE, Loading
@@ -36,11 +36,9 @@ def intervals(specimen: str, starts_s: Mapping[str, float | None], end_s: float)
     stages = [Stage(specimen, *each) for each in zip(present, present.values(), ends, strict=False)]
     for stage in stages:
         if stage.end_s <= stage.start_s:
-            finding = (
-                f"{stage.name} would start at {stage.start_s:g} s and end at {stage.end_s:g} s"
-            )
+            times = f"start at {stage.start_s:g} s and end at {stage.end_s:g} s"
             remedy = f"Give starts in order and within the curve, or --start-s {stage.name}=none"
-            raise AecliError(finding, remedy)
+            raise AecliError(f"{stage.name} would {times}", remedy)
     return stages
 
 
@@ -98,12 +96,7 @@ def contradicted(table: Table, rows: Array, labels: Mapping[str, str]) -> Counte
 
 
 def rows_by_specimen(table: Table) -> dict[str, Array]:
-    names = as_text(table["specimen"])
-    if len(names) and (names == names[0]).all():
-        return {str(names[0]): np.arange(len(names))}
-    specimens, codes, counts = np.unique(names, return_inverse=True, return_counts=True)
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
-    return dict(zip(specimens.tolist(), groups, strict=True))
+    return Coded.of(table["specimen"]).rows_by_name()
 
 
 def _put(table: Table, name: str, rows: Array, values: Array) -> None:

@@ -1,7 +1,4 @@
-"""A load that the AE system recorded itself, and that is therefore on the hits' clock.
-
-A load that went past the range of its input, so that its peak was not recorded.
-"""
+"""A load that the AE system recorded itself, on the hits' clock, and a load that saturated."""
 
 import re
 
@@ -16,6 +13,11 @@ from aecli.stages.readings import noise
 _INPUT_RANGE_V = 10.0  # of the parametric inputs of Vallen and Mistras systems
 # What a hit table may say of the press at each hit.
 PRESS_COLUMNS = (*LOADS, "displacement_m", *STRAINS)
+_RAIL = (0.99, 1.05)  # of the range: where a saturated input stops
+_BAND = 0.005  # of the range
+_PILED = 4  # times as many readings at the top as just below it
+_FEWEST = 3  # readings
+_LEAST_NOISE = 1e-5  # of the load's range
 
 
 def curve_of_inputs(parametric: Table, settings: LabelSettings) -> Table:
@@ -49,7 +51,7 @@ def curve_of_inputs(parametric: Table, settings: LabelSettings) -> Table:
 
 
 def curve_of_hits(hits: Table) -> Table:
-    """The curve in one specimen's own `PRESS_COLUMNS`, a reading for each time; or nothing."""
+    """The curve in the `PRESS_COLUMNS` of one specimen's hits, or {} if they have no loads."""
     filled = {name: np.isfinite(values) for name, values in hits.items()}
     loads = [name for name in LOADS if name in hits]
     if not loads:
@@ -58,13 +60,6 @@ def curve_of_hits(hits: Table) -> Table:
     curve = {name: values[rows] for name, values in hits.items() if filled[name][rows].all()}
     times, first = np.unique(curve["time_s"], return_index=True)
     return take(curve, first) if len(times) > 1 else {}
-
-
-_RAIL = (0.99, 1.05)  # of the range: where such an input stops
-_BAND = 0.005  # of the range
-_PILED = 4  # times as many readings at the top as just below it
-_FEWEST = 3  # readings
-_LEAST_NOISE = 1e-5  # of the load's range
 
 
 def without_saturated(curve: Table, input_range: float | None = None) -> Table:

@@ -1,4 +1,4 @@
-"""The one description of a test: its segments, and the kind, cycles and peak that follow.
+"""The load path of a test: its segments, and the kind, cycles and peak that follow.
 
 Nothing here sees the AE. Sizes are shares of the load's range.
 """
@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from aecli.records.tables import Array, Table
-from aecli.stages.curves import load_column
-from aecli.stages.readings import despiked, runs
+from aecli.stages.curves import despiked_load
+from aecli.stages.readings import runs
 from aecli.stages.segments import (
     CLEAR,
     DROP,
@@ -27,13 +27,13 @@ from aecli.stages.segments import (
 from aecli.stages.start import SEATING_CYCLES, Start, find_start
 
 _REGAINED = 0.25  # of a fall: a smaller rise after it is a rebound, not a new cycle
-_SLIPS = (3, 6)  # so many drops that are each made good may be stick-slip, and surely are
+_SLIPS = (3, 6)  # three drops that the load recovers from may be stick-slip, and six surely are
 _LEFT = 0.002  # a load that has fallen so far has left its hold
-_SAME_TOP = 0.02
+_SAME_TOP = 0.02  # cycles whose tops differ by less reach the same top
 _FEWEST_RETURNS = 3  # to the top, for a test that repeats its cycles
-_WEAKENED = 0.1  # less load than at the top, though the ram has gone as much further
+_WEAKENED = 0.1  # a weakened specimen bears this much less, with the ram this much further on
 _STEP = 0.88  # a hold below this is a step on the way to the top
-_BENT = 2  # times the travel, or else the time, that a gain in load usually takes
+_BENT = 2  # a curve has bent over if a gain in load takes this many times its usual travel
 _DEEP = 0.3  # a gradual fall and rise of this size is the press's doing
 
 
@@ -90,7 +90,7 @@ class LoadPath:
     cycles: Cycles
     peak: Peak
     in_steps: bool  # the load is held at several levels on its way up
-    rival: str = ""  # another kind that fits as well
+    alternative: str = ""  # another kind that fits as well
 
 
 def describe(curve: Table, given: str = "auto", differential: bool = False) -> LoadPath:
@@ -115,7 +115,7 @@ def describe(curve: Table, given: str = "auto", differential: bool = False) -> L
 def _load_path(
     curve: Table, outline: Outline, kinds: Array, start: Start, given: str, maybe_held: bool
 ) -> LoadPath:
-    time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
+    time_s, load = curve["time_s"], despiked_load(curve)
     slips, maybe_slips = _slips(outline, kinds, given)
     unloadings = runs(kinds >= UNLOADING if given == "cyclic" else kinds == UNLOADING)
     edges = _edges(outline, kinds, sorted({*unloadings, *slips}))
@@ -158,24 +158,25 @@ def _load_path(
     maybe_cracks = (
         outline.travel is None and not slips and 0 < len(depths) < _SLIPS[1] and max(depths) < _DEEP
     )
-    # Tops that sink far may follow a failure, or be what the press was asked for.
+    # Later tops that are much lower may follow a failure, or be part of the press's program.
     sunk = (cycles.top[last:-1] < load.max() - 2 * _WEAKENED * np.ptp(load)).any()
     maybe_failed = outline.travel is None and repeated and sunk and not slips
     if kind == "monotonic":
-        rival = "held" if maybe_held else "cyclic" if maybe_slips else ""
+        alternative = "held" if maybe_held else "cyclic" if maybe_slips else ""
     else:
         unsure = maybe_held if kind == "held" else maybe_cracks or maybe_failed or maybe_slips
-        rival = "monotonic" if unsure else ""
+        alternative = "monotonic" if unsure else ""
     segments = _segments(outline, kinds, start, until_s)
     if given != "auto":
         return LoadPath(given, segments, start, cycles, peak, in_steps and given == "held")
-    return LoadPath(kind, segments, start, cycles, peak, in_steps, rival)
+    return LoadPath(kind, segments, start, cycles, peak, in_steps, alternative)
 
 
 def _slips(outline: Outline, kinds: Array, given: str) -> tuple[list[tuple[int, int]], bool]:
-    """The drops of stick-slip, and whether they may or may not be such.
+    """The drops of stick-slip, and whether it is unsure that the test has stick-slip.
 
-    That is so of a few at the top, and of many on a load that still climbs, which may be cracks.
+    It is unsure for a few drops at the top, and for many on a load that still climbs. Both may be
+    cracks.
     """
     drops = runs(kinds == DROP)
     if len(drops) < _SLIPS[0] or given not in ("auto", "cyclic"):
@@ -183,11 +184,11 @@ def _slips(outline: Outline, kinds: Array, given: str) -> tuple[list[tuple[int, 
     firsts, stops = np.array(drops).T
     falls = outline.load[firsts] - outline.load[stops]
     rises = np.maximum.reduceat(outline.load, stops) - outline.load[stops]
-    made_good = (rises > 0.65 * falls) & (rises < 1.6 * falls)
-    if made_good.sum() >= _SLIPS[1] or given == "cyclic":
-        tops = outline.load[firsts[made_good]]
-        return drops, bool(len(tops) and tops[-1] - tops[0] > 2 * np.median(falls[made_good]))
-    at_top = firsts[made_good & (outline.load[firsts] > 1 - falls)]
+    recovered = (rises > 0.65 * falls) & (rises < 1.6 * falls)
+    if recovered.sum() >= _SLIPS[1] or given == "cyclic":
+        tops = outline.load[firsts[recovered]]
+        return drops, bool(len(tops) and tops[-1] - tops[0] > 2 * np.median(falls[recovered]))
+    at_top = firsts[recovered & (outline.load[firsts] > 1 - falls)]
     lasting = len(at_top) >= _SLIPS[0] and np.ptp(outline.time_s[at_top]) > _DEEP * outline.rise_s
     return [], bool(lasting)
 
@@ -257,7 +258,7 @@ def _turned_back(outline: Outline, kinds: Array, top: int, stepped: bool) -> boo
 
 
 def _failure_s(outline: Outline, kinds: Array, top: int, slip: float) -> float:
-    """When a specimen gave way that had borne its highest load until the corner `top`.
+    """The time of failure, for a specimen that bore its highest load until the corner `top`.
 
     It is NaN if the press ended the test. `slip` is the usual drop of stick-slip, or 0.
     """
@@ -282,7 +283,7 @@ def _failure_s(outline: Outline, kinds: Array, top: int, slip: float) -> float:
 
 
 def _segments(outline: Outline, kinds: Array, start: Start, peak_s: float) -> Segments:
-    """The pieces joined by kind, after those of the start."""
+    """The hydrostatic ramp, the seating, and then the pieces, with neighbours of a kind joined."""
     if outline.travel is None:  # a level load after the failure is what the specimen still bears
         kinds = np.where((kinds == HOLD) & (outline.time_s[:-1] > peak_s), SOFTENING, kinds)
     following = int(np.searchsorted(outline.rows, start.row, side="right"))

@@ -1,7 +1,4 @@
-"""What a specimen's load curve says of each of its hits.
-
-How a file keeps its specimens' loadings: the side tables `load` and `loading`.
-"""
+"""What a specimen's load curve says of each of its hits, and how a file stores that curve."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from aecli.records.tables import Array, Table, stacked, table_of_rows
-from aecli.stages.curves import LOADS, STRAINS, gaps, load_column, stored_curves, value_at
-from aecli.stages.load_path import Cycles, LoadPath, Peak, describe
+from aecli.records.tables import Array, Table, stacked, table_of_rows, take
+from aecli.stages.curves import LOADS, STRAINS, gaps, load_column, value_at
+from aecli.stages.load_path import LoadPath, Peak, describe
 from aecli.stages.readings import despiked, noise
 from aecli.stages.segments import DROP, HOLD
 
@@ -30,7 +27,7 @@ class ClockOffset:
 
     offset_s: float = np.nan
     source: str = ""  # "given", "same file", "matched curves" or "drops and bursts"
-    odds: float = np.nan  # of this offset against chance or its best rival, where they are known
+    odds: float = np.nan  # of this offset against chance and other offsets, where they are known
     doubt: str = ""  # why the user should look at it
 
 
@@ -51,10 +48,6 @@ class Loading:
         if np.isnan(self.curve[load_column(self.curve)]).any():
             return None
         return describe(self.curve, self.given, self.differential)
-
-    @property
-    def cycles(self) -> Cycles | None:
-        return self.load_path.cycles if self.load_path else None
 
     @cached_property
     def peak(self) -> Peak | None:
@@ -82,9 +75,8 @@ class Loading:
     def loaded_s(self) -> tuple[float, float]:
         """When the specimen first and last bears a load."""
         time_s, load = self.curve["time_s"], self.curve[load_column(self.curve)]
-        loaded = np.flatnonzero(
-            ~(load < np.nanmin(load) + _UNLOADED * np.nanmax(load - np.nanmin(load)))
-        )
+        unloaded = load < np.nanmin(load) + _UNLOADED * (np.nanmax(load) - np.nanmin(load))
+        loaded = np.flatnonzero(~unloaded)
         start = self.load_path.start if self.load_path else None
         first = 0 if start is None or start.confined else min(start.row, loaded[0])
         return float(time_s[first]), float(time_s[min(loaded[-1] + 1, len(load) - 1)])
@@ -111,9 +103,8 @@ class Loading:
         if np.isnan(load_path.peak.time_s):
             return ", ".join([*words, "ends unbroken"])
         if self.peak:
-            words.append(
-                f"peak at {self.peak.time_s:,.{1 if abs(self.peak.time_s) >= 10 else 3}f} s"
-            )
+            digits = 1 if abs(self.peak.time_s) >= 10 else 3
+            words.append(f"peak at {self.peak.time_s:,.{digits}f} s")
         return ", ".join(words)
 
     def moved(self, clock: ClockOffset) -> "Loading":
@@ -122,7 +113,7 @@ class Loading:
         return replace(self, curve=curve, clock=clock)
 
     def with_curve(self, curve: Table) -> "Loading":
-        """The same with other columns beside its times and loads, so its load path stays."""
+        """The same with a curve of equal times and loads, so the load path is not found again."""
         other = replace(self, curve=curve)
         vars(other)["load_path"] = self.load_path
         return other
@@ -134,14 +125,14 @@ class Loading:
 
     def peak_facts(self) -> dict[str, float]:
         """The peak of each kind of load, its time and the number of cycles; none if unknown."""
-        if self.cycles is None or self.peak is None:
+        if self.load_path is None or self.peak is None:
             return {}
         names = [name for name in (*LOADS[::-1], "differential_stress_pa") if name in self.curve]
         peaks = {f"peak_{name}": float(despiked(self.curve[name]).max()) for name in names}
         if self.peak.zero < 0:  # the gauge was not tared
             for name in set(names).intersection(LOADS):
                 peaks[f"peak_{name}"] -= float(despiked(self.curve[name])[0])
-        return peaks | {"peak_time_s": self.peak.time_s, "load_cycles": len(self.cycles)}
+        return peaks | {"peak_time_s": self.peak.time_s, "load_cycles": len(self.load_path.cycles)}
 
     def columns(self, hits: Table) -> Table:
         """The `FROM_CURVE` of hits with a `time_s`. Outside the curve they are NaN."""
@@ -164,7 +155,8 @@ class Loading:
         }
 
 
-def side_tables(loadings: Mapping[str, Loading]) -> dict[str, Table]:
+def loading_tables(loadings: Mapping[str, Loading]) -> dict[str, Table]:
+    """The side tables `load` and `loading`, in which a file stores its specimens' loadings."""
     curves = stacked("specimen", {name: each.curve for name, each in loadings.items()})
     return {"load": curves, "loading": described(loadings)}
 
@@ -184,14 +176,16 @@ def stored_loadings(side_table: Callable[[str], Table]) -> dict[str, Loading]:
 
     Files of schemas 1 and 2 have the curve alone, so their clocks are unknown.
     """
-    table = side_table("loading")
+    load, table = side_table("load"), side_table("loading")
     loadings = {}
-    for name, curve in stored_curves(side_table("load")).items():
+    for name in dict.fromkeys(load["specimen"].tolist() if load else []):
+        curve = take(load, load["specimen"] == name)
+        del curve["specimen"]
+        curve = {key: column for key, column in curve.items() if not np.isnan(column).all()}
         loadings[name] = Loading(curve)
         for row in np.flatnonzero(table["specimen"] == name)[-1:] if table else ():
             own = {key: column[row].item() for key, column in table.items()}
             clock = ClockOffset(*(own[f"clock_{key}"] for key in vars(ClockOffset())))
-            loadings[name] = Loading(
-                curve, clock, own["loading"] or "auto", bool(own["differential"])
-            )
+            kind, differential = own["loading"] or "auto", bool(own["differential"])
+            loadings[name] = Loading(curve, clock, kind, differential)
     return loadings

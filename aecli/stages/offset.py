@@ -8,23 +8,23 @@ import numpy as np
 from aecli.errors import AecliError
 from aecli.records.tables import Array, Table
 from aecli.stages.bursts import BinnedEvents
-from aecli.stages.curves import load_column
+from aecli.stages.curves import despiked_load, load_column
 from aecli.stages.loading import ClockOffset, Loading
 from aecli.stages.readings import despiked
 from aecli.stages.segments import DROP, SOFTENING
 
-_TAKEN, _SURE = 10, 30  # the odds from which an offset is taken, and from which without a doubt
+_TAKEN, _SURE = 10, 30  # the odds at which an offset is taken, and taken without a warning
 _MOST_DROPS, _MOST_PAIRS = 100, 300  # each pair of a drop and a burst suggests an offset
 _MOST_LISTED = 3
 _HIT_S = 0.005  # a hit may begin so long before the event that makes it loud
 _SPREAD = 2.5  # readings: a drop that is faster than the logging shows in fewer
 _DRIFT = 1e-4  # how much faster one clock may run than the other
-# Log-odds.
+# Weights of the evidence, in log-odds. They were set on the simulated tests of `make trials`.
 _COINCIDENCE = 4.0  # the most that a further drop with a burst, or an offset of 0, adds
 _BY_SIZE = 0.7  # for each factor of e in the size of a drop
 _UNHEARD = 1.0  # against a silent drop of the largest size
 _UNEXPLAINED = (1.5, 4)  # the least and most against a loudest clear burst that has no drop
-_IDLE = 5.0  # against all the events coming while the specimen bears no load
+_UNLOADED = 5.0  # against all the events coming while the specimen bears no load
 _LATE = 8.0  # against a recording that starts under load, and yet in silence
 # Two records of one load.
 _MOST_MISFIT = 0.02  # of the variance
@@ -43,7 +43,7 @@ class _Candidate:
 def find_clock(
     loading: Loading, activity: BinnedEvents, own_loads: Iterable[Table], given_s: float | None
 ) -> ClockOffset:
-    """The offset that is given, or else the one that clearly beats chance and its rivals.
+    """The offset that is given, or else the one that clearly beats chance and all others.
 
     `own_loads` are what the AE system recorded beside its hits, and may be the load. An offset is
     added to the curve's times.
@@ -53,13 +53,11 @@ def find_clock(
         match = max(matches, key=lambda each: each.log_odds)
         # If the AE system logged the load more coarsely than the press, a burst is more exact.
         for each in candidates[:1]:
-            finer = (
-                each.log_odds > np.log(_TAKEN)
-                and each.within_s - activity.burst_s < match.within_s / 5
-            )
-            if finer and abs(each.offset_s - match.offset_s) < match.within_s / 2:
+            finer = each.within_s - activity.burst_s < match.within_s / 5
+            agrees = abs(each.offset_s - match.offset_s) < match.within_s / 2
+            if finer and agrees and each.log_odds > np.log(_TAKEN):
                 match = replace(match, offset_s=each.offset_s)
-        # An input may be another gauge that only looks like the load, so clear bursts stay a rival.
+        # An input may be another gauge that only looks like the load, so clear bursts still count.
         clear = candidates[:1] if candidates and _odds(candidates) >= _TAKEN else []
         source, candidates = "matched curves", _distinct([match, *clear])
     best, odds = (candidates[0], _odds(candidates)) if candidates else (None, 0.0)
@@ -67,9 +65,8 @@ def find_clock(
         if best and abs(best.offset_s - given_s) <= best.within_s:
             return ClockOffset(given_s, "given", odds)
         if best and odds >= _SURE:
-            doubt = (
-                f"{source} give an offset of {best.offset_s:+.2f} s, not the given {given_s:g} s"
-            )
+            found = f"{source} give an offset of {best.offset_s:+.2f} s"
+            doubt = f"{found}, not the given {given_s:g} s"
             return ClockOffset(given_s, "given", 1 / odds, doubt)
         return ClockOffset(given_s, "given")
     if best is None or odds < _TAKEN:
@@ -79,13 +76,17 @@ def find_clock(
 
 
 def _odds(candidates: list[_Candidate]) -> float:
-    """Of the first against all the others and against none of them being right."""
+    """The odds that the first is right, against any other or none of them being so."""
     others = np.logaddexp.reduce([0.0, *(each.log_odds for each in candidates[1:])])
     return float(np.exp(min(candidates[0].log_odds - others, np.log(1e6))))
 
 
 def _by_bursts(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
-    """The distinct offsets that put a drop on a burst, the likeliest first."""
+    """The distinct offsets that put a drop on a burst, the likeliest first.
+
+    Further drops that meet a burst speak for an offset. A silent drop, a loud burst with no drop,
+    and hits while the specimen bears no load speak against it.
+    """
     drops_s, halves_s, sizes = _drops(loading, activity.burst_s)
     bursts_s, evidence = activity.bursts()
     if not (len(drops_s) and len(bursts_s)):
@@ -102,7 +103,7 @@ def _by_bursts(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
     pairs = evidence + _BY_SIZE * np.log(sizes[:, None])  # by drop and burst
     around = (np.abs(activity.time_s - each_s) <= 4 * activity.burst_s for each_s in bursts_s)
     energies = np.array([activity.energy[rows].sum() for rows in around]) * (evidence > 1)
-    loudest = energies > energies.max() / 4  # knocks aside
+    loudest = energies > energies.max() / 4  # a knock has too little evidence to count
     found = []
     for pair in np.argsort(-pairs, axis=None)[:_MOST_PAIRS].tolist():
         drop, burst = divmod(pair, len(bursts_s))
@@ -144,9 +145,13 @@ def _distinct(candidates: list[_Candidate]) -> list[_Candidate]:
 
 
 def _drops(loading: Loading, burst_s: float) -> tuple[Array, Array, Array]:
-    """Of the largest drops: the middle and half the length of the step between two readings
-    in which they strike, and the elastic energy that they set free there."""
-    time_s, load = loading.curve["time_s"], despiked(loading.curve[load_column(loading.curve)])
+    """The time, its uncertainty in s, and the size of each of the largest drops.
+
+    The time is the middle of the step between two readings in which the drop strikes, and the
+    uncertainty is half that step. The size is the fall in load², which is proportional to the
+    elastic energy that is set free.
+    """
+    time_s, load = loading.curve["time_s"], despiked_load(loading.curve)
     spans = loading.load_path.segments.of(DROP) if loading.load_path else []
     rows = np.array([a + np.diff(load[a : b + 1]).argmin() for a, b in spans], int)
     if spans:
@@ -171,10 +176,10 @@ def _misplaced(loading: Loading, activity: BinnedEvents, offset_s: float) -> flo
     start_s, end_s = loading.loaded_s
     margin_s = 0.01 * (end_s - start_s) + 4 * activity.burst_s
     loaded = activity.events_between(start_s + offset_s - margin_s, end_s + offset_s + margin_s)
-    idle = 1 - float(loaded) / activity.events.sum()
+    unloaded = 1 - float(loaded) / activity.events.sum()
     first_s, usual_gap_s = activity.time_s[0], np.ptp(activity.time_s) / activity.events.sum()
     late = np.nan_to_num(loading.share_at(np.array([-offset_s]))[0]).clip(0, 1)
-    return float(_IDLE * idle + _LATE * min(2 * late, 1) ** 2 * (first_s > 5 * usual_gap_s))
+    return float(_UNLOADED * unloaded + _LATE * min(2 * late, 1) ** 2 * (first_s > 5 * usual_gap_s))
 
 
 def _has(loading: Loading, *kinds: int) -> bool:
@@ -198,7 +203,7 @@ def _question(loading: Loading, activity: BinnedEvents, candidates: list[_Candid
         for each in listed
         if each.offset_s
     ]
-    first_s = loading.curve["time_s"][0]  # a time of day, if it comes after all the hits
+    first_s = loading.curve["time_s"][0]  # if it comes after all the hits, it is a time of day
     together_s = -first_s if first_s > activity.time_s.max(initial=0) else 0
     choices.append(
         f"--clock-offset-s {together_s:.10g} is right if one trigger started both systems"
@@ -220,9 +225,8 @@ def _rough_candidates(loading: Loading, activity: BinnedEvents) -> list[_Candida
     if _has(loading, DROP, SOFTENING):
         falls = load - np.interp(time_s + width_s, time_s, load)
         fall_s = time_s[np.flatnonzero(falls >= 0.95 * falls.max())].mean() + width_s / 2
-        counts = activity.events_between(
-            activity.time_s - width_s / 2, activity.time_s + width_s / 2
-        )
+        starts_s = activity.time_s - width_s / 2
+        counts = activity.events_between(starts_s, activity.time_s + width_s / 2)
         busiest_s = activity.time_s[counts.argmax()]
         reason = f"the fastest fall, near {fall_s:.6g} s, on the most hits"
         found.append(_Candidate(busiest_s - fall_s, 0, -np.inf, reason))
@@ -259,7 +263,7 @@ def _matched(curve: Table, own: Table) -> _Candidate | None:
     reading_s = np.ptp(time_s) / len(time_s)
 
     def distance(shift_s: float) -> float:
-        """Absolute, as a drop between two readings would rule a sum of squares."""
+        """The mean absolute misfit. A drop between two readings would dominate a squared one."""
         other = np.interp(time_s + (-shift_s if coarse else shift_s), *fine, np.nan, np.nan)
         if (both := np.isfinite(other)).sum() < 3:
             return np.inf

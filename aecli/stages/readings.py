@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from aecli.records.tables import Array
 
 _CLEAR_SWING = 12  # times the noise: more than the range of millions of noisy readings
-
 _SPIKE = 0.1  # of the range
 _MOST_SPIKES = 0.02  # of the readings
 _WIDTHS = (41, 21, 11, 5)  # of a running median, in readings
@@ -61,7 +60,7 @@ def turning_points(values: Array, least: float) -> tuple[Array, Array]:
 def denoised(values: Array) -> tuple[Array, float]:
     """A running median, which keeps drops and corners, and the noise that is left in it.
 
-    It is the widest that is needed and that takes away no more than the noise.
+    The window is as wide as the noise calls for, unless that would remove more than the noise.
     """
     sigma, span = noise(values, order=4), np.ptp(values)
     needed = min(2 * (sigma / (_QUIET * span or 1)) ** 2, len(values) / 20)
@@ -90,7 +89,7 @@ def local_means(along: Array, values: Array, at: Array, width: float) -> Array:
         return np.asarray(areas[row] + (ends - along[row]) * heights)
 
     means = np.interp(at, along, values)
-    wide = high - low > 1e-9 * (along[-1] - along[0])  # or rounding would rule
+    wide = high - low > 1e-9 * (along[-1] - along[0])  # a narrower window is lost in rounding
     np.divide(area_to(high) - area_to(low), high - low, out=means, where=wide)
     return np.asarray(means)
 
@@ -118,6 +117,4 @@ def runs(chosen: Array) -> list[tuple[int, int]]:
 
 
 def weighted_median(values: Array, weights: Array) -> float:
-    order = np.argsort(values)
-    totals = np.cumsum(weights[order])
-    return float(values[order][np.searchsorted(totals, totals[-1] / 2)])
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aecli.records.tables import Array, Table
-from aecli.stages.curves import load_column
+from aecli.stages.curves import despiked_load
 from aecli.stages.readings import (
     corners,
     denoised,
@@ -26,12 +26,12 @@ SEGMENTS = ("seating", "hydrostatic", "rise", "hold", "unloading", "softening", 
 SEATING, HYDROSTATIC, RISE, HOLD, UNLOADING, SOFTENING, DROP = range(len(SEGMENTS))
 
 CLEAR = 0.05  # a change of load that no overshoot or wander explains
-_SMALLEST = 0.01  # a change that counts at all
+_SMALLEST = 0.01  # the smallest change that counts
 _RAM_TURN = 0.03  # a change of the ram's speed counts if it makes this much travel
 _NOISE_SWING = 10  # times the noise
-_RIPPLE, _FEWEST_RIPPLES = 0.04, 10  # small gradual swings that keep coming are a pump's
+_RIPPLE, _FEWEST_RIPPLES = 0.04, 10  # so many gradual swings of under this size come from a pump
 _WANDER = 0.12  # the most that a held load strays, as a share of itself
-# Times the rate at which the load rose.
+# Rates of the load, as multiples of the rate at which it rose.
 _SUDDEN, _DELIBERATE, _SLOW, _STILL = 4, 0.3, 0.2, 0.05
 # The ram's speed in a hold, and the load's rate just before one, over their rates in the rise.
 # Between the two values of each, a level load may or may not be held.
@@ -48,7 +48,7 @@ class Outline:
     time_s: Array
     load: Array  # from 0 at its lowest to 1 at its highest
     least: float  # the smallest change that is neither noise nor ripple
-    travel: Array | None = None  # in the load that it gives in the rise; None without a gauge
+    travel: Array | None = None  # scaled to grow like `load` in the rise; None without a gauge
     travel_noise: float = 0.0
     gauge: str = ""  # the column of the travel
 
@@ -58,10 +58,10 @@ class Outline:
 
     @cached_property
     def speeds(self) -> Array:
-        """The ram's, either way, over its speed in the rise. They are NaN without a gauge."""
+        """The ram's speed in each piece, over its speed in the rise. It is NaN without a gauge."""
         if self.travel is None:
             return np.full(len(self.durations_s), np.nan)
-        widths_s = np.maximum(self.durations_s, self.shortest_hold_s)  # or noise would rule
+        widths_s = np.maximum(self.durations_s, self.shortest_hold_s)  # a shorter one is all noise
         middles_s = self.time_s[:-1] + self.durations_s / 2
         ends = np.interp(middles_s + [[-0.5], [0.5]] * widths_s, self.time_s, self.travel)
         return np.asarray(np.abs(ends[1] - ends[0]) / widths_s * self.rise_s)
@@ -100,13 +100,13 @@ class Outline:
 
     @property
     def shortest_hold_s(self) -> float:
-        """Longer than any turn of the load seems level, once its noise is smoothed away."""
+        """A hold must last this long, since any smoothed turn of the load is briefly level."""
         return 3 * self.least * self.rise_s
 
 
 def outline_of(curve: Table) -> Outline:
     time_s = curve["time_s"]
-    load, sigma = denoised(despiked(curve[load_column(curve)]))
+    load, sigma = denoised(despiked_load(curve))
     span = float(np.ptp(load)) or 1.0
     load, least = (load - load.min()) / span, max(_SMALLEST, _NOISE_SWING * sigma / span)
     tops, troughs = turning_points(load, least)
@@ -139,7 +139,9 @@ def classified(outline: Outline) -> tuple[Array, bool]:
     for first, stop in _level_stretches(outline, kinds):
         likelihood = _held(outline, first, stop)
         if likelihood >= 0.5:
-            driven = outline.speeds[first:stop] > _RAM_SLOWED[1]  # over a rounded peak before it
+            driven = (
+                outline.speeds[first:stop] > _RAM_SLOWED[1]
+            )  # the ram may still cross a rounded peak
             kinds[first + driven.argmin() : stop] = HOLD
         else:  # the ram may still have stood for a part of it
             for a, b in first + np.array(runs(outline.speeds[first:stop] < 2 * _STILL), int):
@@ -153,14 +155,13 @@ def classified(outline: Outline) -> tuple[Array, bool]:
             before = kinds[first - 1] if first else DROP
             after = kinds[stop] if stop < len(kinds) else DROP
             if abs(changes[first:stop].sum()) < outline.least:
-                kinds[first:stop] = (
-                    before if before < DROP else after if after < DROP else SOFTENING
-                )
+                neighbour = before if before < DROP else after
+                kinds[first:stop] = neighbour if neighbour < DROP else SOFTENING
     return kinds, bool(unsure)
 
 
 def _sudden(outline: Outline) -> Array:
-    """The pieces that fall much faster than the load rose, at first or just beside them.
+    """The pieces that fall much faster than the load rose, both usually and just beside them.
 
     In a hold that is logged slowly, it is enough that much is lost for good between two readings.
     """
@@ -222,14 +223,14 @@ def _held(outline: Outline, first: int, stop: int) -> float:
     hump = min(loads.max() - loads[0], loads.max() - loads[-1]) > max(0.03, outline.least)
     if hump and len(turning_points(loads, outline.least)[0]) == 1 and length < 2 * _LONG_HOLD:
         likelihood = min(likelihood, 0.4)
-    return float(likelihood if length > 1 else likelihood == 1)  # a short one decides little
+    return float(likelihood if length > 1 else likelihood == 1)  # a short stretch is never unsure
 
 
 def _mark_unloadings(outline: Outline, kinds: Array) -> None:
     """An unloading is a clear fall for which the ram goes back.
 
-    If the travel is unknown, it is a fall that the load recovers from, or a last one that is like
-    those or takes a held load off evenly.
+    If the travel is unknown, it is a fall that the load recovers from. The last fall counts too if
+    it is as slow as those, or if it takes a held load off at an even rate.
     """
     load, changes, later = outline.load, np.diff(outline.load), outline.later
     if outline.travel is not None:

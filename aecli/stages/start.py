@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from aecli.records.tables import Array, Table
-from aecli.stages.curves import load_column
+from aecli.stages.curves import despiked_load, load_column
 from aecli.stages.readings import corners, denoised, despiked, local_means, runs
 from aecli.stages.segments import CLEAR, HOLD, UNLOADING, Outline
 
 # Shares of the load's range.
 SEATING_CYCLES = 0.35  # cycles that stay below this only seat the specimen
 _PRELOAD = 0.1  # a load that rests below this only holds the specimen in place
-_HIGHEST_REST = 0.7  # of a confining pressure that nothing states
-_CONTACT = 0.0025
+_HIGHEST_REST = 0.7  # a rest above this is not taken for a confining pressure, unless one is stated
+_CONTACT = 0.0025  # the load has left its rest once it has risen this much
 
-_LEAST_IDLE = 0.02  # of the duration of the rise
+_SHORTEST_REST = 0.02  # of the duration of the rise
 _MOST_STEPS = 20
-_IDLE_PA, _IDLE_SHARE = 0.2e6, 0.01  # a pressure below both, the share of the stress, is none
+# A logged pressure counts as none if it stays below both 0.2 MPa and 1 % of the stress.
+_NEGLIGIBLE_PA, _NEGLIGIBLE_SHARE = 0.2e6, 0.01
 _PRESSURE_STEP = (0.005, 0.1)  # of the pressure: the least change, and the least step of a ramp
 # Under a hydrostatic ramp a specimen is 1 / (1 − 2ν) times as stiff as under the deviator, where
 # a pause changes nothing. Between these two ratios of stiffness, it may be either.
@@ -41,7 +42,7 @@ class Start:
 
 def find_start(curve: Table, outline: Outline, kinds: Array, differential: bool) -> Start:
     """`differential` says that the load is known not to include the confining pressure."""
-    time_s, load = curve["time_s"], despiked(curve[load_column(curve)])
+    time_s, load = curve["time_s"], despiked_load(curve)
     top = int(np.argmax(outline.load > 1 - CLEAR))  # a corner
     top_row, span = outline.rows[top], np.ptp(load) or 1.0
     ramp_row, unsure, pressure_pa, per_pa = 0, False, np.nan, np.nan
@@ -64,33 +65,35 @@ def find_start(curve: Table, outline: Outline, kinds: Array, differential: bool)
     since = max(ramp_row, outline.rows[max(seated, default=0)])
     if ramp_row and kinds[piece := np.searchsorted(outline.rows, ramp_row, "right") - 1] == HOLD:
         since = max(since, (ramp_row + outline.rows[piece + 1]) // 2)  # past the ramp's last rise
-    idle, rest = _contact(time_s[since : top_row + 1], load[since : top_row + 1], outline)
+    rest_rows, rest = _contact(time_s[since : top_row + 1], load[since : top_row + 1], outline)
 
     share = rest / (load.max() or np.nan)
     stays_above = load[since : load.argmax() + 1].min(initial=np.inf) > rest - CLEAR * span
-    resting = idle > 0 and _PRELOAD < share < _HIGHEST_REST and stays_above
+    resting = rest_rows > 0 and _PRELOAD < share < _HIGHEST_REST and stays_above
     confined = bool(pressure_pa > 0 or ramp_row or (resting and np.isnan(pressure_pa)))
     zero_known = True
     # The ram may advance for a while before it meets the specimen. What the cell reads then is
     # pressure or friction, however small.
-    if confined and (idle or ramp_row or np.isnan(in_load)) and not differential:
+    if confined and (rest_rows or ramp_row or np.isnan(in_load)) and not differential:
         zero = rest
     elif confined and not differential:  # the curve starts with the deviator or later
         zero = in_load if rest > 0.8 * in_load else 0.0
         zero_known = bool(abs(rest - zero) <= CLEAR * span)
     else:  # a gauge that was not tared, unless the load reverses as in fatigue
         untared = load[0] < -CLEAR * span and load[0] - load.min() <= CLEAR * span
-        zero = float(rest if idle and not since else load[0]) if untared else 0.0
-    from_rest = bool(since or idle or rest - zero < _PRELOAD * span)
+        zero = float(rest if rest_rows and not since else load[0]) if untared else 0.0
+    from_rest = bool(since or rest_rows or rest - zero < _PRELOAD * span)
     if differential or np.isnan(per_pa):  # a cell outside the vessel rests at about the pressure
         per_pa = zero / pressure_pa if pressure_pa > 0 else 0.0
-    row, zero, per_pa = int(since + idle), float(zero), float(per_pa)
+    row, zero, per_pa = int(since + rest_rows), float(zero), float(per_pa)
     return Start(row, zero, ramp_row, confined, from_rest, bool(unsure), per_pa, zero_known)
 
 
 def _logged_ramp(curve: Table, load: Array, top_row: int) -> tuple[int, float, float]:
-    """From the log of the confining pressure: the row at which its ramp ends or 0, the pressure
-    there, and what a pascal adds to the load, which is NaN with no ramp.
+    """The hydrostatic ramp in a logged confining pressure.
+
+    Returns the row at which it ends, the pressure there, and what a pascal adds to the load. With
+    no ramp, the row is 0 and the last value is NaN.
 
     The ramp lasts while the load only follows the pressure. What the pressure does later, as when
     the piston displaces oil or in a test of several stages, belongs to the deviatoric loading.
@@ -98,7 +101,7 @@ def _logged_ramp(curve: Table, load: Array, top_row: int) -> tuple[int, float, f
     pressure, sigma = denoised(despiked(curve["confining_pa"]))
     pressure, time_s = pressure[: top_row + 1], curve["time_s"][: top_row + 1]
     highest, stress_pa = pressure.max(), np.ptp(load) if "stress_pa" in curve else np.inf
-    if highest <= min(_IDLE_PA, _IDLE_SHARE * stress_pa):
+    if highest <= min(_NEGLIGIBLE_PA, _NEGLIGIBLE_SHARE * stress_pa):
         return 0, 0.0, 0.0
     least, step = np.maximum(np.multiply(_PRESSURE_STEP, highest), 8 * sigma)
     rows = corners(time_s, pressure, np.zeros(0), least)
@@ -188,11 +191,8 @@ def _contact(time_s: Array, rising: Array, outline: Outline) -> tuple[int, float
     if len(rising) < 3 or not rise:
         return 0, float(rising[0])
     foot = int(np.flatnonzero(rising <= rising.min() + max(0.2, 2 * outline.least) * rise)[-1]) + 2
-    time_s, rising, duration_s = (
-        time_s[:foot],
-        rising[:foot],
-        min(np.ptp(time_s), 2 * outline.rise_s),
-    )
+    duration_s = min(np.ptp(time_s), 2 * outline.rise_s)
+    time_s, rising = time_s[:foot], rising[:foot]
     widest_s = 0.04 * max(time_s[-1] - time_s[0], duration_s / 4)
     scatter = np.median(np.abs(rising - local_means(time_s, rising, time_s, widest_s))) / 0.6745
     step_s = np.median(np.diff(time_s)) or widest_s or 1.0
@@ -201,9 +201,9 @@ def _contact(time_s: Array, rising: Array, outline: Outline) -> tuple[int, float
     level = max(_CONTACT * rise, 3 * scatter / np.sqrt(max(width_s / step_s, 1)))
     rest = float(np.median(smooth[smooth <= smooth.min() + 2 * level]))
     rest = float(np.median(smooth[smooth <= rest + level / 2]))
-    # The load starts as a parabola, which takes as long to one level as from there to four.
+    # The load starts as a parabola, which reaches four times a level in twice the time.
     one_s, four_s = (time_s[np.flatnonzero(smooth <= rest + n * level)[-1]] for n in (1, 4))
     contact_s = 2 * one_s - four_s
-    if contact_s - time_s[0] <= _LEAST_IDLE * duration_s:
+    if contact_s - time_s[0] <= _SHORTEST_REST * duration_s:
         return 0, min(rest, float(smooth[0]))
     return int(np.searchsorted(time_s, contact_s)), rest

@@ -1,6 +1,4 @@
-"""A study: its specimens, and what is to be made of them.
-
-The graph of a study's jobs. A new step joins a study here, and nowhere else.
+"""A study, and the graph of its jobs. A new step joins a study here, and nowhere else.
 
 Jobs run in the folder of the results, and the rules name only the files that aecli makes there.
 Whatever comes from the user (paths, specimens, settings) reaches a job through its arguments file,
@@ -25,6 +23,33 @@ from aecli.settings.base import Settings, flag
 from aecli.settings.cells import Cells, settings_of
 from aecli.settings.models import MODELS
 from aecli.workflow.plan import Job, Needs, left_out_flag
+
+# The folder of each step's file for a specimen.
+_SPECIMEN_FOLDERS = {
+    "acquire": "acquired",
+    "detect-hits": "hits",
+    "label": "labelled",
+    "filter": "filtered",
+    "extract": "features",
+    "locate": "events",
+    "moment-tensors": "tensors",
+}
+_GOALS = ("all", "summary", "clusters", "labelled", "features", "events", "view")
+_SELECTION = "selections/{key}.h5"
+_VIEW = "views/{key}.html"
+# What a cluster is asked for, by the name of the rule. Any other gets `Needs()`.
+_NEEDS = {
+    "detect_hits": Needs(threads=2),
+    "extract": Needs(threads=2),
+    "locate": Needs(threads=2),
+    "summarize": Needs(memory_mb=4000),
+    "write_view": Needs(memory_mb=4000),
+    "cluster_hits": Needs(threads=2, memory_mb=4000),
+    "select": Needs(threads=2, memory_mb=4000),
+    "train_on_features": Needs(threads=2, memory_mb=4000, minutes=120),
+    "train_on_waveforms": Needs(threads=8, memory_mb=8000, minutes=480),
+    "evaluate": Needs(threads=2, memory_mb=4000, minutes=120),
+}
 
 
 @dataclass(frozen=True)
@@ -52,49 +77,19 @@ class Study:
     task: str | None
     models: Sequence[str]  # none without a target
     splits: Sequence[str]
-    moment_tensors: bool  # are fitted to the located events
-    clusters: bool  # are part of the whole study, and not only made when asked for
+    moment_tensors: bool  # whether they are fitted to the located events
+    clusters: bool  # whether the goal `all` includes them
 
 
-def file_names(specimens: Iterable[str]) -> dict[str, str]:
-    """A name for each specimen's files that is safe in make, a shell and any file system."""
-    specimens = list(specimens)
-    folded = Counter(name.casefold() for name in specimens)
+def _file_name(specimen: str, has_twin: bool) -> str:
+    """A name for a specimen's files that is safe in make, a shell and any file system.
 
-    def safe(name: str) -> str:
-        plain = re.sub(r"[^A-Za-z0-9_.-]+|^[.-]", "_", name)[:60]
-        if plain == name and folded[name.casefold()] == 1:
-            return name
-        return f"{plain}-{zlib.crc32(name.encode()):08x}"
-
-    return {name: safe(name) for name in specimens}
-
-
-# The folder of each step's file for a specimen.
-_SPECIMEN_FOLDERS = {
-    "acquire": "acquired",
-    "detect-hits": "hits",
-    "label": "labelled",
-    "filter": "filtered",
-    "extract": "features",
-    "locate": "events",
-    "moment-tensors": "tensors",
-}
-_SELECTION = "selections/{key}.h5"
-_VIEW = "views/{key}.html"
-# What a cluster is asked for, by the name of the rule. Any other gets `Needs()`.
-_NEEDS = {
-    "detect_hits": Needs(threads=2),
-    "extract": Needs(threads=2),
-    "locate": Needs(threads=2),
-    "summarize": Needs(memory_mb=4000),
-    "write_view": Needs(memory_mb=4000),
-    "cluster_hits": Needs(threads=2, memory_mb=4000),
-    "select": Needs(threads=2, memory_mb=4000),
-    "train_on_features": Needs(threads=2, memory_mb=4000, minutes=120),
-    "train_on_waveforms": Needs(threads=8, memory_mb=8000, minutes=480),
-    "evaluate": Needs(threads=2, memory_mb=4000, minutes=120),
-}
+    A twin is another specimen whose name differs only in case.
+    """
+    plain = re.sub(r"[^A-Za-z0-9_.-]+|^[.-]", "_", specimen)[:60]
+    if plain == specimen and not has_twin:
+        return specimen
+    return f"{plain}-{zlib.crc32(specimen.encode()):08x}"
 
 
 class Graph:
@@ -105,12 +100,10 @@ class Graph:
         self._left_out = [left_out_flag(name, why) for name, why in study.excluded.items()]
         self.jobs: list[Job] = []
         self.arguments: dict[str, str] = {}  # the text of each job's arguments file, by its name
-        self.goals: dict[str, list[str]] = {
-            goal: [] for goal in ("all", "summary", "clusters", "labelled", "features", "events")
-        }
-        names = file_names(each.name for each in study.specimens)
+        self.goals: dict[str, list[str]] = {goal: [] for goal in _GOALS}
+        folded = Counter(each.name.casefold() for each in study.specimens)
         for each in study.specimens:
-            self._add_specimen(each, names[each.name])
+            self._add_specimen(each, _file_name(each.name, folded[each.name.casefold()] > 1))
         self._add_views()
         self._add_summary()
         self._add_clusters()
@@ -142,7 +135,7 @@ class Graph:
             self.goals["events"].append(events)
 
     def _add_views(self) -> None:
-        """Pages of the hits as `filter` takes them, so that their conditions suit the manifest."""
+        """The pages show hits, not features, so that a selection can be pasted into filter.keep."""
         page, labelled = partial(self._add, "write_view", "view"), self.goals["labelled"]
         self.goals["view"] = [
             page([file], _VIEW, key=f"{kind}/{Path(file).stem}")
@@ -150,7 +143,7 @@ class Graph:
             for file in files
         ]
         self.goals["view"].append(
-            page(labelled, _VIEW, key="study", given=self._left_out, of_those_that_pass=True)
+            page(labelled, _VIEW, key="study", given=self._left_out, skips_failed=True)
         )
 
     def _add_summary(self) -> None:
@@ -164,7 +157,7 @@ class Graph:
             "summary.h5",
             "study.html",
             given=[*_flags(by=study.by), *pages, *self._left_out],
-            of_those_that_pass=True,
+            skips_failed=True,
         )
         table = self._add("export_summary", "export", [summary], "summary.csv")
         self.goals["summary"] += [*data, summary, "study.html", table]
@@ -220,7 +213,7 @@ class Graph:
         after: Sequence[str] = (),
         reads: Sequence[Path] = (),
         row: object = None,
-        of_those_that_pass: bool = False,
+        skips_failed: bool = False,
     ) -> str:
         """Add a job, and return the file that it writes with `-o`: the first of `outputs`.
 
@@ -237,7 +230,7 @@ class Graph:
             after=list(after),
             patterns=list(outputs),
             specimen=specimen.name if specimen else None,
-            of_those_that_pass=of_those_that_pass,
+            skips_failed=skips_failed,
             needs=_NEEDS.get(rule, Needs()),
         )
         words, changed = [*given, "-o", job.outputs[0]], {}

@@ -35,7 +35,7 @@ class Job:
     after: list[str]  # those that its flags name
     patterns: list[str]  # its outputs, with {key} for the key
     specimen: str | None  # None if it pools them
-    of_those_that_pass: bool  # it runs even if some specimens have failed, and says which
+    skips_failed: bool  # it runs even if some specimens have failed, and says which
     needs: Needs
 
     @property
@@ -75,7 +75,7 @@ class Plan(Result):
 
     @property
     def optional_steps(self) -> NoReturn:
-        """The first thing that a Snakefile of release 0.2.0 asks for."""
+        """Stops a Snakefile of release 0.2.0, which asks for this first, with the upgrade step."""
         raise UsageError("this Snakefile would pass over some of the study", RENEW_RULES)
 
     @property
@@ -125,7 +125,7 @@ class Plan(Result):
         return list(self.with_dependants(filter(self._is_outdated, needed), among=needed))
 
     def with_dependants(self, jobs: Iterable[Job], among: Iterable[Job]) -> Iterator[Job]:
-        """`jobs`, and all that take their outputs at first or second hand."""
+        """`jobs`, and all that take their outputs directly or through other jobs."""
         changing = {file for job in jobs for file in job.outputs}
         for job in among:
             if changing.intersection([*job.outputs, *job.sources]):
@@ -143,8 +143,8 @@ class Plan(Result):
     def set_aside(self, files: Iterable[str]) -> list[str]:
         """Move results that no longer hold to `removed/`, and return those that there were.
 
-        `results/features/*.h5` would take them in. They are not deleted, since the raw files may be
-        gone too.
+        Otherwise `results/features/*.h5` would match them. They are not deleted, since the raw
+        files may be gone too.
         """
         found = [file for file in files if (self.results / file).exists()]
         for file in found:
@@ -155,6 +155,6 @@ class Plan(Result):
 
 
 def left_out_flag(specimen: str, reason: str) -> str:
-    """What makes a report say that it lacks a specimen."""
-    name = specimen.replace(": ", ":\N{NO-BREAK SPACE}")  # which does not end the name
+    """The flag that makes a report say that it lacks a specimen."""
+    name = specimen.replace(": ", ":\N{NO-BREAK SPACE}")  # ": " would end the name
     return f"--left-out={name}: {reason}"

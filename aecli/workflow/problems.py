@@ -108,7 +108,7 @@ def noted_problem(plan: Plan, job: Job) -> Problem | None:
 
 
 def noted_failures(plan: Plan) -> list[Job]:
-    """The stale jobs whose last run failed, but for those that wait for another such job."""
+    """The stale jobs whose last run failed, except those that wait for another such job."""
     failed: list[Job] = []
     waiting: set[str] = set()
     for job in plan.stale_jobs(list(plan.goals)):
@@ -121,7 +121,7 @@ def noted_failures(plan: Plan) -> list[Job]:
 
 
 def problem_list(plan: Plan, failed: Sequence[Job]) -> Iterator[str]:
-    """The lines that end a run in which these jobs failed. Like problems are told once."""
+    """The lines that end a run in which these jobs failed. Equal problems are listed once."""
     alike: dict[tuple[str, str, str], list[tuple[Job, Problem]]] = {}
     for job in failed:
         if problem := noted_problem(plan, job):
@@ -155,11 +155,6 @@ def _short(file: str, plan: Plan) -> str:
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    width = _WIDTH - len(indent)
+    lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [indent + line for line in lines]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from aecli.workflow.plan import Job, Needs, Plan
+from aecli.workflow.plan import Job, Plan
 
 MAKE_RULES = Path(__file__).with_name("included") / "study.mk"
 SNAKEMAKE_RULES = Path(__file__).with_name("included") / "study.smk"
@@ -40,7 +40,7 @@ class SnakemakeRule:
     jobs: dict[str, Job]  # by key
 
     @property
-    def _first(self) -> Job:
+    def first(self) -> Job:
         return next(iter(self.jobs.values()))
 
     @property
@@ -49,16 +49,7 @@ class SnakemakeRule:
 
     @property
     def outputs(self) -> list[str]:
-        return [(self.plan.results / pattern).as_posix() for pattern in self._first.patterns]
-
-    @property
-    def needs(self) -> Needs:
-        return self._first.needs
-
-    @property
-    def group(self) -> str | None:
-        """On a cluster, one job takes a specimen through all its steps."""
-        return "specimen" if self._first.specimen else None
+        return [(self.plan.results / pattern).as_posix() for pattern in self.first.patterns]
 
     def inputs(self, wildcards: dict[str, str]) -> list[str]:
         job = self.jobs[wildcards.get("key", "")]

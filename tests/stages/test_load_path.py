@@ -34,12 +34,12 @@ def test_creep_ends_at_its_drop(seed, change):
 def test_fatigue_has_cycles_and_a_failure_but_no_elastic_stage(shape):
     curve = presses.fatigue(**shape)
     assert starts_s(curve) == {"post_peak": pytest.approx(3950, abs=2.5)}
-    assert len(Loading(curve).cycles) == 193
+    assert len(Loading(curve).load_path.cycles) == 193
 
 
 def test_a_long_fatigue_curve_keeps_its_cycles_when_thinned():
     curve = regular(presses.fatigue(step_s=0.01, period_s=2))
-    assert len(curve["time_s"]) < 100_000 and len(Loading(curve).cycles) in (1925, 1926)
+    assert len(curve["time_s"]) < 100_000 and len(Loading(curve).load_path.cycles) in (1925, 1926)
 
 
 @pytest.mark.parametrize("curve", [presses.creep(failure_s=9e9), presses.fatigue(failure_s=9e9)])
@@ -52,14 +52,14 @@ def test_a_test_that_ends_unbroken_has_no_peak_in_time(curve):
 @pytest.mark.parametrize("drop_n", [2500, 8e3, 20e3])
 def test_each_slip_ends_a_cycle_and_none_is_the_peak(drop_n):
     curve, slips_s = presses.stick_slip(drop_n=drop_n)
-    np.testing.assert_allclose(Loading(curve).cycles.start_s[1:], slips_s, atol=1)
+    np.testing.assert_allclose(Loading(curve).load_path.cycles.start_s[1:], slips_s, atol=1)
     assert starts_s(curve) == {}
 
 
 @pytest.mark.parametrize("hold_s", [0, 200])
 def test_the_turns_of_a_stepped_test(hold_s):
     curve, edges_s = presses.stepped(hold_s=hold_s)
-    cycles = Loading(curve).cycles
+    cycles = Loading(curve).load_path.cycles
     found = np.column_stack([cycles.start_s, cycles.top_s, cycles.unload_s, cycles.end_s])
     np.testing.assert_allclose(found, edges_s, atol=3)
     assert not starts_s(curve)  # the last cycle is unloaded like the others
@@ -130,7 +130,7 @@ def test_cycles_that_go_on_past_the_strength_have_their_peak_at_the_highest_top(
     curve = presses.recorded(time_s, 1e5 * load) | {"displacement_m": 1e-3 * travel}
     assert starts_s(curve) == {"post_peak": pytest.approx(570, abs=1)}
     del curve["displacement_m"]
-    assert Loading(curve).load_path.rival == "monotonic"
+    assert Loading(curve).load_path.alternative == "monotonic"
 
 
 def test_a_confining_pressure_that_is_raised_in_steps_is_one_ramp():

@@ -2,11 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -16,8 +14,7 @@ from aecli.records.tables import Array, Table, concatenate, numbers, take
 from aecli.settings.label import LabelSettings
 from aecli.settings.needs import DISPLACEMENT
 from aecli.sources.load_curves import read_load_curve
-from aecli.stages import bursts
-from aecli.stages import load_input as own_load
+from aecli.stages import bursts, load_input
 from aecli.stages.boundaries import Finding, find_stages
 from aecli.stages.curves import LOADS, columns_of, load_column, loading_signs, regular
 from aecli.stages.dimensions import Dimensions, from_start, has_both_gauges, with_strain_units
@@ -25,6 +22,7 @@ from aecli.stages.labels import STAGE, Labelling, intervals, rows_by_specimen
 from aecli.stages.load_input import without_saturated
 from aecli.stages.loading import ClockOffset, Loading, stored_loadings
 from aecli.stages.offset import find_clock
+from aecli.steps.labelling.sources import CurveOrigin, LabelPlan, own_columns
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
@@ -39,35 +37,16 @@ _SAME_START = 0.01  # of the curve's duration
 _SAME_S = 0.02  # acquire may thin a load input to a reading in 10 ms
 
 
-@dataclass(frozen=True)
-class CurveOrigin:
-    """Where a specimen's curve is: in a `file` of its own, on an `input` of the AE system, in a
-    `column` of the hits, or `stored` by an earlier `label`."""
-
-    kind: Literal["file", "input", "column", "stored"]
-    path: Path
-    separate_clock: bool = False  # it was recorded apart from the hits
-    has_stages: bool = False  # the specimen has them from elsewhere
-
-
-def attach_curves(
-    file: HitsFile,
-    labellings: dict[str, Labelling],
-    origins: dict[str, CurveOrigin],
-    dimensions: dict[str, Dimensions],
-    all_settings: dict[str, LabelSettings],
-) -> bool:
-    """Complete the labelling of each specimen in `origins`, and say if any curve is simulated.
-
-    All four are by the specimen's name in `file`. Several names may share a labelling.
-    """
-    if any(origin.separate_clock or all_settings[name].figure for name, origin in origins.items()):
-        _gather_activity(file, labellings)
-    reader = _CurveReader(file, labellings)
+def attach_curves(file: HitsFile, plan: LabelPlan) -> bool:
+    """Give each specimen of `plan` its curve and stages, and say if any curve is simulated."""
+    origins = plan.origins
+    if any(each.separate_clock or plan.settings[name].figure for name, each in origins.items()):
+        _gather_activity(file, plan.labellings)
+    reader = _CurveReader(file, plan.labellings)
     for name, origin in origins.items():
-        if (labelling := labellings[name]).loading:
+        if (labelling := plan.labellings[name]).loading:  # several names may share a labelling
             continue
-        listed, settings = dimensions.get(name) or Dimensions(), all_settings[name]
+        listed, settings = plan.dimensions.get(name, Dimensions()), plan.settings[name]
         with concerning(origin.path):
             loading = reader.read(name, origin, listed, settings)
             if loading is None:
@@ -97,7 +76,7 @@ def attach_curves(
 class _CurveReader:
     file: HitsFile
     labellings: dict[str, Labelling]
-    simulated: bool = False  # some curve so far was
+    simulated: bool = False  # whether any curve read so far is
 
     def read(
         self, name: str, origin: CurveOrigin, listed: Dimensions, settings: LabelSettings
@@ -107,7 +86,7 @@ class _CurveReader:
         shared = ClockOffset(given_s, "given") if given_s else ClockOffset(0.0, "same file")
         if origin.kind == "input":
             parametric = self.file.side_table("parametric")
-            return Loading(own_load.curve_of_inputs(parametric, settings), shared)
+            return Loading(load_input.curve_of_inputs(parametric, settings), shared)
         if origin.kind == "stored":
             return self._stored[name]
         if origin.kind == "column":
@@ -115,9 +94,7 @@ class _CurveReader:
             return Loading(regular(own), shared, own_signs=loading_signs(own)) if own else None
         record = read_load_curve(origin.path, settings)
         self.simulated |= record.simulated
-        apart = origin.separate_clock and not _is_source_of_hits(
-            self.file, origin.path, record.time_s
-        )
+        apart = origin.separate_clock and not self._is_source_of_hits(origin.path, record.time_s)
         curve = without_saturated(regular(columns_of(record)))
         curve = with_strain_units(curve, record.unitless, _given(settings).over(listed))
         differential = load_column(curve) in record.differential
@@ -134,12 +111,8 @@ class _CurveReader:
             if name.endswith("_v")
         ]
         # The loads that an earlier labelling gave the hits say nothing of the clocks.
-        if (
-            not found
-            and own_columns(self.file)
-            and "cycle" not in self.file.columns
-            and not self._stored
-        ):
+        labelled = "cycle" in self.file.columns or self._stored
+        if not found and not labelled and own_columns(self.file):
             found = [self._of_hits[specimen]]
         return [each for each in found if each]
 
@@ -155,20 +128,20 @@ class _CurveReader:
             readings = {name: numbers(hits.table, name) for name in names}
             for name, rows in rows_by_specimen(hits.table).items():
                 parts[self.labellings[name].specimen].append(take(readings, rows))
-        return {name: own_load.curve_of_hits(concatenate(each)) for name, each in parts.items()}
+        return {name: load_input.curve_of_hits(concatenate(each)) for name, each in parts.items()}
 
+    def _is_source_of_hits(self, path: Path, time_s: Array) -> bool:
+        """Whether the hits were acquired from the load's file.
 
-def _is_source_of_hits(file: HitsFile, path: Path, time_s: Array) -> bool:
-    """Whether the hits were acquired from the load's file.
-
-    Their history has only its name, which a press's file may share. So the times must fit too.
-    """
-    if not any(path.name in step.parents for step in file.history if step.command == "acquire"):
-        return False
-    first_s = file.table(["time_s"], slice(100))["time_s"]
-    inputs_s = file.side_table("parametric").get("time_s", np.full(1, np.nan))
-    same_span = np.allclose(inputs_s[[0, -1]], time_s[[0, -1]], rtol=0, atol=_SAME_S)
-    return bool(same_span or np.isin(first_s, time_s).all())
+        Their history has only its name, which a press's file may share. So the times must fit too.
+        """
+        file = self.file
+        if not any(path.name in step.parents for step in file.history if step.command == "acquire"):
+            return False
+        first_s = file.table(["time_s"], slice(100))["time_s"]
+        inputs_s = file.side_table("parametric").get("time_s", np.full(1, np.nan))
+        same_span = np.allclose(inputs_s[[0, -1]], time_s[[0, -1]], rtol=0, atol=_SAME_S)
+        return bool(same_span or np.isin(first_s, time_s).all())
 
 
 def _given(settings: LabelSettings) -> Dimensions:
@@ -176,7 +149,7 @@ def _given(settings: LabelSettings) -> Dimensions:
 
 
 def _completed(loading: Loading, listed: Dimensions, settings: LabelSettings) -> Loading:
-    """With its stresses, its strains and its kind.
+    """`loading` with the stresses, strains and kind of test that the dimensions and flags give.
 
     The curve's own stress and strain beat a manifest's dimensions, and flags beat both. But the
     ram's travel never replaces an axial gauge that a radial one is to be compared with.
@@ -187,7 +160,7 @@ def _completed(loading: Loading, listed: Dimensions, settings: LabelSettings) ->
         log.info("The curve has axial and radial gauges, so its own strain is kept.")
         used = replace(used, length_m=None)
     if used.area_m2 and "load_n" in curve and "stress_pa" in curve:
-        loading = replace(loading, differential=False)  # that was said of the stress that goes
+        loading = replace(loading, differential=False)  # its differential stress is replaced
     if used.area_m2 and list(set(LOADS).intersection(curve)) == ["load_v"]:
         remedy = "Give --newtons-per-volt too, for the stress"
         if settings.area_m2():
@@ -199,15 +172,13 @@ def _completed(loading: Loading, listed: Dimensions, settings: LabelSettings) ->
         curve["confining_pa"] = np.full(len(curve["time_s"]), 1e6 * settings.confining_mpa)
     given = loading.given if settings.loading == "auto" else settings.loading
     loading = replace(loading, curve=curve, given=given)
-    return (
-        loading.with_curve(from_start(curve, loading.load_path.start))
-        if loading.load_path
-        else loading
-    )
+    if loading.load_path is None:
+        return loading
+    return loading.with_curve(from_start(curve, loading.load_path.start))
 
 
 def _keep_start(earlier: Loading, loading: Loading, settings: LabelSettings) -> None:
-    """The stages that a file has were found from its loading's start, which must not move."""
+    """Refuse a confining pressure that moves the start from which the stored stages were found."""
     load_paths = [
         each.load_path for each in (earlier, loading) if settings.confining_mpa is not None
     ]
@@ -220,7 +191,7 @@ def _keep_start(earlier: Loading, loading: Loading, settings: LabelSettings) -> 
 
 
 def _ask_if_unsure(loading: Loading, specimen: str, settings: LabelSettings) -> None:
-    """Where two readings of the curve fit, only the user knows."""
+    """Ask the user where the curve can be read in two ways."""
     if not (load_path := loading.load_path):
         return
     if load_path.start.unsure:
@@ -237,8 +208,8 @@ def _ask_if_unsure(loading: Loading, specimen: str, settings: LabelSettings) -> 
             "of the deviator stress.",
             specimen,
         )
-    if load_path.rival and settings.loading == "auto":
-        kinds = sorted([load_path.kind, load_path.rival])
+    if load_path.alternative and settings.loading == "auto":
+        kinds = sorted([load_path.kind, load_path.alternative])
         raise AecliError(
             f"the load curve of {specimen} fits both a {kinds[0]} and a {kinds[1]} test",
             "Give " + ", or ".join(f"--loading {kind} if {_MEANINGS[kind]}" for kind in kinds),
@@ -273,15 +244,8 @@ def _find_stages(
     return finding
 
 
-def own_columns(file: HitsFile) -> Sequence[str]:
-    """The hits' columns of the press's readings, if a load is among them."""
-    names = [name for name in own_load.PRESS_COLUMNS if name in file.columns]
-    names = [name for name in names if file.has_values(name)]
-    return names if set(LOADS).intersection(names) else []
-
-
 def _gather_activity(file: HitsFile, labellings: dict[str, Labelling]) -> None:
-    """Energy comes from the best column or, if there is none, from the waveforms."""
+    """Bin each specimen's events. Their energy is from the best column, or else the waveforms."""
     known = file.columns
     energies = [name for name in bursts.ENERGIES if name in known and file.has_values(name)]
     others = [name for name in ("threshold_v", bursts.FIRST_MOTION) if name in known]

@@ -16,7 +16,6 @@ from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Table, as_text, concatenate, table_of_rows
 from aecli.settings.label import LabelSettings
-from aecli.stages import loading as stored
 from aecli.stages.labels import (
     STAGE,
     Labelling,
@@ -26,7 +25,7 @@ from aecli.stages.labels import (
     rows_by_specimen,
     stage_table,
 )
-from aecli.stages.loading import FROM_CURVE
+from aecli.stages.loading import FROM_CURVE, described, loading_tables, stored_loadings
 from aecli.steps.labelling.curves import attach_curves
 from aecli.steps.labelling.sources import LabelPlan, plan_labels
 from aecli.store.atomic import check_output, replacing
@@ -71,19 +70,15 @@ def label(
         check_output(output, inputs)
         if settings.figure:
             _check_figure(settings.figure, output, inputs)
-        simulated = attach_curves(
-            file, plan.labellings, plan.origins, plan.dimensions, plan.settings
-        )
+        simulated = attach_curves(file, plan)
         labellings = plan.distinct()
-        meta = replace(
-            _meta(file.meta, plan, labellings), simulated=file.meta.simulated or simulated
-        )
+        meta = _meta(replace(file.meta, simulated=file.meta.simulated or simulated), plan)
         if settings.figure:
             drawn = _figure(settings.figure, labellings, meta.simulated)
             outputs.enter_context(replacing(settings.figure)).write_bytes(drawn)
         counts: _Counts = Counter()
         batches = _batches(file, plan, meta.labels, counts)
-        hits = HitSource(meta, batches, _side_tables(file, plan, labellings))
+        hits = HitSource(meta, batches, _side_tables(file, plan))
         history = extend_history("label", settings, inputs, file.history)
         # All that can fail comes before the output is in place.
         stages, curves = _stage_table(labellings), _curve_table(labellings)
@@ -98,8 +93,8 @@ def label(
     loadings = {each.specimen: each.loading for each in labellings if each.loading}
     offsets = {name: each.clock.offset_s for name, each in loadings.items()}
     outside = sum(counts[each.specimen, -1] for each in labellings)
-    described = stored.described(loadings)
-    return Labelled(rows, meta.labels, offsets, stages, outside, curves, described, file.kind)
+    tests = described(loadings)
+    return Labelled(rows, meta.labels, offsets, stages, outside, curves, tests, file.kind)
 
 
 def _batches(
@@ -130,14 +125,13 @@ def _warn_of_no_stage(labellings: Sequence[Labelling], counts: _Counts) -> None:
     staged = {specimen for specimen, place in counts if place >= 0}
     # In a cyclic test, hits before the peak rightly have none.
     staged |= {each.specimen for each in labellings if each.finding and not each.finding.line}
-    if names := [
-        each.specimen for each in labellings if each.stages and each.specimen not in staged
-    ]:
+    expected = [each.specimen for each in labellings if each.stages]
+    if names := [name for name in expected if name not in staged]:
         log.warning("No hit of %s lies within its stages. Check the clocks.", listing(names))
 
 
-def _meta(meta: Meta, plan: LabelPlan, labellings: Sequence[Labelling]) -> Meta:
-    labels = [*meta.labels, *(name for each in labellings for name in each.labels)]
+def _meta(meta: Meta, plan: LabelPlan) -> Meta:
+    labels = [*meta.labels, *(name for each in plan.distinct() for name in each.labels)]
     stages = []
     for name, each in plan.labellings.items():
         if each.stages is None:
@@ -149,16 +143,14 @@ def _meta(meta: Meta, plan: LabelPlan, labellings: Sequence[Labelling]) -> Meta:
     return replace(meta, labels=list(dict.fromkeys(labels)), stages=list(dict.fromkeys(stages)))
 
 
-def _side_tables(
-    file: HitsFile, plan: LabelPlan, labellings: Sequence[Labelling]
-) -> dict[str, Table]:
-    """The file's own, in which each new curve replaces its specimen's earlier one."""
+def _side_tables(file: HitsFile, plan: LabelPlan) -> dict[str, Table]:
+    """The file's side tables, in which each new curve replaces its specimen's earlier one."""
     loadings = {
         plan.labellings[name].specimen if name in plan.labellings else name: loading
-        for name, loading in stored.stored_loadings(file.side_table).items()
+        for name, loading in stored_loadings(file.side_table).items()
     }
-    loadings |= {each.specimen: each.loading for each in labellings if each.loading}
-    return file.side_tables() | (stored.side_tables(loadings) if loadings else {})
+    loadings |= {each.specimen: each.loading for each in plan.distinct() if each.loading}
+    return file.side_tables() | (loading_tables(loadings) if loadings else {})
 
 
 def _check_figure(path: Path, output: FileName, inputs: Sequence[FileName]) -> None:

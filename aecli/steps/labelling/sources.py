@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from aecli.sources.tables.reader import check_label_settings
 from aecli.stages.curves import LOADS
 from aecli.stages.dimensions import Dimensions
 from aecli.stages.labels import STAGE, Labelling, rows_by_specimen
-from aecli.steps.labelling.curves import CurveOrigin, own_columns
+from aecli.stages.load_input import PRESS_COLUMNS
 from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,17 @@ _DIMENSIONS = ("diameter_mm", "area_mm2", "length_mm", "confining_mpa")
 _ASK_FOR_CURVE = ("clock_offset_s", "align_failure", "loading", "start_s", "figure", *_DIMENSIONS)
 
 
+@dataclass(frozen=True)
+class CurveOrigin:
+    """Where a specimen's curve is: in a `file` of its own, on an `input` of the AE system, in a
+    `column` of the hits, or `stored` by an earlier `label`."""
+
+    kind: Literal["file", "input", "column", "stored"]
+    path: Path
+    separate_clock: bool = False  # it was recorded apart from the hits
+    has_stages: bool = False  # the specimen has them from elsewhere
+
+
 @dataclass
 class LabelPlan:
     """Each mapping is by the specimen's name in the input."""
@@ -40,7 +52,7 @@ class LabelPlan:
     dimensions: dict[str, Dimensions] = field(default_factory=dict)
     settings: dict[str, LabelSettings] = field(default_factory=dict)  # with the manifest's cells
     origins: dict[str, CurveOrigin] = field(default_factory=dict)
-    load_among_hits: set[str] = field(default_factory=set)  # whose load file is its AE file
+    load_among_hits: set[str] = field(default_factory=set)  # those whose AE file has the load
     manifest_has_curves: bool = False  # for any specimen of the study
 
     def distinct(self) -> list[Labelling]:
@@ -96,7 +108,7 @@ def _curve_origins(
         changed, wanted = own.changed(), own.manifest_load
         if wanted is None:
             wanted = not settings.stages or any(key in settings.changed() for key in _ASK_FOR_CURVE)
-        staged = bool(labelling.labels.get(STAGE))  # gives way only to a curve that was asked for
+        staged = bool(labelling.labels.get(STAGE))  # only --load or --load-input replaces it
         if settings.load:
             return CurveOrigin("file", settings.load, separate_clock=True)
         if own.load_input is not None or (alone and any(key in changed for key in _INPUT)):
@@ -120,6 +132,13 @@ def _curve_origins(
     if alone and not origins:
         raise UsageError("there is nothing to label it by", "Give --manifest, --stages or --load")
     return origins
+
+
+def own_columns(file: HitsFile) -> Sequence[str]:
+    """The hits' columns of the press's readings, if a load is among them."""
+    names = [name for name in PRESS_COLUMNS if name in file.columns]
+    names = [name for name in names if file.has_values(name)]
+    return names if set(LOADS).intersection(names) else []
 
 
 def _check_settings(

@@ -42,7 +42,7 @@ def plan(output: FileName, config: FileName | None, settings: StudySettings) -> 
 
 
 def _set_aside_leftovers(planned: Plan, arguments: Mapping[str, str]) -> None:
-    """When a specimen changes, no result that `make` would leave as it is may pass for current.
+    """When a specimen changes, move away the outdated results that `make` would not renew.
 
     The arguments files of earlier plans tell which results are aecli's.
     """

@@ -1,4 +1,4 @@
-"""Reading a study from its manifest and its config, and refusing one that could not end well."""
+"""Reading a study from its manifest and its config, and refusing one that is bound to fail."""
 
 import contextlib
 import logging
@@ -82,11 +82,9 @@ def read_study(config: Path | None, settings: StudySettings) -> Study:
 
 
 def _stages_table(manifest: Path, settings: StudySettings, label: LabelSettings) -> Path | None:
+    if label.stages and not settings.hand_stages:
+        raise UsageError("[label] names stages, but hand_stages is off", "Leave one of them out")
     if not settings.hand_stages:
-        if label.stages:
-            raise UsageError(
-                "[label] names stages, but hand_stages is off", "Leave one of them out"
-            )
         return None
     if named := settings.stages or label.stages:
         return named.resolve()
@@ -100,7 +98,7 @@ def _specimens(
     config: Path | None,
     by_command: Mapping[str, Settings],
 ) -> list[StudySpecimen]:
-    """Those that are not excluded. All that is wrong with any of them is told at once."""
+    """The specimens that are not excluded. The errors of all of them are raised together."""
     label = by_command["label"]
     assert isinstance(label, LabelSettings)
     by_name: dict[str, list[ManifestRow]] = defaultdict(list)
@@ -165,10 +163,10 @@ def _specimen(
 
 
 def _warn_of_bare_settings(specimens: Sequence[StudySpecimen], manifest: Path) -> None:
-    """A column such as gain_db may be meant as a label, so it is not refused."""
+    """Warn of a column named like a setting, such as gain_db. It may be meant as a label."""
     for name in dict.fromkeys(name for each in specimens for name in each.labels):
         key = re.sub(f"^({'|'.join(OF_A_SPECIMEN)})-", "", name.casefold().replace("_", "-"))
-        telling = "_" in name or key in ("run", "keep")  # unlike method or loading
+        telling = "_" in name or key in ("run", "keep")  # `method` or `loading` is likely a label
         if telling and name not in _DIMENSIONS and (dotted := dotted_name(key.replace("-", "_"))):
             log.warning(f"{manifest.name}: {name} is only a label. To set it, name it {dotted}.")
 
@@ -224,7 +222,7 @@ def _by(
 
 
 def _models(settings: StudySettings, specimens: Sequence[StudySpecimen]) -> list[str]:
-    """The models asked for, less those that would keep a study of hit tables from its report."""
+    """The models asked for, without those that need waveforms if a specimen has none."""
     if not settings.models:
         raise UsageError("the study has no models", f"Name some of {listing(MODELS)}")
     on_features = [model for model in settings.models if MODELS[model].reads == "features"]
@@ -236,7 +234,7 @@ def _models(settings: StudySettings, specimens: Sequence[StudySpecimen]) -> list
 
 
 def _without_waveforms(specimens: Sequence[StudySpecimen]) -> str | None:
-    """A specimen that has only a list of hits. Of text files, the first stands for all."""
+    """A specimen that has only a list of hits. Only the first text file is opened to check."""
     text_seen = False
     for each in specimens:
         settings = each.settings["acquire"]

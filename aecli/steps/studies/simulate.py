@@ -41,7 +41,8 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
     preset = PRESETS[settings.study]
     is_core = preset.instrument.channels > 1
     is_slow = preset.instrument.sample_rate_hz <= _FASTEST_FLAC_HZ
-    suffix = ".flac" if is_slow or is_core else ".wav"
+    # Only a FLAC's comment has room for the times of a triggered recording.
+    suffix = ".flac" if is_slow or preset.instrument.margin_s else ".wav"
     given = " ".join(f"--{name} {value}" for name, value in vars(settings).items() if value)
     note = f"# Simulated, not measured: aecli simulate {given}\n"
     rows: list[dict[str, str]] = []
@@ -69,9 +70,8 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
         config.write_bytes((note + config_template(_chosen(preset))).encode())
         if is_core:
-            sensors = pd.DataFrame(
-                (core.SENSORS * 1e3).round(3) + 0, columns=["x_mm", "y_mm", "z_mm"]
-            )
+            places_mm = (core.SENSORS * 1e3).round(3) + 0  # adding 0 turns -0 into 0
+            sensors = pd.DataFrame(places_mm, columns=["x_mm", "y_mm", "z_mm"])
             sensors.insert(0, "channel", sensors.index + 1)
             new_file("sensors.csv").write_bytes((note + sensors.to_csv(**_CSV)).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)

@@ -34,11 +34,12 @@ for each in snakemake_rules(PLAN):
 
     rule:
         name: each.name
-        group: each.group
-        threads: each.needs.threads
+        # On a cluster, one job takes a specimen through all its steps.
+        group: "specimen" if each.first.specimen else None
+        threads: each.first.needs.threads
         resources:
-            mem_mb=each.needs.memory_mb,
-            runtime=each.needs.minutes,
+            mem_mb=each.first.needs.memory_mb,
+            runtime=each.first.needs.minutes,
         wildcard_constraints:
             key=each.keys or ".*",
         input:
