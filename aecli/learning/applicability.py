@@ -1,7 +1,8 @@
-"""Whether a model can judge a specimen, from the hits that have come so far.
+"""Whether a model applies to a specimen, given the hits that have come so far.
 
-Every test is a running sum, so the answer at a hit uses no later one, and does not depend on how
-the hits were cut into batches. The answer at the last hit is that on the whole specimen.
+A *doubt* is a reason to abstain: to give no verdict, and to raise no alarm on a prediction. Every
+check is a running sum, so its answer at a hit uses no later hit, and does not depend on how the
+hits were cut into batches. The answer at the last hit is that on the whole specimen.
 """
 
 from dataclasses import dataclass
@@ -18,23 +19,25 @@ from aecli.records.tables import Array
 FEWEST_HITS = 10  # fewer cannot show a wrong gain, so no verdict or alarm rests on them
 UNLIKE = "unlike the training data"
 
-_MOST_STRANGERS = 0.4  # the share of unfamiliar hits at which a specimen is unfamiliar
-_FLOOR_ROOMS_DB = np.array([1.5, 3, 6, 12])  # the wider ones show a large error sooner
-_STRAYS = 0.01  # the share of hits that may lie below a specimen's own threshold
+_MOST_UNFAMILIAR = 0.4  # the share of unfamiliar hits at which a specimen is unfamiliar
+_CLIP = 6  # standard deviations, so that a few outliers do not move a mean
+
+_MARGINS_DB = np.array([1.5, 3, 6, 12])  # above the threshold; wider ones show a large error sooner
+_STRAY_SHARE = 0.01  # of the hits may lie below a specimen's own threshold
+_LOG_ODDS = 4.6  # 100 to 1 against so few amplitudes near the threshold by chance
+_MOST_BELOW = 0.1  # the share of hits that may lie below the training threshold
 _LEVELS_DB = np.arange(-300, 301)
-_FLOOR_ODDS = 4.6  # the logarithm of the odds against so few low amplitudes by chance
-_MOST_BELOW_FLOOR = 0.1  # of the hits
+
 _SAME_EVENT_S = 1e-3
-_CLEARLY_UNSTEADY = 3  # an alarm waits for this, since it has a chance at every hit
-_NEVER_STEADY = 3.5  # a steady stream hardly ever rises so far, at any of its hits
-_WILD = 6  # standard deviations, so that a few wild hits do not move a mean
+_ALARM_STATISTIC = 3  # an alarm needs so clear a change of rate, since it is tested at every hit
+_LASTING_RISE = 3.5  # a steady stream hardly ever reaches this, at any of its hits
 
 
 @dataclass(frozen=True)
 class Doubt:
     reason: str
     columns: tuple[str, ...] = ()  # those in which the data is unfamiliar, the worst first
-    of_data: bool = True  # or else of the model itself
+    of_data: bool = True  # false if the doubt is about the model itself
 
     def __str__(self) -> str:
         return self.reason + f" ({listing(self.columns, most=5)})" * bool(self.columns)
@@ -43,11 +46,12 @@ class Doubt:
 Finding = tuple[Array, Doubt]  # at which of some hits a doubt holds
 
 _STEADY = Doubt("its events come at a steady rate or slow down, as if it were not being loaded")
+_BEYOND_RANGE = Doubt(BEYOND_RANGE)
 _TOO_FEW = Doubt(f"it has fewer than {FEWEST_HITS} hits")
 
 
-class _Running:
-    """Sums that go on from batch to batch."""
+class _RunningSums:
+    """Cumulative sums, or other accumulations, that go on from batch to batch by name."""
 
     def __init__(self) -> None:
         self._totals: dict[str, Array] = {}
@@ -64,17 +68,19 @@ class _Running:
 class RateTests:
     """How far one specimen's events are from coming at a steady rate, in standard deviations.
 
-    For n intervals g that end at the times t, and span T, Laplace's statistic
-    L = (Σ t/T − (n − 1)/2) / √((n − 1)/12), over all t but the last, sees a trend. Greenwood's,
-    ((n + 1) Σ g²/T² − 2) √n / 2, sees bursts. The *change* is the larger of |L| and Greenwood's.
+    Take n intervals g between events, which end at the times t and span T.
 
-    Noise with echoes or pauses shows a change too. The *rise* is Lewis and Robinson's statistic,
-    which allows for that: L over the intervals' coefficient of variation, taken from successive
-    differences. A clear rise stays on record, since the rate falls again after a failure.
+    - Laplace's statistic detects a trend: L = (Σ t/T − (n − 1)/2) / √((n − 1)/12), over all t but
+      the last.
+    - Greenwood's detects bursts: ((n + 1) Σ g²/T² − 2) √n / 2.
+    - The *change* is the larger of |L| and Greenwood's. Noise with echoes or pauses shows one too.
+    - The *rise* is Lewis and Robinson's statistic, which allows for such noise. It is L over the
+      intervals' coefficient of variation, which is estimated from their successive differences.
+      A clear rise stays on record, since the rate falls again after a failure.
     """
 
     def __init__(self) -> None:
-        self._so_far, self._latest_s, self._gap_s = _Running(), np.nan, np.nan
+        self._so_far, self._latest_s, self._gap_s = _RunningSums(), np.nan, np.nan
 
     def push(self, time_s: Array) -> tuple[Array, Array]:
         """For each of the next hits, the number of intervals so far, and the change and rise."""
@@ -90,11 +96,11 @@ class RateTests:
             bursts = ((n + 1) * self._so_far("squares", gaps_s**2) / span_s**2 - 2) * np.sqrt(n) / 2
             variation = np.sqrt(self._so_far("steps", steps_s**2) / (2 * n - 2)) * n / span_s
         rise = np.where(n > 1, np.maximum(trend, 0) / np.maximum(variation, 1), 0)
-        rise = np.maximum(rise, self._so_far("risen", rise * (rise >= _NEVER_STEADY), np.maximum))
+        rise = np.maximum(rise, self._so_far("risen", rise * (rise >= _LASTING_RISE), np.maximum))
         return n, np.where(n > 1, [np.fmax(np.abs(trend), bursts), rise], np.nan)
 
 
-def doublings(events: Array) -> Array:
+def count_bins(events: Array) -> Array:
     """The bin of a number of events: 0 up to one, and then a new one for each doubling."""
     return np.asarray(np.log2(np.maximum(events, 1)), int)
 
@@ -102,121 +108,114 @@ def doublings(events: Array) -> Array:
 class ApplicabilityCheck:
     """Follows one specimen.
 
-    `latest` is the doubt on it as a whole at its last hit so far, if there is one. It takes less
-    for single hits to go unjudged. `abstentions` has the time and reason of each run of such hits,
-    and `abstention` the reason while one lasts.
+    `latest` is the doubt about the whole specimen at its last hit so far, if there is one. Single
+    hits must pass stricter checks, since any of them may raise an alarm. `abstentions` has the
+    start time and the reason of each run of hits that fail, and `abstention` the reason while such
+    a run lasts.
     """
 
     def __init__(self, reference: Reference) -> None:
         self.latest: Doubt | None = None
         self.abstention: Doubt | None = None
         self.abstentions: list[tuple[float, Doubt]] = []
-        self._reference, self._so_far, self._unsteadiness = reference, _Running(), RateTests()
+        self._reference, self._so_far, self._rate_tests = reference, _RunningSums(), RateTests()
         self._is_history = np.array(list(map(is_history, reference.columns)))
-        # A run of unjudged hits is an alarm on a clock that counts hits.
+        # A run of hits that fail is found like an alarm, with the count of hits for its clock.
         self._runs = Alarms([Condition.parse(f"{APPLICABLE} == false")], hold_s=FEWEST_HITS)
 
     def push(
         self, z: Array, familiar: Array, time_s: Array, decisions: Array, known: list[Finding]
     ) -> Array:
-        """Whether the model can judge each of the next hits, given the doubts `known` already.
+        """Whether the model applies to each of the next hits, given the doubts `known` already.
 
         `z` has their columns in the reference's standard units, and `decisions` the model's own.
         """
         hits = self._so_far("hits", np.ones(len(z), bool))
-        unsteadiness, least = self._unsteadiness_and_limit(time_s, decisions)
-        other_floor, unproven_floor = self._other_floor(z, hits)
-        found: list[Finding] = [
-            *known,
-            other_floor,
-            (np.logical_or.reduce(unsteadiness < least), _STEADY),
-            self._unlike(z, familiar, hits),
-            self._beyond_range(z, hits),
-            (hits < FEWEST_HITS, _TOO_FEW),
-        ]
+        found, stricter = list(known), [(~familiar, Doubt(UNLIKE))]
+        for pair in filter(None, (self._threshold(z, hits), self._rate(time_s, decisions))):
+            found.append(pair[0])
+            stricter.insert(0, pair[1])
+        found.append(self._unlike(z, familiar, hits))
+        if line := self._reference.linear_fit:
+            # The model itself cannot tell: far from its training hits it falls back on their mean.
+            estimate = self._so_far("estimates", linear_inputs(z) @ line.weights) / hits
+            found.append(((estimate < line.lowest) | (estimate > line.highest), _BEYOND_RANGE))
+        found.append((hits < FEWEST_HITS, _TOO_FEW))
         self.latest = _first(found, -1)
-        unproven = (least > 0) & (unsteadiness < _CLEARLY_UNSTEADY)
-        found.append((np.logical_or.reduce(unproven), _STEADY))
-        found.append(unproven_floor)
-        found.append((~familiar, Doubt(UNLIKE)))
-        judged: Array = ~np.any([holds for holds, _ in found], axis=0)
-        for run in self._runs.push({APPLICABLE: judged, "time_s": hits.astype(float)}):
+        found += stricter
+        applicable: Array = ~np.any([holds for holds, _ in found], axis=0)
+        for run in self._runs.push({APPLICABLE: applicable, "time_s": hits.astype(float)}):
             self.abstention = _first(found, run.row) or Doubt(UNLIKE)
             self.abstentions.append((time_s[run.row], self.abstention))
         self.abstention = (_first(found, -1) or self.abstention) if self._runs.raised else None
-        return judged
+        return applicable
 
     def _unlike(self, z: Array, familiar: Array, hits: Array) -> Finding:
-        """A column's median or a fifth of its values are out of range, or many hits are strange.
+        """Many hits are unfamiliar, or a column's median or a fifth of its values is out of range.
 
-        The median of a history feature depends on how far the test has got, and is not judged.
+        The median of a history feature depends on how far the test has got, and is not checked.
         """
         reference, own = self._reference, ~self._is_history
-        outside = (z < reference.hit_range[0]) | (z > reference.hit_range[1])
-        excess = self._so_far("outside", outside) - (_MOST_STRANGERS / 2 * hits + 2)[:, None]
+        outside = reference.out_of_range(z)
+        excess = self._so_far("outside", outside) - (_MOST_UNFAMILIAR / 2 * hits + 2)[:, None]
         low, high = reference.median_range[:, own]
         known = self._so_far("known", ~np.isnan(values := z[:, own]))
         beyond = np.maximum(self._so_far("low", values < low), self._so_far("high", values > high))
         # A share of a half has the standard error 1 / 2√n.
         excess[:, own] = np.maximum(excess[:, own], beyond - known / 2 - np.sqrt(known))
-        strange = self._so_far("strangers", ~familiar) > _MOST_STRANGERS * hits
-        # Where only the combination is strange, the columns that fit the rest least are named.
+        many_unfamiliar = self._so_far("unfamiliar", ~familiar) > _MOST_UNFAMILIAR * hits
+        # Where only the combination is unfamiliar, the columns that fit the rest least are named.
         precision = np.linalg.inv(reference.covariance)
-        misfit = np.abs(np.nan_to_num(z[~familiar]).clip(-_WILD, _WILD) @ precision).sum(axis=0)
+        misfit = np.abs(np.nan_to_num(z[~familiar]).clip(-_CLIP, _CLIP) @ precision).sum(axis=0)
         misfit = self._so_far("misfit", misfit[None] / np.sqrt(np.diag(precision)))[0]
         worst = excess[-1] if (excess[-1] > 0).any() else misfit - 0.7 * misfit.max()
         named = (reference.columns[i] for i in np.argsort(-worst, kind="stable") if worst[i] > 0)
-        return (excess > 0).any(axis=1) | strange, Doubt(UNLIKE, tuple(named))
+        return (excess > 0).any(axis=1) | many_unfamiliar, Doubt(UNLIKE, tuple(named))
 
-    def _other_floor(self, z: Array, hits: Array) -> tuple[Finding, Finding]:
-        """Where the amplitudes begin at another level than the training hits', and where they may.
+    def _threshold(self, z: Array, hits: Array) -> tuple[Finding, Finding] | None:
+        """Where the amplitudes begin at another level than in training, and where they still may.
 
-        Above a threshold they fall off exponentially, so a share 1 − exp(−d / their mean excess)
-        lies within d of it. Wald's sequential test weighs that share against one of strays.
+        Above a threshold, amplitudes in dB fall off exponentially. So a share 1 − exp(−d / m) lies
+        within d of it, where m is their mean excess. Wald's sequential test weighs that share
+        against the share of strays that a higher threshold would leave there.
         """
         reference = self._reference
-        if (floor := reference.floor) is None:
-            never = np.zeros(len(z), bool), Doubt("")
-            return never, never
-        index = reference.columns.index(floor.column)
+        if (threshold := reference.threshold) is None:
+            return None
+        index = reference.columns.index(threshold.column)
         level_db = reference.centre[index] + reference.scale[index] * z[:, index]
-        share = -np.expm1(-_FLOOR_ROOMS_DB / floor.mean_excess_db).clip(-1 + _STRAYS, -_STRAYS)
-        near = self._so_far("near", level_db[:, None] < floor.highest_db + _FLOOR_ROOMS_DB)
-        odds = near * np.log(_STRAYS / share)
-        odds += (hits[:, None] - near) * np.log((1 - _STRAYS) / (1 - share))
-        below = self._so_far("below", level_db < floor.lowest_db - _FLOOR_ROOMS_DB[0])
-        below = below - _MOST_BELOW_FLOOR * hits
+        share = -np.expm1(-_MARGINS_DB / threshold.mean_excess_db)
+        share = share.clip(_STRAY_SHARE, 1 - _STRAY_SHARE)
+        near = self._so_far("near", level_db[:, None] < threshold.highest_db + _MARGINS_DB)
+        odds = near * np.log(_STRAY_SHARE / share)
+        odds += (hits[:, None] - near) * np.log((1 - _STRAY_SHARE) / (1 - share))
+        below = self._so_far("below", level_db < threshold.lowest_db - _MARGINS_DB[0])
+        below = below - _MOST_BELOW * hits
         counts = np.histogram(level_db.round(6), _LEVELS_DB)[0]
         counts = self._so_far("levels", counts[None])[0].cumsum()
-        lowest_db = _LEVELS_DB[np.argmax(counts > 3 * _STRAYS * counts[-1])]
-        usual_db = np.clip(lowest_db, floor.lowest_db, floor.highest_db)
+        lowest_db = _LEVELS_DB[np.argmax(counts > 3 * _STRAY_SHARE * counts[-1])]
+        usual_db = np.clip(lowest_db, threshold.lowest_db, threshold.highest_db)
         reason = (
             f"its amplitudes begin at {lowest_db:.0f} dB and the training data's at "
             f"{usual_db:.0f} dB, as with another threshold or gain"
         )
-        doubt = Doubt(reason, (floor.column,))
-        clearly = (odds > _FLOOR_ODDS).any(axis=1) | (below > 2)
+        doubt = Doubt(reason, (threshold.column,))
+        clearly = (odds > _LOG_ODDS).any(axis=1) | (below > 2)
         return (clearly, doubt), ((near[:, 0] == 0) | (below > 0), doubt)
 
-    def _unsteadiness_and_limit(self, time_s: Array, decisions: Array) -> tuple[Array, Array]:
-        """The limit is what training tests showed with as many events, or at that prediction."""
-        if (limits := self._reference.unsteadiness) is None:
-            return np.zeros((1, len(time_s))), np.zeros((1, len(time_s)))
-        events, unsteadiness = self._unsteadiness.push(time_s)
-        by_count = limits.by_count.take(doublings(events), axis=1, mode="clip")
-        by_value = limits.by_value[:, np.searchsorted(limits.edges, decisions, "right")]
-        return unsteadiness, np.maximum(by_count, by_value)
+    def _rate(self, time_s: Array, decisions: Array) -> tuple[Finding, Finding] | None:
+        """Where the event rate is steadier than in training, and where it still may be.
 
-    def _beyond_range(self, z: Array, hits: Array) -> Finding:
-        """A straight line through the training data puts the number beyond those trained on.
-
-        The model itself cannot tell: far from its training hits it falls back on their mean.
+        The limit is what the training tests showed with as many events, or at that prediction.
         """
-        doubt = Doubt(BEYOND_RANGE)
-        if (trend := self._reference.trend) is None:
-            return np.zeros(len(z), bool), doubt
-        estimate = self._so_far("trend", linear_inputs(z) @ trend.weights) / hits
-        return (estimate < trend.lowest) | (estimate > trend.highest), doubt
+        if (limits := self._reference.rate_limits) is None:
+            return None
+        events, statistics = self._rate_tests.push(time_s)
+        by_count = limits.by_count.take(count_bins(events), axis=1, mode="clip")
+        by_value = limits.by_value[:, np.searchsorted(limits.edges, decisions, "right")]
+        least = np.maximum(by_count, by_value)
+        clearly, possibly = statistics < least, (least > 0) & (statistics < _ALARM_STATISTIC)
+        return (clearly.any(axis=0), _STEADY), (possibly.any(axis=0), _STEADY)
 
 
 def _first(found: list[Finding], row: int) -> Doubt | None:
@@ -224,5 +223,5 @@ def _first(found: list[Finding], row: int) -> Doubt | None:
 
 
 def linear_inputs(z: Array) -> Array:
-    """Standardised columns as a straight line takes them, with a last column of ones."""
-    return np.column_stack([np.nan_to_num(z).clip(-_WILD, _WILD), np.ones(len(z))])
+    """Standardised columns as the inputs of a `LinearFit`, with a last column of ones."""
+    return np.column_stack([np.nan_to_num(z).clip(-_CLIP, _CLIP), np.ones(len(z))])

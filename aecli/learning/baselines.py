@@ -1,4 +1,4 @@
-"""The simpler models that are trained beside a model whose target changes during a test.
+"""The simpler models that are trained beside a model, to show what its inputs add.
 
 They are stored with it, since a model is often scored without its training hits.
 """
@@ -12,10 +12,10 @@ from aecli.columns import is_history
 from aecli.learning.applicability import RateTests
 from aecli.learning.familiarity import RATE_COLUMNS
 from aecli.learning.inputs import fit_scaling, varies
-from aecli.learning.models.interface import TrainingSet, model_module
+from aecli.learning.models.interface import TrainingSet, fit_on
 from aecli.learning.splits import first_of_events, inner_folds
 from aecli.records.examples import Columns, Examples
-from aecli.records.learning import CLOCK_AND_COUNT, Baseline, Scaling
+from aecli.records.learning import CLOCK_AND_COUNT, Baseline
 from aecli.records.tables import Table
 from aecli.settings.learning import FeatureLearningSettings, LearningSettings, SplitMethod
 from aecli.settings.models import SvmSettings
@@ -29,20 +29,19 @@ _SMALL_SVM = SvmSettings(c=(1.0,), gamma=(0.3, 3.0), exact_up_to=_SMALL_HITS, la
 
 
 def clocks(hits: Examples, loadings: Mapping[str, Loading]) -> Table:
-    """The `CLOCKS` and the `RATE_COLUMNS` of all the hits of some specimens, labelled or not.
+    """The `CLOCKS` and `RATE_COLUMNS` of all the hits of some specimens, labelled or not.
 
-    Where no load curve says when the loading began, the first hit stands in.
+    Where no load curve says when the loading began, the time of the first hit is used.
     """
     time_s, opens_event = hits.table["time_s"], first_of_events(hits) == np.arange(len(hits))
-    since_loading_s, since_first_s, events, *pace = np.empty((6, len(hits)))
-    for name, own in zip(hits.specimens.names, hits.specimens.members(), strict=True):
-        own = own[np.argsort(time_s[own], kind="stable")]
+    since_loading_s, since_first_s, events, intervals, change, rise = np.empty((6, len(hits)))
+    for name, own in hits.members_by_time().items():
         first_s = time_s[own[0]]
         began_s = _loading_began_s(loadings[name]) if name in loadings else np.nan
         since_loading_s[own] = time_s[own] - (first_s if np.isnan(began_s) else began_s)
         since_first_s[own], events[own] = time_s[own] - first_s, np.cumsum(opens_event[own])
-        pace[0][own], (pace[1][own], pace[2][own]) = RateTests().push(time_s[own])
-    columns = (since_loading_s, since_first_s, time_s, events, *pace)
+        intervals[own], (change[own], rise[own]) = RateTests().push(time_s[own])
+    columns = (since_loading_s, since_first_s, time_s, events, intervals, change, rise)
     return dict(zip(CLOCKS + RATE_COLUMNS, columns, strict=True))
 
 
@@ -62,45 +61,38 @@ def fit_baselines(
     data: TrainingSet,
     method: SplitMethod,
     features: Sequence[str],
-    single_hit: Sequence[str],
+    candidates: Sequence[str],
 ) -> dict[str, Baseline]:
-    """Those that apply to a model of `features`, which had the `single_hit` ones on offer too.
+    """The baselines of a model that reads `features`. `candidates` are the single-hit features.
 
-    They use the model's own learner. A model of waveforms has none for columns, so an SVM serves.
+    They are of the same kind as the model. Those of a model that reads waveforms are SVMs.
     """
     hits, seed, found = data.examples, settings.seed, {}
     data = replace(data, parent_hits=len(hits))
     if not isinstance(settings, FeatureLearningSettings):
         kind, settings = "svm", SvmSettings(seed=seed)
     table = hits.table
-
-    def fitted(
-        kind: str, settings: LearningSettings, data: TrainingSet, inputs: Scaling
-    ) -> Baseline:
-        return Baseline(
-            kind, inputs, model_module(kind).fit(data.with_inputs(inputs), settings, None).fitted
-        )
-
     if hits.over_time and varies(table["time_s"]):
         some = replace(hits.sample(_SMALL_HITS, seed), gap_hits=0)
         small = replace(data, examples=some, folds=inner_folds(some, method, seed))
         scaling = fit_scaling(some.table, ["time_s"], log_scale=True)
-        found["elapsed_time"] = fitted("svm", _SMALL_SVM, small, scaling)
+        found["elapsed_time"] = fit_on("svm", _SMALL_SVM, small, scaling)
     for names in _clocks_with_count(table) if hits.over_time else ():
         scaling = fit_scaling(table, names, log_scale=True, always=True)
-        found[f"{CLOCK_AND_COUNT} by {names[0]}"] = fitted(kind, settings, data, scaling)
-    own = [name for name in single_hit if varies(table[name])]
+        found[f"{CLOCK_AND_COUNT} by {names[0]}"] = fit_on(kind, settings, data, scaling)
+    own = [name for name in candidates if varies(table[name])]
     if own and any(map(is_history, features)):
         scaling = fit_scaling(table, own, settings.log_scale)
-        found["without_history"] = fitted(kind, settings, data, scaling)
+        found["without_history"] = fit_on(kind, settings, data, scaling)
     return found
 
 
 def _clocks_with_count(table: Columns) -> list[list[str]]:
     """The inputs of a baseline for each clock that differs from the others.
 
-    A clock that tells nothing, as when the recording began at any time, would blur the rest. A
-    dozen specimens are too few to choose among them, so each gets a model and the best one counts.
+    In one model, a meaningless clock would blur the others, as when the recording began at an
+    arbitrary time. A dozen specimens are too few to choose among the clocks in training, so each
+    gets a model of its own, and the evaluation takes the best.
     """
     times: list[str] = []
     for name in _TIMES:

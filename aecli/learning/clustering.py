@@ -1,7 +1,7 @@
 """Groups of hits without labels: how many there are, whether they are real, and how stable.
 
 Any cloud of points can be cut into parts with a fair silhouette. So clusters count as real only
-if few hits lie between them, and that is judged on hits that did not place them.
+if few hits lie between them, and that is tested on hits that did not fit them.
 
 Many features repeat a hit's size, which varies smoothly and widely, and would hide a gap in any
 other direction. So the hits are looked at in several views.
@@ -33,13 +33,13 @@ _FEWEST_HITS = 20  # for each cluster tried
 _SILHOUETTE_HITS = 2_000
 _STARTING_HITS = 2_000  # enough to choose among the starts of k-means
 _FOLDS = 5
-_WINDOW = 0.25  # of the distance between two clusters
-_CHANCE = 0.001
+_WINDOW = 0.25  # in which density is counted, as a share of the distance between two clusters
+_CHANCE = 0.001  # the level of the binomial test that a valley is real
 _MOST_AXES = 12
-_LEAST_VARIANCE = 0.02  # of an axis, where a feature has 1: less is the rounding of a formula
+_LEAST_VARIANCE = 0.02  # a feature has 1; an axis with less holds only rounding errors
 _SPECTRAL = ("spectral_", PARTIAL_POWER, *BAND_FEATURES)
-# These leap from one of a sensor's resonances to the next, however smoothly the spectrum changes.
-_LEAPING = ("peak_frequency_hz", "weighted_peak_frequency_hz", "spectral_rolloff_hz")
+# These jump from one of a sensor's resonances to the next, however smoothly the spectrum changes.
+_JUMPING = ("peak_frequency_hz", "weighted_peak_frequency_hz", "spectral_rolloff_hz")
 
 _FEWEST_COUNTS = 3  # with fewer, the threshold decides a hit's duration, rise time and frequency
 _MOSTLY, _SELDOM = 0.8, 0.3  # shares of a cluster's hits, and of the other hits
@@ -59,15 +59,15 @@ class Clusters:
         return np.asarray(self.numbers[self.estimator.predict(x @ self.axes)])
 
 
-class _Trial(NamedTuple):
+class _Partition(NamedTuple):
     view: str
     separation: float = 0.0  # of the two least separated clusters
     centres: Array | None = None
-    judged: tuple[Array, Array] | None = None  # some hits, and their clusters
+    sample: tuple[Array, Array] | None = None  # some hits, and their clusters
 
     @property
     def silhouette(self) -> float:
-        return float(silhouette_score(*self.judged)) if self.judged else np.nan
+        return float(silhouette_score(*self.sample)) if self.sample else np.nan
 
 
 def find_clusters(x: Array, features: Sequence[str], settings: ClusterSettings) -> Clusters:
@@ -82,17 +82,17 @@ def find_clusters(x: Array, features: Sequence[str], settings: ClusterSettings) 
         raise AecliError(finding, f"Bring at least {_FEWEST_HITS} different hits a cluster")
     counts = [fewest] if settings.clusters else range(2, min(settings.max_clusters, room) + 1)
     random = np.random.default_rng(settings.seed)
-    shuffled = random.permutation(np.column_stack([_unrounded(each, random) for each in x.T]))
+    shuffled = random.permutation(np.column_stack([_dithered(each, random) for each in x.T]))
     views = _views(x, [] if settings.features else features)
-    seen = {name: shuffled @ axes for name, axes in views.items()}
+    in_view = {name: shuffled @ axes for name, axes in views.items()}
     tracked = progress.track(counts, "Clustering", len(counts))
-    tried = {count: _best_trial(seen, count, settings) for count in tracked}
+    tried = {count: _best_partition(in_view, count, settings) for count in tracked}
     trials = {"clusters": np.array(counts)}
     for name in ("view", "separation", "silhouette"):
         trials[name] = np.array([getattr(each, name) for each in tried.values()])
     apart = trials["clusters"][trials["separation"] >= LEAST_SEPARATION]
     count = settings.clusters or apart.max(initial=1)
-    best = tried.get(count, _Trial("all features"))
+    best = tried.get(count, _Partition("all features"))
     x = x @ views[best.view]
     estimator = _fit(x, count, settings, best.centres)  # a fresh start might find other clusters
     by_size = np.argsort(-np.bincount(estimator.predict(x), minlength=count), kind="stable")
@@ -107,33 +107,30 @@ def _views(x: Array, features: Sequence[str]) -> dict[str, Array]:
     """
     every = np.ones(x.shape[1], bool)
     if any(name.startswith(PARTIAL_POWER) for name in features):
-        every = ~np.isin(features, _LEAPING)
+        every = ~np.isin(features, _JUMPING)
     spectral = np.array([name.endswith("_hz") or name.startswith(_SPECTRAL) for name in features])
     subsets = {"spectrum": spectral & every} if 0 < spectral.sum() < len(spectral) else {}
-    plain, whitened = {}, {}
+    covariance, plain, whitened = np.atleast_2d(np.cov(x, rowvar=False)), {}, {}
     for name, used in (subsets | {"all features": every}).items():
-        variances, axes = np.linalg.eigh(
-            np.atleast_2d(np.cov(x, rowvar=False)) * np.outer(used, used)
-        )
+        variances, axes = np.linalg.eigh(covariance * np.outer(used, used))
         kept = slice(-int(np.clip(np.sum(variances > _LEAST_VARIANCE), 1, _MOST_AXES)), None)
         plain[name] = axes[:, kept]
-        whitened[f"{name}, whitened"] = axes[:, kept] / np.sqrt(
-            variances[kept].clip(_LEAST_VARIANCE)
-        )
+        spreads = np.sqrt(variances[kept].clip(_LEAST_VARIANCE))
+        whitened[f"{name}, whitened"] = axes[:, kept] / spreads
     return plain | whitened
 
 
-def _best_trial(seen: dict[str, Array], count: int, settings: ClusterSettings) -> _Trial:
-    """That of the first view in which `count` clusters stand apart, or else the nearest to it."""
+def _best_partition(views: dict[str, Array], count: int, settings: ClusterSettings) -> _Partition:
+    """The partition of the first view in which `count` clusters stand apart, or else the best."""
     tried = []
-    for view, x in seen.items():
-        tried.append(_trial(view, x, count, settings))
+    for view, x in views.items():
+        tried.append(_partition(view, x, count, settings))
         if tried[-1].separation >= LEAST_SEPARATION:
             break
     return max(tried, key=lambda each: each.separation)
 
 
-def _unrounded(values: Array, random: np.random.Generator) -> Array:
+def _dithered(values: Array, random: np.random.Generator) -> Array:
     """Spread each value over its rounding step, or the gap between two counts would be a valley."""
     levels, level = np.unique(values, return_inverse=True)
     gaps = np.pad(np.diff(levels), 1, constant_values=np.inf)
@@ -168,21 +165,21 @@ def _coreset(x: Array, seed: int) -> tuple[Array, Array]:
     return x[rows], chances.mean() / chances[rows]
 
 
-def _trial(view: str, x: Array, count: int, settings: ClusterSettings) -> _Trial:
-    """Half of the hits place the clusters, and the other half judge them."""
-    placing, judging = x[::2], x[1::2]
-    estimator = _fit(placing, count, settings)
-    placed, judged = estimator.predict(placing), estimator.predict(judging)
-    if min(len(np.unique(placed)), len(np.unique(judged))) < count:
-        return _Trial(view)
+def _partition(view: str, x: Array, count: int, settings: ClusterSettings) -> _Partition:
+    """Fit the clusters on half of the hits, and measure their separation on the other half."""
+    fitting, testing = x[::2], x[1::2]
+    estimator = _fit(fitting, count, settings)
+    of_fitting, of_testing = estimator.predict(fitting), estimator.predict(testing)
+    if min(len(np.unique(of_fitting)), len(np.unique(of_testing))) < count:
+        return _Partition(view)
     separations = []
     for first, second in combinations(range(count), 2):
-        axis = _discriminant(placing[placed == first], placing[placed == second])
-        along = judging @ axis
-        separations.append(_separation(along[judged == first], along[judged == second]))
-    centres = np.array([placing[placed == each].mean(axis=0) for each in range(count)])
-    some = judging[:_SILHOUETTE_HITS], judged[:_SILHOUETTE_HITS]
-    return _Trial(view, min(separations), centres, some)
+        axis = _discriminant(fitting[of_fitting == first], fitting[of_fitting == second])
+        along = testing @ axis
+        separations.append(_separation(along[of_testing == first], along[of_testing == second]))
+    centres = np.array([fitting[of_fitting == each].mean(axis=0) for each in range(count)])
+    some = testing[:_SILHOUETTE_HITS], of_testing[:_SILHOUETTE_HITS]
+    return _Partition(view, min(separations), centres, some)
 
 
 def _discriminant(first: Array, second: Array) -> Array:
@@ -226,9 +223,9 @@ def stability(x: Array, specimen: Array, clusters: Clusters, settings: ClusterSe
 
 
 def artefacts(hits: Table, cluster: Array, count: int) -> Array:
-    """For each cluster, what of the recording may have made it, or "". `hits` has CAUSE_COLUMNS.
+    """For each cluster, the trait of the recording that may have made it, or "".
 
-    That is a trait which most of its hits have, and few of the others.
+    Most of the cluster's hits have that trait, and few of the others. `hits` has CAUSE_COLUMNS.
     """
     channel = numbers(hits, "channel")
     traits = {

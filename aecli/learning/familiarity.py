@@ -1,4 +1,8 @@
-"""Whether new hits resemble those that trained a model. Far from them, it is sure and wrong."""
+"""A description of the training hits, and whether new hits resemble them.
+
+Far from its training hits a model is confident and wrong. `applicability` uses this description
+to check whole specimens.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,38 +11,39 @@ import numpy as np
 
 from aecli.analysis.confounding import FEWEST_FOR_AN_EDGE, pile_up
 from aecli.columns import is_history
-from aecli.learning.applicability import doublings, linear_inputs
+from aecli.learning.applicability import count_bins, linear_inputs
 from aecli.learning.inputs import varies
 from aecli.learning.splits import inner_folds
 from aecli.records.examples import Columns, Examples, Fold
-from aecli.records.learning import RANGE_ROOM, ApparentThreshold, LinearFit, RateLimits, Reference
+from aecli.records.learning import RANGE_MARGIN, ApparentThreshold, LinearFit, RateLimits, Reference
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SplitMethod
 
+RATE_COLUMNS = ("intervals", "rate_change", "rate_rise")  # what `RateTests` gives each hit
+
 _MOST_HITS = 10_000
 _CENTRAL_PERCENT = (0.5, 99.5)
-_ROOM = 0.3  # a hit may lie this share of the central range beyond either end of it
-_HISTORY_ROOM = 0.1  # standard deviations: rates span decades, and more would hide another pace
-_ORDINARY_PERCENT = 99  # of the hits of specimens in the inner folds count as familiar
+_MARGIN = 0.3  # a hit may lie this share of the central range beyond either end of it
+_HISTORY_MARGIN = 0.1  # standard deviations: a wider margin would hide another loading rate
+_MEDIAN_MARGIN = 1.0  # standard deviations by which a specimen's median may pass the others'
+_FAMILIAR_PERCENT = 99  # of the held-out hits in the inner folds lie within the distance limit
 _RIDGE = 0.02  # added to each variance, so that near copies of a column do not rule the distance
-_MEDIAN_ROOM = 1.0  # standard deviations by which a specimen's median may pass the others'
 _FARTHEST = 1e6  # standard deviations
 
 # One hit or one pause sets each of these for good, so the next specimen often lies beyond the rest.
 _RUNNING_MAXIMA = ("recent_highest_amplitude_db", "recent_longest_gap_s", "recent_total_energy_aj")
-_LEVELS = ("amplitude_db", "waveform_peak_db")
+_AMPLITUDES = ("amplitude_db", "waveform_peak_db")
 _STRAY_SHARE = 0.02  # of a specimen's hits may lie below its threshold
-_ODD_AMONG = 5  # of so many specimens, the one at either end may have had a threshold of its own
+_FEWEST_TO_TRIM = 5  # specimens, from which the lowest and highest threshold count as outliers
 
-RATE_COLUMNS = ("intervals", "rate_change", "rate_rise")  # columns of the training hits
 _VALUE_BINS = 10
-_LEAST_STEADY_PERCENT, _UNSTEADY_SHARE = 10, 0.8  # a limit is this share of that percentile
-_UNSTEADY_RANGE = (1.2, 2.3)  # a lower limit tells nothing, and 1 % of steady streams pass a higher
+_RATE_PERCENT, _RATE_SHARE = 10, 0.8  # a limit is this share of that percentile of the specimens
+_RATE_RANGE = (1.2, 2.3)  # a lower limit tells nothing, and 1 % of steady streams pass the higher
 
-_FEWEST_FOR_A_TREND = 4  # specimens
-_TREND_RIDGE = 0.1  # added to each variance
-_TREND_ROOM = 1.5  # root mean square errors of the trend's estimate
+_FEWEST_FOR_A_LINE = 4  # specimens
+_LINE_RIDGE = 0.1  # added to each variance
+_LINE_MARGIN = 1.5  # root mean square errors of the line's estimate
 
 _HEAD_SAMPLES = 1024
 _BANDS = 4
@@ -50,18 +55,17 @@ _DESCRIPTIONS = (
 
 
 def describe(waveforms: Iterable[Waveforms]) -> Table:
-    """The level and pitch of each waveform's first samples, for a model that has no features.
+    """The levels and frequencies of each waveform's start, for a model that has no features.
 
-    The pitches divide the squared power spectrum into equal parts. Squaring makes them follow the
-    signal's peaks and not a floor of white noise.
+    The frequencies are the quartiles of the squared power spectrum. Squaring makes them follow
+    the signal's peaks and not a floor of white noise.
     """
     rows = []
     for batch in waveforms:
         for index in range(len(batch)):
             start = max(int(batch.pretrigger[index]), 0)
-            head = np.nan_to_num(
-                batch.volts(index)[start : start + _HEAD_SAMPLES], posinf=0, neginf=0
-            )
+            head = batch.volts(index)[start : start + _HEAD_SAMPLES]
+            head = np.nan_to_num(head, posinf=0, neginf=0)
             if len(head) == 0 or np.ptp(head) == 0:
                 rows.append(np.full(len(_DESCRIPTIONS), np.nan))
                 continue
@@ -70,9 +74,8 @@ def describe(waveforms: Iterable[Waveforms]) -> Table:
             total = np.cumsum(np.abs(np.fft.rfft(head / peak, _HEAD_SAMPLES)) ** 4)
             lines = np.interp(np.arange(1, _BANDS) / _BANDS * total[-1], total, range(len(total)))
             levels_db = 20 * np.log10(np.array([peak, head.std()]) / 1e-6)
-            rows.append(
-                np.r_[levels_db, (lines + 0.5) * batch.sample_rate_hz[index] / _HEAD_SAMPLES]
-            )
+            frequencies_hz = (lines + 0.5) * batch.sample_rate_hz[index] / _HEAD_SAMPLES
+            rows.append(np.r_[levels_db, frequencies_hz])
     return dict(zip(_DESCRIPTIONS, np.reshape(rows, (-1, len(_DESCRIPTIONS))).T, strict=True))
 
 
@@ -92,7 +95,7 @@ def fit_reference(
     z = (values - centre) / scale
     low, high = np.nanpercentile(z, _CENTRAL_PERCENT, axis=0)
     history = list(map(is_history, columns))
-    room = np.where(history, _HISTORY_ROOM, np.maximum(_ROOM * (high - low), 1))
+    margin = np.where(history, _HISTORY_MARGIN, np.maximum(_MARGIN * (high - low), 1))
     medians = np.array([_medians(z[rows]) for rows in some.specimens.members()])
     folds = inner_folds(some, method, seed)
     distances = [_distances(z[held_out], _covariance(z[fitting])) for fitting, held_out in folds]
@@ -102,47 +105,47 @@ def fit_reference(
         logged=np.array([logged[name] for name in columns]),
         centre=centre,
         scale=scale,
-        hit_range=np.array([low - room, high + room]),
-        median_range=np.array([lowest - _MEDIAN_ROOM, highest + _MEDIAN_ROOM]),
+        hit_range=np.array([low - margin, high + margin]),
+        median_range=np.array([lowest - _MEDIAN_MARGIN, highest + _MEDIAN_MARGIN]),
         covariance=_covariance(z),
-        most_distance=float(np.percentile(np.concatenate(distances), _ORDINARY_PERCENT)),
-        floor=next((_floor(some, n, table[n]) for n in _LEVELS if n in columns), None),
-        unsteadiness=_unsteadiness(some) if RATE_COLUMNS[0] in some.table else None,
-        trend=None if some.classes or some.over_time else _trend(some, z, folds),
+        most_distance=float(np.percentile(np.concatenate(distances), _FAMILIAR_PERCENT)),
+        threshold=next((_threshold(some, n, table[n]) for n in _AMPLITUDES if n in columns), None),
+        rate_limits=_rate_limits(some) if RATE_COLUMNS[0] in some.table else None,
+        linear_fit=None if some.classes or some.over_time else _linear_fit(some, z, folds),
     )
 
 
-def _floor(training: Examples, column: str, level_db: Array) -> ApparentThreshold | None:
+def _threshold(training: Examples, column: str, level_db: Array) -> ApparentThreshold | None:
     """Where the amplitudes begin, if those of most specimens pile up at a threshold."""
     each = [level_db[rows] for rows in training.specimens.members()]
     each = [own for own in each if np.isfinite(own).sum() >= FEWEST_FOR_AN_EDGE] or [level_db]
-    floors = [(float(np.nanquantile(own, _STRAY_SHARE, method="lower")), own) for own in each]
-    if not pile_up(own - lowest_db for lowest_db, own in floors):
+    thresholds = [(float(np.nanquantile(own, _STRAY_SHARE, method="lower")), own) for own in each]
+    if not pile_up(own - lowest_db for lowest_db, own in thresholds):
         return None
-    levels = sorted(lowest_db for lowest_db, _ in floors)
-    levels = levels[1:-1] if len(levels) >= _ODD_AMONG else levels
-    excess = max(float(np.nanmean(own)) - lowest_db for lowest_db, own in floors)
+    levels = sorted(lowest_db for lowest_db, _ in thresholds)
+    levels = levels[1:-1] if len(levels) >= _FEWEST_TO_TRIM else levels
+    excess = max(float(np.nanmean(own)) - lowest_db for lowest_db, own in thresholds)
     return ApparentThreshold(column, levels[0], levels[-1], excess)
 
 
-def _unsteadiness(training: Examples) -> RateLimits:
-    """How unsteady even the steadiest tests were, by their number of events and by the target."""
+def _rate_limits(training: Examples) -> RateLimits:
+    """The rate statistics of the steadiest tests, by their number of events and by the target."""
     intervals, *statistics = (training.table[name] for name in RATE_COLUMNS)
 
-    def limits(unsteadiness: Array, bins: Array, count: int) -> Array:
+    def limits(statistic: Array, bins: Array, count: int) -> Array:
         found = np.zeros(count)
         for index in np.unique(bins):
-            inside = (bins == index) & np.isfinite(unsteadiness)
-            each = [unsteadiness[rows][inside[rows]] for rows in training.specimens.members()]
+            inside = (bins == index) & np.isfinite(statistic)
+            each = [statistic[rows][inside[rows]] for rows in training.specimens.members()]
             if medians := [np.median(own) for own in each if len(own)]:
-                found[index] = _UNSTEADY_SHARE * np.percentile(medians, _LEAST_STEADY_PERCENT)
-        least, most = _UNSTEADY_RANGE
+                found[index] = _RATE_SHARE * np.percentile(medians, _RATE_PERCENT)
+        least, most = _RATE_RANGE
         return np.where(found >= least, np.minimum(found, most), 0)
 
     edges = np.arange(1.0, len(training.classes))
     if not training.classes:
         edges = np.linspace(training.y.min(), training.y.max(), _VALUE_BINS + 1)[1:-1]
-    values, counts = np.searchsorted(edges, training.y, "right"), doublings(intervals)
+    values, counts = np.searchsorted(edges, training.y, "right"), count_bins(intervals)
     return RateLimits(
         by_count=np.array([limits(each, counts, counts.max() + 1) for each in statistics]),
         edges=edges,
@@ -150,31 +153,33 @@ def _unsteadiness(training: Examples) -> RateLimits:
     )
 
 
-def _trend(training: Examples, z: Array, folds: list[Fold]) -> LinearFit | None:
+def _linear_fit(training: Examples, z: Array, folds: list[Fold]) -> LinearFit | None:
     """A ridge regression of the number on the columns, scaled to fit held-out specimens' means."""
     specimens, x, y = training.specimens, linear_inputs(z), training.y
-    if len(specimens) < _FEWEST_FOR_A_TREND:
+    if len(specimens) < _FEWEST_FOR_A_LINE:
         return None
 
     def fitted(rows: Array) -> Array:
-        """The weights of the columns, with no intercept: each fold's own would run against y."""
+        """The columns' weights. An intercept would be low just where the held-out y is high."""
         inputs = x[rows, :-1] - x[rows, :-1].mean(axis=0)
-        curvature = inputs.T @ inputs / len(rows) + _TREND_RIDGE * np.eye(z.shape[1])
-        return np.linalg.solve(curvature, inputs.T @ y[rows] / len(rows))
+        covariance = inputs.T @ inputs / len(rows) + _LINE_RIDGE * np.eye(z.shape[1])
+        return np.linalg.solve(covariance, inputs.T @ y[rows] / len(rows))
 
     held_out, truth = np.zeros(len(y)), specimens.means(y)
     for fitting, rows in folds:
-        held_out[rows] = x[rows, :-1] @ _unit(fitted(fitting), x)
+        held_out[rows] = x[rows, :-1] @ _normalised(fitted(fitting), x)
     if np.ptp(means := specimens.means(held_out)) == 0:
         return None
     slope, offset = np.polyfit(means, truth, 1)
     error = np.sqrt(np.sum((offset + slope * means - truth) ** 2) / (len(truth) - 2))
-    room = max(_TREND_ROOM * error, RANGE_ROOM * np.ptp(y))
-    weights = np.append(slope * _unit(fitted(np.arange(len(y))), x), offset)
-    return LinearFit(weights, float(y.min() - room), float(y.max() + room)) if slope > 0 else None
+    margin = max(_LINE_MARGIN * error, RANGE_MARGIN * np.ptp(y))
+    weights = np.append(slope * _normalised(fitted(np.arange(len(y))), x), offset)
+    return (
+        LinearFit(weights, float(y.min() - margin), float(y.max() + margin)) if slope > 0 else None
+    )
 
 
-def _unit(weights: Array, x: Array) -> Array:
+def _normalised(weights: Array, x: Array) -> Array:
     """The weights, scaled so that their sum over the columns of `x` has a unit spread."""
     return np.asarray(weights / ((x[:, :-1] @ weights).std() or 1))
 
@@ -191,7 +196,7 @@ def standardised(reference: Reference, table: Columns, hits: int) -> Array:
 def familiar_hits(reference: Reference, z: Array) -> Array:
     """Whether each hit has every value in range, and in a combination like the training hits'."""
     near = _distances(z, reference.covariance) <= reference.most_distance
-    return np.asarray(near & ~_out_of_range(reference, z).any(axis=1))
+    return np.asarray(near & ~reference.out_of_range(z).any(axis=1))
 
 
 def _logged(values: Array, logged: bool) -> Array:
@@ -207,17 +212,13 @@ def _medians(z: Array) -> Array:
     return np.array([np.median(column) if len(column) else np.nan for column in known])
 
 
-def _out_of_range(reference: Reference, z: Array) -> Array:
-    return np.asarray((z < reference.hit_range[0]) | (z > reference.hit_range[1]))
-
-
 def _covariance(z: Array) -> Array:
     filled = np.nan_to_num(z)
     return np.asarray(filled.T @ filled / len(z) + _RIDGE * np.eye(z.shape[1]))
 
 
 def _distances(z: Array, covariance: Array) -> Array:
-    """√(zᵀ C⁻¹ z / k) over the k columns that each hit has values in; 0 if it has none."""
+    """The Mahalanobis distance √(zᵀ C⁻¹ z / k) over a hit's k known values, or 0 with none."""
     known, distances = ~np.isnan(z), np.zeros(len(z))
     packed = np.ascontiguousarray(np.packbits(known, axis=1))
     _, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)

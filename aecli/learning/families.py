@@ -1,13 +1,12 @@
-"""Which of the default features a model takes.
+"""Which of the default features a model takes, and the quick SVM that compares sets of inputs.
 
 A kernel or a small network weighs all inputs alike, so dozens of weak single-hit features drown
 the few that describe the recent activity, or the waveform's shape. Even the running means among
-the history tell more of the specimen than of its state. So a few families are scored in folds of
-the training hits.
-
-The one quick SVM that compares choices of inputs, in folds of the training hits.
+the history tell more of the specimen than of its state. So a few families of features are scored
+in folds of the training hits.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,22 +17,18 @@ from aecli.learning.models.kernel import kernel_matrix
 from aecli.learning.splits import fold_method, inner_folds
 from aecli.learning.targets import as_classes
 from aecli.learning.tasks import task_for
-from aecli.learning.tasks.task import first_as_good
 from aecli.records.examples import Examples
-from aecli.records.learning import Scaling
 from aecli.records.tables import Array
 from aecli.settings.learning import FeatureLearningSettings, SplitMethod
 
 _MOST_HITS = 1500  # to fit on, and to score, in each fold
 _BEST_OTHERS = 4
 
-# Both were chosen on the PLA tests. Neither has an energy or a mean, which vary between specimens.
+# The two small families were chosen on the PLA tests. Neither has an energy or a mean, since those
+# vary between specimens.
 _RATES = ("recent_3_rate_hz", "recent_30_rate_hz", "recent_100_span_s")
 _PRESENT = (*_RATES, "recent_10_rate_hz", "recent_10_rate_ratio", "recent_highest_amplitude_db")
-_COURSE = (*_RATES, "recent_events", "recent_longest_gap_s")
-
-
-_QUICK_HITS = 3000  # to fit on, and to score, in each fold
+_CUMULATIVE = (*_RATES, "recent_events", "recent_longest_gap_s")
 
 
 def best_family(
@@ -42,49 +37,48 @@ def best_family(
     method: SplitMethod,
     settings: FeatureLearningSettings,
 ) -> tuple[str, list[str]]:
-    """The name and features of the first good family. Named features all stay."""
+    """The name and features of the best family. If --features was given, all of those stay."""
     if settings.features or not any(is_history(c) or c in SHAPE_FEATURES for c in candidates):
         return "all features", list(candidates)
-    counting, seed = fold_method(training, method) == "specimen", settings.seed
+    with_count, seed = fold_method(training, method) == "specimen", settings.seed
     scored = []
-    decisions: dict[str, list[Array]] = {}
+    decisions: dict[str, list[Array]] = defaultdict(list)
     for fold in inner_folds(training, method, seed):
-        fitting, held_out = (training.take(rows).sample(_MOST_HITS, seed) for rows in fold)
+        fitting, held_out = training.fold_samples(fold, _MOST_HITS, seed)
         scored.append(held_out)
         scaling = fit_scaling(fitting.table, candidates, settings.log_scale)
         x, unseen = (apply_scaling(scaling, each.table) for each in (fitting, held_out))
-        for name, features in _families(fitting, candidates, counting).items():
+        for name, features in _families(fitting, candidates, with_count).items():
             own = np.isin(candidates, features)
-            decisions.setdefault(name, []).append(decided(fitting, x[:, own], unseen[:, own]))
+            decisions[name].append(quick_decisions(fitting, x[:, own], unseen[:, own]))
     each = [np.concatenate(parts) for parts in decisions.values()]
-    # The best of the history's families is often the luckiest. The shape features have one rival.
+    # The best of six families is often just the luckiest. Of only two, the better one is taken.
     errors = 2 if any(map(is_history, candidates)) else 0
-    best = list(decisions)[first_as_good(task_for(training), Examples.joined(scored), each, errors)]
-    return best, _families(training.sample(_MOST_HITS, seed), candidates, counting)[best]
+    best = list(decisions)[task_for(training).first_as_good(Examples.joined(scored), each, errors)]
+    return best, _families(training.sample(_MOST_HITS, seed), candidates, with_count)[best]
 
 
 def _families(
-    training: Examples, candidates: Sequence[str], counting: bool
+    training: Examples, candidates: Sequence[str], with_count: bool
 ) -> dict[str, list[str]]:
-    """In order of preference. A number tends to follow the course, and a class the present.
+    """The families in order of preference.
 
-    Without `counting`, none has the count of events. In folds within one specimen it would always
-    win, by telling where in that test a hit lies.
+    A number tends to follow the cumulative activity, and a class the present activity. Families
+    with the count of events are offered only `with_count`. In folds within one specimen they would
+    always win, by telling where in that test a hit lies.
     """
     if not any(map(is_history, candidates)):
         shape = [name for name in candidates if name in SHAPE_FEATURES]
         return {"all features": list(candidates), "the shape features": shape}
-    activity, own = (
-        [name for name in candidates if name in ACTIVITY_FEATURES],
-        single_hit(candidates),
-    )
+    activity = [name for name in candidates if name in ACTIVITY_FEATURES]
+    own = single_hit(candidates)
     small = [
         ("the features of present activity", _PRESENT),
-        ("the features of the course so far", _COURSE),
+        ("the features of cumulative activity", _CUMULATIVE),
     ]
     families: dict[str, Sequence[str]] = dict(small if training.classes else small[::-1])
     families |= {
-        "the activity and the best single-hit features": activity + _most_telling(training, own),
+        "the activity and the best single-hit features": activity + _most_separating(training, own),
         "the history features": list(filter(is_history, candidates)),
         "the single-hit features": own,
         "all features": candidates,
@@ -92,10 +86,10 @@ def _families(
     found = {name: [c for c in candidates if c in family] for name, family in families.items()}
     found = {name: features for name, features in found.items() if features}
     uncounted = {name: own for name, own in found.items() if "recent_events" not in own}
-    return found if counting else uncounted or found
+    return found if with_count else uncounted or found
 
 
-def _most_telling(training: Examples, names: list[str]) -> list[str]:
+def _most_separating(training: Examples, names: list[str]) -> list[str]:
     """The features whose standardised means differ most between classes, or ranges of a number."""
     if not names:
         return []
@@ -105,18 +99,10 @@ def _most_telling(training: Examples, names: list[str]) -> list[str]:
     return [names[index] for index in np.argsort(-spread, kind="stable")[:_BEST_OTHERS]]
 
 
-def fold_samples(fitting: Examples, held_out: Examples, seed: int) -> tuple[Examples, Examples]:
-    return fitting.sample(_QUICK_HITS, seed), held_out.sample(_QUICK_HITS, seed)
+def quick_decisions(fitting: Examples, x: Array, unseen: Array) -> Array:
+    """Decisions for the inputs `unseen`, by an RBF SVM with C = 1 and γ = 1 / the total variance.
 
-
-def quick_decisions(scaling: Scaling, fitting: Examples, held_out: Examples) -> Array:
-    return decided(fitting, *(apply_scaling(scaling, each.table) for each in (fitting, held_out)))
-
-
-def decided(fitting: Examples, x: Array, unseen: Array) -> Array:
-    """What an RBF SVM with C = 1 and γ = 1 / the total variance of `x` makes of `unseen` inputs.
-
-    NumPy computes the kernel several times faster than LIBSVM does.
+    The kernel is precomputed, since NumPy does that several times faster than LIBSVM.
     """
     from sklearn.svm import SVC, SVR
 

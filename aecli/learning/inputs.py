@@ -1,7 +1,4 @@
-"""Which columns a model may use, and which of them can teach it anything.
-
-From feature columns to model inputs. Fitted on training hits only.
-"""
+"""A model's inputs: which columns it may use, and how they are scaled."""
 
 import logging
 from collections.abc import Sequence
@@ -10,17 +7,16 @@ from typing import Literal
 import numpy as np
 
 from aecli.columns import is_history
-from aecli.errors import AecliError, UsageError, listing
+from aecli.errors import AecliError, listing
 from aecli.records.examples import Columns, Examples
 from aecli.records.learning import Scaling
 from aecli.records.tables import Array, Table
-from aecli.settings.learning import SplitMethod
 
 log = logging.getLogger(__name__)
 
-_FEWEST_TO_LACK = 10  # hits: fewer can all be without a feature by chance
+_FEWEST_TO_LACK = 10  # hits: fewer than this may all lack a feature by chance
 _HARDLY, _MOSTLY = 0.1, 0.5  # shares of a specimen's hits that have a value
-_LEAST_SPREAD = 1e-100  # its square, and so a variance, does not underflow
+_LEAST_SPREAD = 1e-100  # so that a variance does not underflow
 
 
 _FARTHEST = 1e30  # keeps any input within single precision
@@ -28,20 +24,6 @@ _FARTHEST = 1e30  # keeps any input within single precision
 
 def single_hit(names: Sequence[str]) -> list[str]:
     return [name for name in names if not is_history(name)]
-
-
-def history_by_default(examples: Examples, method: SplitMethod) -> bool:
-    """History helps where the target changes during a test, and is safe between specimens."""
-    return examples.over_time and method in ("specimen", "none")
-
-
-def refuse_history_at_random(named: Sequence[str], method: SplitMethod) -> None:
-    if method == "random" and (history := list(filter(is_history, named))):
-        raise UsageError(
-            f"a random split would let {listing(history, most=3)} give away the held-out hits, "
-            "whose neighbours train",
-            "Use --split specimen or blocks, or take them out of --features",
-        )
 
 
 def varies(values: Array) -> bool:
@@ -62,11 +44,11 @@ def usable_features(training: Examples, candidates: Sequence[str]) -> list[str]:
 
 
 def gaps(examples: Examples, names: Sequence[str]) -> Table:
-    """The columns that some specimens have and others (all but) lack, each with those others.
+    """The columns that some specimens have and others lack, each with the names of those others.
 
     A table has no spectrum, a waveform with no threshold no duration, and a short record no late
     envelope. Such a gap would tell a model how a specimen was saved, and with that perhaps its
-    class. History is missing where a specimen has few hits, which is no gap.
+    class. History features are not counted, since any specimen with few hits lacks them.
     """
     specimens, found = examples.specimens, {}
     for name in single_hit(names):
@@ -80,24 +62,21 @@ def gaps(examples: Examples, names: Sequence[str]) -> Table:
 def without_gaps(examples: Examples, candidates: Sequence[str]) -> list[str]:
     if found := gaps(examples, candidates):
         lacking = listing(np.unique(np.concatenate(list(found.values()))))
-        if list(found) == _measured(examples, candidates):
+        measured = [name for name in candidates if np.isfinite(examples.table[name]).any()]
+        if list(found) == measured:
             finding = f"no feature has values in every specimen: some are absent from {lacking}"
             raise AecliError(finding, "Detect and extract all specimens alike, or leave those out")
         log.warning("features that are absent from %s are left out: %s.", lacking, listing(found))
     return [name for name in candidates if name not in found]
 
 
-def _measured(examples: Examples, names: Sequence[str]) -> list[str]:
-    return [name for name in names if np.isfinite(examples.table[name]).any()]
-
-
 def fit_scaling(
     table: Columns, features: Sequence[str], log_scale: bool, always: bool = False
 ) -> Scaling:
-    """Standardise each feature, with its median for a missing value.
+    """Standardise each feature, with its median for a missing value. `table` has training hits.
 
-    With `log_scale`, a feature that is never negative is logged if that makes it less skewed.
-    With `always` too, every feature is, and a negative value counts as zero.
+    With `log_scale`, a feature that is never negative is logged if that makes it less skewed. If
+    `always` is set too, every feature is logged, and a negative value counts as zero.
     """
     floors, fills, centres, scales = [], [], [], []
     for name in features:

@@ -1,7 +1,4 @@
-"""The one way to check hits against a model and to apply it, for files and live data alike.
-
-From the predictions for hits to a verdict on a specimen, or none.
-"""
+"""Applying a model, for files and live data alike: predictions for hits, and verdicts."""
 
 import itertools
 import logging
@@ -19,21 +16,20 @@ from aecli.learning import familiarity
 from aecli.learning.applicability import FEWEST_HITS, UNLIKE, ApplicabilityCheck, Doubt, Finding
 from aecli.learning.inputs import apply_scaling
 from aecli.learning.models.interface import model_module
-from aecli.learning.tasks import task_of
-from aecli.learning.tasks.task import Row, Task
-from aecli.records.examples import Columns, Examples, Groups, Rows
-from aecli.records.learning import UNDECIDED, Baseline, Model
+from aecli.learning.tasks import Task, task_of
+from aecli.learning.tasks.task import Row
+from aecli.records.examples import Columns, Examples, Groups, in_batches
+from aecli.records.learning import UNDECIDED, Model
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate, table_of_rows, take
 from aecli.settings.models import MODELS
 
 log = logging.getLogger(__name__)
 
-_BATCH_HITS = 2**15
-_PATIENCE = 20  # hits: fewer can all be without a feature by chance
-_MOST_ABSENT = 0.1  # the share of its reliance that a model can do without
+_FEWEST_TO_LACK = 20  # hits: fewer than this may all lack a feature by chance
+_MOST_ABSENT = 0.1  # the share of a model's reliance that may fall on absent inputs
 _GUESSING = Doubt("the model has not beaten guessing on its own held-out hits", of_data=False)
-_OWN_ONLY = Doubt("the model may only have learnt its training specimens", of_data=False)
+_OVERFITTED = Doubt("the model may only have learnt its training specimens", of_data=False)
 
 
 _STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
@@ -60,17 +56,12 @@ class Predictor:
         """The model's own outputs, shaped (hits, outputs)."""
         return np.concatenate([outputs for _, outputs in self.batches(table, waveforms, False)])
 
-    def baseline_outputs(self, baseline: Baseline, table: Columns) -> Array:
-        scorer = model_module(baseline.kind).load(baseline.fitted, "cpu")
-        batches = _in_batches(table, baseline.scaling.features)
-        return np.concatenate([scorer(apply_scaling(baseline.scaling, each)) for each in batches])
-
     def batches(
         self, table: Columns, waveforms: Iterable[Waveforms], describing: bool
     ) -> Iterator[tuple[Table, Array]]:
-        """Each batch's columns, to compare with the training data, and its outputs."""
+        """Each batch's columns and outputs. `describing` adds those that `familiarity` needs."""
         if scaling := self.model.scaling:
-            for batch in _in_batches(table, self.columns if describing else self.needs):
+            for batch in in_batches(table, self.columns if describing else self.needs):
                 batch = with_unlimited_rates(batch) if self.model.unlimited_rates else batch
                 yield batch, self.scorer(apply_scaling(scaling, batch))
         else:
@@ -84,9 +75,11 @@ class PredictionStream:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
         self.checks: dict[str, ApplicabilityCheck] = {}  # by specimen
-        self._values: dict[str, _Values] = defaultdict(lambda: _Values(predictor.model))
+        self._inputs_of: dict[str, _KnownInputs] = defaultdict(
+            lambda: _KnownInputs(predictor.model)
+        )
 
-    def to(self, hits: Examples) -> Table:
+    def predict_all(self, hits: Examples) -> Table:
         """The predictions for all the hits of some specimens."""
         with progress.task("Predicting", len(hits)) as advance:
             return self.push(hits.table, hits.specimens, hits.waveforms(), True, advance)
@@ -99,11 +92,11 @@ class PredictionStream:
         gaps_last: bool,
         advance: Callable[[int], None] = lambda hits: None,
     ) -> Table:
-        """For each hit: `predicted`, its probabilities or its interval, `familiar` and `judged`.
+        """For each hit: `predicted`, its probabilities or interval, `familiar` and `applicable`.
 
-        `familiar` is of the hit alone. `judged` also asks that the specimen's hits so far leave
-        no doubt. A specimen that lacks most inputs is refused: at once if `gaps_last`, and
-        otherwise when some more hits have not brought them.
+        `familiar` is about the hit alone. `applicable` also needs the specimen's hits so far to
+        leave no doubt. A specimen that lacks half of the inputs is refused. If `gaps_last`, no
+        later hit can bring them, so that happens at once, and otherwise after some more hits.
         """
         predictor, parts, first = self.predictor, [], 0
         if absent := [name for name in predictor.inputs if name not in table]:
@@ -116,55 +109,50 @@ class PredictionStream:
             parts.append(self._predictions(batch, outputs, time_s[rows], groups))
             advance(len(outputs))
         for name in specimens.names.tolist():
-            self._values[name].require(name, gaps_last)
+            self._inputs_of[name].require(name, gaps_last)
         return concatenate(parts)
 
     def _predictions(self, batch: Table, outputs: Array, time_s: Array, groups: Groups) -> Table:
         model, task = self.predictor.model, self.predictor.task
-        found, members = (
-            task.predictions(outputs),
-            zip(groups.names.tolist(), groups.members(), strict=False),
-        )
-        # A history feature waits for enough hits, so it counts as absent only without a clock.
+        found, members = task.predictions(outputs), groups.members()
+        # A history feature is missing at first anyway, so it counts as absent only without times.
         sources = [time_s if is_history(name) else batch[name] for name in model.features]
         has_value = np.isfinite(sources).reshape(len(sources), len(outputs)).T
-        lacking = [(name, own, self._values[name].push(has_value[own])) for name, own in members]
-        if (reference := model.reference) is None:
-            return found
-        z, decisions = (
-            familiarity.standardised(reference, batch, len(outputs)),
-            task.decide(outputs),
-        )
-        familiar, judged = familiarity.familiar_hits(reference, z), np.zeros(len(z), bool)
-        for name, own, lack in lacking:
-            if name not in self.checks:
-                self.checks[name] = ApplicabilityCheck(reference)
-            known = [lack, *((np.full(len(own), True), each) for each in _of_model(model, name))]
-            hits = z[own], familiar[own], time_s[own], decisions[own]
-            judged[own] = self.checks[name].push(*hits, known)
-        return found | {"familiar": familiar, APPLICABLE: judged}
+        if reference := model.reference:
+            z = familiarity.standardised(reference, batch, len(outputs))
+            familiar, decisions = familiarity.familiar_hits(reference, z), task.decide(outputs)
+            found |= {"familiar": familiar, APPLICABLE: np.zeros(len(z), bool)}
+        for name, own in zip(groups.names.tolist(), members, strict=False):
+            known = [self._inputs_of[name].push(has_value[own])]
+            if reference:
+                if name not in self.checks:
+                    self.checks[name] = ApplicabilityCheck(reference)
+                known += [(np.full(len(own), True), each) for each in _model_doubts(model, name)]
+                hits = z[own], familiar[own], time_s[own], decisions[own]
+                found[APPLICABLE][own] = self.checks[name].push(*hits, known)
+        return found
 
     def doubt(self, specimen: str) -> Doubt | None:
-        """Why the model cannot judge a specimen by its hits so far, if it cannot."""
+        """Why the model abstains on a specimen by its hits so far, if it does."""
         return self.checks[specimen].latest if specimen in self.checks else None
 
 
-def _of_model(model: Model, specimen: str) -> Iterator[Doubt]:
+def _model_doubts(model: Model, specimen: str) -> Iterator[Doubt]:
     """The doubts that hold whatever the specimen's hits are."""
     if validation := model.validation:
         if not validation.suits_new_specimens and specimen not in model.split.train_specimens:
-            yield _OWN_ONLY
+            yield _OVERFITTED
         if not validation.beats_guessing:
             yield _GUESSING
 
 
-class _Values:
-    """Which of a model's inputs one specimen has had a value of."""
+class _KnownInputs:
+    """The inputs of a model for which one specimen has had a value so far."""
 
     def __init__(self, model: Model) -> None:
         self._inputs, count = np.array(model.features, str), len(model.features)
         self._seen, self._reliance = np.zeros(count, bool), np.array(model.reliance or [1] * count)
-        self._hits, self._told = 0, False
+        self._hits, self._warned = 0, False
 
     def push(self, has_value: Array) -> Finding:
         """At which of the next hits the model relies too much on inputs that are still absent."""
@@ -175,34 +163,26 @@ class _Values:
 
     def require(self, specimen: str, gaps_last: bool) -> None:
         absent = self._inputs[~self._seen].tolist()
-        if not (absent and (gaps_last or self._hits >= _PATIENCE)):
+        if not (absent and (gaps_last or self._hits >= _FEWEST_TO_LACK)):
             return
         finding = f"specimen {specimen} has no value for the model's input {listing(absent)}"
         if 2 * len(absent) >= len(self._inputs):
             raise AecliError(finding, "Detect and extract it like the training data")
-        if not self._told:
+        if not self._warned:
             log.warning("%s. The training median stands in.", finding)
-        self._told = True
+        self._warned = True
 
 
-def _in_batches(table: Columns, names: tuple[str, ...]) -> Iterator[Table]:
-    """At least one batch, which may be empty."""
-    whole = table if isinstance(table, Rows) else Rows(table, np.arange(len(table[names[0]])))
-    for start in range(0, max(whole.hits, 1), _BATCH_HITS):
-        batch = whole.part(slice(start, start + _BATCH_HITS))
-        yield {name: batch[name] for name in names if name in batch}
-
-
-def verdicts(applied: PredictionStream, hits: Examples, predictions: Table) -> Table:
+def verdicts(stream: PredictionStream, hits: Examples, predictions: Table) -> Table:
     """A row per specimen or, where the target changes during a test, per stretch of its hits.
 
-    The verdict is `undecided` if there is a `doubt`: the model cannot judge the specimen, or no
-    class stands out. The figures beside it are the model's all the same.
+    The verdict is `undecided` if there is a `doubt`: the model does not apply to the specimen, or
+    no class stands out. The model's figures still stand beside it.
     """
-    model, task = applied.predictor.model, applied.predictor.task
+    model, task = stream.predictor.model, stream.predictor.task
     time_s, rows = hits.table["time_s"], []
-    for name, own in zip(hits.specimens.names, hits.specimens.members(), strict=True):
-        own, last = own[np.argsort(time_s[own], kind="stable")], applied.doubt(name)
+    for name, own in hits.members_by_time().items():
+        last = stream.doubt(name)
         parts = _stretches(task, predictions, own, last) if model.over_time else [(own, last)]
         for run, doubt in parts:
             row: Row = {"specimen": name, "start_s": time_s[run[0]], "end_s": time_s[run[-1]]}
@@ -218,24 +198,23 @@ def verdicts(applied: PredictionStream, hits: Examples, predictions: Table) -> T
 
 
 def _stretches(
-    task: Task, predictions: Table, in_order: Array, last: Doubt | None
+    task: Task, predictions: Table, in_order: Array, doubt: Doubt | None
 ) -> list[tuple[Array, Doubt | None]]:
-    """Runs of successive hits with their doubts. Neighbours that lean the same way are joined.
+    """Runs of successive hits, each with its doubt. Neighbours with the same verdict are joined.
 
-    A test may leave the training data only late, as at a rupture that the model never saw. The
-    runs that it judged before then keep their verdicts and, if those are most of the test, so do
-    all familiar runs. Any other doubt holds for the whole test.
+    `doubt` is that at the last hit, and holds for the whole test, with one exception. A test may
+    become unlike the training data only late, as at a rupture that the model never saw. Then the
+    runs to which the model applied keep their verdicts. If those are most of the test, so do all
+    familiar runs.
     """
-    late = last is not None and last.reason == UNLIKE
-    sound = (
-        "familiar" if late and predictions["applicable"][in_order].mean() > 0.5 else "applicable"
-    )
+    unlike = doubt is not None and doubt.reason == UNLIKE
+    column = "familiar" if unlike and predictions[APPLICABLE][in_order].mean() > 0.5 else APPLICABLE
 
-    def leaning(run: Array) -> tuple[str, Doubt | None]:
-        judgeable = np.setdiff1d(run, in_order[: FEWEST_HITS - 1])
-        spared = late and 2 * predictions[sound][judgeable].sum() > len(judgeable)
-        return task.verdict(take(predictions, run), True)["verdict"], None if spared else last
+    def verdict_and_doubt(run: Array) -> tuple[str, Doubt | None]:
+        counted = np.setdiff1d(run, in_order[: FEWEST_HITS - 1])
+        stands = unlike and 2 * predictions[column][counted].sum() > len(counted)
+        return task.verdict(take(predictions, run), True)["verdict"], None if stands else doubt
 
     count = min(_STRETCHES[task.name], len(in_order) // _FEWEST_HITS_A_STRETCH)
-    alike = itertools.groupby(np.array_split(in_order, max(count, 1)), leaning)
-    return [(np.concatenate(list(agreeing)), doubt) for (_, doubt), agreeing in alike]
+    alike = itertools.groupby(np.array_split(in_order, max(count, 1)), verdict_and_doubt)
+    return [(np.concatenate(list(runs)), own) for (_, own), runs in alike]

@@ -1,4 +1,4 @@
-"""Arrays that need not fit in memory."""
+"""Arrays that are kept in a scratch file, since they may not fit in memory."""
 
 import tempfile
 import weakref
@@ -14,7 +14,7 @@ from aecli.records.tables import Array
 
 
 class ScratchArray:
-    """Batches of rows as one array, in a nameless scratch file that lasts as long as this."""
+    """Batches of rows as one array, in a temporary file that lasts as long as this object."""
 
     def __init__(self, batches: Iterable[Array]) -> None:
         count = 0
@@ -33,7 +33,7 @@ class ScratchArray:
         self._dtype, self._shape = batch.dtype, (count, *batch.shape[1:])
 
     def __getitem__(self, index: Any) -> Array:
-        """The file is mapped anew each time, since all that a map has read counts as memory."""
+        """The file is mapped anew each time, since the pages of an open map count as memory."""
         return np.asarray(np.memmap(self._file, self._dtype, "r", shape=self._shape)[index])
 
 

@@ -1,10 +1,7 @@
-"""The split of a study, and its folds.
+"""Which hits train and which are held out: the split of a study, and its folds.
 
-No draw depends on the order of the input files, so every command draws the same split.
-
-Holding out whole groups, with every stratum on both sides if there are strata.
-
-Splits that divide a specimen: into blocks of time, or at random.
+A split holds out whole specimens, or else divides each into blocks of time or at random. No draw
+depends on the order of the input files, so every command draws the same split.
 """
 
 import logging
@@ -15,7 +12,7 @@ import numpy as np
 
 from aecli.errors import AecliError, listing, suggestion
 from aecli.events.grouping import event_numbers, first_hits
-from aecli.records.examples import Examples, Fold, Groups
+from aecli.records.examples import Examples, Fold
 from aecli.records.learning import Split
 from aecli.records.tables import Array
 from aecli.settings.learning import LearningSettings, SplitMethod
@@ -24,7 +21,7 @@ from aecli.settings.models import INNER_FOLDS
 log = logging.getLogger(__name__)
 
 _FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner folds
-_FEWEST_VALUES = 3  # specimens with one value each: any two of them can teach a number
+_FEWEST_SPECIMENS = 3  # for a number that each has one of: two to train on, and one to hold out
 _SPECIMENS_A_RANGE = 4
 _MOST_RANGES = 3
 
@@ -32,72 +29,71 @@ _MOST_RANGES = 3
 _DRAWS = 200
 
 
-class Stratified:
-    """Groups of hits, and the strata that occur in each. A group may have several."""
+class _Strata:
+    """Which strata occur in each specimen.
 
-    def __init__(self, groups: Groups, strata: Array | None = None) -> None:
-        self.has = np.ones((len(groups), 1), bool)
-        if strata is not None:
-            self.has = np.zeros((len(groups), int(strata.max()) + 1), bool)
-            self.has[groups.of_hit, strata] = True
-        self.groups_per_stratum = self.has.sum(axis=0)
+    The strata are the classes or, if each specimen has one number, its low, middle and high range.
+    A number that changes during a test has just one stratum.
+    """
 
-    def covers_all_strata(self, chosen: Array) -> bool:
-        return bool(self.has[chosen].any(axis=0).all())
+    def __init__(self, examples: Examples) -> None:
+        specimens, strata = examples.specimens, examples.y
+        if not examples.classes:
+            ranges = np.clip(len(specimens) // _SPECIMENS_A_RANGE, 1, _MOST_RANGES)
+            rank = np.argsort(np.argsort(specimens.means(examples.y), kind="stable"))
+            of_specimen = 0 * rank if examples.over_time else rank * ranges // len(specimens)
+            strata = of_specimen[specimens.of_hit]
+        self.has = np.zeros((len(specimens), int(strata.max()) + 1), bool)
+        self.has[specimens.of_hit, strata] = True
+        self.specimen_counts = self.has.sum(axis=0)
 
-    def hold_out(self, share: float, seed: int) -> Array | None:
-        """Which groups to hold out, or None if no draw has every stratum on both sides."""
+    def hold_out(self, share: float, seed: int) -> Array:
+        """Which specimens to hold out, with every stratum on both sides."""
         for shuffled in self._shuffles(seed):
             held_out = np.zeros(len(self.has), bool)
             for alike in shuffled:
                 held_out[alike[: min(max(round(len(alike) * share), 1), len(alike) - 1)]] = True
-            if self.covers_all_strata(held_out) and self.covers_all_strata(~held_out):
+            if self._all_occur_in(held_out) and self._all_occur_in(~held_out):
                 return held_out
-        return None
+        finding = "no choice of specimens has every class among both the training and held-out hits"
+        raise AecliError(finding, "Name some with --test-specimens, or use --split blocks")
 
     def deal(self, count: int, seed: int) -> Array:
-        """Each group's fold, such that the other folds have every stratum if that can be had."""
+        """Each specimen's fold. If possible, every stratum still occurs without any one fold."""
         fold_of = np.empty(len(self.has), int)
         for shuffled in self._shuffles(seed):
             fold_of[np.concatenate(shuffled)] = np.arange(len(fold_of)) % count
-            if all(self.covers_all_strata(fold_of != fold) for fold in range(count)):
+            if all(self._all_occur_in(fold_of != fold) for fold in range(count)):
                 break
         return fold_of
 
+    def _all_occur_in(self, specimens: Array) -> bool:
+        return bool(self.has[specimens].any(axis=0).all())
+
     def _shuffles(self, seed: int) -> Iterator[list[Array]]:
-        """Seeded shuffles of the groups, sorted by the rarest stratum that each has."""
-        rarest = np.where(self.has, self.groups_per_stratum, np.inf).argmin(axis=1)
+        """Seeded shuffles of the specimens, in groups by the rarest stratum that each has."""
+        rarest = np.where(self.has, self.specimen_counts, np.inf).argmin(axis=1)
         random = np.random.default_rng(seed)
         for _ in range(_DRAWS):
             yield [random.permutation(np.flatnonzero(rarest == each)) for each in np.unique(rarest)]
 
 
-def _stratified(examples: Examples) -> Stratified:
-    """The specimens by class or, if each has one number, by its low, middle or high range."""
-    specimens = examples.specimens
-    if examples.classes or examples.over_time:
-        return Stratified(specimens, examples.y if examples.classes else None)
-    ranges = np.clip(len(specimens) // _SPECIMENS_A_RANGE, 1, _MOST_RANGES)
-    rank = np.argsort(np.argsort(specimens.means(examples.y), kind="stable"))
-    return Stratified(specimens, (rank * ranges // len(specimens))[specimens.of_hit])
-
-
-def too_few_specimens(examples: Examples) -> str:
+def _too_few_specimens(examples: Examples) -> str:
     """Why whole specimens cannot be held out, or "" if they can."""
     count = len(examples.specimens)
     if count == 1:
         return "there is only one specimen"
     if not examples.classes:
-        enough = examples.over_time or count >= _FEWEST_VALUES
+        enough = examples.over_time or count >= _FEWEST_SPECIMENS
         return "" if enough else f"there are only {count} specimens"
-    lone = np.array(examples.classes)[np.flatnonzero(_stratified(examples).groups_per_stratum < 2)]
+    lone = np.array(examples.classes)[np.flatnonzero(_Strata(examples).specimen_counts < 2)]
     return f"there is only one specimen of class {listing(lone)}" if len(lone) else ""
 
 
 def split_method(examples: Examples, settings: LearningSettings) -> SplitMethod:
     """The method asked for, but blocks of time where specimens are too few to hold any out."""
     method = settings.split or "specimen"
-    if method == "specimen" and not settings.test_specimens and too_few_specimens(examples):
+    if method == "specimen" and not settings.test_specimens and _too_few_specimens(examples):
         return "blocks"
     return method
 
@@ -109,20 +105,20 @@ def draw_split(examples: Examples, settings: LearningSettings) -> Split:
     elif method == "none":
         held_out = np.zeros(len(examples), bool)
     else:
-        place, size = _places_by(examples, method, settings.seed)
+        place, size = _places(examples, method, settings.seed)
         held_out = place >= np.clip(np.round(size * (1 - settings.test_share)), 1, None)
         held_out = held_out[first_of_events(examples)]
-    trains = ~held_out & ~beside(examples, held_out) if method == "blocks" else ~held_out
-    split = split_of(examples, (np.flatnonzero(trains), np.flatnonzero(held_out)), method)
+    fold = _fold(examples, held_out, method)
+    split = split_of(examples, fold, method)
     if method != (settings.split or "specimen"):
         log.warning(
             "%s, so blocks of later hits are held out instead. %s",
-            too_few_specimens(examples),
+            _too_few_specimens(examples),
             "The target and the specimen cannot be told apart."
             if split.confounded
             else "The scores will not show how a model does on a new specimen.",
         )
-    require_trainable(examples.take(trains))
+    require_trainable(examples.take(fold[0]))
     return split
 
 
@@ -130,11 +126,10 @@ def split_of(examples: Examples, fold: Fold, method: SplitMethod) -> Split:
     ids, (train, test) = examples.table["hit_id"], fold
     in_gap = np.ones(len(examples), bool)
     in_gap[train] = in_gap[test] = False
+    divided = method != "specimen" and not examples.over_time
     return Split(
         method=method,
-        confounded=method != "specimen"
-        and not examples.over_time
-        and bool(too_few_specimens(examples)),
+        confounded=divided and bool(_too_few_specimens(examples)),
         train_ids=np.sort(ids[train]),
         test_ids=np.sort(ids[test]),
         train_specimens=tuple(examples.take(train).specimens.names.tolist()),
@@ -172,12 +167,9 @@ def require_trainable(training: Examples) -> None:
 
 
 def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array:
-    specimens = _stratified(examples)
+    specimens = _Strata(examples)
     if not settings.test_specimens:
-        if (held_out := specimens.hold_out(settings.test_share, settings.seed)) is not None:
-            return held_out
-        finding = "no choice of specimens has every class among both the training and held-out hits"
-        raise AecliError(finding, "Name some with --test-specimens, or use --split blocks")
+        return specimens.hold_out(settings.test_share, settings.seed)
     names = examples.specimens.names.tolist()
     folded = [name.casefold() for name in names]
     for name in settings.test_specimens:
@@ -190,14 +182,10 @@ def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array
     return named
 
 
-def _places_by(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, Array]:
-    return places_at_random(examples, seed) if method == "random" else places_in_time(examples)
-
-
 def fold_method(examples: Examples, method: SplitMethod) -> SplitMethod:
-    """What the folds within a split hold out: specimens where they can, unless it divides them."""
+    """The folds' method: a block or random split's own, and otherwise by specimen if possible."""
     if method in ("specimen", "none"):
-        return "blocks" if too_few_specimens(examples) else "specimen"
+        return "blocks" if _too_few_specimens(examples) else "specimen"
     return method
 
 
@@ -205,49 +193,46 @@ def draw_folds(examples: Examples, method: SplitMethod, count: int, seed: int) -
     """Up to `count` folds, grouped by `fold_method`, that hold out each hit once."""
     method, specimen = fold_method(examples, method), examples.specimens.of_hit
     if method == "specimen":
-        fold_of_hit = _stratified(examples).deal(count, seed)[specimen]
+        fold_of_hit = _Strata(examples).deal(count, seed)[specimen]
     else:
-        place, size = _places_by(examples, method, seed)
-        # Runs shorter than `count` would all start in the first fold, so they are turned.
-        turn = np.where(size < count, specimen * (method != "random"), 0)
-        fold_of_hit = ((place * count // size + turn) % count)[first_of_events(examples)]
-    folds = []
-    for fold in np.flatnonzero(np.bincount(fold_of_hit)):
-        held_out = fold_of_hit == fold
-        trains = ~held_out & ~beside(examples, held_out) if method == "blocks" else ~held_out
-        if not (trains.any() and examples.take(trains).class_counts.all()):
-            finding = f"a class is too rare, or the hits too few, to train in each of {count} folds"
-            raise AecliError(finding, "Add hits of the rarest class, or merge it with another")
-        folds.append((np.flatnonzero(trains), np.flatnonzero(held_out)))
+        place, size = _places(examples, method, seed)
+        # Runs shorter than `count` would all begin in the first fold, so each begins elsewhere.
+        shift = np.where(size < count, specimen * (method != "random"), 0)
+        fold_of_hit = ((place * count // size + shift) % count)[first_of_events(examples)]
+    numbers = np.flatnonzero(np.bincount(fold_of_hit))
+    folds = [_fold(examples, fold_of_hit == number, method) for number in numbers]
+    if not all(len(train) and examples.take(train).class_counts.all() for train, _ in folds):
+        finding = f"a class is too rare, or the hits too few, to train in each of {count} folds"
+        raise AecliError(finding, "Add hits of the rarest class, or merge it with another")
     return folds
 
 
 def specimen_folds(examples: Examples, seed: int) -> list[Fold]:
     """Folds of whole specimens, in which the only specimen of a class always trains.
 
-    There are none unless two classes, or a number, have specimens to spare.
+    There are none if the specimens are too few, or if only one class has several.
     """
-    specimens = _stratified(examples)
-    spare = specimens.groups_per_stratum > 1
-    if spare.sum() < 2 if examples.classes else too_few_specimens(examples):
+    specimens = _Strata(examples)
+    spare = specimens.specimen_counts > 1
+    if spare.sum() < 2 if examples.classes else _too_few_specimens(examples):
         return []
     fold_of = specimens.deal(min(INNER_FOLDS, len(specimens.has)), seed)
     fold_of = np.where(specimens.has[:, spare].any(axis=1), fold_of, -1)[examples.specimens.of_hit]
     folds = np.unique(fold_of[fold_of >= 0])
-    return [(np.flatnonzero(fold_of != each), np.flatnonzero(fold_of == each)) for each in folds]
+    return [_fold(examples, fold_of == each, "specimen") for each in folds]
 
 
 def inner_folds(examples: Examples, method: SplitMethod, seed: int) -> list[Fold]:
     """Folds for tuning and early stopping: few enough that each can hold out every class.
 
-    No published score comes from them, so the gap between blocks shrinks where hits are few.
-    Within another inner fold a class may be down to one hit. All hits then serve on both sides.
+    No published score comes from them, so the gap between blocks shrinks where hits are few. If a
+    class has only one hit, as it may within another inner fold, all hits serve on both sides.
     """
     count = int(examples.class_counts.min(initial=min(INNER_FOLDS, len(examples))))
     if count < _FEWEST_TRAINING_HITS:
         return [(np.arange(len(examples)),) * 2]
     if examples.classes and fold_method(examples, method) == "specimen":
-        count = min(count, int(_stratified(examples).groups_per_stratum.min()))
+        count = min(count, int(_Strata(examples).specimen_counts.min()))
     gap_hits = min(examples.gap_hits, int(examples.class_counts.min(initial=len(examples))) // 16)
     try:
         return draw_folds(replace(examples, gap_hits=gap_hits), method, count, seed)
@@ -255,23 +240,20 @@ def inner_folds(examples: Examples, method: SplitMethod, seed: int) -> list[Fold
         return draw_folds(replace(examples, gap_hits=0), method, count, seed)
 
 
-def places_in_time(examples: Examples) -> tuple[Array, Array]:
-    """Each hit's place in time among its specimen's hits of its class, and their number."""
-    run = examples.specimens.of_hit.astype(np.int64)
-    if examples.classes:
-        run = run * len(examples.classes) + examples.y
-    return _places(run, examples.table["time_s"])
+def _places(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, Array]:
+    """Each hit's place in its run of hits, and the size of that run.
 
-
-def places_at_random(examples: Examples, seed: int) -> tuple[Array, Array]:
-    """Each hit's place in a shuffle of its class, and that class's size."""
-    key = np.empty(len(examples))
-    by_identity = np.argsort(examples.table["hit_id"], kind="stable")
-    key[by_identity] = np.random.default_rng(seed).random(len(examples))
-    return _places(examples.y if examples.classes else np.zeros(len(examples), int), key)
-
-
-def _places(run: Array, key: Array) -> tuple[Array, Array]:
+    For a random split, a run is a shuffled class. For blocks, it is one specimen's hits of one
+    class, in order of time.
+    """
+    run = examples.y if examples.classes else np.zeros(len(examples), int)
+    if method == "random":
+        key = np.empty(len(examples))
+        by_identity = np.argsort(examples.table["hit_id"], kind="stable")
+        key[by_identity] = np.random.default_rng(seed).random(len(examples))
+    else:
+        key = examples.table["time_s"]
+        run = examples.specimens.of_hit.astype(np.int64) * max(len(examples.classes), 1) + run
     order, sizes = np.lexsort((key, run)), np.bincount(run)
     place = np.empty(len(run), int)
     place[order] = np.arange(len(run)) - (sizes.cumsum() - sizes)[run[order]]
@@ -283,26 +265,24 @@ def first_of_events(examples: Examples) -> Array:
     table = examples.table
     if "event" not in table and ("channel" not in table or np.ptp(table["channel"]) == 0):
         return np.arange(len(examples))
-    hits = {
-        name: table[name] for name in ("specimen", "channel", "time_s", "event") if name in table
-    }
+    hits = {n: table[n] for n in ("specimen", "channel", "time_s", "event") if n in table}
     event = event_numbers(hits)
     return np.asarray(first_hits(event, hits["time_s"])[event])
 
 
-def beside(examples: Examples, held_out: Array) -> Array:
-    """The other hits within `gap_hits` of a held-out hit of their specimen, before or after it.
+def _fold(examples: Examples, held_out: Array, method: SplitMethod) -> Fold:
+    """The rows that train, and those `held_out`.
 
-    Their history overlaps that of a held-out hit, so they must not train.
+    Between blocks, the events within `gap_hits` of a held-out one are on neither side, since their
+    history features overlap.
     """
-    near = np.zeros(len(examples), bool)
-    if not examples.gap_hits:
-        return near
-    time_s, first = examples.table["time_s"], first_of_events(examples)
-    for own in examples.specimens.members():
-        own = own[np.argsort(time_s[own], kind="stable")]
-        event = np.cumsum(first[own] == own)  # history counts an event once
-        marks = event[held_out[own]]
-        before = np.searchsorted(marks, event - examples.gap_hits)
-        near[own] = np.searchsorted(marks, event + examples.gap_hits, "right") > before
-    return np.asarray(near[first] & ~held_out)
+    in_gap = np.zeros(len(examples), bool)
+    if method == "blocks" and examples.gap_hits:
+        first = first_of_events(examples)
+        for own in examples.members_by_time().values():
+            event = np.cumsum(first[own] == own)  # history counts an event once
+            marks = event[held_out[own]]
+            before = np.searchsorted(marks, event - examples.gap_hits)
+            in_gap[own] = np.searchsorted(marks, event + examples.gap_hits, "right") > before
+        in_gap = in_gap[first]
+    return np.flatnonzero(~held_out & ~in_gap), np.flatnonzero(held_out)

@@ -1,7 +1,4 @@
-"""A label or column as what a model learns: classes, or a number.
-
-A number as a few ordered classes, for the selectors and figures that compare classes.
-"""
+"""A label or column as what a model learns: classes, or a number."""
 
 import logging
 from collections.abc import Sequence
@@ -19,9 +16,10 @@ from aecli.settings.learning import TaskName
 log = logging.getLogger(__name__)
 
 _MOST_NUMBERED_CLASSES = 20
-_NEARLY_ALL = 0.7  # of the specimens have a value of their own
-_FEWEST_OWN_VALUES = 6  # fewer are taken for designed levels, such as five saturations,
-_FEWEST_MEASURED_VALUES = 4  # unless they have decimals
+# A target has "a value for each specimen" if it has this many values per specimen, and at least six
+# in all. Fewer are taken for designed levels, such as five saturations, unless they have decimals.
+_VALUES_A_SPECIMEN = 0.7
+_FEWEST_VALUES, _FEWEST_WITH_DECIMALS = 6, 4
 
 
 _MOST_RANGES = 5
@@ -29,8 +27,6 @@ _MOST_RANGES = 5
 
 def require_classes(found: Sequence[str], known: Sequence[str] | None, target: str) -> None:
     """Refuse too few classes to learn or, if a model has `known` ones, any others."""
-    if not found:
-        raise AecliError(f"no hit has a value for '{target}'", "Label them with aecli label")
     if known is None:
         remedy = "Give --task number, or choose a target with a few distinct values"
         limits.check(len(found), limits.CLASSES, f"classes of '{target}'", remedy)
@@ -53,9 +49,7 @@ def specimens_by_target(examples: Examples) -> dict[str, list[str]]:
     if examples.over_time:
         return {}
     values = examples.y[[own[0] for own in specimens.members()]]
-    high = (
-        values > np.median(values) if values.max() > np.median(values) else values == values.max()
-    )
+    high = (values > np.median(values)) | (values == values.max())
     return {
         "low values": specimens.names[~high].tolist(),
         "high values": specimens.names[high].tolist(),
@@ -79,8 +73,8 @@ def natural_task(values: Array, specimens: int, over_time: bool, target: str) ->
     """
     numbers = values if values.dtype.kind != "U" else np.array([as_number(v) for v in values])
     numeric = bool(np.isfinite(numbers).all())
-    fewest = _FEWEST_MEASURED_VALUES if numeric and (numbers % 1).any() else _FEWEST_OWN_VALUES
-    one_each = not over_time and len(values) >= max(fewest, _NEARLY_ALL * specimens)
+    fewest = _FEWEST_WITH_DECIMALS if numeric and (numbers % 1).any() else _FEWEST_VALUES
+    one_each = not over_time and len(values) >= max(fewest, _VALUES_A_SPECIMEN * specimens)
     finding = f"'{target}' has {len(values):,} values in {specimens:,} specimen(s)"
     if numeric and (one_each or len(values) > _MOST_NUMBERED_CLASSES):
         log.info("%s, so it is learnt as a number. For classes, give --task classes.", finding)
@@ -106,6 +100,7 @@ def in_ranges(values: Array) -> tuple[Array, tuple[str, ...]]:
 
 
 def as_classes(examples: Examples) -> Examples:
+    """The examples with a number cut into ranges, for the methods that compare classes."""
     if examples.classes:
         return examples
     y, names = in_ranges(examples.y)

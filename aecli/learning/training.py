@@ -15,7 +15,7 @@ from aecli.learning.baselines import fit_baselines
 from aecli.learning.familiarity import fit_reference
 from aecli.learning.families import best_family
 from aecli.learning.inputs import apply_scaling, fit_scaling, single_hit, usable_features, varies
-from aecli.learning.models.interface import TrainingSet, model_module
+from aecli.learning.models.interface import TrainingSet, fit_on, model_module, outputs_of
 from aecli.learning.selection.methods import NothingSelectedError, choose
 from aecli.learning.splits import fold_method, inner_folds, require_trainable, specimen_folds
 from aecli.learning.tasks import task_for
@@ -32,7 +32,7 @@ from aecli.settings.learning import (
 )
 
 _FOLD_HITS = 4000  # to fit on, and to score, in each inner fold
-_CHOOSING_HITS = 1500  # of those, to choose and scale its inputs on
+_CHOOSING_HITS = 1500  # of those to fit on, the hits that choose and scale the inputs
 _RELIANCE_HITS = 200
 
 
@@ -78,7 +78,7 @@ def fit_model(
     selection: Selection | None,
     checkpoints: Checkpoints | None = None,
 ) -> Model:
-    """Scale, tune, fit and calibrate, all on `training` alone, on which `selection` was made."""
+    """Scale, tune, fit and calibrate on `training` alone. `selection` was made on the same hits."""
     require_trainable(training)
     settings, task, method = recipe.settings, task_for(training), split.method
     folds = inner_folds(training, method, settings.seed)
@@ -86,7 +86,7 @@ def fit_model(
     scaling = _scaling(recipe, training, method, selection.choice if selection else None)
     trained = model_module(recipe.kind).fit(data.with_inputs(scaling), settings, checkpoints)
     if scaling:
-        held_out, outputs = _unseen_outputs(recipe, data, method)
+        held_out, outputs = _nested_outputs(recipe, data, method)
     else:  # a CNN chooses no inputs, and has trained a network without each fold already
         held_out, outputs = training.take(trained.held_out_rows), trained.held_out_outputs
     features = scaling.features if scaling else ()
@@ -115,7 +115,7 @@ def fit_model(
             task.beats_guessing(held_out, decisions, guess),
             _suits_new_specimens(recipe, data, method),
         ),
-        **task.calibrated(outputs, held_out).stored(),
+        **task.calibration(outputs, held_out),
     )
 
 
@@ -136,9 +136,10 @@ def _scaling(
 
 
 def _suits_new_specimens(recipe: Recipe, data: TrainingSet, method: SplitMethod) -> bool:
-    """Whether the recipe beats guessing on whole specimens, if its own score held none out.
+    """Whether the recipe beats guessing on whole specimens, where the inner folds divide them.
 
-    Within specimens, their quirks give their target away. A CNN is too slow to be trained again.
+    A model can tell the target of its own specimens by their quirks alone. A CNN is too slow to
+    be trained again, so it only needs enough specimens for such a test.
     """
     training, task = data.examples, data.task
     if training.over_time or fold_method(training, method) == "specimen":
@@ -146,56 +147,54 @@ def _suits_new_specimens(recipe: Recipe, data: TrainingSet, method: SplitMethod)
     folds = specimen_folds(training, recipe.settings.seed)
     if not folds or not isinstance(recipe.settings, FeatureLearningSettings):
         return bool(folds)
-    held_out, outputs = _unseen_outputs(recipe, replace(data, folds=folds), method)
+    held_out, outputs = _nested_outputs(recipe, replace(data, folds=folds), method)
     return task.beats_guessing(held_out, task.decide(outputs), task.guess_from(held_out))
 
 
 def _reliance(
     recipe: Recipe, fitted: Fitted, scaling: Scaling, training: Examples
 ) -> tuple[float, ...]:
-    """Each feature's share of the squared change in the outputs when its median stands in."""
+    """By feature, the squared change in the outputs if its median replaces it. The sum is 1."""
     scorer = model_module(recipe.kind).load(fitted, "cpu")
     some = training.sample(_RELIANCE_HITS, recipe.settings.seed)
-    table, absent = (
-        {name: some.table[name] for name in scaling.features},
-        np.full(len(some), np.nan),
-    )
+    table = {name: some.table[name] for name in scaling.features}
+    absent = np.full(len(some), np.nan)
     whole = scorer(apply_scaling(scaling, table))
     without = (scorer(apply_scaling(scaling, table | {name: absent})) for name in table)
     changes = np.array([np.sum((each - whole) ** 2) for each in without], float)
     return tuple((changes / (changes.sum() or 1)).tolist())
 
 
-def _unseen_outputs(
+def _nested_outputs(
     recipe: Recipe, data: TrainingSet, method: SplitMethod
 ) -> tuple[Examples, Array]:
-    """Hits of each inner fold, and their outputs from the whole recipe run without that fold.
+    """Nested cross-validation: each fold's hits, and their outputs from the recipe without them.
 
     The model's own score and its calibration come from these, so no selector, scaler or tuning
     may have seen them.
     """
-    seed, module, scored, outputs = recipe.settings.seed, model_module(recipe.kind), [], []
+    seed, scored, outputs = recipe.settings.seed, [], []
     for fold in progress.track(data.folds, "Scoring the recipe", len(data.folds)):
-        fitting, held_out = (data.examples.take(rows).sample(_FOLD_HITS, seed) for rows in fold)
+        fitting, held_out = data.examples.fold_samples(fold, _FOLD_HITS, seed)
         fitting = replace(fitting, gap_hits=0)
         some = fitting.sample(_CHOOSING_HITS, seed)
         scored.append(held_out)
         if not any(varies(some.table[name]) for name in recipe.candidates):
             outputs.append(np.zeros((len(held_out), data.task.outputs)))
             continue
-        with _without_remarks():
+        with _quietly():
             scaling = _scaling(recipe, some, method, recipe.select(some, method))
             assert scaling is not None
             folds = inner_folds(fitting, method, seed)
             part = replace(data, examples=fitting, folds=folds, parent_hits=len(data.examples))
-            fitted = module.fit(part.with_inputs(scaling), recipe.settings, None).fitted
-        outputs.append(module.load(fitted, "cpu")(apply_scaling(scaling, held_out.table)))
+            model = fit_on(recipe.kind, recipe.settings, part, scaling)
+        outputs.append(outputs_of(model, held_out.table))
     return Examples.joined(scored), np.concatenate(outputs)
 
 
 @contextlib.contextmanager
-def _without_remarks() -> Iterator[None]:
-    """What an inner fold has to say, the model itself has said already."""
+def _quietly() -> Iterator[None]:
+    """Silence the notes of an inner fold, which would repeat those of the model itself."""
     log = logging.getLogger(__package__)
     level = log.level
     log.setLevel(logging.WARNING)

@@ -16,33 +16,32 @@ from aecli.records.tables import Array, Table, rows_by_code
 Fold = tuple[Array, Array]  # ascending indices of the rows that train and of those held out
 Columns = Mapping[str, Array]  # a table that is only read
 
+_BATCH_HITS = 2**15
 
-class Column(Protocol):
+
+class LazyColumn(Protocol):
     """An array, or a column that stays in a file until some rows are asked for."""
 
     def __getitem__(self, rows: Array, /) -> Array: ...
 
 
-class Rows(Columns):
+class TableView(Columns):
     """Some rows of a table. A column is copied only while it is in use, which saves memory."""
 
-    def __init__(self, table: Mapping[str, Column], rows: Array) -> None:
-        self._table, self._rows, self.hits = table, rows, len(rows)
-
-    def part(self, which: slice) -> "Rows":
-        return Rows(self._table, self._rows[which])
+    def __init__(self, columns: Mapping[str, LazyColumn], rows: Array) -> None:
+        self.columns, self.rows = columns, rows
 
     def __getitem__(self, name: str) -> Array:
-        return self._table[name][self._rows]
+        return self.columns[name][self.rows]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._table
+        return name in self.columns
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._table)
+        return iter(self.columns)
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.columns)
 
 
 @dataclass(frozen=True)
@@ -76,15 +75,15 @@ class Groups:
         return cls(names[present], renumbered[codes])
 
 
-def _no_waveforms(rows: Array) -> Iterator[Waveforms]:
-    return iter(())
-
-
 @dataclass(frozen=True)
 class Examples:
-    # Of all hits in the input files: hit_id, channel, time_s, perhaps event, and the inputs.
-    # `specimen` holds indices into `specimen_names`.
-    columns: Mapping[str, Column]
+    """Some hits and their target. Subsets share `columns`, which covers all the input files.
+
+    The columns are hit_id, specimen (indices into `specimen_names`), channel, time_s, perhaps
+    event, and the inputs.
+    """
+
+    columns: Mapping[str, LazyColumn]
     y: Array  # indices into `classes` or, if there are none, the numbers to learn
     classes: tuple[str, ...]
     rows: Array  # where each example stands in `columns`, ascending
@@ -92,14 +91,14 @@ class Examples:
     ordered: bool = False  # the classes are numbers or stages
     stages: tuple[Stage, ...] | None = None  # None unless the target is the stage
     gap_hits: int = 0  # how far back the inputs look, and so the gap between blocks of time
-    read_waveforms: Callable[[Array], Iterator[Waveforms]] = _no_waveforms
+    read_waveforms: Callable[[Array], Iterator[Waveforms]] = lambda rows: iter(())
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
-    def table(self) -> Rows:
-        return Rows(self.columns, self.rows)
+    def table(self) -> TableView:
+        return TableView(self.columns, self.rows)
 
     @cached_property
     def specimens(self) -> Groups:
@@ -115,9 +114,13 @@ class Examples:
     @property
     def class_counts(self) -> Array:
         """The hits of each class; empty for a number."""
-        return (
-            np.bincount(self.y, minlength=len(self.classes)) if self.classes else np.empty(0, int)
-        )
+        return np.bincount(self.y, None, len(self.classes)) if self.classes else np.empty(0, int)
+
+    def members_by_time(self) -> dict[str, Array]:
+        """Each specimen's name, and the indices of its hits in order of time."""
+        time_s, specimens = self.table["time_s"], self.specimens
+        in_order = (own[np.argsort(time_s[own], kind="stable")] for own in specimens.members())
+        return dict(zip(specimens.names.tolist(), in_order, strict=True))
 
     def identity(self) -> Table:
         """hit_id, specimen, channel and time_s, as a table of results begins."""
@@ -131,10 +134,8 @@ class Examples:
     @staticmethod
     def joined(parts: Sequence["Examples"]) -> "Examples":
         """Parts of the same examples, one after another. Their rows no longer ascend."""
-        y, rows = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "rows")
-        )
-        return replace(parts[0], y=y, rows=rows)
+        rows = np.concatenate([part.rows for part in parts])
+        return replace(parts[0], y=np.concatenate([part.y for part in parts]), rows=rows)
 
     def sample(self, most: int, seed: int) -> "Examples":
         """At most `most` examples, drawn so that rare classes keep as many as they can."""
@@ -149,6 +150,10 @@ class Examples:
             shuffled = shuffled[places[np.lexsort((places, rank))]]
         return self.take(np.sort(shuffled[:most]))
 
+    def fold_samples(self, fold: Fold, most: int, seed: int) -> tuple["Examples", "Examples"]:
+        """At most `most` examples of each side of a fold."""
+        return self.take(fold[0]).sample(most, seed), self.take(fold[1]).sample(most, seed)
+
     def waveforms(self) -> Iterator[Waveforms]:
         """The examples' waveforms in order, in batches of bounded size."""
         return self.read_waveforms(self.rows)
@@ -162,3 +167,12 @@ class Checkpoints(Protocol):
 
     def save(self, state: Callable[[], Fitted]) -> None:
         """Offer the state after an epoch. It is built and written only if one is due."""
+
+
+def in_batches(table: Columns, names: Sequence[str]) -> Iterator[Table]:
+    """Those of the columns `names` that are there, in at least one batch, which may be empty."""
+    if not isinstance(table, TableView):
+        table = TableView(table, np.arange(len(table[names[0]])))
+    for start in range(0, max(len(table.rows), 1), _BATCH_HITS):
+        rows = table.rows[start : start + _BATCH_HITS]
+        yield {name: table.columns[name][rows] for name in names if name in table}

@@ -20,7 +20,7 @@ CLOCK_AND_COUNT = "clock_and_count"
 DOMINATES, DRAGS = "dominates", "drags"  # what one specimen may do to a pooled score
 UNDECIDED = "undecided"
 BEYOND_RANGE = "its value seems to lie beyond those that the model was trained on"
-RANGE_ROOM = 0.1  # the share of a number's training range by which an estimate may pass it
+RANGE_MARGIN = 0.1  # the share of a number's training range by which an estimate may pass it
 IN_TIME, TOO_EARLY, MISSED = OUTCOMES = ("in time", "far too early", "missed")  # of an alarm
 INTERVAL_LEVEL = 0.9  # the share of true values that a prediction interval is meant to hold
 
@@ -201,9 +201,12 @@ class Reference:
     median_range: Array  # (2, columns): where a specimen's median may lie
     covariance: Array  # (columns, columns)
     most_distance: float  # the Mahalanobis distance that an ordinary hit stays below
-    floor: ApparentThreshold | None = None
-    unsteadiness: RateLimits | None = None  # where the target changes during a test
-    trend: LinearFit | None = None
+    threshold: ApparentThreshold | None = None
+    rate_limits: RateLimits | None = None  # where the target changes during a test
+    linear_fit: LinearFit | None = None  # where each specimen has one number
+
+    def out_of_range(self, z: Array) -> Array:
+        return np.asarray((z < self.hit_range[0]) | (z > self.hit_range[1]))
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def predict(
         if not predictor.inputs:
             examples = with_waveforms(examples, hits)
         with concerning(*hits.paths):
-            predicted = (applied := PredictionStream(predictor)).to(examples)
+            predicted = (stream := PredictionStream(predictor)).predict_all(examples)
         trained = trained_on(model.split, examples, hits.copies_of(model.sketch))
         labels = {name: column[examples.rows] for name, column in hits.table(hits.labels).items()}
     tell_limits(model)
@@ -58,7 +58,7 @@ def predict(
         target=model.target,
         classes=model.classes,
         hits=examples.identity() | labels | predicted | {"trained_on": trained},
-        verdicts=verdicts(applied, examples, predicted),
+        verdicts=verdicts(stream, examples, predicted),
         validation=model.validation,
     )
     history = extend_history("predict", settings, parents, loaded.history, *hits.histories)

@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from aecli.learning.tasks import classes as class_scores
-from aecli.learning.tasks import number as number_scores
+from aecli.learning.tasks import Classification, Regression
 from aecli.learning.tasks.classes import fit_inverse_temperature, softmax
 from aecli.records.examples import Groups
 
@@ -14,7 +13,7 @@ def groups(specimen):
 
 
 def score(truth, called, classes, specimen):
-    return class_scores.score(truth, called, classes, groups(specimen))
+    return Classification(classes).score(truth, called, groups(specimen))
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -78,7 +77,7 @@ def test_scores_of_a_number_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     truth = random.normal(1e6, 3, 500)
     called = truth + random.normal(0, 1, 500)
-    scores = number_scores.score(truth, called, groups(np.arange(500) % 10))
+    scores = Regression.of(truth).score(truth, called, groups(np.arange(500) % 10))
     assert scores.mean_absolute_error == pytest.approx(metrics.mean_absolute_error(truth, called))
     rmse = metrics.root_mean_squared_error(truth, called)
     assert scores.root_mean_square_error == pytest.approx(rmse)

@@ -6,7 +6,7 @@ import pytest
 import aecli as api
 from aecli.errors import AecliError
 from aecli.learning.targets import natural_task
-from aecli.learning.tasks.number import Number
+from aecli.learning.tasks.number import Regression
 from aecli.records.learning import NumberScale
 from tests.builders import hits_file
 from tests.studies import FEATURES
@@ -82,7 +82,7 @@ def test_nearly_a_name_a_specimen_is_refused():
 
 
 def test_a_stretch_has_an_interval_that_spans_its_changing_number():
-    task = Number(NumberScale(0.5, 0.3, 0, 1, hit_margin=0.02, bounded=True))
+    task = Regression(NumberScale(0.5, 0.3, 0, 1, hit_margin=0.02, bounded=True))
     verdict = task.verdict({"predicted": np.linspace(0.1, 0.5, 41)}, over_time=True)
     figures = [verdict[name] for name in ("estimate_low", "estimate", "estimate_high")]
     assert figures == pytest.approx([0.1, 0.3, 0.5])

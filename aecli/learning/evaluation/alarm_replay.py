@@ -10,6 +10,7 @@ from aecli.analysis.alarms import Alarms
 from aecli.errors import AecliError, listing, suggestion
 from aecli.learning.baselines import CLOCKS, COUNTER
 from aecli.learning.evaluation.trials import Trial, stored_baselines
+from aecli.learning.models.interface import outputs_of
 from aecli.learning.predictor import PredictionStream
 from aecli.learning.tasks.task import Row
 from aecli.records.conditions import Comparison, Condition
@@ -28,7 +29,7 @@ from aecli.stages.loading import Loading
 
 log = logging.getLogger(__name__)
 
-_OWN, _FIXED, _COUNTED = ALARM_PREFIXES.values()
+_MODEL, _FIXED, _CLOCK_MODEL = ALARM_PREFIXES.values()
 
 
 def replay(
@@ -57,20 +58,18 @@ def replay(
     if not windows.keys() & trial_of.keys():
         finding = "--alarm needs the peak of the load, and no scored specimen has one"
         raise AecliError(finding, "Give aecli label the load curves")
-    if unbroken := sorted(trial_of.keys() - windows.keys()):
-        log.info("The alarm is not replayed on %s, with no peak load.", listing(unbroken))
+    if without_peak := sorted(trial_of.keys() - windows.keys()):
+        log.info("The alarm is not replayed on %s, with no peak load.", listing(without_peak))
     watched = {name: hits.take(members[name]) for name in windows.keys() & members.keys()}
     fixed_s = _fixed_alarms(watched, windows)
-    rows, (counting, _) = [], stored_baselines(trials).get(CLOCK_AND_COUNT, ("", None))
+    rows, (key, _) = [], stored_baselines(trials).get(CLOCK_AND_COUNT, ("", None))
     for name in sorted(windows.keys() & trial_of.keys()):
-        alarms_s = _first_alarms(
-            trial_of[name], watched[name], counting, conditions, settings.hold_s
-        )
+        alarms_s = _first_alarms(trial_of[name], watched[name], key, conditions, settings.hold_s)
         alarms_s |= {_FIXED: fixed_s[name]} if fixed_s else {}
         row = {"specimen": name, "peak_s": windows[name][1]}
         for prefix in (each for each in ALARM_PREFIXES.values() if each in alarms_s):
-            judged = _judged(alarms_s[prefix], loadings[name], windows[name])
-            row |= {prefix + column: value for column, value in judged.items()}
+            outcome = _outcome(alarms_s[prefix], loadings[name], windows[name])
+            row |= {prefix + column: value for column, value in outcome.items()}
         rows.append(row)
     alarms = tuple(map(str, conditions))
     return AlarmReplay(alarms, settings.hold_s, settings.earliest_share, table_of_rows(rows))
@@ -84,10 +83,10 @@ def _window(loading: Loading, earliest_share: float) -> tuple[float, float]:
 
 
 def _first_alarms(
-    trial: Trial, own: Examples, counting: str, conditions: list[Condition], hold_s: float
+    trial: Trial, own: Examples, key: str, conditions: list[Condition], hold_s: float
 ) -> dict[str, float]:
-    """When the model's alarm first came and, if it is on a prediction, that of `counting`."""
-    predictor, order = trial.predictor, np.argsort(own.table["time_s"], kind="stable")
+    """When the alarm first came, from the model and from its baseline `key` of clock and count."""
+    order = np.argsort(own.table["time_s"], kind="stable")
 
     def first_s(predictions: Table, conditions: list[Condition]) -> float:
         names = {"time_s", *(name for each in conditions for name in each.columns)} - {*predictions}
@@ -95,22 +94,26 @@ def _first_alarms(
         raised = Alarms(conditions, hold_s).push(take(table, order))
         return raised[0].time_s if raised else math.nan
 
-    predictions = PredictionStream(predictor).to(own)
+    predictions = PredictionStream(trial.predictor).predict_all(own)
     for comparison in (each for condition in conditions for each in condition.comparisons):
         _require_possible(comparison, predictions, own, trial.model.classes)
-    found = {_OWN: first_s(predictions, conditions)}
-    if baseline := trial.model.baselines.get(counting):
-        counted = predictor.task.predictions(predictor.baseline_outputs(baseline, own.table))
+    found = {_MODEL: first_s(predictions, conditions)}
+    if baseline := trial.model.baselines.get(key):
+        counted = trial.task.predictions(outputs_of(baseline, own.table))
         parts = (tuple(c for c in each.comparisons if c.column in counted) for each in conditions)
         if shared := [Condition(part) for part in parts if part]:
-            found[_COUNTED] = first_s(counted, shared)
+            found[_CLOCK_MODEL] = first_s(counted, shared)
     return found
 
 
 def _fixed_alarms(
     watched: Mapping[str, Examples], windows: Mapping[str, tuple[float, float]]
 ) -> dict[str, float]:
-    """When each specimen reaches the reading that suits the others best, on the best clock."""
+    """When a fixed alarm rings for each specimen.
+
+    It is set to the reading of a clock or counter that is in time for most of the other specimens.
+    The clock is the one whose alarms are in time most often.
+    """
     tried = []
     for clock in CLOCKS if len(watched) > 1 else ():
         readings = {name: _readings(own, clock, windows[name]) for name, own in watched.items()}
@@ -141,7 +144,7 @@ def _readings(hits: Examples, clock: str, moments_s: Sequence[float]) -> Array:
 def _require_possible(
     condition: Comparison, predictions: Table, own: Examples, classes: tuple[str, ...]
 ) -> None:
-    """A mistyped alarm would pass for one that never came."""
+    """Refuse a mistyped alarm, which would pass for one that never came."""
     if condition.column not in predictions and condition.column not in own.table:
         known = suggestion(condition.column, [*predictions, *own.table])
         raise AecliError(f"--alarm names the unknown column '{condition.column}'", known)
@@ -152,7 +155,7 @@ def _require_possible(
 
 
 def _most_shared(windows: Array) -> float:
-    """The middle of the stretch that most windows share; the longest such stretch on a tie."""
+    """The middle of the stretch that most windows share, or of the longest such stretch."""
     starts, ends = windows.T
     inside: Array = (starts <= starts[:, None]) & (starts[:, None] <= ends)  # at each start
     until = np.where(inside, ends, np.inf).min(axis=1)
@@ -160,7 +163,7 @@ def _most_shared(windows: Array) -> float:
     return float(starts[best] + until[best]) / 2
 
 
-def _judged(alarm_s: float, loading: Loading, window: tuple[float, float]) -> Row:
+def _outcome(alarm_s: float, loading: Loading, window: tuple[float, float]) -> Row:
     """An alarm after the peak is missed. It keeps its time, and a negative lead."""
     earliest_s, peak_s = window
     before_peak = alarm_s <= peak_s

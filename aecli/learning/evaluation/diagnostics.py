@@ -1,10 +1,4 @@
-"""What a model relies on: how much its score suffers when some inputs are shuffled.
-
-Shuffling one of two correlated inputs tells little, since the other stands in for it. So such
-inputs are shuffled together, which scikit-learn's `permutation_importance` cannot do.
-
-For a model that reads waveforms: how it bears noise, and how its layers arrange the hits.
-"""
+"""What a model relies on, how it bears noise, and how its layers arrange the hits."""
 
 import math
 from collections.abc import Sequence
@@ -26,27 +20,30 @@ _FEWEST_TO_MAP = 10
 
 
 def importance(trials: list[Trial], seed: int) -> Table:
-    """A row per group of inputs, the most important first.
+    """Permutation importance: a row per group of inputs, the most important first.
 
     `score_loss` is the fall in balanced accuracy, or the rise in mean absolute error, on held-out
     hits: the mean over the shuffles. `score_loss_spread` is its standard deviation over them.
+
+    Shuffling one of two correlated inputs tells little, since the other stands in for it. So such
+    inputs are shuffled together, which scikit-learn's `permutation_importance` cannot do.
     """
     names = list(dict.fromkeys(name for trial in trials for name in trial.model.features))
     tests = [trial.test.sample(max(_MOST_HITS // len(trials), 100), seed) for trial in trials]
     tables = [{name: test.table[name] for name in names} for test in tests]
-    truth, task = np.concatenate([test.y for test in tests]), trials[0].predictor.task
+    truth, task = np.concatenate([test.y for test in tests]), trials[0].task
     whole, random = concatenate(tables), np.random.default_rng(seed)
     edges = np.cumsum([len(test) for test in tests])[:-1]
 
     def score(shuffled: list[str]) -> float:
-        """Across the folds too: one held-out specimen may have just one value of the target."""
+        """Shuffle across the folds, since one fold may have just one value of the target."""
         order, decisions = random.permutation(len(truth)), []
         for trial, table, rows in zip(trials, tables, np.split(order, edges), strict=True):
             changed = table | {name: whole[name][rows] for name in shuffled}
-            decisions.append(trial.predictor.task.decide(trial.predictor.outputs(changed)))
+            decisions.append(trial.task.decide(trial.predictor.outputs(changed)))
         return task.headline_score(truth, np.concatenate(decisions))
 
-    intact, groups, rows = score([]), correlated_groups(whole), []
+    intact, groups, rows = score([]), _correlated_groups(whole), []
     for group in progress.track(groups, "Importance", len(groups)):
         losses = task.sign * (intact - np.array([score(group) for _ in range(_REPEATS)]))
         row = {"features": ", ".join(group), "score_loss": losses.mean()}
@@ -54,7 +51,7 @@ def importance(trials: list[Trial], seed: int) -> Table:
     return table_of_rows(sorted(rows, key=lambda row: -row["score_loss"]))
 
 
-def correlated_groups(table: Table) -> list[list[str]]:
+def _correlated_groups(table: Table) -> list[list[str]]:
     """The columns in groups, by average linkage on 1 − |ρ|. Each starts with its most typical."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.stats import rankdata
@@ -66,11 +63,13 @@ def correlated_groups(table: Table) -> list[list[str]]:
     known = np.isfinite(ranks).sum(axis=1, keepdims=True)
     centred = np.nan_to_num(ranks - (known + 1) / 2)
     unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-    likeness: Array = np.minimum(np.abs(unit @ unit.T), 1)
-    tree = linkage(1 - likeness[np.triu_indices(len(names), 1)], "average")
+    correlation: Array = np.minimum(np.abs(unit @ unit.T), 1)
+    tree = linkage(1 - correlation[np.triu_indices(len(names), 1)], "average")
     group_of = fcluster(tree, 1 - _CORRELATED, "distance")
     members = (np.flatnonzero(group_of == each) for each in np.unique(group_of))
-    return [names[own[np.argsort(-likeness[np.ix_(own, own)].sum(0))]].tolist() for own in members]
+    return [
+        names[own[np.argsort(-correlation[np.ix_(own, own)].sum(0))]].tolist() for own in members
+    ]
 
 
 def noise_sweep(trials: list[Trial], levels_db: Sequence[float], seed: int) -> Table:
@@ -85,14 +84,14 @@ def noise_sweep(trials: list[Trial], levels_db: Sequence[float], seed: int) -> T
     levels, rows = [math.inf, *sorted(levels_db, reverse=True)], []
     random = np.random.default_rng(seed)
     tests = [each.test.take(random.permutation(len(each.test)) < _SWEPT_HITS) for each in trials]
-    truth, task = np.concatenate([test.y for test in tests]), trials[0].predictor.task
+    truth, task = np.concatenate([test.y for test in tests]), trials[0].task
     for level in progress.track(levels, "Noise sweep", len(levels)):
         decisions = [
-            each.predictor.task.decide(each.predictor.scorer(test.waveforms(), level, seed))
+            each.task.decide(each.predictor.scorer(test.waveforms(), level, seed))
             for each, test in zip(trials, tests, strict=True)
         ]
         decided = np.concatenate(decisions)
-        rows.append({"snr_db": level} | task.headline_scores(truth, decided))
+        rows.append({"snr_db": level} | task.main_scores(truth, decided))
         if trials[0].test.classes:
             means = precision_recall_fscore_support(
                 truth, decided, labels=np.unique(truth), average="macro", zero_division=0
@@ -120,5 +119,5 @@ def embeddings(trial: Trial, levels_db: Sequence[float], seed: int) -> dict[str,
         if np.ptp(values, axis=0).any():
             tsne = TSNE(perplexity=min(30, len(test) / 3), init="pca", random_state=seed)
             x, y = tsne.fit_transform(values).T
-            maps[name] = {"x": x, "y": y, "truth": trial.predictor.task.spell(test.y)}
+            maps[name] = {"x": x, "y": y, "truth": trial.task.to_column(test.y)}
     return maps

@@ -1,8 +1,6 @@
-"""From trials to an evaluation: scores per hit and per specimen, beside the baselines.
+"""From trials to an evaluation: scores per hit and per specimen, beside the baselines."""
 
-The random forest that every model is compared with.
-"""
-
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,9 +13,9 @@ from aecli.learning.evaluation.diagnostics import embeddings, importance, noise_
 from aecli.learning.evaluation.trials import Trial, stored_baselines
 from aecli.learning.inputs import apply_scaling, fit_scaling
 from aecli.learning.predictor import PredictionStream
-from aecli.learning.tasks import task_for
-from aecli.learning.tasks.task import Task, sums_and_counts
-from aecli.records.examples import Examples, Groups
+from aecli.learning.tasks import Task, task_for
+from aecli.learning.tasks.task import sums_and_counts
+from aecli.records.examples import Examples, Groups, in_batches
 from aecli.records.learning import (
     DOMINATES,
     DRAGS,
@@ -32,7 +30,7 @@ from aecli.threads import thread_count
 _FEWEST_TO_STAND_OUT = 3  # specimens
 _FAR_MORE = 3  # times the median of the other specimens
 _DOMINANT_SHARE = 0.2  # of the scored hits
-_DRAG_ACCURACY, _DRAG_SHARE = 0.03, 0.1  # the least loss of balanced accuracy, or share of an error
+_DRAG_ACCURACY, _DRAG_SHARE = 0.03, 0.1  # the least gain in accuracy, or as a share of the error
 _INPUTS_SHOWN = 5000
 _WAVEFORM_SUMMARY = ("amplitude_db", "rms_v", "duration_s", "spectral_centroid_hz", "kurtosis")
 
@@ -48,8 +46,7 @@ _CAVEATS = {
 }
 
 
-_TRAINING_HITS = 20_000
-_BATCH_HITS = 2**17
+_FOREST_HITS = 20_000
 
 
 def evaluation_of(
@@ -60,18 +57,20 @@ def evaluation_of(
     settings: EvaluateSettings,
 ) -> Evaluation:
     """Score `trials` of `model`. `features` are the columns for the forest and the figures."""
-    first, task, seed = trials[0], trials[0].predictor.task, settings.seed
+    first, task, seed = trials[0], trials[0].task, settings.seed
     scored = Examples.joined([trial.test for trial in trials])
-    applied = [PredictionStream(trial.predictor) for trial in trials]
-    hits = concatenate([own.to(trial.test) for own, trial in zip(applied, trials, strict=True)])
-    decisions = task.decisions(hits["predicted"])
+    streams = [PredictionStream(trial.predictor) for trial in trials]
+    hits = concatenate([s.predict_all(t.test) for s, t in zip(streams, trials, strict=True)])
+    decisions = task.from_column(hits["predicted"])
 
     others = _baseline_decisions(trials, features, settings)
     specimens, specimen_scores = _by_specimen(trials, scored, decisions, hits)
-    doubts = [[own.doubt(name) for own in applied] for name in scored.specimens.names.tolist()]
+    doubts = [[own.doubt(name) for own in streams] for name in scored.specimens.names.tolist()]
     specimens["doubt"] = np.array([str(next(filter(None, own), "")) for own in doubts])
     scores = task.score(scored.y, decisions, scored.specimens)
-    reads_waveforms = not model.features
+    reads_waveforms, levels_db = not model.features, settings.noise_sweep_db
+    shown = model.features or [name for name in _WAVEFORM_SUMMARY if name in features]
+    some = scored.sample(_INPUTS_SHOWN, seed)
     return Evaluation(
         name=name,
         kind=model.kind,
@@ -86,14 +85,12 @@ def evaluation_of(
         leads={key: task.lead(scored, decisions, own) for key, own in others.items()},
         specimens=specimens,
         specimen_scores=specimen_scores,
-        hits=scored.identity() | {"truth": task.spell(scored.y)} | hits,
-        inputs=_inputs(model, scored.sample(_INPUTS_SHOWN, seed), first, features),
+        hits=scored.identity() | {"truth": task.to_column(scored.y)} | hits,
+        inputs={"truth": task.to_column(some.y)} | {name: some.table[name] for name in shown},
         curves=model.fitted.curves,
         choice=model.selection.choice if model.selection else None,
-        noise_sweep=noise_sweep(trials, settings.noise_sweep_db, seed) if reads_waveforms else {},
-        embeddings=embeddings(first, settings.noise_sweep_db, seed)
-        if reads_waveforms and settings.tsne
-        else {},
+        noise_sweep=noise_sweep(trials, levels_db, seed) if reads_waveforms else {},
+        embeddings=embeddings(first, levels_db, seed) if reads_waveforms and settings.tsne else {},
         importance=importance(trials, seed) if model.features and settings.importance else {},
     )
 
@@ -103,9 +100,7 @@ def _caveat(trial: Trial, scored: Examples) -> str:
     if model.split.confounded and trial.split != "specimen" and not model.over_time:
         what = "class" if model.classes else "value"
         caveat += f" A {what} has only one specimen, so {what} and specimen cannot be told apart."
-    if unscored := [
-        c for c, hits in zip(model.classes, scored.class_counts, strict=True) if not hits
-    ]:
+    if unscored := list(itertools.compress(model.classes, scored.class_counts == 0)):
         caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave that out."
     if any(map(is_history, model.features)):
         caveat += (
@@ -118,13 +113,17 @@ def _caveat(trial: Trial, scored: Examples) -> str:
 def _baseline_decisions(
     trials: list[Trial], features: Sequence[str], settings: EvaluateSettings
 ) -> dict[str, Array]:
-    models, task = [trial.model for trial in trials], trials[0].predictor.task
-    # One answer for all folds: each fold's own would score below chance.
+    models, task = [trial.model for trial in trials], trials[0].task
+    # All folds share one guess. A class is commonest in training just when few of it are held out,
+    # so each fold's own guess would score below chance.
     guess = statistics.median_low(model.guess for model in models)
     found = {task.guess: np.concatenate([np.full_like(each.test.y, guess) for each in trials])}
     if settings.forest and features and all(map(_has_all_its_training_hits, trials)):
         found["forest"] = np.concatenate(
-            [forest_decisions(each.training, each.test, features, settings.seed) for each in trials]
+            [
+                _forest_decisions(each.training, each.test, features, settings.seed)
+                for each in trials
+            ]
         )
     return found | {name: own for name, (_, own) in stored_baselines(trials).items()}
 
@@ -147,40 +146,32 @@ def _coverage(truth: Array, table: Table, name: str) -> float:
 def _by_specimen(
     trials: list[Trial], scored: Examples, decisions: Array, hits: Table
 ) -> tuple[Table, Scores | None]:
-    """Each specimen's scores and, if it has one value of the target, its verdict with no doubts."""
-    task, names, members = (
-        trials[0].predictor.task,
-        scored.specimens.names,
-        scored.specimens.members(),
-    )
-    rows = []
-    for name, own in zip(names, members, strict=True):
-        found = task.headline_scores(scored.y[own], decisions[own])
-        rows.append({"specimen": name, "hits": len(own)} | {k: found[k] for k in task.by_specimen})
-    table = table_of_rows(rows) | _influence(task, scored, decisions)
+    """A row of scores for each specimen, and the scores of the verdicts on whole specimens.
+
+    Only a specimen with one value of the target has a verdict. Doubts are ignored here.
+    """
+    task, names, members = trials[0].task, scored.specimens.names, scored.specimens.members()
+    own_scores = table_of_rows(task.main_scores(scored.y[own], decisions[own]) for own in members)
+    table = {"specimen": names, "hits": scored.specimens.sizes}
+    table |= {name: own_scores[name] for name in task.by_specimen}
+    table |= _influence(task, scored, decisions)
     if trials[0].model.over_time or scored.over_time:
         return table | dict.fromkeys(("truth", "verdict"), np.full(len(names), "")), None
-    task_of_hit = np.repeat(np.arange(len(trials)), [len(trial.test) for trial in trials])
-    verdicts = table_of_rows(
-        [
-            trials[task_of_hit[own[0]]].predictor.task.verdict(take(hits, own), False)
-            for own in members
-        ]
-    )
-    truth = scored.y[[own[0] for own in members]]
-    called = task.decisions(verdicts["leading" if scored.classes else "estimate"])
-    table |= {"truth": task.spell(truth), "verdict": task.spell(called)}
-    table |= {
-        name: verdicts[name] for name in ("estimate_low", "estimate_high") if name in verdicts
-    }
-    scores = task.score(truth, called, Groups(names, np.arange(len(names))))
+    trial_of = np.repeat(np.arange(len(trials)), [len(trial.test) for trial in trials])
+    rows = (trials[trial_of[own[0]]].task.verdict(take(hits, own), False) for own in members)
+    verdicts, truth = table_of_rows(rows), scored.y[[own[0] for own in members]]
+    decided = task.from_column(verdicts["leading" if scored.classes else "estimate"])
+    table |= {"truth": task.to_column(truth), "verdict": task.to_column(decided)}
+    table |= {name: ends for name, ends in verdicts.items() if name.startswith("estimate_")}
+    scores = task.score(truth, decided, Groups(names, np.arange(len(names))))
     return table, replace(scores, coverage=_coverage(truth, verdicts, "estimate"))
 
 
 def _influence(task: Task, scored: Examples, decisions: Array) -> Table:
-    """For each specimen: the headline score without it, and whether it dominates or drags that.
+    """For each specimen, the headline score without it, and whether it dominates or drags that.
 
-    It drags the score if leaving it out gains much, and far more than the others change.
+    A specimen dominates if it has far more hits than the others. It drags the score down if
+    leaving it out gains much, and far more than leaving out another one changes.
     """
     specimens, sizes = scored.specimens, scored.specimens.sizes
     totals = sums_and_counts(task.errors(scored.y, decisions), task.strata(scored.y), specimens)
@@ -203,21 +194,16 @@ def _influence(task: Task, scored: Examples, decisions: Array) -> Table:
     }
 
 
-def _inputs(model: Model, sample: Examples, trial: Trial, features: Sequence[str]) -> Table:
-    names = model.features or [name for name in _WAVEFORM_SUMMARY if name in features]
-    return {"truth": trial.predictor.task.spell(sample.y)} | {n: sample.table[n] for n in names}
-
-
-def forest_decisions(training: Examples, test: Examples, names: Sequence[str], seed: int) -> Array:
-    """Train on the columns `names`, and predict `test`."""
+def _forest_decisions(training: Examples, test: Examples, names: Sequence[str], seed: int) -> Array:
+    """Train the baseline random forest on the columns `names`, and predict `test`."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    training = training.sample(_TRAINING_HITS, seed)
+    training = training.sample(_FOREST_HITS, seed)
     scaling = fit_scaling(training.table, names, log_scale=False)
     kind = RandomForestClassifier if training.classes else RandomForestRegressor
     # Leaves of several hits let the weights count, which pure leaves would not.
     forest = kind(min_samples_leaf=5, max_features="sqrt", random_state=seed, n_jobs=thread_count())
     weights = task_for(training).weights(training)
     forest.fit(apply_scaling(scaling, training.table), training.y, weights)
-    batches = (test.take(slice(at, at + _BATCH_HITS)) for at in range(0, len(test), _BATCH_HITS))
-    return np.concatenate([forest.predict(apply_scaling(scaling, each.table)) for each in batches])
+    batches = in_batches(test.table, names)
+    return np.concatenate([forest.predict(apply_scaling(scaling, batch)) for batch in batches])

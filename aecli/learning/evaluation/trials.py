@@ -1,4 +1,4 @@
-"""A trial is a model, and hits that had no part in making it."""
+"""Trials: a model together with hits that had no part in making it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 from aecli import progress
 from aecli.errors import AecliError
 from aecli.learning.inputs import usable_features
+from aecli.learning.models.interface import outputs_of
 from aecli.learning.predictor import Predictor
 from aecli.learning.splits import (
     among,
@@ -17,6 +18,7 @@ from aecli.learning.splits import (
     split_of,
     training_part,
 )
+from aecli.learning.tasks import Task
 from aecli.learning.training import Recipe, fit_model, restored
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Split
@@ -25,7 +27,7 @@ from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.learning import SelectSettings, SplitMethod
 from aecli.settings.models import model_settings
 
-_ALIKE_BY_CHANCE = 0.1  # of a new specimen's rows in a coarse table may equal training rows
+_ALIKE_BY_CHANCE = 0.1  # this share of a new specimen's rows may equal training rows by chance
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,24 @@ class Trial:
     def model(self) -> Model:
         return self.predictor.model
 
+    @property
+    def task(self) -> Task:
+        return self.predictor.task
+
     def decisions_of(self, baseline: str) -> Array:
         """If this fold's model uses no history, it is also the baseline without history."""
-        predictor, table = self.predictor, self.test.table
-        if stored := self.model.baselines.get(baseline):
-            return predictor.task.decide(predictor.baseline_outputs(stored, table))
-        return predictor.task.decide(predictor.outputs(table))
+        stored, table = self.model.baselines.get(baseline), self.test.table
+        outputs = outputs_of(stored, table) if stored else self.predictor.outputs(table)
+        return self.task.decide(outputs)
 
 
 def stored_baselines(trials: Sequence[Trial]) -> dict[str, tuple[str, Array]]:
-    """By name: a baseline's key in the models, and its decisions on the scored hits.
+    """For each baseline's name, its key in the models and its decisions on the scored hits.
 
-    `clock_and_count` is whichever of its models does best there. That can only count against the
-    model that is being scored.
+    `clock_and_count` has a model for each clock, and the one that does best on these hits is
+    taken. That can only count against the model that is being scored.
     """
-    task, y = trials[0].predictor.task, np.concatenate([trial.test.y for trial in trials])
+    task, y = trials[0].task, np.concatenate([trial.test.y for trial in trials])
     stored = {key: each for trial in trials for key, each in trial.model.baselines.items()}
     tried: dict[str, list[tuple[str, Array]]] = {}
     for key, baseline in stored.items():
@@ -67,26 +72,29 @@ def stored_baselines(trials: Sequence[Trial]) -> dict[str, tuple[str, Array]]:
     }
 
 
-def trained_on(split: Split, hits: Examples, alike: Collection[str]) -> Array:
-    """Which hits trained a model. `alike` names the specimens that have a training one's values.
+def trained_on(split: Split, hits: Examples, copies: Collection[str]) -> Array:
+    """Which hits trained a model. `copies` names the specimens with a training specimen's values.
 
-    If the split knows none of such a specimen's hits, it is a copy with other times.
+    If the split knows none of such a specimen's hits, its times were changed, and all count.
     """
     ids, specimens = hits.table["hit_id"], hits.specimens
     trained = among(ids, split.train_ids)
     unknown = specimens.means(trained | among(ids, split.test_ids)) == 0
-    return np.asarray(trained | (unknown & np.isin(specimens.names, [*alike]))[specimens.of_hit])
+    return np.asarray(trained | (unknown & np.isin(specimens.names, [*copies]))[specimens.of_hit])
 
 
-def held_out_trial(predictor: Predictor, examples: Examples, alike: Collection[str]) -> Trial:
+def held_out_trial(predictor: Predictor, examples: Examples, copies: Collection[str]) -> Trial:
     """The model as it is, on the hits that did not train it.
 
     Hits cut anew from a training specimen have new identities, but are not unseen. So such a
     specimen gives only the hits that the split held out, unless there was no split.
     """
     split = predictor.model.split
-    trained = trained_on(split, examples, alike)
-    seen = _of_training_specimens(examples, split, trained)
+    trained = trained_on(split, examples, copies)
+    # A training specimen is known by its name, or by its hits if it has been renamed.
+    specimens, names = examples.specimens, {name.casefold() for name in split.train_specimens}
+    by_name = np.array([name.casefold() in names for name in specimens.names])
+    seen = (by_name | (specimens.means(trained) > _ALIKE_BY_CHANCE))[specimens.of_hit]
     unseen = ~trained
     if split.method == "specimen":
         unseen &= ~seen
@@ -101,13 +109,6 @@ def held_out_trial(predictor: Predictor, examples: Examples, alike: Collection[s
     return Trial(predictor, training_part(examples, split), examples.take(unseen), method)
 
 
-def _of_training_specimens(examples: Examples, split: Split, trained: Array) -> Array:
-    """Which hits are of a specimen that trained the model, known by its name or by its hits."""
-    specimens, known = examples.specimens, {name.casefold() for name in split.train_specimens}
-    by_name = np.array([name.casefold() in known for name in specimens.names])
-    return np.asarray((by_name | (specimens.means(trained) > _ALIKE_BY_CHANCE))[specimens.of_hit])
-
-
 def cross_validation_trials(
     model: Model, examples: Examples, count: int, settings: EvaluateSettings
 ) -> list[Trial]:
@@ -119,7 +120,7 @@ def cross_validation_trials(
         raise AecliError(finding, f"Give --folds {specimens} or fewer")
     kind = model_settings(model.kind)
     stored = model.settings | ({"device": settings.device} if hasattr(kind, "device") else {})
-    # What is constant in all hits is so in each fold, and need be mentioned only once.
+    # Constant features are dropped here, or each fold would mention them again.
     candidates = usable_features(examples, model.candidates) if model.candidates else []
     own, selection = restored(stored, kind), model.selection
     selecting = restored(selection.settings, SelectSettings) if selection else None

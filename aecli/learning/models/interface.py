@@ -1,27 +1,31 @@
-"""What the module of a kind of model provides: `fit` and `load`."""
+"""What the module of a kind of model provides, and how any kind is fitted and applied."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
+import numpy as np
+
 from aecli.learning.inputs import apply_scaling
-from aecli.learning.tasks.task import Task
-from aecli.records.examples import Checkpoints, Examples, Fold
-from aecli.records.learning import Fitted, Scaling
-from aecli.records.signals import Waveforms
+from aecli.learning.tasks import Task
+from aecli.records.examples import Checkpoints, Columns, Examples, Fold, in_batches
+from aecli.records.learning import Baseline, Fitted, Scaling
 from aecli.records.tables import Array
+from aecli.settings.learning import LearningSettings
 from aecli.settings.models import MODELS
+
+FeatureScorer = Callable[[Array], Array]  # from scaled features to outputs, a row for each hit
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     examples: Examples  # their `y`, and their waveforms
     x: Array  # the scaled features, (hits, inputs); no columns for a model that reads waveforms
-    task: Task  # how many outputs, what they are fitted to, the hits' weights, and the score
+    task: Task
     folds: list[Fold]  # inner folds, for tuning and early stopping
-    # If the fit is a baseline's or an inner fold's, the training hits of the model that it serves.
-    # It then spends less on tuning and on learning curves.
+    # For a baseline or an inner fold, the number of training hits of the main model, and otherwise
+    # 0. Such a fit spends less on tuning and on learning curves.
     parent_hits: int = 0
 
     def with_inputs(self, scaling: Scaling | None) -> "TrainingSet":
@@ -30,26 +34,11 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, and the outputs that it (or its like) gave hits that had not trained it."""
+    """A model, and the outputs that the models of its inner folds gave their held-out hits."""
 
     fitted: Fitted
     held_out_outputs: Array  # (hits, task.outputs)
     held_out_rows: Array  # where those hits stand in the training set
-
-
-class FeatureScorer(Protocol):
-    def __call__(self, x: Array) -> Array:
-        """The outputs for scaled features, shaped (hits, outputs)."""
-
-
-class WaveformScorer(Protocol):
-    def __call__(self, waveforms: Iterable[Waveforms], snr_db: float = ..., seed: int = 0) -> Array:
-        """The outputs for waveforms, with white noise added at `snr_db` if that is given."""
-
-    def layers(
-        self, waveforms: Iterable[Waveforms], snr_db: float = ..., seed: int = 0
-    ) -> dict[str, Array]:
-        """By name, what some layers make of the waveforms, with a row for each."""
 
 
 class ModelModule(Protocol):
@@ -57,8 +46,21 @@ class ModelModule(Protocol):
         """Train with the kind's own settings."""
 
     def load(self, fitted: Fitted, device: str) -> Any:
-        """A `FeatureScorer` or a `WaveformScorer`, by what the kind reads."""
+        """A `FeatureScorer` or, for a kind that reads waveforms, an object like `cnn.Ensemble`."""
 
 
 def model_module(kind: str) -> ModelModule:
     return cast(ModelModule, importlib.import_module(f"{__package__}.{MODELS[kind].module}"))
+
+
+def fit_on(kind: str, settings: LearningSettings, data: TrainingSet, inputs: Scaling) -> Baseline:
+    """A bare model of some features, with no calibration and no checkpoints."""
+    trained = model_module(kind).fit(data.with_inputs(inputs), settings, None)
+    return Baseline(kind, inputs, trained.fitted)
+
+
+def outputs_of(model: Baseline, table: Columns) -> Array:
+    """A bare model's outputs, shaped (hits, outputs)."""
+    scorer, scaling = model_module(model.kind).load(model.fitted, "cpu"), model.scaling
+    batches = in_batches(table, scaling.features)
+    return np.concatenate([scorer(apply_scaling(scaling, batch)) for batch in batches])

@@ -11,11 +11,11 @@ import numpy as np
 from aecli.records.tables import Array
 
 _KERNEL_CELLS = 2**17
-_ROUGH_HITS = 4000  # of many more, these give Newton's method its start
+_STARTING_HITS = 4000  # of a large set, a fit on so many gives Newton's method its start
 _SUMMED_HITS = 1024
 _MOST_STEPS = 30
-_SETTLED = 0.003  # a step that lowers the objective by less than this share is the last
-_JITTER = 1e-15  # of the largest possible trace: landmarks may repeat
+_TOLERANCE = 0.003  # a step that lowers the objective by less than this share is the last
+_JITTER = 1e-15  # times the largest possible trace: a ridge, since landmarks may repeat
 
 
 def _exponents(x: Array, support: Array, gamma: float) -> Iterator[tuple[slice, Array]]:
@@ -57,61 +57,61 @@ def fit_on_landmarks(
         # Single precision is three times as fast, and the jitter outweighs its rounding.
         np.exp(exponents, out=terms[rows, :-1], dtype=np.float32)
     own = np.pad(kernel_matrix(landmarks, landmarks, gamma), (0, 1))
-    machine, found = np.zeros(len(own)), []
-    if hinge and len(x) > 2 * _ROUGH_HITS:
-        rough = _Newton(terms[:_ROUGH_HITS], y[:_ROUGH_HITS], weights[:_ROUGH_HITS], hinge)
-        machine = rough.minimum(own / penalties[0], machine)
+    w, found = np.zeros(len(own)), []
+    if hinge and len(x) > 2 * _STARTING_HITS:
+        rough = _Newton(terms[:_STARTING_HITS], y[:_STARTING_HITS], weights[:_STARTING_HITS], hinge)
+        w = rough.minimum(own / penalties[0], w)
     newton = _Newton(terms, y, weights, hinge)
     for c in penalties:
-        found.append(machine := newton.minimum(own / c, machine))
+        found.append(w := newton.minimum(own / c, w))
     return np.array(found)
 
 
 class _Newton:
-    """Each step is a ridge regression on the hits that count.
+    """Newton's method, in which each step is a ridge regression on the active hits.
 
-    Few of those change from one step or penalty to the next, so their normal equations are only
-    amended. Gradient descent would be far slower, since a smooth kernel's columns are nearly
-    parallel.
+    A hit is active if it lies inside the margin, or always in a regression. Few hits change
+    between steps or penalties, so the normal equations (gram + ridge) w = moments are only updated.
+    Gradient descent would be far slower, since a smooth kernel's columns are nearly parallel.
     """
 
     def __init__(self, terms: Array, y: Array, weights: Array, hinge: bool) -> None:
         self._terms, self._y, self._weights, self._hinge = terms, y, weights, hinge
-        self._counted, size = np.zeros(len(y), bool), terms.shape[1]
-        self._curvature = _JITTER * size * weights.sum() * np.eye(size)
-        self._pull = np.zeros(size)
+        self._active, size = np.zeros(len(y), bool), terms.shape[1]
+        self._gram = _JITTER * size * weights.sum() * np.eye(size)
+        self._moments = np.zeros(size)
 
-    def minimum(self, ridge: Array, machine: Array) -> Array:
-        """From the start `machine`. A step that would overshoot is halved."""
+    def minimum(self, ridge: Array, w: Array) -> Array:
+        """Minimise from the given start. A step that would overshoot is halved."""
 
-        def objective(machine: Array, values: Array) -> float:
-            errors = (self._y - values) * self._counts(values)
-            return float(machine @ ridge @ machine + self._weights @ errors**2)
+        def objective(w: Array, values: Array) -> float:
+            errors = (self._y - values) * self._is_active(values)
+            return float(w @ ridge @ w + self._weights @ errors**2)
 
-        values = self._terms @ machine
-        least = objective(machine, values)
+        values = self._terms @ w
+        least = objective(w, values)
         for _ in range(_MOST_STEPS if self._hinge else 1):
-            self._amend(self._counts(values))
-            step = np.linalg.solve(self._curvature + ridge, self._pull) - machine
+            self._update(self._is_active(values))
+            step = np.linalg.solve(self._gram + ridge, self._moments) - w
             change, before = self._terms @ step, least
             for share in 0.5 ** np.arange(_MOST_STEPS):
-                if (least := objective(machine + share * step, values + share * change)) <= before:
-                    machine, values = machine + share * step, values + share * change
+                if (least := objective(w + share * step, values + share * change)) <= before:
+                    w, values = w + share * step, values + share * change
                     break
-            if least >= (1 - _SETTLED * share) * before:
+            if least >= (1 - _TOLERANCE * share) * before:
                 break
-        return machine
+        return w
 
-    def _counts(self, values: Array) -> Array:
+    def _is_active(self, values: Array) -> Array:
         return np.asarray((self._y * values < 1) | (not self._hinge))
 
-    def _amend(self, counts: Array) -> None:
-        for sign, changed in ((1, counts > self._counted), (-1, counts < self._counted)):
+    def _update(self, active: Array) -> None:
+        for sign, changed in ((1, active > self._active), (-1, active < self._active)):
             rows = np.flatnonzero(changed)
             for start in range(0, len(rows), _SUMMED_HITS):
                 root = np.sqrt(self._weights[some := rows[start : start + _SUMMED_HITS]])
                 terms = self._terms[some]
                 terms *= root[:, None]
-                self._curvature += sign * (terms.T @ terms)
-                self._pull += sign * (root * self._y[some]) @ terms
-        self._counted = counts
+                self._gram += sign * (terms.T @ terms)
+                self._moments += sign * (root * self._y[some]) @ terms
+        self._active = active

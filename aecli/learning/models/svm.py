@@ -11,7 +11,6 @@ import numpy as np
 from aecli import progress
 from aecli.learning.models.interface import FeatureScorer, Trained, TrainingSet
 from aecli.learning.models.kernel import fit_on_landmarks, kernel_blocks, kernel_matrix
-from aecli.learning.tasks.task import first_as_good
 from aecli.records.examples import Checkpoints, Fold
 from aecli.records.learning import Fitted
 from aecli.records.tables import Array
@@ -20,13 +19,13 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-# Of each fold, for an exact machine and for one on landmarks. An exact regression is slow, since
-# nearly every hit becomes a support vector. On landmarks it is fast, since it needs no iteration.
+# The hits of each fold that tune an exact machine, and one on landmarks. An exact regression is
+# slow, since nearly every hit becomes a support vector. On landmarks it needs no iteration.
 _TUNING_HITS = {"classes": (3000, 3000), "number": (1000, 8000)}
 _EXACT_HITS = {"classes": 20_000, "number": 6000}  # by default
-_STAND_IN_THINNING = 4
+_THINNING = 4  # a baseline or an inner fold is tuned on this many times fewer hits
 # A fit on only n of the model's hits takes 6 √n landmarks, and half as many to tune a classifier.
-_LANDMARKS_A_ROOT = 6
+_LANDMARK_FACTOR = 6
 _MOST_HITS = {"classes": 30_000, "number": 60_000}  # of each class: one machine's kernel is 290 MB
 _CACHE_MB = 500
 _EPSILON = 0.05  # a regression ignores errors below this share of the target's standard deviation
@@ -41,27 +40,25 @@ def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | Non
     exact_up_to = settings.exact_up_to or _EXACT_HITS[task.name]
     exact = (data.parent_hits or len(y)) <= exact_up_to
     regression = not data.examples.classes
-    most = _TUNING_HITS[task.name][not exact] // (_STAND_IN_THINNING if data.parent_hits else 1)
-    folds = [
-        (_thinned(data, train, most), _thinned(data, test, most)) for train, test in data.folds
-    ]
+    most = _TUNING_HITS[task.name][not exact] // (_THINNING if data.parent_hits else 1)
+    folds = [(_thinned(data, own, most), _thinned(data, test, most)) for own, test in data.folds]
     held_out = np.concatenate([test for _, test in folds])
 
     def try_penalties(gamma: float) -> Array:
         """The held-out outputs at each penalty. All share their kernel matrices."""
         in_fold = _try_exactly if exact else partial(_try_on_landmarks, settings)
         values = np.concatenate([in_fold(data, fold, gamma, penalties) for fold in folds], 1)
-        return values if regression else np.array([_worst(each) for each in values])
+        return values if regression else np.array([_least_margins(each) for each in values])
 
     with ThreadPoolExecutor(thread_count()) as pool:
         by_gamma = progress.track(pool.map(try_penalties, gammas), "Tuning the SVM", len(gammas))
         tried = np.concatenate(list(by_gamma))
     scores = np.array([task.headline_score(y[held_out], task.decide(each)) for each in tried])
-    # C = 1 and γ = 1 / the total variance are the usual start, and hold unless clearly beaten.
-    plainest = np.argsort(np.abs(np.log(np.array(grid) / (1, unit))).sum(axis=1), kind="stable")
-    decisions = [task.decide(tried[index]) for index in plainest]
+    # C = 1 and γ = 1 / the total variance are the usual start, and stay unless clearly beaten.
+    preferred = np.argsort(np.abs(np.log(np.array(grid) / (1, unit))).sum(axis=1), kind="stable")
+    decisions = [task.decide(tried[index]) for index in preferred]
     errors = 2 if data.parent_hits else 1  # scores of thinned folds are noisier
-    best = plainest[first_as_good(task, data.examples.take(held_out), decisions, errors)]
+    best = preferred[task.first_as_good(data.examples.take(held_out), decisions, errors)]
 
     if not (exact or data.parent_hits):
         log.info(
@@ -112,7 +109,8 @@ def outputs(fitted: Fitted, x: Array) -> Array:
     """
     blocks = kernel_blocks(x, fitted.arrays["support"], fitted.config["gamma"])
     values = (machine_values(fitted.arrays, kernel) for kernel in blocks)
-    return np.concatenate(list(values if fitted.config.get("regression") else map(_worst, values)))
+    regression = fitted.config.get("regression")
+    return np.concatenate(list(values if regression else map(_least_margins, values)))
 
 
 def machine_values(arrays: dict[str, Array], kernel: Array) -> Array:
@@ -126,7 +124,8 @@ def machine_values(arrays: dict[str, Array], kernel: Array) -> Array:
     return np.asarray(margins + arrays["intercept"])
 
 
-def _worst(margins: Array) -> Array:
+def _least_margins(margins: Array) -> Array:
+    """From a column for each pair of classes to each class's smallest margin."""
     classes = math.isqrt(2 * margins.shape[1]) + 1
     first, second = np.triu_indices(classes, 1)
     against = np.full((len(margins), classes, classes), np.inf)
@@ -135,11 +134,11 @@ def _worst(margins: Array) -> Array:
 
 
 def _thinned(data: TrainingSet, rows: Array, most: int) -> Array:
-    """At `most` so many evenly spaced rows to tune on, with every class that they had."""
+    """Up to `most` evenly spaced `rows` to tune on, in equal shares from each class."""
     if len(rows) <= most:
         return rows
-    y = data.examples.y[rows]
-    parts = [rows[y == each] for each in np.unique(y)] if data.examples.classes else [rows]
+    strata = data.task.strata(data.examples.y[rows])
+    parts = [rows[strata == each] for each in np.unique(strata)]
     share = most // len(parts)
     return np.sort(np.concatenate([part[:: -(-len(part) // share)] for part in parts]))
 
@@ -165,11 +164,11 @@ def _exact(
 def _approximate(
     data: TrainingSet, rows: Array, gamma: float, penalties: list[float], settings: SvmSettings
 ) -> list[dict[str, Array]]:
-    """For each penalty, machines that each weigh the kernels around the same landmarks."""
+    """The arrays of a Nyström model for each penalty. All machines share their landmarks."""
     task, classes, count = data.task, len(data.examples.classes), settings.landmarks
     if len(rows) < (data.parent_hits or len(data.examples)):
-        a_root = _LANDMARKS_A_ROOT // (2 if classes and len(penalties) > 1 else 1)
-        count = min(count, a_root * math.isqrt(len(rows)))
+        factor = _LANDMARK_FACTOR // (2 if classes and len(penalties) > 1 else 1)
+        count = min(count, factor * math.isqrt(len(rows)))
     rows = np.random.default_rng(settings.seed).permutation(rows)
     landmarks, strata = data.x[rows[:count]], task.strata(data.examples.y[rows])
     places = [np.flatnonzero(strata == each)[: _MOST_HITS[task.name]] for each in np.unique(strata)]

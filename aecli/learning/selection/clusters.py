@@ -1,6 +1,6 @@
 """K-means, Ward's linkage and a Gaussian mixture of one feature, in about n log n.
 
-Clustering on a line. `points` are distinct and ascending; `weights` count the hits at each.
+In the kernels, `points` are distinct and ascending, and `weights` count the hits at each.
 """
 
 from collections.abc import Callable
@@ -26,10 +26,8 @@ class Line:
     """
 
     def __init__(self, values: Array, most: int) -> None:
-        self.points, self.of_hit, counts = np.unique(
-            values, return_inverse=True, return_counts=True
-        )
-        self.weights = counts.astype(float)
+        self.points, self.of_hit = np.unique(values, return_inverse=True)
+        self.weights = np.bincount(self.of_hit).astype(float)
         self._most = min(most, len(self.points))
 
     def k_means(self, count: int) -> Array:
@@ -43,7 +41,7 @@ class Line:
         return self._labels(self._ward_cuts[: count - 1])
 
     def gaussian_mixture(self, count: int) -> Array:
-        """Started from k-means. A wide Gaussian may own both sides of a narrow one."""
+        """Started from k-means. A wide Gaussian may take both sides of a narrow one."""
         return mixture_labels(self.points, self.weights, self.k_means(count))
 
     def silhouette(self, labels: Array) -> float:
@@ -55,7 +53,7 @@ class Line:
 
     @cached_property
     def _ward_cuts(self) -> Array:
-        """The gaps that close last, the very last first."""
+        """The gaps between points in the reverse of the order in which the linkage closes them."""
         return np.argsort(-ward_costs(self.points, self.weights))[: self._most - 1] + 1
 
     def _labels(self, cuts: Array) -> Array:

@@ -1,10 +1,6 @@
-"""What every selector is given, and what it gives back.
+"""What every selector is given, and three of them: sensitivity, Pearson and PCA.
 
-Sensitivity selection: how far the class means lie apart, against the scatter within classes.
-
-Pearson selection: drop features that repeat others. The classes play no part.
-
-Principal components: every feature stays, mixed into a few inputs. The classes play no part.
+A selector takes `Candidates` and returns a `Choice`. docs/selection.md describes the methods.
 """
 
 import itertools
@@ -18,12 +14,12 @@ from aecli.errors import listing
 from aecli.learning.inputs import apply_scaling, fit_scaling, usable_features
 from aecli.learning.targets import as_classes
 from aecli.records.examples import Examples
-from aecli.records.learning import Scaling
+from aecli.records.learning import Choice, Scaling
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SelectSettings
 
-_BETA_OF_ALL = 0.35  # the default limit times the number of features: 0.05 for the study's seven
+_BETA_OF_ALL = 0.35  # over the number of features, it is the limit: 0.05 for the study's seven
 _FEWEST_IN_THE_MIDDLE = 5
 _LEAST_VARIANCE = 1e-12  # keeps alpha finite for a feature that is constant within each class
 
@@ -38,36 +34,27 @@ class Candidates:
     scaling: Scaling
     values: Array  # (features, hits): logged and filled by `scaling`, then scaled to 0..1
     class_means: Array  # (features, classes)
-    measured: dict[Hashable, object] = field(default_factory=dict)  # a selector's own cache
+    cache: dict[Hashable, object] = field(default_factory=dict)  # for a selector's own use
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.scaling.features
 
-
-@dataclass(frozen=True)
-class Ranking:
-    """A selector's figures and decisions, each with an entry per candidate."""
-
-    kept: Array
-    reasons: list[str]
-    figures: Table
-    limits: dict[str, float] = field(default_factory=dict)
-    details: dict[str, Table] = field(default_factory=dict)
-    projection: Scaling | None = None
-
-    def inputs(self, names: Sequence[str]) -> tuple[str, ...]:
-        """What a model gets: the kept ones of the candidates `names`, or their components."""
-        if self.projection and self.projection.components is not None:
-            return component_names(len(self.projection.components))
-        return tuple(itertools.compress(names, self.kept))
+    def choice(
+        self,
+        kept: Array,
+        reasons: Iterable[str],
+        figures: Table,
+        limits: dict[str, float],
+        details: dict[str, Table],
+    ) -> Choice:
+        """A selector's result. `kept`, `reasons` and `figures` have an entry per candidate."""
+        table = {"feature": np.array(self.names), "kept": kept, "reason": np.array([*reasons])}
+        selected = tuple(itertools.compress(self.names, kept))
+        return Choice(selected, table | figures, limits, self.class_means, details)
 
 
-Selector = Callable[[Candidates, SelectSettings], Ranking]
-
-
-def component_names(count: int) -> tuple[str, ...]:
-    return tuple(f"pc{number}" for number in range(1, count + 1))
+Selector = Callable[[Candidates, SelectSettings], Choice]
 
 
 def prepare(training: Examples, names: Sequence[str], log_scale: bool) -> Candidates:
@@ -91,7 +78,7 @@ def keep_best(costs: Array, count: int, figure: str) -> tuple[Array, list[str]]:
     return places <= count, reasons
 
 
-def by_sensitivity(candidates: Candidates, settings: SelectSettings) -> Ranking:
+def by_sensitivity(candidates: Candidates, settings: SelectSettings) -> Choice:
     """Keep the features with beta = alpha / sum(alpha) at the limit or above, for alpha = Q / P.
 
     P is the mean of the variances within classes, and Q the variance of the class means.
@@ -107,15 +94,15 @@ def by_sensitivity(candidates: Candidates, settings: SelectSettings) -> Ranking:
     figures = {"within": within, "between": between, "alpha": alpha, "beta": beta}
     if settings.keep:
         kept, reasons = keep_best(-beta, settings.keep, "beta")
-        return Ranking(kept, reasons, figures, {"beta": float(beta[kept].min())}, details)
+        return candidates.choice(kept, reasons, figures, {"beta": float(beta[kept].min())}, details)
     limit = _BETA_OF_ALL / len(beta) if settings.beta_limit is None else settings.beta_limit
     kept = beta >= limit
     reasons = [f"beta is {'at least' if stays else 'below'} {limit:.3g}" for stays in kept]
-    return Ranking(kept, reasons, figures, {"beta": limit}, details)
+    return candidates.choice(kept, reasons, figures, {"beta": limit}, details)
 
 
 def _hits_to_compare(training: Examples) -> tuple[Array | slice, dict[str, Table]]:
-    """For stages the middle thirds, or all of a stage with too few hits there; else every hit."""
+    """Every hit or, for stages, the middle third of each, unless that has too few hits."""
     if training.stages is None:
         return slice(None), {}
     middle = middle_thirds(training)
@@ -152,7 +139,8 @@ def middle_thirds(examples: Examples) -> Array:
     return middle
 
 
-def by_pearson(candidates: Candidates, settings: SelectSettings) -> Ranking:
+def by_pearson(candidates: Candidates, settings: SelectSettings) -> Choice:
+    """Drop features that repeat others. The classes play no part."""
     names, limit = np.array(candidates.names), settings.correlation_limit
     matrix = np.atleast_2d(np.corrcoef(candidates.values))
     kept = np.ones(len(names), bool)
@@ -166,7 +154,9 @@ def by_pearson(candidates: Candidates, settings: SelectSettings) -> Ranking:
     }
     first, second = np.triu_indices(len(names), 1)
     pairs = {"feature": names[first], "other": names[second], "correlation": matrix[first, second]}
-    return Ranking(kept, reasons, figures, {"correlation": limit}, {"correlations": pairs})
+    return candidates.choice(
+        kept, reasons, figures, {"correlation": limit}, {"correlations": pairs}
+    )
 
 
 def drop_correlated(matrix: Array, limit: float) -> dict[int, Array]:
@@ -187,8 +177,8 @@ def _linked(matrix: Array, limit: float) -> Array:
     return np.asarray((np.abs(matrix) >= limit - _ROUNDING) & ~np.eye(len(matrix), dtype=bool))
 
 
-def by_pca(candidates: Candidates, settings: SelectSettings) -> Ranking:
-    """Keep the first components, but no more than there are independent features."""
+def by_pca(candidates: Candidates, settings: SelectSettings) -> Choice:
+    """Keep the first principal components, but no more than there are independent features."""
     scaling, table = candidates.scaling, candidates.training.table
     x = apply_scaling(scaling, table)
     count = min(settings.components, int(np.linalg.matrix_rank(x - x.mean(axis=0), rtol=1e-7)))
@@ -204,19 +194,17 @@ def by_pca(candidates: Candidates, settings: SelectSettings) -> Ranking:
     # A component's sign is arbitrary: its largest loading is made positive.
     components = np.array([row * np.sign(row[np.abs(row).argmax()]) for row in vectors[:count]])
     explained = variances[:count] @ components**2 / x.var(axis=0)
-    names = component_names(len(variances))
+    names = tuple(f"pc{number + 1}" for number in range(len(variances)))
     shares = variances / variances.sum()
-    return Ranking(
-        kept=np.ones(len(explained), bool),
-        reasons=[f"the components hold {share:.0%} of its variance" for share in explained],
-        figures=dict(zip(names, components, strict=False)) | {"explained": explained},
-        details={
-            "components": {
-                "component": np.array(names),
-                "variance_share": shares,
-                "cumulative_share": shares.cumsum(),
-                "kept": np.arange(len(names)) < count,
-            }
-        },
-        projection=replace(scaling, components=components),
-    )
+    reasons = [f"the components hold {share:.0%} of its variance" for share in explained]
+    figures = dict(zip(names, components, strict=False)) | {"explained": explained}
+    table = {
+        "component": np.array(names),
+        "variance_share": shares,
+        "cumulative_share": shares.cumsum(),
+        "kept": np.arange(len(names)) < count,
+    }
+    all_kept = np.ones(len(explained), bool)
+    choice = candidates.choice(all_kept, reasons, figures, {}, {"components": table})
+    projection = replace(scaling, components=components)
+    return replace(choice, selected=names[:count], projection=projection)

@@ -9,36 +9,43 @@ from scipy.optimize import linear_sum_assignment
 
 from aecli import progress
 from aecli.learning.selection.clusters import CLUSTERERS, Line
-from aecli.learning.selection.selectors import Candidates, Ranking, keep_best
+from aecli.learning.selection.selectors import Candidates, keep_best
 from aecli.learning.tasks.classes import confusion_matrix
+from aecli.records.learning import Choice
 from aecli.records.tables import Array, Table, stacked
 from aecli.settings.learning import SelectSettings
 from aecli.threads import thread_count
 
 _R_SHARE = 0.75  # of the neighbouring pairs: 3 for the study's five classes
-_DRAWN = 2
+_DRAWN = 2  # features on which the clusterers are compared
 _SHOWN_HITS, _SHOWN_FEATURES = 500, 12
 _DIGITS = 9  # of E and its limit, so that an E equal to the limit counts as equal
 
 
-def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
-    """Drop a feature with r above its limit, or with E at its limit or above."""
+def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Choice:
+    """Drop a feature with r above its limit, or with E at its limit or above.
+
+    r counts the neighbouring classes whose means are alike. E is that of `cluster_error`.
+    """
     training, classes = candidates.training, len(candidates.training.classes)
     means = candidates.class_means if training.ordered else np.sort(candidates.class_means)
     gaps = np.abs(np.diff(means))
     r = (gaps < settings.mean_gap).sum(axis=1)
     r_limit = _R_SHARE * (classes - 1) if settings.r_limit is None else settings.r_limit
-    survives = r <= r_limit
+    passes_r = r <= r_limit
 
     clusterer: str = settings.clusterer
     details: dict[str, Table] = {}
     if clusterer == "auto":
-        # With no survivor every feature still gets its E, for --keep and for the user to read.
-        pool = np.flatnonzero(survives) if survives.any() else np.arange(len(r))
+        # If no feature passes step one, each still gets its E, for --keep and for the table.
+        pool = np.flatnonzero(passes_r) if passes_r.any() else np.arange(len(r))
         drawn = np.sort(np.random.default_rng(settings.seed).permutation(pool)[:_DRAWN])
-        clusterer, details = _switch(candidates, drawn)
+        clusterer, details = _best_clusterer(candidates, drawn)
     clusters = _for_each(candidates, range(len(r)), _clusters, clusterer)
-    e = np.array([_error(candidates, feature, each) for feature, each in enumerate(clusters)])
+    confusions = np.array([confusion_matrix(training.y, each, classes) for each in clusters])
+    if not training.ordered:
+        confusions = np.take_along_axis(confusions, candidates.class_means.argsort()[..., None], 1)
+    e = np.array(list(map(cluster_error, confusions)))
     details |= {
         "gaps": _gap_table(candidates, gaps, settings.mean_gap),
         "clusters": _cluster_table(candidates, clusters, e),
@@ -47,16 +54,16 @@ def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Ranking:
     figures = {"r": r, "e": e}
     if settings.keep:
         kept, reasons = keep_best(e, settings.keep, "E")
-        return Ranking(kept, reasons, figures, {"e": float(e[kept].max())}, details)
+        return candidates.choice(kept, reasons, figures, {"e": float(e[kept].max())}, details)
     guessing = len(training) * (classes**2 - 1) / (3 * classes)
     e_limit = round(settings.e_share * guessing, _DIGITS)
     why = np.select(
-        [~survives, e >= e_limit],
+        [~passes_r, e >= e_limit],
         [f"class means too alike: r is above {r_limit:g}", f"E is {e_limit:.6g} or more"],
         f"r is at most {r_limit:g} and E is below {e_limit:.6g}",
     )
-    kept = survives & (e < e_limit)
-    return Ranking(kept, why.tolist(), figures, {"r": r_limit, "e": e_limit}, details)
+    kept = passes_r & (e < e_limit)
+    return candidates.choice(kept, why, figures, {"r": r_limit, "e": e_limit}, details)
 
 
 def score_clusterers(silhouettes: Array) -> tuple[Array, Array]:
@@ -80,7 +87,7 @@ def cluster_error(confusion: Array) -> float:
     return round(float(costs[linear_sum_assignment(costs)].sum()), _DIGITS)
 
 
-def _switch(candidates: Candidates, drawn: Array) -> tuple[str, dict[str, Table]]:
+def _best_clusterer(candidates: Candidates, drawn: Array) -> tuple[str, dict[str, Table]]:
     """The clusterer with the best silhouettes on the `drawn` features, and those silhouettes."""
     silhouettes = _for_each(candidates, drawn.tolist(), _silhouettes, *CLUSTERERS)
     best, scores = score_clusterers(silhouettes)
@@ -99,28 +106,15 @@ def _switch(candidates: Candidates, drawn: Array) -> tuple[str, dict[str, Table]
     }
 
 
-def _silhouettes(candidates: Candidates, feature: int, *clusterers: str) -> list[list[float]]:
-    classes = len(candidates.training.classes)
-    line = Line(candidates.values[feature], classes)
-    return [
-        [line.silhouette(CLUSTERERS[name](line, k)) for k in range(2, classes + 1)]
-        for name in clusterers
-    ]
+def _silhouettes(values: Array, classes: int, *clusterers: str) -> list[list[float]]:
+    line, counts = Line(values, classes), range(2, classes + 1)
+    return [[line.silhouette(CLUSTERERS[name](line, k)) for k in counts] for name in clusterers]
 
 
-def _clusters(candidates: Candidates, feature: int, clusterer: str) -> Array:
+def _clusters(values: Array, classes: int, clusterer: str) -> Array:
     """Each hit's cluster, of as many as there are classes."""
-    classes = len(candidates.training.classes)
-    line = Line(candidates.values[feature], classes)
+    line = Line(values, classes)
     return np.asarray(CLUSTERERS[clusterer](line, classes).astype(np.int8)[line.of_hit])
-
-
-def _error(candidates: Candidates, feature: int, clusters: Array) -> float:
-    training = candidates.training
-    confusion = confusion_matrix(training.y, clusters, len(training.classes))
-    if not training.ordered:
-        confusion = confusion[np.argsort(candidates.class_means[feature])]
-    return cluster_error(confusion)
 
 
 def _gap_table(candidates: Candidates, gaps: Array, least: float) -> Table:
@@ -154,11 +148,12 @@ def _for_each(
     candidates: Candidates, features: Sequence[int], measure: Callable[..., object], *more: str
 ) -> Array:
     """`measure` of each feature, in threads. No limit changes it, so tuning measures it once."""
+    classes = len(candidates.training.classes)
 
     def measured(feature: int) -> object:
-        if (key := (measure, feature, more)) not in candidates.measured:
-            candidates.measured[key] = measure(candidates, feature, *more)
-        return candidates.measured[key]
+        if (key := (measure, feature, more)) not in candidates.cache:
+            candidates.cache[key] = measure(candidates.values[feature], classes, *more)
+        return candidates.cache[key]
 
     with ThreadPoolExecutor(thread_count()) as pool:
         results = progress.track(pool.map(measured, features), "Clustering", len(features))

@@ -1,76 +1,75 @@
-"""Telling classes apart. Every class counts the same, however many hits it has.
+"""Classification: probabilities, verdicts and scores.
 
-From a classifier's outputs to probabilities.
-
-The models weight classes equally, and so do their probabilities: how many hits a class happened
-to give in training says nothing about a new specimen.
-
-Scores of predicted classes.
+Every class counts the same, in training, in the probabilities and in the scores. How many hits a
+class happened to give in training says nothing about a new specimen.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from aecli.learning.tasks.task import Row, Task, intervals, sole_strata
+from aecli.learning.tasks.task import BaseTask, Row, intervals, ratio, sole_strata
 from aecli.records.examples import Examples, Groups
 from aecli.records.learning import Scores
 from aecli.records.tables import Array, Table
 
 _LEAST_LEAD = 0.05  # in mean probability, for a class to stand out from the runner-up
 _STANDARD_ERRORS = 2  # of that lead, which it must also exceed
-
-
 _BOUNDS = {"accuracy": (0, 1), "balanced_accuracy": (0, 1), "matthews": (-1, 1)}
 
 
 @dataclass(frozen=True)
-class Classes(Task):
+class Classification(BaseTask):
     names: tuple[str, ...]
     inverse_temperature: float = 1.0
 
     name = "classes"
     headline = "balanced_accuracy"
-    sign = 1
-    by_specimen = ("accuracy", "balanced_accuracy")
-    guess = "majority"
+    sign = 1  # a higher headline score is better
+    by_specimen = ("accuracy", "balanced_accuracy")  # the scores that suit a single specimen
+    guess = "majority"  # the name of the baseline that always gives the same answer
 
     @property
     def outputs(self) -> int:
+        """How many outputs a model gives each hit."""
         return len(self.names)
 
     def encode(self, y: Array) -> Array:
+        """What a model is fitted to."""
         return y
 
     def weights(self, training: Examples) -> Array:
+        """How much each training hit counts. The mean is 1."""
         counts = training.class_counts
         return np.asarray(len(training) / np.count_nonzero(counts) / counts[training.y])
 
     def decide(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmax(axis=1))
 
-    def spell(self, values: Array) -> Array:
+    def to_column(self, values: Array) -> Array:
+        """True values or decisions as a table shows them."""
         return np.asarray(np.array(self.names)[values])
 
-    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
-        return replace(self, inverse_temperature=fit_inverse_temperature(outputs, held_out.y))
+    def from_column(self, column: Array) -> Array:
+        order = np.argsort(self.names)
+        return np.asarray(order[np.searchsorted(self.names, column, sorter=order)])
 
-    def stored(self) -> Row:
-        return {"inverse_temperature": self.inverse_temperature}
+    def calibration(self, outputs: Array, held_out: Examples) -> Row:
+        """The field of a `Model` that calibrates it, from the outputs for held-out hits."""
+        return {"inverse_temperature": fit_inverse_temperature(outputs, held_out.y)}
 
     def predictions(self, outputs: Array) -> Table:
         probabilities = softmax(outputs, self.inverse_temperature).T
         each = {f"probability_{n}": p for n, p in zip(self.names, probabilities, strict=True)}
-        return {"predicted": self.spell(self.decide(outputs))} | each
+        return {"predicted": self.to_column(self.decide(outputs))} | each
 
     def verdict(self, predictions: Table, over_time: bool) -> Row:
-        """The class with the highest mean probability. `share_of_hits` were given it too."""
+        """The class with the highest mean probability among some hits of one specimen."""
         probabilities = np.array([predictions[f"probability_{name}"] for name in self.names])
         means = probabilities.mean(axis=1)
         first, second = np.argsort(-means, kind="stable")[:2]
         leads = probabilities[first] - probabilities[second]
-        # Over time the scatter of the leads is a real change, and no noise.
+        # If the class changes during a test, the scatter of the leads is real and not noise.
         noise = 0 if over_time else _STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))
         return {
             "verdict": self.names[first],
@@ -82,11 +81,8 @@ class Classes(Task):
             "runner_up_probability": means[second],
         }
 
-    def decisions(self, spelt: Array) -> Array:
-        order = np.argsort(self.names)
-        return np.asarray(order[np.searchsorted(self.names, spelt, sorter=order)])
-
     def guess_from(self, training: Examples) -> float:
+        """The best decision that is the same for every hit."""
         return int(training.class_counts.argmax())
 
     def errors(self, y: Array, decisions: Array) -> Array:
@@ -95,11 +91,34 @@ class Classes(Task):
     def strata(self, y: Array) -> Array:
         return y
 
-    def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
-        return headline_scores(y, decisions)
+    def main_scores(self, y: Array, decisions: Array) -> Row:
+        totals = _totals(confusion_matrix(y, decisions, self.outputs))
+        return {name: float(value) for name, value in _scores(totals).items()}
 
     def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
-        return score(y, decisions, self.names, specimens)
+        """All scores. Precision or recall is NaN for a class that is never predicted or true.
+
+        Where each specimen has one class, specimens are resampled within it, so that no resample
+        lacks a class, and every class counts the same in the mean over the specimens.
+        """
+        each = [confusion_matrix(y[r], decisions[r], self.outputs) for r in specimens.members()]
+        totals = np.array(list(map(_totals, each)))
+        right, true, predicted = totals.sum(axis=0)
+        strata, own = sole_strata(totals[:, 1]), _scores(totals)["balanced_accuracy"]
+        by_stratum = [own[strata == stratum].mean() for stratum in np.unique(strata)]
+        return Scores(
+            specimen_mean_accuracy=float(np.mean(by_stratum)),
+            per_class={
+                "class": np.array(self.names, str),
+                "precision": ratio(right, predicted),
+                "recall": ratio(right, true),
+                "f1": ratio(2 * right, true + predicted),
+                "support": true.astype(int),
+            },
+            confusion=np.sum(each, axis=0),
+            intervals=intervals(totals, _scores, strata, _BOUNDS),
+            **self.main_scores(y, decisions),
+        )
 
 
 def softmax(outputs: Array, inverse_temperature: float) -> Array:
@@ -110,7 +129,7 @@ def softmax(outputs: Array, inverse_temperature: float) -> Array:
 
 
 def fit_inverse_temperature(outputs: Array, truth: Array) -> float:
-    """The β that gives held-out `outputs` the least class-weighted cross-entropy.
+    """Temperature scaling: the β that gives held-out outputs the least weighted cross-entropy.
 
     As in Platt's method the targets stop short of 0 and 1, so that a few well-separated hits do
     not claim certainty.
@@ -119,11 +138,11 @@ def fit_inverse_temperature(outputs: Array, truth: Array) -> float:
     from scipy.special import log_softmax
 
     classes = outputs.shape[1]
-    peers = np.bincount(truth, minlength=classes)[truth][:, None]
-    targets = (np.eye(classes)[truth] * peers + 1) / (peers + classes)
+    size = np.bincount(truth, minlength=classes)[truth][:, None]
+    targets = (np.eye(classes)[truth] * size + 1) / (size + classes)
 
     def loss(log_beta: float) -> float:
-        return float(-(targets * log_softmax(np.exp(log_beta) * outputs, axis=1) / peers).sum())
+        return float(-(targets * log_softmax(np.exp(log_beta) * outputs, axis=1) / size).sum())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
 
@@ -133,52 +152,9 @@ def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
-def headline_scores(truth: Array, predicted: Array) -> dict[str, float]:
-    """Accuracy, balanced accuracy and the Matthews coefficient."""
-    classes = int(max(truth.max(), predicted.max())) + 1
-    totals = _totals(confusion_matrix(truth, predicted, classes))
-    return {name: float(value) for name, value in _scores(totals).items()}
-
-
-def score(truth: Array, predicted: Array, classes: tuple[str, ...], specimens: Groups) -> Scores:
-    """Score class indices. Precision or recall is NaN for a class never predicted or never true.
-
-    Where each specimen has one class, specimens are resampled within it, so that no resample
-    lacks a class, and every class counts the same in the mean over the specimens.
-    """
-    count = len(classes)
-    confusion = confusion_matrix(truth, predicted, count)
-    right, true, called = totals = _totals(confusion)
-    each = np.array(
-        [_totals(confusion_matrix(truth[r], predicted[r], count)) for r in specimens.members()]
-    )
-    strata = sole_strata(each[:, 1])
-    own = _scores(each)["balanced_accuracy"]
-    found = _scores(totals)
-    return Scores(
-        accuracy=float(found["accuracy"]),
-        balanced_accuracy=float(found["balanced_accuracy"]),
-        specimen_mean_accuracy=float(np.mean([own[strata == s].mean() for s in np.unique(strata)])),
-        matthews=float(found["matthews"]),
-        per_class={
-            "class": np.array(classes, str),
-            "precision": _ratio(right, called),
-            "recall": _ratio(right, true),
-            "f1": _ratio(2 * right, true + called),
-            "support": true.astype(int),
-        },
-        confusion=confusion,
-        intervals=intervals(each, _scores, strata, _BOUNDS),
-    )
-
-
 def _totals(confusion: Array) -> Array:
-    """Per class: hits called rightly, hits that are of it, and hits that were called it."""
+    """For each class: the hits predicted rightly, the hits of it, and the hits predicted as it."""
     return np.stack([np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=float)
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
 def _scores(totals: Array) -> dict[str, Array]:
@@ -187,12 +163,12 @@ def _scores(totals: Array) -> dict[str, Array]:
     Balanced accuracy is the mean recall of the classes that occur. For n hits, c of them right,
     t true and p predicted in each class, Matthews is (c n − Σ t p) / √((n² − Σt²)(n² − Σp²)).
     """
-    right, true, called = np.moveaxis(totals, -2, 0)
+    right, true, predicted = np.moveaxis(totals, -2, 0)
     hits = true.sum(-1)
-    covariance = right.sum(-1) * hits - (true * called).sum(-1)
-    spread = np.sqrt((hits**2 - (true**2).sum(-1)) * (hits**2 - (called**2).sum(-1)))
+    covariance = right.sum(-1) * hits - (true * predicted).sum(-1)
+    spread = np.sqrt((hits**2 - (true**2).sum(-1)) * (hits**2 - (predicted**2).sum(-1)))
     return {
         "accuracy": right.sum(-1) / hits,
-        "balanced_accuracy": np.nanmean(_ratio(right, true), axis=-1),
-        "matthews": np.nan_to_num(_ratio(covariance, spread)),
+        "balanced_accuracy": np.nanmean(ratio(right, true), axis=-1),
+        "matthews": np.nan_to_num(ratio(covariance, spread)),
     }

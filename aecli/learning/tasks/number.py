@@ -1,7 +1,4 @@
-"""Predicting a number, with an interval measured on hits that had not trained the model.
-
-Scores of predicted numbers, in the target's own unit.
-"""
+"""Regression: predictions with their intervals, verdicts, and scores in the target's unit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from aecli.learning.tasks.task import SURE, Row, Task, intervals
+from aecli.learning.tasks.task import CONFIDENCE, BaseTask, Row, intervals, student_t
 from aecli.records.examples import Examples, Groups
-from aecli.records.learning import BEYOND_RANGE, INTERVAL_LEVEL, RANGE_ROOM, NumberScale, Scores
+from aecli.records.learning import BEYOND_RANGE, INTERVAL_LEVEL, RANGE_MARGIN, NumberScale, Scores
 from aecli.records.tables import Array, Table
 
 _FEWEST_FOR_A_MARGIN = 3  # specimens
-_FEWEST_FOR_A_LINE = 5
+_FEWEST_FOR_A_LINE = 5  # specimens
 
 
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
@@ -24,29 +21,26 @@ _NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constan
 
 
 @dataclass(frozen=True)
-class Number(Task):
+class Regression(BaseTask):
     scale: NumberScale
 
     name = "number"
     headline = "mean_absolute_error"
     sign = -1
-    by_specimen = ("mean_absolute_error", "root_mean_square_error")
+    by_specimen = _ERRORS
     guess = "constant"
+    outputs = 1
 
     @classmethod
     def of(cls, y: Array) -> Self:
         centre, spread, lowest, highest = map(float, (y.mean(), y.std() or 1, y.min(), y.max()))
         return cls(NumberScale(centre, spread, lowest, highest))
 
-    @property
-    def outputs(self) -> int:
-        return 1
-
     def encode(self, y: Array) -> Array:
         return np.asarray((y - self.scale.centre) / self.scale.spread)
 
     def weights(self, training: Examples) -> Array:
-        """Where a specimen has one value, each specimen counts the same. Else each hit does."""
+        """Each specimen counts the same if it has one value. Otherwise each hit does."""
         if training.over_time:
             return np.ones(len(training))
         specimens = training.specimens
@@ -56,10 +50,12 @@ class Number(Task):
         values = self.scale.centre + self.scale.spread * outputs[:, 0].astype(float)
         return np.asarray(np.clip(values, self.scale.lowest, self.scale.highest))
 
-    def spell(self, values: Array) -> Array:
+    def to_column(self, values: Array) -> Array:
         return values
 
-    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
+    from_column = to_column
+
+    def calibration(self, outputs: Array, held_out: Examples) -> Row:
         """A hit's margin is a quantile of the held-out |errors|, as in conformal prediction.
 
         The errors of one specimen are alike, so n specimens are about n observations, and the
@@ -68,24 +64,22 @@ class Number(Task):
         from scipy.special import ndtri
 
         decisions, specimens = self.decide(outputs), held_out.specimens
-        errors, weights = np.abs(decisions - held_out.y), self.weights(held_out)
+        errors, weights = self.errors(held_out.y, decisions), self.weights(held_out)
         margin = float(np.quantile(errors, INTERVAL_LEVEL, weights=weights, method="inverted_cdf"))
         if len(specimens) >= _FEWEST_FOR_A_MARGIN:
-            margin *= _student(len(specimens) - 1) / float(ndtri((1 + INTERVAL_LEVEL) / 2))
+            z = float(ndtri((1 + INTERVAL_LEVEL) / 2))
+            margin *= student_t(len(specimens) - 1, INTERVAL_LEVEL) / z
         scale = replace(self.scale, hit_margin=margin, bounded=held_out.over_time)
         if not held_out.over_time and len(specimens) >= _FEWEST_FOR_A_MARGIN:
             scale = _with_specimens(scale, specimens.means(decisions), specimens.means(held_out.y))
-        return replace(self, scale=scale)
-
-    def stored(self) -> Row:
-        return {"number": self.scale}
+        return {"number": scale}
 
     def predictions(self, outputs: Array) -> Table:
         predicted, margin = self.decide(outputs), self.scale.hit_margin
         return self._with_interval("predicted", predicted, predicted - margin, predicted + margin)
 
     def verdict(self, predictions: Table, over_time: bool) -> Row:
-        """Over time the number changes within a stretch, whose interval spans those of its hits."""
+        """The estimate for some hits. If the number changes, its interval spans all of theirs."""
         scale, predicted = self.scale, predictions["predicted"]
         estimate = scale.specimen_offset + scale.specimen_slope * predicted.mean()
         if over_time:
@@ -95,8 +89,10 @@ class Number(Task):
             low = high = estimate
             margin = math.nan if scale.specimen_margin is None else scale.specimen_margin
         figures = self._with_interval("estimate", estimate, low - margin, high + margin)
-        room = RANGE_ROOM * (scale.highest - scale.lowest)
-        doubt = "" if scale.lowest - room <= estimate <= scale.highest + room else BEYOND_RANGE
+        allowed = RANGE_MARGIN * (scale.highest - scale.lowest)
+        doubt = (
+            "" if scale.lowest - allowed <= estimate <= scale.highest + allowed else BEYOND_RANGE
+        )
         return {"verdict": f"{estimate:.4g}", "doubt": doubt} | figures
 
     def _with_interval(self, name: str, value: Array, low: Array, high: Array) -> Table:
@@ -108,11 +104,8 @@ class Number(Task):
             f"{name}_high": np.clip(high, *ends),
         }
 
-    def decisions(self, spelt: Array) -> Array:
-        return spelt
-
     def guess_from(self, training: Examples) -> float:
-        """The median has the least absolute error, so a model could beat the mean for nothing."""
+        """The median, since no other constant has a lower mean absolute error."""
         return float(np.median(training.y))
 
     def beats_guessing(self, held_out: Examples, decisions: Array, guess: float) -> bool:
@@ -125,7 +118,7 @@ class Number(Task):
             return super().beats_guessing(held_out, decisions, guess)
         means, freedom = specimens.means(decisions), len(specimens) - 2
         r = np.corrcoef(means, specimens.means(held_out.y))[0, 1] if np.ptp(means) else 0
-        t = _student(freedom, SURE)
+        t = student_t(freedom, CONFIDENCE)
         return bool(r > t / math.sqrt(freedom + t**2))
 
     def errors(self, y: Array, decisions: Array) -> Array:
@@ -134,17 +127,24 @@ class Number(Task):
     def strata(self, y: Array) -> Array:
         return np.zeros(len(y), int)
 
-    def headline_scores(self, y: Array, decisions: Array) -> dict[str, float]:
-        return headline_scores(y, decisions)
+    def main_scores(self, y: Array, decisions: Array) -> Row:
+        totals = _totals(y, decisions, np.zeros(len(y), int))[0]
+        return {name: float(value) for name, value in _scores(totals).items()}
 
     def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
-        return score(y, decisions, specimens)
+        """The errors' intervals are symmetric in their logarithm, so that they never reach zero."""
 
+        def logged(totals: Array) -> dict[str, Array]:
+            scores = _scores(totals)
+            return scores | {name: np.log(np.maximum(scores[name], 1e-300)) for name in _ERRORS}
 
-def _student(freedom: int, level: float = INTERVAL_LEVEL) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, (1 + level) / 2))
+        totals = _totals(y, decisions, specimens.of_hit)
+        pooled: Row = {name: float(value) for name, value in _scores(totals.sum(axis=0)).items()}
+        ends = intervals(totals, logged, np.zeros(len(totals)), _BOUNDS)
+        for name in ends.keys() & _ERRORS:
+            ends[name] = (math.exp(ends[name][0]), math.exp(ends[name][1]))
+        mean = float(_scores(totals)["mean_absolute_error"].mean())
+        return Scores(**pooled, specimen_mean_error=mean, intervals=ends)
 
 
 def _with_specimens(scale: NumberScale, means: Array, truth: Array) -> NumberScale:
@@ -162,38 +162,8 @@ def _with_specimens(scale: NumberScale, means: Array, truth: Array) -> NumberSca
         if slope > 1 and np.mean(left_out**2) < np.mean(errors**2):
             scale = replace(scale, specimen_offset=float(offset), specimen_slope=float(slope))
             errors, freedom = left_out, freedom - 1
-    return replace(scale, specimen_margin=_student(freedom) * float(np.sqrt(np.mean(errors**2))))
-
-
-def headline_scores(truth: Array, predicted: Array) -> dict[str, float]:
-    totals = _totals(truth, predicted, np.zeros(len(truth), int))[0]
-    return {name: float(value) for name, value in _scores(totals).items()}
-
-
-def score(truth: Array, predicted: Array, specimens: Groups) -> Scores:
-    totals = _totals(truth, predicted, specimens.of_hit)
-    found = _scores(totals.sum(axis=0))
-    return Scores(
-        mean_absolute_error=float(found["mean_absolute_error"]),
-        root_mean_square_error=float(found["root_mean_square_error"]),
-        specimen_mean_error=float(_scores(totals)["mean_absolute_error"].mean()),
-        r2=float(found["r2"]),
-        intervals=_intervals(totals),
-    )
-
-
-def _intervals(totals: Array) -> dict[str, tuple[float, float]]:
-    """Those of the errors are symmetric in their logarithm, so that they never reach zero."""
-
-    def logged(totals: Array) -> dict[str, Array]:
-        scores = _scores(totals)
-        return scores | {name: np.log(np.maximum(scores[name], 1e-300)) for name in _ERRORS}
-
-    found = intervals(totals, logged, np.zeros(len(totals)), _BOUNDS)
-    return {
-        name: (math.exp(low), math.exp(high)) if name in _ERRORS else (low, high)
-        for name, (low, high) in found.items()
-    }
+    margin = student_t(freedom, INTERVAL_LEVEL) * float(np.sqrt(np.mean(errors**2)))
+    return replace(scale, specimen_margin=margin)
 
 
 def _totals(truth: Array, predicted: Array, group: Array) -> Array:

@@ -15,9 +15,9 @@ from aecli.learning.baselines import clocks
 from aecli.learning.classes import have_an_order, order_in_time, ordered_classes
 from aecli.learning.scratch import ScratchArray, ScratchColumn
 from aecli.learning.splits import split_method
-from aecli.records.examples import Column, Examples
+from aecli.records.examples import Examples, LazyColumn
 from aecli.records.spellings import Spellings
-from aecli.records.tables import Array, Coded, is_text
+from aecli.records.tables import Array, Coded, is_text, spelt_as
 from aecli.settings.learning import LearningSettings, TaskName
 from aecli.stages.loading import stored_loadings
 
@@ -37,24 +37,24 @@ def unlabelled(hits: Collection) -> Examples:
 
 
 def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> Examples:
-    """With the columns `names` as numbers. History among them asks for a gap between blocks."""
+    """With the columns `names` as numbers, and the gap between blocks that they call for."""
     new = [n for n in dict.fromkeys(names) if n not in examples.columns and hits.has_column(n)]
-    columns: Mapping[str, Column]
+    columns: Mapping[str, LazyColumn]
     if len(hits) * len(new) <= _MOST_VALUES:
         columns = hits.numbers(new)
     else:
         step = max(_MOST_VALUES // len(hits), 1)
         groups = [new[first : first + step] for first in range(0, len(new), step)]
         tracked = progress.track(groups, "Reading the features", len(groups))
-        spilled = ScratchArray(
+        scratch = ScratchArray(
             each[None] for group in tracked for each in hits.numbers(group).values()
         )
-        columns = {name: ScratchColumn(spilled, number) for number, name in enumerate(new)}
+        columns = {name: ScratchColumn(scratch, number) for number, name in enumerate(new)}
     return replace(examples, columns={**examples.columns, **columns}, gap_hits=gap_for(names))
 
 
 def with_clocks(examples: Examples, hits: Collection) -> Examples:
-    """With what a clock and a counter know of each hit, for the baselines."""
+    """With each hit's times, count of events and rate statistics, for the baselines."""
     found = clocks(unlabelled(hits), stored_loadings(hits.side_table))
     return replace(examples, columns=found | {**examples.columns})
 
@@ -111,8 +111,7 @@ def _values(hits: Collection, target: str, classes: tuple[str, ...]) -> tuple[Ar
     if target.casefold() not in map(str.casefold, ("specimen", *hits.labels)):
         column = hits.table([target])[target]
         if not is_text(column) and not classes:
-            values, of_hit = np.unique(hits.numbers([target])[target], return_inverse=True)
-            return values, of_hit
+            return np.unique(hits.numbers([target])[target], return_inverse=True)
     coded, spellings = hits.coded(target), Spellings(target)
     spellings.unify(np.array(classes, str), hits.paths[0])  # a model's spellings come first
     spelt, files = coded.names.astype(object), hits.file_of_row()
@@ -154,19 +153,25 @@ def with_candidates(
     """With the features `named`, or else the default inputs that all specimens have."""
     target, method = str(settings.target), split_method(examples, settings)
     if named:
-        if target.casefold() in map(str.casefold, named):
+        folded = [name.casefold() for name in named]
+        if target.casefold() in folded:
             finding = f"'{target}' is both the target and one of --features"
             raise UsageError(finding, "Take it out of --features")
-        if names := {"specimen", "hit_id"}.intersection(map(str.casefold, named)):
+        if names := {"specimen", "hit_id"}.intersection(folded):
             finding = f"'{min(names)}' is a name, not a feature"
             raise UsageError(finding, "Take it out of --features")
-        inputs.refuse_history_at_random([name.casefold() for name in named], method)
+        if method == "random" and (history := [n for n in folded if is_history(n)]):
+            raise UsageError(
+                f"a random split would let {listing(history, most=3)} give away the held-out hits, "
+                "whose neighbours train",
+                "Use --split specimen or blocks, or take them out of --features",
+            )
         hits.require_columns(named)
-        spelt = {column.casefold(): column for column in hits.columns}
-        own = (name if name in hits.columns else spelt[name.casefold()] for name in named)
-        candidates = list(dict.fromkeys(own))
+        candidates = list(dict.fromkeys(spelt_as(name, hits.columns) or name for name in named))
         return with_columns(examples, hits, candidates), candidates
-    candidates = default_inputs(hits, target, inputs.history_by_default(examples, method))
+    # History helps where the target changes during a test, and is safe only between specimens.
+    with_history = examples.over_time and method in ("specimen", "none")
+    candidates = default_inputs(hits, target, with_history)
     examples = with_columns(examples, hits, candidates)
     with concerning(*hits.paths):
         return examples, inputs.without_gaps(examples, candidates)

@@ -8,6 +8,7 @@ import numpy as np
 from aecli.collection.hits import Collection, Inputs
 from aecli.errors import FileName
 from aecli.learning.baselines import CLOCKS
+from aecli.learning.models.interface import outputs_of
 from aecli.learning.predictor import Predictor
 from aecli.learning.targets import specimens_by_target
 from aecli.records.examples import Examples
@@ -23,7 +24,7 @@ class LoadedModel:
     predictor: Predictor
     history: History
     simulated: bool  # it was trained on simulated data
-    told: set[str] = field(default_factory=set)  # what has been said of its set-up
+    told: set[str] = field(default_factory=set)  # the settings that have been announced
 
 
 def load_model(path: FileName, device: str = "auto") -> LoadedModel:
@@ -35,7 +36,7 @@ def load_model(path: FileName, device: str = "auto") -> LoadedModel:
 
 
 def tell_limits(model: Model) -> None:
-    """Say what its verdicts and alarms cannot allow for."""
+    """Warn of what limits this model's verdicts and alarms."""
     if model.reference is None:
         log.info("This model cannot say whether data is familiar. Train it again for that.")
     if model.mismatch:
@@ -43,10 +44,10 @@ def tell_limits(model: Model) -> None:
 
 
 def _try_out(predictor: Predictor) -> None:
-    """Raise ValueError unless one hit of zeros gets sound outputs. A network checks itself."""
+    """Raise ValueError unless a hit of zeros gets finite outputs. A CNN is checked as it loads."""
     model = predictor.model
     row = {name: np.zeros(1) for name in (*model.candidates, *CLOCKS)}
-    tried = [predictor.baseline_outputs(baseline, row) for baseline in model.baselines.values()]
+    tried = [outputs_of(baseline, row) for baseline in model.baselines.values()]
     for outputs in tried + ([predictor.outputs(row)] if predictor.inputs else []):
         if outputs.shape != (1, predictor.task.outputs) or not np.isfinite(outputs).all():
             raise ValueError("its arrays do not fit its target")

@@ -17,7 +17,7 @@ def _check_number(scale: NumberScale) -> Checks:
 
 
 def _check_reference(reference: Reference) -> Checks:
-    count = len(reference.columns)
+    count, line = len(reference.columns), reference.linear_fit
     yield "logged", count > 0 and is_finite(reference.logged, count)
     yield "centre", is_finite(reference.centre, count)
     yield "scale", is_finite(reference.scale, count) and bool((reference.scale > 0).all())
@@ -25,9 +25,9 @@ def _check_reference(reference: Reference) -> Checks:
     yield "median_range", is_finite(reference.median_range, 2, count)
     square = is_finite(reference.covariance, count, count)
     yield "covariance", square and np.linalg.eigvalsh(reference.covariance).min() > 0
-    yield "floor", not reference.floor or reference.floor.column in reference.columns
-    yield "trend", not reference.trend or is_finite(reference.trend.weights, count + 1)
-    if limits := reference.unsteadiness:
+    yield "threshold", not reference.threshold or reference.threshold.column in reference.columns
+    yield "linear_fit", not line or is_finite(line.weights, count + 1)
+    if limits := reference.rate_limits:
         yield "by_count", is_finite(limits.by_count, 2, max(limits.by_count.size // 2, 1))
         yield "edges", is_finite(limits.edges, limits.edges.size)
         yield "by_value", is_finite(limits.by_value, 2, limits.edges.size + 1)

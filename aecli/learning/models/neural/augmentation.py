@@ -1,6 +1,6 @@
 """Random changes to the CNN's training windows, so that it bears another day's noise and gain.
 
-Every level follows the training data, and none is in volts of our choosing.
+Every level is relative to the training data, and none is fixed in volts.
 """
 
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from aecli.learning.models.neural.windows import typical_level
 from aecli.records.tables import Array
 
-# A training window comes clean, with mild noise, or drowned, in these shares. From the drowned ones
-# the network learns to be unsure in heavy noise, where it would otherwise grow surer.
-CLEAN, MILD, DROWNED = range(3)
+# A training window is clean, or gets mild or heavy noise, in these shares. Heavy noise teaches the
+# network to be unsure in it, where it would otherwise grow surer.
+CLEAN, MILD, HEAVY = range(3)
 _SHARES = (0.5, 0.42, 0.08)
 _MILD_DB = 10  # mild noise lies within this of the noise floor
-_DROWNING_DB = 20  # the rest lies above that, and up to this above a typical window
+_HEAVY_DB = 20  # heavy noise lies above that, and up to this above a typical window
 
 _FLOOR_PARTS = 16  # the quietest of so many parts of a window shows its noise floor
 _LOWEST_FLOOR_DB = -40  # from a typical window, for signals with next to no noise
@@ -43,15 +43,15 @@ class AddedNoise:
 
     def added_to(self, windows: Array, kinds: Array | int, random: np.random.Generator) -> Array:
         """Add the noise of each window's kind, at a level that is uniform in dB."""
-        highest_db = 20 * np.log10(max(self.typical_v / self.floor_v, 1)) + _DROWNING_DB
+        highest_db = 20 * np.log10(max(self.typical_v / self.floor_v, 1)) + _HEAVY_DB
         mild_db = random.uniform(-_MILD_DB, _MILD_DB, len(windows))
-        drowning_db = random.uniform(_MILD_DB, highest_db, len(windows))
-        levels_v = self.floor_v * 10 ** (np.choose(kinds, [-np.inf, mild_db, drowning_db]) / 20)
+        heavy_db = random.uniform(_MILD_DB, highest_db, len(windows))
+        levels_v = self.floor_v * 10 ** (np.choose(kinds, [-np.inf, mild_db, heavy_db]) / 20)
         return _with_white_noise(windows, levels_v.astype(np.float32)[:, None], random)
 
 
 def draw_kinds(count: int, random: np.random.Generator) -> Array:
-    """CLEAN, MILD or DROWNED, for each of `count` windows."""
+    """CLEAN, MILD or HEAVY, for each of `count` windows."""
     return random.choice(len(_SHARES), count, p=_SHARES)
 
 

@@ -1,12 +1,9 @@
-"""The multi-scale CNN on waveforms: training it, and applying a stored one.
-
-A CNN as a model file holds it. The file may be a stranger's, so all of it is checked.
-"""
+"""The multi-scale CNN on waveforms: training it, and checking and applying a stored one."""
 
 import copy
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
 from functools import partial
 
@@ -16,15 +13,14 @@ import torch
 from torch import Tensor
 
 from aecli.errors import AecliError
-from aecli.learning.models.interface import Trained, TrainingSet, WaveformScorer
+from aecli.learning.models.interface import Trained, TrainingSet
 from aecli.learning.models.neural.augmentation import at_snr
-from aecli.learning.models.neural.inputs import LEVELS, Config, FrontEnd, TrainingInputs
+from aecli.learning.models.neural.inputs import LEVELS, CnnConfig, FrontEnd, TrainingInputs
 from aecli.learning.models.neural.network import Network
 from aecli.learning.models.neural.training import (
     CPU,
-    Budget,
-    Job,
     Placement,
+    TrainingJob,
     mixed_precision,
     network_threads,
     train_ensemble,
@@ -39,8 +35,8 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-_SURVEYED_HITS = 1000  # that set the levels
-_SURVEYED_CELLS = 2**18  # but no more window samples than this
+# The most hits, and the most window samples, from which the typical levels are measured.
+_SURVEYED_HITS, _SURVEYED_CELLS = 1000, 2**18
 
 
 def fit(data: TrainingSet, settings: CnnSettings, checkpoints: Checkpoints | None) -> Trained:
@@ -48,14 +44,14 @@ def fit(data: TrainingSet, settings: CnnSettings, checkpoints: Checkpoints | Non
     config, surveyed = _survey(data.examples, data.task.outputs, settings)
     with network_threads(1):
         inputs = TrainingInputs(data.examples, surveyed, config, settings)
-        job = Job(
+        job = TrainingJob(
             build=partial(Network, config.architecture, data.task.outputs),
             inputs=inputs,
             data=data,
             config=msgspec.to_builtins(config),
             # Training is short, since a longer one learns the specimens and scores worse on others.
-            budget=Budget(6 if settings.filter_bank else 20, fewest_steps=200, most_steps=20_000),
-            seed=settings.seed,
+            default_epochs=6 if settings.filter_bank else 20,
+            step_range=(200, 20_000),
             threads=thread_count(),
         )
         trained = train_ensemble(job, settings, checkpoints)
@@ -63,8 +59,8 @@ def fit(data: TrainingSet, settings: CnnSettings, checkpoints: Checkpoints | Non
     return replace(trained, fitted=replace(trained.fitted, arrays=arrays))
 
 
-def _survey(training: Examples, outputs: int, settings: CnnSettings) -> tuple[Config, Array]:
-    """Settle what the settings leave open. Also return the windows that were looked at."""
+def _survey(training: Examples, outputs: int, settings: CnnSettings) -> tuple[CnnConfig, Array]:
+    """Choose the window and the scaling. Also return the sample of windows that set the level."""
     window = choose_window(training, settings)
     log.info(
         "The window is %d samples at a decimation of %d, from %d recorded samples before the %s.",
@@ -75,39 +71,39 @@ def _survey(training: Examples, outputs: int, settings: CnnSettings) -> tuple[Co
     layout = Architecture(**{f.name: getattr(settings, f.name) for f in fields(Architecture)})
     # Before the filter bank, asinh would bury the weak bands under the strong ones' harmonics.
     scaling = settings.scaling or ("linear" if layout.filter_bank else "asinh")
-    return Config(layout, window, scaling, typical_level(windows), outputs), windows
+    return CnnConfig(layout, window, scaling, typical_level(windows), outputs), windows
 
 
-def load(fitted: Fitted, device: str) -> WaveformScorer:
-    return _Ensemble(fitted, Placement(device))
-
-
-class _Ensemble:
+class Ensemble:
     """A stored CNN's networks, built once."""
 
-    def __init__(self, fitted: Fitted, placement: Placement) -> None:
+    def __init__(self, fitted: Fitted, device: str) -> None:
         self._config, networks = rebuild(fitted)
-        self._front_end, self._placement = FrontEnd(self._config, fitted.arrays), placement
-        self._networks = {CPU: networks}  # a GPU gets copies, since a failed one gives nothing back
+        self._front_end, self._placement = FrontEnd(self._config, fitted.arrays), Placement(device)
+        self._networks = {CPU: networks}  # a GPU gets copies, since they are lost if it fails
 
     def __call__(
         self, waveforms: Iterable[Waveforms], snr_db: float = math.inf, seed: int = 0
     ) -> Array:
         """The networks' mean outputs, with white noise at `snr_db`."""
-        random, parts = np.random.default_rng(seed), [np.empty((0, self._config.classes))]
+        parts = [np.empty((0, self._config.classes))]
 
         def mean_outputs(inputs: Array, device: torch.device) -> Array:
             each = pool.map(partial(_applied, inputs=inputs, device=device), self._on(device))
             return np.asarray(np.mean(list(each), axis=0, dtype=float))
 
         with network_threads(thread_count()) as pool:
-            for windows in cut_windows(waveforms, self._config.window):
-                inputs = self._front_end(at_snr(windows, snr_db, random))
+            for inputs in self._inputs(waveforms, snr_db, seed):
                 parts.append(self._placement.run(partial(mean_outputs, inputs)))
         if not np.isfinite(outputs := np.concatenate(parts)).all():
             finding = "the waveforms are too far from the model's scale to be scored"
             raise AecliError(finding, "Check --volts-per-count and --gain-db of aecli acquire")
         return outputs
+
+    def _inputs(self, waveforms: Iterable[Waveforms], snr_db: float, seed: int) -> Iterator[Array]:
+        random = np.random.default_rng(seed)
+        for windows in cut_windows(waveforms, self._config.window):
+            yield self._front_end(at_snr(windows, snr_db, random))
 
     def _on(self, device: torch.device) -> list[Network]:
         if device not in self._networks:
@@ -118,15 +114,14 @@ class _Ensemble:
         self, waveforms: Iterable[Waveforms], snr_db: float = math.inf, seed: int = 0
     ) -> dict[str, Array]:
         """The first network's input, joined branches and pooled output, all on the CPU."""
-        network, random = self._networks[CPU][0], np.random.default_rng(seed)
+        network = self._networks[CPU][0]
         layers: dict[str, Callable[[Tensor], Tensor]] = {
             "input": lambda x: x.flatten(1),
             "middle": lambda x: network.middle(x).transpose(0, 1).flatten(1),
             "pooled": lambda x: network.pooled(network.middle(x)),
         }
         with network_threads(1):
-            windows = cut_windows(waveforms, self._config.window)
-            batches = [self._front_end(at_snr(each, snr_db, random)) for each in windows]
+            batches = list(self._inputs(waveforms, snr_db, seed))
             return {
                 name: np.concatenate([_applied(layer, inputs, CPU) for inputs in batches])
                 for name, layer in layers.items()
@@ -138,10 +133,16 @@ def _applied(layer: Callable[[Tensor], Tensor], inputs: Array, device: torch.dev
         return layer(torch.from_numpy(inputs).to(device)).float().cpu().numpy()
 
 
-def rebuild(fitted: Fitted) -> tuple[Config, list[Network]]:
-    """A stored model's networks, on the CPU. None is built until the arrays prove to fit."""
+load = Ensemble
+
+
+def rebuild(fitted: Fitted) -> tuple[CnnConfig, list[Network]]:
+    """A stored model's networks, on the CPU.
+
+    The file may come from a stranger, so no network is built until its arrays prove to fit.
+    """
     try:
-        config = msgspec.convert(fitted.config, Config)
+        config = msgspec.convert(fitted.config, CnnConfig)
         config.architecture.require_fit(config.window.samples)
     except (msgspec.ValidationError, AecliError) as error:
         raise _damaged(getattr(error, "finding", str(error))) from error

@@ -4,6 +4,8 @@ Values are shaped (time, channels, windows). What a kernel meets at one step is 
 matrix, so a convolution is a stack of matrix products that copies nothing. One pass over its
 result adds the bias, activates, averages and pools. ECA's gate is positive and constant in time,
 so it can come after the pool, where there are half the values or fewer.
+
+In the backward pass, `d_x` is the gradient of the loss with respect to x.
 """
 
 from typing import Any, NamedTuple
@@ -57,15 +59,15 @@ def _activate(values: Array, bias: Array, curve: Any, pool: int) -> tuple[Array,
 
 @kernel(fastmath=_FLAGS)
 def _back_through_activation(
-    values: Array, curve: Any, pool: int, pooled: Array, by_pooled: Array, by_all: Array, out: Array
+    values: Array, curve: Any, pool: int, pooled: Array, d_pooled: Array, d_all: Array, out: Array
 ) -> Array:
-    """Fill `out` with the gradient by what `_activate` was given, and return that by its bias."""
+    """Fill `out` with the gradient for the input of `_activate`, and return that for its bias."""
     slope, depth, leak = _F(curve[0]), _F(curve[1]), _F(curve[2])
-    rise, by_bias = _F(depth > 0), np.zeros_like(by_all)
-    unclaimed = np.zeros_like(by_all)  # of equal maxima, the first takes the whole gradient
+    rise, d_bias = _F(depth > 0), np.zeros_like(d_all)
+    unclaimed = np.zeros_like(d_all)  # of equal maxima, the first takes the whole gradient
     for time in range(len(values)):
         step = min(time // pool, len(pooled) - 1)
-        row, highest, source, result = values[time], pooled[step], by_pooled[step], out[time]
+        row, highest, source, result = values[time], pooled[step], d_pooled[step], out[time]
         if time == step * pool:
             for i in range(len(row)):
                 unclaimed[i] = source[i]
@@ -73,10 +75,10 @@ def _back_through_activation(
             v, left = row[i], unclaimed[i]
             claimed = left * _F(v == highest[i])
             unclaimed[i] = left - claimed
-            result[i] = (claimed + by_all[i]) * (slope if v > 0 else rise * v + depth + leak)
+            result[i] = (claimed + d_all[i]) * (slope if v > 0 else rise * v + depth + leak)
         for i in range(len(row)):
-            by_bias[i] += result[i]
-    return by_bias
+            d_bias[i] += result[i]
+    return d_bias
 
 
 def padding_for(size: int, stride: int) -> tuple[int, int]:
@@ -127,20 +129,20 @@ class _FusedBlock(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         block, patches, weight, values, pooled, means, mixing, gate = context.kept
         outputs, inputs, size = weight.shape
-        by_pooled = np.multiply(gradients[0].numpy(), gate, order="C")
-        by_mixed = np.einsum("tcw,tcw->cw", by_pooled, pooled) * (1 - gate)
-        by_all = (mixing.T @ by_mixed).ravel() / len(values)
+        d_pooled = np.multiply(gradients[0].numpy(), gate, order="C")
+        d_mixed = np.einsum("tcw,tcw->cw", d_pooled, pooled) * (1 - gate)
+        d_all = (mixing.T @ d_mixed).ravel() / len(values)
 
-        padded, by_values = _with_margins(values.shape, *padding_for(size, 1)[::-1])
-        given = _rows(pooled), _rows(by_pooled), by_all, _rows(by_values)
-        by_bias = _back_through_activation(_rows(values), block.curve, block.pool, *given)
-        by_weight = (by_values @ patches.mT).sum(axis=0).reshape(outputs, size, inputs)
-        by_x = None
+        padded, d_values = _with_margins(values.shape, *padding_for(size, 1)[::-1])
+        given = _rows(pooled), _rows(d_pooled), d_all, _rows(d_values)
+        d_bias = _back_through_activation(_rows(values), block.curve, block.pool, *given)
+        d_weight = (d_values @ patches.mT).sum(axis=0).reshape(outputs, size, inputs)
+        d_x = None
         if context.needs_input_grad[1]:  # never in a first block, the only one with a stride
             mirrored = _rows(weight[..., ::-1].transpose(1, 2, 0))
-            by_x = torch.from_numpy(np.ascontiguousarray(mirrored) @ _patches(padded, size, 1))
-        others = by_weight.mT.copy(), by_bias.reshape(outputs, -1).sum(axis=1), by_mixed @ means.T
-        return None, by_x, *map(torch.from_numpy, others)
+            d_x = torch.from_numpy(np.ascontiguousarray(mirrored) @ _patches(padded, size, 1))
+        others = d_weight.mT.copy(), d_bias.reshape(outputs, -1).sum(axis=1), d_mixed @ means.T
+        return None, d_x, *map(torch.from_numpy, others)
 
 
 def fused_block(

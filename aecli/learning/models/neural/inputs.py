@@ -1,8 +1,7 @@
-"""Each branch's fixed first convolution: the log power in even frequency bands, over time.
+"""What the CNN is fed: the filter bank, and the stored inputs during training.
 
-Nothing here is learnt, so it is done once for all networks and epochs.
-
-What the CNN is fed: from windows to its inputs, and their store during training.
+The filter bank is each branch's fixed first convolution. It gives the log power in even frequency
+bands over time. Nothing in it is learnt, so it runs once for all networks and epochs.
 """
 
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from msgspec import Meta
 from aecli import limits, progress
 from aecli.learning.models.neural.augmentation import (
     CLEAN,
-    DROWNED,
+    HEAVY,
     MILD,
     AddedNoise,
     at_snr,
@@ -72,14 +71,9 @@ def log_powers(windows: Array, layout: Architecture) -> Array:
     return np.asarray(np.log(np.concatenate(parts, axis=1) + _POWER_FLOOR).transpose(2, 0, 1))
 
 
-def band_levels(powers: Array) -> Array:
-    """Each band's mean and spread, by which a weak band comes to count as much as a strong one."""
-    return np.stack([powers.mean(axis=(0, 1)), powers.std(axis=(0, 1)).clip(_LEAST_SPREAD)])
-
-
 @dataclass(frozen=True)
-class Config:
-    """All that rebuilds a model around its arrays."""
+class CnnConfig:
+    """What a model file holds beside its arrays."""
 
     architecture: Architecture
     window: Window
@@ -92,11 +86,11 @@ class Config:
 class FrontEnd:
     """The part of a CNN that is not trained, and that all its networks share."""
 
-    config: Config
+    config: CnnConfig
     arrays: dict[str, Array]  # with the filter bank, they hold LEVELS
 
     def __call__(self, windows: Array) -> Array:
-        """From windows in volts to (windows, time, channels)."""
+        """From windows in volts to (windows, time, channels), with each band standardised."""
         windows = scaled(windows, self.config.scaling, self.config.level_v)
         if not self.config.architecture.filter_bank:
             return windows[..., None]
@@ -112,26 +106,27 @@ class TrainingInputs:
     """
 
     def __init__(
-        self, training: Examples, surveyed: Array, config: Config, settings: CnnSettings
+        self, training: Examples, surveyed: Array, config: CnnConfig, settings: CnnSettings
     ) -> None:
         self._settings, self._noise = settings, AddedNoise.suiting(surveyed)
-        self._beforehand = settings.filter_bank and settings.train_snr_db is None
+        self._precomputed = settings.filter_bank and settings.train_snr_db is None
         random, arrays = np.random.default_rng(settings.seed), {}
         if settings.filter_bank:
             typical = scaled(self._varied(surveyed, random), config.scaling, config.level_v)
             parts = np.array_split(typical, min(len(typical), _SURVEY_PARTS))
-            powers = (log_powers(part, config.architecture) for part in parts)
-            arrays[LEVELS] = band_levels(np.concatenate(list(powers)))
+            powers = np.concatenate([log_powers(part, config.architecture) for part in parts])
+            spreads = powers.std(axis=(0, 1)).clip(_LEAST_SPREAD)
+            arrays[LEVELS] = np.stack([powers.mean(axis=(0, 1)), spreads])
         self.front_end = FrontEnd(config, arrays)
         batches = cut_windows(training.waveforms(), config.window)
-        if self._beforehand:
+        if self._precomputed:
             batches = (self._clean_and_noisy(windows, random) for windows in batches)
         count = -(-len(training) // config.window.batch)
         self._stored = ScratchArray(progress.track(batches, "Cutting windows", count))
 
     def __call__(self, rows: Array, random: np.random.Generator | None) -> Array:
         varying = random if self._settings.augment else None
-        if self._beforehand:
+        if self._precomputed:
             kinds = draw_kinds(len(rows), varying) if varying else CLEAN
             inputs = self._stored[rows, kinds]
         else:
@@ -150,7 +145,7 @@ class TrainingInputs:
 
     def _clean_and_noisy(self, windows: Array, random: np.random.Generator) -> Array:
         """Shaped (windows, kinds of noise, time, bands)."""
-        kinds = (MILD, DROWNED) if self._settings.augment else ()
+        kinds = (MILD, HEAVY) if self._settings.augment else ()
         noisy = [self._noise.added_to(windows, kind, random) for kind in kinds]
         inputs = [self.front_end(each) for each in (windows, *noisy)]
         stacked = np.empty((len(windows), len(inputs), *inputs[0].shape[1:]), np.float32)

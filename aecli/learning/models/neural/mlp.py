@@ -24,24 +24,24 @@ def layer_widths(inputs: int, outputs: int, settings: MlpSettings) -> list[int]:
 
 def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | None) -> Trained:
     from aecli.learning.models.neural.network import Perceptron
-    from aecli.learning.models.neural.training import Budget, Job, train_ensemble
+    from aecli.learning.models.neural.training import TrainingJob, train_ensemble
 
     if data.parent_hits:
         settings = replace(settings, fold_networks=1, whole_networks=settings.whole_networks or 1)
     x = data.x
     widths = layer_widths(x.shape[1], data.task.outputs, settings)
-    job = Job(
+    job = TrainingJob(
         build=lambda: Perceptron(widths),
         inputs=lambda rows, random: x[rows].astype(np.float32),
         data=data,
         config={"widths": widths},
-        budget=Budget(epochs=15, fewest_steps=500, most_steps=5000),  # more gain little
-        seed=settings.seed,
+        default_epochs=15,
+        step_range=(500, 5000),  # more steps gain little
         threads=1,  # such small steps hold the interpreter's lock nearly throughout
     )
     trained = train_ensemble(job, settings, checkpoints)
-    # A fold's network may have missed the only specimen of its sort, and is then so surely wrong
-    # that it outweighs the rest. So it only validates, unless no network has seen all the hits.
+    # A fold's network may have missed the only specimen of some sort, and is then so confidently
+    # wrong that it outweighs the rest. So those are dropped, unless there are no others.
     kept = slice(-settings.whole_networks or None, None)
     arrays = {name: weights[kept] for name, weights in trained.fitted.arrays.items()}
     arrays[_RANGE] = np.stack([x.min(axis=0), x.max(axis=0)])
@@ -49,7 +49,7 @@ def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | Non
 
 
 def load(fitted: Fitted, device: str) -> FeatureScorer:
-    """So small a network is applied by NumPy, on the CPU whatever `device` is."""
+    """The network is so small that NumPy applies it on the CPU, whatever `device` is."""
     return partial(mean_outputs, fitted)
 
 

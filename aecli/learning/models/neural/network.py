@@ -1,10 +1,7 @@
-"""Dropout that repeats exactly, however many networks train side by side.
+"""The layers of the two networks: the multilayer perceptron, and the multi-scale CNN.
 
-The layers of the multilayer perceptron, for training.
-
-Attention blocks, on values shaped (time, windows, channels).
-
-The multi-scale CNN. Between blocks, values are shaped (time, channels, windows).
+Between the CNN's blocks, values are shaped (time, channels, windows). Its attention modules take
+(time, windows, channels).
 """
 
 import itertools
@@ -35,7 +32,7 @@ _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, fl
 
 @dataclass(frozen=True)
 class Dropout:
-    """Draws come from `random`, never from torch's generator, which all threads share."""
+    """Dropout that repeats exactly. It draws from `random`, since all threads share torch's."""
 
     random: np.random.Generator
     share: float
@@ -101,7 +98,7 @@ class SqueezeExcitation(nn.Module):
 
 
 class Cbam(nn.Module):
-    """Channels are weighted by their mean and maximum over time, then times by theirs."""
+    """The convolutional block attention module: a gate per channel, and then one per step."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -114,7 +111,7 @@ class Cbam(nn.Module):
         return x * torch.sigmoid(self.over_time(summary)).permute(2, 0, 1)
 
 
-class Coordinate(nn.Module):
+class CoordinateAttention(nn.Module):
     """Coordinate attention on an image one row high: a gate per channel, and one per position."""
 
     def __init__(self, channels: int) -> None:
@@ -134,7 +131,7 @@ ATTENTIONS: dict[Attention, Callable[[int], nn.Module]] = {
     "eca": Eca,
     "se": SqueezeExcitation,
     "cbam": Cbam,
-    "coordinate": Coordinate,
+    "coordinate": CoordinateAttention,
     "none": nn.Identity,
 }
 
@@ -198,9 +195,8 @@ class Network(nn.Module):
         """The joined branches, shaped (time, windows, channels)."""
         x = x.permute(1, 2, 0)
         parts = torch.split(x, self.bands, dim=1) if self.bands else [x] * len(self.branches)
-        return torch.cat(
-            [each(part).mT for each, part in zip(self.branches, parts, strict=True)], 2
-        )
+        outputs = [branch(part).mT for branch, part in zip(self.branches, parts, strict=True)]
+        return torch.cat(outputs, dim=2)
 
     def pooled(self, middle: Tensor) -> Tensor:
         if self.lstm is not None:

@@ -1,18 +1,9 @@
-"""Where a network runs, and at what precision.
+"""The loop that trains an ensemble of either network, on a GPU or the CPU.
 
-AdamW, with its state as plain named tensors, and the schedule of its learning rate.
-
-The class torch.optim.AdamW asks the GPU's driver about each step even when it trains on the CPU,
-so it cannot take over from a GPU that has failed. The function that it wraps does not ask.
-
-One network of an ensemble, with its optimiser and its share of the hits.
-
-The loop that trains an ensemble of either network.
-
-The networks advance an epoch at a time, side by side, each on one thread and with draws seeded by
-its number and the epoch. So the result depends neither on the number of threads nor on where a
-run was interrupted, and a checkpoint needs no generator's state. That holds on one machine's CPU;
-a GPU takes its sums in no fixed order.
+The networks advance an epoch at a time, side by side. Each has one thread, and random draws that
+are seeded by its number and the epoch. So the result depends neither on the number of threads nor
+on where a run was interrupted, and a checkpoint needs no generator's state. That holds on one
+machine's CPU; a GPU takes its sums in no fixed order.
 """
 
 import contextlib
@@ -21,9 +12,9 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -36,10 +27,9 @@ from aecli import progress
 from aecli.errors import AecliError
 from aecli.learning.models.interface import Trained, TrainingSet
 from aecli.learning.models.neural.network import Dropout
-from aecli.learning.tasks.task import Task
 from aecli.records.examples import Checkpoints, Fold
 from aecli.records.learning import Fitted
-from aecli.records.tables import Array, Table
+from aecli.records.tables import Array, Table, row_count
 from aecli.settings.models import INNER_FOLDS, TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -95,7 +85,7 @@ def mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[o
 
 @contextlib.contextmanager
 def network_threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Threads for whole networks. No operation is split, so sums are always taken in one order."""
+    """A pool with a thread for each network. No operation is split, so sums keep their order."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -106,88 +96,35 @@ def network_threads(count: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(before)
 
 
-class Optimiser:
-    def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
-        self._weights: dict[str, Tensor] = dict(network.named_parameters())
-        self._settings = settings
-        self._means = [torch.zeros_like(weight) for weight in self._weights.values()]
-        self._squares = [torch.zeros_like(weight) for weight in self._weights.values()]
-        self._steps = [weight.new_zeros(()) for weight in self._weights.values()]
-
-    def step(self, loss: Tensor, done: float) -> None:
-        """Take one step down `loss`. `done` is the share of all steps that have been taken."""
-        weights = list(self._weights.values())
-        gradients = [each.contiguous() for each in torch.autograd.grad(loss, weights)]
-        with torch.no_grad():
-            adamw(
-                weights,
-                gradients,
-                exp_avgs=self._means,
-                exp_avg_sqs=self._squares,
-                max_exp_avg_sqs=[],
-                state_steps=self._steps,
-                lr=self._learning_rate(done),
-                weight_decay=self._settings.weight_decay,
-                beta1=0.9,
-                beta2=0.999,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-                fused=True,
-            )
-
-    def state(self) -> dict[str, Tensor]:
-        """The weights and all that Adam remembers of them. Writing to these restores a run."""
-        parts = {"step": self._steps, "exp_avg": self._means, "exp_avg_sq": self._squares}
-        return self._weights | {
-            f"{name}.{part}": tensor
-            for part, tensors in parts.items()
-            for name, tensor in zip(self._weights, tensors, strict=True)
-        }
-
-    def _learning_rate(self, done: float) -> float:
-        """Constant under early stopping. Else × min(done / 0.1, 1) × (1 + cos(π done)) / 2."""
-        rate = self._settings.learning_rate
-        if self._settings.patience:
-            return rate
-        return rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
-
-
-class Inputs(Protocol):
-    def __call__(self, rows: Array, random: np.random.Generator | None) -> Array:
-        """The float32 inputs at `rows`. `random` is given only in training, to vary them."""
-
-
 @dataclass(frozen=True)
-class Budget:
-    """How long to train when no number of epochs is given."""
-
-    epochs: int
-    fewest_steps: int
-    most_steps: int
-
-    def epochs_for(self, hits: int, batch_size: int) -> int:
-        steps = math.ceil(hits / batch_size)
-        wanted = min(max(self.epochs * steps, self.fewest_steps), self.most_steps)
-        return math.ceil(wanted / steps)
-
-
-@dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """What to train. A network is called with a batch and, in training, a `Dropout`."""
 
     build: Callable[[], nn.Module]
-    inputs: Inputs
+    # The float32 inputs at some rows. The generator is given only in training, to vary them.
+    inputs: Callable[[Array, np.random.Generator | None], Array]
     data: TrainingSet
     config: dict[str, Any]  # stored with the weights
-    budget: Budget
-    seed: int
+    default_epochs: int
+    step_range: tuple[int, int]  # the default epochs are raised or lowered to take so many steps
     threads: int
 
+    def epochs(self, settings: TrainingSettings) -> int:
+        steps = math.ceil(len(self.data.examples) / settings.batch_size)
+        wanted = np.clip(self.default_epochs * steps, *self.step_range)
+        return settings.epochs or math.ceil(wanted / steps)
 
-class Member:
+
+class _Learner:
+    """One network of the ensemble, with its fold and the state of its AdamW optimiser."""
+
     def __init__(
-        self, number: int, fold: Fold, job: Job, settings: TrainingSettings, device: torch.device
+        self,
+        number: int,
+        fold: Fold,
+        job: TrainingJob,
+        settings: TrainingSettings,
+        device: torch.device,
     ) -> None:
         self.number, self.job, self.settings, self.device = number, job, settings, device
         self.rows, held_out = fold
@@ -195,19 +132,24 @@ class Member:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self._random(0).integers(2**62)))
             self.network = job.build().to(device)
-        self.optimiser = Optimiser(self.network, settings)
+        self.weights: dict[str, Tensor] = dict(self.network.named_parameters())
+        self._adam = {
+            "exp_avg": [torch.zeros_like(weight) for weight in self.weights.values()],
+            "exp_avg_sq": [torch.zeros_like(weight) for weight in self.weights.values()],
+            "step": [weight.new_zeros(()) for weight in self.weights.values()],
+        }
         task, examples = job.data.task, job.data.examples.take(self.rows)
-        self.hit_weights = task.weights(examples).astype(np.float32)
-        self.truth = task.encode(examples.y)
+        self._hit_weights = task.weights(examples).astype(np.float32)
+        self._truth = task.encode(examples.y)
 
-    def _random(self, epoch: int) -> np.random.Generator:
-        return np.random.default_rng([self.job.seed, self.number, epoch])
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
-
-    def _batches(self, rows: Array) -> list[Array]:
-        return np.array_split(rows, math.ceil(len(rows) / self.settings.batch_size))
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """The weights and all that Adam remembers of them. Writing to these restores a run."""
+        return self.weights | {
+            f"{name}.{part}": tensor
+            for part, tensors in self._adam.items()
+            for name, tensor in zip(self.weights, tensors, strict=True)
+        }
 
     def train(self, epoch: int, epochs: int, after_step: Callable[[int], None]) -> float:
         """Run `epoch`, counted from 1, and return its mean loss."""
@@ -219,9 +161,9 @@ class Member:
             inputs = self._tensor(self.job.inputs(self.rows[batch], random))
             with mixed_precision(self.device):
                 outputs = self.network(inputs, dropout).float()
-            losses = hit_losses(self.job.data.task, outputs, self._tensor(self.truth[batch]))
-            loss = (losses * self._tensor(self.hit_weights[batch])).mean()
-            self.optimiser.step(loss, done=(epoch - 1 + (step + 0.5) / len(batches)) / epochs)
+            losses = _hit_losses(outputs, self._tensor(self._truth[batch]))
+            loss = (losses * self._tensor(self._hit_weights[batch])).mean()
+            self._step(loss, done=(epoch - 1 + (step + 0.5) / len(batches)) / epochs)
             total += loss.detach()
             after_step(len(batch))
         return float(total) / len(batches)
@@ -233,90 +175,110 @@ class Member:
             inputs = (self._tensor(self.job.inputs(rows, None)) for rows in batches)
             return [self.network(x).double().cpu().numpy() for x in inputs]
 
-    def weights(self) -> dict[str, Array]:
-        return {name: _copy(value) for name, value in self.network.named_parameters()}
+    def _step(self, loss: Tensor, done: float) -> None:
+        """Take one step of AdamW. `done` is the share of all steps that have been taken.
 
-    def state(self) -> dict[str, Array]:
-        return {name: _copy(value) for name, value in self.optimiser.state().items()}
+        The learning rate rises linearly at first and falls along a cosine, unless training stops
+        early. The class torch.optim.AdamW is not used because it queries the GPU's driver at each
+        step even on the CPU, and so cannot take over from a GPU that has failed.
+        """
+        rate, weights = self.settings.learning_rate, list(self.weights.values())
+        if not self.settings.patience:
+            rate = rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+        gradients = [each.contiguous() for each in torch.autograd.grad(loss, weights)]
+        with torch.no_grad():
+            adamw(
+                weights,
+                gradients,
+                exp_avgs=self._adam["exp_avg"],
+                exp_avg_sqs=self._adam["exp_avg_sq"],
+                max_exp_avg_sqs=[],
+                state_steps=self._adam["step"],
+                lr=rate,
+                weight_decay=self.settings.weight_decay,
+                beta1=0.9,
+                beta2=0.999,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+                fused=True,
+            )
 
-    def restore(self, state: dict[str, Array]) -> None:
-        for name, value in self.optimiser.state().items():
-            value.detach().copy_(torch.tensor(state[name]))
+    def _random(self, epoch: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, self.number, epoch])
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def _batches(self, rows: Array) -> list[Array]:
+        return np.array_split(rows, math.ceil(len(rows) / self.settings.batch_size))
 
 
-def hit_losses(task: Task, outputs: Tensor, truth: Tensor) -> Tensor:
+def _hit_losses(outputs: Tensor, truth: Tensor) -> Tensor:
     """For classes, the cross-entropy −ln softmax(outputs)[truth].
 
-    For a number, Huber's loss of the error e: e² / 2δ within the knee δ, and |e| − δ/2 beyond it.
+    A number has one output, and Huber's loss of its error e: e² / 2δ within the knee δ, and
+    |e| − δ/2 beyond it.
     """
-    if task.name == "classes":
+    if outputs.shape[1] > 1:
         return functional.cross_entropy(outputs, truth.long(), reduction="none")
     return functional.smooth_l1_loss(
         outputs[:, 0], truth.to(outputs.dtype), reduction="none", beta=_HUBER_KNEE
     )
 
 
-def _copy(tensor: Tensor) -> Array:
-    return tensor.detach().cpu().numpy().copy()
+class _TrainingRun:
+    """The learning curves of an ensemble, and the weights of the epoch to keep."""
 
-
-@dataclass
-class _Run:
-    data: TrainingSet
-    members: list[Member]
-    patience: int | None
-    history: list[tuple[float, ...]] = field(default_factory=list)  # rows of `curves`
-    kept: dict[str, Array] = field(default_factory=dict)  # one epoch's weights and its "outputs"
+    def __init__(self, data: TrainingSet, learners: list[_Learner], patience: int | None) -> None:
+        self.data, self.learners, self.patience = data, learners, patience
+        self.held_out = np.concatenate([learner.held_out for learner in learners])
+        self.curves: Table = {}  # a row per epoch
+        self.kept: dict[str, Array] = {}  # one epoch's weights, and its held-out "outputs"
 
     @property
-    def held_out(self) -> Array:
-        return np.concatenate([member.held_out for member in self.members])
-
-    @property
-    def _columns(self) -> tuple[str, ...]:
-        return ("epoch", "train_loss", "validation_loss", f"validation_{self.data.task.headline}")
-
-    @property
-    def curves(self) -> Table:
-        return dict(zip(self._columns, map(np.array, zip(*self.history, strict=True)), strict=True))
+    def epochs(self) -> int:
+        return row_count(self.curves)
 
     @property
     def stale_epochs(self) -> int:
-        """Epochs since the one to keep: the best under early stopping, else the last."""
-        if not (self.patience and self.history):
+        """Epochs since the one to keep, which is the best under early stopping, or the last."""
+        if not (self.patience and self.curves):
             return 0
-        return len(self.history) - 1 - int(self.curves["validation_loss"].argmin())
+        return self.epochs - 1 - int(self.curves["validation_loss"].argmin())
 
-    def record(self, train_loss: float, outputs: Array) -> None:
-        epoch, task = len(self.history) + 1, self.data.task
+    def record(self, train_loss: float, outputs: Array) -> float:
+        """Note an epoch, and return its held-out score."""
+        epoch, task = self.epochs + 1, self.data.task
         if not (np.isfinite(train_loss) and np.isfinite(outputs).all()):
             raise AecliError(f"training diverged in epoch {epoch}", "Lower --learning-rate")
         held_out = self.data.examples.take(self.held_out)
-        losses = hit_losses(task, *map(torch.from_numpy, (outputs, task.encode(held_out.y))))
+        losses = _hit_losses(*map(torch.from_numpy, (outputs, task.encode(held_out.y))))
         loss = float(np.mean(losses.numpy() * task.weights(held_out)))
         score = task.headline_score(held_out.y, task.decide(outputs))
-        self.history.append((epoch, train_loss, loss, score))
+        row = {"epoch": epoch, "train_loss": train_loss, "validation_loss": loss}
+        row[f"validation_{task.headline}"] = score
+        self.curves = {k: np.array([*self.curves.get(k, ()), value]) for k, value in row.items()}
         if self.stale_epochs == 0:
-            self.kept = _stacked([member.weights() for member in self.members]) | {
-                "outputs": outputs
-            }
+            self.kept = _stacked([each.weights for each in self.learners]) | {"outputs": outputs}
+        return score
 
-    def state(self) -> Fitted:
-        parts = {"now": _stacked([member.state() for member in self.members]), "kept": self.kept}
+    def checkpoint(self) -> Fitted:
+        parts = {"now": _stacked([each.state for each in self.learners]), "kept": self.kept}
         arrays = {f"{part}.{k}": v for part, each in parts.items() for k, v in each.items()}
         return Fitted(arrays, {}, self.curves)
 
-    def restore(self, state: Fitted) -> None:
-        self.history = list(
-            zip(*(state.curves[name].tolist() for name in self._columns), strict=True)
-        )
-        self.kept = _under("kept.", state.arrays)
-        for member in self.members:
-            member.restore({k: v[member.number] for k, v in _under("now.", state.arrays).items()})
+    def restore(self, saved: Fitted) -> None:
+        self.curves = saved.curves
+        names = [*self.learners[0].weights, "outputs"]
+        self.kept = {name: saved.arrays[f"kept.{name}"] for name in names}
+        for learner in self.learners:
+            for name, tensor in learner.state.items():
+                tensor.detach().copy_(torch.tensor(saved.arrays[f"now.{name}"][learner.number]))
 
 
 def train_ensemble(
-    job: Job, settings: TrainingSettings, checkpoints: Checkpoints | None
+    job: TrainingJob, settings: TrainingSettings, checkpoints: Checkpoints | None
 ) -> Trained:
     """Train a network without each fold, and further ones on everything.
 
@@ -329,11 +291,14 @@ def train_ensemble(
 
 
 def _train(
-    job: Job, settings: TrainingSettings, checkpoints: Checkpoints | None, device: torch.device
+    job: TrainingJob,
+    settings: TrainingSettings,
+    checkpoints: Checkpoints | None,
+    device: torch.device,
 ) -> Trained:
     whole = (np.arange(len(job.data.examples)), np.arange(0))
     folds = [*job.data.folds[: settings.fold_networks], *[whole] * settings.whole_networks]
-    epochs = settings.epochs or job.budget.epochs_for(len(whole[0]), settings.batch_size)
+    epochs = job.epochs(settings)
     hits = sum(len(train) for train, _ in folds)
     note, stop = "", threading.Event()
 
@@ -342,35 +307,31 @@ def _train(
             raise InterruptedError
         advance(count, note)
 
-    def run_epoch(member: Member, epoch: int) -> tuple[float, list[Array]]:
-        return member.train(epoch, epochs, after_step), member.validate()
+    def run_epoch(learner: _Learner, epoch: int) -> tuple[float, list[Array]]:
+        return learner.train(epoch, epochs, after_step), learner.validate()
 
     with network_threads(job.threads) as pool, progress.task("Training", epochs * hits) as advance:
-        members = [Member(n, fold, job, settings, device) for n, fold in enumerate(folds)]
+        learners = [_Learner(n, fold, job, settings, device) for n, fold in enumerate(folds)]
         if device != CPU:
             log.info("Training on the GPU. For a model that repeats exactly, give --device cpu.")
-        run = _Run(job.data, members, settings.patience)
+        run = _TrainingRun(job.data, learners, settings.patience)
         if checkpoints and (saved := checkpoints.load()):
             run.restore(saved)
-            advance(len(run.history) * hits)
+            advance(run.epochs * hits)
         try:
-            while len(run.history) < epochs and run.stale_epochs != settings.patience:
-                work = partial(run_epoch, epoch=len(run.history) + 1)
-                losses, outputs = zip(*pool.map(work, members), strict=True)
+            while run.epochs < epochs and run.stale_epochs != settings.patience:
+                work = partial(run_epoch, epoch=run.epochs + 1)
+                losses, outputs = zip(*pool.map(work, learners), strict=True)
                 batches = [batch for each in outputs for batch in each]
-                run.record(float(np.mean(losses)), np.concatenate(batches))
-                note = f"validation {run.history[-1][-1]:.3f}"
+                score = run.record(float(np.mean(losses)), np.concatenate(batches))
+                note = f"validation {score:.3f}"
                 if checkpoints:
-                    checkpoints.save(run.state)
+                    checkpoints.save(run.checkpoint)
         finally:
             stop.set()
     held_out_outputs = run.kept.pop("outputs")
     return Trained(Fitted(run.kept, job.config, run.curves), held_out_outputs, run.held_out)
 
 
-def _stacked(each: list[dict[str, Array]]) -> dict[str, Array]:
-    return {name: np.stack([arrays[name] for arrays in each]) for name in each[0]}
-
-
-def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+def _stacked(each: list[dict[str, Tensor]]) -> dict[str, Array]:
+    return {name: np.stack([own[name].numpy(force=True) for own in each]) for name in each[0]}

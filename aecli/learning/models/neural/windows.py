@@ -1,9 +1,8 @@
 """From waveforms of any length to the equal windows that the CNN sees.
 
-Choosing the CNN's window, so that it shows the hit and not how the hit was recorded.
-
-The window starts at a fixed distance from the hit's own start, and uses only as much of a record as
-every specimen has. So neither the pre-trigger nor the length of the records can be learnt.
+A window should show the hit, and not how it was recorded. So it starts at a fixed distance from
+the hit's own start, and uses only as much of a record as every specimen has. Then neither the
+pre-trigger nor the length of the records can be learnt.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,7 +28,7 @@ _SURVEYED_HITS = 1000
 _FEWEST_OF_A_SPECIMEN = 3
 _WANTED_SAMPLES = 256
 _MOST_DEFAULT_SAMPLES = 1024
-_SHORTEST_PERCENT = 5  # so many records may end before the default window does
+_SHORTEST_PERCENT = 5  # of the records may end before the default window does
 _KEPT_POWER = 0.8  # of the mean spectrum, which the default decimation must pass
 _SPECTRUM_SAMPLES = 4096
 _LONGEST_LEAD = 0.25  # of the window
@@ -58,7 +57,7 @@ class Window:
 def cut_windows(waveforms: Iterable[Waveforms], window: Window) -> Iterator[Array]:
     """Windows in volts with no offset, as float32 (waveforms, samples), in batches."""
     span, rows = window.samples * window.decimation, []
-    for volts, trigger in unpadded(waveforms):
+    for volts, trigger in _unpadded(waveforms):
         first = (pick_onset(volts) if window.picked else trigger) - window.lead
         if window.reach:
             volts, first = volts[max(first, 0) : max(first + window.reach, 0)], min(first, 0)
@@ -70,7 +69,7 @@ def cut_windows(waveforms: Iterable[Waveforms], window: Window) -> Iterator[Arra
         yield _decimated(rows, window.decimation)
 
 
-def unpadded(waveforms: Iterable[Waveforms]) -> Iterator[tuple[Array, int]]:
+def _unpadded(waveforms: Iterable[Waveforms]) -> Iterator[tuple[Array, int]]:
     """Each waveform in volts without its padding, and the index of its trigger."""
     for batch in waveforms:
         for index in range(len(batch)):
@@ -96,15 +95,15 @@ def pick_onset(volts: Array) -> int:
     if len(volts) == 0:
         return 0
     power = np.square(volts - np.median(volts))
-    background = _ONSET_OVER_BACKGROUND * quietest_part(volts).var()
+    background = _ONSET_OVER_BACKGROUND * _quietest_part(volts).var()
     level = max(_ONSET_LEVEL**2 * power.max(), background)
     if power.max() <= level:  # a steady signal has no onset
         return 0
     return int(np.r_[0, np.cumsum(power[: power.argmax()] - level)].argmin())
 
 
-def quietest_part(volts: Array) -> Array:
-    """Of the record's pieces of 128 samples, or its quarters if those are shorter, the weakest."""
+def _quietest_part(volts: Array) -> Array:
+    """The weakest of the record's pieces of 128 samples, or of its quarters if it is short."""
     size = min(_BACKGROUND_SAMPLES, -(-len(volts) // 4))
     parts = volts[: len(volts) // size * size].reshape(-1, size)
     return np.asarray(parts[np.square(parts - volts.mean()).sum(axis=1).argmin()])
@@ -119,7 +118,7 @@ def _stretch(volts: Array, start: int, span: int) -> Array:
         return volts[start : start + span].copy()
     if len(volts) == 0:
         return np.zeros(span)
-    quietest = quietest_part(volts)
+    quietest = _quietest_part(volts)
     stretch = np.resize(np.concatenate([quietest, quietest[::-1]]), span)
     present = volts[max(start, 0) : max(start + span, 0)]
     stretch[max(-start, 0) :][: len(present)] = present
@@ -152,10 +151,10 @@ def scaled(windows: Array, scaling: WindowScaling, level_v: float) -> Array:
 
 
 def choose_window(training: Examples, settings: CnnSettings) -> Window:
-    """Complete the settings from some waveforms of each training specimen."""
+    """The window that the settings ask for, completed from some waveforms of each specimen."""
     some = _some_of_each_specimen(training)
     places, spectrum = [], np.zeros(_SPECTRUM_SAMPLES // 2 + 1)
-    for volts, trigger in unpadded(some.waveforms()):
+    for volts, trigger in _unpadded(some.waveforms()):
         places.append((max(trigger, 0), pick_onset(volts), len(volts)))
         spectrum += _power_shares(volts[max(trigger, 0) :][:_SPECTRUM_SAMPLES])
     triggers, onsets, lengths = np.transpose(places)
