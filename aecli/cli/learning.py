@@ -1,13 +1,9 @@
-"""Printing models, evaluations and predictions.
-
-How a selection is printed, by `select` and by `info`.
-"""
+"""Printing selections, models, evaluations and predictions."""
 
 import math
 
 import numpy as np
 
-from aecli.cli import terminal
 from aecli.cli.terminal import say, show_facts, show_table
 from aecli.errors import listing
 from aecli.records.learning import (
@@ -24,7 +20,6 @@ from aecli.records.learning import (
     Selection,
     Split,
     Validation,
-    spelt,
     task_name,
 )
 from aecli.records.tables import row_count, take
@@ -46,7 +41,7 @@ _DETAILS = {
 }
 
 
-def split_facts(split: Split) -> list[tuple[str, object]]:
+def _split_facts(split: Split) -> list[tuple[str, object]]:
     note = " (the target and the specimen cannot be told apart)" * split.confounded
     if len(split.gap_ids):
         note += f", with {len(split.gap_ids):,} hits left out as a gap"
@@ -59,7 +54,6 @@ def split_facts(split: Split) -> list[tuple[str, object]]:
 
 
 def _own_score(validation: Validation, classes: tuple[str, ...]) -> str:
-    headline = next(iter(SCORE_NAMES[task_name(classes)].values()))
     doubt = ""
     if not validation.beats_guessing:
         doubt = ". That may be luck or guessing, so it gives no verdicts"
@@ -68,7 +62,7 @@ def _own_score(validation: Validation, classes: tuple[str, ...]) -> str:
             ". It has not beaten guessing on whole specimens, so it gives no verdicts on new ones. "
             "Train on more specimens of each class, or on all with --split none"
         )
-    return f"{headline} {validation.score:.3g} on {_HELD_OUT[validation.split]}{doubt}"
+    return f"{validation.text(classes)} on {_HELD_OUT[validation.split]}{doubt}"
 
 
 def show_model(model: Model) -> None:
@@ -88,7 +82,7 @@ def show_model(model: Model) -> None:
         facts.append(("Own score", _own_score(model.validation, model.classes)))
     if model.mismatch:
         facts.append(("Mismatch", model.mismatch))
-    show_facts([*facts, ("Inputs", inputs), *split_facts(model.split)])
+    show_facts([*facts, ("Inputs", inputs), *_split_facts(model.split)])
 
 
 def show_evaluations(evaluations: Evaluations, simulated: bool) -> None:
@@ -149,17 +143,10 @@ def _show_evaluation(evaluation: Evaluation) -> None:
 
 
 def _show_headlines(named: list[tuple[str, Scores]], names: dict[str, str], title: str) -> None:
-    def cell(scores: Scores, name: str) -> str:
-        if math.isnan(scores[name]):
-            return ""
-        interval = scores.interval(name)
-        within = (
-            "" if interval is None else " ({} to {})".format(*(spelt(name, x) for x in interval))
-        )
-        return spelt(name, scores[name], 3) + within
-
-    cells = {head: [cell(each, name) for _, each in named] for name, head in names.items()}
-    show_table({"": [name for name, _ in named]} | cells, title)
+    table = {"": [label for label, _ in named]}
+    for name, heading in names.items():
+        table[heading] = ["" if math.isnan(each[name]) else each.text(name, 3) for _, each in named]
+    show_table(table, title)
 
 
 def show_predictions(predictions: Predictions) -> None:
@@ -186,39 +173,31 @@ def show_choice(choice: Choice) -> None:
     """Print every feature's figures, and why it stayed or went."""
     for name, title in _DETAILS.items():
         if name in choice.details:
-            terminal.show_table(choice.details[name], title)
-            terminal.say()
-    figures = dict(choice.figures)
+            show_table(choice.details[name], title)
+            say()
+    figures = choice.figures
     names, reasons, absent = figures["feature"], figures["reason"], figures["missing"] == 1
     aside = np.char.startswith(reasons, OTHER_FAMILY)
     figures = {name: column[~absent & ~aside] for name, column in figures.items()}
     if not figures["missing"].any():
         del figures["missing"]
     decision = {name: figures.pop(name) for name in ("kept", "reason")}
-    terminal.show_table(figures | decision)
+    show_table(figures | decision)
     if aside.any():
-        terminal.say(f"Dropped, as {reasons[aside][0]}: {listing(names[aside], most=4)}")
+        say(f"Dropped, as {reasons[aside][0]}: {listing(names[aside], most=4)}")
     if absent.any():
-        terminal.say(f"Dropped, as missing in every hit: {', '.join(names[absent])}")
+        say(f"Dropped, as missing in every hit: {', '.join(names[absent])}")
 
 
 def show_selection(selection: Selection) -> None:
     """Print the choice, the comparison of methods if there is one, and the outcome."""
     show_choice(selection.choice)
-    terminal.say()
+    say()
     if selection.comparison:
         title = "The methods with one SVM on the same folds of the training hits"
-        terminal.show_table(selection.comparison, title)
-        terminal.say()
-    split, selected = selection.split, selection.choice.selected
-    held_out = f"{len(split.test_ids):,} hits held out"
-    if split.method == "specimen":
-        held_out += f" ({', '.join(split.test_specimens)})"
-    terminal.show_facts(
-        [
-            ("target", f"{selection.target}: {', '.join(selection.classes) or 'a number'}"),
-            ("split", f"{split.method}: {len(split.train_ids):,} hits to train on, {held_out}"),
-            ("method", selection.method),
-            ("selected", f"{len(selected)}: {', '.join(selected)}"),
-        ]
-    )
+        show_table(selection.comparison, title)
+        say()
+    target = f"{selection.target}: {', '.join(selection.classes) or 'a number'}"
+    selected = f"{len(selection.choice.selected)}: {', '.join(selection.choice.selected)}"
+    facts = [("Target", target), ("Method", selection.method), ("Selected", selected)]
+    show_facts([*facts, *_split_facts(selection.split)])

@@ -215,7 +215,7 @@ class ApplicabilityCheck:
         by_value = limits.by_value[:, np.searchsorted(limits.edges, decisions, "right")]
         least = np.maximum(by_count, by_value)
         clearly, possibly = statistics < least, (least > 0) & (statistics < _ALARM_STATISTIC)
-        return (clearly.any(axis=0), _STEADY), (possibly.any(axis=0), _STEADY)
+        return (clearly[0] | clearly[1], _STEADY), (possibly[0] | possibly[1], _STEADY)
 
 
 def _first(found: list[Finding], row: int) -> Doubt | None:

@@ -15,7 +15,7 @@ from aecli.records.results import Result
 from aecli.records.tables import Array, Table, table_of_rows
 from aecli.settings.learning import SplitMethod, TaskName
 
-OTHER_FAMILY = "not among"  # begins the reason of a feature that no selector looked at
+OTHER_FAMILY = "not among"  # the first words of the reason for a feature that no selector saw
 CLOCK_AND_COUNT = "clock_and_count"
 DOMINATES, DRAGS = "dominates", "drags"  # what one specimen may do to a pooled score
 UNDECIDED = "undecided"
@@ -49,7 +49,7 @@ BASELINE_NAMES = {
     "without_history": "without history",
 }
 
-# An alarm and its baselines, each with the prefix of its columns.
+# The model's alarm and its baselines, each with the prefix of its columns.
 ALARM_PREFIXES = {
     "alarm": "",
     "fixed time or count": "clock_",
@@ -81,7 +81,7 @@ class Split:
     """Which hits may train and which are for scoring, by `hit_id`."""
 
     method: SplitMethod
-    confounded: bool  # a value of the target belongs to one specimen, which may be all it tells
+    confounded: bool  # some value of the target has only one specimen, so the two are confounded
     train_ids: Array
     test_ids: Array
     train_specimens: tuple[str, ...]
@@ -111,7 +111,7 @@ class Choice:
     class_means: Array  # (candidates, classes), with each candidate scaled to 0..1
     details: dict[str, Table] = field(default_factory=dict)  # such as silhouettes
     projection: Scaling | None = None  # for PCA: the whole way from columns to components
-    ranges: tuple[str, ...] = ()  # of a number, which stood in for classes
+    ranges: tuple[str, ...] = ()  # the ranges of a number, which were used as classes
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -145,14 +145,17 @@ class Fitted:
 
 @dataclass(frozen=True)
 class NumberScale:
-    """From a model's output to the target's own unit, in which all but the slope are."""
+    """From a model's output to the target's unit, and the widths of its intervals.
+
+    A hit's prediction is centre + spread × output, clipped to the range of the training values.
+    """
 
     centre: float
-    spread: float  # a hit's prediction is centre + spread × output,
+    spread: float
     lowest: float
-    highest: float  # clipped to these training values
+    highest: float
     hit_margin: float = 0.0  # half the width of a hit's prediction interval
-    bounded: bool = False  # intervals are clipped too, since every test runs through the values
+    bounded: bool = False  # intervals are clipped too, since every test spans the whole range
     specimen_offset: float = 0.0
     specimen_slope: float = 1.0  # a specimen's estimate is offset + slope × its hits' mean
     specimen_margin: float | None = None  # None with too few specimens to measure it
@@ -165,14 +168,14 @@ class ApparentThreshold:
     column: str
     lowest_db: float
     highest_db: float
-    mean_excess_db: float  # of a specimen's amplitudes over it, at most
+    mean_excess_db: float  # the largest of the specimens' mean amplitudes above their threshold
 
 
 @dataclass(frozen=True)
 class RateLimits:
-    """How far from a steady rate a test must be to resemble those in training. 0 asks nothing.
+    """The least that a test's `RateTests` statistics must reach to resemble those in training.
 
-    The limits have a row for any change of the rate, and one for a rise.
+    The limits have a row for any change of the rate, and one for a rise. A limit of 0 always holds.
     """
 
     by_count: Array  # for each doubling of the number of events
@@ -182,21 +185,25 @@ class RateLimits:
 
 @dataclass(frozen=True)
 class LinearFit:
-    """A straight line from the standardised columns to a number that each specimen has one of."""
+    """A ridge regression of a number on the standardised columns."""
 
     weights: Array  # of the columns, and then the intercept
-    lowest: float  # a specimen's mean on it lies between these, unless it is beyond the range
+    lowest: float  # a specimen whose mean estimate lies outside these is beyond the training range
     highest: float
 
 
 @dataclass(frozen=True)
 class Reference:
-    """What the training hits looked like. Every array has an entry per column."""
+    """What the training hits looked like. Every array has an entry per column.
+
+    A column is standardised as (x − centre) / scale, after its logarithm is taken if it is
+    `logged`. The ranges, the covariance and the distance are in those standard units.
+    """
 
     columns: tuple[str, ...]
-    logged: Array  # whether the logarithm is taken, before
+    logged: Array
     centre: Array
-    scale: Array  # the column is standardised. All that follows is in these standard units.
+    scale: Array
     hit_range: Array  # (2, columns): where a hit's value may lie
     median_range: Array  # (2, columns): where a specimen's median may lie
     covariance: Array  # (columns, columns)
@@ -218,10 +225,13 @@ class Validation:
     beats_guessing: bool = True  # by more than luck. If not, the model gives no verdicts.
     suits_new_specimens: bool = True  # false if it may only have learnt its own specimens
 
+    def text(self, classes: tuple[str, ...]) -> str:
+        return f"{next(iter(SCORE_NAMES[task_name(classes)].values()))} {self.score:.3g}"
+
 
 @dataclass(frozen=True)
 class Baseline:
-    """A simpler model that was trained beside another, on the same hits."""
+    """A bare model of some features, such as the simpler ones that are trained beside a model."""
 
     kind: str
     scaling: Scaling
@@ -244,15 +254,13 @@ class Model(Result):
     conditions: Setup  # of the training hits, or of most of their specimens
     inverse_temperature: float = 1.0  # probabilities are the softmax of this times the outputs
     number: NumberScale | None = None
-    baselines: dict[str, Baseline] = field(default_factory=dict)  # a key begins with its name
-    other_conditions: dict[str, Setup] = field(
-        default_factory=dict
-    )  # by specimen, where it differs
+    baselines: dict[str, Baseline] = field(default_factory=dict)  # by name, and perhaps clock
+    other_conditions: dict[str, Setup] = field(default_factory=dict)  # of the other specimens
     mismatch: str = ""  # a difference of set-up that it may have learnt, if that was allowed
     guess: float = 0  # the commonest class's index, or the median, of the training hits
-    reliance: tuple[float, ...] = ()  # each feature's share of it. Without these, all count alike.
+    reliance: tuple[float, ...] = ()  # the share that falls on each feature; empty for equal shares
     unlimited_rates: bool = False  # it learnt count rates above the Nyquist limit too
-    reference: Reference | None = None  # without one, it has no doubts and always gives a verdict
+    reference: Reference | None = None  # without one, the model never abstains
     validation: Validation | None = None
     sketch: Sketch | None = None  # recognises a copy of a training specimen
 
@@ -262,14 +270,14 @@ class Model(Result):
         return self.scaling.features if self.scaling else ()
 
     def shown(self) -> dict[str, object]:
-        own, headline = self.validation, next(iter(SCORE_NAMES[task_name(self.classes)].values()))
+        own = self.validation
         return {
             "model": f"{self.kind.upper()} for {self.target}",
             "classes": self.classes,
             "inputs": self.features or "waveforms",
             "trained on": self.split.train_specimens,
             "held out": self.split.test_specimens,
-            "own score": own and f"{headline} {own.score:.3g} (inner split: {own.split})",
+            "own score": own and f"{own.text(self.classes)} (inner split: {own.split})",
             "verdicts": "none: it may be guessing" if own and not own.beats_guessing else "",
             "mismatch": self.mismatch,
         }
@@ -300,6 +308,11 @@ class Scores:
         """None if there is none, or if it has no width."""
         low, high = self.intervals.get(name, (math.nan, math.nan))
         return (low, high) if high - low > 1e-9 * abs(high) else None
+
+    def text(self, name: str, decimals: int = 2) -> str:
+        """A score, with its interval in brackets if it has one."""
+        ends = " to ".join(spelt(name, end) for end in self.interval(name) or ())
+        return spelt(name, self[name], decimals) + (f" ({ends})" if ends else "")
 
 
 @dataclass(frozen=True)
@@ -374,16 +387,11 @@ class Evaluation(Result):
         return next(iter(self.score_names))
 
     def shown(self) -> dict[str, object]:
-        def score(scores: Scores) -> str:
-            text = spelt(self.headline, scores[self.headline])
-            ends = [spelt(self.headline, end) for end in scores.interval(self.headline) or ()]
-            return f"{text} ({' to '.join(ends)})" if ends else text
-
-        baselines = {BASELINE_NAMES[name]: score(each) for name, each in self.baselines.items()}
+        name, baselines = self.headline, self.baselines.items()
         return {
             self.name: f"{self.kind.upper()} for {self.target}, split: {self.split}",
-            self.score_names[self.headline]: score(self.scores),
-            **{f"baseline: {name}": text for name, text in baselines.items()},
+            self.score_names[name]: self.scores.text(name),
+            **{f"baseline: {BASELINE_NAMES[key]}": each.text(name) for key, each in baselines},
             "mismatch": self.mismatch,
         }
 
@@ -400,8 +408,8 @@ class Evaluations:
 class Predictions(Result):
     target: str
     classes: tuple[str, ...]
-    # hit_id, specimen, channel, time_s, labels, predicted, familiar, judged, trained_on, and either
-    # probability_<class> or predicted_low and predicted_high
+    # hit_id, specimen, channel, time_s, labels, predicted, familiar, applicable, trained_on, and
+    # either probability_<class> or predicted_low and predicted_high
     hits: Table
     verdicts: Table  # a row per specimen or, if the target changes, per stretch of its time
     validation: Validation | None = None  # the model's own

@@ -20,6 +20,7 @@ from aecli.learning.clustering import (
     stability,
 )
 from aecli.learning.inputs import apply_scaling, fit_scaling
+from aecli.records.examples import in_batches
 from aecli.records.results import Result
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, Coded, Table, stacked, take
@@ -32,8 +33,7 @@ from aecli.store.hits import HitsFile, write_hits
 log = logging.getLogger(__name__)
 
 _MOST_FITTED = 20_000
-_BATCH_ROWS = 2**16
-_FARTHEST = 6  # standard deviations, so that a few wild hits do not take a cluster
+_FARTHEST = 6  # standard deviations, so that a few outliers do not take a cluster
 _TYPICAL_HITS = 50
 
 
@@ -51,15 +51,14 @@ def cluster(
     """Group the hits of `inputs` by their features, and write them all with the label `cluster`.
 
     The inputs are features or hits. Given both, the features are clustered, and the hits only
-    lend their waveforms for the figure. docs/clustering.md describes the method.
+    supply the waveforms for the figure. docs/clustering.md describes the method.
     """
     settings.check()
     paths = as_paths(inputs)
     check_output(output, paths)
     with_waveforms = [path for path in paths if kind_of(path) == "hits"]
-    hits = Collection(
-        [path for path in paths if path not in with_waveforms] or paths, "features", "hits"
-    )
+    clustered = [path for path in paths if path not in with_waveforms] or paths
+    hits = Collection(clustered, "features", "hits")
     if not settings.allow_mismatch:
         hits.require_alike()
     with concerning(*hits.paths), threadpool_limits(1):  # on so few hits, threads mostly wait
@@ -68,13 +67,13 @@ def cluster(
         fitted = np.sort(random.choice(len(hits), min(len(hits), _MOST_FITTED), replace=False))
         scaling = fit_scaling(take(table, fitted), list(table), log_scale=True)
 
-        def scaled(rows: Array | slice) -> Array:
-            return apply_scaling(scaling, take(table, rows)).clip(-_FARTHEST, _FARTHEST)
+        def scaled(part: Table) -> Array:
+            return apply_scaling(scaling, part).clip(-_FARTHEST, _FARTHEST)
 
-        x = scaled(fitted)
+        x = scaled(take(table, fitted))
         clusters = find_clusters(x, list(table), settings)
-    batches = (slice(first, first + _BATCH_ROWS) for first in range(0, len(hits), _BATCH_ROWS))
-    numbers = np.concatenate([clusters.assign(scaled(rows)) for rows in batches])
+    batches = in_batches(table, scaling.features)
+    numbers = np.concatenate([clusters.assign(scaled(batch)) for batch in batches])
 
     specimen, count = hits.coded("specimen"), len(clusters.numbers)
     about = _members(numbers, count, specimen)
@@ -138,20 +137,20 @@ def _typical(
     hits: Collection, central: dict[str, Array], paths: Sequence[Path]
 ) -> dict[str, Table]:
     """The waveform and spectrum that stand for each cluster, from the hits files `paths`."""
-    lending = hits if hits.kind == "hits" else Collection(paths)
-    ids, lent = hits.table(["hit_id"])["hit_id"], lending.table(["hit_id"])["hit_id"]
-    if not np.isin(lent, ids).any():
+    source = hits if hits.kind == "hits" else Collection(paths)
+    ids, source_ids = hits.table(["hit_id"])["hit_id"], source.table(["hit_id"])["hit_id"]
+    if not np.isin(source_ids, ids).any():
         with concerning(*paths):
             finding = "holds none of the hits of the features"
             raise AecliError(finding, "Give the hits files that the features came from")
-    order = np.flatnonzero(lending.has_waveform)
-    order = order[np.argsort(lent[order])]
+    order = np.flatnonzero(source.has_waveform)
+    order = order[np.argsort(source_ids[order])]
     waveforms, spectra = {}, {}
     for name, rows in central.items():
-        wanted = ids[rows][np.isin(ids[rows], lent[order])][:_TYPICAL_HITS]
-        if len(own := order[np.searchsorted(lent[order], wanted)]):
-            waveforms[name] = first_waveform(next(lending.waveforms(own[:1])))
-            spectra[name] = median_spectrum(lending.waveforms(np.sort(own)))
+        wanted = ids[rows][np.isin(ids[rows], source_ids[order])][:_TYPICAL_HITS]
+        if len(own := order[np.searchsorted(source_ids[order], wanted)]):
+            waveforms[name] = first_waveform(next(source.waveforms(own[:1])))
+            spectra[name] = median_spectrum(source.waveforms(np.sort(own)))
     found = {"cluster_waveforms": waveforms, "cluster_spectra": spectra}
     return {name: stacked("cluster", tables) for name, tables in found.items() if tables}
 

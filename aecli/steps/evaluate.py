@@ -62,14 +62,11 @@ def evaluate(
     kinds = {predictor.reads for predictor in predictors}
     of_kind = {kind: [path for path in data_paths if kind_of(path) == kind] for kind in kinds}
     for path in set(data_paths).difference(*of_kind.values()):
-        Collection(path, min(kinds))  # says what kind of file was wanted
+        Collection(path, min(kinds))  # raises the error that says what kind was wanted
     data = {kind: Collection(paths, kind) for kind, paths in sorted(of_kind.items())}
-    evaluations = Evaluations(
-        tuple(
-            _evaluate(name, predictor, data[predictor.reads], settings)
-            for name, predictor in zip(_names(model_paths), predictors, strict=True)
-        )
-    )
+    named = zip(_names(model_paths), predictors, strict=True)
+    scored = (_evaluate(name, each, data[each.reads], settings) for name, each in named)
+    evaluations = Evaluations(tuple(scored))
 
     simulated = any(m.simulated for m in loaded) or any(hits.simulated for hits in data.values())
     earlier = [history for hits in data.values() for history in hits.histories]
@@ -139,14 +136,13 @@ def _evaluate(
                 message = "Left out %s hits, as they or their specimens trained %s."
                 log.info(message, f"{left_out:,}", name)
         del examples
-        warnings = _warnings(trials, hits, settings) if settings.alarm else None
+        warnings = _replay_alarm(trials, hits, settings) if settings.alarm else None
         found = evaluation_of(name, model, trials, features, settings)
-    return replace(
-        found, warnings=warnings, mismatch=mismatch or model.mismatch * (not settings.folds)
-    )
+    inherited = "" if settings.folds else model.mismatch
+    return replace(found, warnings=warnings, mismatch=mismatch or inherited)
 
 
-def _warnings(trials: list[Trial], hits: Collection, settings: EvaluateSettings) -> AlarmReplay:
+def _replay_alarm(trials: list[Trial], hits: Collection, settings: EvaluateSettings) -> AlarmReplay:
     columns = [name for trial in trials for name in trial.predictor.columns]
     examples = with_clocks(with_columns(unlabelled(hits), hits, columns), hits)
     watched = hits.table(name for text in settings.alarm for name in Condition.parse(text).columns)

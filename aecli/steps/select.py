@@ -49,8 +49,8 @@ def select(
         choice = choose(training, candidates, split.method, settings)
         comparison = {}
         if settings.compare:
-            judged = choice.figures["feature"][np.isfinite(choice.class_means[:, 0])]
-            comparison = compare(training, judged.tolist(), split.method, settings)
+            seen = choice.figures["feature"][np.isfinite(choice.class_means[:, 0])]
+            comparison = compare(training, seen.tolist(), split.method, settings)
     selection = Selection(
         method=settings.method,
         target=str(settings.target),

@@ -101,7 +101,7 @@ def train(kind: str, inputs: Inputs, output: FileName, settings: LearningSetting
 
 
 def _require_agreement(selection: Selection, settings: FeatureModelSettings) -> None:
-    """The selector has seen its training hits, so no other split or target would be honest."""
+    """Refuse another split or target than the selection's, whose hits the selector has seen."""
     split, drawn_share = selection.split, selection.settings.get("test_share")
     held_out = {name.casefold() for name in split.test_specimens}
     agreeing = {
@@ -131,6 +131,7 @@ def _require_drawn_from(selection: Selection, examples: Examples) -> None:
 
 
 def _digest(recipe: Recipe, training: Examples, selection: Selection | None) -> str:
+    """Identifies a training run, so that it resumes only from its own checkpoint."""
     about = [__version__, recipe.kind, recipe.portable_settings, vars(recipe.conditions)]
     selected_by = selection.settings if selection else None
     digest = hashlib.sha256(json.dumps([*about, training.classes, selected_by]).encode())

@@ -198,13 +198,13 @@ def by_pca(candidates: Candidates, settings: SelectSettings) -> Choice:
     shares = variances / variances.sum()
     reasons = [f"the components hold {share:.0%} of its variance" for share in explained]
     figures = dict(zip(names, components, strict=False)) | {"explained": explained}
-    table = {
+    summary = {
         "component": np.array(names),
         "variance_share": shares,
         "cumulative_share": shares.cumsum(),
         "kept": np.arange(len(names)) < count,
     }
     all_kept = np.ones(len(explained), bool)
-    choice = candidates.choice(all_kept, reasons, figures, {}, {"components": table})
+    choice = candidates.choice(all_kept, reasons, figures, {}, {"components": summary})
     projection = replace(scaling, components=components)
     return replace(choice, selected=names[:count], projection=projection)

@@ -60,6 +60,7 @@ def with_clocks(examples: Examples, hits: Collection) -> Examples:
 
 
 def gap_for(names: Sequence[str]) -> int:
+    """The gap between blocks of time that the inputs `names` call for."""
     return HISTORY_REACH_HITS if any(map(is_history, names)) else 0
 
 
@@ -142,7 +143,7 @@ def _as_classes(
 
 
 def default_inputs(hits: Collection, target: str, with_history: bool) -> list[str]:
-    """The features that cannot give the set-up away."""
+    """The features that a model takes by default: those that cannot give the set-up away."""
     names = [n for n in hits.features if is_default_input(n) and n != target.casefold()]
     return names if with_history else inputs.single_hit(names)
 

@@ -1,7 +1,7 @@
 """New data processed like a model's training data, for `predict` and `monitor` alike.
 
-The settings come from the history in the model's file. They fill only what the user has left at
-its default, and count as a config's do: one that a source has no use for is no error.
+The settings come from the history in the model's file, and fill only what the user has left at its
+default. Like those of a config, they are no error where a source has no use for them.
 """
 
 import contextlib
@@ -47,7 +47,7 @@ _OF_THE_RIG = (
 
 
 def acquiring(model: LoadedModel, given: AcquireSettings, source: FileName) -> AcquireSettings:
-    """A gain or a scale holds only for the format that it was given for."""
+    """The settings of `acquire`. A gain or a scale is taken only from files of the same format."""
     path = Path(source)
     own = _formats([path, *path.iterdir()] if path.is_dir() else [path])
     steps = (each for each in _steps(model, "acquire") if own & _formats(each.parents))
@@ -61,7 +61,7 @@ def detecting(
     given: DetectSettings = DetectSettings(),
     to_the_end: bool = False,
 ) -> DetectSettings:
-    """Hits that `detect-hits` has cut already are not cut again.
+    """The settings of `detect-hits`. Hits that it has cut already are not cut again.
 
     A test that is watched `to_the_end` keeps all its hits, even if the model learnt from the first.
     """
@@ -77,13 +77,13 @@ def detecting(
 def filtering(
     model: LoadedModel, given: FilterSettings = FilterSettings(), columns: Collection[str] = ()
 ) -> FilterSettings:
-    """The model's conditions join those given, if they name features or the data's `columns`."""
+    """The `given` conditions, and the model's too where they name features or known `columns`."""
     known = {*HIT_COLUMNS, *map(str.casefold, columns)}
     stored = lasting_conditions(model.predictor.model.conditions)
     stored -= {str(Condition.parse(text)) for text in given.keep}
     named = {text: set(Condition.parse(text).columns) - known for text in sorted(stored)}
     added = tuple(text for text, others in named.items() if all(map(is_feature, others)))
-    _tell(model, {"keep": added} if added else {})
+    _announce(model, {"keep": added} if added else {})
     return _with(given, {"keep": given.keep + added}, given.from_config)
 
 
@@ -110,14 +110,14 @@ def _commonest(steps: Iterable[Step], names: Collection[str]) -> dict[str, Any]:
 
 
 def _filled(model: LoadedModel, given: SomeSettings, stored: dict[str, Any]) -> SomeSettings:
+    """`given`, with the `stored` values for the settings that it neither sets nor excludes."""
     taken = set(given.changed())
     for each in fields(given):
-        rivals = (each.name, *each.metadata["excludes"])
-        taken.update(
-            rivals if rivals[1:] and any(is_set(getattr(given, n)) for n in rivals) else ()
-        )
+        exclusive = (each.name, *each.metadata["excludes"])
+        if len(exclusive) > 1 and any(is_set(getattr(given, name)) for name in exclusive):
+            taken.update(exclusive)
     values = {k: v for k, v in restored(stored, type(given)).changed().items() if k not in taken}
-    _tell(model, values)
+    _announce(model, values)
     return _with(given, values, given.from_config.union(values))
 
 
@@ -127,7 +127,7 @@ def _with(given: SomeSettings, values: dict[str, Any], from_config: frozenset[st
     return changed
 
 
-def _tell(model: LoadedModel, values: dict[str, Any]) -> None:
+def _announce(model: LoadedModel, values: dict[str, Any]) -> None:
     def spelt(value: Any) -> str:
         if isinstance(value, tuple):
             return ",".join(map(spelt, value))
@@ -143,9 +143,10 @@ def _tell(model: LoadedModel, values: dict[str, Any]) -> None:
 def prepared(
     sources: Sequence[Path], model: LoadedModel, given: AcquireSettings, output: FileName
 ) -> Iterator[list[Path]]:
-    """The sources as files that the model reads. Those that it makes last for the block.
+    """The sources as files that the model reads.
 
-    They lie beside `output`, and an error about one of them names its source.
+    The files that have to be made lie beside `output` until the block ends. An error about one of
+    them names its source instead.
     """
     kinds = {path: _kind(path) for path in sources}
     raw = [path for path in sources if not kinds[path]]
@@ -156,7 +157,7 @@ def prepared(
     tests += [[path] for path in sources if kinds[path] in _UNFINISHED]
     ready = [path for path in sources if kinds[path] not in ("", *_UNFINISHED)]
     with contextlib.ExitStack() as files:
-        # A collection orders its files by name, so these are dealt out in that order.
+        # A collection orders its files by name, so the scratch files keep the sources' order.
         made = sorted(files.enter_context(scratch_beside(output)) for _ in tests)
         source_of = dict(zip(made, sorted(tests), strict=True))
         try:

@@ -59,9 +59,8 @@ def _facts(evaluations: Evaluations) -> Facts:
 
 def _model_facts(evaluation: Evaluation) -> Facts:
     def headline(scores: Scores) -> Facts:
-        return {name: scores[name] for name in evaluation.score_names} | {
-            "intervals": scores.intervals
-        }
+        values: Facts = {name: scores[name] for name in evaluation.score_names}
+        return values | {"intervals": scores.intervals}
 
     task, per_specimen = task_name(evaluation.classes), evaluation.specimen_scores
     warnings = evaluation.warnings

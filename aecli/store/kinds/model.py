@@ -69,12 +69,11 @@ def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
     record["unlimited_rates"] = record["kind"] != "cnn"
     if record["kind"] == "mlp":
         record["fitted"]["arrays"].setdefault("input_range", np.array([-np.inf, np.inf]))
-    # There was no filter, and one rule for features. The convention that it noted is that of the
-    # instrument, whichever `extract` used.
+    # Schema 1 had no filter, and only the first rules for features. Its "feature convention" was
+    # the instrument's, and not the one that `extract` used.
     settings = record["conditions"]["settings"]
-    settings |= {"filter": "none"} | {
-        "feature rule version": settings.get("feature rule version", 1)
-    }
+    settings["filter"] = "none"
+    settings.setdefault("feature rule version", 1)
     if "feature convention" in settings:
         settings["instrument's convention"] = settings.pop("feature convention")
     return record
@@ -83,7 +82,7 @@ def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
 def _from_schema_2(record: dict[str, Any]) -> dict[str, Any]:
     number = record.get("number")  # such a model has only the mean, and not the median
     record["guess"] = number["centre"] if number else np.argmax(record["class_counts"]).item()
-    if reference := record.get("reference"):  # it noted the medians, with no room around them
+    if reference := record.get("reference"):  # it holds the bare medians, with no margin
         reference["median_range"] = reference["median_range"] + [[-1], [1]]
     return record
 

@@ -30,10 +30,8 @@ def _check(predictions: Predictions) -> Checks:
         figures = ("estimate_low", "estimate_high")
     yield "hits", is_table(hits, specimen=TEXT, time_s=NUMBER, **dict.fromkeys(numbers, "f"))
     kinds = dict.fromkeys(("start_s", "end_s", "hits", *figures), NUMBER)
-    yield (
-        "verdicts",
-        is_table(predictions.verdicts, specimen=TEXT, verdict=TEXT, doubt=TEXT, **kinds),
-    )
+    kinds |= dict.fromkeys(("specimen", "verdict", "doubt"), TEXT)
+    yield "verdicts", is_table(predictions.verdicts, **kinds)
 
 
 def _facts(predictions: Predictions) -> Facts:

@@ -5,9 +5,8 @@ from aecli.store.kinds import TEXT, Checks, Facts, Kind, are_classes, is_finite,
 
 
 def _check_split(split: Split) -> Checks:
-    yield "train_ids", is_table({"ids": split.train_ids}, ids="u")
-    yield "test_ids", is_table({"ids": split.test_ids}, ids="u")
-    yield "gap_ids", is_table({"ids": split.gap_ids}, ids="u")
+    for name in ("train_ids", "test_ids", "gap_ids"):
+        yield name, is_table({"ids": getattr(split, name)}, ids="u")
     yield "train_specimens", bool(split.train_specimens)
 
 
@@ -26,10 +25,8 @@ def _check_choice(choice: Choice) -> Checks:
     means = choice.class_means
     yield "class_means", means.ndim == 2 and means.dtype.kind == "f"
     yield "figures", is_table(choice.figures, len(means), feature=TEXT, kept="b", reason=TEXT)
-    yield (
-        "selected",
-        bool(choice.selected) and set(choice.columns) <= set(choice.figures["feature"]),
-    )
+    listed = set(choice.figures["feature"])
+    yield "selected", bool(choice.selected) and set(choice.columns) <= listed
     yield "details", all(map(is_table, choice.details.values()))
 
 
