@@ -32,7 +32,6 @@ _HELD_OUT = {
     "random": "random hits of the training specimens, which flatters it",
 }
 
-
 _DETAILS = {
     "tuning": "Limits tried in folds of the training hits",
     "stages": "Hits used",

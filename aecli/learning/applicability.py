@@ -131,6 +131,7 @@ class ApplicabilityCheck:
         `z` has their columns in the reference's standard units, and `decisions` the model's own.
         """
         hits = self._so_far("hits", np.ones(len(z), bool))
+        # `found` holds for the specimen, and `stricter` only for single hits. Order sets priority.
         found, stricter = list(known), [(~familiar, Doubt(UNLIKE))]
         for pair in filter(None, (self._threshold(z, hits), self._rate(time_s, decisions))):
             found.append(pair[0])
@@ -156,12 +157,13 @@ class ApplicabilityCheck:
         The median of a history feature depends on how far the test has got, and is not checked.
         """
         reference, own = self._reference, ~self._is_history
-        outside = reference.out_of_range(z)
-        excess = self._so_far("outside", outside) - (_MOST_UNFAMILIAR / 2 * hits + 2)[:, None]
+        # For each hit and column: by how many the values out of range so far exceed those allowed.
+        outside = self._so_far("outside", reference.out_of_range(z))
+        excess = outside - (_MOST_UNFAMILIAR / 2 * hits + 2)[:, None]
         low, high = reference.median_range[:, own]
         known = self._so_far("known", ~np.isnan(values := z[:, own]))
         beyond = np.maximum(self._so_far("low", values < low), self._so_far("high", values > high))
-        # A share of a half has the standard error 1 / 2√n.
+        # The median is out of range if n / 2 of n values are, plus two standard errors, or √n.
         excess[:, own] = np.maximum(excess[:, own], beyond - known / 2 - np.sqrt(known))
         many_unfamiliar = self._so_far("unfamiliar", ~familiar) > _MOST_UNFAMILIAR * hits
         # Where only the combination is unfamiliar, the columns that fit the rest least are named.
@@ -191,6 +193,7 @@ class ApplicabilityCheck:
         odds += (hits[:, None] - near) * np.log((1 - _STRAY_SHARE) / (1 - share))
         below = self._so_far("below", level_db < threshold.lowest_db - _MARGINS_DB[0])
         below = below - _MOST_BELOW * hits
+        # The level at which the amplitudes begin is needed only for the message.
         counts = np.histogram(level_db.round(6), _LEVELS_DB)[0]
         counts = self._so_far("levels", counts[None])[0].cumsum()
         lowest_db = _LEVELS_DB[np.argmax(counts > 3 * _STRAY_SHARE * counts[-1])]

@@ -18,7 +18,6 @@ _FEWEST_TO_LACK = 10  # hits: fewer than this may all lack a feature by chance
 _HARDLY, _MOSTLY = 0.1, 0.5  # shares of a specimen's hits that have a value
 _LEAST_SPREAD = 1e-100  # so that a variance does not underflow
 
-
 _FARTHEST = 1e30  # keeps any input within single precision
 
 

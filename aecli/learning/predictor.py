@@ -31,7 +31,6 @@ _MOST_ABSENT = 0.1  # the share of a model's reliance that may fall on absent in
 _GUESSING = Doubt("the model has not beaten guessing on its own held-out hits", of_data=False)
 _OVERFITTED = Doubt("the model may only have learnt its training specimens", of_data=False)
 
-
 _STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
 _FEWEST_HITS_A_STRETCH = 15
 
@@ -75,9 +74,7 @@ class PredictionStream:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
         self.checks: dict[str, ApplicabilityCheck] = {}  # by specimen
-        self._inputs_of: dict[str, _KnownInputs] = defaultdict(
-            lambda: _KnownInputs(predictor.model)
-        )
+        self._known: dict[str, _KnownInputs] = defaultdict(lambda: _KnownInputs(predictor.model))
 
     def predict_all(self, hits: Examples) -> Table:
         """The predictions for all the hits of some specimens."""
@@ -109,12 +106,12 @@ class PredictionStream:
             parts.append(self._predictions(batch, outputs, time_s[rows], groups))
             advance(len(outputs))
         for name in specimens.names.tolist():
-            self._inputs_of[name].require(name, gaps_last)
+            self._known[name].require(name, gaps_last)
         return concatenate(parts)
 
     def _predictions(self, batch: Table, outputs: Array, time_s: Array, groups: Groups) -> Table:
         model, task = self.predictor.model, self.predictor.task
-        found, members = task.predictions(outputs), groups.members()
+        found = task.predictions(outputs)
         # A history feature is missing at first anyway, so it counts as absent only without times.
         sources = [time_s if is_history(name) else batch[name] for name in model.features]
         has_value = np.isfinite(sources).reshape(len(sources), len(outputs)).T
@@ -122,14 +119,14 @@ class PredictionStream:
             z = familiarity.standardised(reference, batch, len(outputs))
             familiar, decisions = familiarity.familiar_hits(reference, z), task.decide(outputs)
             found |= {"familiar": familiar, APPLICABLE: np.zeros(len(z), bool)}
-        for name, own in zip(groups.names.tolist(), members, strict=False):
-            known = [self._inputs_of[name].push(has_value[own])]
+        for name, own in zip(groups.names.tolist(), groups.members(), strict=False):
+            doubts = [self._known[name].push(has_value[own])]
             if reference:
                 if name not in self.checks:
                     self.checks[name] = ApplicabilityCheck(reference)
-                known += [(np.full(len(own), True), each) for each in _model_doubts(model, name)]
+                doubts += [(np.ones(len(own), bool), each) for each in _model_doubts(model, name)]
                 hits = z[own], familiar[own], time_s[own], decisions[own]
-                found[APPLICABLE][own] = self.checks[name].push(*hits, known)
+                found[APPLICABLE][own] = self.checks[name].push(*hits, doubts)
         return found
 
     def doubt(self, specimen: str) -> Doubt | None:

@@ -21,12 +21,10 @@ from aecli.settings.models import INNER_FOLDS
 log = logging.getLogger(__name__)
 
 _FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner folds
-_FEWEST_SPECIMENS = 3  # for a number that each has one of: two to train on, and one to hold out
+_FEWEST_SPECIMENS = 3  # for a number: two with different values train, and one is held out
 _SPECIMENS_A_RANGE = 4
 _MOST_RANGES = 3
-
-
-_DRAWS = 200
+_DRAWS = 200  # of specimens, to find one with every stratum on both sides
 
 
 class _Strata:
@@ -39,10 +37,10 @@ class _Strata:
     def __init__(self, examples: Examples) -> None:
         specimens, strata = examples.specimens, examples.y
         if not examples.classes:
-            ranges = np.clip(len(specimens) // _SPECIMENS_A_RANGE, 1, _MOST_RANGES)
+            most = 1 if examples.over_time else _MOST_RANGES
+            ranges = np.clip(len(specimens) // _SPECIMENS_A_RANGE, 1, most)
             rank = np.argsort(np.argsort(specimens.means(examples.y), kind="stable"))
-            of_specimen = 0 * rank if examples.over_time else rank * ranges // len(specimens)
-            strata = of_specimen[specimens.of_hit]
+            strata = (rank * ranges // len(specimens))[specimens.of_hit]
         self.has = np.zeros((len(specimens), int(strata.max()) + 1), bool)
         self.has[specimens.of_hit, strata] = True
         self.specimen_counts = self.has.sum(axis=0)

@@ -117,9 +117,10 @@ def test_each_scored_hit(numbers, tmp_path):
 
 def swept(truth, decided):
     """The noise sweep of a model that says `decided`. A hit's row stands for its waveform."""
-    task = SimpleNamespace(decide=decided.take, headline_scores=lambda y, _: {"hits": len(y)})
+    task = SimpleNamespace(decide=decided.take, main_scores=lambda y, _: {"hits": len(y)})
     trial = SimpleNamespace(
-        predictor=SimpleNamespace(task=task, scorer=lambda rows, *_: rows),
+        task=task,
+        predictor=SimpleNamespace(scorer=lambda rows, *_: rows),
         test=Examples({}, truth, tuple("abc"), np.arange(len(truth)), read_waveforms=np.copy),
     )
     return noise_sweep([trial], [0], seed=0)

@@ -22,7 +22,7 @@ _SHOWN_APART = ("kind", "schema_version", "simulated", "other_tables", "history"
 _ROWS_SHOWN = 20
 # The kinds that print as they did when they were made: the record's class, and its printer.
 _RECORDS = {
-    "selection": ("learning:Selection", "selection:show_selection"),
+    "selection": ("learning:Selection", "learning:show_selection"),
     "model": ("learning:Model", "learning:show_model"),
     "predictions": ("learning:Predictions", "learning:show_predictions"),
     "evaluation": ("learning:Evaluations", "learning:show_evaluations"),

@@ -13,7 +13,6 @@ _MOST_HITS = 2000
 _REPEATS = 4
 _CORRELATED = 0.7  # the mean |Spearman's ρ| at which two groups of inputs become one
 
-
 _SWEPT_HITS = 20_000  # of each trial
 _MAPPED_HITS = 600
 _FEWEST_TO_MAP = 10

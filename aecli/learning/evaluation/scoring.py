@@ -45,7 +45,6 @@ _CAVEATS = {
     "hits cut or listed anew. This does not show how it does on a new specimen.",
 }
 
-
 _FOREST_HITS = 20_000
 
 

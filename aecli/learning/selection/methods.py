@@ -31,7 +31,6 @@ _SMALL_FAMILY = 12  # features
 _MOST_VALUES = 2**24  # a selector holds so many at once, and sees a sample of a larger table
 _FOLD_HITS = 3000  # for the quick SVM to fit on, and to score, in each fold
 
-
 # By method, the values to try for a number of features. The loosest keep nearly every feature.
 _GRIDS: dict[str, Callable[[int], dict[str, list[Any]]]] = {
     "sensitivity": lambda count: {

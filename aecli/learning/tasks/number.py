@@ -14,7 +14,6 @@ from aecli.records.tables import Array, Table
 _FEWEST_FOR_A_MARGIN = 3  # specimens
 _FEWEST_FOR_A_LINE = 5  # specimens
 
-
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 _BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}
 _NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant

@@ -32,7 +32,6 @@ from aecli.settings.models import Architecture, CnnSettings, WindowScaling
 _POWER_FLOOR = 1e-6  # 60 dB below a typical window
 _LEAST_SPREAD = 0.1  # of a band's log power, so that a constant band stays finite
 
-
 _SURVEY_PARTS = 8  # in which the surveyed windows pass the filter bank, to save memory
 
 LEVELS = "band_levels"  # the one array that all networks share: each band's mean and spread

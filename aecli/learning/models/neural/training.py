@@ -40,7 +40,6 @@ CPU = torch.device("cpu")
 # How torch reports a GPU that is busy, full or too old, or that this build cannot drive.
 _GPU_FAILURES = (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError)
 
-
 _WARM_UP = 0.1  # of all steps
 
 _MOST_VALIDATION_HITS = 20_000  # in each fold

@@ -23,7 +23,6 @@ _ONSET_LEVEL = 0.1  # of the peak
 _ONSET_OVER_BACKGROUND = 3  # in power
 _CELLS = 2**15  # window samples in a batch
 
-
 _SURVEYED_HITS = 1000
 _FEWEST_OF_A_SPECIMEN = 3
 _WANTED_SAMPLES = 256
