@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -77,8 +77,8 @@ def captures_as_hits(
     found = Findings()
     measured: dict[tuple[str, int], int] = {}  # pre-triggers, by specimen and length
 
-    def batch(hits: list[tuple[Capture, Trace]]) -> Hits:
-        specimens, traces = [each.specimen or specimen for each, _ in hits], [t for _, t in hits]
+    def batch(hits: list[tuple[Trace, str, int]]) -> Hits:
+        traces, specimens, numbers = zip(*hits, strict=True)
         read = batch_of(traces)
         assert read.waveforms is not None
         _measure_pretriggers(read.waveforms, specimens, measured)
@@ -87,17 +87,17 @@ def captures_as_hits(
         if len({trace.event for trace in traces}) == len(traces):  # each file has one channel
             del table["event"]
         if numbered:
-            table[HIT_NUMBER] = np.array([capture.hit_number for capture, _ in hits])
+            table[HIT_NUMBER] = np.array(numbers)
         return Hits(table, read.waveforms)
 
     def batches() -> Iterator[Hits]:
         nonlocal found
-        hits: list[tuple[Capture, Trace]] = []
+        hits: list[tuple[Trace, str, int]] = []  # not the captures, which hold their files' text
         gains, simulated, size = [], False, 0
         every = (record for each in captures for record in each.records or [each])
         for event, capture in enumerate(every, 1):
             for trace in _traces(capture, event, pretrigger_us):
-                hits.append((capture, trace))
+                hits.append((trace, capture.specimen or specimen, capture.hit_number))
                 size += trace.length
             gains.append(capture.source.meta.gain_db)
             simulated |= capture.source.meta.simulated
@@ -132,7 +132,7 @@ def _traces(capture: Capture, event: int, pretrigger_us: float | None) -> list[T
 
 
 def _measure_pretriggers(
-    waveforms: Waveforms, specimens: list[str], measured: dict[tuple[str, int], int]
+    waveforms: Waveforms, specimens: Sequence[str], measured: dict[tuple[str, int], int]
 ) -> None:
     """Fill in the unstated pre-triggers. A test has one, which its first batch shows."""
     setups = list(zip(specimens, waveforms.lengths.tolist(), strict=True))

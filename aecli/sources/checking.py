@@ -59,7 +59,7 @@ def watched(source: Source, settings: AcquireSettings) -> tuple[Source, Acquired
 def _blocks(source: SignalSource, summary: Acquired, settings: AcquireSettings) -> Iterator[Block]:
     dtype = None
     for block in source.blocks:
-        check_block(block, source.signal, summary.samples, settings)
+        _check_block(block, source.signal, summary.samples, settings)
         if not np.can_cast(block.samples.dtype, dtype := dtype or block.samples.dtype):
             finding = f"samples are both {dtype} and {block.samples.dtype}"
             raise AecliError(finding, "Acquire each kind of source into a file of its own")
@@ -74,7 +74,7 @@ def _batches(
     batches: Iterable[Hits], summary: Acquired, settings: AcquireSettings
 ) -> Iterator[Hits]:
     for hits in batches:
-        check_hits(hits, summary.hits, settings)
+        _check_hits(hits, summary.hits, settings)
         table = hits.table
         if (waveforms := hits.waveforms) is not None:
             present = waveforms.lengths > 0
@@ -93,7 +93,7 @@ def _batches(
         settings.check({WAVEFORMS: summary.waveforms, JOINABLE: joined})
 
 
-def check_block(block: Block, signal: Signal, before: int, settings: AcquireSettings) -> None:
+def _check_block(block: Block, signal: Signal, before: int, settings: AcquireSettings) -> None:
     """Check samples that follow `before` others."""
     samples = block.samples
     if samples.dtype.kind == "f" and not (finite := np.isfinite(samples).all(axis=0)).all():
@@ -102,7 +102,7 @@ def check_block(block: Block, signal: Signal, before: int, settings: AcquireSett
         _check_level(row, scale, settings)
 
 
-def check_hits(hits: Hits, before: int, settings: AcquireSettings) -> None:
+def _check_hits(hits: Hits, before: int, settings: AcquireSettings) -> None:
     """Check hits that follow `before` others."""
     amplitudes_db = numbers(hits.table, "amplitude_db")
     if (absurd := amplitudes_db > HIGHEST_DB).any():
