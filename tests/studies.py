@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aecli.features.history import History
+from aecli.features.history import RecentActivity
 from aecli.learning.models.interface import TrainingSet
 from aecli.learning.tasks import task_for
 from aecli.records.examples import Examples
@@ -85,7 +85,7 @@ def loaded_tests(folder, specimens=6, hits=100, pace=1.0):
         time_s = np.linspace(0, 1.1 * peak_s, 221)
         load = {"specimen": np.full(221, f"s{number}"), "time_s": time_s}
         load["load_n"] = np.where(time_s <= peak_s * 1.001, 1e4 * time_s / peak_s, 0)
-        hits_of = [Hits(table | History().push(table))]
+        hits_of = [Hits(table | RecentActivity().push(table))]
         paths.append(folder / f"s{number}.h5")
         source = HitSource(Meta(simulated=True, labels=["stage"]), hits_of, {"load": load})
         write_hits(paths[-1], "features", source, history())

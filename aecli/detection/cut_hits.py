@@ -32,7 +32,7 @@ _FRAME_SAMPLES = 64
 _QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
 _NOISE_RECORDS = 1000  # enough to measure the noise on
 _SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
-_SAME_THRESHOLD = 0.99  # instruments round theirs to the converter's steps
+_SAME_THRESHOLD = 0.99  # instruments round a threshold to the converter's steps
 
 _NOTES = {
     "dropped": (logging.INFO, "{} do not trigger with these settings, and are left out."),
@@ -59,12 +59,9 @@ class CutHits:
         self._given: Counter[tuple[str, int]] = Counter()
         self._search = None
         if self.searches:
-            if not has_waveforms:
-                settings = DetectSettings(
-                    threshold_db=settings.threshold_db,
-                    threshold_v=settings.threshold_v,
-                    first_hits=settings.first_hits,
-                )
+            if not has_waveforms:  # then only these apply, whatever else a config sets
+                names = "threshold_db", "threshold_v", "first_hits"
+                settings = DetectSettings(**{name: getattr(settings, name) for name in names})
             self._search = RecordSearch(meta, settings, has_waveforms)
             detection = self._search.detection
             self.meta = replace(meta, detection=detection, hdt_s=detection.hdt_s)
@@ -192,9 +189,8 @@ class RecordSearch:
         if self._settings.method == "windows":
             self._tally["dropped"] += int(unsearchable.sum())
             return np.zeros_like(unsearchable)
-        peaks_v = np.fmax(
-            db_to_volts(numbers(table, "amplitude_db")), numbers(table, "peak_amplitude_v")
-        )
+        peaks_v = db_to_volts(numbers(table, "amplitude_db"))
+        peaks_v = np.fmax(peaks_v, numbers(table, "peak_amplitude_v"))
         self._peak_v = np.fmax.reduce(peaks_v[unsearchable], initial=self._peak_v)
         unchanged = unsearchable & ~(peaks_v < self._threshold_v * (1 - 1e-9))
         self._tally["unchanged"] += int(unchanged.sum())

@@ -19,7 +19,6 @@ _ROUNDING = 1e-6  # a sample that equals the threshold must reach it
 _LEAST_LEVEL = 1e-30  # a level of 0 would read as inactive
 _QUANTISATION_POWER = 1 / 12
 _FADED = 1e-8  # in a signal without noise, a hit ends at this share of its greatest power
-
 _NONE = -1
 
 HitTimes = tuple[int, int, int]  # in samples: definition time, lockout time, maximum duration

@@ -27,7 +27,7 @@ def _energy_v2s(m: Measured) -> Array:
 
 
 def _if_timed(m: Measured, values: Array) -> Array:
-    return np.where(np.isnan(m.times.first), np.nan, values)
+    return np.where(np.isnan(m.first), np.nan, values)
 
 
 def _rms(m: Measured) -> Array:
@@ -46,8 +46,8 @@ def _rows(names: Sequence[str], group: str) -> dict[str, Formula]:
 # These need the whole hit, so a waveform that ends early cannot give them.
 OF_WHOLE_HIT: dict[str, Formula] = {
     "amplitude_db": lambda m: volts_to_db(m.peak * m.volts_per_count),
-    "rise_time_s": lambda m: (m.times.peak - m.times.first) / m.rate_hz,
-    "duration_s": lambda m: (m.times.last - m.times.first) / m.rate_hz,
+    "rise_time_s": lambda m: (m.peak_at - m.first) / m.rate_hz,
+    "duration_s": lambda m: (m.last - m.first) / m.rate_hz,
     "counts": lambda m: _if_timed(m, m.sums.counts),
     "counts_to_peak": lambda m: _if_timed(m, m.sums.counts_to_peak),
     "marse_vs": lambda m: _area_vs(m, m.sums.envelope),
@@ -59,7 +59,7 @@ OF_WHOLE_HIT: dict[str, Formula] = {
 
 # These describe whatever part of the hit was stored.
 OF_STORED_PART: dict[str, Formula] = {
-    "arrival_s": lambda m: m.times.first / m.rate_hz,
+    "arrival_s": lambda m: m.first / m.rate_hz,
     "aic_onset_s": lambda m: np.where(m.sums.central2 == 0, np.nan, m.onset / m.rate_hz),
     "rms_v": lambda m: _rms(m) * m.volts_per_count,
     "skewness": lambda m: m.sums.central3 * np.sqrt(m.sums.samples) / m.sums.central2**1.5,

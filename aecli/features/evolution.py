@@ -34,9 +34,9 @@ _LEAD = 8  # samples before the start, over which a shape window fades in
 _TINY = np.finfo(float).tiny
 
 # In samples from the onset: 0, 16, 32, 64, …
-_WINDOW_EDGES = np.append(0, 16 << np.arange(len(ENVELOPE_FEATURES)))
+_ENVELOPE_EDGES = np.append(0, 16 << np.arange(len(ENVELOPE_FEATURES)))
 # In cycles per sample, a third of an octave apart, down from the Nyquist limit.
-_BAND_EDGES = 0.5 * 2 ** (-np.arange(len(BAND_FEATURES) + 1) / 3)
+_THIRD_OCTAVES = 0.5 * 2 ** (-np.arange(len(BAND_FEATURES) + 1) / 3)
 _FADE_IN = 16  # samples before the onset
 _FADE_OUT_SHARE = 0.25  # of what follows the onset
 _FRAME_SAMPLES = 2**17  # at a time, so that their transforms stay in the cache
@@ -163,7 +163,7 @@ def rises(values: Array, offsets: Array, onsets: Array) -> Array:
 
 def envelopes(values: Array, offsets: Array, onsets: Array, volts: Array) -> Array:
     """The RMS level in windows that double in length from the onset."""
-    return _levels_db(values, offsets, onsets, _WINDOW_EDGES, volts)
+    return _levels_db(values, offsets, onsets, _ENVELOPE_EDGES, volts)
 
 
 def third_octaves(values: Array, offsets: Array, onsets: Array, wanted: Array) -> Array:
@@ -177,7 +177,7 @@ def third_octaves(values: Array, offsets: Array, onsets: Array, wanted: Array) -
     sizes = 2 << np.frexp(lengths[wanted] - 1)[1].astype(np.int64)
     for size in np.unique(sizes).tolist():
         # Upwards from 0 Hz. Bin k reaches from k to k + 1, and the last is in no band.
-        edges = np.r_[0, np.minimum(_BAND_EDGES[::-1] * size + 0.5, size // 2), size // 2 + 1]
+        edges = np.r_[0, np.minimum(_THIRD_OCTAVES[::-1] * size + 0.5, size // 2), size // 2 + 1]
         bins, alike = edges.astype(np.int64), wanted[sizes == size]
         for hits in np.array_split(alike, -(-len(alike) // max(_FRAME_SAMPLES // size, 1))):
             frames = np.zeros((len(hits), size), np.float32)
@@ -186,7 +186,7 @@ def third_octaves(values: Array, offsets: Array, onsets: Array, wanted: Array) -
             at_edges = abs(transforms.view(np.complex64)[:, bins[1:-1]]).astype(float) ** 2
             powers = whole[:, 1:-1] + np.diff(at_edges * (edges % 1)[1:-1])
             shares[hits] = powers[:, ::-1] / whole.sum(axis=1, keepdims=True)
-    known = (shares > 0) & (_BAND_EDGES[1:] * lengths[:, None] >= 1)
+    known = (shares > 0) & (_THIRD_OCTAVES[1:] * lengths[:, None] >= 1)
     return np.asarray(10 * np.log10(np.where(known, shares, np.nan)).T)
 
 

@@ -23,7 +23,7 @@ from aecli.features.definitions import (
     of_bands_and_windows,
     with_inputs,
 )
-from aecli.features.history import HISTORY_INPUTS, History
+from aecli.features.history import HISTORY_INPUTS, RecentActivity
 from aecli.features.measure import MAKERS, FeatureRules, HitPicture, measure, picture_hit
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, Waveforms, trigger_time_s
@@ -61,7 +61,7 @@ class Extractor:
         has_past = rules.method != "windows" and meta.restart_s is None
         self._history = None
         if has_past and (names is None or any(map(is_history, names))):
-            self._history, names = History(), names and {*names, *HISTORY_INPUTS}
+            self._history, names = RecentActivity(), names and {*names, *HISTORY_INPUTS}
         self._names = names
 
     def push(self, hits: Hits) -> Table:

@@ -28,7 +28,7 @@ _LEAST_RISE_DB = 1.0  # smaller differences of amplitude are left out of the b-v
 _ROUNDING_DB = 1e-6
 
 
-class History:
+class RecentActivity:
     """Follows the activity of each specimen, given its hits in time order, batch by batch."""
 
     def __init__(self) -> None:

@@ -2,24 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from aecli.columns import HIT_SAMPLES
 from aecli.compiled import native
 from aecli.events.picking import pick_waveforms
-from aecli.features import spectrum
+from aecli.features import spectrum, time_domain
 from aecli.features.evolution import envelopes, evolution, first_octaves, rises, third_octaves
-from aecli.features.time_domain import (
-    Marks,
-    Sums,
-    add_up,
-    after_padding,
-    centred,
-    mark_hits,
-    pick_onsets,
-)
+from aecli.features.spectrum import SpectrumShape
+from aecli.features.time_domain import Marks, Sums
 from aecli.records.meta import Convention, Meta
 from aecli.records.signals import Hits, Waveforms
 from aecli.records.tables import Array, Table, numbers, take
@@ -31,7 +24,7 @@ Value = TypeVar("Value")
 Formula = Callable[["Measured"], Array]
 
 _PART_SAMPLES = 2**20  # each part costs some Python, which threads cannot share
-_SPECTRUM_SAMPLES = 2**18  # of frames at a time, so that their transforms stay in the cache
+_SPECTRUM_SAMPLES = 2**18  # are transformed at a time, so that they stay in the cache
 _ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
 
 
@@ -89,14 +82,6 @@ class FeatureRules:
         return cls(convention, fft_samples, settings, meta.hdt_s, method)
 
 
-class Times(NamedTuple):
-    """In samples from the start of the waveform. Without a threshold, first and last are NaN."""
-
-    first: Array
-    peak: Array
-    last: Array
-
-
 @dataclass(frozen=True)
 class HitPicture:
     """One hit as `extract` sees it. Times are from the start of its waveform, NaN if unknown."""
@@ -131,7 +116,8 @@ def picture_hit(hit: Hits, rules: FeatureRules) -> HitPicture | None:
     if hit.waveforms is None or not hit.waveforms.usable()[0]:
         return None
     one = Measured(hit.table, hit.waveforms, rules)
-    first_s, peak_s, last_s, onset_s = (np.ravel([*one.times, one.onset]) / one.rate_hz).tolist()
+    times_s = np.ravel([one.first, one.peak_at, one.last, one.onset]) / one.rate_hz
+    first_s, peak_s, last_s, onset_s = times_s.tolist()
     frequency_hz = np.fft.rfftfreq(rules.fft_samples, 1 / one.rate_hz[0])
     return HitPicture(first_s, peak_s, last_s, onset_s, frequency_hz, one.spectra(slice(0, 1))[0])
 
@@ -165,14 +151,14 @@ class Measured:
         self._offsets, self._starts = waveforms.offsets, waveforms.offsets[:-1]
         values = self._values = self._sensed = np.empty(len(waveforms.samples), np.float32)
         scales = waveforms.zero_count, waveforms.volts_per_count
-        centred(native(waveforms.samples), self._offsets, *scales, values)
+        time_domain.centred(native(waveforms.samples), self._offsets, *scales, values)
         if self._maker.ones_complement and self._quantised:
             self._sensed = values + (values <= -1)
 
         gaps = np.full(len(lengths), -1)
         if rules.hdt_s is not None:
             gaps = np.clip(np.rint(rules.hdt_s * self.rate_hz), 1, lengths).astype(np.int64)
-        marks = self._marks = mark_hits(
+        marks = self._marks = time_domain.mark_hits(
             self._sensed,
             self._offsets,
             np.clip(waveforms.pretrigger, 0, lengths - 1).astype(np.int64),
@@ -184,22 +170,24 @@ class Measured:
             self._maker.starts_at_trigger,
             self._maker.energy_runs_on,
         )
-        first, last = np.where(marks.timed, [marks.first, marks.last] - self._starts, np.nan)
-        self.times = Times(first, marks.peak - self._starts, last)
+        # These count samples from the start of the waveform. With no threshold, the ends are NaN.
+        ends = [marks.first, marks.last] - self._starts
+        self.first, self.last = np.where(marks.timed, ends, np.nan)
+        self.peak_at = marks.peak - self._starts
         self.peak = abs(self._sensed[marks.peak]).astype(float)
 
     @_once
     def sums(self) -> Sums:
         rules = self._maker.counts_half_cycles, self._maker.energy_lag
-        return Sums(*add_up(self._sensed, self._marks, self._levels, *rules))
+        return Sums(*time_domain.add_up(self._sensed, self._marks, self._levels, *rules))
 
     @_once
     def onset(self) -> Array:
         """By the AIC, in samples from the start of the waveform."""
         starts = self._starts
         if self._maker.pads_with_zeros:
-            starts = after_padding(self._values, starts, self._marks.peak)
-        onsets = pick_onsets(self._values, starts, self._marks, self._quantised)
+            starts = time_domain.after_padding(self._values, starts, self._marks.peak)
+        onsets = time_domain.pick_onsets(self._values, starts, self._marks, self._quantised)
         return np.asarray(onsets - self._starts)
 
     @_once
@@ -241,8 +229,8 @@ class Measured:
         return third_octaves(self._values, self._offsets, self._picks, rows)
 
     @_once
-    def shape(self) -> spectrum.SpectrumShape:
-        return spectrum.SpectrumShape(*self._of_spectra[0])
+    def shape(self) -> SpectrumShape:
+        return SpectrumShape(*self._of_spectra[0])
 
     @property
     def partial_powers(self) -> Array:
@@ -250,18 +238,14 @@ class Measured:
 
     @_once
     def _of_spectra(self) -> list[Array]:
-        rows, edges_hz = (
-            np.arange(len(self._starts)),
-            np.array(self._rules.settings.band_edges_hz, float),
-        )
+        rows, settings = np.arange(len(self._starts)), self._rules.settings
+        edges_hz = np.array(settings.band_edges_hz, float)
         shapes, powers = [], []
         for run in self._waveforms.in_runs(rows, _SPECTRUM_SAMPLES, self._rules.fft_samples):
             shares = self.spectra(slice(run[0], run[-1] + 1))
-            shapes.append(spectrum.describe(shares, self._rules.settings.rolloff))
+            shapes.append(spectrum.describe(shares, settings.rolloff))
             if self._maker.magnitude_centroid:
-                spectrum.SpectrumShape(*shapes[-1]).centroid[:] = spectrum.magnitude_centroids(
-                    shares
-                )
+                SpectrumShape(*shapes[-1]).centroid[:] = spectrum.magnitude_centroids(shares)
             powers.append(spectrum.partial_powers(shares, self.rate_hz[run], edges_hz))
             if self._maker.shares_of_bands:
                 powers[-1] /= np.fmax(np.nansum(powers[-1], axis=0), np.finfo(float).tiny)

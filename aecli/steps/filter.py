@@ -185,9 +185,9 @@ def _among(batches: Iterable[Hits], ids: Array) -> Iterator[Hits]:
 
 
 def _with_new_history(batches: Iterable[Hits]) -> Iterator[Hits]:
-    from aecli.features.history import History  # slow to import
+    from aecli.features.history import RecentActivity  # slow to import
 
-    history = History()
+    history = RecentActivity()
     for hits in batches:
         yield Hits(hits.table | history.push(hits.table), hits.waveforms)
 

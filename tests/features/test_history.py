@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aecli.columns import HISTORY_FEATURES
-from aecli.features.history import History
+from aecli.features.history import RecentActivity
 from aecli.records.tables import concatenate, take
 from tests.builders import hits_file, recording_file
 from tests.detection.signals import stored, with_bursts
@@ -32,14 +32,14 @@ def activity(count=600, seed=0, b=1.0, channels=1, specimens="A"):
 
 
 def history(hits):
-    return History().push(hits)
+    return RecentActivity().push(hits)
 
 
 @settings(max_examples=30, deadline=None)
 @given(seed=st.integers(0, 99), cuts=st.lists(st.integers(0, 700), min_size=1, max_size=5))
 def test_cutting_off_the_end_or_into_batches_changes_no_value(seed, cuts):
     hits = activity(700, seed, channels=2, specimens="AAB")
-    whole, streaming, edges = history(hits), History(), [0, *sorted(cuts)]
+    whole, streaming, edges = history(hits), RecentActivity(), [0, *sorted(cuts)]
     parts = [streaming.push(take(hits, slice(a, b))) for a, b in pairwise(edges)]
     np.testing.assert_equal(concatenate(parts), take(whole, slice(edges[-1])))
 

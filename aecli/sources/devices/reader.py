@@ -1,6 +1,5 @@
 """A serial port as a live source. A new protocol is a function and a line in `PROTOCOLS`."""
 
-import collections
 import contextlib
 import logging
 import math
@@ -20,19 +19,10 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.link import Link, Losses
 from aecli.sources.devices.spotwave import SpotWaveLink, open_spotwave
 from aecli.sources.devices.streams import open_lines, open_raw
-from aecli.sources.live.feed import (
-    TICK_S,
-    Arrival,
-    Ended,
-    Ending,
-    Stop,
-    running,
-)
+from aecli.sources.live.feed import TICK_S, Arrival, Backlog, Ended, Ending, Stop, running
 from aecli.sources.opening import named
 from aecli.sources.pieces import adjoined
 from aecli.units import volts_to_db
-
-_STREAM = (needs.STREAM, needs.BARE_SAMPLES, needs.UNSTATED_ZERO, needs.COUNTS)
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +42,7 @@ class SerialProtocol(NamedTuple):
     offers: tuple[needs.Need, ...]  # what this protocol has, of the things that settings may need
 
 
+_STREAM = (needs.STREAM, needs.BARE_SAMPLES, needs.UNSTATED_ZERO, needs.COUNTS)
 PROTOCOLS = {
     "raw": SerialProtocol(Link, open_raw, _STREAM),
     "lines": SerialProtocol(Link, open_lines, _STREAM),
@@ -120,11 +111,6 @@ class Meter:
         return f"{rate}  peak {level} dB  clipped {self.clipped:,}"
 
 
-def _size(item: Block | Hits) -> int:
-    holder = item if isinstance(item, Block) else item.waveforms
-    return _ITEM_BYTES + (0 if holder is None else holder.samples.nbytes)
-
-
 class PortReader(threading.Thread):
     """Queues what a device sends, so that a slow disk never stalls the port.
 
@@ -138,15 +124,14 @@ class PortReader(threading.Thread):
         self._device_findings, self._duration_s = source.findings, duration_s
         self._losses, self._told = Losses(), set[str]()
         self._error: Exception | None = None
-        self._queue: collections.deque[Block | Hits] = collections.deque()
-        self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+        self.backlog = Backlog[Block | Hits]()
 
     def arriving(self, every_s: float, most_bytes: int) -> Iterator[list[Block | Hits]]:
         """What has come, every `every_s` or whenever it passes `most_bytes`, until the end."""
-        while self.is_alive() or self._waiting_bytes:
-            if self._waiting_bytes < most_bytes:
+        while self.is_alive() or self.backlog.size:
+            if self.backlog.size < most_bytes:
                 self.join(every_s)
-            yield self.take(most_bytes)
+            yield self.backlog.take(most_bytes)
             for trouble in self.new_troubles():
                 log.warning(f"After {self.meter.elapsed_s:.1f} s: {trouble}.")
             if self._duration_s and self.meter.span_s > self._duration_s + _OVERTIME_S:
@@ -159,18 +144,6 @@ class PortReader(threading.Thread):
             blocks = [item for item in items if isinstance(item, Block)]
             for item in adjoined(blocks) or items or [None]:
                 yield Arrival(item, self.meter.elapsed_s)
-
-    def take(self, most_bytes: int) -> list[Block | Hits]:
-        """The oldest items, until they pass `most_bytes`."""
-        items, limit = [], self._bytes_out + most_bytes
-        while self._queue and self._bytes_out < limit:
-            items.append(self._queue.popleft())
-            self._bytes_out += _size(items[-1])
-        return items
-
-    @property
-    def _waiting_bytes(self) -> int:
-        return self._bytes_in - self._bytes_out
 
     def findings(self) -> Findings:
         """What the source and this queue have lost so far, and the rate if it is not as stated."""
@@ -204,11 +177,11 @@ class PortReader(threading.Thread):
             self.stop.end(Ending.FAILED)
 
     def _offer(self, item: Block | Hits) -> bool:
-        if self._waiting_bytes > BACKLOG_BYTES:
+        if self.backlog.size > BACKLOG_BYTES:
             self._losses.count("backlog_overflows")
             return False
-        self._bytes_in += _size(item)
-        self._queue.append(item)
+        holder = item if isinstance(item, Block) else item.waveforms
+        self.backlog.put(item, _ITEM_BYTES + (0 if holder is None else holder.samples.nbytes))
         return True
 
     def _read_hits(self, batches: Iterable[Hits]) -> None:

@@ -21,18 +21,16 @@ from aecli.settings.acquire import AcquireSettings, DeviceSettings
 from aecli.sources.devices.link import Link, Losses
 from aecli.sources.live.feed import Ended, Ending
 from aecli.sources.scale import amplification, sensor_scale
-from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+from aecli.units import db_to_volts, volts_to_db
+
+log = logging.getLogger(__name__)
 
 _QUIET_S = 0.1
 _LONGEST_REPLY_S = 10.0
 
 _CLIP_COUNTS = (-32768.0, 32767.0)
-
-_V2S_PER_EU = 1e-14
 _BATCH_S = 0.2
 _PATIENCE = 3  # batches for which one half of a hit waits for the other
-
-log = logging.getLogger(__name__)
 
 _RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
 _LONGEST_RECORD_S = 0.1
@@ -202,7 +200,7 @@ def _as_hits(batch: list[_Halves], signal: Signal, setup: Setup) -> Hits:
         "rise_time_s": reported("rise_time"),
         "duration_s": reported("duration"),
         "counts": reported("counts"),
-        "absolute_energy_aj": reported("energy") * _V2S_PER_EU * to_sensor**2 * AJ_PER_V2S,
+        "absolute_energy_aj": reported("energy") * to_sensor**2,  # Vallen's eu is 1 aJ
     }
     pretrigger = setup.tr_pretrigger_samples
     waveforms = Waveforms.from_rows(rows, signal.sample_rate_hz, volts_per_count, 0.0, pretrigger)

@@ -17,12 +17,12 @@ from aecli.settings.acquire import PORT_SILENCE_S, AcquireSettings
 from aecli.sources.devices.link import Link, Losses
 from aecli.sources.scale import encoding_of, sample_rate
 
+log = logging.getLogger(__name__)
+
 _PAUSE_S = 1.0  # a longer silence, on top of the time of two samples, counts as a pause
 
 _FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # that a block's alignment is judged by
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
-
-log = logging.getLogger(__name__)
 
 _INTEGER = rb"[-+]?\d{1,9}+"
 _DECIMAL = rb"[-+]?(?:\d{1,20}+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,2}+)?"

@@ -7,9 +7,11 @@ import math
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from aecli.records.tables import numbers
 log = logging.getLogger(__name__)
 
 TICK_S = 0.05
+
+Item = TypeVar("Item")
 
 
 class Ending(StrEnum):
@@ -133,6 +137,31 @@ class Feed:
     has_waveforms: bool = True
     is_finished: bool = False  # a whole file, whose hits are in time order
     first_hits: Hits | None = None  # the first of `arrivals`, if a followed file already has hits
+
+
+class Backlog(Generic[Item]):
+    """Items that one thread puts and another takes, in order."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Item, int]] = deque()
+        self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+
+    @property
+    def size(self) -> int:
+        return self._bytes_in - self._bytes_out
+
+    def put(self, item: Item, size: int) -> None:
+        self._bytes_in += size
+        self._waiting.append((item, size))
+
+    def take(self, most: float) -> list[Item]:
+        """The oldest items, until their sizes pass `most`."""
+        items, limit = [], self._bytes_out + most
+        while self._waiting and self._bytes_out < limit:
+            item, size = self._waiting.popleft()
+            items.append(item)
+            self._bytes_out += size
+        return items
 
 
 class _ReplayClock:

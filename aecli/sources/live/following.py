@@ -22,11 +22,11 @@ from aecli.sources.live.feed import TICK_S, Arrival, Ended, Ending, Feed, Stop, 
 from aecli.sources.opening import emissions, named, named_hits
 from aecli.sources.runs import Runs
 
+log = logging.getLogger(__name__)
+
 FILE_SILENCE_S = math.inf  # unlike a port, a specimen may be quiet for any time
 RECENT_S = 600.0  # a file that has been still for longer is taken to be finished
 _WATCHED_S = 5.0
-
-log = logging.getLogger(__name__)
 
 _WARNING_S, _PATIENCE_S = 2.0, 10.0  # for a file that cannot be read
 _LAST_POLLS_S = 1.0  # how long reading goes on after Ctrl-C

@@ -23,10 +23,10 @@ from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATI
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts, volts_to_db
 
+log = logging.getLogger(__name__)
+
 _SMALL_RANGE_V = 2.0
 _SATURATING = {"rise_time_s": 0xFFFF, "counts": 0xFFFF, "counts_to_peak": 0xFFFF}
-
-log = logging.getLogger(__name__)
 
 _RANGES_V = (10.0, 5.0, 2.5, 2.0, 1.0)
 _TOLERANCE_DB = 1.0  # the instrument rounds amplitudes down to whole decibels

@@ -14,10 +14,9 @@ from aecli.records.runs import CLOCK_ZERO, RUN_END, RUN_START
 from aecli.records.tables import Array, Table
 from aecli.sources.pieces import BATCH_ROWS
 from aecli.sources.vallen.database import Database, VallenSetup, status_columns
-from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
+from aecli.units import db_to_volts, volts_to_db
 
 _PARAMETRIC, _HIT, _DATE, _SECTION = 1, 2, 5, 6  # values of SetType
-_V2S_PER_EU = 1e-14
 _RMS_STEP = 0.0065536  # of a converter count
 _IDENTITY = ("SetID", "Time", "Chan", "Status", "TRAI")
 _MEASURES = ("Thr", "Amp", "RiseT", "Dur", "Counts", "Eny", "SS", "RMS")
@@ -100,7 +99,7 @@ def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, VallenSetup])
         "duration_s": ("Dur", 1 / ticks_per_s),
         "counts": ("Counts", 1),
         "signal_strength_vs": ("SS", raw.get("ADC_SS", np.nan) * 1e-9),
-        "absolute_energy_aj": ("Eny", raw.get("ADC_TE", np.nan) * _V2S_PER_EU * AJ_PER_V2S),
+        "absolute_energy_aj": ("Eny", raw.get("ADC_TE", np.nan)),  # Vallen's eu is 1 aJ
         "noise_rms_v": ("RMS", volts * _RMS_STEP),  # before the hit, so no feature of it
     }
     return table | {name: raw[field] * by for name, (field, by) in factors.items() if field in raw}

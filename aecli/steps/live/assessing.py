@@ -28,9 +28,7 @@ from aecli.store.hits import identified
 log = logging.getLogger(__name__)
 
 _OF_A_MODEL = (*PREDICTED, "familiar", APPLICABLE)
-
 _OF_ANY_HIT = (*columns.HIT_FEATURES, *columns.HISTORY_FEATURES, *columns.HIT_COLUMNS)
-
 _FROM_LABEL = ("stage", "load_n", *FROM_CURVE)
 
 
@@ -50,7 +48,7 @@ class Assessor:
         self.extractor = Extractor(self._filter.meta if self._filter else meta, extract)
         self._rows = 0
         self._source, self._settings = source, settings
-        self._applied = PredictionStream(predictor) if predictor else None
+        self._stream = PredictionStream(predictor) if predictor else None
         self._conditions = alarm_conditions(settings, predictor)
         self._watched = [name for each in self._conditions for name in each.columns]
         self._alarms: dict[str, Alarms] = {}
@@ -62,11 +60,11 @@ class Assessor:
 
     def doubt(self, specimen: str) -> str:
         """Why the model cannot judge a specimen's latest hits, or ""."""
-        doubts = self._applied.checks.get(specimen) if self._applied else None
-        return str(doubts.abstention) if doubts and doubts.abstention else ""
+        checks = self._stream.checks.get(specimen) if self._stream else None
+        return str(checks.abstention) if checks and checks.abstention else ""
 
     def push(self, hits: Hits) -> tuple[Table, list[RaisedAlarm]]:
-        """The rows of those of the next hits that are kept, and the alarms that they raise."""
+        """The features and predictions of the hits that are kept, and the alarms they raise."""
         hits = identified(hits, self._rows)
         self._rows += len(hits)
         if self._filter and not len(hits := self._filter.push(hits)):
@@ -76,9 +74,9 @@ class Assessor:
         for specimen in by_specimen.keys() - self._alarms.keys():
             self._check(specimen, take(table, by_specimen[specimen]), hits.waveforms is not None)
             self._alarms[specimen] = Alarms(self._conditions, self._settings.hold_s)
-        if self._applied:
-            table |= self._predictions(self._applied, table, hits)
-            _warn_of_lapses(self._applied)
+        if self._stream:
+            table |= self._predictions(self._stream, table, hits)
+            _warn_of_abstentions(self._stream)
         if not self._conditions:
             return table, []
         raised, marks = [], np.full(len(hits), "", object)
@@ -90,24 +88,23 @@ class Assessor:
                 marks[rows[alarm.row]] += f"; {alarm.condition}"
         return table | {"alarm": np.strings.lstrip(marks.astype(str), "; ")}, raised
 
-    def _predictions(self, applied: PredictionStream, table: Table, hits: Hits) -> Table:
+    def _predictions(self, stream: PredictionStream, table: Table, hits: Hits) -> Table:
         specimen = Coded.of(table["specimen"])
-        if applied.predictor.reads == "features":
+        if stream.predictor.reads == "features":
             specimens = Groups(specimen.names, specimen.codes)
-            return applied.push(table, specimens, (), gaps_last=hits.waveforms is None)
+            return stream.push(table, specimens, (), gaps_last=hits.waveforms is None)
         rows = np.flatnonzero(hits.waveforms.usable()) if hits.waveforms else np.empty(0, int)
         whole = len(rows) == len(hits)
         waveforms = self.extractor.without_offsets(hits if whole else hits.take(rows)).waveforms
         assert waveforms is not None
         specimens = Groups.of(specimen.names, specimen.codes[rows])
-        found = applied.push({"time_s": table["time_s"][rows]}, specimens, [waveforms], False)
+        found = stream.push({"time_s": table["time_s"][rows]}, specimens, [waveforms], False)
         if whole:
             return found
-        spread = {
-            name: np.full(len(hits), "" if is_text(x) else np.nan, x.dtype if is_text(x) else float)
-            for name, x in found.items()
-        }
+        spread = {}  # a hit without a usable waveform gets no prediction
         for name, values in found.items():
+            missing = np.zeros((), values.dtype) if is_text(values) else np.array(np.nan)
+            spread[name] = np.full(len(hits), missing)
             spread[name][rows] = values
         return spread
 
@@ -125,23 +122,23 @@ class Assessor:
                 raise AecliError(f"has no '{name}' to raise an alarm on", suggestion(name, known))
         if self._conditions and self._settings.hold_s and np.isnan(numbers(table, "time_s")).all():
             raise AecliError("has hits without a time, so no alarm can be held", "Give --hold-s 0")
-        if self._applied is None:
+        if self._stream is None:
             return
-        if self._applied.predictor.reads == "hits" and not has_waveforms:
+        if self._stream.predictor.reads == "hits" and not has_waveforms:
             raise AecliError("has no waveforms, which this model reads", "Give a model of features")
         setup = of_hits(self._source, specimen, self.extractor.meta, table)
-        require_like_model([setup], self._applied.predictor.model, self._settings.allow_mismatch)
+        require_like_model([setup], self._stream.predictor.model, self._settings.allow_mismatch)
 
 
-def _warn_of_lapses(applied: PredictionStream) -> None:
-    for specimen, doubts in applied.checks.items():
-        for time_s, doubt in doubts.abstentions:
+def _warn_of_abstentions(stream: PredictionStream) -> None:
+    for specimen, checks in stream.checks.items():
+        for time_s, doubt in checks.abstentions:
             when = f" at {time_s:,.1f} s" if np.isfinite(time_s) else ""
             log.warning(
                 f"THE MODEL CANNOT JUDGE {specimen}{when}: {doubt}. While that lasts, no "
                 "prediction raises an alarm."
             )
-        doubts.abstentions.clear()
+        checks.abstentions.clear()
 
 
 def alarm_conditions(settings: MonitorSettings, predictor: Predictor | None) -> list[Condition]:
@@ -197,13 +194,11 @@ def _try(condition: Comparison, table: Table) -> None:
 def keep_conditions(settings: FilterSettings) -> list[Condition]:
     """The conditions to apply. A study's config may have some that need a finished test."""
     settings.check({FINISHED: False})
-    conditions = [Condition.parse(text) for text in settings.keep]
-    if "keep" not in settings.from_config:
-        return conditions
-    now = []
-    for each in conditions:
-        if later := [name for name in each.columns if name in _FROM_LABEL]:
+    conditions = []
+    for each in map(Condition.parse, settings.keep):
+        later = [name for name in each.columns if name in _FROM_LABEL]
+        if later and "keep" in settings.from_config:
             log.info(f"The config's '{each}' is left out: {later[0]} is known only afterwards.")
         else:
-            now.append(each)
-    return now
+            conditions.append(each)
+    return conditions

@@ -2,20 +2,20 @@
 
 import contextlib
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic
 
 from aecli.errors import AecliError
 from aecli.records.signals import Block, Findings, Hits, HitSource, SignalSource, Source, as_read
 from aecli.records.tables import Table, concatenate, row_count, table_of_rows
 from aecli.settings.monitor import MonitorSettings
-from aecli.sources.live.feed import Ending, Feed
+from aecli.sources.live.feed import Backlog, Ending, Feed, Item
 from aecli.steps.live.assessing import Assessor
 from aecli.steps.live.cutting import Cutter
 from aecli.steps.live.saving import saving
@@ -32,7 +32,6 @@ _FILE_BACKLOG_BYTES, _LIVE_BACKLOG_BYTES = 2**26, 2**29
 _WRITE_ROWS = 2**14  # each write has a fixed cost per column
 _STATUS_S, _QUIET_STATUS_S = 0.1, 0.5  # between two statuses, with and without new hits
 
-Item = TypeVar("Item")
 # An arrival's samples, the hits that it completes, and the time that the test has reached.
 _Cut = tuple[Block | None, list[Hits], float]
 
@@ -202,48 +201,28 @@ class _Worker(Generic[Item]):
     """
 
     def __init__(self, work: Callable[[list[Item]], None], batch: float, backlog: float) -> None:
-        self._work, self._batch, self._backlog = work, batch, backlog
-        self._waiting: deque[tuple[Item, int]] = deque()
-        self._size, self._finished = 0, False
+        self._work, self._batch, self._most = work, batch, backlog
+        self._waiting, self._thread = Backlog[Item](), ThreadPoolExecutor(1)
+        self._calls: deque[Future[None]] = deque()
         self._error: BaseException | None = None
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
 
     def put(self, item: Item, size: int = 0) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._size <= self._backlog or self._error)
-            if self._error:
-                raise self._error
-            self._waiting.append((item, size))
-            self._size += size
-            self._changed.notify_all()
+        while self._calls and (self._calls[0].done() or self._waiting.size > self._most):
+            self._calls.popleft().result()
+        if self._error:
+            raise self._error
+        self._waiting.put(item, size)
+        self._calls.append(self._thread.submit(self._work_on_next))
 
     def finish(self) -> None:
         """Wait until every item has been worked on."""
-        with self._changed:
-            self._finished = True
-            self._changed.notify_all()
-        self._thread.join()
+        self._thread.shutdown()
         if self._error:
             raise self._error
 
-    def _run(self) -> None:
+    def _work_on_next(self) -> None:
         try:
-            while items := self._next_items():
+            if not self._error and (items := self._waiting.take(self._batch)):
                 self._work(items)
         except BaseException as error:
-            with self._changed:
-                self._error = error
-                self._changed.notify_all()
-
-    def _next_items(self) -> list[Item]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._finished)
-            items, before = [], self._size
-            while self._waiting and before - self._size < self._batch:
-                item, size = self._waiting.popleft()
-                items.append(item)
-                self._size -= size
-            self._changed.notify_all()
-            return items
+            self._error = error

@@ -201,13 +201,13 @@ def test_past_the_backlog_samples_are_counted_and_later_ones_keep_their_time(mon
     def blocks():
         for number in itertools.count():
             if number == 5:  # the disk wakes up
-                taken.extend(thread.take(10**6))
+                taken.extend(thread.backlog.take(10**6))
             yield Block(np.full((1, 10), number, INT16))
 
     source = source_of(blocks())
     thread = reader.PortReader(SimpleNamespace(), source, duration_s=6.5)
     thread.run()
-    taken += thread.take(10**6)
+    taken += thread.backlog.take(10**6)
     found = [(block.samples[0, 0], block.samples.size, block.start_s) for block in taken]
     assert found == [(0, 10, None), (1, 10, None), (5, 10, 5.0), (6, 5, None)]
     assert thread.findings().losses == {"backlog_overflows": 3, "dropped_samples": 30}
