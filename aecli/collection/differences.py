@@ -8,7 +8,6 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -219,7 +218,9 @@ def _lacks_channels(counts: Array, shares: Array) -> bool:
     miss is taken as a sum of such independent trials.
     """
     silent = ~_in_use(counts) & (counts < counts.sum() * shares / 4)  # and not just usually weak
-    chances = reduce(np.convolve, ([1 - miss, miss] for miss in (1 - shares) ** counts.sum()))
+    chances = np.ones(1)  # of missing no channel, one channel, and so on
+    for miss in (1 - shares) ** counts.sum():
+        chances = np.convolve(chances, [1 - miss, miss])
     return bool(np.sum(chances[silent.sum() :]) < _LEAST_CHANCE)
 
 

@@ -1,7 +1,6 @@
 """One file of a collection. A hits file looks as if `extract` had run on it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -119,7 +118,6 @@ class MemberFile:
         """Which hits meet it. As in `filter`, the instrument's value counts if there is one."""
         if (name := self.column(comparison.column)) is None:
             return comparison.holds({comparison.column: np.array([""])}).repeat(self.rows)
-        comparison = replace(comparison, column=name)
         if name in self.stored_columns:
             with self.open() as file:
                 if is_text(file.table([name], slice(1))[name]):

@@ -6,14 +6,13 @@ They are parsed, never evaluated as code.
 import math
 import operator
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aecli.errors import AecliError, UsageError, suggestion
 from aecli.records.spellings import specimen_key, tidy
-from aecli.records.tables import Array, Table, is_text
+from aecli.records.tables import Array, Table, is_text, spelt_as
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPERATORS = (*_ORDERS, "==", "!=", "in")
@@ -45,9 +44,9 @@ class Condition:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(each.column for each in self.comparisons))
 
-    def renamed(self, name: Callable[[str], str]) -> "Condition":
-        """The same condition, with `name(column)` for each of its columns."""
-        return Condition(tuple(replace(one, column=name(one.column)) for one in self.comparisons))
+    def in_lower_case(self) -> "Condition":
+        """The same condition, with the names of its columns in lower case."""
+        return Condition(tuple(replace(c, column=c.column.casefold()) for c in self.comparisons))
 
     def holds(self, table: Table) -> Array:
         return np.asarray(np.any([each.holds(table) for each in self.comparisons], axis=0))
@@ -100,13 +99,13 @@ class Comparison:
         return repr(number).removesuffix(".0")
 
     def holds(self, table: Table) -> Array:
-        """Which rows meet it. Text is compared without regard to letter case.
+        """Which rows meet it. Letter case matters neither in the name nor in text values.
 
         A missing value equals `nan` and `''`. Against any other value, it meets only `!=`.
         """
-        if self.column not in table:
+        if (name := spelt_as(self.column, list(table))) is None:
             raise AecliError(f"has no column '{self.column}'", suggestion(self.column, table))
-        if not is_text(column := table[self.column]):
+        if not is_text(column := table[name]):
             return self._holds_for_numbers(column)
         words, of_row = np.unique(column, return_inverse=True)
         return np.asarray(self._holds_for_words(words.tolist())[of_row])

@@ -1,7 +1,6 @@
 """`filter`: the hits that meet some conditions, with labels renamed or merged."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -20,6 +19,11 @@ from aecli.store.atomic import check_output
 from aecli.store.events import rewrite_hits
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from aecli.features.extractor import Extractor
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +45,7 @@ class HitFilter:
         self._own, self._source_meta = own, meta
         self._extractor: Extractor | None = None
         # A choice of specimens is not noted: it leaves each specimen's hits as they were.
-        folded = [each.renamed(str.casefold) for each in conditions]
+        folded = [each.in_lower_case() for each in conditions]
         noted = {str(each) for each in folded if each.columns != ["specimen"]}
         self.meta = replace(meta, filtering=sorted(noted.union(meta.filtering)))
         self.removed = dict.fromkeys(self._conditions, 0)  # of what the conditions before it left
@@ -51,7 +55,7 @@ class HitFilter:
         """Those of the next hits that meet every condition."""
         values, keep = self._values(hits), np.ones(len(hits), bool)
         for text, condition in self._conditions.items():
-            holds = condition.renamed(lambda name: _column(name, values)).holds(values)
+            holds = condition.holds(values)
             self.failing[text] += int(np.count_nonzero(~holds))
             self.removed[text] += int(np.count_nonzero(keep & ~holds))
             keep &= holds
@@ -83,16 +87,6 @@ def stored_columns(file: HitsFile) -> list[str]:
     if file.kind != "hits":
         return file.columns
     return [name for name in file.columns if not is_feature(name) or file.has_values(name)]
-
-
-def _column(name: str, table: Table) -> str:
-    if not (column := spelt_as(name, list(table))):
-        raise AecliError(f"has no column '{name}'", suggestion(name, table))
-    return column
-
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -139,7 +133,7 @@ def filter(
         history = extend_history("filter", settings, [source], file.history)
         hits = HitSource(meta, map(recoder.apply, batches), file.side_tables())
         kept = rewrite_hits(output, file, hits, history)
-        # A misspelt label would pass unseen. It is no error, as a study's other files may have it.
+        # A value that no hit has may be misspelt. It is no error, as other files may have it.
         named = _named(conditions, "==", "!=", "in") + [(one.column, one.old) for one in recodes]
         for absence in _absent_values(file, named):
             log.warning("%s.", absence)
@@ -205,8 +199,7 @@ class _Recoder:
                 finding = f"--recode names the {column} '{recode.old}' twice"
                 raise UsageError(finding, "Give each value one new name")
             others.append(replace(recode, column=column))
-        self._recodes = [recode for own in self._by_column.values() for recode in own]
-        self.counts = Counter(dict.fromkeys(map(str, self._recodes), 0))
+        self.counts = {str(recode): 0 for own in self._by_column.values() for recode in own}
 
     def _column(self, name: str) -> str:
         if not (column := spelt_as(name, self._file.columns)):
@@ -229,11 +222,12 @@ class _Recoder:
         return replace(meta, labels=labels, recoded=meta.recoded | renamed)
 
     def apply(self, hits: Hits) -> Hits:
-        for recode in self._recodes:
-            changed = recode.applies_to(as_text(hits.table[recode.column]))
-            self.counts[str(recode)] += int(np.count_nonzero(changed))
-        new = {name: _recoded(hits.table[name], own) for name, own in self._by_column.items()}
-        return Hits(hits.table | new, hits.waveforms)
+        table = dict(hits.table)
+        for name, recodes in self._by_column.items():
+            for recode in recodes:
+                self.counts[str(recode)] += int(recode.applies_to(as_text(table[name])).sum())
+            table[name] = _recoded(table[name], recodes)
+        return Hits(table, hits.waveforms)
 
 
 def _recoded(column: Array, recodes: Iterable[Recode]) -> Array:
@@ -256,10 +250,6 @@ def _recoded_stages(stages: Sequence[Stage], recodes: Iterable[Recode]) -> list[
         elif name:
             joined.append(replace(stage, name=name))
     return joined
-
-
-if TYPE_CHECKING:
-    from aecli.features.extractor import Extractor
 
 
 def _named(conditions: Sequence[Condition], *operators: str) -> list[tuple[str, str]]:

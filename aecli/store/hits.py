@@ -189,21 +189,19 @@ class HitsFile(SignalFile):
     def _time_order(self) -> Array | None:
         """The stored row of each hit, or None if they are stored in time order.
 
-        A live recording and a file of schema 1 need not be. Where the clock of such a file
-        restarts, sorting would shuffle its runs together. So that is noted in `meta` instead.
+        Only a live file or one of schema 1 may be out of order. If the clock of the latter
+        restarts, sorting would shuffle its runs together. So `meta` notes the restart instead.
         """
         if self._table.attrs.get(_IN_TIME_ORDER) or self.meta.restart_s is not None:
             return None
-        check, names = OrderCheck(), ("specimen", "time_s")
-        for rows in self._slices(_BATCH_ROWS):
-            check.add(*read_table(self._table, names, rows).values())
-        if check.holds:
-            return None
         specimens = self._stored_coded("specimen")
         channel, time_s = read_table(self._table, ("channel", "time_s"), slice(self.rows)).values()
+        order = time_order(specimens, time_s)
+        if (np.diff(order) == 1).all():
+            return None
         if self.schema_version == 1:
             self.meta = replace(self.meta, restart_s=first_restart_s(specimens, channel, time_s))
-        return time_order(specimens, time_s) if self.meta.restart_s is None else None
+        return order if self.meta.restart_s is None else None
 
     def _slices(self, size: int) -> Iterator[slice]:
         return (slice(first, min(first + size, self.rows)) for first in range(0, self.rows, size))

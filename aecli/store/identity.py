@@ -1,6 +1,6 @@
-"""The identity of a hit, by which a model knows what it was trained on.
+"""The id of a hit, by which a model knows what it was trained on, and the order of hits.
 
-Each specimen's hits in time order. A hit with no time stays behind the one before it.
+Each specimen's hits are in time order. A hit with no time stays behind the one before it.
 """
 
 import re
@@ -83,7 +83,7 @@ def mix(ids: Array, values: Array) -> Array:
 
 
 class OrderCheck:
-    """Whether batches of hits come in that order."""
+    """Whether batches of hits come in time order."""
 
     def __init__(self) -> None:
         self.holds = True
@@ -98,7 +98,7 @@ class OrderCheck:
 
 
 def time_order(specimens: Coded, time_s: Array) -> Array:
-    """The rows in that order. Each specimen keeps its places, and equal times their sequence."""
+    """The rows in time order. Each specimen keeps its places, and equal times their sequence."""
     order = np.arange(len(time_s))
     for rows in _rows_by_specimen(specimens).values():
         times = np.append(-np.inf, time_s[rows])

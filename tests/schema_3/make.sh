@@ -11,8 +11,8 @@ for file in demo/recordings/*; do
     aecli detect-hits "raw/$name.h5" -o hits.h5 --config demo/aecli.toml
     aecli label hits.h5 -o labelled.h5 --manifest demo/manifest.csv --clock-offset-s 0
     # One specimen has a filter of its own, which the models and the clusters record.
-    [ "$name" = sim_hard_2 ] && counts=3 || counts=2
-    aecli filter labelled.h5 -o "hits/$name.h5" --keep "counts >= $counts"
+    [ "$name" = sim_hard_2 ] && keep='counts >= 3' || keep='counts >= 2'
+    aecli filter labelled.h5 -o "hits/$name.h5" --keep "$keep"
     aecli extract "hits/$name.h5" -o "features/$name.h5"
 done
 mkdir kept
@@ -31,7 +31,7 @@ for model in svm number mlp; do
     aecli predict "kept/$model.h5" kept/features.h5 -o "kept/$model-predictions.h5"
 done
 aecli predict kept/cnn.h5 kept/hits.h5 -o kept/cnn-predictions.h5
-aecli summarize features/* -o kept/summary.h5 --by material
+aecli summarize features/* -o kept/summary.h5 --by material --left-out 'sim_hard_4: not tested'
 aecli cluster features/* -o kept/clusters.h5 --clusters 2
 aecli monitor demo/recordings/sim_hard_1.flac -o kept/monitored.h5 --config demo/aecli.toml \
     --alarm 'amplitude_db > 50' --hold-s 0

@@ -117,7 +117,7 @@ def _array(name: str, kind: str, content: bytes, components: int = 1, tuples: in
     return f'<{tag} type="{kind}" Name={name} {size} format="binary">{text}</{tag}>\n'
 
 
-KIND = Kind(
+KIND: Kind[EventsFile] = Kind(
     content=EventsFile,
     facts=_facts,
     tables=_tables,

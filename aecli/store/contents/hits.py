@@ -139,7 +139,7 @@ def _batches(file: HitsFile) -> Iterator[tuple[Table, Waveforms]]:
             yield hits.table, hits.waveforms
 
 
-KIND = Kind(
+KIND: Kind[HitsFile] = Kind(
     content=HitsFile,
     facts=_facts,
     tables=_tables,

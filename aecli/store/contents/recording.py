@@ -66,7 +66,7 @@ def _write_npy(file: RecordingFile, path: Path) -> tuple[int, str]:
         return file.samples, _SAMPLES
 
 
-KIND = Kind(
+KIND: Kind[RecordingFile] = Kind(
     content=RecordingFile,
     facts=_facts,
     named_tables=RecordingFile.side_tables,
