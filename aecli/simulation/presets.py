@@ -54,9 +54,10 @@ PRESETS = {
         Instrument(500e3, 14, 10, 100, 15e-6, 150e3, margin_s=2e-3),
         label="material",
         classes={
-            "soft": Material(43, 1.3, 62e3, 34e-6, 105e-6, 30e6),
-            "medium": Material(44, 1.1, 82e3, 24e-6, 80e-6, 60e6),
-            "hard": Material(45, 0.9, 108e3, 17e-6, 60e-6, 110e6),
+            # The amplitudes reach down to the threshold, as those of a real test do.
+            "soft": Material(40, 1.3, 62e3, 34e-6, 105e-6, 30e6),
+            "medium": Material(40, 1.1, 82e3, 24e-6, 80e-6, 60e6),
+            "hard": Material(40, 0.9, 108e3, 17e-6, 60e-6, 110e6),
         },
         target="material",
         specimens=4,
