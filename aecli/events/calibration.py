@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 
 from aecli.errors import AecliError
 from aecli.events.locating import locate_events, survey
-from aecli.events.space import Arrivals, Space, Status, search_space
+from aecli.events.space import Arrivals, FitStatus, Space, search_space
 from aecli.events.travel import (
     AXIAL,
     ELLIPTICAL,
@@ -145,7 +145,7 @@ def _located(space: Space | None, validation: _Validation, sources: Array) -> Ta
     place, error_m = np.full(sources.shape, np.nan), np.full(len(sources), np.nan)
     if space is not None:
         fits = locate_events(space, survey(space, validation.arrivals).scatter, validation.arrivals)
-        found = fits.status == Status.LOCATED
+        found = fits.status == FitStatus.LOCATED
         place[found], error_m[found] = fits.place[found], fits.error_m[found]
     return {f"located_{name}": column for name, column in zip(PLACE, place.T, strict=True)} | {
         "miss_m": np.linalg.norm(place - sources, axis=1),

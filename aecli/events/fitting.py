@@ -8,6 +8,7 @@ of `steps` is the step in metres along axis i of the search.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from aecli.events.hypotheses import (
     mean_variance,
     refine,
 )
-from aecli.events.space import Arrivals, Fits, PickScatter, Space, Status
+from aecli.events.space import Arrivals, Fits, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 
 _OUTSIDE_SHARE = 0.01  # the prior that a source lies outside the specimen
@@ -67,7 +68,7 @@ def _fit_events(
     fits: Fits,
     events: Array,
     clouds: Array,
-    scratch: tuple[Array, ...],
+    scratch: tuple[Any, ...],
 ) -> None:
     all_picks, hypotheses, masks, search, outcomes, frame, spare = scratch
     axes, size = len(space.directions), space.size / space.aperture
@@ -77,7 +78,7 @@ def _fit_events(
         picks = all_picks[: _load_picks(space, scatter, arrivals, event, frame, unit_s, all_picks)]
         if len(picks) <= axes:
             continue
-        fits.status[event] = Status.FLAT_SENSORS
+        fits.status[event] = FitStatus.FLAT_SENSORS
         if is_flat(picks, axes):
             continue
         cloud = np.nan, np.nan, np.nan, np.nan
@@ -129,16 +130,16 @@ def _fit_events(
         density = cloud_density(cloud, fit, mean_variance(fit, axes), axes)
         fits.moved_m[event] = np.nan
         if not fits_well(picks, axes, size, hypotheses[best], density):
-            fits.status[event] = Status.POOR_FIT
+            fits.status[event] = FitStatus.POOR_FIT
         elif is_flat(picks, axes):
-            fits.status[event] = Status.FLAT_SENSORS
+            fits.status[event] = FitStatus.FLAT_SENSORS
         elif (beyond > min(radius, 3.5 * deviation)) if axes > 1 else at_end:
-            fits.status[event] = Status.OUTSIDE
+            fits.status[event] = FitStatus.OUTSIDE
         elif not max(radius, 3 * math.sqrt(by_picks)) < space.aperture:
-            fits.status[event] = Status.UNCERTAIN
+            fits.status[event] = FitStatus.UNCERTAIN
         else:  # to move it by the velocity's error too would shrink the cloud of events
             _set_place(space, steps, fit, widening, place)
-            fits.status[event], fits.moved_m[event] = Status.LOCATED, _move_inside(space, place)
+            fits.status[event], fits.moved_m[event] = FitStatus.LOCATED, _move_inside(space, place)
         fits.place[event, 0], fits.place[event, 1], fits.place[event, 2] = place.x, place.y, place.z
 
 

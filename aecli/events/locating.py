@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aecli.events.fitting import fit_events
-from aecli.events.space import Arrivals, Fits, PickScatter, Space, Status
+from aecli.events.space import Arrivals, Fits, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 from aecli.threads import in_threads, thread_count
 
@@ -39,7 +39,7 @@ class Neighbours:
         """
         certain, known = self._certain(offsets, fits)
         before = len(self._latest) + np.cumsum(certain)
-        fitted = np.isin(fits.status, (Status.LOCATED, Status.POOR_FIT, Status.UNCERTAIN))
+        fitted = np.isin(fits.status, (FitStatus.LOCATED, FitStatus.POOR_FIT, FitStatus.UNCERTAIN))
         events = np.flatnonzero(fitted & ~certain & (before >= _FEWEST_NEIGHBOURS))
         ends, of_event = np.unique(before[events], return_inverse=True)
         clouds = np.empty((len(ends), 4))
@@ -58,7 +58,7 @@ class Neighbours:
     def _certain(self, offsets: Array, fits: Fits) -> tuple[Array, Array]:
         """Which events are certain, and their x, y, z and error after those of earlier batches."""
         used = np.add.reduceat(fits.used, offsets[:-1], dtype=np.int32)
-        certain = (fits.status == Status.LOCATED) & (used >= self._axes + 1 + _SPARE_PICKS)
+        certain = (fits.status == FitStatus.LOCATED) & (used >= self._axes + 1 + _SPARE_PICKS)
         rows = np.column_stack([fits.place[certain], fits.error_m[certain]])
         return certain, np.vstack([self._latest, rows])
 
@@ -76,7 +76,7 @@ def locate_events(
     """
     count, picks = len(arrivals.offsets) - 1, len(arrivals.time_s)
     fits = Fits(
-        status=np.full(count, Status.TOO_FEW_SENSORS, np.int8),
+        status=np.full(count, FitStatus.TOO_FEW_SENSORS, np.int8),
         place=np.full((count, 3), np.nan),
         origin_s=np.full(count, np.nan),
         error_m=np.full(count, np.nan),
@@ -145,8 +145,10 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
     # With no residual at all, a guessed scatter has its variance doubled.
     by_chance = (4 * freedom + is_guessed) / (freedom + 1) ** 2
     widening = 1 + by_chance + _HIDDEN_BIAS * _biased_share(fits, arrivals, pick_s)
-    tried = fits.status[~np.isin(fits.status, (Status.TOO_FEW_SENSORS, Status.FLAT_SENSORS))]
-    poor_share = float(np.mean(tried == Status.POOR_FIT)) if len(tried) >= _FEWEST_EVENTS else 0.0
+    tried = fits.status[~np.isin(fits.status, (FitStatus.TOO_FEW_SENSORS, FitStatus.FLAT_SENSORS))]
+    poor_share = (
+        float(np.mean(tried == FitStatus.POOR_FIT)) if len(tried) >= _FEWEST_EVENTS else 0.0
+    )
     return Survey(scatter(widening), freedom, *_best_stretch(fits), poor_share)
 
 
@@ -170,7 +172,7 @@ def _best_stretch(fits: Fits) -> tuple[float, float]:
     It is the weighted mean of each event's own g / N, clipped to two deviations about the median.
     """
     step, weight = fits.stretch[..., 2].sum(axis=1), fits.stretch[..., :2].sum(axis=(1, 2))
-    if not (useful := (fits.status != Status.POOR_FIT) & (weight > 1e-6)).any():
+    if not (useful := (fits.status != FitStatus.POOR_FIT) & (weight > 1e-6)).any():
         return 0.0, np.inf
     own, weight = step[useful] / weight[useful], weight[useful]
     weight = np.minimum(weight, np.quantile(weight, 0.75))

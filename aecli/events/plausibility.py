@@ -6,7 +6,7 @@ import numpy as np
 
 from aecli.errors import AecliError
 from aecli.events.locating import Survey, crossing_time_s, locate_events, survey
-from aecli.events.space import Arrivals, PickScatter, Space, Status
+from aecli.events.space import Arrivals, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 
 # These two scatters of the picks are shares of the crossing time.
@@ -98,7 +98,7 @@ def check_shape(space: Space, scatter: PickScatter, arrivals: Arrivals) -> None:
     if np.isinf(thinnest_m := (space.high - space.low).min()):
         return
     fits = locate_events(space, scatter, arrivals)
-    moved_m = fits.moved_m[fits.status == Status.LOCATED]
+    moved_m = fits.moved_m[fits.status == FitStatus.LOCATED]
     if len(moved_m) >= _ENOUGH_FREEDOM and np.mean(moved_m > 0.04 * thinnest_m) > 2 / 3:
         raise AecliError(
             f"most events lie about {np.median(moved_m) * 1e3:.2g} mm outside the specimen",

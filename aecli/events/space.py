@@ -18,7 +18,7 @@ _SMALLEST_APERTURE_M = 0.003  # less than the width of one sensor
 _OFF_THE_SPECIMEN = 0.25  # sensors may sit in the platens, up to this share of its diagonal away
 
 
-class Status(IntEnum):
+class FitStatus(IntEnum):
     """Indices into `records.location.STATUSES`."""
 
     LOCATED, TOO_FEW_SENSORS, FLAT_SENSORS, POOR_FIT, OUTSIDE, UNCERTAIN = range(6)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aecli.events.locating import locate_events, survey
-from aecli.events.space import Arrivals, Fits, PickScatter, Space, Status
+from aecli.events.space import Arrivals, Fits, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 
 ERROR_EVENTS = 1000  # a sample of this size is enough for `velocity_error`
@@ -149,6 +149,10 @@ def _chi2(fits: Fits, tried: Array) -> Array:
     # A source on the surface is found outside half of the time, so one deviation is free.
     by_across, by_along, outside = fits.outside.T[..., None]
     chi2 += np.maximum(by_across * across + by_along * along + outside - 1, 0) ** 2
-    chi2[np.isin(fits.status, (Status.TOO_FEW_SENSORS, Status.FLAT_SENSORS, Status.POOR_FIT))] = 0
+    chi2[
+        np.isin(
+            fits.status, (FitStatus.TOO_FEW_SENSORS, FitStatus.FLAT_SENSORS, FitStatus.POOR_FIT)
+        )
+    ] = 0
     chi2 -= chi2.min(axis=1, keepdims=True)
     return np.asarray(_MOST_CHI2 * np.log1p(chi2 / _MOST_CHI2))

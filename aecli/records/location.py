@@ -12,7 +12,7 @@ PLACE = ("x_m", "y_m", "z_m")
 
 LOCATED = "located"
 
-# An event's status, and what it means. The order is that of `events.space.Status`.
+# An event's status, and what it means. The order is that of `events.space.FitStatus`.
 STATUSES = {
     LOCATED: "has a place",
     "too_few_sensors": "too few sensors have a pick",

@@ -15,7 +15,7 @@ from aecli.events.locating import SURVEY_EVENTS, Neighbours, crossing_time_s, lo
 from aecli.events.picking import onsets_near
 from aecli.events.plausibility import check_shape, checked_survey
 from aecli.events.polarity import mechanisms
-from aecli.events.space import Arrivals, Fits, Status
+from aecli.events.space import Arrivals, Fits, FitStatus
 from aecli.events.velocity_error import ERROR_EVENTS, velocity_error
 from aecli.records.location import EVENT_LABELS, PLACE, STATUSES, Located, class_shares
 from aecli.records.results import Result
@@ -231,7 +231,7 @@ class Locator:
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
         again = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
         # Around a place that does not fit, a search would only find noise that bears it out.
-        again &= batch.per_hit(fits.status != Status.POOR_FIT)
+        again &= batch.per_hit(fits.status != FitStatus.POOR_FIT)
         at = np.flatnonzero(again & np.isfinite(expected_s) & (within_s < crossing_s / 4))
         count = 0
         for table, waveforms in with_waveforms(self._file, hits["row"][at]):
@@ -272,7 +272,7 @@ class Locator:
         def if_located(values: Array) -> Array:
             return np.where(located, values, np.nan)
 
-        located, picked = fits.status == Status.LOCATED, np.isfinite(hits["onset_time_s"])
+        located, picked = fits.status == FitStatus.LOCATED, np.isfinite(hits["onset_time_s"])
         used = fits.used & batch.per_hit(located)
         # An event with no place has no outliers, so all its picks count.
         counted = used | (picked & ~batch.per_hit(located))
