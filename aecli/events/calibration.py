@@ -27,7 +27,7 @@ from aecli.events.travel import (
     without_origins,
 )
 from aecli.records.location import PLACE, Calibration, Geometry, places
-from aecli.records.tables import Array, Table, take
+from aecli.records.tables import Array, Table, table_of_rows, take
 from aecli.settings.location import FASTEST_M_S, SLOWEST_M_S
 
 _FEWEST_SOURCES = 3
@@ -36,7 +36,7 @@ _LEAST_GAIN = 0.03  # a richer model must lower the residual by this share
 _CHECK = "Check that the events' numbers match, and that all places are in millimetres"
 
 _FEWEST_SENSORS = 4  # with fewer, no sensor can be checked against the others
-_FEWEST_FOR_PLACE = 6  # sources are needed to fit a sensor's place
+_FEWEST_FOR_PLACE = 6  # it takes this many sources to fit a sensor's place
 _LEAST_SHIFT_M = 0.002  # a sensor is wider than this, so a smaller error in its place is no fault
 
 
@@ -77,27 +77,21 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
 
     used = take(sensors, in_use) | dict(zip(PLACE, positions.T, strict=True))
     space = _space(replace(geometry, sensors=used), sources)
-    located = {validation.model: _located(space, validation, sources) for validation in validations}
-    own = np.zeros((2, len(in_use)))
-    own[:, in_use] = travel.delay_s, [deviation(column) for column in best.residuals_s.T]
-    own[1, ~in_use] = np.nan
-    return Calibration(
-        slowness_s_per_m=travel.slowness,
-        sensors=sensors | {"delay_s": own[0], "residual_s": own[1], "picks": heard},
-        models={
-            "model": np.array([str(validation.model) for validation in validations]),
-            "residual_s": np.array(
-                [deviation(validation.residuals_s) for validation in validations]
-            ),
-            "error_m": np.array(
-                [_median_miss(located[validation.model]) for validation in validations]
-            ),
-            "used": np.array([validation is best for validation in validations]),
-        },
-        sources=known | located[best.model],
-        pick_error_s=scatter_s,
-        radius_factor=_radius_factor(located[best.model]),
+    located = [_located(space, each, sources) for each in validations]
+    models = table_of_rows(
+        {
+            "model": str(each.model),
+            "residual_s": deviation(each.residuals_s),
+            "error_m": _median_miss(own),
+            "used": each is best,
+        }
+        for each, own in zip(validations, located, strict=True)
     )
+    delay_s, residual_s = np.zeros(len(in_use)), np.full(len(in_use), np.nan)
+    delay_s[in_use], residual_s[in_use] = travel.delay_s, [*map(deviation, best.residuals_s.T)]
+    sensors |= {"delay_s": delay_s, "residual_s": residual_s, "picks": heard}
+    known = known | located[models["used"].argmax()]
+    return Calibration(travel.slowness, sensors, models, known, scatter_s, _radius_factor(known))
 
 
 def _check_rough_fit(picks_s: Array, sources: Array, positions: Array) -> None:
@@ -147,10 +141,8 @@ def _located(space: Space | None, validation: _Validation, sources: Array) -> Ta
         fits = locate_events(space, survey(space, validation.arrivals).scatter, validation.arrivals)
         found = fits.status == FitStatus.LOCATED
         place[found], error_m[found] = fits.place[found], fits.error_m[found]
-    return {f"located_{name}": column for name, column in zip(PLACE, place.T, strict=True)} | {
-        "miss_m": np.linalg.norm(place - sources, axis=1),
-        "error_m": error_m,
-    }
+    found_at = {f"located_{name}": column for name, column in zip(PLACE, place.T, strict=True)}
+    return found_at | {"miss_m": np.linalg.norm(place - sources, axis=1), "error_m": error_m}
 
 
 def _median_miss(located: Table) -> float:

@@ -72,7 +72,7 @@ def _fit_events(
 ) -> None:
     all_picks, hypotheses, masks, search, outcomes, frame, spare = scratch
     axes, size = len(space.directions), space.size / space.aperture
-    steps, fit, place = frame[1], spare[0], spare[1]
+    steps, starts, fit, place = frame[1], search[0], spare[0], spare[1]
     for row, event in enumerate(events):
         unit_s = _set_frame(space, arrivals.slowness[event], frame)
         picks = all_picks[: _load_picks(space, scatter, arrivals, event, frame, unit_s, all_picks)]
@@ -100,7 +100,7 @@ def _fit_events(
         spare[0], good = hypotheses[best], 0
         for index in range(len(picks)):
             picks[index].good = masks[best, index]
-        if search[0][0].log_weight > -np.inf:  # `picks` describes the last start that was refined
+        if starts[0].log_weight > -np.inf:  # then `picks` describes the last start, not the best
             refine(picks, axes, size, fit)
         for index in range(len(picks)):
             pick = picks[index]

@@ -158,8 +158,8 @@ class _Records(NamedTuple):
 
     @classmethod
     def of(cls, samples: Array, starts: Array, ends: Array, seen_to: Array) -> "_Records":
-        onsets, octaves = np.full(len(starts), -1), np.zeros(len(starts), np.int64)
-        records = cls(starts.copy(), ends.copy(), np.empty(len(starts)), onsets, octaves)
+        rough, octaves = np.full(len(starts), -1), np.zeros(len(starts), np.int64)
+        records = cls(starts.copy(), ends.copy(), np.empty(len(starts)), rough, octaves)
         _first_look(samples, records, seen_to)
         return records
 
@@ -190,9 +190,8 @@ def _first_arrivals(samples: Array, starts: Array, ends: Array, latest: Array) -
         found[:, rows] = _refined(samples, these, noise_end, *bounds, *expected)
         if not len(rows := rows[found[0, rows] < noise_end]):
             break
-    return _if_evident(
-        samples, records, found, np.where(latest < ends, _EVIDENCE_NEARBY, _EVIDENCE)
-    )
+    needed = np.where(latest < ends, _EVIDENCE_NEARBY, _EVIDENCE)
+    return _if_evident(samples, records, found, needed)
 
 
 def _pick_between(samples: Array, starts: Array, ends: Array, early: Array, late: Array) -> Array:

@@ -10,19 +10,6 @@ import numpy as np
 from aecli.records.location import places
 from aecli.records.tables import Array, Table
 
-ISOTROPIC, AXIAL, ELLIPTICAL = 1, 2, 6
-
-# Weak priors, which hold whatever the sources leave free.
-_USUAL_DELAY = 0.05  # of the longest travel time
-_USUAL_ANISOTROPY = 0.1
-_CAUCHY = 2.4  # the loss's width in standard deviations: 95 % as efficient as least squares
-
-_BY_NUMBER = 0.03  # the gain of source n for being the nth event: it settles a near tie
-# Factors on the guessed slowness. Evenly spaced sources also fit a wrong one, paired wrongly.
-_STARTS = 1.1 ** np.arange(-4, 5)
-_STRAY_MISS = 5  # times the usual miss of a pair's picks
-
-
 # The slowness matrix is a weighted sum of the first 1, 2 or 6 of these symmetric matrices.
 _TERMS = np.zeros((6, 3, 3))
 _TERMS[0] = np.eye(3)

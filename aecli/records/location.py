@@ -22,8 +22,6 @@ STATUSES = {
     "uncertain": "its error is about as large as the array",
 }
 
-VERDICTS = ("sound", "delayed", "swapped", "misplaced", "dead")  # of a sensor
-
 MECHANISMS = ("tensile", "shear", "compaction")
 
 NORMAL = ("nx", "ny", "nz")  # of a sensor's face
@@ -133,8 +131,9 @@ class Calibration(Result):
     """A wave takes |slowness @ path| + delay to reach a sensor."""
 
     slowness_s_per_m: Array  # 3 × 3, symmetric
-    # channel, x_m, y_m and z_m as given; delay_s; residual_s; picks; verdict, one of VERDICTS;
-    # finding, in words; and place_of, the channel at whose place a swapped sensor really is
+    # channel, x_m, y_m and z_m as given; delay_s; residual_s; picks; verdict, which is sound,
+    # delayed, swapped, misplaced or dead; finding, in words; and place_of, the channel at whose
+    # place a swapped sensor really is
     sensors: Table
     models: Table  # model; residual_s and error_m, over sources left out of the fit; used
     # event, x_m, y_m and z_m; and when it is left out, located_x_m …, miss_m and error_m

@@ -98,7 +98,7 @@ class Speed:
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class SensorArray:
     geometry: Geometry  # of the sensors in use
     space: Space
     delay_s: Array
@@ -113,7 +113,7 @@ class Arrangement:
 
 def arrangements(
     specimens: list[str], settings: LocateSettings, calibration: Calibration | None
-) -> dict[str, Arrangement]:
+) -> dict[str, SensorArray]:
     paths = dict.fromkeys(specimens, settings.sensors)
     if settings.manifest:
         paths = dict(_from_manifest(settings.manifest, specimens))
@@ -135,7 +135,7 @@ def _from_manifest(manifest: Path, specimens: list[str]) -> dict[str, Path]:
 
 def _arrangement(
     path: Path | None, settings: LocateSettings, calibration: Calibration | None
-) -> Arrangement:
+) -> SensorArray:
     if path:
         from aecli.sources.geometry import read_sensors
 
@@ -153,7 +153,7 @@ def _arrangement(
             used, delay_s = _calibrated(used, calibration)
         geometry = replace(geometry, sensors=used)
         ignored = np.setdiff1d([*sensors["channel"], *settings.ignore_channels], used["channel"])
-        return Arrangement(geometry, search_space(geometry), delay_s, tuple(ignored.tolist()))
+        return SensorArray(geometry, search_space(geometry), delay_s, tuple(ignored.tolist()))
 
 
 def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]:

@@ -22,7 +22,7 @@ from aecli.records.results import Result
 from aecli.records.tables import Array, Table, concatenate, numbers, row_count, table_of_rows
 from aecli.settings.location import LocateSettings
 from aecli.stages.loading import FROM_CURVE
-from aecli.steps.location.arrangement import Arrangement, Speed, arrangements
+from aecli.steps.location.arrangement import SensorArray, Speed, arrangements
 from aecli.steps.location.event_hits import (
     EventBatch,
     EventHits,
@@ -142,7 +142,7 @@ class Locator:
         self,
         file: HitsFile,
         rows: Array | None,
-        arrangement: Arrangement,
+        arrangement: SensorArray,
         speed: Speed,
         settings: LocateSettings,
     ) -> None:
@@ -152,21 +152,18 @@ class Locator:
         channels = arrangement.geometry.sensors["channel"]
         self._events = EventHits(file, rows, channels, arrangement.ignored, self._window_s)
         self._velocity_factor, self._repicked = 1.0, 0
-        self._neighbours = Neighbours(len(self._space.directions))
-        sample = self._events.sample(SURVEY_EVENTS, len(self._space.directions) + 2)
+        self._neighbours = Neighbours(axes := len(self._space.directions))
+        sample = self._events.sample(SURVEY_EVENTS, axes + 2)
         speed.check_times(np.fmin.reduceat(sample.hits["time_s"], sample.first))
-        calibration = speed.calibration
-        self._radius_factor = calibration.radius_factor if calibration else 1.0
+        self._radius_factor, usual_s = 1.0, None
+        if calibration := speed.calibration:
+            self._radius_factor, usual_s = calibration.radius_factor, calibration.pick_error_s
         self._scatter, self._velocity_factor = checked_survey(
-            self._space,
-            self._arrivals(sample),
-            channels,
-            settings.refine_velocity,
-            calibration.pick_error_s if calibration else None,
+            self._space, self._arrivals(sample), channels, settings.refine_velocity, usual_s
         )
         check_shape(self._space, self._scatter, self._arrivals(sample))
         if len(self._events.numbers) > SURVEY_EVENTS:
-            sample = self._events.sample(ERROR_EVENTS, len(self._space.directions) + 1)
+            sample = self._events.sample(ERROR_EVENTS, axes + 1)
         self._velocity_error = velocity_error(
             self._space,
             self._scatter,
@@ -188,7 +185,7 @@ class Locator:
         """The specimen's row of `Located.fits`, once all batches are done."""
         return {
             "pick_error_s": self._scatter.pick_s,
-            "wild_share": self._scatter.outlier_share,
+            "wild_share": self._scatter.outlier_share,  # released files have this name
             "velocity_factor": self._velocity_factor,
             "velocity_error_share": self._velocity_error.greatest_share,
             "window_s": self._window_s,
@@ -252,10 +249,8 @@ class Locator:
         if "amplitude_db" in file.columns:
             volts = db_to_volts(numbers(file.table(["amplitude_db"], hits["row"]), "amplitude_db"))
         if len(at := np.flatnonzero(np.isnan(volts) & hits["has_waveform"])):
-            parts = with_waveforms(file, hits["row"][at])
-            volts[at] = np.concatenate(
-                [strength.peak_amplitudes_v(waveforms) for _, waveforms in parts]
-            )
+            parts = (waveforms for _, waveforms in with_waveforms(file, hits["row"][at]))
+            volts[at] = np.concatenate([*map(strength.peak_amplitudes_v, parts)])
         if "amplitude_db" in file.columns or file.has_waveforms:
             return volts
         return np.asarray(abs(hits["first_motion_v"]))

@@ -78,16 +78,15 @@ def summarize(
     paths = as_paths(inputs)
     _check_outputs(paths, Path(output), settings)
     collections = _collections(paths)
-    by = _label_named(settings.by, collections) if settings.by else ""
-    specimens = specimen_rows(collections, by, settings)
-    stage_order = order_in_time(stage for each in collections for stage in each.stages)
     with concerning(*paths):
+        by = _label_named(settings.by, collections) if settings.by else ""
+        specimens = specimen_rows(collections, by, settings)
         summary = _tables(specimens, by)
         if by:
-            summary = _with_comparisons(summary, stage_order, _differences(collections))
+            summary = _with_comparisons(summary, collections)
         facts = {each.name: each.facts for each in specimens}
         summary = with_checks(summary, facts, settings.reasons() | _empty_files(collections))
-    _check_settings(summary, collections, settings)
+        settings.check(_found(summary.specimens, collections))
     summary = replace(summary, notes=[*_notes(summary, collections, settings), *summary.notes])
 
     earlier = (history for each in collections for history in each.histories)
@@ -135,8 +134,7 @@ def _label_named(name: str, collections: Sequence[Collection]) -> str:
         return found
     labels = dict.fromkeys(label for each in collections for label in each.labels)
     remedy = suggestion(name, labels) if labels else "Give it labels with aecli label --manifest"
-    with concerning(*(path for each in collections for path in each.paths)):
-        raise AecliError(f"has no label '{name}'", remedy)
+    raise AecliError(f"has no label '{name}'", remedy)
 
 
 def _empty_files(collections: Sequence[Collection]) -> dict[str, str]:
@@ -188,14 +186,12 @@ def _table(rows: Iterable[Mapping[str, object]], always: Sequence[str] = ()) -> 
     shares = [name for name in table if "band_share" in name or _of_mechanisms(name)]
     shares.sort(key=lambda name: "_polarity_" in name)
     always = [*always, *_OF_PLACES] if "located_events" in table else always
-    order = dict.fromkeys(
-        [*filter(lambda name: is_text(table[name]), table), *_OF_STAGE, *_OF_EMISSION, *shares]
-    )
+    texts = [name for name in table if is_text(table[name])]
+    order = [*texts, *_OF_STAGE, *_OF_EMISSION, *shares, *_OF_TENSORS, *_OF_PLACES, *_OF_CURVE]
     return {
         name: table.get(name, numbers(table, name))
-        for name in order | dict.fromkeys([*_OF_TENSORS, *_OF_PLACES, *_OF_CURVE, *table])
-        if name in (*_ALWAYS, *always)
-        or (name in table and (is_text(table[name]) or np.isfinite(table[name]).any()))
+        for name in dict.fromkeys([*order, *table])
+        if name in (*texts, *_ALWAYS, *always) or np.isfinite(numbers(table, name)).any()
     }
 
 
@@ -203,10 +199,9 @@ def _of_mechanisms(column: str) -> bool:
     return "_event_share" in column or "_polarity_share" in column
 
 
-def _with_comparisons(
-    summary: Summary, stage_order: Sequence[str], differences: Sequence[Difference]
-) -> Summary:
+def _with_comparisons(summary: Summary, collections: Sequence[Collection]) -> Summary:
     members, by = summary.members, summary.by
+    stage_order = order_in_time(stage for each in collections for stage in each.stages)
     groups = ordered_classes(members[by].tolist(), stage_order)
     names = [
         name
@@ -225,7 +220,7 @@ def _with_comparisons(
     if lacking := sorted(set(summary.specimens["specimen"]) - set(members["specimen"])):
         notes.append(f"The comparison leaves out those with no {by}: {listing(lacking, 8)}.")
     specimens = {group: members["specimen"][members[by] == group].tolist() for group in groups}
-    for each in differences:
+    for each in _differences(collections):
         affected = [name for name in _affected_by(each.affects, names) if name not in barred]
         if affected and each.between(specimens):
             barred |= dict.fromkeys(affected, f"the {each.setting} differs")
@@ -269,23 +264,16 @@ def _affected_by(affects: Affects, names: Sequence[str]) -> list[str]:
     return [name for name in names if name not in safe]
 
 
-def _check_settings(
-    summary: Summary, collections: Sequence[Collection], settings: SummarizeSettings
-) -> None:
-    columns = summary.specimens
-    found = {
+def _found(columns: Table, collections: Sequence[Collection]) -> dict[str, bool]:
+    """Which of the things that some settings need are in the data."""
+    events = (hits.numbers(["event"]).get("event", np.nan) for hits in collections)
+    return {
         AMPLITUDES: "highest_amplitude_db" in columns,
-        UNGROUPED: not all(map(_has_events, collections)),
+        UNGROUPED: not all(np.isfinite(each).all() for each in events),
         PLACES: "located_events" in columns,
         RA_AND_AF: "tensile_share" in columns,
         PEAK_FREQUENCIES: any(name.startswith("band_share") for name in columns),
     }
-    with concerning(*(path for each in collections for path in each.paths)):
-        settings.check(found)
-
-
-def _has_events(hits: Collection) -> bool:
-    return bool(np.isfinite(hits.numbers(["event"]).get("event", np.nan)).all())
 
 
 def _notes(
