@@ -54,12 +54,12 @@ def by_test(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
     return list(tests.values())
 
 
-def baselines_of(rivals: Sequence[Evaluation]) -> list[tuple[str, str, Scores]]:
+def baselines_of(compared: Sequence[Evaluation]) -> list[tuple[str, str, Scores]]:
     """The key, name and scores of the baselines of one test's models. Each comes once, unless its
     score differs from model to model as it is written, and then its name says whose it is.
     """
     found: dict[str, dict[str, list[Evaluation]]] = {}
-    for model in rivals:
+    for model in compared:
         for key, scores in model.baselines.items():
             written = spelt(model.headline, scores[model.headline])
             found.setdefault(key, {}).setdefault(written, []).append(model)
@@ -83,24 +83,24 @@ def _score(evaluation: Evaluation) -> float:
     return evaluation.scores[evaluation.headline]
 
 
-def _ranked(rivals: Sequence[Evaluation]) -> list[Evaluation]:
-    return sorted(rivals, key=lambda each: _lead(each, 0, _score(each)))
+def _ranked(compared: Sequence[Evaluation]) -> list[Evaluation]:
+    return sorted(compared, key=lambda each: _lead(each, 0, _score(each)))
 
 
 def _interval(evaluation: Evaluation) -> tuple[float, float] | None:
     return evaluation.scores.interval(evaluation.headline)
 
 
-def headline(rivals: Sequence[Evaluation]) -> str:
+def headline(compared: Sequence[Evaluation]) -> str:
     """The best score among the models of one test, and what it was measured on."""
-    best = _ranked(rivals)[0]
+    best = _ranked(compared)[0]
     held_out = {
         "specimen": f"{counted(row_count(best.specimens), 'specimen')} that it has not seen",
         "blocks": "held-out blocks of time from specimens that also trained it",
         "random": "hits drawn at random from specimens that also trained it",
     }.get(best.split, "other hits of specimens that also trained it")
     folds = f" in {best.folds}-fold cross-validation" if best.folds else ""
-    which = f"best of {len(rivals)} models, {best.name}," if rivals[1:] else best.kind.upper()
+    which = f"best of {len(compared)} models, {best.name}," if compared[1:] else best.kind.upper()
     ends = [spelt(best.headline, end) for end in _interval(best) or ()]
     within = f" (95 % interval {' to '.join(ends)})" if ends else ""
     return (
@@ -109,9 +109,9 @@ def headline(rivals: Sequence[Evaluation]) -> str:
     )
 
 
-def findings(rivals: Sequence[Evaluation]) -> list[str]:
+def findings(compared: Sequence[Evaluation]) -> list[str]:
     """What the best score is worth beside the baselines and the other models, a sentence each."""
-    best, *others = _ranked(rivals)
+    best, *others = _ranked(compared)
     count, sentences = row_count(best.specimens), against_baselines(best) + on_specimens(best)
     if not best.classes:
         sentences.append(

@@ -3,25 +3,28 @@
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table, row_count
-from aecli.report.layout import grow, new_figure, page_width_in
+from aecli.report.layout import grow, one_panel, page_width_in
 from aecli.report.quantities import quantity
 from aecli.report.style import GREY, INK, power_of_ten, shown, wrapped
 
 LINEAR_RANGE = 30  # a highest value this many times the typical one leaves the rest flat
 _FEW = 0.01  # a share of the values that does not decide an axis's scale
+MOST_NAMED_SPECIMENS = 60
 _MOST_IN_LEGEND = 24
 _MOST_ASLANT = 20
 _MOST_WRITTEN_COLUMNS = 14
@@ -85,20 +88,49 @@ def scientific(value: float) -> str:
     return f"{value / 10.0**exponent:.3g}×{power_of_ten(exponent)}".replace("-", "−")
 
 
+def tick_whole_numbers(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def include(axes: Axes, *heights: float) -> None:
+    """Make the vertical axis reach these values, whatever is drawn."""
+    axes.update_datalim([(0, height) for height in heights], updatex=False)
+
+
+def time_or_number(axes: Axes, hits: Table) -> Array:
+    """Each hit's time or, unless all have one, its number. The horizontal axis gets that label."""
+    timed = np.isfinite(hits["time_s"]).all()
+    axes.set_xlabel("Time (s)" if timed else "Hit")
+    return hits["time_s"] if timed else np.arange(1.0, row_count(hits) + 1)
+
+
 class Swatch(Patch):
     """A legend entry for one class."""
 
 
-def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title: str = "") -> None:
-    """A legend below the panels, in as many columns as fit. Many classes get a colour bar."""
+def add_legend(
+    figure: Figure | SubFigure,
+    colours: Mapping[str, str] = {},
+    title: str = "",
+    keys: Mapping[str, Artist] = {},
+) -> None:
+    """A legend below the panels, in as many columns as fit. Many classes get a colour bar.
+
+    It lists the classes of `colours`, then each artist that has a `label`, and then the `keys`.
+    """
+    entries = swatches(colours)
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries.update(zip(names, handles, strict=True))
+    entries |= keys
     classes = {name: key for name, key in entries.items() if isinstance(key, Swatch)}
+    width_in = figure.bbox.width / figure.dpi
     if len(classes) > _MOST_IN_LEGEND:
-        _add_class_bar(figure, classes, title)
+        _add_class_bar(figure, classes, title, width_in)
         entries, title = {n: key for n, key in entries.items() if n not in classes}, ""
     if not entries:
         return
     labels = [shown(name, 60) for name in entries]
-    width_in = figure.bbox.width / figure.dpi
     entry_in = 0.42 + 0.055 * (max(map(len, labels)) + np.mean([*map(len, labels)])) / 2
     rows = math.ceil(len(labels) / max(1, int(width_in / entry_in)))
     if isinstance(figure, Figure):
@@ -112,17 +144,29 @@ def add_legend(figure: Figure | SubFigure, entries: Mapping[str, Artist], title:
     )
 
 
-def _add_class_bar(figure: Figure | SubFigure, classes: Mapping[str, Swatch], title: str) -> None:
+def _add_class_bar(
+    figure: Figure | SubFigure, classes: Mapping[str, Swatch], title: str, width_in: float
+) -> None:
     names = list(classes)
     colours = ListedColormap([swatch.get_facecolor() for swatch in classes.values()])
     scale = ScalarMappable(Normalize(-0.5, len(names) - 0.5), colours)
-    bar = figure.colorbar(scale, ax=figure.axes, location="bottom", aspect=60, fraction=0.06)
-    width_in = figure.bbox.width / figure.dpi
+    label = wrapped(title, width_in - 0.5)
+    bar = add_colour_bar(figure.axes, scale, label, aspect=60, fraction=0.06)
     room = width_in / (0.15 + 0.065 * min(max(map(len, names)), 16))
     named = np.unique(np.linspace(0, len(names) - 1, max(int(0.8 * room), 2)).round().astype(int))
     bar.set_ticks(named.tolist(), labels=[shown(names[place], 16) for place in named])
-    bar.set_label(wrapped(title, width_in - 0.5))
+
+
+def add_colour_bar(
+    all_axes: Sequence[Axes], scale: ScalarMappable, label: str, **options: Any
+) -> Colorbar:
+    """By default it is below the panels, since the axis of the load may stand beside them."""
+    options = {"location": "bottom"} | options
+    bar = all_axes[0].figure.colorbar(scale, ax=all_axes, label=label, **options)
     bar.outline.set_visible(False)
+    if isinstance(scale.norm, LogNorm):
+        label_logarithmic(bar.long_axis)
+    return bar
 
 
 def swatches(colours: Mapping[str, str], alpha: float = 1.0) -> dict[str, Artist]:
@@ -153,24 +197,26 @@ def draw_matrix(
     axes: Axes,
     values: Array,
     label: str,
-    *,
+    rows: Sequence[str],
     cell: Callable[[int, int], str],
-    limits: tuple[float, float] | tuple[None, None] = (None, None),
-    colours: str = "Blues",
+    ends: tuple[float, float] | tuple[None, None] = (None, None),
 ) -> None:
-    """A matrix in colour with its scale, and with the text `cell(row, column)` where it fits."""
-    image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto")
+    """A matrix in colour, with the text `cell(row, column)` where it fits.
+
+    `ends` are those of the colour scale, which diverges if they lie on both sides of 0.
+    """
+    colours = "RdBu_r" if ends[0] and ends[0] < 0 else "Blues"
+    image = axes.imshow(values, colours, vmin=ends[0], vmax=ends[1], aspect="auto")
     image.set_interpolation("none")
-    scale = axes.figure.colorbar(image, ax=axes, label=label, aspect=25, pad=0.03)
-    scale.outline.set_visible(False)
+    add_colour_bar([axes], image, label, location="right", aspect=25, pad=0.03)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    if values.shape[1] > _MOST_WRITTEN_COLUMNS:
-        return
-    painted = image.to_rgba(values)
-    for row, column in np.argwhere(np.isfinite(values)):
-        ink = ink_on(painted[row, column])
-        axes.text(column, row, cell(row, column), ha="center", va="center", color=ink, size=7)
+    name_rows(axes, rows, margin=0)
+    if values.shape[1] <= _MOST_WRITTEN_COLUMNS:
+        painted = image.to_rgba(values)
+        for row, column in np.argwhere(np.isfinite(values)):
+            text, ink = cell(row, column).replace("-", "−"), ink_on(painted[row, column])
+            axes.text(column, row, text, ha="center", va="center", color=ink, size=7)
 
 
 def table_figure(table: Table) -> Figure:
@@ -188,8 +234,7 @@ def table_figure(table: Table) -> Figure:
         widths[widths.argmax()] -= 1
     cells = [list(map(textwrap.fill, row, widths.tolist())) for row in rows]
     tops = np.cumsum([0] + [1.35 + max(text.count("\n") for text in row) for row in cells])
-    figure = new_figure(0.4 + 0.14 * tops[-1])
-    axes = figure.subplots()
+    figure, axes = one_panel(0.4 + 0.14 * tops[-1])
     for row, top in zip(cells, tops, strict=False):
         for text, left in zip(row, np.cumsum(widths + 2) - widths - 2, strict=True):
             axes.text(left, top, text, va="top", color=INK if top else GREY)
@@ -205,6 +250,13 @@ def name_rows(axes: Axes, names: Sequence[str], margin: float = 0.1) -> None:
     axes.set_yticks(range(len(names)), [shown(name) for name in names])
     axes.set_ylim(len(names) - 0.5 + margin, -0.5 - margin)
     axes.tick_params(axis="y", length=0)
+
+
+def name_specimens(axes: Axes, names: Sequence[str]) -> None:
+    """As `name_rows`, but too many specimens stay unnamed."""
+    name_rows(axes, names)
+    if len(names) > MOST_NAMED_SPECIMENS:
+        axes.set_yticks([])
 
 
 def name_columns(axes: Axes, names: Sequence[str], room: int = 60) -> None:

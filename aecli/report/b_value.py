@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -13,20 +14,20 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from aecli.analysis import b_value
-from aecli.records.tables import Table, stacked, take
-from aecli.report.axes import add_legend, label_logarithmic
-from aecli.report.layout import PAGE_WIDTH_IN, class_columns, is_narrow, new_figure, set_title
-from aecli.report.picture import Picture
-from aecli.report.specimens import (
-    Abscissa,
-    Arrangement,
-    Specimen,
-    add_loads,
-    arrange,
-    specimen_names,
-    tabulated,
+from aecli.records.tables import Table, stacked, table_of_rows, take
+from aecli.report.axes import add_legend, include, label_logarithmic
+from aecli.report.layout import (
+    PAGE_WIDTH_IN,
+    class_columns,
+    is_narrow,
+    new_figure,
+    set_title,
+    share,
+    stacked_panels,
 )
-from aecli.report.style import GREY, INK, RED, shown, styled
+from aecli.report.picture import Picture
+from aecli.report.specimens import Abscissa, Arrangement, Specimen, add_loads, arrange, tabulated
+from aecli.report.style import GREY, INK, RED, shown
 from aecli.report.subset import subject
 from aecli.settings.needs import TIMES
 from aecli.settings.plot import PlotSettings
@@ -36,8 +37,10 @@ log = logging.getLogger(__name__)
 _MOST_BANDS = 3  # more error bands than this in a panel hide each other
 _MOST_QUOTED = 8  # b-values in a legend
 _BAND_ALPHA = 0.2
-_LAW_LABELS = {"xlabel": "Amplitude (dB)", "ylabel": "Events"}
-_USUAL_B = (0.5, 2.0)  # always on the axis, since a tight one makes a fall of any scatter
+_LAW_AXES = {"yscale": "log", "xlabel": "Amplitude (dB)", "ylabel": "Events"}
+_FIT_LINE: dict[str, Any] = {"ls": "--", "lw": 0.7}
+_BIN_MARK: dict[str, Any] = {"color": GREY, "marker": "^", "mfc": "none", "mew": 0.5, "ls": ""}
+_USUAL_B = (0.5, 2.0)  # always on the axis, since on a tight one mere scatter looks like a fall
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,15 @@ def _fit(specimen: Specimen, settings: PlotSettings) -> _Fit:
     return _Fit(law, histogram, b_value.b_against_completeness(events, law.step_db), windows)
 
 
-def _fits(specimens: Sequence[Specimen], settings: PlotSettings) -> dict[str, _Fit]:
-    """By specimen. One that has no b-value is left out, unless none has."""
+def _fits(specimens: Sequence[Specimen], settings: PlotSettings) -> dict[Specimen, _Fit]:
+    """A specimen that has no b-value is left out, unless none has one."""
     fits, refusals = {}, {}
     for each in specimens:
         try:
-            fits[each.key] = _fit(each, settings)
+            fits[each] = _fit(each, settings)
         except b_value.NoBValue as refusal:
-            refusals[each.key] = refusal
+            names = [each.name, each.group, each.panel] if each.divided else [each.name]
+            refusals[", ".join(filter(None, names))] = refusal
     if not fits:
         raise next(iter(refusals.values()))
     for name, reason in refusals.items():
@@ -74,99 +78,88 @@ def _fits(specimens: Sequence[Specimen], settings: PlotSettings) -> dict[str, _F
     return fits
 
 
-@styled()
+def _quoted(law: b_value.Law) -> str:
+    return f"b = {law.b:.2f} ± {law.error:.2f}"
+
+
 def draw_b_value(specimens: Sequence[Specimen], settings: PlotSettings) -> Picture:
     """Specimens or classes overlaid in all three views, or in panels."""
     if not (timed := any(np.isfinite(each.hits["time_s"][0]) for each in specimens)):
         settings.check({TIMES: False})
         settings = settings.without(["against", "window_hits"])
-    fits = _fits(specimens, settings)
-    specimens = [each for each in specimens if each.key in fits]
+    specimens = list(fits := _fits(specimens, settings))
     abscissa, arrangement = Abscissa(specimens, settings), arrange(specimens, settings)
-    entries = _with_b_values(arrangement, specimens, fits)
-    if list(arrangement.panels) == [""]:
-        figure, laws, choice_axes, courses = _side_by_side(timed, tall=len(fits) > 1)
-        for each in specimens:
-            pen = arrangement.colour_of[each.key], arrangement.weight(each, specimens)
-            _draw_choice(choice_axes, fits[each.key], *pen, len(fits) <= _MOST_BANDS)
-        entries["chosen Mc"] = Line2D([], [], color=INK, marker="D", ms=3, ls="")
+    panels, legend, keys = arrangement.panels, arrangement.legend, dict[str, Artist]()
+    law_of = {each.group or each.name: fit.law for each, fit in fits.items()}
+    if 1 < len(law_of) == len(fits) <= _MOST_QUOTED:  # each colour is one line
+        legend = {f"{shown(name)}, {_quoted(law_of[name])}": legend[name] for name in legend}
+    if list(panels) == [""]:
+        figure, laws, choice_axes, histories = _side_by_side(timed, tall=len(fits) > 1)
+        for each, fit in fits.items():
+            pen = arrangement.colour_of[each], arrangement.weight(each, specimens)
+            _draw_choice(choice_axes, fit, *pen, len(fits) <= _MOST_BANDS)
+        keys["chosen Mc"] = Line2D([], [], color=INK, marker="D", ms=3, ls="")
     else:
         by_amplitude = not timed or any(each.divided for each in specimens)
-        figure, laws, courses = _in_panels(len(arrangement.panels), by_amplitude, timed)
-    for axes, members in zip(laws, arrangement.panels.values(), strict=False):
-        for each in members:
-            pen = arrangement.colour_of[each.key], arrangement.weight(each, members)
-            _draw_law(axes, fits[each.key], *pen, len(members) == 1)
+        figure, laws, histories = _in_panels(len(panels), by_amplitude, timed)
     if laws:
+        for axes, members in zip(laws, panels.values(), strict=True):
+            for each in members:
+                pen = arrangement.colour_of[each], arrangement.weight(each, members)
+                _draw_law(axes, fits[each], *pen, len(members) == 1)
         laws[0].set_ylim(0.7, 1.5 * max(axes.dataLim.ymax for axes in laws))
         label_logarithmic(laws[0].yaxis)
-        entries |= _law_keys(alone=len(fits) == len(laws))
-    for axes, (title, members) in zip(laws or courses, arrangement.panels.items(), strict=True):
-        law = fits[members[0].key].law
-        words = [title, f"b = {law.b:.2f} ± {law.error:.2f}" * (len(members) == 1)]
-        width_in = PAGE_WIDTH_IN / (class_columns(len(arrangement.panels)) + 0.4)
-        set_title(axes, ", ".join(filter(None, words)), width_in)
-    (courses or figure.axes)[-1].update_datalim([(0, b) for b in _USUAL_B], updatex=False)
+        keys["events at or above"] = Line2D([], [], color=INK, marker="o", ms=2, ls="")
+        if len(fits) == len(laws):
+            keys["events in a bin"] = Line2D([], [], ms=3, **_BIN_MARK)
+    if laws or arrangement.in_black:
+        keys["fit to all events"] = Line2D([], [], color=INK, **_FIT_LINE)
+    for axes, (title, members) in zip(laws or histories, panels.items(), strict=True):
+        words = filter(None, [title, _quoted(fits[members[0]].law) * (len(members) == 1)])
+        set_title(axes, ", ".join(words), PAGE_WIDTH_IN / (class_columns(len(panels)) + 0.4))
+    include((histories or figure.axes)[-1], *_USUAL_B)
     if timed:
-        entries |= _draw_courses(courses, arrangement, fits, abscissa)
-    add_legend(figure, entries, arrangement.legend_title)
-    whose = subject(specimen_names(specimens), settings)
-    return Picture(figure, _numbers(specimens, fits, abscissa), whose, (courses or laws)[0])
-
-
-def _with_b_values(
-    arrangement: Arrangement, specimens: Sequence[Specimen], fits: dict[str, _Fit]
-) -> dict[str, Artist]:
-    """The legend's classes, each with its b-value if they have one line each."""
-    laws = {each.group or each.name: fits[each.key].law for each in specimens}
-    if not 1 < len(laws) == len(specimens) <= _MOST_QUOTED:
-        return dict(arrangement.entries)
-    return {
-        f"{shown(name)}, b = {laws[name].b:.2f} ± {laws[name].error:.2f}": key
-        for name, key in arrangement.entries.items()
-    }
+        keys |= _draw_histories(histories, arrangement, fits, abscissa)
+    add_legend(figure, legend, arrangement.legend_title, keys)
+    whose = subject((each.name for each in fits), settings)
+    return Picture(figure, _numbers(fits, abscissa), whose, (histories or laws)[0])
 
 
 def _side_by_side(timed: bool, tall: bool) -> tuple[Figure, list[Axes], Axes, list[Axes]]:
-    """The amplitudes, the choice of Mc and the test. On a narrow page, the test goes below."""
+    """Axes for the amplitudes, the choice of Mc and the test, which is below on a narrow page."""
     narrow = timed and is_narrow()
     figure = new_figure((3.1 if tall else 2.7) + 1.9 * narrow)
     if narrow:
-        axes = figure.subplot_mosaic([["law", "choice"], ["course", "course"]])
-        law, choice, *courses = axes.values()
+        law, choice, *histories = figure.subplot_mosaic("AB;CC").values()
     else:
         widths = (1, 0.9, 1.8) if timed else (1, 1)
-        law, choice, *courses = figure.subplots(1, len(widths), width_ratios=widths)
-    law.set(yscale="log", **_LAW_LABELS)
-    for course in courses:
-        course.sharey(choice)
-        course.set(title="b of the latest events", ylabel="b-value")
-    return figure, [law], choice, courses
+        law, choice, *histories = figure.subplots(1, len(widths), width_ratios=widths)
+    law.set(**_LAW_AXES)
+    for axes in histories:
+        axes.sharey(choice)
+        axes.set(title="b of the latest events", ylabel="b-value")
+    return figure, [law], choice, histories
 
 
 def _in_panels(
     count: int, by_amplitude: bool, timed: bool
 ) -> tuple[Figure, list[Axes], list[Axes]]:
     """For each class, axes of its amplitudes above those of its b over the test."""
-    laws: list[Axes] = []
-    courses: list[Axes] = []
-    levels, columns = [laws] * by_amplitude + [courses] * timed, class_columns(count)
+    levels, columns = (
+        [_LAW_AXES] * by_amplitude + [{"ylabel": "b-value"}] * timed,
+        class_columns(count),
+    )
     rows = math.ceil(count / columns) * len(levels)
     figure = new_figure(rows * (2.1 if rows == 1 else 1.55) + 0.6)
-    grid = figure.add_gridspec(rows, columns)
-    for place in range(count):
-        row, column = divmod(place, columns)
-        for depth, level in enumerate(levels):
-            first = level[0] if level else None
-            cell = grid[row * len(levels) + depth, column]
-            level.append(axes := figure.add_subplot(cell, sharex=first, sharey=first))
-            axes.set(
-                **({"yscale": "log", **_LAW_LABELS} if level is laws else {"ylabel": "b-value"})
-            )
-            if column:
+    stacks = stacked_panels(figure, count, columns, len(levels))
+    for properties, level in zip(levels, zip(*stacks, strict=True), strict=True):
+        share(level)
+        for place, axes in enumerate(level):
+            axes.set(**properties)
+            if place % columns:
                 axes.set_ylabel("")
                 axes.tick_params(labelleft=False)
-    return figure, laws, courses
+    return figure, [s[0] for s in stacks if by_amplitude], [s[-1] for s in stacks if timed]
 
 
 def _draw_law(axes: Axes, fit: _Fit, colour: str, weight: float, alone: bool) -> None:
@@ -176,9 +169,9 @@ def _draw_law(axes: Axes, fit: _Fit, colour: str, weight: float, alone: bool) ->
     axes.plot(level_db, bins["events_at_or_above"], "o", color=colour, ms=size_pt, mew=0)
     ends_db = np.array([law.completeness_db, level_db[-1]])
     expected = law.events * 10 ** (-law.b * (ends_db - ends_db[0]) / b_value.DB_PER_MAGNITUDE)
-    axes.plot(ends_db, expected, color=colour, linestyle="--", linewidth=0.7)
+    axes.plot(ends_db, expected, color=colour, **_FIT_LINE)
     if alone:
-        axes.plot(level_db, bins["events"], "^", color=GREY, ms=2.2, mfc="none", mew=0.5)
+        axes.plot(level_db, bins["events"], ms=2.2, **_BIN_MARK)
         axes.axvline(law.completeness_db, color=GREY, linestyle=":", linewidth=0.8)
 
 
@@ -196,31 +189,18 @@ def _draw_choice(axes: Axes, fit: _Fit, colour: str, weight: float, banded: bool
         axes.set_title(f"Mc = {fit.law.completeness_db:.1f} dB, {fit.law.events:,} events")
 
 
-def _law_keys(alone: bool) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {
-        "events at or above": Line2D([], [], color=INK, marker="o", ms=2, ls="")
-    }
-    if alone:
-        keys["events in a bin"] = Line2D(
-            [], [], color=GREY, marker="^", ms=3, mfc="none", mew=0.5, ls=""
-        )
-    return keys | {"fit to all events": Line2D([], [], color=INK, ls="--", lw=0.7)}
-
-
-def _draw_courses(
-    all_axes: Sequence[Axes], arrangement: Arrangement, fits: dict[str, _Fit], abscissa: Abscissa
+def _draw_histories(
+    all_axes: list[Axes], arrangement: Arrangement, fits: dict[Specimen, _Fit], abscissa: Abscissa
 ) -> dict[str, Artist]:
     """A value holds until the next window ends: a slanting line would show a change too early."""
-    entries: dict[str, Artist] = {}
+    keys: dict[str, Artist] = {}
     panels = dict(zip(all_axes, arrangement.panels.values(), strict=True))
     for axes, members in panels.items():
-        banded = _most_at_once([fits[each.key].windows for each in members]) <= _MOST_BANDS
+        banded = _most_at_once([fits[each].windows for each in members]) <= _MOST_BANDS
         for each in members:
-            law, windows = fits[each.key].law, fits[each.key].windows
-            colour = arrangement.colour_of[each.key]
+            law, windows, colour = fits[each].law, fits[each].windows, arrangement.colour_of[each]
             if arrangement.in_black:
-                axes.axhline(law.b, color=INK, linestyle="--", linewidth=0.7)
-                entries["fit to all events"] = Line2D([], [], color=INK, ls="--", lw=0.7)
+                axes.axhline(law.b, color=INK, **_FIT_LINE)
             if not windows:
                 continue
             x, b, error = abscissa.at(each, windows["time_s"]), windows["b"], windows["error"]
@@ -229,20 +209,17 @@ def _draw_courses(
             if banded:
                 band = (x, b - error, b + error)
                 axes.fill_between(*band, step="post", color=colour, alpha=_BAND_ALPHA, lw=0)
-                entries["error"] = Patch(color=INK, alpha=_BAND_ALPHA, linewidth=0)
+                keys["error"] = Patch(color=INK, alpha=_BAND_ALPHA, linewidth=0)
             if not math.isnan(first := abscissa.at(each, windows["start_s"][:1])[0]):
                 axes.update_datalim([(first, law.b)])
         axes.margins(x=0.03)  # the failure is at the very end
         axes.set_xlabel(abscissa.label)
-    loads = {
-        axes: [(each, arrangement.load_colour(each, members, RED)) for each in members]
-        for axes, members in panels.items()
-    }
-    entries |= add_loads(loads, abscissa, behind=True)
-    for axes, members in panels.items():
-        if arrangement.in_black:
-            entries |= abscissa.shade([axes], members[0])
-    return entries
+    loads = {axes: arrangement.loads(members, RED) for axes, members in panels.items()}
+    keys |= add_loads(loads, abscissa, behind=True)
+    if arrangement.in_black:
+        for axes, members in panels.items():
+            keys |= abscissa.shade([axes], members[0])
+    return keys
 
 
 def _most_at_once(windows: Sequence[Table]) -> int:
@@ -251,15 +228,16 @@ def _most_at_once(windows: Sequence[Table]) -> int:
     return max((sum(a <= start <= b for a, b in spans) for start, _ in spans), default=0)
 
 
-def _numbers(specimens: Sequence[Specimen], fits: dict[str, _Fit], abscissa: Abscissa) -> Table:
-    series: dict[str, dict[str, Table]] = {"window": {}, "all": {}, "completeness": {}}
-    series["histogram"] = {}
-    for each in specimens:
-        fit = fits[each.key]
-        if fit.windows:
-            reached = {abscissa.column: abscissa.values(each, fit.windows["time_s"])}
-            series["window"][each.key] = fit.windows | reached
-        series["all"][each.key] = {key: np.array([value]) for key, value in vars(fit.law).items()}
-        series["completeness"][each.key] = fit.by_completeness
-        series["histogram"][each.key] = fit.histogram
-    return stacked("series", {key: tabulated(specimens, own) for key, own in series.items() if own})
+def _numbers(fits: dict[Specimen, _Fit], abscissa: Abscissa) -> Table:
+    windows = {
+        each: fit.windows | {abscissa.column: abscissa.values(each, fit.windows["time_s"])}
+        for each, fit in fits.items()
+        if fit.windows
+    }
+    series = {
+        "window": windows,
+        "all": {each: table_of_rows([vars(fit.law)]) for each, fit in fits.items()},
+        "completeness": {each: fit.by_completeness for each, fit in fits.items()},
+        "histogram": {each: fit.histogram for each, fit in fits.items()},
+    }
+    return stacked("series", {name: tabulated(own) for name, own in series.items() if own})

@@ -3,32 +3,51 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from aecli.errors import listing
 from aecli.learning.targets import in_ranges
 from aecli.records.learning import ALARM_PREFIXES, BASELINE_NAMES, MISSED, Evaluation, spelt
-from aecli.records.tables import Table, concatenate, row_count, stacked, table_of_rows, take
+from aecli.records.tables import (
+    Array,
+    Coded,
+    Table,
+    concatenate,
+    row_count,
+    stacked,
+    table_of_rows,
+    take,
+)
 from aecli.report.answer import baselines_of, by_test
-from aecli.report.axes import add_legend, draw_matrix, name_columns, name_rows, swatches
-from aecli.report.features import draw_boxes_of
+from aecli.report.axes import (
+    MOST_NAMED_SPECIMENS,
+    add_legend,
+    draw_matrix,
+    name_columns,
+    name_rows,
+    name_specimens,
+    swatches,
+    tick_whole_numbers,
+)
+from aecli.report.features import boxes_by_class, draw_boxes
 from aecli.report.layout import (
     COLUMN_WIDTH_IN,
     PAGE_WIDTH_IN,
     is_narrow,
     new_figure,
+    one_panel,
     panels,
     panels_per_row,
     set_title,
 )
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
-from aecli.report.predictions import draw_course, draw_errors, target_label
-from aecli.report.quantities import quantity
+from aecli.report.predictions import INTERVAL, draw_over_time, target_label
+from aecli.report.quantities import noise_level, quantity
 from aecli.report.selection import draw_choice
 from aecli.report.style import (
     BLUE,
@@ -37,26 +56,43 @@ from aecli.report.style import (
     ORANGE,
     PALE,
     PALETTE,
+    capitalized,
     class_colours,
     label_title,
     shown,
-    styled,
 )
 from aecli.report.subset import Classes
 from aecli.report.training import draw_curves
 
-_MOST_NAMED_SPECIMENS = 60
 _MOST_GROUPS = 15
 _WINDOW = "#e9eff4"
 _COLOURS = (INK, *PALETTE)
 _MARKS = ("o-", "s--", "^-.", "D:", "v-")
 
 
-def _key(marker: str, colour: str = INK, fill: str | None = None) -> Line2D:
-    return Line2D([], [], marker=marker, color=colour, markerfacecolor=fill, linestyle="")
+def _key(marker: str, colour: str = INK, **style: Any) -> Line2D:
+    return Line2D([], [], marker=marker, color=colour, linestyle="", **style)
 
 
-@styled()
+def _require_classes(evaluation: Evaluation) -> None:
+    if not evaluation.classes:
+        raise NothingToDraw("is of a number, not of classes", "Use --kind errors")
+
+
+def _require_number(evaluation: Evaluation) -> None:
+    if evaluation.classes:
+        raise NothingToDraw("is of classes, not of a number", "Use --kind confusion")
+
+
+def _true_classes(evaluation: Evaluation, truth: Array) -> Classes:
+    """A number is cut into ranges."""
+    codes, names = None, evaluation.classes
+    if not names:
+        codes, names = in_ranges(truth)
+    labels = Coded.of(truth) if codes is None else Coded(np.array(names), codes)
+    return Classes.of(shown(evaluation.target), labels, class_colours(names))
+
+
 def draw_scores(evaluations: Sequence[Evaluation]) -> Picture:
     """The models' headline scores above the baselines of their test, in a panel per scale."""
     by_scale: dict[str, list[Evaluation]] = {}
@@ -70,18 +106,18 @@ def draw_scores(evaluations: Sequence[Evaluation]) -> Picture:
     for axes, (label, table) in zip(all_axes, tables.items(), strict=True):
         _draw_score_rows(axes, table, by_scale[label][0].headline)
         axes.set_xlabel(label)
-    entries: dict[str, Artist] = {"model": _key("o"), "baseline": _key("o", GREY)}
+    keys: dict[str, Artist] = {"model": _key("o"), "baseline": _key("o", GREY)}
     if any(each.scores.intervals for each in evaluations):
-        entries["95 % interval"] = Line2D([], [], color=INK)
-    add_legend(figure, entries)
+        keys["95 % interval"] = Line2D([], [], color=INK)
+    add_legend(figure, keys=keys)
     return Picture(figure, concatenate(list(tables.values())))
 
 
 def _score_table(models: Sequence[Evaluation]) -> Table:
     rows = []
-    for rivals in by_test(models):
-        headline, scored = rivals[0].headline, [(m.kind, m.name, m.scores) for m in rivals]
-        for scorer, name, scores in scored + baselines_of(rivals):
+    for compared in by_test(models):
+        headline, scored = compared[0].headline, [(m.kind, m.name, m.scores) for m in compared]
+        for scorer, name, scores in scored + baselines_of(compared):
             low, high = scores.interval(headline) or (np.nan, np.nan)
             row = {"model": name, "scorer": scorer, headline: scores[headline]}
             rows.append(row | {"low": low, "high": high})
@@ -92,9 +128,8 @@ def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:
     places, is_baseline = range(row_count(table)), np.isin(table["scorer"], [*BASELINE_NAMES])
     colours = [GREY if each else INK for each in is_baseline]
     axes.hlines(places, table["low"], table["high"], colors=colours, linewidth=1.2)
-    axes.scatter(
-        table[score], places, np.where(is_baseline, 12, 28), colours, clip_on=False, zorder=3
-    )
+    areas = np.where(is_baseline, 12, 28)
+    axes.scatter(table[score], places, areas, colours, clip_on=False, zorder=3)
     name_rows(axes, table["model"].tolist())
     beside = axes.get_yaxis_transform()
     for place, label, colour in zip(places, axes.get_yticklabels(), colours, strict=True):
@@ -105,62 +140,46 @@ def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:
     axes.grid(axis="x")
 
 
-def _require_classes(evaluation: Evaluation) -> None:
-    if not evaluation.classes:
-        raise NothingToDraw("is of a number, not of classes", "Use --kind errors")
-
-
-@styled()
 def draw_confusion(evaluation: Evaluation) -> Picture:
     """How each true class was classified."""
     _require_classes(evaluation)
-    classes, hits = evaluation.classes, evaluation.scores.confusion
+    classes, hits, target = (
+        evaluation.classes,
+        evaluation.scores.confusion,
+        shown(evaluation.target),
+    )
     totals = hits.sum(axis=1, keepdims=True)
     shares = hits / np.where(totals > 0, totals, np.nan)
+
+    def cell(*at: int) -> str:
+        return f"{100 * shares[at]:.0f} %\n{hits[at]:,}"
+
     width_in = COLUMN_WIDTH_IN * (1 if len(classes) <= 6 else 2)
-    figure = new_figure(0.8 * width_in, width_in)
-    axes = figure.subplots()
-    draw_matrix(
-        axes,
-        100 * shares,
-        "Share of the true class (%)",
-        limits=(0, 100),
-        cell=lambda row, column: f"{100 * shares[row, column]:.0f} %\n{hits[row, column]:,}",
-    )
-    name_rows(axes, classes, margin=0)
+    figure, axes = one_panel(0.8 * width_in, width_in)
+    draw_matrix(axes, 100 * shares, "Share of the true class (%)", classes, cell, (0, 100))
     name_columns(axes, classes, room=int(11 * width_in))
-    target = shown(evaluation.target)
     axes.set(xlabel=f"Predicted {target}", ylabel=f"True {target}")
     truth, predicted = np.meshgrid(classes, classes, indexing="ij")
     cells = {"truth": truth, "predicted": predicted, "hits": hits, "share_of_true_class": shares}
     return Picture(figure, {name: values.ravel() for name, values in cells.items()})
 
 
-@styled()
 def draw_hit_classes(evaluation: Evaluation) -> Picture:
     """The true and the predicted class of each scored hit, in the order of the true classes."""
     _require_classes(evaluation)
-    classes, hits = np.array(evaluation.classes), evaluation.hits
-    truth, predicted = (
-        (hits[name][:, None] == classes).argmax(axis=1) for name in ("truth", "predicted")
-    )
-    order = np.argsort(truth, kind="stable")
-    figure = new_figure(1.3 + 0.25 * len(classes))
-    axes, places = figure.subplots(), np.sort(drawn_rows(len(order)))
-    entries: dict[str, Artist] = {}
-    (entries["true"],) = axes.plot(
-        places + 1, truth[order][places], "s", c=PALE, ms=8, mew=0, rasterized=True
-    )
-    (entries["predicted"],) = axes.plot(
-        places + 1, predicted[order][places], "|", c=INK, ms=5, mew=0.6, rasterized=True
-    )
+    hits = evaluation.hits
+    truth, predicted = (_true_classes(evaluation, hits[n]).codes for n in ("truth", "predicted"))
+    order, places = np.argsort(truth, kind="stable"), np.sort(drawn_rows(len(truth)))
+    figure, axes = one_panel(1.3 + 0.25 * len(evaluation.classes))
+    x, rows = places + 1, order[places]
+    axes.plot(x, truth[rows], "s", c=PALE, ms=8, mew=0, rasterized=True, label="true")
+    axes.plot(x, predicted[rows], "|", c=INK, ms=5, mew=0.6, rasterized=True, label="predicted")
     name_rows(axes, evaluation.classes)
     axes.set(xlabel="Scored hit", ylabel=label_title(evaluation.target).capitalize())
-    add_legend(figure, entries)
+    add_legend(figure)
     return Picture(figure, {"hit": np.arange(1, len(order) + 1)} | take(hits, order))
 
 
-@styled()
 def draw_class_scores(evaluation: Evaluation) -> Picture:
     """Precision, recall and F1 of each class."""
     _require_classes(evaluation)
@@ -175,115 +194,111 @@ def draw_class_scores(evaluation: Evaluation) -> Picture:
         axes.set(xlim=(0, 1.14), xlabel=title, xticks=[0, 0.5, 1])
         axes.spines["bottom"].set_bounds(0, 1)
         axes.tick_params(axis="y", length=0)
-    name_rows(all_axes[0], _with_hits(names, list(table["support"])))
+    name_rows(all_axes[0], _with_hits(table["class"], table["support"]))
     return Picture(figure, table)
 
 
-def _with_hits(names: Sequence[str], hits: Sequence[float]) -> list[str]:
+def _with_hits(names: Array, hits: Array) -> list[str]:
     return [f"{shown(name, 26)} ({count:,.0f})" for name, count in zip(names, hits, strict=True)]
 
 
-@styled()
+def draw_errors(evaluation: Evaluation) -> Picture:
+    """The predicted value against the true one, for hits and for specimens."""
+    _require_number(evaluation)
+    hits, each = take(evaluation.hits, drawn_rows(row_count(evaluation.hits))), evaluation.specimens
+    figure, axes = one_panel(3.6, COLUMN_WIDTH_IN)
+    axes.scatter(hits["truth"], hits["predicted"], 4, GREY, alpha=0.4, lw=0, rasterized=True)
+    axes.plot([], [], "o", ms=2, c=GREY, label="hit")
+    if evaluation.specimen_scores:
+        axes.vlines(each["truth"], each["estimate_low"], each["estimate_high"], BLUE, lw=0.8)
+        axes.plot(each["truth"], each["verdict"], "o", c=BLUE, label=f"specimen, {INTERVAL}")
+    ends = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
+    axes.plot(ends, ends, c=INK, lw=0.8, label="no error")
+    label = target_label(evaluation.target)
+    axes.set(xlim=ends, ylim=ends, xlabel=f"{label}, true", ylabel=f"{label}, predicted")
+    add_legend(figure)
+    return Picture(figure, evaluation.hits)
+
+
+def draw_course(evaluation: Evaluation) -> Picture:
+    """The true and the predicted value over each specimen's test."""
+    _require_number(evaluation)
+    if evaluation.specimen_scores:
+        raise NothingToDraw("is of a number that stays the same in a test", "Use --kind errors")
+    return draw_over_time(evaluation.hits, evaluation.target, {})
+
+
 def draw_specimen_scores(evaluation: Evaluation) -> Picture:
-    """The score on each specimen."""
-    table, count = evaluation.specimens, row_count(evaluation.specimens)
-    figure = new_figure(max(1.7, 1 + 0.16 * min(count, _MOST_NAMED_SPECIMENS)), COLUMN_WIDTH_IN)
-    axes = figure.subplots()
-    if evaluation.classes:
-        add_legend(figure, _draw_accuracies(axes, evaluation))
-    else:
-        axes.barh(range(count), table["mean_absolute_error"], 0.7, color=PALE)
+    """The score on each specimen. For one with several classes, it is balanced over them."""
+    table, rows = evaluation.specimens, range(row_count(evaluation.specimens))
+    height_in = max(1.7, 1 + 0.16 * min(len(rows), MOST_NAMED_SPECIMENS))
+    figure, axes = one_panel(height_in, COLUMN_WIDTH_IN)
+    colours: dict[str, str] = {}
+    if not evaluation.classes:
+        axes.barh(rows, table["mean_absolute_error"], 0.7, color=PALE)
         axes.set_xlabel("Mean absolute error")
-    name_rows(axes, _with_hits(list(table["specimen"]), list(table["hits"])))
-    if count > _MOST_NAMED_SPECIMENS:
-        axes.set_yticks([])
+    elif evaluation.specimen_scores is None:
+        colours = {"balanced accuracy": PALE}
+        axes.barh(rows, table["balanced_accuracy"], 0.7, color=PALE)
+        axes.plot(table["accuracy"], rows, "o", color=INK, clip_on=False, label="accuracy")
+        axes.set(xlim=(0, 1), xlabel="Score")
+    else:
+        colours = class_colours(evaluation.classes)
+        axes.barh(rows, table["accuracy"], 0.7, color=[colours[name] for name in table["truth"]])
+        if len(wrong := np.flatnonzero(table["truth"] != table["verdict"])):
+            beside = table["accuracy"][wrong] + 0.035
+            axes.plot(beside, wrong, "x", color=INK, clip_on=False, label="wrong verdict")
+        axes.set(xlim=(0, 1), xlabel="Share of hits classified correctly")
+    add_legend(figure, colours)
+    name_specimens(axes, _with_hits(table["specimen"], table["hits"]))
     axes.set_ylabel("Specimen\n(hits)")
     axes.grid(axis="x")
     return Picture(figure, table)
 
 
-def _draw_accuracies(axes: Axes, evaluation: Evaluation) -> dict[str, Artist]:
-    """By its class if a specimen has one, else balanced over its classes."""
-    table, places = evaluation.specimens, range(row_count(evaluation.specimens))
-    if evaluation.specimen_scores is None:
-        axes.barh(places, table["balanced_accuracy"], 0.7, color=PALE)
-        axes.plot(table["accuracy"], places, "o", color=INK, clip_on=False)
-        axes.set(xlim=(0, 1), xlabel="Score")
-        return swatches({"balanced accuracy": PALE}) | {"accuracy": _key("o")}
-    colours = class_colours(evaluation.classes)
-    axes.barh(places, table["accuracy"], 0.7, color=[colours[name] for name in table["truth"]])
-    wrong = np.flatnonzero(table["truth"] != table["verdict"])
-    axes.plot(table["accuracy"][wrong] + 0.035, wrong, "x", color=INK, clip_on=False)
-    axes.set(xlim=(0, 1), xlabel="Share of hits classified correctly")
-    return swatches(colours) | ({"wrong verdict": _key("x")} if len(wrong) else {})
-
-
-def noise_level(snr_db: float) -> str:
-    return f"{snr_db:g}".replace("-", "−") if snr_db < np.inf else "clean"
-
-
-@styled()
 def draw_noise_sweep(evaluation: Evaluation) -> Picture:
     """The scores as more white noise is added."""
     if not (table := evaluation.noise_sweep):
         raise NothingToDraw("holds no noise sweep", "Evaluate a CNN to get one")
-    order = np.argsort(-table["snr_db"])
-    figure = new_figure(2.4, COLUMN_WIDTH_IN)
-    axes = figure.subplots()
-    entries: dict[str, Artist] = {}
-    names = [
-        (key, name) for key, name in evaluation.score_names.items() if key in {*table} - {"r2"}
-    ]
-    for (column, name), marks, colour in zip(
-        names, ("o-", "s--", "^:"), (INK, GREY, GREY), strict=False
-    ):
-        (entries[name],) = axes.plot(table[column][order], marks, color=colour, clip_on=False)
+    order, names = np.argsort(-table["snr_db"]), evaluation.score_names
+    figure, axes = one_panel(2.4, COLUMN_WIDTH_IN)
+    scores = [score for score in names if score in table and score != "r2"]
+    for score, marks, colour in zip(scores, ("o-", "s--", "^:"), (INK, GREY, GREY), strict=False):
+        axes.plot(table[score][order], marks, color=colour, clip_on=False, label=names[score])
     name_columns(axes, list(map(noise_level, table["snr_db"][order])))
     axes.set_ylim(np.nanmin([0, *table.get("matthews", ())]), 1 if evaluation.classes else None)
     axes.set(xlabel="Signal-to-noise ratio (dB)", ylabel="Score")
     axes.grid(axis="y")
-    add_legend(figure, entries)
+    add_legend(figure)
     return Picture(figure, table)
 
 
-def draw_embeddings(evaluation: Evaluation) -> Picture:
-    """The t-SNE map of each layer."""
-    return draw_maps(evaluation.embeddings, evaluation, "layer")
-
-
-@styled()
 def draw_maps(maps: dict[str, Table], evaluation: Evaluation, key: str) -> Picture:
     """t-SNE maps by their titles, coloured by the target of `evaluation`."""
     if not maps:
         raise NothingToDraw("holds no t-SNE", "Evaluate a CNN to get one")
-    table = stacked(key, maps)
-    classes, names = evaluation.classes, table["truth"]
-    if not classes:
-        codes, classes = in_ranges(names)
-        names = np.array(classes)[codes]
-    colours = class_colours(classes)
-    per_row = panels_per_row(len(maps))
+    table, per_row = stacked(key, maps), panels_per_row(len(maps))
+    classes = _true_classes(evaluation, table["truth"])
     figure, all_axes = panels(len(maps), per_row, 1.9)
     for axes, title in zip(all_axes, maps, strict=True):
         rows = np.flatnonzero(table[key] == title)[drawn_rows(row_count(maps[title]))]
-        painted = [colours.get(name, GREY) for name in names[rows]]
+        painted = [classes.colours.get(name, GREY) for name in classes.names(rows)]
         x, y = table["x"][rows], table["y"][rows]
         axes.scatter(x, y, 5, painted, alpha=0.75, linewidths=0, rasterized=True)
         axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-        set_title(axes, title[:1].upper() + title[1:], PAGE_WIDTH_IN / per_row - 0.2)
-    add_legend(figure, swatches(colours), shown(evaluation.target))
+        set_title(axes, capitalized(title), PAGE_WIDTH_IN / per_row - 0.2)
+    add_legend(figure, classes.colours, classes.title)
     return Picture(figure, table)
 
 
-@styled()
 def draw_importance(evaluation: Evaluation) -> Picture:
     """How much the score suffers when each group of correlated inputs is shuffled."""
     if not evaluation.importance:
         remedy = "Evaluate a model that reads features, without --no-importance"
         raise NothingToDraw("holds no importance of features", remedy)
     table = take(evaluation.importance, slice(_MOST_GROUPS))
-    figure = new_figure(0.75 + 0.2 * max(row_count(table), 3))
-    axes, places = figure.subplots(), range(row_count(table))
+    places = range(row_count(table))
+    figure, axes = one_panel(0.75 + 0.2 * max(len(places), 3))
     axes.barh(places, table["score_loss"], 0.7, color=PALE, xerr=table["score_loss_spread"])
     groups = [each.split(", ") for each in table["features"]]
     names = [
@@ -299,7 +314,6 @@ def draw_importance(evaluation: Evaluation) -> Picture:
     return Picture(figure, evaluation.importance)
 
 
-@styled()
 def draw_warnings(evaluation: Evaluation) -> Picture:
     """For each specimen: at what load and how long before the peak the alarm came."""
     if (warnings := evaluation.warnings) is None:
@@ -308,25 +322,23 @@ def draw_warnings(evaluation: Evaluation) -> Picture:
     figure = new_figure(1.15 + 0.22 * max(row_count(table), 3))
     by_load, by_time = figure.subplots(1, 2, sharey=True)
     by_load.axvspan(100 * warnings.earliest_share, 100, color=_WINDOW, lw=0, zorder=0)
-    entries: dict[str, Artist] = {}
     marks = (("o", BLUE, -0.22), ("D", GREY, 0), ("s", ORANGE, 0.22))
     for (name, prefix), (marker, colour, shift) in zip(ALARM_PREFIXES.items(), marks, strict=True):
         if f"{prefix}outcome" not in table:
             continue
         missed, places = table[f"{prefix}outcome"] == MISSED, np.arange(row_count(table)) + shift
         style = {"marker": marker, "ls": "", "ms": 3.5, "c": colour, "clip_on": False}
-        (entries[name],) = by_load.plot(100 * table[f"{prefix}load_share"], places, **style)
+        by_load.plot(100 * table[f"{prefix}load_share"], places, label=name, **style)
         by_time.plot(table[f"{prefix}lead_s"][~missed], places[~missed], **style)
         by_load.plot(np.full(missed.sum(), 104), places[missed], "x", ms=4, c=colour)
-    entries["missed"] = Line2D([], [], marker="x", ms=4, c=INK, ls="")
     name_rows(by_load, list(table["specimen"]))
     by_load.set(xlim=(0, 108), xlabel="Load at the alarm (% of the peak)")
-    by_time.set(xlabel="Time from the alarm to the peak (s)")
-    by_time.set_xlim(left=0)
+    by_time.set(xlim=(0, None), xlabel="Time from the alarm to the peak (s)")
     by_time.tick_params(axis="y", length=0)
     for axes in (by_load, by_time):
         axes.grid(axis="y")
-    add_legend(figure, entries | swatches({"in time": _WINDOW}), " or ".join(warnings.alarms))
+    keys = {"missed": _key("x", ms=4)} | swatches({"in time": _WINDOW})
+    add_legend(figure, title=" or ".join(warnings.alarms), keys=keys)
     return Picture(figure, table)
 
 
@@ -337,7 +349,6 @@ def _require(models: Sequence[Evaluation], has: Callable[[Evaluation], object], 
         raise NothingToDraw("holds models of different targets or classes", "Draw each by itself")
 
 
-@styled()
 def _overlay(tables: dict[str, Table], along: str, left_out: str = "") -> Picture:
     """A panel for each column that all tables have, with a line for each table against `along`."""
     first = next(iter(tables.values()))
@@ -345,37 +356,37 @@ def _overlay(tables: dict[str, Table], along: str, left_out: str = "") -> Pictur
     names = [name for name in names if name not in (along, left_out)]
     figure, all_axes = panels(len(names), 2 if is_narrow() else 3, 2.1)
     levels = sorted({level for each in tables.values() for level in each[along]}, reverse=True)
-    entries: dict[str, Artist] = {}
+    keys: dict[str, Artist] = {}
     for axes, name in zip(all_axes, names, strict=True):
         for (model, table), colour, marks in zip(tables.items(), cycle(_COLOURS), cycle(_MARKS)):
             places = table[along] if along == "epoch" else list(map(levels.index, table[along]))
             every = math.ceil(len(places) / 10)
-            (entries[model],) = axes.plot(
+            (keys[model],) = axes.plot(
                 places, table[name], marks, c=colour, ms=2.5, markevery=every
             )
         if along == "epoch":
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            tick_whole_numbers(axes.xaxis)
         else:
             name_columns(axes, list(map(noise_level, levels)))
         axes.set_xlabel("Epoch" if along == "epoch" else "Signal-to-noise ratio (dB)")
         axes.set_ylabel(quantity(name))
         axes.grid(axis="y")
-    add_legend(figure, entries)
+    add_legend(figure, keys=keys)
     return Picture(figure, stacked("model", tables))
 
 
-def _curves(models: Sequence[Evaluation]) -> Picture:
+def _overlay_curves(models: Sequence[Evaluation]) -> Picture:
     _require(models, lambda model: "epoch" in model.curves, "learning curves")
     return _overlay({model.name: model.curves for model in models}, "epoch")
 
 
-def _noise(models: Sequence[Evaluation]) -> Picture:
+def _overlay_noise(models: Sequence[Evaluation]) -> Picture:
     """Balanced accuracy gets no panel, since it is the mean recall."""
     _require(models, lambda model: model.noise_sweep, "noise sweep")
     return _overlay({each.name: each.noise_sweep for each in models}, "snr_db", "balanced_accuracy")
 
 
-def _tsne(models: Sequence[Evaluation]) -> Picture:
+def _overlay_maps(models: Sequence[Evaluation]) -> Picture:
     """The last map of each: its pooled output, with noise if it was evaluated with any."""
     _require(models, lambda model: model.embeddings, "t-SNE")
     last = {model.name: list(model.embeddings.items())[-1] for model in models}
@@ -383,25 +394,20 @@ def _tsne(models: Sequence[Evaluation]) -> Picture:
     return draw_maps(maps, models[0], "map")
 
 
-OF_SEVERAL_MODELS = {"curves": _curves, "noise": _noise, "tsne": _tsne}
+OF_SEVERAL_MODELS = {
+    "scores": draw_scores,
+    "curves": _overlay_curves,
+    "noise": _overlay_noise,
+    "tsne": _overlay_maps,
+}
 
 
 def _inputs(evaluation: Evaluation) -> Picture:
     features = dict(evaluation.inputs)
     if (truth := features.pop("truth", None)) is None:
-        raise NothingToDraw("holds no sample of the model's inputs", "Choose another --kind")
-    names = evaluation.classes
-    if not names:
-        codes, names = in_ranges(truth)
-        truth = np.array(names)[codes]
-    classes = Classes.from_labels(shown(evaluation.target), truth, class_colours(names))
-    return draw_boxes_of(features, classes)
-
-
-def _choice(evaluation: Evaluation) -> Picture:
-    if evaluation.choice is None:
-        raise NothingToDraw("is of a model trained without a selection", "Choose another --kind")
-    return draw_choice(evaluation.choice, evaluation.classes, evaluation.target)
+        raise NothingToDraw("holds no sample of the model's inputs")
+    classes = _true_classes(evaluation, truth)
+    return draw_boxes(boxes_by_class(features, classes), classes)
 
 
 OF_ONE_MODEL: dict[str, Callable[[Evaluation], Picture]] = {
@@ -413,8 +419,8 @@ OF_ONE_MODEL: dict[str, Callable[[Evaluation], Picture]] = {
     "warnings": draw_warnings,
     "importance": draw_importance,
     "inputs": _inputs,
-    "selection": _choice,
+    "selection": draw_choice,
     "curves": lambda evaluation: draw_curves(evaluation.curves),
     "noise": draw_noise_sweep,
-    "tsne": draw_embeddings,
+    "tsne": lambda evaluation: draw_maps(evaluation.embeddings, evaluation, "layer"),
 }

@@ -16,43 +16,32 @@ from aecli.errors import AecliError, suggestion
 from aecli.records.learning import Evaluation, Evaluations, Model, Predictions, Selection
 from aecli.records.summary import Summary
 from aecli.report import (
-    b_value,
+    evaluation,
+    features,
+    loading,
     locations,
     overview,
+    selection,
     summary,
     tensors,
+    training,
+    waveforms,
 )
 from aecli.report.answer import named_apart
+from aecli.report.b_value import draw_b_value
 from aecli.report.catalogue import draw_catalogue, draw_timing
 from aecli.report.envelope import draw_envelope
-from aecli.report.evaluation import OF_ONE_MODEL, OF_SEVERAL_MODELS, draw_hit_classes, draw_scores
-from aecli.report.features import (
-    draw_bands,
-    draw_clusters,
-    draw_correlations,
-    draw_distributions,
-    draw_ra_af,
-    draw_series,
-)
-from aecli.report.loading import LABELLED_COLUMNS, draw_cycles, draw_labelled, draw_strains
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.predictions import draw_predictions
-from aecli.report.scatter import SCATTERING, draw_scatter
-from aecli.report.selection import DETAILS, draw_choice, draw_comparison, draw_detail
+from aecli.report.scatter import draw_scatter
 from aecli.report.specimens import Specimen, read_one_specimen, read_specimens
-from aecli.report.subset import COLOURING, FILE, NARROWING, PANELS
-from aecli.report.summary import draw_channels, draw_loads
-from aecli.report.tensors import draw_beach_ball, draw_mechanisms
-from aecli.report.training import draw_curves, draw_layers, draw_split
-from aecli.report.waveforms import draw_event, draw_hit, draw_noise, draw_waveforms
+from aecli.report.subset import COLOURING, FILE, NARROWING, PANELS, Subset
 from aecli.settings.plot import PlotSettings
 from aecli.store.files import StoredFile
 
 log = logging.getLogger(__name__)
 
 Record = TypeVar("Record")
-# Of a figure that can compare specimens.
-COMPARING = (*COLOURING, *PANELS, "against", "event_window_us")
 
 
 @dataclass(frozen=True)
@@ -63,38 +52,38 @@ class Drawing:
     options: tuple[str, ...] = ()
 
 
-def of_file(draw: Callable[[Path, PlotSettings], Picture], *options: str) -> Drawing:
-    """A figure of one file."""
+def _only(paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        raise AecliError("this kind of figure shows one file", "Give one file at a time")
+    return paths[0]
+
+
+def of_record(kind: type[Record], draw: Callable[..., Picture], *options: str) -> Drawing:
+    """A figure of the record that one file holds. `draw` gets the settings if it has `options`."""
 
     def drawn(paths: Sequence[Path], settings: PlotSettings) -> Picture:
-        if len(paths) > 1:
-            raise AecliError("this kind of figure shows one file", "Give one file at a time")
-        return draw(paths[0], settings)
+        with StoredFile(_only(paths)) as file:
+            return draw(file.record(kind), settings) if options else draw(file.record(kind))
 
     return Drawing(drawn, options)
 
 
-def of_record(
-    kind: type[Record], draw: Callable[[Record, PlotSettings], Picture], *options: str
-) -> Drawing:
-    """A figure of the record that one file holds."""
-
-    def drawn(path: Path, settings: PlotSettings) -> Picture:
-        with StoredFile(path) as file:
-            return draw(file.record(kind), settings)
-
-    return of_file(drawn, *options)
+def of_file(draw: Callable[[Subset], Picture], *options: str) -> Drawing:
+    """A figure of the hits or events of one file."""
+    return Drawing(
+        lambda paths, settings: draw(Subset(Collection(_only(paths)), settings)), options
+    )
 
 
-def of_hits(draw: Callable[[Collection, PlotSettings], Picture], *options: str) -> Drawing:
+def of_hits(draw: Callable[[Subset], Picture], *options: str) -> Drawing:
     """A figure of the hits or events of several files, pooled unless they are the same hits."""
 
     def drawn(paths: Sequence[Path], settings: PlotSettings) -> Picture:
         hits = Collection(paths, may_repeat=len({path.resolve() for path in paths}) == len(paths))
         if hits.overlaps():
-            return draw(hits, _files_apart(settings, options))
+            return draw(Subset(hits, _files_apart(settings, options)))
         hits.refuse_repeats()
-        return draw(hits, settings)
+        return draw(Subset(hits, settings))
 
     return Drawing(drawn, NARROWING + options)
 
@@ -104,53 +93,63 @@ def _files_apart(settings: PlotSettings, options: Sequence[str]) -> PlotSettings
     if "by" not in options:
         finding = "these files hold the same hits, and this kind of figure would count them twice"
         raise NothingToDraw(finding, "Give one file at a time")
-    if FILE in (settings.coloured_by, settings.panels_by):
+    if FILE in (settings.by, settings.panels_by):
         return settings
+    by = None if "by" in settings.from_config else settings.by
+    # A figure can divide its hits by colour, by panel, or in both ways. The files need one.
+    if bool(by) + bool(settings.panels_by) >= ("classes" in options) + ("panels_by" in options):
+        raise AecliError("these files hold the same hits", "Give one of them, or only --by file")
     log.info("Some of the files hold the same hits, so each is drawn by itself.")
-    if settings.coloured_by is None or settings.from_config & {"by", "target"}:
-        return settings.but(by=FILE, target=None, classes=None)
-    if settings.panels:
-        return settings.but(
-            by=FILE, target=None, classes=None, panels=False, panels_by=settings.coloured_by
-        )
-    if "panels_by" in options and not settings.panels_by:
+    if by and not settings.panels:
         return settings.but(panels_by=FILE)
-    raise AecliError("these files hold the same hits", "Give one of them, or --by file")
+    divided = {"panels": False, "panels_by": by} if by else {}
+    return settings.but(by=FILE, classes=None, **divided)
 
 
-def of_specimens(
-    draw: Callable[[list[Specimen], PlotSettings], Picture],
-    columns: Sequence[str],
-    *options: str,
-    needs_clock: bool = True,
-) -> Drawing:
-    """A figure of each specimen's course, from these `columns` of its hits."""
-
-    def drawn(hits: Collection, settings: PlotSettings) -> Picture:
-        return draw(read_specimens(hits, settings, columns, needs_clock), settings)
-
-    return of_hits(drawn, *options)
-
-
-def of_specimen(
-    draw: Callable[[Specimen, PlotSettings], Picture], columns: Sequence[str], *options: str
-) -> Drawing:
+def of_specimen(draw: Callable[[Specimen, PlotSettings], Picture], *options: str) -> Drawing:
     """A figure of one specimen's whole test."""
 
-    def drawn(hits: Collection, settings: PlotSettings) -> Picture:
-        return draw(read_one_specimen(hits, settings, columns), settings)
+    def drawn(subset: Subset) -> Picture:
+        return draw(read_one_specimen(subset, *overview.COLUMNS, "amplitude_db"), subset.settings)
 
     return Drawing(of_hits(drawn).draw, ("specimen", "keep", *options))
 
 
-def _selection(selection: Selection | None) -> Picture:
-    if selection is None:
-        raise NothingToDraw("was trained without a selection", "Choose another --kind")
-    return draw_choice(selection.choice, selection.classes, selection.target)
+def _overview(subset: Subset) -> Picture:
+    return overview.draw_overview(read_specimens(subset, *overview.COLUMNS), subset.settings)
+
+
+def _b_value(subset: Subset) -> Picture:
+    specimens = read_specimens(subset, *catalogue.COLUMNS, needs_clock=False)
+    return draw_b_value(specimens, subset.settings)
+
+
+def _of_models(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Picture:
+    """One model's figure or, if the kind can overlay them, all models together."""
+    models = _evaluated(paths)
+    if kind == "scores" or (
+        models[1:] and not settings.model and kind in evaluation.OF_SEVERAL_MODELS
+    ):
+        splits = " and ".join(dict.fromkeys(model.split for model in models))
+        try:
+            picture = evaluation.OF_SEVERAL_MODELS[kind](named_apart(models))
+            return replace(picture, subject=f"{splits} split")
+        except NothingToDraw:
+            if len(paths) > 1:  # from one file, no model can be left out
+                raise
+    names = [model.name for model in models]
+    name = settings.model or names[0]
+    if name not in names:
+        raise AecliError(f"holds no model '{name}'", suggestion(name, names))
+    if len(names) > 1 and not settings.model:
+        log.info("Drawing %s. Choose another with --model.", name)
+    model = models[names.index(name)]
+    draw = evaluation.draw_hit_classes if kind == "hits" else evaluation.OF_ONE_MODEL[kind]
+    return replace(draw(model), subject=f"Model {name}, {model.split} split")
 
 
 def _evaluated(paths: Sequence[Path]) -> list[Evaluation]:
-    """The models of all files. Namesakes in different files are told apart by their file."""
+    """The models of all files. Those of one name in different files get the file in their name."""
     found: list[tuple[Path, Evaluation]] = []
     for path in paths:
         with StoredFile(path) as file:
@@ -163,113 +162,81 @@ def _evaluated(paths: Sequence[Path]) -> list[Evaluation]:
     ]
 
 
-def _of_models(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Picture:
-    """One model's figure or, if the kind can overlay them, all models together."""
-    models = _evaluated(paths)
-    if len(models) > 1 and not settings.model and kind in OF_SEVERAL_MODELS:
-        try:
-            return replace(OF_SEVERAL_MODELS[kind](named_apart(models)), subject=_splits(models))
-        except NothingToDraw:
-            if len(paths) > 1:  # from one file, no model can be left out
-                raise
-    names = [model.name for model in models]
-    name = settings.model or names[0]
-    if name not in names:
-        raise AecliError(f"holds no model '{name}'", suggestion(name, names))
-    if len(names) > 1 and not settings.model:
-        logging.getLogger(__name__).info("Drawing %s. Choose another with --model.", name)
-    model = models[names.index(name)]
-    draw = draw_hit_classes if kind == "hits" else OF_ONE_MODEL[kind]
-    return replace(draw(model), subject=f"Model {name}, {model.split} split")
+_DIVIDING, _WINDOW = (*COLOURING, *PANELS), "event_window_us"
+_SCATTERING = (*_DIVIDING, "log", "log_x", "log_y")
+_OF_B = (_WINDOW, "window_hits", "completeness_db")
+_OF_A_SPLIT = ("hits", *NARROWING, *COLOURING)
+_CLUSTERS = {"clusters": of_hits(features.draw_clusters)}
+_OVERVIEW = of_hits(_overview, *_DIVIDING, _WINDOW, "against", "activity", "twin", "log", "bin_s")
+_WAVEFORMS = {
+    "hit": of_file(waveforms.draw_hit, *NARROWING, "hit"),
+    "waveforms": of_hits(waveforms.draw_waveforms, *COLOURING, "count"),
+    "noise": of_file(waveforms.draw_noise, *NARROWING, "hit", "noise_sweep_db"),
+}
+_FEATURES = {
+    "distributions": of_hits(features.draw_distributions, *COLOURING, "features"),
+    "series": of_hits(features.draw_series, *COLOURING, "features", "log"),
+    "correlations": of_hits(features.draw_correlations, "features"),
+    "overview": _OVERVIEW,
+    "b-value": of_hits(_b_value, *_DIVIDING, *_OF_B, "against"),
+    "ra-af": of_hits(features.draw_ra_af, *_SCATTERING, "slope"),
+    "bands": of_hits(features.draw_bands, *COLOURING, "band_edges_hz"),
+    "stages": of_specimen(loading.draw_labelled),
+    "cycles": of_specimen(loading.draw_cycles, "channel", "activity", _WINDOW),
+    "strains": of_specimen(loading.draw_strains, "activity", _WINDOW),
+    "scatter": of_hits(draw_scatter, *_SCATTERING, "x", "y"),
+    "catalogue": of_hits(draw_catalogue, *_OF_B, "dimension_range_mm", "failure_s"),
+    "timing": of_hits(draw_timing, _WINDOW, "failure_s"),
+}
+_PLACES = {
+    "locations": of_hits(locations.draw_locations, *_DIVIDING, "azimuth_deg"),
+    "density": of_hits(locations.draw_density, "by", *PANELS, "azimuth_deg"),
+    "mechanisms": of_hits(tensors.draw_mechanisms, "against"),
+}
+_EVENTS = {
+    "event": of_file(waveforms.draw_event, "specimen", "keep", "event", "hits"),
+    "hudson": of_hits(tensors.draw_hudson, *_DIVIDING),
+    "stereonet": of_hits(tensors.draw_stereonet, *_DIVIDING),
+    "shares": of_hits(tensors.draw_shares, "against"),
+    "beachball": of_file(tensors.draw_beach_ball, "specimen", "keep", "event"),
+    "sensitivities": of_file(tensors.draw_sensitivities, "specimen"),
+}
+_ENVELOPE = Drawing(
+    lambda paths, settings: draw_envelope(_only(paths), settings),
+    ("channel", "start_s", "end_s", "hits", "keep", "threshold_db", "threshold_v"),
+)
 
-
-def _scores(paths: Sequence[Path], _: PlotSettings) -> Picture:
-    models = _evaluated(paths)
-    return replace(draw_scores(named_apart(models)), subject=_splits(models))
-
-
-def _splits(models: Sequence[Evaluation]) -> str:
-    return " and ".join(dict.fromkeys(model.split for model in models)) + " split"
-
-
-def _registry() -> dict[str, dict[str, Drawing]]:
-    course = of_specimens(
-        overview.draw_overview, overview.COLUMNS, *COMPARING, "activity", "twin", "log", "bin_s"
-    )
-    of_b = (*COMPARING, "window_hits", "completeness_db")
-    b_values = of_specimens(b_value.draw_b_value, catalogue.COLUMNS, *of_b, needs_clock=False)
-    of_windows = ("event_window_us", "window_hits", "completeness_db")
-    places = {
-        "locations": of_hits(locations.draw_locations, *COLOURING, *PANELS, "azimuth_deg"),
-        "density": of_hits(locations.draw_density, "by", "target", *PANELS, "azimuth_deg"),
-        "mechanisms": of_hits(draw_mechanisms, "against"),
-    }
-    of_tensors = {
-        "hudson": of_hits(tensors.draw_hudson, *COLOURING, *PANELS),
-        "stereonet": of_hits(tensors.draw_stereonet, *COLOURING, *PANELS),
-        "shares": of_hits(tensors.draw_shares, "against"),
-        "beachball": of_file(draw_beach_ball, "specimen", "keep", "event"),
-        "sensitivities": of_file(tensors.draw_sensitivities, "specimen"),
-    }
-    features = {
-        "distributions": of_hits(draw_distributions, *COLOURING, "features"),
-        "series": of_hits(draw_series, *COLOURING, "features", "log"),
-        "correlations": of_hits(draw_correlations, "features"),
-        "overview": course,
-        "b-value": b_values,
-        "ra-af": of_hits(draw_ra_af, *SCATTERING, "slope"),
-        "bands": of_hits(draw_bands, *COLOURING, "band_edges_hz"),
-        "stages": of_specimen(draw_labelled, LABELLED_COLUMNS),
-        "cycles": of_specimen(
-            draw_cycles, overview.COLUMNS, "channel", "activity", "event_window_us"
-        ),
-        "strains": of_specimen(draw_strains, overview.COLUMNS, "activity", "event_window_us"),
-        "scatter": of_hits(draw_scatter, *SCATTERING, "x", "y"),
-        "catalogue": of_hits(draw_catalogue, *of_windows, "dimension_range_mm", "failure_s"),
-        "timing": of_hits(draw_timing, "event_window_us", "failure_s"),
-    }
-    clusters = {"clusters": of_hits(draw_clusters)}
-    waveforms = {
-        "hit": of_file(draw_hit, *NARROWING, "hit"),
-        "waveforms": of_hits(draw_waveforms, *COLOURING, "count"),
-        "noise": of_file(draw_noise, *NARROWING, "hit", "snr_db"),
-    }
-    of_a_split = ("hits", *NARROWING, *COLOURING)
-    of_a_recording = ("channel", "start_s", "end_s", "hits", "keep", "threshold_db", "threshold_v")
-
-    return {
-        "recording": {"envelope": of_file(draw_envelope, *of_a_recording)},
-        "hits": clusters | {"overview": course} | waveforms | features | places,
-        "features": clusters | features | places,
-        "events": places
-        | {"event": of_file(draw_event, "specimen", "keep", "event", "hits")}
-        | of_tensors
-        | features,
-        "summary": {
-            "groups": of_record(Summary, summary.draw_groups, "features", "classes", "error_bars"),
-            "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
-            "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
-            "channels": of_record(Summary, draw_channels),
-            "loads": of_record(Summary, draw_loads),
-        },
-        "selection": {
-            "selection": of_record(Selection, lambda selection, _: _selection(selection)),
-            "comparison": of_record(Selection, lambda each, _: draw_comparison(each.comparison)),
-            **{kind: of_record(Selection, partial(draw_detail, kind)) for kind in DETAILS},
-            "split": of_record(Selection, draw_split, *of_a_split),
-        },
-        "model": {
-            "curves": of_record(Model, lambda model, _: draw_curves(model.fitted.curves)),
-            "selection": of_record(Model, lambda model, _: _selection(model.selection)),
-            "layers": of_record(Model, lambda model, _: draw_layers(model)),
-            "split": of_record(Model, draw_split, *of_a_split),
-        },
-        "evaluation": {"scores": Drawing(_scores)}
-        | {
-            kind: Drawing(partial(_of_models, kind), ("model",)) for kind in (*OF_ONE_MODEL, "hits")
-        },
-        "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
-    }
-
-
-FIGURES = _registry()
+FIGURES: dict[str, dict[str, Drawing]] = {
+    "recording": {"envelope": _ENVELOPE},
+    "hits": _CLUSTERS | {"overview": _OVERVIEW} | _WAVEFORMS | _FEATURES | _PLACES,
+    "features": _CLUSTERS | _FEATURES | _PLACES,
+    "events": _PLACES | _EVENTS | _FEATURES,
+    "summary": {
+        "groups": of_record(Summary, summary.draw_groups, "features", "classes", "error_bars"),
+        "specimens": of_record(Summary, summary.draw_specimens, "features", "classes"),
+        "stages": of_record(Summary, summary.draw_stages, "features", "classes"),
+        "channels": of_record(Summary, summary.draw_channels),
+        "loads": of_record(Summary, summary.draw_loads),
+    },
+    "selection": {
+        "selection": of_record(Selection, selection.draw_choice),
+        "comparison": of_record(Selection, selection.draw_comparison),
+        "gaps": of_record(Selection, selection.draw_gaps),
+        "silhouettes": of_record(Selection, selection.draw_silhouettes),
+        "clusters": of_record(Selection, selection.draw_feature_clusters),
+        "correlations": of_record(Selection, selection.draw_pearson),
+        "components": of_record(Selection, selection.draw_components),
+        "split": of_record(Selection, training.draw_split, *_OF_A_SPLIT),
+    },
+    "model": {
+        "curves": of_record(Model, lambda model: training.draw_curves(model.fitted.curves)),
+        "selection": of_record(Model, lambda model: selection.draw_choice(model.selection)),
+        "layers": of_record(Model, training.draw_layers),
+        "split": of_record(Model, training.draw_split, *_OF_A_SPLIT),
+    },
+    "evaluation": {
+        kind: Drawing(partial(_of_models, kind), () if kind == "scores" else ("model",))
+        for kind in ("scores", *evaluation.OF_ONE_MODEL, "hits")
+    },
+    "predictions": {"predictions": of_record(Predictions, draw_predictions, *NARROWING)},
+}

@@ -2,10 +2,10 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, SymmetricalLogLocator
 
 from aecli import limits
+from aecli.records.tables import Array
 from aecli.report.style import StyledFigure, styled, wrapped
 
 _GAP_PT = {"x": 2.5, "y": -1.0}  # a line's box is higher than its digits
@@ -55,6 +56,11 @@ def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:
     return StyledFigure(figsize=(_width_in.get() or width_in, height_in), layout=LegibleLayout())
 
 
+def one_panel(height_in: float, width_in: float = PAGE_WIDTH_IN) -> tuple[Figure, Axes]:
+    figure = new_figure(height_in, width_in)
+    return figure, figure.subplots()
+
+
 def grow(figure: Figure, lines: int) -> None:
     """Make room for some lines of text, so that the panels keep their height."""
     figure.set_figheight(figure.get_figheight() + 0.16 * lines)
@@ -75,14 +81,14 @@ def set_title(axes: Axes, text: str, width_in: float, size_pt: float = 8) -> Non
     axes.set_title(wrapped(text, width_in, size_pt), fontsize=size_pt)
 
 
-def panels_per_row(count: int) -> int:
-    """For small panels: so that the last row is full where it can be."""
+def panels_per_row(count: int, most: int = 5) -> int:
+    """How many of `count` small panels stand in a row, so that the last row is full if possible."""
     room = max(int(page_width_in() / _NARROWEST_PANEL_IN), 1)
-    return min(3 if count in (5, 6, 9) else 4 if count <= 20 else 5, room)
+    return min(3 if count in (5, 6, 9) else 4 if count <= 20 else 5, room, most)
 
 
 def class_columns(count: int) -> int:
-    """For the panels of `count` classes, which share their axes."""
+    """How many panels stand in a row, where each of `count` classes has one."""
     limits.check(count, _MOST_PANELS, "panels", "Choose a label with fewer classes, or fewer files")
     wanted = 2 if count == 4 else 4 if count in (7, 8) or count > 9 else 3
     return min(count, wanted, max(int(page_width_in() / 1.6), 1))
@@ -104,6 +110,28 @@ def panels_of_rows(count: int, rows_in: float) -> tuple[Figure, list[Axes]]:
         axes.sharey(all_axes[0])
         axes.tick_params(axis="y", length=0, labelleft=place % per_row == 0)
     return figure, all_axes
+
+
+def stacked_panels(figure: Figure, count: int, columns: int, levels: int) -> list[list[Axes]]:
+    """For each of `count` panels, which fill rows of `columns`, a stack of `levels` axes."""
+    grid = figure.add_gridspec(math.ceil(count / columns) * levels, columns)
+    return [
+        [figure.add_subplot(grid[row * levels + level, column]) for level in range(levels)]
+        for row, column in (divmod(place, columns) for place in range(count))
+    ]
+
+
+def shared_grid(figure: Figure, heights: Sequence[float], widths: Sequence[float]) -> Array:
+    """Axes in these proportions. A column shares its x axis, and a row its y axis."""
+    ratios = {"height_ratios": heights, "width_ratios": widths}
+    shape = len(heights), len(widths)
+    return figure.subplots(*shape, sharex="col", sharey="row", squeeze=False, gridspec_kw=ratios)
+
+
+def share(all_axes: Sequence[Axes], names: str = "xy") -> None:
+    """Give all the axes the first one's horizontal ("x") or vertical ("y") axis, or both."""
+    for axes, name in product(all_axes[1:], names):
+        getattr(axes, f"share{name}")(all_axes[0])
 
 
 class LegibleLayout(ConstrainedLayoutEngine):

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import FuncNorm, ListedColormap, LogNorm, Normalize, to_rgba_array
+from matplotlib.colors import FuncNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -20,40 +20,25 @@ from aecli import limits
 from aecli.analysis.activity import round_step
 from aecli.analysis.catalogue import COORDINATES, places_of
 from aecli.analysis.fault import sharpest_normal
-from aecli.collection.hits import Collection, geometry_of
+from aecli.collection.hits import geometry_of
 from aecli.errors import listing
 from aecli.records.location import PLACE, Geometry, Shape, places
-from aecli.records.tables import Array, Table, stacked
-from aecli.report.axes import add_legend, label_logarithmic, swatches
+from aecli.records.tables import Array, Table, concatenate, stacked
+from aecli.report.answer import counted
+from aecli.report.axes import add_colour_bar, add_legend
 from aecli.report.layout import PAGE_WIDTH_IN, is_narrow, new_figure, page_width_in
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
 from aecli.report.quantities import axis_label, in_axis_units
-from aecli.report.style import GREY, INK, shown, styled, wrapped
-from aecli.report.subset import (
-    Classes,
-    classify,
-    column_meant,
-    first_specimen,
-    is_quantity,
-    numbers_at,
-    subject,
-)
-from aecli.settings.plot import PlotSettings
+from aecli.report.style import GREY, INK, shown, wrapped
+from aecli.report.subset import Classes, Subset, column_meant, is_quantity
 
 MM_PER_M = 1e3
-PROJECTIONS = ((0, 2), (1, 2), (0, 1))  # the horizontal and the vertical coordinate of each
+_PROJECTIONS = {"xz": (0, 2), "yz": (1, 2), "xy": (0, 1)}  # the horizontal and vertical coordinate
 
 _MOST_SLENDER = 4  # a longer specimen is drawn shortened, or its panel would be a line
 _OUTLINE: dict[str, Any] = {"color": GREY, "linewidth": 0.6}
 # Hollow, so that the events behind a sensor show.
-_SENSOR: dict[str, Any] = {
-    "marker": "s",
-    "ls": "",
-    "ms": 3.2,
-    "mfc": "none",
-    "mec": INK,
-    "mew": 0.5,
-}
+_SENSOR: dict[str, Any] = {"ms": 3.2, "mfc": "none", "mec": INK, "mew": 0.5, "zorder": 4}
 log = logging.getLogger(__name__)
 _SIZE = "amplitude_db"
 _MOST_PANELS = 8
@@ -66,7 +51,7 @@ _FEWEST_ON_A_FAULT = 100
 _DOUBLING_DB = 15  # of a dot's diameter
 _MOST_DOUBLINGS = 1.6  # from the median dot to the largest, which must not cover the cloud
 _SMALLEST_DOT_PT = 0.5  # that prints
-Paint = Callable[[Axes, Array, int, int], None]  # axes, the events in it, and its two coordinates
+Views = dict[str, tuple[Array, list[Axes]]]  # by class: its events, and its three projections
 
 
 def turned(points: Array, azimuth_deg: float) -> Array:
@@ -109,9 +94,7 @@ class Scene:
         held = np.vstack([*edges, sensors, points_mm.min(axis=0), points_mm.max(axis=0)])
         low, high = held.min(axis=0), held.max(axis=0)
         longest = max(float((high - low).max()), 1.0)
-        margin = np.where(
-            high - low > 1e-6, np.minimum(0.03 * longest, 0.2 * (high - low)), 0.03 * longest
-        )
+        margin = np.fmin(0.03 * longest, np.where(high - low > 1e-6, 0.2 * (high - low), np.inf))
         radius = MM_PER_M * shape.radius_m if shape and shape.is_cylinder else None
         names = "x′ y′ z" if azimuth_deg else "x y z"
         return cls(edges, radius, sensors, low - margin, high + margin, names)
@@ -122,27 +105,24 @@ class Scene:
         size = self.high - self.low
         return np.asarray(np.maximum(size, size.max() / _MOST_SLENDER))
 
-    @property
-    def to_scale(self) -> bool:
-        return bool(np.allclose(self.drawn_size, self.high - self.low))
-
-    def label(self, coordinate: int) -> str:
-        return f"{self.names.split()[coordinate]} (mm)"
-
     def keys(self) -> dict[str, Artist]:
-        return {"sensor": Line2D([], [], **_SENSOR)} if len(self.sensors) else {}
+        return {"sensor": Line2D([], [], marker="s", ls="", **_SENSOR)} if len(self.sensors) else {}
 
-    def draw_projection(self, axes: Axes, across: int, up: int) -> None:
-        for line in self.edges:
-            axes.plot(line[:, across], line[:, up], **_OUTLINE)
-        if self.radius and up == 2:
-            heights = [line[0, 2] for line in self.edges]
-            axes.vlines([-self.radius, self.radius], *heights, **_OUTLINE)
-        axes.plot(self.sensors[:, across], self.sensors[:, up], **_SENSOR, zorder=4)
-        axes.set(xlim=(self.low[across], self.high[across]), ylim=(self.low[up], self.high[up]))
-        axes.set(xlabel=self.label(across), ylabel=self.label(up))
-        axes.set_box_aspect(self.drawn_size[up] / self.drawn_size[across])
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    def draw_projections(self, all_axes: Sequence[Axes]) -> list[Axes]:
+        """The outline and the sensors from three sides. Returns the axes."""
+        names, size = self.names.split(), self.drawn_size
+        for axes, (across, up) in zip(all_axes, _PROJECTIONS.values(), strict=True):
+            for line in self.edges:
+                axes.plot(line[:, across], line[:, up], **_OUTLINE)
+            if self.radius and up == 2:
+                heights = [line[0, 2] for line in self.edges]
+                axes.vlines([-self.radius, self.radius], *heights, **_OUTLINE)
+            axes.plot(self.sensors[:, across], self.sensors[:, up], "s", **_SENSOR)
+            axes.set(xlim=(self.low[across], self.high[across]), ylim=(self.low[up], self.high[up]))
+            axes.set(xlabel=f"{names[across]} (mm)", ylabel=f"{names[up]} (mm)")
+            axes.set_box_aspect(size[up] / size[across])
+            axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        return list(all_axes)
 
     def draw_perspective(self, axes: Any, from_deg: float, elevation_deg: float) -> None:
         """Into 3-D axes, as seen from the azimuth `from_deg`, with a small cross of the axes."""
@@ -153,11 +133,10 @@ class Scene:
             for side in np.radians([from_deg - 90, from_deg + 90]):
                 x, y = self.radius * np.cos(side), self.radius * np.sin(side)
                 axes.plot([x, x], [y, y], heights, **_OUTLINE)
-        axes.plot(*self.sensors.T, **_SENSOR, zorder=4)
+        axes.plot(*self.sensors.T, "s", **_SENSOR)
         size = self.high - self.low
-        corner = np.append(
-            (self.low + self.high)[:2] / 2 if self.radius else self.low[:2], self.low[2]
-        )
+        foot = (self.low + self.high) / 2 if self.radius else self.low
+        corner = np.append(foot[:2], self.low[2])
         arms = np.diag(0.16 * self.drawn_size.max() * size / self.drawn_size)
         sight = np.cos(np.radians([from_deg, from_deg - 90, 90]))
         for name, arm, along in zip(self.names.split(), arms, sight, strict=True):
@@ -172,101 +151,91 @@ class Scene:
 
 @dataclass(frozen=True)
 class _Cloud:
-    rows: Array  # of the located events in the collection
+    """The located events of one specimen."""
+
+    events: Subset
     places_m: Array
     points: Array  # in mm, on the turned axes
     scene: Scene
     subject: str
 
 
-def _read_cloud(hits: Collection, settings: PlotSettings) -> _Cloud:
+def _read_cloud(subset: Subset) -> _Cloud:
     """Of an events file, or of a table in which another program gives x_mm, y_mm and z_mm."""
-    specimen, rows = first_specimen(hits, settings)
-    places_m = places_of(numbers_at(hits, COORDINATES, rows), hits.kind == "events")
-    if not (located := np.isfinite(places_m).all(axis=1)).any():
+    specimen, events = subset.first_specimen()
+    places_m = places_of(events.numbers(*COORDINATES), subset.hits.kind == "events")
+    located: Array = np.isfinite(places_m.sum(axis=1))
+    if not located.any():
         raise NothingToDraw("has no located events", "Run aecli locate, and see its reasons")
-    azimuth_deg = settings.azimuth_deg or 0.0
+    azimuth_deg = subset.settings.azimuth_deg or 0.0
     points = turned(MM_PER_M * places_m[located], azimuth_deg)
-    scene = Scene.of(geometry_of(hits, specimen), points, azimuth_deg)
-    count = _events(len(rows))
-    words = [subject([specimen], settings)]
-    words += [count if located.all() else f"{located.sum():,} of {count} located"]
+    scene = Scene.of(geometry_of(subset.hits, specimen), points, azimuth_deg)
+    count = counted(len(events), "event")
+    words = [events.subject(), count if located.all() else f"{located.sum():,} of {count} located"]
     words += [f"axes turned by {azimuth_deg:g}°"] * bool(azimuth_deg)
-    words += ["not to scale"] * (not scene.to_scale)
-    return _Cloud(rows[located], places_m[located], points, scene, ", ".join(words))
+    words += ["not to scale"] * (not np.allclose(scene.drawn_size, scene.high - scene.low))
+    return _Cloud(events.take(located), places_m[located], points, scene, ", ".join(words))
 
 
-def _events(count: int) -> str:
-    return f"{count:,} event{'s' * (count != 1)}"
-
-
-def _colouring(hits: Collection, cloud: _Cloud, settings: PlotSettings) -> Classes | Table:
+def _colouring(events: Subset) -> Classes | Table:
     """Classes or, for a quantity such as the time, a table of its one column."""
-    asked = settings.coloured_by or ("stage" if settings.panels else "time")
-    name = column_meant(hits, asked)
-    if settings.panels or not (name == "time_s" or is_quantity(hits, name)):
-        return classify(hits, cloud.rows, settings, asked)
-    if table := numbers_at(hits, [name], cloud.rows):
-        return table
-    if settings.coloured_by:
+    settings = events.settings
+    asked = settings.by or ("stage" if settings.panels else "time")
+    name = column_meant(events.hits, asked)
+    if settings.panels or not (name == "time_s" or is_quantity(events.hits, name)):
+        return events.colours(asked)
+    if not (table := events.numbers(name)) and settings.by:
         raise NothingToDraw(f"has no {asked} for its located events", "Choose another --by")
-    return numbers_at(hits, ["event"], cloud.rows) or {"event": cloud.rows + 1.0}
+    return table or events.numbers("event") or {"event": events.rows + 1.0}
 
 
-@styled()
-def draw_locations(hits: Collection, settings: PlotSettings) -> Picture:
+def draw_locations(subset: Subset) -> Picture:
     """Three projections and a view in perspective or, in panels, a column per class."""
-    cloud = _read_cloud(hits, settings)
-    colouring, sizes = _colouring(hits, cloud, settings), numbers_at(hits, [_SIZE], cloud.rows)
+    cloud, settings = _read_cloud(subset), subset.settings
+    colouring, sizes = _colouring(cloud.events), cloud.events.numbers(_SIZE)
+    classes = colouring if isinstance(colouring, Classes) else None
+    parted = cloud.events.panels(classes)
     numbers = dict(zip(PLACE, cloud.places_m.T, strict=True)) | sizes
-    amplitude_db = sizes.get(_SIZE, np.full(len(cloud.rows), np.nan))
-    parted = Classes.one(len(cloud.rows))
-    if settings.panels_by:
-        parted = classify(hits, cloud.rows, settings.without(["classes"]), settings.panels_by)
+    amplitude_db = sizes.get(_SIZE, np.full(len(cloud.events), np.nan))
     drawn, placed = _in_drawing_order(amplitude_db), parted.codes >= 0
     drawn = drawn[placed[drawn]]
     if isinstance(colouring, Classes):
         drawn = drawn[colouring.codes[drawn] >= 0]
-        colours = to_rgba_array(list(colouring.colours.values()))[colouring.codes]
-        numbers["class"] = np.array([*colouring.colours, ""])[colouring.codes]
+        colours, numbers["class"] = colouring.rgba(slice(None)), colouring.names()
     else:
         ((name, values),) = colouring.items()
         scale = _colour_scale(name, in_axis_units(name, values[placed]))
         colours, numbers = scale.to_rgba(in_axis_units(name, values)), numbers | colouring
         if name == _SIZE:  # or the many weak events would set the colour
             drawn = drawn[np.argsort(values[drawn])]
-    diameters_pt, entries = _dots(amplitude_db, len(drawn))
+    diameters_pt, keys = _dots(amplitude_db, len(drawn))
 
-    def scatter(axes: Axes, rows: Array, *coordinates: int) -> None:
+    def paint(axes: Axes, rows: Array, *coordinates: int, **style: Any) -> None:
         rows = drawn[np.isin(drawn, rows)]
-        areas = diameters_pt[rows] ** 2
-        style: dict[str, Any] = {"s": areas, "c": colours[rows], "lw": 0, "rasterized": True}
-        style |= {"depthshade": False} if len(coordinates) == 3 else {}
+        style |= {"s": diameters_pt[rows] ** 2, "c": colours[rows], "lw": 0, "rasterized": True}
         axes.scatter(*cloud.points[rows][:, coordinates].T, **style)
 
-    entries, words = entries | cloud.scene.keys(), [cloud.subject]
-    words += [f"{len(drawn):,} drawn"] * (len(drawn) < len(cloud.rows))
-    if settings.panels_by:
-        figure = _by_class(cloud.scene, _filled(parted), scatter)
+    words = [cloud.subject] + [f"{len(drawn):,} drawn"] * (len(drawn) < len(cloud.events))
+    if parted.title:
+        figure, views = _by_class(cloud.scene, parted)
         words.append(f"by {parted.title}")
-        numbers["panel"] = np.array([*parted.colours, ""])[parted.codes]
-    elif settings.panels and isinstance(colouring, Classes):
-        figure = _by_class(cloud.scene, _filled(colouring), scatter)
-        words.append(f"by {colouring.title}")
     else:
         figure, flat, solid = _four_views(cloud.scene)
-        for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
-            scatter(axes, drawn, *coordinates)
-        scatter(solid, drawn, 0, 1, 2)
+        views = {"": (drawn, flat)}
+        paint(solid, drawn, 0, 1, 2, depthshade=False)
         turn_deg = (settings.azimuth_deg or 0) + _look_along_fault(solid, cloud)
         words.append(f"3-D view turned by {round(turn_deg) % 360}°")
-    if not isinstance(colouring, Classes):
+    for rows, flat in views.values():
+        for axes, coordinates in zip(flat, _PROJECTIONS.values(), strict=True):
+            paint(axes, rows, *coordinates)
+    if settings.panels_by:
+        numbers["panel"] = parted.names()
+    if not classes:
         _add_scale(figure, scale, axis_label(name))
-        add_legend(figure, entries)
-    elif settings.panels:
-        add_legend(figure, entries)
+    if classes and classes is not parted:
+        add_legend(figure, classes.colours, classes.title, keys | cloud.scene.keys())
     else:
-        add_legend(figure, swatches(colouring.colours) | entries, colouring.title)
+        add_legend(figure, keys=keys | cloud.scene.keys())
     return Picture(figure, numbers, ", ".join(words))
 
 
@@ -310,17 +279,7 @@ def _colour_scale(name: str, values: Array) -> ScalarMappable:
 
 
 def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
-    bar = figure.colorbar(
-        scale,
-        ax=figure.axes,
-        label=label,
-        location="bottom",
-        aspect=45,
-        shrink=0.6,
-        pad=0.04,
-        panchor=False,
-    )
-    bar.outline.set_visible(False)
+    bar = add_colour_bar(figure.axes, scale, label, aspect=45, shrink=0.6, pad=0.04, panchor=False)
     if isinstance(scale.norm, FuncNorm):
         ticks = scale.norm.inverse(np.linspace(0, 1, 6))
         decimals = max(0, -math.floor(math.log10(np.diff(ticks).min())))
@@ -328,12 +287,10 @@ def _add_scale(figure: Figure, scale: ScalarMappable, label: str) -> None:
         bar.set_label(f"{label}, in steps of equally many events")
     elif not isinstance(scale.norm, LogNorm):
         bar.locator = MaxNLocator(6, steps=[1, 2, 5, 10])
-    else:
-        label_logarithmic(bar.ax.xaxis)
 
 
 def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
-    """A tall specimen's views stand in a row, and any other's in two."""
+    """A tall specimen's views stand in one row, and any other's in two."""
     x, y, z = scene.drawn_size
     if in_a_row := z > 1.3 * max(x, y) and not is_narrow():
         figure = new_figure(min(4.4 * z / (3.3 * x + y) + 1.7, 6.5))
@@ -342,9 +299,7 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
         deep, wide = max(y, 0.4 * x), max(y, 0.6 * x)  # the room for the view in perspective
         figure = new_figure(min((page_width_in() - 1.8) * (z + deep) / (x + wide), 4.8) + 2.1)
         grid = figure.add_gridspec(2, 2, height_ratios=(z, deep), width_ratios=(x, wide))
-    flat = [figure.add_subplot(grid[place]) for place in range(3)]
-    for axes, coordinates in zip(flat, PROJECTIONS, strict=True):
-        scene.draw_projection(axes, *coordinates)
+    flat = scene.draw_projections([figure.add_subplot(grid[place]) for place in range(3)])
     solid: Any = figure.add_subplot(grid[3], projection="3d", proj_type="ortho")
     solid.computed_zorder = False
     solid.set_box_aspect(scene.drawn_size, zoom=1.8 if in_a_row else 1.2)
@@ -352,7 +307,7 @@ def _four_views(scene: Scene) -> tuple[Figure, list[Axes], Any]:
 
 
 def _look_along_fault(axes: Any, cloud: _Cloud) -> float:
-    """From where a steep plane of events is seen almost edge on; a flat one is seen from above.
+    """Turn the 3-D view so that a steep plane of events is seen almost edge on.
 
     Returns the turn about z in degrees, as `--azimuth-deg` would give it to the first projection.
     """
@@ -365,89 +320,63 @@ def _look_along_fault(axes: Any, cloud: _Cloud) -> float:
     return turn_deg
 
 
-def _filled(classes: Classes) -> dict[str, Array]:
-    """The classes that have events to show. Of thousands, a stray few would be a blank column."""
-    members = classes.members()
+def _by_class(scene: Scene, classes: Classes) -> tuple[Figure, Views]:
+    """A column per class, and a row per projection. A class with next to no events gets none."""
+    members, page_in = classes.members(), page_width_in()
     fewest = np.clip(max(map(len, members.values())) / 500, 1, _FEWEST_IN_A_COLUMN)
     if sparse := [f"{n} ({len(rows)})" for n, rows in members.items() if 0 < len(rows) < fewest]:
         log.info("Too few events for a column: %s.", listing(sparse))
-    return {name: rows for name, rows in members.items() if len(rows) >= fewest}
-
-
-def _by_class(scene: Scene, members: dict[str, Array], paint: Paint) -> Figure:
-    """A column per class, and a row per projection."""
-    page_in = page_width_in()
+    members = {name: rows for name, rows in members.items() if len(rows) >= fewest}
     limits.check(len(members), _MOST_PANELS, "panels", "Choose another --by")
     x, y, z = scene.drawn_size
     inches_per_mm = min(0.77 * page_in / len(members) / max(x, y), 4.8 / (2 * z + y))
     width_in = min(len(members) * (max(x, y) * inches_per_mm + 0.2) + 1.6, page_in)
     figure = new_figure((2 * z + y) * inches_per_mm + 2.3, max(width_in, PAGE_WIDTH_IN / 2))
-    grid = figure.subplots(3, len(members), squeeze=False, height_ratios=(z, z, y))
+    grid, views = figure.subplots(3, len(members), squeeze=False, height_ratios=(z, z, y)), {}
     for column, (name, rows) in zip(grid.T, members.items(), strict=True):
-        for axes, coordinates in zip(column, PROJECTIONS, strict=True):
-            scene.draw_projection(axes, *coordinates)
-            paint(axes, rows, *coordinates)
+        views[name] = rows, scene.draw_projections(column)
         title = wrapped(shown(name), width_in / len(members) - 0.2)
-        column[0].set_title(f"{title}\n{_events(len(rows))}")
+        column[0].set_title(f"{title}\n{counted(len(rows), 'event')}")
     for axes in grid[:, 1:].flat:
         axes.set_ylabel("")
         axes.tick_params(labelleft=False)
-    return figure
+    return figure, views
 
 
-@styled()
-def draw_density(hits: Collection, settings: PlotSettings) -> Picture:
+def draw_density(subset: Subset) -> Picture:
     """The events in each cell of the three projections, for all or for each class."""
-    cloud = _read_cloud(hits, settings)
-    scene, norm = cloud.scene, LogNorm(1, 2)  # one scale for all panels, which each may raise
-    cells = min(_CELLS, 40 + math.isqrt(len(cloud.rows)))
+    cloud, settings = _read_cloud(subset), subset.settings
+    scene, whose = cloud.scene, cloud.subject
+    if settings.panels_by and settings.by:
+        settings.refuse("by", "for a density with --panels-by")
+    if label := settings.panels_by or settings.by or "stage" * settings.panels:
+        classes = cloud.events.colours(label)
+        (figure, views), whose = _by_class(scene, classes), f"{whose}, by {classes.title}"
+    else:
+        x, y, z = scene.drawn_size
+        figure = new_figure(min((page_width_in() - 1.8) * max(z, y) / (2 * x + y) + 1.6, 5))
+        flat = scene.draw_projections(figure.subplots(1, 3, width_ratios=(x, y, x)))
+        views = {"all events": (np.arange(len(cloud.events)), flat)}
+    cells = min(_CELLS, 40 + math.isqrt(len(cloud.events)))
     side_mm = round_step(float((scene.high - scene.low).max()) / cells / 1.5)
     edges = [
         side_mm * np.arange(low // side_mm, high // side_mm + 2)
         for low, high in zip(scene.low, scene.high, strict=True)
     ]
-    tables: list[Table] = []
-
-    def paint(axes: Axes, rows: Array, across: int, up: int) -> None:
-        x, y = cloud.points[rows, across], cloud.points[rows, up]
-        counts = np.histogram2d(x, y, [edges[across], edges[up]])[0]
-        norm.vmax = max(norm.vmax or 0, counts.max())
-        cells = edges[across], edges[up], np.ma.masked_equal(counts.T, 0)
-        axes.pcolormesh(*cells, norm=norm, cmap=_DENSITY_COLOURS, rasterized=True, zorder=0)
-        filled = np.nonzero(counts)
-        middles = {
-            PLACE[c]: (edges[c][i] + side_mm / 2) / MM_PER_M
-            for c, i in zip((across, up), filled, strict=True)
-        }
-        tables.append(middles | {"events": counts[filled].astype(int)})
-
-    whose = cloud.subject
-    if settings.panels or settings.panels_by or settings.coloured_by:
-        if settings.panels_by and settings.coloured_by:
-            settings.refuse("by", "for a density with --panels-by")
-        label = settings.panels_by or settings.coloured_by or "stage"
-        classes = classify(hits, cloud.rows, settings, label)
-        members, whose = _filled(classes), f"{whose}, by {classes.title}"
-        figure, names = _by_class(scene, members, paint), list(members)
-    else:
-        figure, names = _three_views(scene), ["all events"]
-        for axes, coordinates in zip(figure.axes, PROJECTIONS, strict=True):
-            paint(axes, np.arange(len(cloud.rows)), *coordinates)
-    _add_scale(
-        figure, ScalarMappable(norm, _DENSITY_COLOURS), f"Events in a square of {side_mm:g} mm"
-    )
-    add_legend(figure, scene.keys())
-    views = iter(tables)
-    numbers = {
-        name: stacked("view", {view: next(views) for view in ("xz", "yz", "xy")}) for name in names
-    }
-    return Picture(figure, stacked("class", numbers), whose)
-
-
-def _three_views(scene: Scene) -> Figure:
-    x, y, z = scene.drawn_size
-    figure = new_figure(min((page_width_in() - 1.8) * max(z, y) / (2 * x + y) + 1.6, 5))
-    all_axes = figure.subplots(1, 3, width_ratios=(x, y, x))
-    for axes, coordinates in zip(all_axes, PROJECTIONS, strict=True):
-        scene.draw_projection(axes, *coordinates)
-    return figure
+    norm, tables = LogNorm(1, 2), []  # one scale for all panels, which each may raise
+    for name, (rows, flat) in views.items():
+        for axes, (view, both) in zip(flat, _PROJECTIONS.items(), strict=True):
+            counts, bins = np.histogramdd(cloud.points[rows][:, both], [edges[c] for c in both])
+            norm.vmax = max(norm.vmax or 0, counts.max())
+            mesh = *bins, np.ma.masked_equal(counts.T, 0)
+            axes.pcolormesh(*mesh, norm=norm, cmap=_DENSITY_COLOURS, rasterized=True, zorder=0)
+            table = {
+                PLACE[c]: (edges[c][filled] + side_mm / 2) / MM_PER_M
+                for c, filled in zip(both, np.nonzero(counts), strict=True)
+            }
+            table["events"] = counts[counts > 0].astype(int)
+            tables.append(stacked("class", {name: stacked("view", {view: table})}))
+    scale = ScalarMappable(norm, _DENSITY_COLOURS)
+    _add_scale(figure, scale, f"Events in a square of {side_mm:g} mm")
+    add_legend(figure, keys=scene.keys())
+    return Picture(figure, concatenate(tables), whose)

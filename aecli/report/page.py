@@ -16,7 +16,7 @@ from aecli.report import answer
 from aecli.report.evaluation import OF_ONE_MODEL, draw_scores
 from aecli.report.layout import PAGE_WIDTH_IN
 from aecli.report.picture import NothingToDraw, Picture
-from aecli.report.style import rendered, shown
+from aecli.report.style import rendered, shown, styled
 from aecli.settings.models import MODELS
 from aecli.store.history import History, Step
 
@@ -85,6 +85,7 @@ def _pairs(values: dict[str, Any], between: str = " = ") -> str:
     return "; ".join(f"{name}{between}{value}" for name, value in given.items())
 
 
+@styled()
 def render_report(
     evaluations: Evaluations,
     history: History,
@@ -93,7 +94,7 @@ def render_report(
 ) -> str:
     """The page for one evaluated model, or for several side by side."""
     tests = answer.by_test(answer.named_apart(evaluations.models))
-    models = [model for rivals in tests for model in rivals]
+    models = [model for test in tests for model in test]
     kinds = progress.track(OF_ONE_MODEL, "Drawing the report", len(OF_ONE_MODEL))
     targets = ", ".join(dict.fromkeys(model.target for model in models))
     return render_page(

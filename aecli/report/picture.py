@@ -1,6 +1,7 @@
 """What every drawing function returns, and the changes that flags make to any finished figure."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, product
 from string import ascii_lowercase
@@ -10,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from aecli.errors import AecliError, UsageError, listing
-from aecli.records.tables import Array, Table
+from aecli.errors import AecliError, FileName, UsageError, listing
+from aecli.records.tables import Array, Table, row_count
 from aecli.report.axes import label_logarithmic
 from aecli.report.layout import MM_PER_IN, grow
-from aecli.report.style import styled
+from aecli.report.style import capitalized
 from aecli.settings.plot import PlotSettings
 
 _MOST_POINTS = 20_000
@@ -31,12 +32,16 @@ class Picture:
     main: Axes | None = None  # the panel that --xlim and --ylim mean, if it is not the first
 
     def title(self, simulated: bool) -> str:
-        words = ", ".join(filter(None, (self.subject, "simulated data" * simulated)))
-        return words[:1].upper() + words[1:]
+        return capitalized(", ".join(filter(None, (self.subject, "simulated data" * simulated))))
 
 
 class NothingToDraw(AecliError):
     """This kind of figure does not apply to these data."""
+
+    def __init__(
+        self, finding: str, remedy: str = "Choose another --kind", file: FileName | None = None
+    ) -> None:
+        super().__init__(finding, remedy, file)
 
 
 def drawn_rows(count: int) -> Array:
@@ -44,7 +49,11 @@ def drawn_rows(count: int) -> Array:
     return np.random.default_rng(0).choice(count, min(count, _MOST_POINTS), replace=False)
 
 
-@styled()
+def with_constants(constants: Mapping[str, object], table: Table) -> Table:
+    """The table behind columns that each hold one value."""
+    return {name: np.full(row_count(table), value) for name, value in constants.items()} | table
+
+
 def finish(picture: Picture, settings: PlotSettings) -> None:
     figure = picture.figure
     panels = [

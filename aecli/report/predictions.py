@@ -3,41 +3,21 @@
 import logging
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from aecli.records.learning import INTERVAL_LEVEL, UNDECIDED, Evaluation, Predictions
+from aecli.records.learning import INTERVAL_LEVEL, UNDECIDED, Predictions
 from aecli.records.tables import Table, row_count, stacked, take
-from aecli.report.axes import add_legend, swatches
-from aecli.report.layout import (
-    COLUMN_WIDTH_IN,
-    PAGE_WIDTH_IN,
-    is_narrow,
-    new_figure,
-    panels,
-    panels_per_row,
-    set_title,
-)
-from aecli.report.picture import NothingToDraw, Picture, drawn_rows
+from aecli.report.axes import add_legend, time_or_number
+from aecli.report.layout import PAGE_WIDTH_IN, is_narrow, panels, panels_per_row, set_title, share
+from aecli.report.picture import Picture, drawn_rows
 from aecli.report.quantities import quantity
-from aecli.report.style import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    class_colours,
-    label_title,
-    shown,
-    styled,
-)
+from aecli.report.style import BLUE, INK, ORANGE, PALE, class_colours, label_title, shown
 from aecli.report.subset import wanted_rows
 from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 
+INTERVAL = f"{100 * INTERVAL_LEVEL:.0f} % interval"
 _MOST_SPECIMENS = 24
-_INTERVAL = f"{100 * INTERVAL_LEVEL:.0f} % interval"
 _BINS = 40
 _FEW_HITS = 5
 
@@ -48,82 +28,35 @@ def target_label(target: str) -> str:
     return f"{quantity(target)} ({unit})" if unit else quantity(target)
 
 
-def _require_number(evaluation: Evaluation) -> None:
-    if evaluation.classes:
-        raise NothingToDraw("is of classes, not of a number", "Use --kind confusion")
-
-
-@styled()
-def draw_errors(evaluation: Evaluation) -> Picture:
-    """The predicted value against the true one, for hits and for specimens."""
-    _require_number(evaluation)
-    hits = take(evaluation.hits, drawn_rows(row_count(evaluation.hits)))
-    figure = new_figure(3.6, COLUMN_WIDTH_IN)
-    axes = figure.subplots()
-    axes.scatter(hits["truth"], hits["predicted"], 4, GREY, alpha=0.4, lw=0, rasterized=True)
-    entries: dict[str, Artist] = {"hit": Line2D([], [], marker="o", ms=2, c=GREY, ls="")}
-    if evaluation.specimen_scores:
-        each = evaluation.specimens
-        axes.vlines(each["truth"], each["estimate_low"], each["estimate_high"], BLUE, lw=0.8)
-        (entries[f"specimen, {_INTERVAL}"],) = axes.plot(
-            each["truth"], each["verdict"], "o", c=BLUE
-        )
-    ends = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
-    (entries["no error"],) = axes.plot(ends, ends, c=INK, lw=0.8)
-    label = target_label(evaluation.target)
-    axes.set(xlim=ends, ylim=ends, xlabel=f"{label}, true", ylabel=f"{label}, predicted")
-    add_legend(figure, entries)
-    return Picture(figure, evaluation.hits)
-
-
-@styled()
-def draw_course(evaluation: Evaluation) -> Picture:
-    """The true and the predicted value over each specimen's test."""
-    _require_number(evaluation)
-    if evaluation.specimen_scores:
-        raise NothingToDraw("is of a number that stays the same in a test", "Use --kind errors")
-    return draw_over_time(evaluation.hits, evaluation.target, {})
-
-
-@styled()
 def draw_over_time(hits: Table, target: str, titles: dict[str, str]) -> Picture:
     """A panel per specimen: each hit's prediction and interval, and the truth where it is known."""
     specimens = list(dict.fromkeys(hits["specimen"].tolist()))[:_MOST_SPECIMENS]
-    per_row = min(panels_per_row(len(specimens)), 3)
+    per_row, tables = panels_per_row(len(specimens), 3), {}
     figure, all_axes = panels(len(specimens), per_row, 2.0 if per_row == 1 else 1.35)
-    tables, entries = {}, swatches({_INTERVAL: PALE})
+    share(all_axes, "y")
     for axes, name in zip(all_axes, specimens, strict=True):
         tables[name] = take(hits, hits["specimen"] == name)
-        del tables[name]["specimen"]
-        entries |= _draw_specimen(axes, tables[name])
+        _draw_numbers(axes, tables[name])
         set_title(axes, titles.get(name, name), PAGE_WIDTH_IN / per_row)
-        axes.sharey(all_axes[0])
     figure.supylabel(target_label(target), size=8)
-    add_legend(figure, entries)
+    add_legend(figure, {INTERVAL: PALE})
     return Picture(figure, stacked("specimen", tables))
 
 
-def _draw_specimen(axes: Axes, hits: Table) -> dict[str, Artist]:
-    timed = np.isfinite(hits["time_s"]).all()
-    when = hits["time_s"] if timed else np.arange(1.0, row_count(hits) + 1)
-    rows = drawn_rows(len(when))
+def _draw_numbers(axes: Axes, hits: Table) -> None:
+    when, rows = time_or_number(axes, hits), drawn_rows(row_count(hits))
     rows = rows[np.argsort(when[rows], kind="stable")]
     when, hits = when[rows], take(hits, rows)
     low, high = hits["predicted_low"], hits["predicted_high"]
     axes.fill_between(when, low, high, color=PALE, lw=0, rasterized=True)
-    familiar, entries = hits.get("familiar", np.ones(len(when), bool)), dict[str, Artist]()
+    familiar, predicted = hits.get("familiar", np.ones(len(when), bool)), hits["predicted"]
     for name, own, colour in (("predicted", familiar, BLUE), ("unfamiliar", ~familiar, ORANGE)):
         if own.any():
-            (entries[name],) = axes.plot(
-                when[own], hits["predicted"][own], ".", ms=2.5, c=colour, rasterized=True
-            )
+            axes.plot(when[own], predicted[own], ".", ms=2.5, c=colour, rasterized=True, label=name)
     if "truth" in hits:
-        (entries["true"],) = axes.plot(when, hits["truth"], c=INK, lw=0.9)
-    axes.set_xlabel("Time (s)" if timed else "Hit")
-    return entries
+        axes.plot(when, hits["truth"], c=INK, lw=0.9, label="true")
 
 
-@styled()
 def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Picture:
     """A panel per specimen: hits by predicted class in bins of time, under its verdicts."""
     hits = take(predictions.hits, wanted_rows(predictions.hits, settings))
@@ -148,11 +81,9 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
         set_title(axes, titles[name], PAGE_WIDTH_IN / per_row)
     for axes in all_axes[::per_row]:
         axes.set_ylabel("Hits (%)")
-    title = (
-        f"Predicted {label_title(predictions.target)}. The strip on top is the verdict; "
-        f"pale bins hold under {_FEW_HITS} hits."
-    )
-    add_legend(figure, swatches(colours | undecided), title)
+    title = f"Predicted {label_title(predictions.target)}. The strip on top is the verdict; "
+    title += f"pale bins hold under {_FEW_HITS} hits."
+    add_legend(figure, colours | undecided, title)
     return Picture(figure, stacked("specimen", tables))
 
 
@@ -164,11 +95,10 @@ def _title(predictions: Predictions, hits: Table, specimen: str) -> str:
 
 
 def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:
-    timed = np.isfinite(hits["time_s"]).all()
-    when = hits["time_s"] if timed else np.arange(1.0, row_count(hits) + 1)
+    when = time_or_number(axes, hits)
     edges = np.histogram_bin_edges(when, int(np.clip(len(when) // (2 * _FEW_HITS), 1, _BINS)))
     total = np.histogram(when, edges)[0]
-    unit = "s" if timed else "hit"
+    unit = "s" if when is hits["time_s"] else "hit"
     table = {f"start_{unit}": edges[:-1], f"end_{unit}": edges[1:], "hits": total}
     below = np.zeros(len(total))
     for name, colour in colours.items():
@@ -179,7 +109,6 @@ def _draw_shares(axes: Axes, hits: Table, colours: dict[str, str]) -> Table:
         below = above
     axes.stairs(101 * (total < _FEW_HITS), edges, fill=True, color="white", alpha=0.6, lw=0)
     axes.set(xlim=edges[[0, -1]], ylim=(0, 116), yticks=(0, 50, 100))
-    axes.set_xlabel("Time (s)" if timed else "Hit")
     axes.spines["left"].set_bounds(0, 100)
     return table
 

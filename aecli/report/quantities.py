@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,6 +72,10 @@ def axis_unit(column: str) -> str:
 def in_axis_units(column: str, values: Array) -> Array:
     """A column's SI values in the unit that `axis_label` names."""
     return np.asarray(values * _customary(column)[1])
+
+
+def noise_level(snr_db: float) -> str:
+    return f"{snr_db:g}".replace("-", "−") if snr_db < np.inf else "clean"
 
 
 @dataclass(frozen=True)
@@ -193,8 +198,8 @@ def described(column: str) -> Quantity:
     return Quantity(quantity(column), split_unit(column)[1])
 
 
-def measured(table: Table, labels: list[str]) -> list[str]:
-    """The columns of a summary's table that hold a number for some row."""
+def measured(table: Table, labels: Sequence[str] = ()) -> list[str]:
+    """The columns of a table, other than its `labels`, that hold a number for some row."""
     return [
         name
         for name, column in table.items()

@@ -5,27 +5,26 @@ those in its cell. Either way, a dot's colour or shade shows how many the cell h
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba_array
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 
-from aecli.collection.hits import Collection
 from aecli.columns import is_feature
-from aecli.records.tables import Array, Table, concatenate, is_text
+from aecli.records.tables import Array, Table, is_text, take
 from aecli.report.axes import (
+    add_colour_bar,
     add_legend,
     label_logarithmic,
     scale_large_values,
     set_logarithmic,
-    swatches,
+    tick_whole_numbers,
     wants_logarithm,
 )
 from aecli.report.layout import (
@@ -36,25 +35,19 @@ from aecli.report.layout import (
     page_width_in,
     panels,
     set_title,
+    share,
 )
 from aecli.report.picture import NothingToDraw, Picture, is_named
 from aecli.report.quantities import axis_label, in_axis_units
 from aecli.report.specimens import Abscissa, add_loads, bare_specimens
-from aecli.report.style import BLUE, INK, shown, styled
+from aecli.report.style import INK, shown
 from aecli.report.subset import (
-    COLOURING,
-    PANELS,
     Classes,
-    Rows,
-    classify,
+    Subset,
     column_meant,
     is_quantity,
-    narrowed,
-    numbers_at,
-    panel_classes,
     require_column,
     say_left_out,
-    subject_at,
 )
 from aecli.settings.plot import PlotSettings
 
@@ -64,20 +57,25 @@ _DARKEST = 0.3  # of a class's colour, in the fullest cell
 _LONE_DOT_PT = 2.2  # at least, so that an outlier prints
 # From dark, so that a lone hit shows on white paper.
 _RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.95, 243)))
-SCATTERING = (*COLOURING, *PANELS, "log", "log_x", "log_y")
 _MARGIN = 0.025
 _FEW_WHOLE_NUMBERS = 40
 
 
 @dataclass(frozen=True)
 class Dots:
-    """Those of one panel, in the order of drawing."""
+    """The dots of one panel, in the order of drawing."""
 
     axes: Axes
+    x: Array
+    y: Array
     rows: Array  # of the hit at which each is drawn
-    hits: Array  # that each stands for
-    in_cell: Array  # the hits in its cell
+    hits: Array  # how many hits each stands for
+    in_cell: Array  # how many hits its cell holds
     diameter_pt: Array
+
+    def paint(self, rgba: Array, order: Array | slice = slice(None)) -> None:
+        x, y, areas = self.x[order], self.y[order], self.diameter_pt[order] ** 2
+        self.axes.scatter(x, y, areas, rgba[order], lw=0, rasterized=len(x) > 2000, zorder=2)
 
 
 def place_dots(
@@ -85,7 +83,7 @@ def place_dots(
 ) -> Dots:
     """For the hits at `rows`, in axes of about that size whose scales and limits are set.
 
-    A cell's hit is drawn by lot, with odds that favour small classes so that none is buried.
+    The hit that stands for a cell is chosen at random, with odds that favour small classes.
     """
     usual_pt = float(np.clip(np.sqrt(900 * size_in[0] * size_in[1] / max(len(rows), 1)), 1.5, 3.2))
     shape = [max(int(72 * inches / (usual_pt / 1.25)), 1) for inches in size_in]
@@ -116,76 +114,36 @@ def place_dots(
     filled = np.lib.stride_tricks.sliding_window_view(taken, (7, 7)).mean(axis=(2, 3)).ravel()[cell]
     sizes_pt = [max(usual_pt, _LONE_DOT_PT), 1.5 * usual_pt]
     diameter_pt = np.select([filled < 0.07, merged & (filled > 0.95)], sizes_pt, usual_pt)
-    return Dots(
-        axes, rows, counts[cell] if merged else np.ones_like(rows), counts[cell], diameter_pt
-    )
+    hits = counts[cell] if merged else np.ones_like(rows)
+    return Dots(axes, x[rows], y[rows], rows, hits, counts[cell], diameter_pt)
 
 
-def paint_classes(panels: Sequence[Dots], x: Array, y: Array, classes: Classes) -> str:
+def paint_classes(panels: Sequence[Dots], classes: Classes) -> str:
     """Each dot in its class's colour, darker where hits are dense. Returns a legend's title.
 
     With no classes, the colour itself is the density.
     """
     fullest = max(each.in_cell.max(initial=1) for each in panels)
-    dense, norm = fullest >= _DENSE, LogNorm(1, max(fullest, 2))
-    if not classes.title and dense:
-        scale = ScalarMappable(norm, _RAMP)
+    dense = fullest >= _DENSE
+    if dense and not classes.title:
+        scale = ScalarMappable(LogNorm(1, fullest), _RAMP)
         for dots in panels:
-            _paint(dots, x, y, scale.to_rgba(dots.in_cell), np.argsort(dots.in_cell, kind="stable"))
+            dots.paint(scale.to_rgba(dots.in_cell), np.argsort(dots.in_cell, kind="stable"))
         _add_bar(panels, scale, "Hits on one spot")
         return ""
-    colours = to_rgba_array(list(classes.colours.values()) if classes.title else [BLUE])
     for dots in panels:
-        rgba = colours[classes.codes[dots.rows]]
+        rgba = classes.rgba(dots.rows)
         if dense:
-            rgba[:, :3] *= (
-                1 - (1 - _DARKEST) * (np.log(dots.in_cell) / np.log(fullest))[:, None] ** 2
-            )
-        _paint(dots, x, y, rgba)
+            density = np.log(dots.in_cell) / np.log(fullest)
+            rgba[:, :3] *= 1 - (1 - _DARKEST) * density[:, None] ** 2
+        dots.paint(rgba)
     return classes.title + ", darker where dense" * bool(dense)
 
 
-def paint_values(
-    panels: Sequence[Dots], x: Array, y: Array, values: Array, label: str, logarithmic: bool
-) -> None:
-    """Each dot in the colour of its hit's value. A few extremes do not stretch the scale."""
-    drawn = np.concatenate([values[dots.rows] for dots in panels])
-    drawn = drawn[drawn > 0] if logarithmic else drawn
-    low, high = np.percentile(drawn if len(drawn) else [1, 10], [0.5, 99.5])
-    norm = (LogNorm if logarithmic else Normalize)(low, high)
-    scale = ScalarMappable(norm, _RAMP)
-    for dots in panels:
-        _paint(dots, x, y, scale.to_rgba(np.fmax(values[dots.rows], low)))
-    _add_bar(panels, scale, label, "both")
-
-
-def _paint(dots: Dots, x: Array, y: Array, rgba: Array, order: Array | slice = slice(None)) -> None:
-    rows, areas = dots.rows[order], dots.diameter_pt[order] ** 2
-    dots.axes.scatter(
-        x[rows], y[rows], areas, rgba[order], linewidths=0, rasterized=len(rows) > 2000, zorder=2
-    )
-
-
-def _add_bar(
-    panels: Sequence[Dots], scale: ScalarMappable, label: str, extend: str = "neither"
-) -> None:
-    """Below the panels, since the stress may stand beside them."""
+def _add_bar(panels: Sequence[Dots], scale: ScalarMappable, label: str, **options: Any) -> None:
+    shrink = min(2.4 / page_width_in(), 0.8)
     all_axes = [dots.axes for dots in panels]
-    figure = all_axes[0].figure
-    width_in = figure.bbox.width / figure.dpi
-    bar = figure.colorbar(
-        scale,
-        ax=all_axes,
-        label=label,
-        location="bottom",
-        shrink=min(2.4 / width_in, 0.8),
-        aspect=30,
-        extend=extend,
-        pad=0.03,
-    )
-    bar.outline.set_visible(False)
-    if isinstance(scale.norm, LogNorm):
-        label_logarithmic(bar.ax.xaxis)
+    add_colour_bar(all_axes, scale, label, shrink=shrink, aspect=30, pad=0.03, **options)
 
 
 @dataclass(frozen=True)
@@ -234,160 +192,134 @@ class Coordinate:
         else:
             scale_large_values(axis)
             if high - low < _FEW_WHOLE_NUMBERS and (values == np.round(values)).all():
-                axis.set_major_locator(
-                    MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-                )
+                tick_whole_numbers(axis)
 
 
-@dataclass(frozen=True)
+def _paint_values(panels: Sequence[Dots], shade: Coordinate) -> None:
+    """Each dot in the colour of its hit's value. A few extremes do not stretch the scale."""
+    drawn = np.concatenate([shade.values[dots.rows] for dots in panels])
+    drawn = drawn[drawn > 0] if shade.logarithmic else drawn
+    low, high = np.percentile(drawn if len(drawn) else [1, 10], [0.5, 99.5])
+    scale = ScalarMappable((LogNorm if shade.logarithmic else Normalize)(low, high), _RAMP)
+    for dots in panels:
+        dots.paint(scale.to_rgba(np.fmax(shade.values[dots.rows], low)))
+    _add_bar(panels, scale, shade.label, extend="both")
+
+
 class Scatter:
-    """A scatter plot's panels, before anything is laid over them."""
-
-    figure: Figure
-    dots: dict[str, Dots]  # by the class of their panel
-    others: list[Axes]  # left empty for the caller
-    entries: dict[str, Artist]
-    legend_title: str
-
-    def numbers(self, columns: Table, colours: Classes, parted: Classes) -> Table:
-        """A row for each dot, with the `columns` of its hit."""
-        names, tables = np.array(list(colours.colours)), []
-        for panel, dots in self.dots.items():
-            order = np.argsort(dots.rows)
-            rows = dots.rows[order]
-            table = {"panel": np.full(len(rows), panel)} if parted.title else {}
-            table["class"] = names[colours.codes[rows]]
-            table |= {name: values[rows] for name, values in columns.items()}
-            tables.append(table | {"hits_in_dot": dots.hits[order]})
-        return concatenate(tables)
-
-
-def scatter(
-    x: Coordinate,
-    y: Coordinate,
-    colours: Classes,
-    parted: Classes,
-    settings: PlotSettings,
-    *,
-    shade: Coordinate | None = None,
-    others: int = 0,
-    wide: bool = False,
-) -> Scatter:
-    """A panel for each class of `parted`, all on the same axes, and some `others` after them.
+    """A panel for each class of `parted`, all on the same axes, and `others` empty ones after them.
 
     The dots have the `colours` or, if there is one, that of the quantity `shade`.
     """
-    drawn = np.isfinite(x.values) & np.isfinite(y.values) & (colours.codes >= 0)
-    drawn &= (parted.codes >= 0) & (np.isfinite(shade.values) if shade else True)
-    if not drawn.any():
-        raise NothingToDraw(f"has no hit with both {x.label} and {y.label}", "Choose other columns")
-    members = {name: rows[drawn[rows]] for name, rows in parted.members().items()}
-    members = {name: rows for name, rows in members.items() if len(rows)}
-    count = len(members) + others
-    columns = class_columns(count)
-    if count == 2 and (wide or is_narrow()):
-        columns = 1
-    rows, width_in = math.ceil(count / columns), page_width_in() / columns
-    height_in = min(0.8 * width_in + 0.15, 3.0 if count == 1 else 2.6 if rows == 1 else 2.0)
-    figure, all_axes = panels(count, columns, height_in)
-    figure.set_figheight(figure.get_figheight() + 0.35)
-    if settings.height_mm:
-        height_in = (settings.height_mm / MM_PER_IN - 0.75) / rows
-    size_in = (max(width_in - 0.7 / columns - 0.15, 0.5), max(height_in - 0.35, 0.5))
-    for axes in all_axes[1 : len(members)]:  # first, or they would not follow a change of scale
-        axes.sharex(all_axes[0])
-        axes.sharey(all_axes[0])
-    x.set_up(all_axes[0], "x", drawn)
-    y.set_up(all_axes[0], "y", drawn)
-    dots = {}
-    for place, (name, own) in enumerate(members.items()):
-        axes, lowest = all_axes[place], place + columns >= len(members)
-        axes.set(xlabel=x.label * lowest, ylabel=y.label * (place % columns == 0))
-        axes.tick_params(labelbottom=lowest, labelleft=place % columns == 0)
-        if parted.title:
+
+    def __init__(
+        self,
+        x: Coordinate,
+        y: Coordinate,
+        colours: Classes,
+        parted: Classes,
+        settings: PlotSettings,
+        shade: Coordinate | None = None,
+        others: int = 0,
+    ) -> None:
+        drawn = np.isfinite(x.values) & np.isfinite(y.values) & (colours.codes >= 0)
+        drawn &= (parted.codes >= 0) & (np.isfinite(shade.values) if shade else True)
+        if not drawn.any():
+            finding = f"has no hit with both {x.label} and {y.label}"
+            raise NothingToDraw(finding, "Choose other columns")
+        members = {name: rows[drawn[rows]] for name, rows in parted.members().items()}
+        members = {name: rows for name, rows in members.items() if len(rows)}
+        count = len(members) + others
+        columns = class_columns(count)
+        if count == 2 and (x.label == axis_label("time_s") or is_narrow()):
+            columns = 1
+        rows, width_in = math.ceil(count / columns), page_width_in() / columns
+        height_in = min(0.8 * width_in + 0.15, 3.0 if count == 1 else 2.6 if rows == 1 else 2.0)
+        self.figure, all_axes = panels(count, columns, height_in)
+        self.figure.set_figheight(self.figure.get_figheight() + 0.35)
+        if settings.height_mm:
+            height_in = (settings.height_mm / MM_PER_IN - 0.75) / rows
+        size_in = (max(width_in - 0.7 / columns - 0.15, 0.5), max(height_in - 0.35, 0.5))
+        share(all_axes[: len(members)])  # first, or they would not follow a change of scale
+        x.set_up(all_axes[0], "x", drawn)
+        y.set_up(all_axes[0], "y", drawn)
+        self.dots: list[Dots] = []
+        for place, (name, own) in enumerate(members.items()):
+            axes, lowest = all_axes[place], place + columns >= len(members)
+            axes.set(xlabel=x.label * lowest, ylabel=y.label * (place % columns == 0))
+            axes.tick_params(labelbottom=lowest, labelleft=place % columns == 0)
             set_title(axes, parted.heading(name), PAGE_WIDTH_IN / columns - 0.3)
-        dots[name] = place_dots(axes, x.values, y.values, own, size_in, colours)
-    title, entries = "", {}
-    if shade:
-        painted = (shade.values, shade.label, shade.logarithmic)
-        paint_values(list(dots.values()), x.values, y.values, *painted)
-    else:
-        title = paint_classes(list(dots.values()), x.values, y.values, colours)
-        entries = swatches(colours.colours) if colours.title else {}
-    return Scatter(figure, dots, all_axes[len(members) :], entries, title)
+            self.dots.append(place_dots(axes, x.values, y.values, own, size_in, colours))
+        self.others, self._colours, self._parted = all_axes[len(members) :], colours, parted
+        if shade:
+            _paint_values(self.dots, shade)
+        self._legend_title = "" if shade else paint_classes(self.dots, colours)
+
+    def add_legend(self, keys: Mapping[str, Artist]) -> None:
+        colours = self._colours.colours if self._colours.title else {}
+        add_legend(self.figure, colours, self._legend_title, keys)
+
+    def numbers(self, columns: Table) -> Table:
+        """A row for each dot, with the `columns` of its hit."""
+        rows = np.concatenate([np.sort(dots.rows) for dots in self.dots])
+        hits = np.concatenate([dots.hits[np.argsort(dots.rows)] for dots in self.dots])
+        table = {"panel": self._parted.names(rows)} if self._parted.title else {}
+        table["class"] = self._colours.names(rows)
+        return table | take(columns, rows) | {"hits_in_dot": hits}
 
 
-@styled()
-def draw_scatter(hits: Collection, settings: PlotSettings) -> Picture:
-    """Against time, the load is laid over the hits."""
+def draw_scatter(subset: Subset) -> Picture:
+    """Any column against any other. Against time, the load is laid over the hits."""
+    hits, settings = subset.hits, subset.settings
     for name in filter(None, (settings.x, settings.y)):
         require_column(hits, column_meant(hits, name))
     across = column_meant(hits, settings.x or "time_s")
     up = column_meant(hits, settings.y or "amplitude_db")
-    rows, by = narrowed(hits, settings), column_meant(hits, settings.coloured_by or "")
-    timed = across == "time_s"
+    by, timed = column_meant(hits, settings.by or ""), across == "time_s"
     shaded = by if by and not settings.panels and is_quantity(hits, by) else None
     named = [name for name in (across, up, shaded) if name]
     first = hits.table({*named} - {*filter(is_feature, named)}, np.arange(1))
-    measured = [name for name in named if name not in first or not is_text(first[name])]
-    table = numbers_at(hits, measured, rows)
-    if empty := [name for name in measured if name not in table]:
+    numeric = [name for name in named if name not in first or not is_text(first[name])]
+    table = subset.numbers(*numeric)
+    if empty := [name for name in numeric if name not in table]:
         raise NothingToDraw(f"has no values of {empty[0]}", "Choose other columns with --x and --y")
     for name, values in table.items():
         say_left_out(~np.isfinite(values), name)
-    x = _coordinate(hits, rows, table, settings, across, "x")
-    y = _coordinate(hits, rows, table, settings, up, "y")
+    x, y = _coordinate(subset, table, across, "x"), _coordinate(subset, table, up, "y")
 
     several = len(hits.specimens) > 1 and settings.specimen is None
-    colours = Classes.one(len(x.values))
-    if (by and not shaded) or settings.panels:
-        colours = classify(hits, rows, settings, "specimen" if several and not by else "")
-    elif timed and several and not (shaded or settings.panels_by):
-        colours = classify(hits, rows, settings, "specimen")
-    parted = panel_classes(hits, rows, settings, colours)
+    colours = plain = Classes.one(len(subset))
+    if not shaded and (by or settings.panels or (timed and several and not settings.panels_by)):
+        colours = subset.colours("specimen" if several and not by else "")
+    parted = subset.panels(colours)
     if settings.panels:  # their titles name the classes, which leaves the colour for the density
-        colours = Classes.one(len(x.values))
+        colours = plain
     shade = Coordinate.of(shaded, table[shaded], PlotSettings(), "y") if shaded else None
-    drawn = scatter(x, y, colours, parted, settings, shade=shade, wide=timed)
-
-    entries = drawn.entries
-    if timed:
-        entries |= _add_loads(hits, rows, drawn, colours, settings)
-    add_legend(drawn.figure, entries, drawn.legend_title)
-    table["hit_id"] = hits.table(["hit_id"])["hit_id"][rows]
-    return Picture(
-        drawn.figure,
-        drawn.numbers(table, colours, parted),
-        subject_at(hits, rows, settings, colours),
-    )
+    drawn = Scatter(x, y, colours, parted, settings, shade)
+    drawn.add_legend(_add_loads(subset, drawn.dots, colours) if timed else {})
+    numbers = drawn.numbers(table | subset.table("hit_id"))
+    return Picture(drawn.figure, numbers, subset.subject(colours))
 
 
-def _coordinate(
-    hits: Collection, rows: Rows, table: Table, settings: PlotSettings, column: str, axis: str
-) -> Coordinate:
+def _coordinate(subset: Subset, table: Table, column: str, axis: str) -> Coordinate:
     """A label's classes stand side by side, each as a strip. Its names are added to `table`."""
     if column in table and not is_text(table[column]):
-        return Coordinate.of(column, table[column], settings, axis)
-    classes = classify(hits, rows, settings.without(["classes"]), column)
-    table[column] = np.array([*classes.colours, ""])[classes.codes]
+        return Coordinate.of(column, table[column], subset.settings, axis)
+    classes = subset.divided(column)
+    table[column] = classes.names()
     spread = np.random.default_rng(ord(axis)).uniform(-0.35, 0.35, len(classes.codes))
     places = np.where(classes.codes < 0, np.nan, classes.codes + spread)
     return Coordinate(axis_label(column), places, names=list(classes.colours))
 
 
-def _add_loads(
-    hits: Collection, rows: Rows, drawn: Scatter, colours: Classes, settings: PlotSettings
-) -> dict[str, Artist]:
+def _add_loads(subset: Subset, panels: Sequence[Dots], colours: Classes) -> dict[str, Artist]:
     """Over each panel, the loads of the specimens in it: in black, unless they are several."""
-    specimens, coded = bare_specimens(hits, settings), hits.coded("specimen").take(rows)
-    tints, lines = list(colours.colours.values()), {}
-    for dots in drawn.dots.values():
+    specimens, coded, lines = bare_specimens(subset), subset.coded("specimen"), {}
+    for dots in panels:
         codes, first = np.unique(coded.codes[dots.rows], return_index=True)
-        lines[dots.axes] = [
-            (
-                specimens[coded.names[code]],
-                INK if len(codes) == 1 or not colours.title else tints[tint],
-            )
-            for code, tint in zip(codes, colours.codes[dots.rows[first]], strict=True)
-        ]
-    return add_loads(lines, Abscissa([], settings))
+        tinted = len(codes) > 1 and colours.title
+        lines[dots.axes] = {
+            specimens[name]: colours.colours[group] if tinted else INK
+            for name, group in zip(coded.names[codes], colours.names(dots.rows[first]), strict=True)
+        }
+    return add_loads(lines, Abscissa([], subset.settings))

@@ -22,18 +22,15 @@ from aecli.records.spellings import file_stem
 from aecli.records.summary import Summary
 from aecli.records.tables import as_text, numbers
 from aecli.report import locations, overview, study_tables, tensors
-from aecli.report import summary as summary_figures
 from aecli.report.b_value import draw_b_value
 from aecli.report.catalogue import draw_catalogue, draw_timing
 from aecli.report.loading import draw_cycles, draw_labelled, draw_strains
 from aecli.report.page import Image, embedded, render_page
 from aecli.report.picture import Picture
 from aecli.report.specimens import Specimen, measured_in_all, read_specimens
-from aecli.report.study_tables import entries, left_out
-from aecli.report.style import label_title, rendered_with_title
-from aecli.report.subset import numbers_at
-from aecli.report.summary import draw_channels, draw_loads
-from aecli.report.tensors import draw_beach_ball, draw_mechanisms
+from aecli.report.style import label_title, rendered_with_title, styled
+from aecli.report.subset import Subset
+from aecli.report.summary import draw_channels, draw_groups, draw_loads, draw_specimens, draw_stages
 from aecli.settings.plot import PlotSettings
 from aecli.settings.results import SummarizeSettings
 from aecli.store.history import History
@@ -41,6 +38,13 @@ from aecli.store.history import History
 log = logging.getLogger(__name__)
 
 _MOST_SPECIMENS = 200  # with figures of their own; each adds a page and about 0.3 MB
+_OF_TENSORS = {
+    "hudson": tensors.draw_hudson,
+    "stereonet": tensors.draw_stereonet,
+    "shares": tensors.draw_shares,
+    "beachball": tensors.draw_beach_ball,
+    "sensitivities": tensors.draw_sensitivities,
+}
 
 Drawings = dict[str, Callable[[], Picture]]
 
@@ -75,7 +79,8 @@ def study_files(
         sections[owner] = section
         for kind, draw in drawings[owner].items():
             try:
-                picture = draw()
+                with styled():
+                    picture = draw()
             except AecliError as refusal:
                 section.missing[kind] = refusal.finding
                 continue
@@ -90,18 +95,18 @@ def study_files(
         if section.source and (kept := _kept_file(stem, settings)):
             yield kept, msgspec.json.encode(section)
     if settings.report:
+        by = label_title(summary.by)
         page = render_page(
             "study.html",
-            title="Acoustic emission"
-            + (f" by {label_title(summary.by)}" if summary.by else " of a study"),
+            title=f"Acoustic emission by {by}" if by else "Acoustic emission of a study",
             history=history,
             simulated=simulated,
-            left_out=left_out(summary),
-            flagged=entries(summary, minor=False),
-            minor=entries(summary, minor=True),
+            left_out=study_tables.left_out(summary),
+            flagged=study_tables.entries(summary, minor=False),
+            minor=study_tables.entries(summary, minor=True),
             summary=summary,
             views=_view_links(inputs, settings),
-            by=label_title(summary.by),
+            by=by,
             tables=study_tables,
             anchors={owner: f"specimen-{n}" if n else "study" for n, owner in enumerate(drawings)},
             study=sections.pop(None),
@@ -177,30 +182,25 @@ def _drawings(
         if catalogue.has_places(collections[kind].columns)
         for name in collections[kind].specimens
     }
-    read = ("load_cycles", "fault_strike_deg")
-    columns = (numbers(summary.specimens, name).tolist() for name in read)
-    for name, count, strike_deg in zip(names[:_MOST_SPECIMENS], *columns, strict=False):
-        drawings[name] = (
-            _of_specimen(specimens[name], settings, count > 1) if name in specimens else {}
-        )
+    cycles, strikes_deg = (
+        numbers(summary.specimens, n) for n in ("load_cycles", "fault_strike_deg")
+    )
+    for row, name in enumerate(names[:_MOST_SPECIMENS]):
+        drawings[name] = {}
+        if name in specimens:
+            drawings[name] |= _of_specimen(specimens[name], settings, cycles[row] > 1)
         if name in placed:
-            drawings[name] |= _of_events(placed[name], name, strike_deg)
             own = replace(settings, specimen=name, dimension_range_mm=given.dimension_range_mm)
-            drawings[name]["catalogue"] = partial(draw_catalogue, placed[name], own)
-            drawings[name]["timing"] = partial(draw_timing, placed[name], own)
+            drawings[name] |= _of_events(Subset(placed[name], own), strikes_deg[row])
     return drawings
 
 
 def _specimens(collections: dict[str, Collection], window_s: float | None) -> dict[str, Specimen]:
-    """One that has both hits and located events is drawn from its hits, unless they are picks
-    with no amplitudes.
-    """
+    """Each is drawn from its hits, or from its events if its hits are picks with no amplitudes."""
     specimens: dict[str, Specimen] = {}
     for kind in sorted(collections, key=lambda kind: kind != "events"):
         try:
-            found = read_specimens(
-                collections[kind], PlotSettings(), overview.COLUMNS + catalogue.COLUMNS
-            )
+            found = read_specimens(Subset(collections[kind]), *overview.COLUMNS, *catalogue.COLUMNS)
         except AecliError as refusal:
             files = listing(map(str, collections[kind].paths), most=3)
             log.info("No figures against time: %s %s.", files, refusal.finding)
@@ -215,22 +215,19 @@ def _of_study(summary: Summary, specimens: dict[str, Specimen], settings: PlotSe
     drawings: Drawings = {}
     if len(summary.specimens["specimen"]) > 1:
         if summary.groups:
-            drawings["groups"] = partial(summary_figures.draw_groups, summary, settings)
-        drawings["specimens"] = partial(summary_figures.draw_specimens, summary, settings)
+            drawings["groups"] = partial(draw_groups, summary, settings)
+        drawings["specimens"] = partial(draw_specimens, summary, settings)
     if summary.channels:
-        drawings["channels"] = partial(draw_channels, summary, settings)
+        drawings["channels"] = partial(draw_channels, summary)
     if len(set(summary.shapes.get("specimen", ()))) > 1:
-        drawings["loads"] = partial(draw_loads, summary, settings)
+        drawings["loads"] = partial(draw_loads, summary)
     if summary.stages:
-        drawings["stages"] = partial(summary_figures.draw_stages, summary, settings)
+        drawings["stages"] = partial(draw_stages, summary, settings)
     compared = list(specimens.values())
     if summary.by in summary.specimens:
-        groups = dict(
-            zip(summary.specimens["specimen"], as_text(summary.specimens[summary.by]), strict=True)
-        )
-        compared = [
-            replace(each, group=groups[each.name]) for each in compared if groups.get(each.name)
-        ]
+        labels = as_text(summary.specimens[summary.by])
+        groups = dict(zip(summary.specimens["specimen"], labels, strict=True))
+        compared = [replace(s, group=groups[s.name]) for s in compared if groups.get(s.name)]
         several = len({each.group for each in compared}) > 1
         settings = replace(settings, by=summary.by, panels=several)
     if len(compared) > 1:
@@ -252,29 +249,21 @@ def _of_specimen(specimen: Specimen, settings: PlotSettings, cyclic: bool) -> Dr
     return drawings
 
 
-def _of_events(events: Collection, specimen: str, strike_deg: float) -> Drawings:
+def _of_events(events: Subset, strike_deg: float) -> Drawings:
     """Where there is a fault, the axes are turned so that the first view looks along its strike."""
-    settings = PlotSettings(specimen=specimen)
-    turned = replace(settings, azimuth_deg=round(-strike_deg) % 180 if strike_deg >= 0 else None)
+    hits, azimuth_deg = events.hits, round(-strike_deg) % 180 if strike_deg >= 0 else None
+    turned = Subset(hits, replace(events.settings, azimuth_deg=azimuth_deg))
     drawings: Drawings = {
-        "locations": partial(locations.draw_locations, events, turned),
-        "density": partial(locations.draw_density, events, turned),
+        "locations": partial(locations.draw_locations, turned),
+        "density": partial(locations.draw_density, turned),
     }
-    if any(stage.specimen == specimen for stage in events.stages):
-        by_stage = replace(turned, panels=True)
-        drawings["locations-by-stage"] = partial(locations.draw_locations, events, by_stage)
-    drawings["mechanisms"] = partial(draw_mechanisms, events, settings)
-    rows = events.rows_by_specimen()[specimen]
-    if events.kind == "events" and numbers_at(events, TENSOR[:1], rows):
-        path = events.paths[events.file_of_row()[rows[0]]]
-        drawings |= {
-            "hudson": partial(tensors.draw_hudson, events, settings),
-            "stereonet": partial(tensors.draw_stereonet, events, settings),
-            "shares": partial(tensors.draw_shares, events, settings),
-            "beachball": partial(draw_beach_ball, path, settings),
-            "sensitivities": partial(tensors.draw_sensitivities, path, settings),
-        }
-    return drawings
+    if any(stage.specimen == events.settings.specimen for stage in hits.stages):
+        by_stage = Subset(hits, replace(turned.settings, panels=True))
+        drawings["locations-by-stage"] = partial(locations.draw_locations, by_stage)
+    others = {"mechanisms": tensors.draw_mechanisms}
+    others |= _OF_TENSORS if hits.kind == "events" and events.numbers(TENSOR[0]) else {}
+    others |= {"catalogue": draw_catalogue, "timing": draw_timing}
+    return drawings | {kind: partial(draw, events) for kind, draw in others.items()}
 
 
 def _file_stems(owners: Sequence[str | None]) -> dict[str | None, str]:

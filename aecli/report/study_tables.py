@@ -15,7 +15,7 @@ from aecli.report.quantities import (
     p_text,
     usual_of_stages,
 )
-from aecli.report.style import label_title, shown
+from aecli.report.style import capitalized, label_title, shown
 
 _MOST_NUMBERS = 8  # columns that fit beside the names on a printed page
 _MOST_GROUPS = 4
@@ -87,7 +87,7 @@ def _cells(table: Table, name: str) -> list[Cell]:
 def _printed(caption: str, table: Table, names: Sequence[str], figures: Sequence[str]) -> Printed:
     columns = [[Cell(shown(text, 200)) for text in as_text(table[name])] for name in names]
     columns += [_cells(table, name) for name in figures]
-    headers = [title[:1].upper() + title[1:] for title in map(label_title, names)]
+    headers = [capitalized(label_title(name)) for name in names]
     headers += [described(name).label for name in figures]
     stems = [name.removeprefix("median_") for name in figures]
     bracketed = {
@@ -104,9 +104,9 @@ def _in_parts(columns: Sequence[str], most: int) -> list[Sequence[str]]:
 
 
 def _numbers(table: Table, summary: Summary) -> list[str]:
-    idle = [*ERRORS.values(), *["load_cycles"] * all(numbers(table, "load_cycles") <= 1)]
+    unlisted = [*ERRORS.values(), *["load_cycles"] * all(numbers(table, "load_cycles") <= 1)]
     names = measured(table, summary.labels)
-    return [name for name in names if name not in idle and not name.endswith(tuple(_BRACKETED))]
+    return [name for name in names if name not in unlisted and not name.endswith(tuple(_BRACKETED))]
 
 
 def of_specimens(summary: Summary) -> list[Printed]:

@@ -1,13 +1,6 @@
-"""What all figures share: size, type, colours and saving. Nothing here needs a display.
+"""What all figures share: type, colours and saving. Nothing here needs a display.
 
-Build a figure inside `styled()`, which is a decorator too, and pass users' text through `shown`::
-
-    @styled()
-    def draw(...) -> Figure:
-        figure = new_figure(3.0)
-        axes = figure.subplots()
-
-    save_figure(draw(...), "out.pdf")
+Figures are built inside `styled()`, and users' text goes through `shown` or `wrapped`.
 """
 
 import io
@@ -34,7 +27,6 @@ from aecli.columns import STAGES
 from aecli.errors import FileName, UsageError
 from aecli.learning.classes import have_an_order
 from aecli.records.location import MECHANISMS
-from aecli.store.atomic import replacing
 from aecli.units import split_unit
 
 FORMATS = ("png", "svg", "pdf")
@@ -167,6 +159,11 @@ def power_of_ten(exponent: int) -> str:
     return "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
+def capitalized(words: str) -> str:
+    """With a capital first letter. Unlike `str.capitalize`, this leaves the others as they are."""
+    return words[:1].upper() + words[1:]
+
+
 def class_colours(classes: Sequence[str], ordered: bool | None = None) -> dict[str, str]:
     """A colour for each class, by its place in `classes`. Stages and mechanisms have their own.
 
@@ -188,14 +185,11 @@ def ramp_colours(classes: Sequence[str]) -> dict[str, str]:
 
 
 def _distinct_colours(count: int) -> list[str]:
-    """The palette, and then again and again the colour that is least like any taken so far.
-
-    It stops at as many as a figure may have.
-    """
+    """The palette, extended each time by the colour that is least like any taken so far."""
     colours = list(PALETTE)
     candidates = np.array(list(product(np.linspace(0.05, 0.9, 8), repeat=3)))
     luma = candidates @ [0.3, 0.6, 0.1]
-    # Neither like ink, nor like paper, nor garish.
+    # Leave out colours that are very dark, very pale or very saturated.
     candidates = candidates[(luma > 0.15) & (luma < 0.7) & (np.ptp(candidates, axis=1) < 0.62)]
     while len(colours) < min(count, limits.CLASSES):
         # The weighted distance in RGB is a rough measure of what the eye tells apart.
@@ -244,10 +238,3 @@ def rendered_with_title(figure: Figure, title: str, format: str) -> bytes:
     figure.text(0.01, 1, lines, size=9, va="bottom", in_layout=False)
     top_in = height_in + 0.05 + 0.15 * len(lines.splitlines())
     return rendered(figure, format, bbox_inches=Bbox([[0, 0], [width_in, top_in]]))
-
-
-def save_figure(figure: Figure, output: FileName, dpi: float | None = None) -> None:
-    """Write PNG, SVG or PDF, by the ending of `output`, whole or not at all."""
-    content = rendered(figure, image_format(output), dpi)
-    with replacing(output) as partial:
-        partial.write_bytes(content)

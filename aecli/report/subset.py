@@ -2,11 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from aecli import limits
@@ -18,10 +20,17 @@ from aecli.records.conditions import Condition
 from aecli.records.location import MECHANISMS
 from aecli.records.meta import Stage
 from aecli.records.tables import Array, Coded, Table, is_text
+from aecli.report.answer import counted
 from aecli.report.axes import wants_logarithm
-from aecli.report.picture import NothingToDraw
 from aecli.report.quantities import axis_unit, in_axis_units, quantity
-from aecli.report.style import BLUE, class_colours, label_title, ramp_colours, shown
+from aecli.report.style import (
+    BLUE,
+    MECHANISM_COLOURS,
+    class_colours,
+    label_title,
+    ramp_colours,
+    shown,
+)
 from aecli.settings.plot import PlotSettings
 from aecli.units import split_unit
 
@@ -29,7 +38,7 @@ log = logging.getLogger(__name__)
 
 # The settings that the functions here read.
 NARROWING = ("specimen", "channel", "start_s", "end_s", "keep")
-COLOURING: tuple[str, ...] = ("by", "target", "classes")
+COLOURING: tuple[str, ...] = ("by", "classes")
 PANELS: tuple[str, ...] = ("panels", "panels_by")
 
 FILE = "file"  # serves as a label
@@ -37,7 +46,6 @@ _UNORDERED = ("channel", "cluster", "specimen", FILE)  # even where they are num
 _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db", "stress": "stress_pa"}
 _FEW_VALUES = 12  # a measured column with no more is taken as a label
 
-Rows = Array | slice
 _RANGES = 5  # at most, unless their edges are given
 
 
@@ -50,11 +58,10 @@ class Classes:
     colours: dict[str, str]  # in the order of the classes
 
     @classmethod
-    def from_labels(cls, title: str, labels: Array, colours: dict[str, str]) -> "Classes":
-        codes = np.full(len(labels), -1)
-        for code, name in enumerate(colours):
-            codes[labels == name] = code
-        return cls(title, codes, colours)
+    def of(cls, title: str, labels: Coded, colours: dict[str, str]) -> "Classes":
+        places = {name: place for place, name in enumerate(colours)}
+        codes = np.array([places.get(name, -1) for name in labels.names], np.int16)
+        return cls(title, codes[labels.codes], colours)
 
     @classmethod
     def one(cls, count: int) -> "Classes":
@@ -62,7 +69,7 @@ class Classes:
 
     @property
     def are_files(self) -> bool:
-        """Then the same hit may be in several classes."""
+        """Whether the classes are files, so that the same hit may be in several."""
         return self.title == FILE
 
     def heading(self, name: str) -> str:
@@ -71,6 +78,136 @@ class Classes:
 
     def members(self) -> dict[str, Array]:
         return {name: np.flatnonzero(self.codes == code) for code, name in enumerate(self.colours)}
+
+    def names(self, rows: Array | slice = slice(None)) -> Array:
+        """Each hit's class, or "" if it has none."""
+        return np.asarray(np.array([*self.colours, ""])[self.codes[rows]])
+
+    def rgba(self, rows: Array | slice) -> Array:
+        return np.asarray(to_rgba_array(list(self.colours.values()))[self.codes[rows]])
+
+
+class Subset:
+    """The hits of a collection that a figure's settings ask for."""
+
+    def __init__(self, hits: Collection, settings: PlotSettings = PlotSettings()) -> None:
+        self.hits, self.settings = hits, settings
+
+    @cached_property
+    def _rows(self) -> Array | slice:
+        """All rows are a slice, which takes a column without copying it."""
+        if not (given := self.settings.changed().keys() & NARROWING):
+            return slice(None)
+        table = self.hits.table(["time_s", *given & {"channel"}])
+        if "specimen" in given:
+            specimens = self.hits.coded("specimen")
+            table["specimen"] = specimens.names.astype(object)[specimens.codes]  # 8 bytes a row
+        return np.flatnonzero(wanted_rows(table, self.settings, self.hits.meets))
+
+    @property
+    def rows(self) -> Array:
+        """The hits' rows in the collection, in ascending order."""
+        return np.arange(len(self.hits))[self._rows]
+
+    def __len__(self) -> int:
+        return len(self.hits) if isinstance(self._rows, slice) else len(self._rows)
+
+    def take(self, which: Array) -> "Subset":
+        """Some of these hits, by a mask or by their ascending places."""
+        part = Subset(self.hits, self.settings)
+        part._rows = self.rows[which]
+        return part
+
+    def first_specimen(self) -> tuple[str, "Subset"]:
+        """Its name and its hits, for a figure that shows one specimen."""
+        specimens = self.coded("specimen")
+        own, name = specimens.codes == specimens.codes[0], str(specimens.names[specimens.codes[0]])
+        if not own.all():
+            log.info("Drawing specimen %s. Choose another with --specimen.", name)
+        return name, self.take(own)
+
+    def coded(self, name: str) -> Coded:
+        """A label's values. "file" serves as a label, unless a column has that name."""
+        is_file = name == FILE and not self.hits.has_column(name)
+        return (_files(self.hits) if is_file else self.hits.coded(name)).take(self._rows)
+
+    def table(self, *names: str) -> Table:
+        return self.hits.table(names, None if isinstance(self._rows, slice) else self._rows)
+
+    def numbers(self, *names: str) -> Table:
+        """Those of the columns in which some of these hits have a value."""
+        table = self.hits.numbers(names, None if isinstance(self._rows, slice) else self._rows)
+        return {name: column for name, column in table.items() if np.isfinite(column).any()}
+
+    def subject(self, classes: Classes | None = None) -> str:
+        """Whose hits these are, without those that have none of the `classes`."""
+        specimens = self.coded("specimen")
+        drawn = specimens.take(classes.codes >= 0) if classes else specimens
+        return subject(_present(drawn), self.settings)
+
+    def colours(self, label: str = "") -> Classes:
+        """The classes of `label`, or of `--by`, or else of the first label that varies."""
+        label = label or self.settings.by or self._natural_label()
+        return self.divided(label, self.settings.classes) if label else Classes.one(len(self))
+
+    def panels(self, colours: Classes | None = None) -> Classes:
+        """The classes of `--panels-by` or, with `--panels`, the `colours`. Else there is one."""
+        if self.settings.panels_by:
+            return self.divided(self.settings.panels_by)
+        return colours if colours and self.settings.panels else Classes.one(len(self))
+
+    def divided(self, label: str, order: Sequence[str] | None = None) -> Classes:
+        """The classes of a label, coloured by their places in `order` if that is given.
+
+        A quantity is cut into ranges: at the values after a colon, or else at round ones.
+        """
+        label, edges = (label, ()) if self.hits.has_column(label) else _parse_ranges(label)
+        if (label := column_meant(self.hits, label)) != FILE:
+            require_column(self.hits, label)
+        if edges or is_quantity(self.hits, label):
+            values = self.numbers(label).get(label)
+            classes = None if values is None else _in_ranges(label, values, edges)
+        else:
+            classes = self._of_label(label, order)
+        if classes is None:
+            raise AecliError(f"has no hit with a value for '{label}'", "Choose another --by")
+        say_left_out(classes.codes < 0, label)
+        return classes
+
+    def _of_label(self, label: str, order: Sequence[str] | None) -> Classes | None:
+        if not (present := _present(coded := self.coded(label))):
+            return None
+        limits.check(len(present), limits.CLASSES, "classes", "Choose another --by")
+        if label != "stage" and set(present) <= set(MECHANISMS):
+            colours = MECHANISM_COLOURS
+        else:
+            present = list(ordered_classes(present, [stage.name for stage in self.hits.stages]))
+            colours = stage_colours(self.hits.stages) if label == "stage" else {}
+        if order or not set(present) <= set(colours):
+            colours = colours_of(present, order, label)
+        colours = {name: colour for name, colour in colours.items() if name in present}
+        return Classes.of(label_title(label), coded, colours)
+
+    def _natural_label(self) -> str:
+        for name in ("stage", *self.hits.labels, "specimen", "channel"):
+            if name in self.hits.columns:
+                fewest = 1 if name == "stage" else 2
+                if fewest <= len(_present(self.coded(name))) <= limits.CLASSES:
+                    return name
+        return ""
+
+
+def _files(hits: Collection) -> Coded:
+    """Each row's file, by as much of the end of its path as tells the files apart."""
+    paths = [path.absolute().parts for path in hits.paths]
+    for length in range(1, max(map(len, paths)) + 1):
+        if len(set(names := ["/".join(parts[-length:]) for parts in paths])) == len(paths):
+            break
+    return Coded(np.array(names), hits.file_of_row())
+
+
+def _present(coded: Coded) -> list[str]:
+    return list(filter(None, coded.names[np.flatnonzero(np.bincount(coded.codes))].tolist()))
 
 
 def in_time(time_s: Array, settings: PlotSettings) -> Array:
@@ -109,73 +246,28 @@ def wanted_rows(
     return rows
 
 
-def narrowed(hits: Collection, settings: PlotSettings) -> Rows:
-    """The rows asked for. All of them are a slice, which takes a column without copying it."""
-    if not (given := settings.changed().keys() & NARROWING):
-        return slice(None)
-    table = hits.table(["time_s", *given & {"channel"}])
-    if settings.specimen is not None:
-        specimens = hits.coded("specimen")
-        table["specimen"] = specimens.names.astype(object)[specimens.codes]  # 8 bytes a row
-    return np.flatnonzero(wanted_rows(table, settings, hits.meets))
-
-
-def first_specimen(hits: Collection, settings: PlotSettings) -> tuple[str, Array]:
-    """The name and the rows asked for, in a figure that shows one specimen."""
-    rows = np.arange(len(hits))[narrowed(hits, settings)]
-    specimens = hits.coded("specimen").take(rows)
-    own, name = specimens.codes == specimens.codes[0], str(specimens.names[specimens.codes[0]])
-    if not own.all():
-        log.info("Drawing specimen %s. Choose another with --specimen.", name)
-    return name, rows[own]
-
-
-def numbers_at(hits: Collection, names: Sequence[str], rows: Rows) -> Table:
-    """Those of the columns that have values in `rows`."""
-    table = hits.numbers(names, None if isinstance(rows, slice) else rows)
-    return {name: column for name, column in table.items() if np.isfinite(column).any()}
-
-
-def require(table: Table, *names: str) -> None:
-    for name in names:
-        if name not in table:
-            remedy = "Choose another --kind, or hits with waveforms and a threshold"
-            raise NothingToDraw(f"has no values of {name}", remedy)
-
-
 def require_column(hits: Collection, name: str) -> None:
     if not hits.has_column(name):
         raise AecliError(f"has no label or column '{name}'", suggestion(name, hits.columns))
 
 
-def subject(specimens: Sequence[str], settings: PlotSettings) -> str:
+def subject(specimens: Iterable[str], settings: PlotSettings) -> str:
     """Whose hits these are, for a title."""
-    whose = f"Specimen {specimens[0]}" if len(specimens) == 1 else f"{len(specimens)} specimens"
+    names = set(specimens)
+    whose = f"Specimen {min(names)}" if len(names) == 1 else f"{len(names)} specimens"
     channel = [f"channel {settings.channel}"] * (settings.channel is not None)
     return ", ".join([whose, *channel, *settings.keep])
 
 
-def subject_at(
-    hits: Collection, rows: Rows, settings: PlotSettings, classes: Classes | None = None
-) -> str:
-    """Of the hits at `rows`, without those that have none of the `classes`."""
-    specimens = hits.coded("specimen").take(rows)
-    return subject(_present(specimens.take(classes.codes >= 0) if classes else specimens), settings)
-
-
-def stage_colours(stages: Sequence[Stage], settings: PlotSettings) -> dict[str, str]:
+def stage_colours(stages: Sequence[Stage], order: Sequence[str] | None = None) -> dict[str, str]:
+    """By their places in `order`, which is `--classes`, if that names them all."""
     names = [stage.name for stage in stages]
-    pinned = set(names) <= set(settings.classes or ())
-    return class_colours((pinned and settings.classes) or ordered_classes(names, names))
+    return class_colours(order if order and {*names} <= {*order} else ordered_classes(names, names))
 
 
-def colours_of(
-    present: Sequence[str], settings: PlotSettings, label: str | None = None
-) -> dict[str, str]:
-    """The colours of the classes `present`, by their places in `--classes` if that is given."""
-    label = parse_ranges(settings.coloured_by or "")[0] if label is None else label
-    ordered = False if label.casefold() in _UNORDERED else None
-    colours = class_colours(settings.classes or present, ordered)
+def colours_of(present: Sequence[str], order: Sequence[str] | None, label: str) -> dict[str, str]:
+    """The colours of the classes `present`, by their places in `order` if that is given."""
+    colours = class_colours(order or present, False if label.casefold() in _UNORDERED else None)
     if unknown := [name for name in present if name not in colours]:
         raise AecliError(f"has classes that --classes lacks: {listing(unknown)}", "Add them")
     return {name: colour for name, colour in colours.items() if name in present}
@@ -200,82 +292,12 @@ def is_quantity(hits: Collection, name: str) -> bool:
     return len(np.unique(sample)) > few
 
 
-def classify(hits: Collection, rows: Rows, settings: PlotSettings, label: str = "") -> Classes:
-    """The classes of `label`, or of `--by`, or else of the first label that varies.
-
-    A quantity is cut into ranges: at the values after a colon, or else at round ones.
-    """
-    if not (label := label or settings.coloured_by or _natural_label(hits, rows)):
-        return Classes.one(len(hits) if isinstance(rows, slice) else len(rows))
-    label, edges = (label, ()) if hits.has_column(label) else parse_ranges(label)
-    if (label := column_meant(hits, label)) != FILE:
-        require_column(hits, label)
-    if edges or is_quantity(hits, label):
-        values = numbers_at(hits, [label], rows).get(label)
-        classes = None if values is None else in_ranges(label, values, edges)
-    else:
-        classes = _of_label(hits, rows, settings, label)
-    if classes is None:
-        raise AecliError(f"has no hit with a value for '{label}'", "Choose another --by")
-    say_left_out(classes.codes < 0, label)
-    return classes
-
-
 def say_left_out(lacking: Array, column: str) -> None:
     if count := int(lacking.sum()):
-        log.info("Left out %s with no %s.", f"{count:,} row{'s' * (count > 1)}", column)
+        log.info("Left out %s with no %s.", counted(count, "row"), column)
 
 
-def panel_classes(
-    hits: Collection, rows: Rows, settings: PlotSettings, colours: Classes
-) -> Classes:
-    """Those of `--panels-by` or, with `--panels`, the `colours`. Otherwise there is one."""
-    if settings.panels_by:
-        return classify(hits, rows, settings.without(["classes"]), settings.panels_by)
-    return colours if settings.panels else Classes.one(len(colours.codes))
-
-
-def _of_label(hits: Collection, rows: Rows, settings: PlotSettings, label: str) -> Classes | None:
-    coded = (hits.coded(label) if hits.has_column(label) else _files(hits)).take(rows)
-    if not (present := _present(coded)):
-        return None
-    limits.check(len(present), limits.CLASSES, "classes", "Choose another --by")
-    if label != "stage" and set(present) <= set(MECHANISMS):
-        colours = class_colours(MECHANISMS)
-    else:
-        present = list(ordered_classes(present, [stage.name for stage in hits.stages]))
-        colours = stage_colours(hits.stages, settings) if label == "stage" else {}
-    if settings.classes or not set(present) <= set(colours):
-        colours = colours_of(present, settings, label)
-    colours = {name: colour for name, colour in colours.items() if name in present}
-    places = {name: place for place, name in enumerate(colours)}
-    codes = np.array([places.get(name, -1) for name in coded.names], np.int8)[coded.codes]
-    return Classes(label_title(label), codes, colours)
-
-
-def _files(hits: Collection) -> Coded:
-    """Each row's file, by as much of the end of its path as tells the files apart."""
-    paths = [path.absolute().parts for path in hits.paths]
-    for length in range(1, max(map(len, paths)) + 1):
-        if len(set(names := ["/".join(parts[-length:]) for parts in paths])) == len(paths):
-            break
-    return Coded(np.array(names), hits.file_of_row())
-
-
-def _present(coded: Coded) -> list[str]:
-    return list(filter(None, coded.names[np.flatnonzero(np.bincount(coded.codes))].tolist()))
-
-
-def _natural_label(hits: Collection, rows: Rows) -> str:
-    for name in ("stage", *hits.labels, "specimen", "channel"):
-        if name in hits.columns:
-            fewest = 1 if name == "stage" else 2
-            if fewest <= len(_present(hits.coded(name).take(rows))) <= limits.CLASSES:
-                return name
-    return ""
-
-
-def parse_ranges(text: str) -> tuple[str, tuple[float, ...]]:
+def _parse_ranges(text: str) -> tuple[str, tuple[float, ...]]:
     """`load_share:0.5,0.8` gives the column and the edges between its ranges."""
     column, colon, listed = text.rpartition(":")
     if not colon:
@@ -288,7 +310,7 @@ def parse_ranges(text: str) -> tuple[str, tuple[float, ...]]:
     return column.strip(), tuple(sorted(set(edges)))
 
 
-def in_ranges(column: str, values: Array, edges: Sequence[float] = ()) -> Classes:
+def _in_ranges(column: str, values: Array, edges: Sequence[float] = ()) -> Classes:
     """Each range holds its lower edge, and the first and the last are open. Empty ones are gone."""
     known = np.isfinite(values)
     edges = edges or _round_edges(column, values[known])

@@ -6,9 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from aecli.collection.hits import Collection
 from aecli.errors import AecliError, UsageError, concerning
@@ -19,25 +17,24 @@ from aecli.report.axes import (
     draw_matrix,
     name_columns,
     name_rows,
-    swatches,
     table_figure,
+    tick_whole_numbers,
+    time_or_number,
 )
-from aecli.report.layout import COLUMN_WIDTH_IN, new_figure, panels
+from aecli.report.layout import COLUMN_WIDTH_IN, one_panel, panels
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
-from aecli.report.style import BLUE, GREY, INK, ORANGE, styled
-from aecli.report.subset import classify, first_specimen, subject
+from aecli.report.quantities import measured
+from aecli.report.style import BLUE, GREY, INK, ORANGE
+from aecli.report.subset import Subset
 from aecli.settings.plot import PlotSettings
 
 
-@styled()
 def draw_curves(curves: Table) -> Picture:
+    """A network's learning curves, an SVM's tuning grid, or any other table as text."""
     if not row_count(curves):
-        finding = "holds no learning curves, since nothing was tuned"
-        raise NothingToDraw(finding, "Choose another --kind")
+        raise NothingToDraw("holds no learning curves, since nothing was tuned")
     scores = [next(iter(names)) for names in SCORE_NAMES.values()]
-    if {"epoch", "train_loss"} <= curves.keys() and any(
-        f"validation_{s}" in curves for s in scores
-    ):
+    if any({"epoch", "train_loss", f"validation_{score}"} <= curves.keys() for score in scores):
         return Picture(_epochs(curves), curves)
     if any(curves.keys() == {"c", "gamma", score} for score in scores):
         return Picture(_grid(curves), curves)
@@ -45,81 +42,63 @@ def draw_curves(curves: Table) -> Picture:
 
 
 def _epochs(curves: Table) -> Figure:
-    measured = {name: column for name, column in curves.items() if np.isfinite(column).any()}
-    score, words = headline_in(curves, "validation_")
-    accuracy = measured.get(score)
-    figure, all_axes = panels(1 if accuracy is None else 2, 2, 2.0)
+    known, (score, words) = measured(curves), headline_in(curves, "validation_")
+    figure, all_axes = panels(2 if score in known else 1, 2, 2.0)
     epochs, marker = curves["epoch"], "o" if row_count(curves) <= 15 else ""
-    entries: dict[str, Artist] = {}
     for name, column, colour, dashes in (
         ("training", "train_loss", GREY, "--"),
         ("validation", "validation_loss", INK, "-"),
     ):
-        if column in measured:
-            (entries[name],) = all_axes[0].plot(epochs, curves[column], marker + dashes, c=colour)
+        if column in known:
+            all_axes[0].plot(epochs, curves[column], marker + dashes, c=colour, label=name)
     all_axes[0].set_ylabel("Loss")
-    if accuracy is not None:
-        all_axes[1].plot(epochs, accuracy, marker + "-", color=INK)
+    if score in known:
+        all_axes[1].plot(epochs, curves[score], marker + "-", color=INK)
         all_axes[1].set_ylabel(f"{words.capitalize()} in validation")
     for axes in all_axes:
         axes.set_xlabel("Epoch")
-        axes.xaxis.set_major_locator(
-            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-        )
+        tick_whole_numbers(axes.xaxis)
         axes.grid(axis="y")
-    add_legend(figure, entries)
+    add_legend(figure)
     return figure
 
 
 def _grid(curves: Table) -> Figure:
     costs, rows = np.unique(curves["c"], return_inverse=True)
     gammas, columns = np.unique(curves["gamma"], return_inverse=True)
-    scores = np.full((len(costs), len(gammas)), np.nan)
-    score, words = headline_in(curves)
+    scores, (score, words) = np.full((len(costs), len(gammas)), np.nan), headline_in(curves)
     scores[rows, columns] = curves[score]
-    figure = new_figure(2.5, COLUMN_WIDTH_IN)
-    axes = figure.subplots()
-    label = f"{words.capitalize()} in training folds"
-    draw_matrix(axes, scores, label, cell=lambda row, column: spelt(score, scores[row, column]))
-    name_rows(axes, [f"{cost:.4g}" for cost in costs], margin=0)
+    figure, axes = one_panel(2.5, COLUMN_WIDTH_IN)
+    label, names = f"{words.capitalize()} in training folds", [f"{cost:.4g}" for cost in costs]
+    draw_matrix(axes, scores, label, names, lambda *at: spelt(score, scores[at]))
     name_columns(axes, [f"{gamma:.2g}" for gamma in gammas], room=42)
     axes.set(xlabel="Kernel coefficient γ", ylabel="Penalty C")
     return figure
 
 
-@styled()
 def draw_split(record: Model | Selection, settings: PlotSettings) -> Picture:
     """Which of one specimen's hits train and which are held out, by class over its test."""
     if not settings.hits:
         raise UsageError("a split does not hold its hits", "Give a specimen's file as --hits FILE")
-    hits = Collection(settings.hits)
     with concerning(settings.hits):
-        specimen, rows = first_specimen(hits, settings)
-        label = settings.coloured_by or (record.target if record.classes else "")
-        classes = classify(hits, rows, settings, label)
-        table = take(hits.table(["hit_id", "time_s"]), rows)
-        sides = [
-            np.isin(table["hit_id"], ids) for ids in (record.split.train_ids, record.split.test_ids)
-        ]
-        table["side"] = np.select(sides, ["training", "held out"], "")
+        hits, split = Subset(Collection(settings.hits), settings).first_specimen()[1], record.split
+        classes = hits.colours(settings.by or (record.target if record.classes else ""))
+        table, colours = hits.table("hit_id", "time_s"), {"training": BLUE, "held out": ORANGE}
+        sides = [np.isin(table["hit_id"], ids) for ids in (split.train_ids, split.test_ids)]
+        table |= {"side": np.select(sides, list(colours), ""), "class": classes.names()}
         if not (used := (table["side"] != "") & (classes.codes >= 0)).any():
             raise AecliError("holds none of the hits that were split", "Give a file of the study")
-    timed = np.isfinite(table["time_s"]).all()
-    when = table["time_s"] if timed else np.arange(1, len(rows) + 1)
-    used &= np.isin(np.arange(len(rows)), drawn_rows(len(rows)))
-    figure = new_figure(1.3 + 0.35 * len(classes.colours))
-    axes, colours = figure.subplots(), {"training": BLUE, "held out": ORANGE}
+    used &= np.isin(np.arange(len(hits)), drawn_rows(len(hits)))
+    figure, axes = one_panel(1.3 + 0.35 * len(classes.colours))
+    when = time_or_number(axes, table)
     for (side, colour), shift in zip(colours.items(), (-0.17, 0.17), strict=True):
         own = used & (table["side"] == side)
-        axes.plot(
-            when[own], classes.codes[own] + shift, "|", c=colour, ms=7, mew=0.5, rasterized=True
-        )
+        heights = classes.codes[own] + shift
+        axes.plot(when[own], heights, "|", c=colour, ms=7, mew=0.5, rasterized=True)
     name_rows(axes, list(classes.colours))
-    axes.set(xlabel="Time (s)" if timed else "Hit", ylabel=classes.title.capitalize())
-    add_legend(figure, swatches(colours))
-    table["class"] = np.array(list(classes.colours))[classes.codes]
-    whose = f"{subject([specimen], settings)}, {record.split.method} split"
-    return Picture(figure, take(table, used), whose)
+    axes.set_ylabel(classes.title.capitalize())
+    add_legend(figure, colours)
+    return Picture(figure, take(table, used), f"{hits.subject()}, {split.method} split")
 
 
 class _Layer(NamedTuple):
@@ -129,11 +108,10 @@ class _Layer(NamedTuple):
     parameters: int = 0
 
 
-@styled()
 def draw_layers(model: Model) -> Picture:
     """A table of the layers of one of a model's networks."""
     if model.kind not in ("mlp", "cnn"):
-        raise NothingToDraw("is no network, and has no layers", "Choose another --kind")
+        raise NothingToDraw("is no network, and has no layers")
     layers = (_mlp_layers if model.kind == "mlp" else _cnn_layers)(model.fitted)
     table = table_of_rows([each._asdict() for each in layers])
     whose = f"{model.kind.upper()} of {table['parameters'].sum():,} parameters"

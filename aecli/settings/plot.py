@@ -48,10 +48,10 @@ class PlotSettings(CatalogueSettings):
     headings: ClassVar = {
         "Size and axes": "width_mm height_mm dpi letters xlim ylim limits log log_x log_y",
         "Which hits to draw": "specimen channel start_s end_s",
-        "Colours and panels": "target classes panels_by",
+        "Colours and panels": "classes panels_by",
         "For figures over time": "against activity twin bin_s window_hits failure_s",
         "For other kinds": (
-            "x y error_bars features hit snr_db count event azimuth_deg hits "
+            "x y error_bars features hit noise_sweep_db count event azimuth_deg hits "
             "threshold_db threshold_v slope band_edges_hz model"
         ),
     }
@@ -100,9 +100,7 @@ class PlotSettings(CatalogueSettings):
         None,
         "The label or column to colour by, or 'file'. A number can be cut into ranges at the "
         "values after a colon, as in load_share:0.5,0.8.",
-        excludes=("target",),
     )
-    target: str | None = setting(None, "The same as --by, under the name that training uses.")
     classes: tuple[str, ...] | None = setting(
         None, "All classes of the study in order, to keep their colours where some are absent."
     )
@@ -160,7 +158,7 @@ class PlotSettings(CatalogueSettings):
         "strongest intact.",
         at_least=1,
     )
-    snr_db: tuple[float, ...] = setting(
+    noise_sweep_db: tuple[float, ...] = setting(
         (0.0, -3.0, -6.0, -9.0),
         "For noise: the signal-to-noise ratios, in dB.",
         at_least=-60,
@@ -225,10 +223,6 @@ class PlotSettings(CatalogueSettings):
         settings = replace(self, **changes)
         object.__setattr__(settings, "from_config", self.from_config)
         return settings
-
-    @property
-    def coloured_by(self) -> str | None:
-        return self.by or self.target
 
 
 def _ends(name: str, given: Sequence[Any]) -> tuple[float, float]:

@@ -11,9 +11,9 @@ from aecli.errors import AecliError, FileName, UsageError, concerning, listing, 
 from aecli.report.kinds import FIGURES
 from aecli.report.layout import add_title, of_width
 from aecli.report.picture import FINISHING, NothingToDraw, Picture, finish
-from aecli.report.style import image_format, save_figure
+from aecli.report.style import image_format, rendered, styled
 from aecli.settings.plot import PlotSettings
-from aecli.store.atomic import check_output
+from aecli.store.atomic import check_output, replacing
 from aecli.store.files import StoredFile
 from aecli.store.table_export import write_csv
 
@@ -37,7 +37,9 @@ def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings
     if format == "csv":
         write_csv(output, [picture.numbers])
     else:
-        save_figure(picture.figure, output)
+        content = rendered(picture.figure, format)
+        with replacing(output) as partial:
+            partial.write_bytes(content)
     if settings.csv:
         write_csv(settings.csv, [picture.numbers])
     return kind
@@ -57,11 +59,12 @@ def _titled(paths: Sequence[Path], settings: PlotSettings) -> tuple[str, Picture
     if settings.csv:
         check_output(settings.csv, [*paths, settings.hits])
     file_kind, simulated = _inspect(paths)
-    with concerning(*paths), of_width(settings.width_mm):
+    with concerning(*paths), styled(), of_width(settings.width_mm):
         kind, picture = _draw(paths, file_kind, settings)
     title = picture.title(simulated) if settings.title is None else settings.title
     add_title(picture.figure, title)
-    finish(picture, settings)
+    with styled():
+        finish(picture, settings)
     picture.figure.print_dpi = settings.dpi  # type: ignore[attr-defined]
     return kind, picture
 

@@ -173,7 +173,7 @@ def test_a_class_keeps_its_colour_where_others_are_absent(draw, tmp_path):
     draw(path, "--start-s", 60, "--features", "counts")
     svg = (tmp_path / "out.svg").read_text()
     assert [colour for colour in PALETTE if colour in svg] == [STAGE_COLOURS["yield"]]
-    draw(path, "--target", "water", "--classes", "0,25,50", "--features", "counts")
+    draw(path, "--by", "water", "--classes", "0,25,50", "--features", "counts")
     svg = (tmp_path / "out.svg").read_text()
     assert [colour for colour in PALETTE if colour in svg] == [PALETTE[2]]
 
@@ -181,10 +181,10 @@ def test_a_class_keeps_its_colour_where_others_are_absent(draw, tmp_path):
 def test_labels_stay_text(draw, aecli, tmp_path):
     names = ["=1+1", "$x^$", "_砂岩", "x" * 900]
     path = features_file(tmp_path / "$^A$.h5", rock=np.resize(names, 2000))
-    text, numbers = draw(path, "--target", "rock", "--features", "counts")
+    text, numbers = draw(path, "--by", "rock", "--features", "counts")
     assert all(words in text for words in (*names[:3], "$^A$", "x…x"))
     assert set(numbers["class"]) == {"'=1+1", *names[1:]}
-    aecli("plot", path, "--target", "rock", "--kind", "bands", "-o", tmp_path / "out.pdf")
+    aecli("plot", path, "--by", "rock", "--kind", "bands", "-o", tmp_path / "out.pdf")
 
 
 @pytest.mark.parametrize("kind", ["overview", "b-value", "ra-af", "distributions"])
@@ -291,10 +291,10 @@ def test_one_of_several_evaluated_models(draw, tmp_path):
         ("-o out.jpg", 2, ".png, .svg or .pdf"),
         ("-o out.png --csv A.h5", 2, "both an input and the output"),
         ("-o out.png --kind curves", 1, "Choose --kind from clusters, distributions"),
-        ("-o out.png --target stge", 1, "Use 'stage'"),
+        ("-o out.png --by stge", 1, "Use 'stage'"),
         ("-o out.png --features cuonts", 1, "Use 'counts'"),
         ("-o out.png --features stage", 1, "column 'stage' holds text"),
-        ("-o out.png --target hit_id:a", 2, "gives no ranges"),
+        ("-o out.png --by hit_id:a", 2, "gives no ranges"),
         ("-o out.png --keep counts>99", 1, "no hits left after --keep 'counts > 99'"),
         ("-o out.png --keep cuonts>9", 1, "Use 'counts'"),
         ("-o out.png --kind scatter --y cuonts", 1, "Use 'counts'"),

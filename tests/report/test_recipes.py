@@ -105,7 +105,9 @@ def test_the_layers_hold_all_of_a_networks_weights(numbers, name):
 
 def test_a_waveform_in_noise(numbers, tmp_path):
     tone = Waveforms.from_rows([np.sin(np.arange(1500.0))], 1e6, 1e-3)
-    found = numbers(hits_file(tmp_path / "h.h5", {"counts": [1]}, tone), "noise", snr_db=(0, -6))
+    found = numbers(
+        hits_file(tmp_path / "h.h5", {"counts": [1]}, tone), "noise", noise_sweep_db=(0, -6)
+    )
     powers = found.groupby("snr_db").signal_v.var() / 0.5e-6
     assert powers[[np.inf, 0, -6]].tolist() == pytest.approx([1, 2, 4.98], rel=0.1)
 

@@ -26,7 +26,6 @@ from aecli.report.quantities import axis_label, in_axis_units
 from aecli.report.style import GREY, class_colours, shown
 from aecli.report.subset import stage_colours
 from aecli.settings.cells import cell_parts
-from aecli.settings.plot import PlotSettings
 
 Column = dict[str, Any]  # as the page's script reads it
 
@@ -133,7 +132,7 @@ def _classes(name: str, parts: Sequence[Array], hits: Collection) -> Column:
     spelt = Comparison(name, "==", ()).spelt
     alike = [first.setdefault(spelt(each), each) for each in coded.names.tolist()]
     present = ordered_classes(alike, order_in_time(hits.stages))
-    colours = stage_colours(hits.stages, PlotSettings()) if name == "stage" else {}
+    colours = stage_colours(hits.stages) if name == "stage" else {}
     if not colours.keys() >= set(present):
         colours = class_colours(present, ordered=False if name == "channel" else None)
     colours[""] = GREY

@@ -20,7 +20,6 @@ from aecli.report.quantities import axis_label, in_axis_units
 from aecli.report.style import shown
 from aecli.report.subset import stage_colours
 from aecli.report.view.columns import Column, packed
-from aecli.settings.plot import PlotSettings
 from aecli.stages.curves import LOADS, broken_at_gaps
 from aecli.stages.loading import stored_loadings
 from aecli.store.events import EventsFile
@@ -96,7 +95,7 @@ def _listed(values: Array) -> list[float | None]:
 
 
 def _stages(hits: Collection) -> list[dict[str, Any]]:
-    colours = stage_colours(hits.stages, PlotSettings())
+    colours = stage_colours(hits.stages)
     return [
         {"specimen": each.specimen, "label": shown(each.name), "colour": colours[each.name]}
         | {"span": np.nan_to_num([each.start_s, each.end_s]).tolist()}

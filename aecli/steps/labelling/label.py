@@ -167,7 +167,7 @@ def _figure(path: Path, labellings: Sequence[Labelling], simulated: bool) -> byt
     from aecli.report.loading import draw_labellings
     from aecli.report.style import image_format, rendered
 
-    figure = draw_labellings([each for each in labellings if each.loading])
+    figure = draw_labellings(labellings)
     add_title(figure, "Simulated data" if simulated else "")
     return rendered(figure, image_format(path), 150)
 
