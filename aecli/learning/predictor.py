@@ -22,7 +22,7 @@ from aecli.records.examples import Columns, Examples, Groups, in_batches
 from aecli.records.learning import UNDECIDED, Model
 from aecli.records.signals import Waveforms
 from aecli.records.tables import Array, Table, concatenate, table_of_rows, take
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 
 log = logging.getLogger(__name__)
 

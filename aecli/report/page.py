@@ -17,7 +17,7 @@ from aecli.report.evaluation import OF_ONE_MODEL, draw_scores
 from aecli.report.layout import PAGE_WIDTH_IN
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import rendered, shown, styled
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 from aecli.store.history import History, Step
 
 _DPI = 200  # of the dense layers; all else is drawn as vectors

@@ -1,10 +1,23 @@
 """Each command's settings class, which is imported only when it is asked for."""
 
 import pkgutil
+from typing import Any, Literal, NamedTuple
 
 from aecli.settings.base import Settings
-from aecli.settings.models import MODELS
 
+
+class ModelKind(NamedTuple):
+    reads: Literal["features", "hits"]  # the kind of file: its features, or its hits' waveforms
+    settings: str  # its class, as MODULE:NAME in this package
+    module: str  # in aecli.learning.models, with `fit` and `load`
+
+
+# A line here gives a kind of model its `train-*` command and its place in a study.
+MODELS = {
+    "svm": ModelKind("features", "models:SvmSettings", "svm"),
+    "mlp": ModelKind("features", "models:MlpSettings", "neural.mlp"),
+    "cnn": ModelKind("hits", "models:CnnSettings", "neural.cnn"),
+}
 # The steps of a study. Each has a table in the config that `init` writes.
 CHAIN = {
     "acquire": "acquire:AcquireSettings",
@@ -16,7 +29,7 @@ CHAIN = {
     "moment-tensors": "location:TensorSettings",
     "summarize": "results:SummarizeSettings",
     "select": "learning:SelectSettings",
-    **{f"train-{kind}": f"models:{entry.settings.__name__}" for kind, entry in MODELS.items()},
+    **{f"train-{kind}": entry.settings for kind, entry in MODELS.items()},
     "evaluate": "evaluate:EvaluateSettings",
     "cluster": "learning:ClusterSettings",
 }
@@ -43,3 +56,8 @@ TABLE_OF = {name: name for name in COMMANDS} | {"plan": "study"}  # in a config
 def settings_class(command: str) -> type[Settings]:
     kind: type[Settings] = pkgutil.resolve_name(f"aecli.settings.{COMMANDS[command]}")
     return kind
+
+
+def model_settings(kind: str) -> Any:
+    """The settings class of a kind of model."""
+    return settings_class(f"train-{kind}")

@@ -1,4 +1,4 @@
-"""The kinds of model, and the settings of their `train-*` commands."""
+"""The settings of the `train-*` commands."""
 
 import re
 from dataclasses import dataclass, field
@@ -279,22 +279,3 @@ class CnnSettings(Architecture, TrainingSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_fit(self.window_samples or MOST_WINDOW_SAMPLES)
-
-
-@dataclass(frozen=True)
-class ModelEntry:
-    reads: Literal["features", "hits"]  # the kind of file: its features, or its hits' waveforms
-    settings: type[LearningSettings]
-    module: str  # in aecli.learning.models, with `fit` and `load`; imported only when used
-
-
-# A line here gives a kind of model its `train-*` command and its place in a study.
-MODELS = {
-    "svm": ModelEntry("features", SvmSettings, "svm"),
-    "mlp": ModelEntry("features", MlpSettings, "neural.mlp"),
-    "cnn": ModelEntry("hits", CnnSettings, "neural.cnn"),
-}
-
-
-def model_settings(kind: str) -> type[LearningSettings]:
-    return MODELS[kind].settings

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 from aecli.errors import UsageError, suggestion
 from aecli.settings.base import Settings, setting
+from aecli.settings.commands import MODELS
 from aecli.settings.learning import SplitMethod
-from aecli.settings.models import MODELS
 from aecli.settings.needs import TARGET, Need
 
 _BY_HAND = Need("with --no-hand-stages", lambda given: given.hand_stages)

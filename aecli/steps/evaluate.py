@@ -17,8 +17,8 @@ from aecli.learning.inputs import gaps
 from aecli.learning.predictor import Predictor
 from aecli.records.conditions import Condition
 from aecli.records.learning import AlarmReplay, Evaluation, Evaluations, task_name
+from aecli.settings.commands import model_settings
 from aecli.settings.evaluate import EvaluateSettings
-from aecli.settings.models import model_settings
 from aecli.settings.needs import CNN, NETWORK
 from aecli.stages.loading import stored_loadings
 from aecli.steps.modelling.examples import (

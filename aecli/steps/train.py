@@ -16,8 +16,9 @@ from aecli.learning.splits import among, draw_split, training_part
 from aecli.learning.training import Recipe, fit_model, restored
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Selection, task_name
+from aecli.settings.commands import MODELS, model_settings
 from aecli.settings.learning import FeatureModelSettings, LearningSettings, SelectSettings
-from aecli.settings.models import MODELS, CnnSettings, MlpSettings, SvmSettings, model_settings
+from aecli.settings.models import CnnSettings, MlpSettings, SvmSettings
 from aecli.settings.needs import UNSCALED
 from aecli.steps.modelling.examples import (
     labelled,

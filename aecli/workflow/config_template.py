@@ -8,8 +8,7 @@ from typing import get_args, get_origin
 
 from aecli.settings.base import Settings, item_type, without_none
 from aecli.settings.cells import OF_A_DEVICE
-from aecli.settings.commands import CHAIN, settings_class
-from aecli.settings.models import MODELS
+from aecli.settings.commands import CHAIN, MODELS, settings_class
 from aecli.settings.study import StudySettings
 
 _HEADING = """\

@@ -21,7 +21,7 @@ from aecli import __version__
 from aecli.records.meta import Stage
 from aecli.settings.base import Settings, flag
 from aecli.settings.cells import Cells, settings_of
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 from aecli.workflow.plan import Job, Needs, left_out_flag
 
 # The folder of each step's file for a specimen.

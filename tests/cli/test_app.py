@@ -69,6 +69,14 @@ def test_only_the_simulated_device_needs_posix():
     assert [path.name for path in users] == ["device.py"]
 
 
+def test_a_function_takes_keywords_after_its_command_has_run(tmp_path):
+    script = (
+        "import aecli; from aecli.cli.app import run; run(['init', '.'])\n"
+        "print(len(aecli.init('.', force=True)))"
+    )
+    assert int(call(tmp_path, sys.executable, "-c", script).split()[-1]) > 1
+
+
 def test_wrong_usage_exits_with_2(aecli, tmp_path):
     assert "No such option" in aecli("extract", "a.h5", "-o", "b.h5", "--colour", code=2).err
     assert "x.args: cannot be read" in aecli("info", "@x.args", code=2).err

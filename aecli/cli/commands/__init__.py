@@ -5,6 +5,7 @@ others have a function of their own. These functions are in this package's modul
 imported only when a command runs. A command's flags and help come from its settings class.
 """
 
+import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import click
 
 import aecli
 from aecli.cli.options import FromLeast, instead
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 
 _PATH = click.Path(path_type=Path)
 
@@ -32,7 +33,7 @@ class Command:
 
 def step(name: str) -> Any:
     """The step of this public name, without the keywords that the Python API adds."""
-    return aecli._load(name)  # type: ignore[attr-defined]
+    return inspect.unwrap(getattr(aecli, name))
 
 
 def _function(name: str, *first: str) -> Callable[..., None]:

@@ -23,9 +23,9 @@ from aecli.learning.training import Recipe, fit_model, restored
 from aecli.records.examples import Examples
 from aecli.records.learning import Model, Split
 from aecli.records.tables import Array
+from aecli.settings.commands import model_settings
 from aecli.settings.evaluate import EvaluateSettings
 from aecli.settings.learning import SelectSettings, SplitMethod
-from aecli.settings.models import model_settings
 
 _ALIKE_BY_CHANCE = 0.1  # this share of a new specimen's rows may equal training rows by chance
 

@@ -12,8 +12,8 @@ from aecli.learning.tasks import Task
 from aecli.records.examples import Checkpoints, Columns, Examples, Fold, in_batches
 from aecli.records.learning import Baseline, Fitted, Scaling
 from aecli.records.tables import Array
+from aecli.settings.commands import MODELS
 from aecli.settings.learning import LearningSettings
-from aecli.settings.models import MODELS
 
 FeatureScorer = Callable[[Array], Array]  # from scaled features to outputs, a row for each hit
 

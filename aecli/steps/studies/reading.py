@@ -16,10 +16,9 @@ from aecli.records.spellings import specimen_key
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.base import Settings
 from aecli.settings.cells import dotted_name
-from aecli.settings.commands import CHAIN, OF_A_SPECIMEN, settings_class
+from aecli.settings.commands import CHAIN, MODELS, OF_A_SPECIMEN, settings_class
 from aecli.settings.config import load_settings
 from aecli.settings.label import LabelSettings
-from aecli.settings.models import MODELS
 from aecli.settings.needs import TARGET
 from aecli.settings.study import StudySettings
 from aecli.sources.manifest import ManifestRow, read_manifest, read_stages

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from aecli.records.tables import Array, Table, row_count
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 
 # Each kind, and the command that writes it.
 KINDS = {

@@ -8,7 +8,7 @@ import numpy as np
 from aecli.columns import is_history
 from aecli.errors import AecliError
 from aecli.records.learning import BASELINE_NAMES, Model, NumberScale, Reference, task_name
-from aecli.settings.models import MODELS
+from aecli.settings.commands import MODELS
 from aecli.store.kinds import Checks, Facts, Kind, are_classes, is_finite, is_table, selection
 
 
