@@ -9,7 +9,7 @@ import numpy as np
 
 import aecli
 from aecli.collection.hits import Collection
-from aecli.learning.predictor import Predictor
+from aecli.learning.predictor import PredictionStream, Predictor
 from aecli.records.examples import Examples
 from aecli.records.signals import Waveforms
 from aecli.steps.modelling.examples import labelled
@@ -29,17 +29,17 @@ def changed(hits: Examples, noise_uv: float, gain_db: float) -> Iterator[Wavefor
 
 
 def table(predictor: Predictor, test: Examples) -> Iterator[str]:
-    yield "| Noise | Gain | Balanced accuracy | Mean probability | Familiar hits | and specimens |"
+    yield "| Noise | Gain | Balanced accuracy | Mean probability | Familiar hits | No doubt on |"
     yield "|---" * 6 + "|"
     for day in DAYS:
-        found = predictor.predict(test.table, changed(test, *day))
+        stream = PredictionStream(predictor)
+        found = stream.push(test.table, test.specimens, changed(test, *day), gaps_last=True)
         chances = np.column_stack([found[f"probability_{name}"] for name in test.classes])
         score = predictor.task.headline_score(test.y, chances.argmax(axis=1))
-        specimens = map(test.take, test.specimens.members())
-        alike = [not predictor.unfamiliar_columns(s.table, changed(s, *day)) for s in specimens]
+        passed = [stream.doubt(name) is None for name in test.specimens.names.tolist()]
         yield (
             f"| {day[0]} µV | {day[1]} dB | {score:.3f} | {chances.max(axis=1).mean():.2f} "
-            f"| {found['familiar'].mean():.0%} | {sum(alike)} of {len(alike)} |"
+            f"| {found['familiar'].mean():.0%} | {sum(passed)} of {len(passed)} |"
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from aecli.columns import ACTIVITY_FEATURES, SHAPE_FEATURES, is_history
 from aecli.learning.inputs import apply_scaling, fit_scaling, single_hit
-from aecli.learning.models.kernel import kernel_matrix
+from aecli.learning.models.svm import kernel_matrix
 from aecli.learning.splits import fold_method, inner_folds
 from aecli.learning.targets import as_classes
 from aecli.learning.tasks import task_for

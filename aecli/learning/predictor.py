@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -46,26 +46,26 @@ class Predictor:
     def __init__(self, model: Model, device: str = "auto") -> None:
         self.model, self.task, self.reads = model, task_of(model), MODELS[model.kind].reads
         self.inputs = model.features
-        self.needs = (*self.inputs, *COUNT_RATE_INPUTS * model.unlimited_rates)
+        self._needed = (*self.inputs, *COUNT_RATE_INPUTS * model.unlimited_rates)
         compared = model.reference.columns if model.reference and self.inputs else ()
-        self.columns = tuple(dict.fromkeys([*self.needs, *compared]))
+        self.columns = tuple(dict.fromkeys([*self._needed, *compared]))
         self.scorer = model_module(model.kind).load(model.fitted, device)
 
-    def outputs(self, table: Columns, waveforms: Iterable[Waveforms] = ()) -> Array:
-        """The model's own outputs, shaped (hits, outputs)."""
-        return np.concatenate([outputs for _, outputs in self.batches(table, waveforms, False)])
+    def outputs(self, table: Columns) -> Array:
+        """The outputs of a model that reads features, shaped (hits, outputs)."""
+        return np.concatenate([outputs for _, outputs in self.batches(table, (), self._needed)])
 
     def batches(
-        self, table: Columns, waveforms: Iterable[Waveforms], describing: bool
+        self, table: Columns, waveforms: Iterable[Waveforms], columns: Sequence[str]
     ) -> Iterator[tuple[Table, Array]]:
-        """Each batch's columns and outputs. `describing` adds those that `familiarity` needs."""
+        """For each batch, its `columns` or the description of its waveforms, and its outputs."""
         if scaling := self.model.scaling:
-            for batch in in_batches(table, self.columns if describing else self.needs):
+            for batch in in_batches(table, columns):
                 batch = with_unlimited_rates(batch) if self.model.unlimited_rates else batch
                 yield batch, self.scorer(apply_scaling(scaling, batch))
         else:
             for each in waveforms:
-                yield familiarity.describe([each] if describing else []), self.scorer([each])
+                yield familiarity.describe([each]), self.scorer([each])
 
 
 class PredictionStream:
@@ -100,7 +100,7 @@ class PredictionStream:
             finding = f"has no column for the model's input {listing(absent)}"
             raise AecliError(finding, "Train the model on data from the same kind of source")
         time_s = table["time_s"]
-        for batch, outputs in predictor.batches(table, waveforms, describing=True):
+        for batch, outputs in predictor.batches(table, waveforms, predictor.columns):
             rows, first = slice(first, first + len(outputs)), first + len(outputs)
             groups = Groups.of(specimens.names, specimens.of_hit[rows])
             parts.append(self._predictions(batch, outputs, time_s[rows], groups))
@@ -166,7 +166,7 @@ class _KnownInputs:
         if 2 * len(absent) >= len(self._inputs):
             raise AecliError(finding, "Detect and extract it like the training data")
         if not self._warned:
-            log.warning("%s. The training median stands in.", finding)
+            log.warning("%s. The training median is used instead.", finding)
         self._warned = True
 
 

@@ -59,7 +59,7 @@ def as_numbers(values: Array, target: str) -> Array:
     """Distinct labels as numbers, with NaN for an empty one."""
     numbers = np.array([as_number(value) for value in values.tolist()])
     if len(words := values[np.isnan(numbers) & (values != "")]):
-        finding = f"'{target}' is no number: it has the value '{words[0]}'"
+        finding = f"'{target}' is not a number: it has the value '{words[0]}'"
         raise AecliError(finding, "Correct that label, or give --task classes")
     return numbers
 

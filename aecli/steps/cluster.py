@@ -82,7 +82,9 @@ def cluster(
     about["artefact_of"] = artefacts(hits.numbers(CAUSE_COLUMNS), numbers, count)
     for name, cause in zip(about["cluster"], about["artefact_of"], strict=True):
         if cause:
-            log.warning("cluster %s may be an artefact of %s, and no kind of source.", name, cause)
+            log.warning(
+                "cluster %s may be an artefact of %s, and not a kind of source.", name, cause
+            )
     tables = {"clusters": about, "cluster_trials": clusters.trials}
     if with_waveforms:
         central = _most_central_first(x, numbers[fitted])

@@ -31,6 +31,7 @@ _FEWEST_TO_STAND_OUT = 3  # specimens
 _FAR_MORE = 3  # times the median of the other specimens
 _DOMINANT_SHARE = 0.2  # of the scored hits
 _DRAG_ACCURACY, _DRAG_SHARE = 0.03, 0.1  # the least gain in accuracy, or as a share of the error
+_FOREST_HITS = 20_000
 _INPUTS_SHOWN = 5000
 _WAVEFORM_SUMMARY = ("amplitude_db", "rms_v", "duration_s", "spectral_centroid_hz", "kurtosis")
 
@@ -44,8 +45,6 @@ _CAVEATS = {
     "none": "Some scored hits are of specimens that trained the model, and may be its training "
     "hits cut or listed anew. This does not show how it does on a new specimen.",
 }
-
-_FOREST_HITS = 20_000
 
 
 def evaluation_of(
@@ -103,8 +102,8 @@ def _caveat(trial: Trial, scored: Examples) -> str:
         caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave that out."
     if any(map(is_history, model.features)):
         caveat += (
-            " The model reads the recent activity, so what is itself a burst of hits is easy for "
-            "it. Naming the present state is not forecasting a failure."
+            " The model reads the recent activity, so it easily finds a stage that is a burst of "
+            "hits. Naming the present state is not forecasting a failure."
         )
     return caveat
 
@@ -112,18 +111,14 @@ def _caveat(trial: Trial, scored: Examples) -> str:
 def _baseline_decisions(
     trials: list[Trial], features: Sequence[str], settings: EvaluateSettings
 ) -> dict[str, Array]:
-    models, task = [trial.model for trial in trials], trials[0].task
     # All folds share one guess. A class is commonest in training just when few of it are held out,
     # so each fold's own guess would score below chance.
-    guess = statistics.median_low(model.guess for model in models)
-    found = {task.guess: np.concatenate([np.full_like(each.test.y, guess) for each in trials])}
+    guess = statistics.median_low(trial.model.guess for trial in trials)
+    guesses = [np.full_like(trial.test.y, guess) for trial in trials]
+    found = {trials[0].task.guess: np.concatenate(guesses)}
     if settings.forest and features and all(map(_has_all_its_training_hits, trials)):
-        found["forest"] = np.concatenate(
-            [
-                _forest_decisions(each.training, each.test, features, settings.seed)
-                for each in trials
-            ]
-        )
+        by_trial = [_forest_decisions(trial, features, settings.seed) for trial in trials]
+        found["forest"] = np.concatenate(by_trial)
     return found | {name: own for name, (_, own) in stored_baselines(trials).items()}
 
 
@@ -193,16 +188,16 @@ def _influence(task: Task, scored: Examples, decisions: Array) -> Table:
     }
 
 
-def _forest_decisions(training: Examples, test: Examples, names: Sequence[str], seed: int) -> Array:
-    """Train the baseline random forest on the columns `names`, and predict `test`."""
+def _forest_decisions(trial: Trial, names: Sequence[str], seed: int) -> Array:
+    """Train the baseline random forest on the columns `names`, and predict the test hits."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    training = training.sample(_FOREST_HITS, seed)
+    training = trial.training.sample(_FOREST_HITS, seed)
     scaling = fit_scaling(training.table, names, log_scale=False)
     kind = RandomForestClassifier if training.classes else RandomForestRegressor
     # Leaves of several hits let the weights count, which pure leaves would not.
     forest = kind(min_samples_leaf=5, max_features="sqrt", random_state=seed, n_jobs=thread_count())
     weights = task_for(training).weights(training)
     forest.fit(apply_scaling(scaling, training.table), training.y, weights)
-    batches = in_batches(test.table, names)
+    batches = in_batches(trial.test.table, names)
     return np.concatenate([forest.predict(apply_scaling(scaling, batch)) for batch in batches])

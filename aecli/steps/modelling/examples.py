@@ -164,7 +164,7 @@ def with_candidates(
         if method == "random" and (history := [n for n in folded if is_history(n)]):
             raise UsageError(
                 f"a random split would let {listing(history, most=3)} give away the held-out hits, "
-                "whose neighbours train",
+                "since their neighbours train the model",
                 "Use --split specimen or blocks, or take them out of --features",
             )
         hits.require_columns(named)

@@ -6,8 +6,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, LinearSVC
 
 from aecli.learning.inputs import apply_scaling, fit_scaling
-from aecli.learning.models.kernel import fit_on_landmarks
-from aecli.learning.models.svm import fit, machine_values, outputs
+from aecli.learning.models.svm import fit, fit_on_landmarks, machine_values, outputs
 from aecli.settings.models import SvmSettings
 from tests.studies import training_set
 
@@ -58,7 +57,7 @@ def test_the_approximation_says_so_and_does_as_well(classes, caplog):
 
 @pytest.mark.parametrize("count", [600, 9000])
 def test_landmarks_give_the_machine_that_liblinear_finds_at_each_penalty(count, monkeypatch):
-    monkeypatch.setattr("aecli.learning.models.kernel._TOLERANCE", 1e-12)
+    monkeypatch.setattr("aecli.learning.models.svm._TOLERANCE", 1e-12)
     x, y = rings(count, 2, 0)
     landmarks, signs, penalties = x[:15], 1.0 - 2 * y, (0.1, 1.0, 10.0)
     machines = fit_on_landmarks(x, signs, np.full(count, 2.0), landmarks, 1.0, penalties, True)
