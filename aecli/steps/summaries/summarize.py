@@ -18,7 +18,7 @@ from aecli.learning.classes import order_in_time, ordered_classes
 from aecli.records.location import EVENT_LABELS, SHARES
 from aecli.records.summary import ERRORS, Summary
 from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_rows, take
-from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED
+from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED, Need
 from aecli.settings.results import PLACES, SummarizeSettings
 from aecli.steps.summaries.specimens import SpecimenRows, specimen_rows
 from aecli.store.atomic import check_output, replacing
@@ -264,7 +264,7 @@ def _affected_by(affects: Affects, names: Sequence[str]) -> list[str]:
     return [name for name in names if name not in safe]
 
 
-def _found(columns: Table, collections: Sequence[Collection]) -> dict[str, bool]:
+def _found(columns: Table, collections: Sequence[Collection]) -> dict[Need, bool]:
     """Which of the things that some settings need are in the data."""
     events = (hits.numbers(["event"]).get("event", np.nan) for hits in collections)
     return {
