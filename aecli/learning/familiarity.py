@@ -35,7 +35,7 @@ _FARTHEST = 1e6  # standard deviations
 _RUNNING_MAXIMA = ("recent_highest_amplitude_db", "recent_longest_gap_s", "recent_total_energy_aj")
 _AMPLITUDES = ("amplitude_db", "waveform_peak_db")
 _STRAY_SHARE = 0.02  # of a specimen's hits may lie below its threshold
-_FEWEST_TO_TRIM = 5  # specimens, from which the lowest and highest threshold count as outliers
+_FEWEST_TO_TRIM = 5  # with so many specimens, the lowest and highest threshold are ignored
 
 _VALUE_BINS = 10
 _RATE_PERCENT, _RATE_SHARE = 10, 0.8  # a limit is this share of that percentile of the specimens
@@ -174,13 +174,12 @@ def _linear_fit(training: Examples, z: Array, folds: list[Fold]) -> LinearFit | 
     error = np.sqrt(np.sum((offset + slope * means - truth) ** 2) / (len(truth) - 2))
     margin = max(_LINE_MARGIN * error, RANGE_MARGIN * np.ptp(y))
     weights = np.append(slope * _normalised(fitted(np.arange(len(y))), x), offset)
-    return (
-        LinearFit(weights, float(y.min() - margin), float(y.max() + margin)) if slope > 0 else None
-    )
+    lowest, highest = float(y.min() - margin), float(y.max() + margin)
+    return LinearFit(weights, lowest, highest) if slope > 0 else None
 
 
 def _normalised(weights: Array, x: Array) -> Array:
-    """The weights, scaled so that their sum over the columns of `x` has a unit spread."""
+    """The weights, scaled so that the weighted sum of the columns has a unit spread."""
     return np.asarray(weights / ((x[:, :-1] @ weights).std() or 1))
 
 
@@ -220,6 +219,7 @@ def _covariance(z: Array) -> Array:
 def _distances(z: Array, covariance: Array) -> Array:
     """The Mahalanobis distance √(zᵀ C⁻¹ z / k) over a hit's k known values, or 0 with none."""
     known, distances = ~np.isnan(z), np.zeros(len(z))
+    # Hits that lack the same columns are solved together.
     packed = np.ascontiguousarray(np.packbits(known, axis=1))
     _, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)
     for rows in np.split(np.argsort(pattern, kind="stable"), np.bincount(pattern).cumsum()[:-1]):

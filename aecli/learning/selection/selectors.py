@@ -19,10 +19,9 @@ from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SelectSettings
 
-_BETA_OF_ALL = 0.35  # over the number of features, it is the limit: 0.05 for the study's seven
+_BETA_OF_ALL = 0.35  # the limit is this / the number of features: 0.05 for the study's seven
 _FEWEST_IN_THE_MIDDLE = 5
 _LEAST_VARIANCE = 1e-12  # keeps alpha finite for a feature that is constant within each class
-
 _ROUNDING = 1e-12  # lets a limit of 1 catch exact copies
 
 
@@ -154,9 +153,8 @@ def by_pearson(candidates: Candidates, settings: SelectSettings) -> Choice:
     }
     first, second = np.triu_indices(len(names), 1)
     pairs = {"feature": names[first], "other": names[second], "correlation": matrix[first, second]}
-    return candidates.choice(
-        kept, reasons, figures, {"correlation": limit}, {"correlations": pairs}
-    )
+    details = {"correlations": pairs}
+    return candidates.choice(kept, reasons, figures, {"correlation": limit}, details)
 
 
 def drop_correlated(matrix: Array, limit: float) -> dict[int, Array]:

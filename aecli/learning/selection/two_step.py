@@ -55,7 +55,7 @@ def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Choice:
     if settings.keep:
         kept, reasons = keep_best(e, settings.keep, "E")
         return candidates.choice(kept, reasons, figures, {"e": float(e[kept].max())}, details)
-    guessing = len(training) * (classes**2 - 1) / (3 * classes)
+    guessing = len(training) * (classes**2 - 1) / (3 * classes)  # the E of random clusters
     e_limit = round(settings.e_share * guessing, _DIGITS)
     why = np.select(
         [~passes_r, e >= e_limit],

@@ -15,12 +15,14 @@ _FEWEST_FOR_A_MARGIN = 3  # specimens
 _FEWEST_FOR_A_LINE = 5  # specimens
 
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
-_BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}
+_BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}  # of the errors' logs
 _NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant
 
 
 @dataclass(frozen=True)
 class Regression(BaseTask):
+    """The methods are those of `Classification`, which says what each is for."""
+
     scale: NumberScale
 
     name = "number"
@@ -78,7 +80,10 @@ class Regression(BaseTask):
         return self._with_interval("predicted", predicted, predicted - margin, predicted + margin)
 
     def verdict(self, predictions: Table, over_time: bool) -> Row:
-        """The estimate for some hits. If the number changes, its interval spans all of theirs."""
+        """The estimate for some hits of one specimen.
+
+        If the number changes in a test, the interval spans those of the middle 90 % of the hits.
+        """
         scale, predicted = self.scale, predictions["predicted"]
         estimate = scale.specimen_offset + scale.specimen_slope * predicted.mean()
         if over_time:
@@ -88,10 +93,8 @@ class Regression(BaseTask):
             low = high = estimate
             margin = math.nan if scale.specimen_margin is None else scale.specimen_margin
         figures = self._with_interval("estimate", estimate, low - margin, high + margin)
-        allowed = RANGE_MARGIN * (scale.highest - scale.lowest)
-        doubt = (
-            "" if scale.lowest - allowed <= estimate <= scale.highest + allowed else BEYOND_RANGE
-        )
+        slack = RANGE_MARGIN * (scale.highest - scale.lowest)
+        doubt = "" if scale.lowest - slack <= estimate <= scale.highest + slack else BEYOND_RANGE
         return {"verdict": f"{estimate:.4g}", "doubt": doubt} | figures
 
     def _with_interval(self, name: str, value: Array, low: Array, high: Array) -> Table:
