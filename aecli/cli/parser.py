@@ -43,11 +43,11 @@ class Program(click.Group):
     def __init__(self) -> None:
         version = instead(lambda: say(f"aecli {__version__}"))
         super().__init__(
+            commands=[click.Command(name) for name in COMMANDS],  # bare, for click's suggestions
             params=[click.Option(["--version"], is_flag=True, help="Show the version.", **version)],
             help=_ABOUT,
             context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         )
-        self.commands = dict.fromkeys(COMMANDS)  # type: ignore[arg-type]  # click suggests these
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _Command(cmd_name) if cmd_name in COMMANDS else None
