@@ -66,7 +66,7 @@ class RunFinder:
     def __init__(self, files_are_runs: bool = False) -> None:
         self.runs: list[ClockRun] = []
         self._files_are_runs = files_are_runs
-        self._rows = self._steps_back = self._steps_on = 0
+        self._rows = self._steps_back = self._steps_on = self._restarts = 0
         self._file, self._last_s = math.nan, math.nan
 
     @property
@@ -85,8 +85,10 @@ class RunFinder:
         self._rows, self._last_s = self._rows + len(times_s), times_s[-1]
         self._steps_on += int(np.count_nonzero(steps_s > 0))
         self._steps_back += int(back.sum())
+        restarts = self._possible_restarts(channels, times_s, back)
+        self._restarts += int(restarts.sum())
         marks = np.nan_to_num([files, starts_s, zeros_s])
-        cuts = np.r_[True, np.diff(marks).any(axis=0)] | back & (self._steps_back < _MOST_RUNS)
+        cuts = np.r_[True, np.diff(marks).any(axis=0)] | restarts & (self._restarts < _MOST_RUNS)
         found = np.empty(len(times_s), int)
         for first, end in pairwise([*np.flatnonzero(cuts).tolist(), len(cuts)]):
             hits = channels[first:end], times_s[first:end]
@@ -94,6 +96,19 @@ class RunFinder:
             self.runs[-1].add(*hits, ends_s[first])
             found[first:end] = len(self.runs) - 1
         return found
+
+    def _possible_restarts(self, channels: Array, times_s: Array, back: Array) -> Array:
+        """Those of the steps `back` after which some channel's own time goes back too.
+
+        The others are harmless: an instrument may write the hits of one channel after another.
+        """
+        last_s = self.runs[-1].last_by_channel if self.runs else {}
+        repeats = np.zeros(len(times_s), bool)
+        for channel in np.unique(channels).tolist() if back.any() else ():
+            own = channels == channel
+            repeats[own] = np.diff(times_s[own], prepend=last_s.get(channel, np.nan)) < -STEP_BACK_S
+        stretches = np.cumsum(back)
+        return np.asarray(back & np.isin(stretches, stretches[repeats]))
 
     def _begin_run_if_new(
         self, channels: Array, times_s: Array, file: float, start_s: float, zero_s: float

@@ -5,8 +5,10 @@ import pytest
 
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
+from aecli.records.tables import Coded
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.runs import on_one_clock
+from aecli.store.identity import first_restart_s
 from tests.acquiring import acquired, refused
 
 FIRST, SECOND = np.arange(10, 301, 10.0), np.arange(5, 100, 10.0)
@@ -31,6 +33,20 @@ def test_a_restart_is_named_and_the_user_chooses_or_joins(tmp_path):
     np.testing.assert_array_equal(found.table["time_s"], np.r_[FIRST, SECOND + 320])
     found = acquired(path, tmp_path, one_clock=True)
     np.testing.assert_array_equal(found.table["time_s"], np.sort(np.r_[FIRST, SECOND]))
+
+
+def test_a_restart_is_found_among_many_harmless_steps_back(tmp_path):
+    def in_blocks(end_s):  # each channel writes five hits in its turn
+        grid = np.mgrid[0:end_s:5, 1:5, 0:5].reshape(3, -1)
+        return np.array([grid[0] + grid[2], grid[1]])
+
+    found = acquired(table(tmp_path / "a.csv", *in_blocks(2000)), tmp_path)
+    assert len(found.table["time_s"]) == 8000
+    times_s, channels = np.hstack([in_blocks(2000), in_blocks(100)])
+    assert "restarts after 1,999 s" in refused(
+        table(tmp_path / "b.csv", times_s, channels), tmp_path
+    )
+    assert first_restart_s(Coded.of(np.full(len(times_s), "A")), channels, 1.0 * times_s) == 1999
 
 
 def test_files_of_one_test_are_joined_with_their_offsets(tmp_path):
