@@ -72,8 +72,8 @@ class Runs:
         joinable = self._timed or not self._several_files or self._settings.join != "time"
         self._settings.check({TIMES: self._timed, JOINABLE: joinable})
 
-    def check(self) -> None:
-        """Refuse the hits so far if they have runs that the settings do not settle."""
+    def check(self, more_may_come: bool = False) -> None:
+        """Refuse the hits so far, unless the settings say what to do with each of their runs."""
         chosen, joined = self._settings.run, self._settings.join == "time"
         for specimen, finder in self._finders.items():
             runs = finder.runs
@@ -84,11 +84,11 @@ class Runs:
                         "Sort each file by time or, on one clock, give --one-clock",
                     )
             elif chosen:
-                if chosen > len(runs):
+                if chosen > len(runs) and not more_may_come:
                     finding = f"{specimen} has no run {chosen}: {_listed(runs)}"
                     raise AecliError(finding, "Give --run one of these numbers")
             elif joined:
-                self._check_joined(specimen, runs)
+                self._check_joined(specimen, runs, more_may_come)
             elif len(runs) > 1:
                 what = f"acquisition of {specimen} was stopped and begun again"
                 what = f"clock of {specimen} restarts" if runs[1].first_s < runs[0].last_s else what
@@ -98,9 +98,10 @@ class Runs:
                     "clock ran on and only the rows are out of order, give --one-clock",
                 )
 
-    def _check_joined(self, specimen: str, runs: list[ClockRun]) -> None:
+    def _check_joined(self, specimen: str, runs: list[ClockRun], more_may_come: bool) -> None:
         offsets_s, shifts_s = self._settings.offset_s, self._shifts_s(runs)
-        if (offsets_s and len(offsets_s) != len(runs) - 1) or np.isnan(shifts_s).any():
+        too_many = len(offsets_s) >= len(runs) and not more_may_come
+        if too_many or np.isnan(shifts_s).any():
             raise AecliError(
                 f"{specimen} needs {len(runs) - 1} offset(s) to be joined: {_listed(runs)}",
                 "Give --offset-s: for each later run, the time of the test at which its clock "

@@ -275,6 +275,26 @@ def test_a_clock_that_restarts_ends_the_run_and_keeps_what_came(tmp_path):
     assert len(table_of(path)["time_s"]) == 20
 
 
+def test_a_followed_table_may_reach_its_later_run_after_many_polls(tmp_path):
+    source, times_s = tmp_path / "core.csv", [*range(12_000), 1, 2, 3]
+    source.write_text("time_s,counts\n" + "".join(f"{time_s},3\n" for time_s in times_s))
+
+    def followed(name, **flags):
+        acquire = api.AcquireSettings(silence_s=0.05, **flags)
+        monitor(source, tmp_path / name, MonitorSettings(follow=True), acquire=acquire)
+        return table_of(tmp_path / name)["time_s"].tolist()
+
+    assert followed("second.h5", run=2) == [1, 2, 3]
+    assert followed("both.h5", join="time", offset_s=(12_000,)) == [
+        *range(12_000),
+        12_001,
+        12_002,
+        12_003,
+    ]
+    with pytest.raises(AecliError, match="has no run 3"):
+        followed("third.h5", run=3)
+
+
 @needs_posix
 def test_a_device_gives_the_numbers_of_the_steps_despite_a_stuck_display(tmp_path):
     kept, shown = tmp_path / "signal.h5", []

@@ -88,10 +88,12 @@ class GrowingLoads:
         goes_on = not new or self._goes_on_with(new)
         self._as_read += [new] if new else []
         spans, before = self._runs.spans(), self._spans
+        if not spans:  # the chosen run has not begun yet
+            return
         if self._as_read and (spans != before or not goes_on):
             self.table = self._room = self._runs.placed(concatenate(self._as_read))
             self._spans = spans
-        elif new and spans and spans[-1][1] == math.inf:  # the present run is kept
+        elif new and spans[-1][1] == math.inf:  # the present run is kept
             self._append(new | {"time_s": new["time_s"] + spans[-1][2]})
 
     def _goes_on_with(self, new: Table) -> bool:
@@ -149,7 +151,7 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
                     item = item if settings.test_pulses else _without_pulses(item)
                     item = runs.push(named_hits(item, specimen, settings))
                     try:
-                        runs.check()
+                        runs.check(more_may_come=True)
                     except AecliError:
                         yield Arrival(_before_restart(item, latest_s), latest_s)
                         raise
@@ -157,6 +159,8 @@ def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSet
                 yield Arrival(item, latest_s)
             loads.add(follower.take_loads())
             yield Arrival(None, np.fmax(latest_s, follower.time_s))
+        if stop.ending is Ending.DURATION:
+            runs.check()
 
     def findings() -> Findings:
         tables = {"parametric": loads.table} if loads.table else {}
