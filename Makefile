@@ -17,7 +17,7 @@ RUN_STUDY = $(MAKE) --no-print-directory -f aecli/workflow/included/study.mk AEC
 .PHONY: demo study view pla-tables $(RECIPES) cnn-comparison demo-serial demo-live test lint
 .PHONY: bench scores trials peers docs constraints
 
-# Stages, located events, and a model that learns the stage and is scored on an unseen core.
+# Stages, located events, and a model that learns the stage and is scored on unseen cores.
 DEMO := $(or $(OUT),results/demo)
 demo: $(VENV)/has-core $(DEMO)/simulated/manifest.csv
 	@$(BIN)/aecli plan -o $(DEMO)/plan --config $(DEMO)/simulated/aecli.toml --quiet \
@@ -25,9 +25,9 @@ demo: $(VENV)/has-core $(DEMO)/simulated/manifest.csv
 	@$(BIN)/aecli run $(DEMO)/plan all view --jobs 2
 
 $(DEMO)/simulated/manifest.csv: | $(VENV)/has-core
-	@echo "Four simulated cores are loaded to failure, each over minutes and with eight sensors."
+	@echo "Six simulated cores are loaded to failure, each over minutes and with eight sensors."
 	@echo "The first two take longest, as aecli compiles its loops on their first use."
-	@$(BIN)/aecli simulate $(@D) --study core --specimens 4 >/dev/null
+	@$(BIN)/aecli simulate $(@D) --study core --specimens 6 >/dev/null
 
 study view: $(VENV)/has-core
 	$(if $(MANIFEST),,$(error name the study: make $@ MANIFEST=path/manifest.csv))

@@ -104,8 +104,8 @@ class Graph:
         folded = Counter(each.name.casefold() for each in study.specimens)
         for each in study.specimens:
             self._add_specimen(each, _file_name(each.name, folded[each.name.casefold()] > 1))
+        self._add_summary()  # the longest of these jobs starts first
         self._add_views()
-        self._add_summary()
         self._add_clusters()
         self._add_models()
 
