@@ -55,8 +55,10 @@ def by_test(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
 
 
 def baselines_of(compared: Sequence[Evaluation]) -> list[tuple[str, str, Scores]]:
-    """The key, name and scores of the baselines of one test's models. Each comes once, unless its
-    score differs from model to model as it is written, and then its name says whose it is.
+    """The key, name and scores of each baseline of one test's models.
+
+    A baseline whose rounded score differs between the models comes once for each score, and its
+    name then says which models it belongs to.
     """
     found: dict[str, dict[str, list[Evaluation]]] = {}
     for model in compared:
@@ -152,7 +154,7 @@ def against_baselines(evaluation: Evaluation) -> list[str]:
 
 
 def _beats(evaluation: Evaluation, baseline: str) -> bool:
-    """Whether the whole interval of the model's lead lies above zero, as it is written."""
+    """Whether the rounded interval of the model's lead lies wholly above zero."""
     lead = evaluation.leads.get(baseline)
     return lead is not None and _as_written(evaluation, lead.low) > 0
 

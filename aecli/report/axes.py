@@ -48,7 +48,7 @@ def wants_logarithm(column: str, values: Array, asked: bool | None = None) -> bo
 
 
 def set_logarithmic(axes: Axes, name: str, values: Array) -> None:
-    """The axis "x" or "y". It is linear near 0 if some of the `values` would else be lost."""
+    """Make the axis "x" or "y" logarithmic, but linear near 0 if some `values` are not positive."""
     set_scale = getattr(axes, f"set_{name}scale")
     if not (values <= 0).any():
         set_scale("log")
@@ -160,7 +160,7 @@ def _add_class_bar(
 def add_colour_bar(
     all_axes: Sequence[Axes], scale: ScalarMappable, label: str, **options: Any
 ) -> Colorbar:
-    """By default it is below the panels, since the axis of the load may stand beside them."""
+    """Add a colour bar. It goes below the panels, since the load's axis may stand beside them."""
     options = {"location": "bottom"} | options
     bar = all_axes[0].figure.colorbar(scale, ax=all_axes, label=label, **options)
     bar.outline.set_visible(False)
@@ -253,7 +253,7 @@ def name_rows(axes: Axes, names: Sequence[str], margin: float = 0.1) -> None:
 
 
 def name_specimens(axes: Axes, names: Sequence[str]) -> None:
-    """As `name_rows`, but too many specimens stay unnamed."""
+    """Label the rows with these specimens, unless there are too many to read."""
     name_rows(axes, names)
     if len(names) > MOST_NAMED_SPECIMENS:
         axes.set_yticks([])

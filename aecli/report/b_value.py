@@ -17,7 +17,6 @@ from aecli.analysis import b_value
 from aecli.records.tables import Table, stacked, table_of_rows, take
 from aecli.report.axes import add_legend, include, label_logarithmic
 from aecli.report.layout import (
-    PAGE_WIDTH_IN,
     class_columns,
     is_narrow,
     new_figure,
@@ -116,7 +115,7 @@ def draw_b_value(specimens: Sequence[Specimen], settings: PlotSettings) -> Pictu
         keys["fit to all events"] = Line2D([], [], color=INK, **_FIT_LINE)
     for axes, (title, members) in zip(laws or histories, panels.items(), strict=True):
         words = filter(None, [title, _quoted(fits[members[0]].law) * (len(members) == 1)])
-        set_title(axes, ", ".join(words), PAGE_WIDTH_IN / (class_columns(len(panels)) + 0.4))
+        set_title(axes, ", ".join(words))
     include((histories or figure.axes)[-1], *_USUAL_B)
     if timed:
         keys |= _draw_histories(histories, arrangement, fits, abscissa)
@@ -145,10 +144,8 @@ def _in_panels(
     count: int, by_amplitude: bool, timed: bool
 ) -> tuple[Figure, list[Axes], list[Axes]]:
     """For each class, axes of its amplitudes above those of its b over the test."""
-    levels, columns = (
-        [_LAW_AXES] * by_amplitude + [{"ylabel": "b-value"}] * timed,
-        class_columns(count),
-    )
+    levels = [_LAW_AXES] * by_amplitude + [{"ylabel": "b-value"}] * timed
+    columns = class_columns(count)
     rows = math.ceil(count / columns) * len(levels)
     figure = new_figure(rows * (2.1 if rows == 1 else 1.55) + 0.6)
     stacks = stacked_panels(figure, count, columns, len(levels))
@@ -223,7 +220,7 @@ def _draw_histories(
 
 
 def _most_at_once(windows: Sequence[Table]) -> int:
-    """How many of these lines share a time. Those of stages follow each other."""
+    """The most lines that cover one time. The lines of successive stages do not overlap."""
     spans = [each["time_s"][[0, -1]] for each in windows if each]
     return max((sum(a <= start <= b for a, b in spans) for start, _ in spans), default=0)
 

@@ -96,14 +96,14 @@ def draw_catalogue(subset: Subset) -> Picture:
 
 
 def _active_s(time_s: Array) -> tuple[float, float]:
-    """Without the long wait for the first thousandth of the events."""
+    """The span of the test, without the long wait for the first thousandth of the events."""
     first_s, last_s = time_s[len(time_s) // 1000], time_s[-1]
     margin_s = 0.015 * (last_s - first_s) or 1
     return first_s - margin_s, last_s + margin_s
 
 
 def _close_up_s(time_s: Array, failure: timing.Failure | None) -> tuple[float, float] | None:
-    """From the last quarter of the events before the failure, but at most 5 % of the test."""
+    """A span around the failure that holds a quarter of the earlier events, or 5 % of the test."""
     if not failure or not time_s[0] < failure.time_s <= time_s[-1] + 0.01 * np.ptp(time_s):
         return None
     first_s = np.quantile(time_s[time_s < failure.time_s], 0.75)

@@ -29,6 +29,19 @@ _MOST_CHANNELS = 16
 _LINEAR_RANGE = 30  # beyond this many thresholds, a linear axis would hide the threshold
 
 
+def _channels(channels: Sequence[int], wanted: int | None) -> range:
+    """The indices of the channels to draw."""
+    if wanted is not None:
+        if wanted not in channels:
+            remedy = f"Choose from {listing(map(str, channels))}"
+            raise AecliError(f"has no channel {wanted}", remedy)
+        return range(channels.index(wanted), channels.index(wanted) + 1)
+    if len(channels) > _MOST_CHANNELS:
+        message = "Drawing the first %d of %d channels. Choose another with --channel."
+        logging.getLogger(__name__).info(message, _MOST_CHANNELS, len(channels))
+    return range(min(len(channels), _MOST_CHANNELS))
+
+
 def _measure(file: RecordingFile, channels: range, settings: PlotSettings) -> Envelope:
     """The envelope in counts. Only the samples between the start and the end are read."""
     rate, spans = file.signal.sample_rate_hz, file.spans()
@@ -99,19 +112,6 @@ def draw_envelope(path: Path, settings: PlotSettings) -> Picture:
     figure.align_ylabels()
     add_legend(figure, {"signal, minimum to maximum": BLUE})
     return Picture(figure, concatenate(tables), f"Specimen {shown(signal.specimen)}")
-
-
-def _channels(channels: Sequence[int], wanted: int | None) -> range:
-    """The indices of the channels to draw."""
-    if wanted is not None:
-        if wanted not in channels:
-            remedy = f"Choose from {listing(map(str, channels))}"
-            raise AecliError(f"has no channel {wanted}", remedy)
-        return range(channels.index(wanted), channels.index(wanted) + 1)
-    if len(channels) > _MOST_CHANNELS:
-        message = "Drawing the first %d of %d channels. Choose another with --channel."
-        logging.getLogger(__name__).info(message, _MOST_CHANNELS, len(channels))
-    return range(min(len(channels), _MOST_CHANNELS))
 
 
 def _threshold(hits: Table, edges: Array, given_v: float | None) -> Array:

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from aecli.errors import listing
 from aecli.learning.targets import in_ranges
@@ -37,7 +35,6 @@ from aecli.report.axes import (
 from aecli.report.features import boxes_by_class, draw_boxes
 from aecli.report.layout import (
     COLUMN_WIDTH_IN,
-    PAGE_WIDTH_IN,
     is_narrow,
     new_figure,
     one_panel,
@@ -46,8 +43,8 @@ from aecli.report.layout import (
     set_title,
 )
 from aecli.report.picture import NothingToDraw, Picture, drawn_rows
-from aecli.report.predictions import INTERVAL, draw_over_time, target_label
-from aecli.report.quantities import noise_level, quantity
+from aecli.report.predictions import INTERVAL, draw_over_time
+from aecli.report.quantities import noise_level, quantity, target_label
 from aecli.report.selection import draw_choice
 from aecli.report.style import (
     BLUE,
@@ -70,10 +67,6 @@ _COLOURS = (INK, *PALETTE)
 _MARKS = ("o-", "s--", "^-.", "D:", "v-")
 
 
-def _key(marker: str, colour: str = INK, **style: Any) -> Line2D:
-    return Line2D([], [], marker=marker, color=colour, linestyle="", **style)
-
-
 def _require_classes(evaluation: Evaluation) -> None:
     if not evaluation.classes:
         raise NothingToDraw("is of a number, not of classes", "Use --kind errors")
@@ -85,12 +78,12 @@ def _require_number(evaluation: Evaluation) -> None:
 
 
 def _true_classes(evaluation: Evaluation, truth: Array) -> Classes:
-    """A number is cut into ranges."""
-    codes, names = None, evaluation.classes
-    if not names:
-        codes, names = in_ranges(truth)
-    labels = Coded.of(truth) if codes is None else Coded(np.array(names), codes)
-    return Classes.of(shown(evaluation.target), labels, class_colours(names))
+    """The classes of these values of the target. A target that is a number is cut into ranges."""
+    title = shown(evaluation.target)
+    if evaluation.classes:
+        return Classes.of(title, Coded.of(truth), class_colours(evaluation.classes))
+    codes, names = in_ranges(truth)
+    return Classes(title, codes, class_colours(names))
 
 
 def draw_scores(evaluations: Sequence[Evaluation]) -> Picture:
@@ -106,10 +99,11 @@ def draw_scores(evaluations: Sequence[Evaluation]) -> Picture:
     for axes, (label, table) in zip(all_axes, tables.items(), strict=True):
         _draw_score_rows(axes, table, by_scale[label][0].headline)
         axes.set_xlabel(label)
-    keys: dict[str, Artist] = {"model": _key("o"), "baseline": _key("o", GREY)}
+    axes.plot([], [], "o", color=INK, label="model")
+    axes.plot([], [], "o", color=GREY, label="baseline")
     if any(each.scores.intervals for each in evaluations):
-        keys["95 % interval"] = Line2D([], [], color=INK)
-    add_legend(figure, keys=keys)
+        axes.plot([], [], color=INK, label="95 % interval")
+    add_legend(figure)
     return Picture(figure, concatenate(list(tables.values())))
 
 
@@ -143,11 +137,7 @@ def _draw_score_rows(axes: Axes, table: Table, score: str) -> None:
 def draw_confusion(evaluation: Evaluation) -> Picture:
     """How each true class was classified."""
     _require_classes(evaluation)
-    classes, hits, target = (
-        evaluation.classes,
-        evaluation.scores.confusion,
-        shown(evaluation.target),
-    )
+    classes, hits = evaluation.classes, evaluation.scores.confusion
     totals = hits.sum(axis=1, keepdims=True)
     shares = hits / np.where(totals > 0, totals, np.nan)
 
@@ -158,6 +148,7 @@ def draw_confusion(evaluation: Evaluation) -> Picture:
     figure, axes = one_panel(0.8 * width_in, width_in)
     draw_matrix(axes, 100 * shares, "Share of the true class (%)", classes, cell, (0, 100))
     name_columns(axes, classes, room=int(11 * width_in))
+    target = shown(evaluation.target)
     axes.set(xlabel=f"Predicted {target}", ylabel=f"True {target}")
     truth, predicted = np.meshgrid(classes, classes, indexing="ij")
     cells = {"truth": truth, "predicted": predicted, "hits": hits, "share_of_true_class": shares}
@@ -286,7 +277,7 @@ def draw_maps(maps: dict[str, Table], evaluation: Evaluation, key: str) -> Pictu
         x, y = table["x"][rows], table["y"][rows]
         axes.scatter(x, y, 5, painted, alpha=0.75, linewidths=0, rasterized=True)
         axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-        set_title(axes, capitalized(title), PAGE_WIDTH_IN / per_row - 0.2)
+        set_title(axes, capitalized(title))
     add_legend(figure, classes.colours, classes.title)
     return Picture(figure, table)
 
@@ -337,7 +328,8 @@ def draw_warnings(evaluation: Evaluation) -> Picture:
     by_time.tick_params(axis="y", length=0)
     for axes in (by_load, by_time):
         axes.grid(axis="y")
-    keys = {"missed": _key("x", ms=4)} | swatches({"in time": _WINDOW})
+    by_time.plot([], [], "x", ms=4, c=INK, label="missed")
+    keys = swatches({"in time": _WINDOW})
     add_legend(figure, title=" or ".join(warnings.alarms), keys=keys)
     return Picture(figure, table)
 

@@ -259,7 +259,7 @@ def draw_ra_af(subset: Subset) -> Picture:
 
 
 def _divide_plane(axes: Axes, slope: float | None) -> None:
-    """With many points to a line, since it bends where an axis turns linear near 0."""
+    """Draw the dividing lines. They need many points, since an axis may turn linear near 0."""
     scale = axes.xaxis.get_transform()
     ends = scale.transform(np.array(axes.get_xlim()))
     ra = np.fmax(scale.inverted().transform(np.linspace(ends[0], ends[1], 200)), 0)

@@ -35,7 +35,7 @@ _width_in: ContextVar[float | None] = ContextVar("width_in", default=None)
 
 @contextmanager
 def of_width(width_mm: float | None) -> Iterator[None]:
-    """Give the figures made inside this width, so that their panels and legends are fitted."""
+    """Give this width to all figures that are made inside the `with` block."""
     token = _width_in.set(width_mm and width_mm / MM_PER_IN)
     try:
         yield
@@ -75,10 +75,12 @@ def add_title(figure: Figure, title: str) -> None:
         figure.suptitle(lines, x=0.01, ha="left")
 
 
-def set_title(axes: Axes, text: str, width_in: float, size_pt: float = 8) -> None:
-    """A panel's title, in lines that fit the width that it has on a full page."""
-    width_in *= page_width_in() / PAGE_WIDTH_IN
-    axes.set_title(wrapped(text, width_in, size_pt), fontsize=size_pt)
+def set_title(axes: Axes, text: str, size_pt: float = 8, below: str = "") -> None:
+    """Title a panel with a user's text, in lines that fit it, and with a further line `below`."""
+    grid, figure = axes.get_gridspec(), axes.figure
+    width_in = figure.bbox.width / figure.dpi * (1 / (grid.ncols if grid else 1) - 0.03)
+    lines = filter(None, [wrapped(text, width_in, size_pt), below])
+    axes.set_title("\n".join(lines), fontsize=size_pt)
 
 
 def panels_per_row(count: int, most: int = 5) -> int:
@@ -95,7 +97,7 @@ def class_columns(count: int) -> int:
 
 
 def panels(count: int, per_row: int, height_in: float) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each row `height_in` high. A lone panel of a row is narrow."""
+    """A figure of `count` panels in rows `height_in` high. A single panel may get half a page."""
     columns = min(count, per_row)
     rows = math.ceil(count / columns)
     figure = new_figure(rows * height_in + 0.4, PAGE_WIDTH_IN / (2 if count == 1 < per_row else 1))
@@ -140,10 +142,10 @@ class LegibleLayout(ConstrainedLayoutEngine):
     def execute(self, fig: Figure) -> Any:
         unbroken: dict[Text, str] = {}
         for line in (line for axes in fig.axes for line in axes.lines):
-            line.set_in_layout(False)  # an empty one that is not clipped would reach to (0, 0)
+            line.set_in_layout(False)  # or an empty, unclipped line would reach to (0, 0)
         for _ in range(_ROUNDS):
             super().execute(fig)
-            # Axes that share their ticks are mended once.
+            # Axes that share their ticks are handled once.
             crowded = {id(axis.major): axis for axis in crowded_axes(fig)}
             if not sum(map(_make_room, crowded.values())) + _break_long_texts(fig, unbroken):
                 return
@@ -188,7 +190,7 @@ def crowded_axes(figure: Figure) -> list[Axis]:
 
 
 def _labels(axis: Axis) -> dict[float, Text]:
-    """Those that are shown, by their values."""
+    """The tick labels that are shown, by their values."""
     low, high = sorted(axis.get_view_interval())
     slack = 1e-9 * min(high - low, abs(low) or 1)
     return {
@@ -212,7 +214,7 @@ def _is_crowded(axis: Axis) -> bool:
 
 
 def _make_room(axis: Axis) -> bool:
-    """Numbers get fewer. Names must all stay, so they turn and then shrink."""
+    """Drop some numeric ticks, or turn and then shrink names. Returns whether anything changed."""
     locator, labels = axis.get_major_locator(), _labels(axis)
     first = next(iter(labels.values()))
     if isinstance(locator, MaxNLocator | LogLocator | SymmetricalLogLocator):

@@ -108,12 +108,8 @@ def draw_labelled(specimen: Specimen, settings: PlotSettings) -> Picture:
 
 
 def _draw_against_time(axes: Axes, labelling: Labelling, loading: Loading) -> None:
-    curve, name, activity = (
-        broken_at_gaps(loading.curve),
-        stress_column(loading),
-        labelling.activity,
-    )
-    load = in_axis_units(name, curve[name])
+    curve, name = broken_at_gaps(loading.curve), stress_column(loading)
+    load, activity = in_axis_units(name, curve[name]), labelling.activity
     axes.plot(curve["time_s"], load, color=INK, linewidth=0.9, zorder=3)
     if activity.energy.any():
         rows = np.argsort(-activity.energy)[:_MOST_DRAWN]

@@ -23,13 +23,13 @@ from aecli.analysis.fault import sharpest_normal
 from aecli.collection.hits import geometry_of
 from aecli.errors import listing
 from aecli.records.location import PLACE, Geometry, Shape, places
-from aecli.records.tables import Array, Table, concatenate, stacked
+from aecli.records.tables import Array, Table, concatenate
 from aecli.report.answer import counted
 from aecli.report.axes import add_colour_bar, add_legend
-from aecli.report.layout import PAGE_WIDTH_IN, is_narrow, new_figure, page_width_in
-from aecli.report.picture import NothingToDraw, Picture, drawn_rows
+from aecli.report.layout import PAGE_WIDTH_IN, is_narrow, new_figure, page_width_in, set_title
+from aecli.report.picture import NothingToDraw, Picture, drawn_rows, with_constants
 from aecli.report.quantities import axis_label, in_axis_units
-from aecli.report.style import GREY, INK, shown, wrapped
+from aecli.report.style import GREY, INK, shown
 from aecli.report.subset import Classes, Subset, column_meant, is_quantity
 
 MM_PER_M = 1e3
@@ -161,7 +161,7 @@ class _Cloud:
 
 
 def _read_cloud(subset: Subset) -> _Cloud:
-    """Of an events file, or of a table in which another program gives x_mm, y_mm and z_mm."""
+    """Read an events file, or a table in which another program gives x_mm, y_mm and z_mm."""
     specimen, events = subset.first_specimen()
     places_m = places_of(events.numbers(*COORDINATES), subset.hits.kind == "events")
     located: Array = np.isfinite(places_m.sum(axis=1))
@@ -240,7 +240,7 @@ def draw_locations(subset: Subset) -> Picture:
 
 
 def _in_drawing_order(amplitude_db: Array) -> Array:
-    """A sample of the events, and over it the strongest hundredth, which no sample may lose."""
+    """The rows of a sample of the events and then of the strongest, which must not be lost."""
     sample = drawn_rows(len(amplitude_db))
     by_size = np.argsort(np.nan_to_num(amplitude_db, nan=-np.inf), kind="stable")
     strongest = by_size[len(by_size) - len(sample) // 100 :]
@@ -268,7 +268,7 @@ def _dots(amplitude_db: Array, drawn: int) -> tuple[Array, dict[str, Artist]]:
 
 
 def _colour_scale(name: str, values: Array) -> ScalarMappable:
-    """Time goes by rank, or the last seconds, which hold most events, would have one colour."""
+    """Time is coloured by rank, since the last seconds hold most events and would look alike."""
     known = values[np.isfinite(values)]
     steps = np.unique(np.percentile(known if len(known) else 0, np.arange(101)))
     if name != "time_s" or len(steps) < 3:
@@ -335,8 +335,7 @@ def _by_class(scene: Scene, classes: Classes) -> tuple[Figure, Views]:
     grid, views = figure.subplots(3, len(members), squeeze=False, height_ratios=(z, z, y)), {}
     for column, (name, rows) in zip(grid.T, members.items(), strict=True):
         views[name] = rows, scene.draw_projections(column)
-        title = wrapped(shown(name), width_in / len(members) - 0.2)
-        column[0].set_title(f"{title}\n{counted(len(rows), 'event')}")
+        set_title(column[0], shown(name), below=counted(len(rows), "event"))
     for axes in grid[:, 1:].flat:
         axes.set_ylabel("")
         axes.tick_params(labelleft=False)
@@ -375,7 +374,7 @@ def draw_density(subset: Subset) -> Picture:
                 for c, filled in zip(both, np.nonzero(counts), strict=True)
             }
             table["events"] = counts[counts > 0].astype(int)
-            tables.append(stacked("class", {name: stacked("view", {view: table})}))
+            tables.append(with_constants({"class": name, "view": view}, table))
     scale = ScalarMappable(norm, _DENSITY_COLOURS)
     _add_scale(figure, scale, f"Events in a square of {side_mm:g} mm")
     add_legend(figure, keys=scene.keys())

@@ -16,7 +16,6 @@ from aecli.analysis.activity import RunningTotal, round_step
 from aecli.records.tables import Array, Table, row_count, stacked
 from aecli.report.axes import LINEAR_RANGE, add_legend, label_logarithmic
 from aecli.report.layout import (
-    PAGE_WIDTH_IN,
     class_columns,
     new_figure,
     page_width_in,
@@ -107,7 +106,7 @@ def draw_overview(specimens: Sequence[Specimen], settings: PlotSettings) -> Pict
             for style in styles.values():
                 style["lw"] = style.get("lw", 1.1) * arrangement.weight(each, members)
             _draw_activity(frame, lines[each], scales, styles, alone)
-        set_title(next(iter(frame.values())), title, PAGE_WIDTH_IN / (columns + 0.6))
+        set_title(next(iter(frame.values())), title)
     if alone:  # only now are the limits of the shared axis known
         for frame, (_, members) in panels:
             keys |= abscissa.shade([frame["rate"]] if twin else list(frame.values()), members[0])
@@ -148,7 +147,7 @@ def _binned(totals: dict[str, RunningTotal], edges_s: Array, rated: str, summed:
 
 
 def _scale(curves: list[Array], column: str, log: bool | None, bin_s: float = 0) -> _Scale:
-    """Of a running total or, with `bin_s`, of a rate over that time."""
+    """The axis of a running total or, with `bin_s`, of a rate over that time."""
     values = np.concatenate(curves)
     positive = values[values > 0] if values.max() > 0 else np.ones(1)
     highest = float(positive.max())
@@ -193,7 +192,7 @@ def _layout(count: int, above: list[str], twin: bool) -> tuple[Figure, list[Fram
 
 
 def _styles(colour: str, alone: bool, twin: bool) -> Styles:
-    """Twin axes are told apart by colour or, where colours are specimens, by dashes."""
+    """The style of each line. Twin axes differ in colour or, among specimens, in dashes."""
     if not twin:
         rate = {"color": "#555555" if alone else colour, "lw": 0.6}
         return {"load": {"color": colour}, "rate": rate, "total": {"color": colour}}

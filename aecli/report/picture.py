@@ -50,7 +50,7 @@ def drawn_rows(count: int) -> Array:
 
 
 def with_constants(constants: Mapping[str, object], table: Table) -> Table:
-    """The table behind columns that each hold one value."""
+    """The table, with a column in front for each of the `constants`."""
     return {name: np.full(row_count(table), value) for name, value in constants.items()} | table
 
 
@@ -80,7 +80,7 @@ def is_named(label: str, name: str) -> bool:
 
 
 def _label(axis: Axis) -> str:
-    """Its own or a shared one. A small panel may name its vertical axis in its title."""
+    """An axis's own label or a shared one. A small panel may name its y axis in its title."""
     name = axis.axis_name  # type: ignore[attr-defined]
     sharing = getattr(axis.axes, f"get_shared_{name}_axes")().get_siblings(axis.axes)
     labels = (getattr(axes, f"get_{name}label")() for axes in (axis.axes, *sharing))
@@ -115,7 +115,7 @@ def _set_ends(axis: Axis, ends: tuple[float, float], name: str) -> None:
 
 
 def _add_letters(panels: list[Axes]) -> None:
-    """Before each title, in the order of reading. Axes that share one frame get one letter."""
+    """Put a letter before each title, in the order of reading. Twin axes get one letter."""
     letters = chain(ascii_lowercase, map("".join, product(ascii_lowercase, repeat=2)))
     frames: dict[object, Axes] = {}
     for axes in panels:

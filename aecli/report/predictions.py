@@ -8,24 +8,17 @@ from matplotlib.axes import Axes
 from aecli.records.learning import INTERVAL_LEVEL, UNDECIDED, Predictions
 from aecli.records.tables import Table, row_count, stacked, take
 from aecli.report.axes import add_legend, time_or_number
-from aecli.report.layout import PAGE_WIDTH_IN, is_narrow, panels, panels_per_row, set_title, share
+from aecli.report.layout import is_narrow, panels, panels_per_row, set_title, share
 from aecli.report.picture import Picture, drawn_rows
-from aecli.report.quantities import quantity
+from aecli.report.quantities import target_label
 from aecli.report.style import BLUE, INK, ORANGE, PALE, class_colours, label_title, shown
 from aecli.report.subset import wanted_rows
 from aecli.settings.plot import PlotSettings
-from aecli.units import split_unit
 
 INTERVAL = f"{100 * INTERVAL_LEVEL:.0f} % interval"
 _MOST_SPECIMENS = 24
 _BINS = 40
 _FEW_HITS = 5
-
-
-def target_label(target: str) -> str:
-    """A target in words, with the unit that it was learnt in."""
-    unit = split_unit(target)[1]
-    return f"{quantity(target)} ({unit})" if unit else quantity(target)
 
 
 def draw_over_time(hits: Table, target: str, titles: dict[str, str]) -> Picture:
@@ -37,7 +30,7 @@ def draw_over_time(hits: Table, target: str, titles: dict[str, str]) -> Picture:
     for axes, name in zip(all_axes, specimens, strict=True):
         tables[name] = take(hits, hits["specimen"] == name)
         _draw_numbers(axes, tables[name])
-        set_title(axes, titles.get(name, name), PAGE_WIDTH_IN / per_row)
+        set_title(axes, titles.get(name, name))
     figure.supylabel(target_label(target), size=8)
     add_legend(figure, {INTERVAL: PALE})
     return Picture(figure, stacked("specimen", tables))
@@ -78,7 +71,7 @@ def draw_predictions(predictions: Predictions, settings: PlotSettings) -> Pictur
         verdicts = take(predictions.verdicts, predictions.verdicts["specimen"] == name)
         tables[name] = _draw_shares(axes, own, colours)
         _draw_verdicts(axes, verdicts, undecided | colours)
-        set_title(axes, titles[name], PAGE_WIDTH_IN / per_row)
+        set_title(axes, titles[name])
     for axes in all_axes[::per_row]:
         axes.set_ylabel("Hits (%)")
     title = f"Predicted {label_title(predictions.target)}. The strip on top is the verdict; "

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -33,7 +34,8 @@ _ACRONYMS = re.compile(r"\b(ra|rms|marse|aic|snr|pc\d+)\b")
 _BAND = re.compile(rf"(?:{PARTIAL_POWER}|(onset|coda)_)([\d.]+)k_([\d.]+)k")
 
 
-def _customary(column: str) -> tuple[str, float]:
+def customary_unit(column: str) -> tuple[str, float]:
+    """The unit in which axes show a column, and the factor from its stored values to that unit."""
     unit = split_unit(column)[1]
     if column.endswith("_mm"):  # as another program wrote it
         return "mm", 1.0
@@ -61,17 +63,18 @@ def quantity(column: str) -> str:
 
 def axis_label(column: str) -> str:
     """The label for the values of `in_axis_units`: `rise_time_s` gives "Rise time (µs)"."""
-    unit = _customary(column)[0]
+    unit = customary_unit(column)[0]
     return f"{quantity(column)} ({unit})" if unit else quantity(column)
 
 
-def axis_unit(column: str) -> str:
-    return _customary(column)[0]
+def target_label(target: str) -> str:
+    """A model's target in words, with the unit that it was learnt in."""
+    return SummaryColumn(quantity(target), split_unit(target)[1]).label
 
 
 def in_axis_units(column: str, values: Array) -> Array:
     """A column's SI values in the unit that `axis_label` names."""
-    return np.asarray(values * _customary(column)[1])
+    return np.asarray(values * customary_unit(column)[1])
 
 
 def noise_level(snr_db: float) -> str:
@@ -79,7 +82,9 @@ def noise_level(snr_db: float) -> str:
 
 
 @dataclass(frozen=True)
-class Quantity:
+class SummaryColumn:
+    """How a column of a summary is named and printed."""
+
     name: str
     unit: str = ""
     factor: float = 1.0  # from the SI value to that unit
@@ -113,7 +118,7 @@ class Quantity:
         return words.replace("-", "−")
 
     def error_text(self, error: float, value: float) -> str:
-        """To stand beside `value`: with as many decimals, or more if it would be zero."""
+        """An error to print beside `value`. It has as many decimals, or more if it would be 0."""
         if not math.isfinite(error):
             return ""
         if "×" in (beside := self.text(value)):
@@ -124,68 +129,60 @@ class Quantity:
         return f"± {error:,.{decimals}f}"
 
 
-def _share(name: str) -> Quantity:
-    return Quantity(name, "%", 100, 1, possible=(0, 1))
-
-
-def _load_share(name: str) -> Quantity:
-    return Quantity(name, "% of peak", 100, 0, possible=(0, 1))
-
-
-_NAMED = {
-    "hits": Quantity("Hits", decimals=0),
-    "events": Quantity("Events", decimals=0),
-    "clipped_hits": Quantity("Clipped hits", decimals=0),
-    "located_events": Quantity("Located events", decimals=0),
-    "location_error_m": Quantity("Median location error", "mm", 1e3, 1),
-    "share_of_hits": _share("Share of hits"),
-    "load_cycles": Quantity("Load cycles", decimals=0),
-    "threshold_db": Quantity("Threshold", "dB", decimals=1),
-    "b_events": Quantity("Events above Mc", decimals=0),
-    "start_s": Quantity("Start", "s", decimals=1),
-    "end_s": Quantity("End", "s", decimals=1),
-    "hit_rate_hz": Quantity("Hit rate", "1/s"),
-    "event_rate_hz": Quantity("Event rate", "1/s"),
-    "total_counts": Quantity("Total counts", decimals=0),
-    "highest_amplitude_db": Quantity("Highest amplitude", "dB", 1, 1, (-math.inf, math.inf)),
-    "b_value": Quantity("b-value", decimals=2),
-    "b_error": Quantity("Error of b", decimals=2),
-    "b_positive": Quantity("b-positive", decimals=2),
-    "events_with_mechanism": Quantity("Events with a mechanism", decimals=0),
-    "events_with_tensor": Quantity("Events with a tensor", decimals=0),
-    "median_iso_share": Quantity("Median ISO", "%", 100, 0, (-1, 1)),
-    "median_clvd_share": Quantity("Median CLVD", "%", 100, 0, (-1, 1)),
-    "median_dc_share": Quantity("Median DC", "%", 100, 0, (0, 1)),
-    "fault_strike_deg": Quantity("Fault's strike", "°", 1, 1, (0, 360)),
-    "fault_dip_deg": Quantity("Fault's dip", "°", 1, 1, (0, 90)),
-    "fault_thickness_m": Quantity("Fault's thickness", "mm", 1e3, 1),
-    "fault_share": Quantity("Events on the fault", "%", 100, 0, (0, 1)),
-    "correlation_dimension": Quantity("Correlation dimension", decimals=2),
-    "dimension_from_m": Quantity("Its range, from", "mm", 1e3, 1),
-    "dimension_to_m": Quantity("Its range, to", "mm", 1e3, 1),
-    "completeness_db": Quantity("Mc", "dB", decimals=1),
-    "tensile_share": _share("Tensile hits"),
-    "peak_load_n": Quantity("Peak load", "kN", 1e-3),
-    "peak_stress_pa": Quantity("Peak stress", "MPa", 1e-6),
-    "peak_differential_stress_pa": Quantity("Peak differential stress", "MPa", 1e-6),
-    "confining_pa": Quantity("Confining pressure", "MPa", 1e-6),
-    "pore_pressure_pa": Quantity("Pore pressure", "MPa", 1e-6),
-    "poisson_ratio": Quantity("Poisson's ratio", decimals=2),
-    "crack_initiation_stress_pa": Quantity("Crack-initiation stress", "MPa", 1e-6),
-    "crack_damage_stress_pa": Quantity("Crack-damage stress", "MPa", 1e-6),
-    "peak_strain": Quantity("Strain at the peak", "%", 100),
-    "peak_time_s": Quantity("Time of the peak", "s", decimals=1),
-    "clock_offset_s": Quantity("Clock offset", "s", 1, 2, (-math.inf, math.inf)),
-    "modulus_pa": Quantity("Modulus", "GPa", 1e-9),
-    "stiffness_n_per_m": Quantity("Stiffness", "kN/mm", 1e-6),
-    "start_load_share": _load_share("Start load"),
-}
+_share = partial(SummaryColumn, unit="%", factor=100, decimals=1, possible=(0, 1))
+_load_share = partial(_share, unit="% of peak", decimals=0)
+_SIGNED = (-math.inf, math.inf)
+_COUNTS = ("hits", "events", "clipped_hits", "located_events", "load_cycles", "total_counts")
 _BAND_SHARE = re.compile(r"band_share_([\d.]+)k_(?:([\d.]+)k|.*)")
 
 
-def described(column: str) -> Quantity:
+_NAMED = {
+    "location_error_m": SummaryColumn("Median location error", "mm", 1e3, 1),
+    "share_of_hits": _share("Share of hits"),
+    "threshold_db": SummaryColumn("Threshold", "dB", decimals=1),
+    "b_events": SummaryColumn("Events above Mc", decimals=0),
+    "start_s": SummaryColumn("Start", "s", decimals=1),
+    "end_s": SummaryColumn("End", "s", decimals=1),
+    "hit_rate_hz": SummaryColumn("Hit rate", "1/s"),
+    "event_rate_hz": SummaryColumn("Event rate", "1/s"),
+    "highest_amplitude_db": SummaryColumn("Highest amplitude", "dB", 1, 1, _SIGNED),
+    "b_value": SummaryColumn("b-value", decimals=2),
+    "b_error": SummaryColumn("Error of b", decimals=2),
+    "b_positive": SummaryColumn("b-positive", decimals=2),
+    "events_with_mechanism": SummaryColumn("Events with a mechanism", decimals=0),
+    "events_with_tensor": SummaryColumn("Events with a tensor", decimals=0),
+    "median_iso_share": SummaryColumn("Median ISO", "%", 100, 0, (-1, 1)),
+    "median_clvd_share": SummaryColumn("Median CLVD", "%", 100, 0, (-1, 1)),
+    "median_dc_share": SummaryColumn("Median DC", "%", 100, 0, (0, 1)),
+    "fault_strike_deg": SummaryColumn("Fault's strike", "°", 1, 1, (0, 360)),
+    "fault_dip_deg": SummaryColumn("Fault's dip", "°", 1, 1, (0, 90)),
+    "fault_thickness_m": SummaryColumn("Fault's thickness", "mm", 1e3, 1),
+    "fault_share": SummaryColumn("Events on the fault", "%", 100, 0, (0, 1)),
+    "correlation_dimension": SummaryColumn("Correlation dimension", decimals=2),
+    "dimension_from_m": SummaryColumn("Its range, from", "mm", 1e3, 1),
+    "dimension_to_m": SummaryColumn("Its range, to", "mm", 1e3, 1),
+    "completeness_db": SummaryColumn("Mc", "dB", decimals=1),
+    "tensile_share": _share("Tensile hits"),
+    "confining_pa": SummaryColumn("Confining pressure", "MPa", 1e-6),
+    "poisson_ratio": SummaryColumn("Poisson's ratio", decimals=2),
+    "crack_initiation_stress_pa": SummaryColumn("Crack-initiation stress", "MPa", 1e-6),
+    "crack_damage_stress_pa": SummaryColumn("Crack-damage stress", "MPa", 1e-6),
+    "peak_strain": SummaryColumn("Strain at the peak", "%", 100),
+    "peak_time_s": SummaryColumn("Time of the peak", "s", decimals=1),
+    "clock_offset_s": SummaryColumn("Clock offset", "s", 1, 2, _SIGNED),
+    "modulus_pa": SummaryColumn("Modulus", "GPa", 1e-9),
+    "stiffness_n_per_m": SummaryColumn("Stiffness", "kN/mm", 1e-6),
+    "start_load_share": _load_share("Start load"),
+}
+
+
+def described(column: str) -> SummaryColumn:
     if column in _NAMED:
         return _NAMED[column]
+    if column in _COUNTS:
+        return SummaryColumn(quantity(column), decimals=0)
+    if column.endswith(("_pa", "_n")):
+        return SummaryColumn(quantity(column), *customary_unit(column))
     if band := _BAND_SHARE.fullmatch(column):
         span = f"{band[1]}–{band[2]}" if band[2] else f"≥ {band[1]}"
         return _share(f"Hits at {span} kHz")
@@ -195,7 +192,7 @@ def described(column: str) -> Quantity:
         return _share(f"{mechanism.capitalize()} events")
     if polarity := re.fullmatch(r"(.+)_polarity_share(_if_shear)?", column):
         return _share(f"{polarity[1].capitalize()} by polarity" + ", if shear" * bool(polarity[2]))
-    return Quantity(quantity(column), split_unit(column)[1])
+    return SummaryColumn(quantity(column), split_unit(column)[1])
 
 
 def measured(table: Table, labels: Sequence[str] = ()) -> list[str]:
@@ -214,7 +211,7 @@ def usual_of_stages(stages: Table) -> list[str]:
 
 
 def corrected_p(summary: Summary) -> dict[str, float]:
-    """Of each quantity that was tested."""
+    """The corrected p of each quantity that was tested."""
     tests = summary.comparisons
     pairs = zip(tests.get("quantity", ()), tests.get("p_corrected", ()), strict=True)
     return {name: float(p) for name, p in pairs if math.isfinite(p)}

@@ -29,7 +29,6 @@ from aecli.report.axes import (
 )
 from aecli.report.layout import (
     MM_PER_IN,
-    PAGE_WIDTH_IN,
     class_columns,
     is_narrow,
     page_width_in,
@@ -81,7 +80,7 @@ class Dots:
 def place_dots(
     axes: Axes, x: Array, y: Array, rows: Array, size_in: tuple[float, float], classes: Classes
 ) -> Dots:
-    """For the hits at `rows`, in axes of about that size whose scales and limits are set.
+    """Choose dots for the hits at `rows`. The axes must have their scales and limits already.
 
     The hit that stands for a cell is chosen at random, with odds that favour small classes.
     """
@@ -248,7 +247,7 @@ class Scatter:
             axes, lowest = all_axes[place], place + columns >= len(members)
             axes.set(xlabel=x.label * lowest, ylabel=y.label * (place % columns == 0))
             axes.tick_params(labelbottom=lowest, labelleft=place % columns == 0)
-            set_title(axes, parted.heading(name), PAGE_WIDTH_IN / columns - 0.3)
+            set_title(axes, parted.heading(name))
             self.dots.append(place_dots(axes, x.values, y.values, own, size_in, colours))
         self.others, self._colours, self._parted = all_axes[len(members) :], colours, parted
         if shade:

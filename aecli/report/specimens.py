@@ -74,12 +74,10 @@ class Specimen:
 
 
 def bare_specimens(subset: Subset) -> dict[str, Specimen]:
-    """Each with its load and stages, but without its hits."""
+    """Each specimen with its load and stages, but without its hits."""
     hits, settings, specimens = subset.hits, subset.settings, {}
-    loadings, colours = (
-        stored_loadings(hits.side_table),
-        stage_colours(hits.stages, settings.classes),
-    )
+    loadings = stored_loadings(hits.side_table)
+    colours = stage_colours(hits.stages, settings.classes)
     for name in hits.specimens:
         if loading := loadings.get(name):  # each of a specimen's files may bring the same curve
             time_s = loading.curve["time_s"]
@@ -290,7 +288,7 @@ class Arrangement:
     legend_title: str = ""
 
     def weight(self, specimen: Specimen, members: Sequence[Specimen]) -> float:
-        """A factor for its lines and marks. A file's are wider than those that may cover them."""
+        """A factor for the width of its lines. A file's are wider than those drawn over them."""
         if self.legend_title != FILE:
             return 1.0
         groups = list(dict.fromkeys(each.group for each in reversed(members)))

@@ -115,6 +115,11 @@ def study_files(
         yield settings.report, page.encode()
 
 
+def _files_by_specimen(hits: Collection) -> dict[str, list[Path]]:
+    files, rows = hits.file_of_row(), hits.coded("specimen").rows_by_name()
+    return {name: [hits.paths[index] for index in np.unique(files[rows[name]])] for name in rows}
+
+
 def _view_links(
     inputs: Sequence[Collection], settings: SummarizeSettings
 ) -> dict[str | None, dict[str, str]]:
@@ -124,10 +129,9 @@ def _view_links(
     folder = Path(os.path.relpath(settings.views, settings.report.parent)).as_posix()
     links: dict[str | None, dict[str, str]] = {None: {"hits": quote(f"{folder}/study.html")}}
     for hits in inputs:
-        kind, file_of_row = "events" if hits.kind == "events" else "hits", hits.file_of_row()
-        for name, rows in hits.coded("specimen").rows_by_name().items():
-            stem = hits.paths[file_of_row[rows[0]]].stem
-            links.setdefault(name, {})[kind] = quote(f"{folder}/{kind}/{stem}.html")
+        kind = "events" if hits.kind == "events" else "hits"
+        for name, (path, *_) in _files_by_specimen(hits).items():
+            links.setdefault(name, {})[kind] = quote(f"{folder}/{kind}/{path.stem}.html")
     return links
 
 
@@ -139,10 +143,8 @@ def _sources(inputs: Sequence[Collection], settings: SummarizeSettings) -> dict[
     shared = __version__, stages, [each.simulated for each in inputs], drawn, measured
     files: dict[str, list[object]] = defaultdict(list)
     for hits in inputs:
-        file_of_row = hits.file_of_row()
-        for name, rows in hits.coded("specimen").rows_by_name().items():
-            for path in (hits.paths[index] for index in np.unique(file_of_row[rows])):
-                files[name].append((path.resolve(), path.stat().st_size, path.stat().st_mtime_ns))
+        for name, paths in _files_by_specimen(hits).items():
+            files[name] += [(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
     return {
         name: sha256(repr([name, shared, own]).encode()).hexdigest() for name, own in files.items()
     }
@@ -182,9 +184,8 @@ def _drawings(
         if catalogue.has_places(collections[kind].columns)
         for name in collections[kind].specimens
     }
-    cycles, strikes_deg = (
-        numbers(summary.specimens, n) for n in ("load_cycles", "fault_strike_deg")
-    )
+    cycles = numbers(summary.specimens, "load_cycles")
+    strikes_deg = numbers(summary.specimens, "fault_strike_deg")
     for row, name in enumerate(names[:_MOST_SPECIMENS]):
         drawings[name] = {}
         if name in specimens:

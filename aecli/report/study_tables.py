@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aecli.records.summary import ERRORS, LEFT_OUT, MINOR, Summary
 from aecli.records.tables import Table, as_text, numbers, row_count, take
 from aecli.report.quantities import (
-    Quantity,
+    SummaryColumn,
     corrected_p,
     described,
     measured,
@@ -163,7 +163,7 @@ def of_groups(summary: Summary) -> list[Printed]:
             for key in ("effect_size", "p_corrected")
         )
         note = summary.comparisons["note"][tests[name]] if math.isfinite(p) else ""
-        return [Cell(Quantity("", decimals=2).text(effect)), Cell(p_text(p), note)]
+        return [Cell(SummaryColumn("", decimals=2).text(effect)), Cell(p_text(p), note)]
 
     parts, printed = _in_parts(list(sizes), _MOST_GROUPS), []
     for part in parts:
@@ -206,20 +206,12 @@ def _differences(summary: Summary) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Entry:
-    specimen: str
-    title: str
-    finding: str
-    of_study: bool  # whose figure shows it
-    figure: str
-
-
-def entries(summary: Summary, minor: bool) -> list[Entry]:
+def entries(summary: Summary, minor: bool) -> list[dict[str, str]]:
     """The findings to list. A few clipped hits are `minor`, as nearly every failure has them."""
     rows = zip(*(summary.checks[name] for name in ("specimen", "check", "finding")), strict=True)
     return [
-        Entry(specimen, _SHOWN[check][0], finding, _SHOWN[check][1] == "study", _SHOWN[check][2])
+        dict(zip(("title", "owner", "figure"), _SHOWN[check], strict=True))
+        | {"specimen": specimen, "finding": finding}
         for specimen, check, finding in rows
         if check in _SHOWN and (check == MINOR) == minor
     ]

@@ -199,7 +199,7 @@ def _distinct_colours(count: int) -> list[str]:
 
 
 def shades(colour: str, count: int) -> list[str]:
-    """From darker than `colour` to lighter, to tell the specimens of one group apart."""
+    """Shades of `colour` from dark to light, to tell the specimens of one group apart."""
     rgb, steps = np.array(to_rgb(colour)), np.linspace(-0.45, 0.45, count) if count > 1 else [0]
     return [to_hex(tuple(rgb + step * (1 - rgb if step > 0 else rgb))) for step in steps]
 
@@ -232,7 +232,7 @@ def rendered(figure: Figure, format: str, dpi: float | None = None, **options: A
 
 @styled()
 def rendered_with_title(figure: Figure, title: str, format: str) -> bytes:
-    """With the title on a strip above, so that a figure that is laid out need not be again."""
+    """As `rendered`, with a title on an added strip, so that the layout need not be redone."""
     width_in, height_in = figure.get_size_inches()
     lines = wrapped(title, width_in - 0.1, 9)
     figure.text(0.01, 1, lines, size=9, va="bottom", in_layout=False)

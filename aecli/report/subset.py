@@ -22,7 +22,7 @@ from aecli.records.meta import Stage
 from aecli.records.tables import Array, Coded, Table, is_text
 from aecli.report.answer import counted
 from aecli.report.axes import wants_logarithm
-from aecli.report.quantities import axis_unit, in_axis_units, quantity
+from aecli.report.quantities import customary_unit, in_axis_units, quantity
 from aecli.report.style import (
     BLUE,
     MECHANISM_COLOURS,
@@ -119,7 +119,7 @@ class Subset:
         return part
 
     def first_specimen(self) -> tuple[str, "Subset"]:
-        """Its name and its hits, for a figure that shows one specimen."""
+        """The first specimen's name and hits, for a figure that shows only one."""
         specimens = self.coded("specimen")
         own, name = specimens.codes == specimens.codes[0], str(specimens.names[specimens.codes[0]])
         if not own.all():
@@ -222,9 +222,9 @@ def in_time(time_s: Array, settings: PlotSettings) -> Array:
 def wanted_rows(
     table: Table, settings: PlotSettings, meets: Callable[[Condition], Array] | None = None
 ) -> Array:
-    """Which hits are of the specimen, channel and time asked for, and meet `--keep`. Some must.
+    """Which hits meet `--specimen`, `--channel`, the times and `--keep`. If none does, it refuses.
 
-    `meets` judges a condition, where `table` has not all the columns.
+    `meets` judges a condition, where `table` lacks some of the columns.
     """
     rows = in_time(table["time_s"], settings)
     for name, wanted in (("specimen", settings.specimen), ("channel", settings.channel)):
@@ -260,7 +260,7 @@ def subject(specimens: Iterable[str], settings: PlotSettings) -> str:
 
 
 def stage_colours(stages: Sequence[Stage], order: Sequence[str] | None = None) -> dict[str, str]:
-    """By their places in `order`, which is `--classes`, if that names them all."""
+    """The stages' colours. They follow `order`, which is `--classes`, if that names them all."""
     names = [stage.name for stage in stages]
     return class_colours(order if order and {*names} <= {*order} else ordered_classes(names, names))
 
@@ -274,7 +274,7 @@ def colours_of(present: Sequence[str], order: Sequence[str] | None, label: str) 
 
 
 def column_meant(hits: Collection, name: str) -> str:
-    """As the files spell it, since that gives its unit."""
+    """A column's name as the files spell it, since its unit is read from that spelling."""
     return name and (hits.column(name) or _SHORT_NAMES.get(name, name))
 
 
@@ -311,10 +311,10 @@ def _parse_ranges(text: str) -> tuple[str, tuple[float, ...]]:
 
 
 def _in_ranges(column: str, values: Array, edges: Sequence[float] = ()) -> Classes:
-    """Each range holds its lower edge, and the first and the last are open. Empty ones are gone."""
+    """Classes of the values between `edges`. Each holds its lower edge. Empty ones are dropped."""
     known = np.isfinite(values)
     edges = edges or _round_edges(column, values[known])
-    unit = f" {axis_unit(column)}".rstrip()
+    unit = f" {customary_unit(column)[0]}".rstrip()
     ends = [f"{each:,.10g}".replace("-", "−") for each in in_axis_units(column, np.array(edges))]
     names = [
         f"< {ends[0]}",

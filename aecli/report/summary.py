@@ -23,14 +23,7 @@ from aecli.report.axes import (
     scale_large_values,
     set_logarithmic,
 )
-from aecli.report.layout import (
-    PAGE_WIDTH_IN,
-    new_figure,
-    panels,
-    panels_of_rows,
-    panels_per_row,
-    set_title,
-)
+from aecli.report.layout import new_figure, panels, panels_of_rows, panels_per_row, set_title
 from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.quantities import corrected_p, described, measured, p_text, usual_of_stages
 from aecli.report.style import GREY, INK, PALE, class_colours, label_title, wrapped
@@ -62,11 +55,8 @@ def _chosen(known: Sequence[str], usual: Sequence[str], settings: PlotSettings) 
     return names
 
 
-def _grid(count: int, categories: Sequence[str]) -> tuple[Figure, list[Axes], float]:
-    """Panels with a column for each category, and the width that a title may have in inches.
-
-    Names that stand aslant are given only below the lowest panels.
-    """
+def _grid(count: int, categories: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """Panels with a column for each category. Slanting names stand only below the lowest."""
     per_row = 2 if len(categories) > 8 else panels_per_row(count, 4)
     figure, all_axes = panels(count, per_row, 1.6 if count > per_row else 2.0)
     for axes in all_axes:
@@ -78,11 +68,11 @@ def _grid(count: int, categories: Sequence[str]) -> tuple[Figure, list[Axes], fl
         rows = 2 if count > per_row and count % per_row else 1  # that have a lowest panel
         longest = max(len(name.get_text()) for name in names)
         figure.set_figheight(figure.get_figheight() + rows * 0.05 * longest)
-    return figure, all_axes, PAGE_WIDTH_IN / per_row - 0.3
+    return figure, all_axes
 
 
 def _scale(axes: Axes, values: Array, axis: str = "y") -> None:
-    """Logarithmic for values that span decades."""
+    """Make an axis logarithmic if its values span decades."""
     positive = values[values > 0]
     if len(positive) and not (values < 0).any() and positive.max() > _LINEAR_RANGE * positive.min():
         set_logarithmic(axes, axis, values)
@@ -119,7 +109,7 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
     colours, of_member = colours_of(groups, settings.classes, ""), as_text(members[summary.by])
     p_values = corrected_p(summary)
 
-    figure, all_axes, width_in = _grid(len(names), groups)
+    figure, all_axes = _grid(len(names), groups)
     means, points = {}, {}
     for axes, name in zip(all_axes, names, strict=True):
         quantity, values = described(name), members[name]
@@ -133,10 +123,9 @@ def draw_groups(summary: Summary, settings: PlotSettings) -> Picture:
         ends = quantity.factor * quantity.bars(own, settings.error_bars)
         axes.vlines(places, *ends, color=INK, linewidth=0.7)
         _scale(axes, quantity.factor * values)
-        title = wrapped(quantity.label, width_in, 7.5)
-        if name in p_values:
-            title += f"\np {'= ' * (p_values[name] >= 0.001)}{p_text(p_values[name])}"
-        axes.set_title(title, size=7.5)
+        p = p_values.get(name)
+        test = "" if p is None else f"p {'= ' * (p >= 0.001)}{p_text(p)}"
+        set_title(axes, quantity.label, 7.5, below=test)
         means[name] = {key: column for key, column in own.items() if key != "quantity"}
         points[name] = {"group": of_member, "specimen": members["specimen"], "value": values}
     keys = {
@@ -183,7 +172,7 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
     places = np.array([stages.index(stage) for stage in table["stage"]])
     colour_of, legend = _group_colours(summary, settings)
 
-    figure, all_axes, width_in = _grid(len(names), stages)
+    figure, all_axes = _grid(len(names), stages)
     specimens = list(dict.fromkeys(table["specimen"].tolist()))
     for axes, name in zip(all_axes, names, strict=True):
         values = described(name).factor * table[name]
@@ -195,7 +184,7 @@ def draw_stages(summary: Summary, settings: PlotSettings) -> Picture:
                 errors = described(name).factor * table[ERRORS[name]][rows]
                 axes.vlines(places[rows], *values[rows] + [-errors, errors], color=colour, lw=0.6)
         _scale(axes, values)
-        set_title(axes, described(name).label, width_in, 7.5)
+        set_title(axes, described(name).label, 7.5)
     add_legend(figure, legend, label_title(summary.by))
     numbers = {name: table[name] for name in ("specimen", "stage", *names)}
     return _picture(figure, numbers, table["specimen"])

@@ -134,7 +134,7 @@ def draw_hudson(subset: Subset) -> Picture:
                 _write_beside(axes, name, (x, y), offset)
         axes.set(xlim=(-1.45, 1.45), ylim=(-1.15, 1.15 + 0.2 * (count > 1)), aspect=1)
         axes.set_axis_off()
-        set_title(axes, title, width_in / columns)
+        set_title(axes, title)
     add_legend(figure, dots.classes.colours)
     return Picture(figure, dots.numbers | {"u": u, "v": v}, solved.subject)
 
@@ -199,16 +199,16 @@ def draw_stereonet(subset: Subset) -> Picture:
                 density = partial(_density, axis[rows[drawn_rows(len(rows))[:2000]]])
                 _contour_net(axes, rim, density, 51, levels=_CONTOURS, colors=INK, linewidths=0.5)
                 keys["2, 4 and 8 × random"] = Line2D([], [], color=INK, linewidth=0.5)
-            above = "" if side and count > 1 else title
-            axes.set_title(f"{above}\n{name.upper()} axes ({len(rows):,})".lstrip())
+            counts = f"{name.upper()} axes ({len(rows):,})"
+            set_title(axes, "" if side and count > 1 else title, below=counts)
     add_legend(figure, dots.classes.colours, keys=keys)
     words = f"lower hemisphere, axes known to {_LARGEST_AXIS_ERROR_DEG}°"
     return Picture(figure, numbers, f"{solved.subject}; {words}")
 
 
 def _density(lines: Array, directions: Array) -> Array:
-    """Relative to that of lines at random, and smoothed more where the lines are few."""
-    sharpness = min(2 * (1 + len(lines) / 9), 40)  # Vollmer's (1995) exponential Kamb method
+    """The density of `lines` in each direction, as a multiple of that of random lines."""
+    sharpness = min(2 * (1 + len(lines) / 9), 40)  # the exponential Kamb method (Vollmer, 1995)
     return np.asarray(sharpness * np.exp(sharpness * (abs(directions @ lines.T) - 1)).mean(-1))
 
 
@@ -335,7 +335,7 @@ def draw_beach_ball(subset: Subset) -> Picture:
 
 
 def _has_planes(event: dict[str, float]) -> bool:
-    """An error of 90° marks an axis that is made of noise, and the planes turn with both axes."""
+    """Whether the P and T axes are both resolved. An error of 90° marks one that is only noise."""
     return max(event["p_error_deg"], event["t_error_deg"]) < 90
 
 

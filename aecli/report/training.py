@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,6 +27,9 @@ from aecli.report.quantities import measured
 from aecli.report.style import BLUE, GREY, INK, ORANGE
 from aecli.report.subset import Subset
 from aecli.settings.plot import PlotSettings
+
+# A layer's name, operation, output for one hit (in a CNN, steps × channels) and parameters.
+_Layer = tuple[str, str, str, int]
 
 
 def draw_curves(curves: Table) -> Picture:
@@ -101,33 +104,27 @@ def draw_split(record: Model | Selection, settings: PlotSettings) -> Picture:
     return Picture(figure, take(table, used), f"{hits.subject()}, {split.method} split")
 
 
-class _Layer(NamedTuple):
-    layer: str
-    operation: str
-    output: str  # its size for one hit; in a CNN, steps in time × channels
-    parameters: int = 0
-
-
 def draw_layers(model: Model) -> Picture:
     """A table of the layers of one of a model's networks."""
     if model.kind not in ("mlp", "cnn"):
         raise NothingToDraw("is no network, and has no layers")
     layers = (_mlp_layers if model.kind == "mlp" else _cnn_layers)(model.fitted)
-    table = table_of_rows([each._asdict() for each in layers])
+    names = ("layer", "operation", "output", "parameters")
+    table = table_of_rows(dict(zip(names, layer, strict=True)) for layer in layers)
     whose = f"{model.kind.upper()} of {table['parameters'].sum():,} parameters"
     return Picture(table_figure(table), table, whose)
 
 
 def _mlp_layers(fitted: Fitted) -> list[_Layer]:
     widths = fitted.config["widths"]
-    layers = [_Layer("input", "scaled features", str(widths[0]))]
+    layers = [("input", "scaled features", str(widths[0]), 0)]
     for number, (inputs, width) in enumerate(pairwise(widths), 1):
-        layers.append(_Layer(f"hidden {number}", "linear, relu", str(width), (inputs + 1) * width))
-    return [*layers[:-1], layers[-1]._replace(layer="output", operation="linear")]
+        layers.append((f"hidden {number}", "linear, relu", str(width), (inputs + 1) * width))
+    return [*layers[:-1], ("output", "linear", *layers[-1][2:])]
 
 
 def _cnn_layers(fitted: Fitted) -> list[_Layer]:
-    """The sizes are those that a window has as it passes the network."""
+    """The sizes are found by passing one window through the network."""
     import torch
 
     from aecli.learning.models.neural.cnn import rebuild
@@ -135,7 +132,7 @@ def _cnn_layers(fitted: Fitted) -> list[_Layer]:
 
     def add(name: str, operation: str, size: Sequence[int], module: Any = None) -> None:
         count = sum(each.numel() for each in module.parameters()) if module else 0
-        layers.append(_Layer(name, operation, " × ".join(map(str, size)), count))
+        layers.append((name, operation, " × ".join(map(str, size)), count))
 
     def add_block(name: str, block: Any, _: object, output: torch.Tensor) -> None:
         words = f"kernel {block.weight.shape[2]}, stride {block.shape.stride}, {layout.activation}"

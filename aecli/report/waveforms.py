@@ -15,15 +15,7 @@ from aecli.records.location import LOCATED, PLACE, STATUSES
 from aecli.records.signals import trigger_time_s
 from aecli.records.tables import Array, Table, numbers, row_count, stacked, table_of_rows, take
 from aecli.report.axes import add_legend, name_rows, scientific
-from aecli.report.layout import (
-    PAGE_WIDTH_IN,
-    is_narrow,
-    new_figure,
-    one_panel,
-    panels,
-    panels_per_row,
-    set_title,
-)
+from aecli.report.layout import is_narrow, new_figure, one_panel, panels, panels_per_row, set_title
 from aecli.report.picture import NothingToDraw, Picture, with_constants
 from aecli.report.quantities import axis_label, in_axis_units, noise_level
 from aecli.report.style import BLUE, GREY, INK, RED
@@ -75,7 +67,7 @@ def _unusable(row: int) -> NothingToDraw:
 
 
 def _plot_waveform(axes: Axes, line: Table, colour: str, width_pt: float = 0.5) -> None:
-    """In mV against µs."""
+    """Draw the signal in mV against the time in µs."""
     axes.plot(1e6 * line["record_time_s"], 1e3 * line["signal_v"], color=colour, linewidth=width_pt)
 
 
@@ -212,7 +204,7 @@ def _write_facts(axes: Axes, values: dict[str, float]) -> None:
 
 
 def _shared_out(count: int, members: list[Array]) -> list[Array]:
-    """`count` rows, as evenly among the classes as their sizes allow, and evenly within each."""
+    """Choose `count` rows, spread evenly over the classes and over each class's hits."""
     turns = sorted((n, c) for c, rows in enumerate(members) for n in range(len(rows[:count])))
     shares = np.bincount([place for _, place in turns[:count]], minlength=len(members))
     return [
@@ -247,7 +239,7 @@ def draw_waveforms(subset: Subset) -> Picture:
         words = [f"Hit {row + 1}" if len(hits.paths) == 1 else specimen, f"ch. {channel}"]
         words += [f"{time_s:.5g} s"] * int(np.isfinite(time_s))
         words += ["clipped"] * bool("clipped" in table and table["clipped"][row] == 1)
-        set_title(axes, ", ".join(words), PAGE_WIDTH_IN / per_row - 0.25, 7)
+        set_title(axes, ", ".join(words), 7)
         facts = {"class": name, "specimen": specimen, "channel": channel, "time_s": time_s}
         lines[str(row + 1)] = with_constants(facts, line)
     figure.align_ylabels()

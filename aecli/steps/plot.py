@@ -25,7 +25,7 @@ def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings
 
     The kind is `settings.kind`, or else the natural one for the file. Several files of hits,
     features or events are drawn together. An `output` that ends in .csv gets the figure's numbers
-    instead; `settings.csv` gets them as well. docs/figures.md describes each kind.
+    instead; `settings.csv` gets them as well. docs/figures.md describes the kinds.
     """
     paths = as_paths(inputs)
     format = "csv" if Path(output).suffix.lower() == ".csv" else image_format(output)

@@ -1,5 +1,7 @@
 """Scatter plots, and what all figures of hits share: conditions, ranges, panels and finishing."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,6 +177,15 @@ def test_files_of_one_test_are_overlaid_and_its_parts_are_pooled(numbers, tmp_pa
         api.view(both, tmp_path / "page.html")
     parts = [first, file("later.h5", time_s=[4.0, 5, 6]), file("other.h5", channel=[2] * 3)]
     assert set(numbers(parts, kind="scatter")["class"]) == {"all hits"}
+
+
+@pytest.mark.parametrize(
+    "flags", [{"by": "stage"}, {"by": "stage", "panels": True}, {"panels_by": "stage"}]
+)
+def test_a_density_of_overlapping_files_can_be_divided_only_by_file(features, tmp_path, flags):
+    copy = shutil.copy(features, tmp_path / "copy.h5")
+    with pytest.raises(api.AecliError, match="Give one of them, or only --by file"):
+        api.figure([features, copy], kind="density", **flags)
 
 
 def test_overlaid_files_do_not_hide_each_other(tmp_path):

@@ -148,7 +148,7 @@ def _classes(name: str, parts: Sequence[Array], hits: Collection) -> Column:
 
 
 def _spelt(text: str, is_value: bool = True) -> str | None:
-    """A value or a column's name as a condition and a manifest's cell read it, if they can."""
+    """How to write a value or a column's name in a condition and a manifest, or None if no way."""
     quoted = [f'"{text}"', f"'{text}'"]
     for spelt in [text, *quoted] if re.fullmatch(r"\w[\w.]*", text) else quoted:
         written, meant = (f"c == {spelt}", ("c", "==", (text,)))

@@ -138,7 +138,7 @@ def _scene(specimen: str, geometry: Geometry) -> dict[str, Any]:
 
 
 def packed_waveforms(hits: Collection, amplitude_db: Array, room: int) -> dict[int, Any]:
-    """By row, in `room` bytes. The loudest hit that is left and a random one take turns."""
+    """The waveforms that fit in `room` bytes, by row: the loudest and a random one in turn."""
     rows = np.flatnonzero(hits.has_waveform)
     loudest = rows[np.argsort(-amplitude_db[rows], kind="stable")]
     turns = np.column_stack([loudest, np.random.default_rng(0).permutation(rows)]).ravel()
@@ -172,7 +172,7 @@ def _read(hits: Collection, rows: Array) -> Iterator[tuple[int, dict[str, Any]]]
 
 
 def _packet(extractor: "Extractor", hit: Hits) -> dict[str, Any]:
-    """Empty if the waveform is constant or not finite."""
+    """A hit's waveform and spectrum for the page. It is empty if they cannot be drawn."""
     picture, waveforms = extractor.picture(hit), extractor.without_offsets(hit).waveforms
     if picture is None or waveforms is None or not np.isfinite(power := picture.power_share).all():
         return {}
