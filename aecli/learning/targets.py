@@ -58,7 +58,7 @@ def specimens_by_target(examples: Examples) -> dict[str, list[str]]:
 def as_numbers(values: Array, target: str) -> Array:
     """Distinct labels as numbers, with NaN for an empty one."""
     numbers = np.array([as_number(value) for value in values.tolist()])
-    if len(words := values[np.isnan(numbers) & (values != "")]):
+    if len(words := values[~np.isfinite(numbers) & (values != "")]):
         finding = f"'{target}' is not a number: it has the value '{words[0]}'"
         raise AecliError(finding, "Correct that label, or give --task classes")
     return numbers

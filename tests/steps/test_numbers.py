@@ -5,7 +5,7 @@ import pytest
 
 import aecli as api
 from aecli.errors import AecliError
-from aecli.learning.targets import natural_task
+from aecli.learning.targets import as_numbers, natural_task
 from aecli.learning.tasks.number import Regression
 from aecli.records.learning import NumberScale
 from tests.builders import hits_file
@@ -86,3 +86,9 @@ def test_a_stretch_has_an_interval_that_spans_its_changing_number():
     verdict = task.verdict({"predicted": np.linspace(0.1, 0.5, 41)}, over_time=True)
     figures = [verdict[name] for name in ("estimate_low", "estimate", "estimate_high")]
     assert figures == pytest.approx([0.1, 0.3, 0.5])
+
+
+@pytest.mark.parametrize("label", ["weak", "nan", "inf"])
+def test_a_label_that_is_not_a_finite_number_is_refused(label):
+    with pytest.raises(AecliError, match=f"it has the value '{label}'"):
+        as_numbers(np.array(["", "80", label]), "strength")
