@@ -37,7 +37,6 @@ _LASTING_RISE = 3.5  # a steady stream hardly ever reaches this, at any of its h
 class Doubt:
     reason: str
     columns: tuple[str, ...] = ()  # those in which the data is unfamiliar, the worst first
-    of_data: bool = True  # false if the doubt is about the model itself
 
     def __str__(self) -> str:
         return self.reason + f" ({listing(self.columns, most=5)})" * bool(self.columns)
@@ -108,14 +107,17 @@ def count_bins(events: Array) -> Array:
 class ApplicabilityCheck:
     """Follows one specimen.
 
-    `latest` is the doubt about the whole specimen at its last hit so far, if there is one. Single
-    hits must pass stricter checks, since any of them may raise an alarm. `abstentions` has the
-    start time and the reason of each run of hits that fail, and `abstention` the reason while such
-    a run lasts.
+    `model_doubt` is a doubt about the model itself, which holds whatever the hits are. `data_doubt`
+    is the doubt about the specimen as a whole, given all its hits so far.
+
+    Each single hit must pass stricter checks than the whole specimen, since one hit can raise an
+    alarm. `abstentions` lists the start time and the reason of each run of hits that fail them.
+    `abstention` is the reason while such a run lasts, and otherwise None.
     """
 
-    def __init__(self, reference: Reference) -> None:
-        self.latest: Doubt | None = None
+    def __init__(self, reference: Reference, model_doubt: Doubt | None) -> None:
+        self.model_doubt = model_doubt
+        self.data_doubt: Doubt | None = None
         self.abstention: Doubt | None = None
         self.abstentions: list[tuple[float, Doubt]] = []
         self._reference, self._so_far, self._rate_tests = reference, _RunningSums(), RateTests()
@@ -124,15 +126,17 @@ class ApplicabilityCheck:
         self._runs = Alarms([Condition.parse(f"{APPLICABLE} == false")], hold_s=FEWEST_HITS)
 
     def push(
-        self, z: Array, familiar: Array, time_s: Array, decisions: Array, known: list[Finding]
+        self, z: Array, familiar: Array, time_s: Array, decisions: Array, lacking: Finding
     ) -> Array:
-        """Whether the model applies to each of the next hits, given the doubts `known` already.
+        """Whether the model applies to each of the next hits.
 
-        `z` has their columns in the reference's standard units, and `decisions` the model's own.
+        `z` has their columns in the reference's standard units, and `decisions` has the model's
+        predictions. `lacking` says at which of them too many inputs are still absent.
         """
         hits = self._so_far("hits", np.ones(len(z), bool))
-        # `found` holds for the specimen, and `stricter` only for single hits. Order sets priority.
-        found, stricter = list(known), [(~familiar, Doubt(UNLIKE))]
+        # The doubts in `found` concern the whole specimen, and those in `stricter` only single
+        # hits. Where several doubts hold, the first in the list is reported.
+        found, stricter = [lacking], [(~familiar, Doubt(UNLIKE))]
         for pair in filter(None, (self._threshold(z, hits), self._rate(time_s, decisions))):
             found.append(pair[0])
             stricter.insert(0, pair[1])
@@ -142,7 +146,9 @@ class ApplicabilityCheck:
             estimate = self._so_far("estimates", linear_inputs(z) @ line.weights) / hits
             found.append(((estimate < line.lowest) | (estimate > line.highest), _BEYOND_RANGE))
         found.append((hits < FEWEST_HITS, _TOO_FEW))
-        self.latest = _first(found, -1)
+        self.data_doubt = _first(found, -1)
+        if self.model_doubt:
+            found.insert(0, (np.ones(len(z), bool), self.model_doubt))
         found += stricter
         applicable: Array = ~np.any([holds for holds, _ in found], axis=0)
         for run in self._runs.push({APPLICABLE: applicable, "time_s": hits.astype(float)}):

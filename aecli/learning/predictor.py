@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 _FEWEST_TO_LACK = 20  # hits: fewer than this may all lack a feature by chance
 _MOST_ABSENT = 0.1  # the share of a model's reliance that may fall on absent inputs
-_GUESSING = Doubt("the model has not beaten guessing on its own held-out hits", of_data=False)
-_OVERFITTED = Doubt("the model may only have learnt its training specimens", of_data=False)
+_GUESSING = Doubt("the model has not beaten guessing on its own held-out hits")
+_OVERFITTED = Doubt("the model may only have learnt its training specimens")
 
 _STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
 _FEWEST_HITS_A_STRETCH = 15
@@ -120,27 +120,27 @@ class PredictionStream:
             familiar, decisions = familiarity.familiar_hits(reference, z), task.decide(outputs)
             found |= {"familiar": familiar, APPLICABLE: np.zeros(len(z), bool)}
         for name, own in zip(groups.names.tolist(), groups.members(), strict=False):
-            doubts = [self._known[name].push(has_value[own])]
+            lacking = self._known[name].push(has_value[own])
             if reference:
                 if name not in self.checks:
-                    self.checks[name] = ApplicabilityCheck(reference)
-                doubts += [(np.ones(len(own), bool), each) for each in _model_doubts(model, name)]
+                    self.checks[name] = ApplicabilityCheck(reference, _model_doubt(model, name))
                 hits = z[own], familiar[own], time_s[own], decisions[own]
-                found[APPLICABLE][own] = self.checks[name].push(*hits, doubts)
+                found[APPLICABLE][own] = self.checks[name].push(*hits, lacking)
         return found
 
     def doubt(self, specimen: str) -> Doubt | None:
-        """Why the model abstains on a specimen by its hits so far, if it does."""
-        return self.checks[specimen].latest if specimen in self.checks else None
+        """Why the model abstains on a specimen, given its hits so far. None if it does not."""
+        check = self.checks.get(specimen)
+        return (check.model_doubt or check.data_doubt) if check else None
 
 
-def _model_doubts(model: Model, specimen: str) -> Iterator[Doubt]:
-    """The doubts that hold whatever the specimen's hits are."""
-    if validation := model.validation:
-        if not validation.suits_new_specimens and specimen not in model.split.train_specimens:
-            yield _OVERFITTED
-        if not validation.beats_guessing:
-            yield _GUESSING
+def _model_doubt(model: Model, specimen: str) -> Doubt | None:
+    """The doubt about the model itself, which holds whatever the specimen's hits are."""
+    if (validation := model.validation) is None:
+        return None
+    if not validation.suits_new_specimens and specimen not in model.split.train_specimens:
+        return _OVERFITTED
+    return None if validation.beats_guessing else _GUESSING
 
 
 class _KnownInputs:
@@ -173,20 +173,25 @@ class _KnownInputs:
 def verdicts(stream: PredictionStream, hits: Examples, predictions: Table) -> Table:
     """A row per specimen or, where the target changes during a test, per stretch of its hits.
 
-    The verdict is `undecided` if there is a `doubt`: the model does not apply to the specimen, or
-    no class stands out. The model's figures still stand beside it.
+    The verdict is `undecided` if there is a `doubt`, as when the model does not apply to the
+    specimen or no class stands out. The row still shows the model's figures. `familiar` and
+    `unfamiliar_inputs` describe the data alone, whether or not the model itself is in doubt.
     """
     model, task = stream.predictor.model, stream.predictor.task
     time_s, rows = hits.table["time_s"], []
     for name, own in hits.members_by_time().items():
-        last = stream.doubt(name)
+        check = stream.checks.get(name)
+        model_doubt, last = (check.model_doubt, check.data_doubt) if check else (None, None)
         parts = _stretches(task, predictions, own, last) if model.over_time else [(own, last)]
         for run, doubt in parts:
             row: Row = {"specimen": name, "start_s": time_s[run[0]], "end_s": time_s[run[-1]]}
             row |= {"hits": len(run)} | task.verdict(take(predictions, run), model.over_time)
-            row["doubt"] = doubt.reason if doubt else row["doubt"] if model.reference else ""
+            reasons = [each.reason for each in (model_doubt, doubt) if each]
+            both = ", and the specimen is in doubt too: ".join(reasons)
+            # A model of release 0.1.0 has no reference, and never abstains.
+            row["doubt"] = (both or row["doubt"]) if model.reference else ""
             if model.reference:
-                row["familiar"] = doubt is None or not doubt.of_data
+                row["familiar"] = doubt is None
                 row["unfamiliar_inputs"] = listing(doubt.columns if doubt else (), most=5)
             if model.validation:
                 row["held_out_score"] = model.validation.score

@@ -59,6 +59,23 @@ def test_a_wrong_gain_or_unit_is_undecided_and_named(model, tmp_path, fault, nam
     assert familiar < 0.7  # a weak hit that is 20 dB too loud can pass for a strong one
 
 
+def test_a_model_that_guesses_still_says_whether_the_data_is_familiar(tmp_path):
+    levels = (0.49, 0.51)  # the two classes are all but equal
+    files = [specimen(tmp_path / f"{n}.h5", levels[n % 2], n // 2) for n in range(8)]
+    settings = api.SvmSettings(target="rock", split="none", c=(1.0,), gamma=(1.0,))
+    model = tmp_path / "m.h5"
+    assert not api.train_svm(files, model, settings).validation.beats_guessing
+    guessing = "the model has not beaten guessing on its own held-out hits"
+
+    row, _ = verdict_on(model, specimen(tmp_path / "usual.h5", 0.5, 99))
+    assert (row["verdict"], row["doubt"], row["familiar"]) == ("undecided", guessing, True)
+
+    row, _ = verdict_on(model, specimen(tmp_path / "in_ms.h5", 0.5, 99, duration_unit=1e3))
+    assert (row["verdict"], row["familiar"]) == ("undecided", False)
+    assert row["unfamiliar_inputs"] == "duration_s"
+    assert row["doubt"].startswith(guessing) and row["doubt"].endswith("unlike the training data")
+
+
 def test_a_specimen_between_two_classes_is_undecided(model, tmp_path):
     row, _ = verdict_on(model, specimen(tmp_path / "new.h5", 0.5, 99))
     assert (row["verdict"], row["doubt"]) == ("undecided", "no class stands out")
