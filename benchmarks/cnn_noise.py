@@ -33,7 +33,7 @@ def table(predictor: Predictor, test: Examples) -> Iterator[str]:
     yield "|---" * 6 + "|"
     for day in DAYS:
         stream = PredictionStream(predictor)
-        found = stream.push(test.table, test.specimens, changed(test, *day), gaps_last=True)
+        found = stream.push(test.table, test.specimens, changed(test, *day), gaps_are_final=True)
         chances = np.column_stack([found[f"probability_{name}"] for name in test.classes])
         score = predictor.task.headline_score(test.y, chances.argmax(axis=1))
         passed = [stream.doubt(name) is None for name in test.specimens.names.tolist()]

@@ -28,8 +28,8 @@ from aecli.report.answer import against_baselines, on_specimens
 _GROUPS_SHOWN = 5
 _HELD_OUT = {
     "specimen": "held-out training specimens",
-    "blocks": "blocks of the training specimens, which flatters it",
-    "random": "random hits of the training specimens, which flatters it",
+    "blocks": "blocks of the training specimens, which flatters the model",
+    "random": "random hits of the training specimens, which flatters the model",
 }
 
 _DETAILS = {
@@ -55,11 +55,11 @@ def _split_facts(split: Split) -> list[tuple[str, object]]:
 def _own_score(validation: Validation, classes: tuple[str, ...]) -> str:
     doubt = ""
     if not validation.beats_guessing:
-        doubt = ". That may be luck or guessing, so it gives no verdicts"
+        doubt = ". That is not clearly better than guessing, so the model gives no verdicts"
     elif not validation.suits_new_specimens:
         doubt = (
-            ". It has not beaten guessing on whole specimens, so it gives no verdicts on new ones. "
-            "Train on more specimens of each class, or on all with --split none"
+            ". The model has not beaten guessing on whole specimens, so it gives no verdicts on "
+            "new ones. Train on more specimens of each class, or on all of them with --split none"
         )
     return f"{validation.text(classes)} on {_HELD_OUT[validation.split]}{doubt}"
 
@@ -71,7 +71,7 @@ def show_model(model: Model) -> None:
     facts: list[tuple[str, object]] = [("Model", f"{model.kind.upper()} for {model.target}")]
     if number := model.number:
         facts.append(("Number", f"from {number.lowest:.4g} to {number.highest:.4g}"))
-        facts.append(("Interval", f"± {number.hit_margin:.3g} a hit ({INTERVAL_LEVEL:.0%})"))
+        facts.append(("Interval", f"± {number.hit_margin:.3g} per hit ({INTERVAL_LEVEL:.0%})"))
     else:
         counts = zip(model.classes, model.class_counts, strict=True)
         facts.append(("Classes", listing(f"{name} ({count:,})" for name, count in counts)))

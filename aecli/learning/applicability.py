@@ -1,8 +1,9 @@
 """Whether a model applies to a specimen, given the hits that have come so far.
 
-A *doubt* is a reason to abstain: to give no verdict, and to raise no alarm on a prediction. Every
-check is a running sum, so its answer at a hit uses no later hit, and does not depend on how the
-hits were cut into batches. The answer at the last hit is that on the whole specimen.
+A *doubt* is a reason for the model to abstain. It then gives no verdict, and its predictions raise
+no alarm. Every check is a running sum, so its result at a hit uses no later hit, and does not
+depend on how the hits were cut into batches. The result at the last hit holds for the whole
+specimen.
 """
 
 from dataclasses import dataclass
@@ -16,33 +17,37 @@ from aecli.records.conditions import Condition
 from aecli.records.learning import BEYOND_RANGE, Reference
 from aecli.records.tables import Array
 
-FEWEST_HITS = 10  # fewer cannot show a wrong gain, so no verdict or alarm rests on them
+FEWEST_HITS = 10  # a verdict or an alarm needs this many, since fewer cannot reveal a wrong gain
 UNLIKE = "unlike the training data"
 
 _MOST_UNFAMILIAR = 0.4  # the share of unfamiliar hits at which a specimen is unfamiliar
 _CLIP = 6  # standard deviations, so that a few outliers do not move a mean
 
-_MARGINS_DB = np.array([1.5, 3, 6, 12])  # above the threshold; wider ones show a large error sooner
-_STRAY_SHARE = 0.01  # of the hits may lie below a specimen's own threshold
-_LOG_ODDS = 4.6  # 100 to 1 against so few amplitudes near the threshold by chance
+# The amplitudes within each of these margins of the threshold are counted. A narrow margin detects
+# a small shift, and a wide one detects a large shift after fewer hits.
+_MARGINS_DB = np.array([1.5, 3, 6, 12])
+_STRAY_SHARE = 0.01  # the share of a specimen's hits that may lie below its own threshold
+_LOG_ODDS = 4.6  # ln 100: the log likelihood ratio at which a threshold counts as higher
 _MOST_BELOW = 0.1  # the share of hits that may lie below the training threshold
 _LEVELS_DB = np.arange(-300, 301)
 
-_SAME_EVENT_S = 1e-3
-_ALARM_STATISTIC = 3  # an alarm needs so clear a change of rate, since it is tested at every hit
-_LASTING_RISE = 3.5  # a steady stream hardly ever reaches this, at any of its hits
+_SAME_EVENT_S = 1e-3  # a hit that follows another within this time belongs to the same event
+# The rate statistic that an alarm needs. It is high because it is tested again at every hit.
+_ALARM_STATISTIC = 3
+# A rise that reaches this is remembered. Events at a steady rate hardly ever reach it.
+_LASTING_RISE = 3.5
 
 
 @dataclass(frozen=True)
 class Doubt:
     reason: str
-    columns: tuple[str, ...] = ()  # those in which the data is unfamiliar, the worst first
+    columns: tuple[str, ...] = ()  # the columns that cause the doubt, the worst first
 
     def __str__(self) -> str:
         return self.reason + f" ({listing(self.columns, most=5)})" * bool(self.columns)
 
 
-Finding = tuple[Array, Doubt]  # at which of some hits a doubt holds
+Finding = tuple[Array, Doubt]  # for each hit of a batch, whether the doubt holds
 
 _STEADY = Doubt("its events come at a steady rate or slow down, as if it were not being loaded")
 _BEYOND_RANGE = Doubt(BEYOND_RANGE)
@@ -50,7 +55,7 @@ _TOO_FEW = Doubt(f"it has fewer than {FEWEST_HITS} hits")
 
 
 class _RunningSums:
-    """Cumulative sums, or other accumulations, that go on from batch to batch by name."""
+    """Named cumulative sums or maxima, each continued from the end of the previous batch."""
 
     def __init__(self) -> None:
         self._totals: dict[str, Array] = {}
@@ -65,17 +70,20 @@ class _RunningSums:
 
 
 class RateTests:
-    """How far one specimen's events are from coming at a steady rate, in standard deviations.
+    """Tests of whether one specimen's events come at a steady rate, as in a Poisson process.
 
-    Take n intervals g between events, which end at the times t and span T.
+    Each statistic is in standard deviations.
+
+    Let there be n intervals g between events, with the sum T. They end at the times t, counted from
+    the first event.
 
     - Laplace's statistic detects a trend: L = (Σ t/T − (n − 1)/2) / √((n − 1)/12), over all t but
       the last.
     - Greenwood's detects bursts: ((n + 1) Σ g²/T² − 2) √n / 2.
-    - The *change* is the larger of |L| and Greenwood's. Noise with echoes or pauses shows one too.
-    - The *rise* is Lewis and Robinson's statistic, which allows for such noise. It is L over the
-      intervals' coefficient of variation, which is estimated from their successive differences.
-      A clear rise stays on record, since the rate falls again after a failure.
+    - The *change* is the larger of |L| and Greenwood's. Noise with echoes or pauses raises it too.
+    - The *rise* is Lewis and Robinson's statistic, which allows for such noise. It is L divided by
+      the intervals' coefficient of variation, which is estimated from their successive differences.
+      Once the rise is high it is never lowered, since the rate drops after a failure.
     """
 
     def __init__(self) -> None:
@@ -100,12 +108,12 @@ class RateTests:
 
 
 def count_bins(events: Array) -> Array:
-    """The bin of a number of events: 0 up to one, and then a new one for each doubling."""
+    """The bin ⌊log₂ n⌋ of each number n of events. The first bin also takes n = 0."""
     return np.asarray(np.log2(np.maximum(events, 1)), int)
 
 
 class ApplicabilityCheck:
-    """Follows one specimen.
+    """Checks, hit by hit, whether a model applies to one specimen.
 
     `model_doubt` is a doubt about the model itself, which holds whatever the hits are. `data_doubt`
     is the doubt about the specimen as a whole, given all its hits so far.
@@ -122,7 +130,7 @@ class ApplicabilityCheck:
         self.abstentions: list[tuple[float, Doubt]] = []
         self._reference, self._so_far, self._rate_tests = reference, _RunningSums(), RateTests()
         self._is_history = np.array(list(map(is_history, reference.columns)))
-        # A run of hits that fail is found like an alarm, with the count of hits for its clock.
+        # `Alarms` finds the runs of failing hits. It is given the hit count in place of the time.
         self._runs = Alarms([Condition.parse(f"{APPLICABLE} == false")], hold_s=FEWEST_HITS)
 
     def push(
@@ -158,21 +166,26 @@ class ApplicabilityCheck:
         return applicable
 
     def _unlike(self, z: Array, familiar: Array, hits: Array) -> Finding:
-        """Many hits are unfamiliar, or a column's median or a fifth of its values is out of range.
+        """Where the specimen is unlike the training data.
+
+        That is so if many of its hits are unfamiliar, if a column's median is out of range, or if a
+        fifth of a column's values are.
 
         The median of a history feature depends on how far the test has got, and is not checked.
         """
         reference, own = self._reference, ~self._is_history
-        # For each hit and column: by how many the values out of range so far exceed those allowed.
+        # For each hit and column: the number of values out of range so far, minus the number
+        # allowed.
         outside = self._so_far("outside", reference.out_of_range(z))
         excess = outside - (_MOST_UNFAMILIAR / 2 * hits + 2)[:, None]
         low, high = reference.median_range[:, own]
         known = self._so_far("known", ~np.isnan(values := z[:, own]))
         beyond = np.maximum(self._so_far("low", values < low), self._so_far("high", values > high))
-        # The median is out of range if n / 2 of n values are, plus two standard errors, or √n.
+        # The median is out of range if more than n / 2 + √n of the n values lie beyond one end. The
+        # term √n is two standard errors of that count.
         excess[:, own] = np.maximum(excess[:, own], beyond - known / 2 - np.sqrt(known))
         many_unfamiliar = self._so_far("unfamiliar", ~familiar) > _MOST_UNFAMILIAR * hits
-        # Where only the combination is unfamiliar, the columns that fit the rest least are named.
+        # If no single column is out of range, name those that disagree most with the others.
         precision = np.linalg.inv(reference.covariance)
         misfit = np.abs(np.nan_to_num(z[~familiar]).clip(-_CLIP, _CLIP) @ precision).sum(axis=0)
         misfit = self._so_far("misfit", misfit[None] / np.sqrt(np.diag(precision)))[0]
@@ -181,11 +194,11 @@ class ApplicabilityCheck:
         return (excess > 0).any(axis=1) | many_unfamiliar, Doubt(UNLIKE, tuple(named))
 
     def _threshold(self, z: Array, hits: Array) -> tuple[Finding, Finding] | None:
-        """Where the amplitudes begin at another level than in training, and where they still may.
+        """Where the threshold clearly differs from that in training, and where it may differ.
 
-        Above a threshold, amplitudes in dB fall off exponentially. So a share 1 − exp(−d / m) lies
-        within d of it, where m is their mean excess. Wald's sequential test weighs that share
-        against the share of strays that a higher threshold would leave there.
+        Above a threshold, amplitudes in dB fall off exponentially. So a share 1 − exp(−d / m) of
+        them lies within d dB of it, where m is their mean excess over it. With a higher threshold,
+        only a few stray hits would lie there. Wald's sequential test decides between the two.
         """
         reference = self._reference
         if (threshold := reference.threshold) is None:
@@ -206,16 +219,17 @@ class ApplicabilityCheck:
         usual_db = np.clip(lowest_db, threshold.lowest_db, threshold.highest_db)
         reason = (
             f"its amplitudes begin at {lowest_db:.0f} dB and the training data's at "
-            f"{usual_db:.0f} dB, as with another threshold or gain"
+            f"{usual_db:.0f} dB, which suggests another threshold or gain"
         )
         doubt = Doubt(reason, (threshold.column,))
         clearly = (odds > _LOG_ODDS).any(axis=1) | (below > 2)
         return (clearly, doubt), ((near[:, 0] == 0) | (below > 0), doubt)
 
     def _rate(self, time_s: Array, decisions: Array) -> tuple[Finding, Finding] | None:
-        """Where the event rate is steadier than in training, and where it still may be.
+        """Where the event rate is clearly steadier than in training, and where it may be.
 
-        The limit is what the training tests showed with as many events, or at that prediction.
+        The statistics must reach two limits from the training tests: one for this number of events,
+        and one for the predicted class or value.
         """
         if (limits := self._reference.rate_limits) is None:
             return None

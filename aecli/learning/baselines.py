@@ -29,7 +29,7 @@ _SMALL_SVM = SvmSettings(c=(1.0,), gamma=(0.3, 3.0), exact_up_to=_SMALL_HITS, la
 
 
 def clocks(hits: Examples, loadings: Mapping[str, Loading]) -> Table:
-    """The `CLOCKS` and `RATE_COLUMNS` of all the hits of some specimens, labelled or not.
+    """The `CLOCKS` and `RATE_COLUMNS`. `hits` must include the unlabelled hits of each specimen.
 
     Where no load curve says when the loading began, the time of the first hit is used.
     """
@@ -46,7 +46,7 @@ def clocks(hits: Examples, loadings: Mapping[str, Loading]) -> Table:
 
 
 def _loading_began_s(loading: Loading) -> float:
-    """When the load last rested before it rose. NaN if the curve shows no peak."""
+    """The last time at which the load was near zero before it rose. NaN if it has no peak."""
     time_s = loading.curve["time_s"]
     share = loading.share_at(time_s)
     if not (loaded := share >= _LOADED).any():
@@ -65,7 +65,8 @@ def fit_baselines(
 ) -> dict[str, Baseline]:
     """The baselines of a model that reads `features`. `candidates` are the single-hit features.
 
-    They are of the same kind as the model. Those of a model that reads waveforms are SVMs.
+    The baseline on elapsed time is a small SVM. The others are of the same kind as the model, or
+    SVMs if the model reads waveforms.
     """
     hits, seed, found = data.examples, settings.seed, {}
     data = replace(data, parent_hits=len(hits))
@@ -88,11 +89,11 @@ def fit_baselines(
 
 
 def _clocks_with_count(table: Columns) -> list[list[str]]:
-    """The inputs of a baseline for each clock that differs from the others.
+    """The inputs of each `clock_and_count` baseline: one distinct clock, and the event count.
 
-    In one model, a meaningless clock would blur the others, as when the recording began at an
-    arbitrary time. A dozen specimens are too few to choose among the clocks in training, so each
-    gets a model of its own, and the evaluation takes the best.
+    A clock may be meaningless, as when the recording began at an arbitrary time. In a model with
+    all the clocks, it would hide the useful ones. A dozen specimens are too few to choose a clock
+    in training, so each clock gets its own model, and the evaluation takes the best.
     """
     times: list[str] = []
     for name in _TIMES:

@@ -37,12 +37,12 @@ def _by_parts(name: str) -> tuple[list[str | int], str]:
 
 
 def have_an_order(classes: Iterable[str], stage_order: Sequence[str] = ()) -> bool:
-    """Whether the classes are numbers or stages, so that neighbours mean something."""
+    """Whether the classes are numbers or stages, which have a natural order."""
     return _natural_order(set(classes), stage_order) is not None
 
 
 def order_in_time(stages: Iterable[Stage]) -> list[str]:
-    """Stage names in order of time, led by the specimen that has the most of them."""
+    """The stage names in order of time. The specimen with the most stages decides the order."""
     by_specimen: dict[str, list[str]] = {}
     for stage in sorted(stages, key=lambda stage: stage.start_s):
         by_specimen.setdefault(stage.specimen, []).append(stage.name)

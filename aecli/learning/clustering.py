@@ -1,10 +1,11 @@
 """Groups of hits without labels: how many there are, whether they are real, and how stable.
 
-Any cloud of points can be cut into parts with a fair silhouette. So clusters count as real only
-if few hits lie between them, and that is tested on hits that did not fit them.
+Any cloud of points can be cut into parts that have a fair silhouette. So clusters count as real
+only if few hits lie between them. This is tested on hits that were left out of the fit.
 
-Many features repeat a hit's size, which varies smoothly and widely, and would hide a gap in any
-other direction. So the hits are looked at in several views.
+Many features mostly measure a hit's size. Size varies smoothly and widely, and would hide a gap in
+any other direction. So the hits are clustered in several *views*, each a projection of the
+features.
 """
 
 from collections.abc import Sequence
@@ -27,22 +28,22 @@ from aecli.errors import AecliError
 from aecli.records.tables import Array, Table, numbers
 from aecli.settings.learning import ClusterSettings
 
-LEAST_SEPARATION = 0.4  # cutting up one smooth cloud gives 0.2 at most
+LEAST_SEPARATION = 0.4  # the parts of a single smooth cloud reach 0.2 at most
 
-_FEWEST_HITS = 20  # for each cluster tried
+_FEWEST_HITS = 20  # per cluster
 _SILHOUETTE_HITS = 2_000
-_STARTING_HITS = 2_000  # enough to choose among the starts of k-means
+_STARTING_HITS = 2_000  # the size of the sample on which k-means tries its random starts
 _FOLDS = 5
-_WINDOW = 0.25  # in which density is counted, as a share of the distance between two clusters
-_CHANCE = 0.001  # the level of the binomial test that a valley is real
+_WINDOW = 0.25  # the width in which hits are counted, as a share of the distance between clusters
+_CHANCE = 0.001  # the significance level of the binomial test for a dip in density
 _MOST_AXES = 12
-_LEAST_VARIANCE = 0.02  # a feature has 1; an axis with less holds only rounding errors
+_LEAST_VARIANCE = 0.02  # an axis with less holds only rounding errors; a scaled feature has 1
 _SPECTRAL = ("spectral_", PARTIAL_POWER, *BAND_FEATURES)
 # These jump from one of a sensor's resonances to the next, however smoothly the spectrum changes.
 _JUMPING = ("peak_frequency_hz", "weighted_peak_frequency_hz", "spectral_rolloff_hz")
 
 _FEWEST_COUNTS = 3  # with fewer, the threshold decides a hit's duration, rise time and frequency
-_MOSTLY, _SELDOM = 0.8, 0.3  # shares of a cluster's hits, and of the other hits
+_MOSTLY, _SELDOM = 0.8, 0.3  # an artefact has its trait in most of its hits, and others seldom do
 CAUSE_COLUMNS = ("channel", "counts", "clipped")
 
 
@@ -51,8 +52,8 @@ class Clusters:
     """A fitted k-means or mixture. Its clusters are numbered from 1, the largest first."""
 
     estimator: Any
-    axes: Array  # of their view, shaped (features, axes)
-    numbers: Array  # by the estimator's own index
+    axes: Array  # the projection of the chosen view, shaped (features, axes)
+    numbers: Array  # the cluster's number for each of the estimator's own labels
     trials: Table  # a row per number of clusters tried: clusters, view, separation, silhouette
 
     def assign(self, x: Array) -> Array:
@@ -73,13 +74,13 @@ class _Partition(NamedTuple):
 def find_clusters(x: Array, features: Sequence[str], settings: ClusterSettings) -> Clusters:
     """Cluster the scaled `features` in `x`, shaped (hits, features).
 
-    Unless `settings` gives their number, it is the highest at which all clusters stand apart in
-    some view. If there is no such number, all hits form one cluster.
+    Unless `settings` gives the number of clusters, it is the highest number at which all clusters
+    are well separated in some view. If there is no such number, all hits form one cluster.
     """
     room = min(len(x) // _FEWEST_HITS, len(np.unique(x, axis=0)) // 2)
     if room < (fewest := settings.clusters or 2):
         finding = f"{len(x):,} hits are too few, or too alike, for {fewest} clusters"
-        raise AecliError(finding, f"Bring at least {_FEWEST_HITS} different hits a cluster")
+        raise AecliError(finding, f"Give at least {_FEWEST_HITS} different hits for each cluster")
     counts = [fewest] if settings.clusters else range(2, min(settings.max_clusters, room) + 1)
     random = np.random.default_rng(settings.seed)
     shuffled = random.permutation(np.column_stack([_dithered(each, random) for each in x.T]))
@@ -100,10 +101,11 @@ def find_clusters(x: Array, features: Sequence[str], settings: ClusterSettings) 
 
 
 def _views(x: Array, features: Sequence[str]) -> dict[str, Array]:
-    """The principal axes of the spectral features and of all, in order of preference.
+    """Each view's principal axes, in order of preference.
 
-    Whitened axes have equal variances, so that what many features repeat counts only once. Without
-    the names of the `features`, there is no view of the spectrum.
+    One view has the spectral features, and one has all features. Each also comes whitened, with
+    equal variance on every axis, so that information shared by many features counts only once. If
+    `features` is empty, there is no spectral view.
     """
     every = np.ones(x.shape[1], bool)
     if any(name.startswith(PARTIAL_POWER) for name in features):
@@ -131,7 +133,7 @@ def _best_partition(views: dict[str, Array], count: int, settings: ClusterSettin
 
 
 def _dithered(values: Array, random: np.random.Generator) -> Array:
-    """Spread each value over its rounding step, or the gap between two counts would be a valley."""
+    """Spread each value over its rounding step, so that gaps between integers make no clusters."""
     levels, level = np.unique(values, return_inverse=True)
     gaps = np.pad(np.diff(levels), 1, constant_values=np.inf)
     steps = np.nan_to_num(np.minimum(gaps[:-1], gaps[1:]), posinf=0)
@@ -155,7 +157,7 @@ def _fit(x: Array, count: int, settings: ClusterSettings, centres: Array | None 
 
 
 def _coreset(x: Array, seed: int) -> tuple[Array, Array]:
-    """Some hits and their weights. Far ones are drawn more often, or a rare cluster would be lost.
+    """A weighted sample that favours hits far from the mean, so that a rare cluster is not lost.
 
     It is the lightweight coreset of Bachem, Lucic and Krause (2018).
     """
@@ -190,9 +192,10 @@ def _discriminant(first: Array, second: Array) -> Array:
 
 
 def _separation(first: Array, second: Array) -> float:
-    """1 − (the lowest density between two clusters) / (that at the thinner one's median).
+    """1 − (the lowest density between two clusters) / (the lower density at their medians).
 
-    The arguments are the hits' places along one axis. A valley that may be chance gives 0.
+    The arguments are the positions of each cluster's hits along one axis. The result is 0 if the
+    dip in density could be due to chance.
     """
     places = np.concatenate([first, second])
     centres = np.linspace(np.median(first), np.median(second), 9)
@@ -205,8 +208,9 @@ def _separation(first: Array, second: Array) -> float:
 def stability(x: Array, specimen: Array, clusters: Clusters, settings: ClusterSettings) -> Array:
     """For each cluster, the share of its hits that stay in it when their specimen is left out.
 
-    The clusters are fitted again without a fifth of the specimens at a time, and matched to the
-    first ones on the other hits. With one specimen or one cluster, the shares are NaN.
+    A fifth of the specimens is left out at a time, and the clusters are fitted again. The remaining
+    hits show which new cluster matches which original one. With one specimen or one cluster, the
+    shares are NaN.
     """
     count, folds = len(clusters.numbers), min(len(np.unique(specimen)), _FOLDS)
     if min(count, folds) < 2:

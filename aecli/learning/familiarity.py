@@ -1,7 +1,7 @@
 """A description of the training hits, and whether new hits resemble them.
 
-Far from its training hits a model is confident and wrong. `applicability` uses this description
-to check whole specimens.
+On hits that are unlike its training hits, a model can be both confident and wrong. `applicability`
+uses this description to check whole specimens.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,25 +25,29 @@ RATE_COLUMNS = ("intervals", "rate_change", "rate_rise")  # what `RateTests` giv
 _MOST_HITS = 10_000
 _CENTRAL_PERCENT = (0.5, 99.5)
 _MARGIN = 0.3  # a hit may lie this share of the central range beyond either end of it
-_HISTORY_MARGIN = 0.1  # standard deviations: a wider margin would hide another loading rate
-_MEDIAN_MARGIN = 1.0  # standard deviations by which a specimen's median may pass the others'
-_FAMILIAR_PERCENT = 99  # of the held-out hits in the inner folds lie within the distance limit
-_RIDGE = 0.02  # added to each variance, so that near copies of a column do not rule the distance
+_HISTORY_MARGIN = 0.1  # standard deviations; a wider margin would let another loading rate pass
+_MEDIAN_MARGIN = 1.0  # standard deviations by which a median may lie outside the training medians
+_FAMILIAR_PERCENT = 99  # the percentile of the held-out hits' distances that becomes the limit
+_RIDGE = 0.02  # added to each variance, so that almost equal columns do not dominate the distance
 _FARTHEST = 1e6  # standard deviations
 
-# One hit or one pause sets each of these for good, so the next specimen often lies beyond the rest.
+# These are not compared. A single hit or pause can raise each of them for the rest of a test, so an
+# ordinary new specimen often exceeds all the training specimens.
 _RUNNING_MAXIMA = ("recent_highest_amplitude_db", "recent_longest_gap_s", "recent_total_energy_aj")
 _AMPLITUDES = ("amplitude_db", "waveform_peak_db")
-_STRAY_SHARE = 0.02  # of a specimen's hits may lie below its threshold
-_FEWEST_TO_TRIM = 5  # with so many specimens, the lowest and highest threshold are ignored
+_THRESHOLD_QUANTILE = 0.02  # a specimen's threshold is taken as this quantile of its amplitudes
+_FEWEST_TO_TRIM = 5  # from this many specimens on, the lowest and highest threshold are ignored
 
 _VALUE_BINS = 10
-_RATE_PERCENT, _RATE_SHARE = 10, 0.8  # a limit is this share of that percentile of the specimens
-_RATE_RANGE = (1.2, 2.3)  # a lower limit tells nothing, and 1 % of steady streams pass the higher
+# A rate limit is 0.8 × the 10th percentile of the specimens' median statistics.
+_RATE_PERCENT, _RATE_SHARE = 10, 0.8
+# A limit below the first value is dropped, since steady noise often reaches it. Limits are capped
+# at the second, which only 1 % of steady event series reach.
+_RATE_RANGE = (1.2, 2.3)
 
 _FEWEST_FOR_A_LINE = 4  # specimens
 _LINE_RIDGE = 0.1  # added to each variance
-_LINE_MARGIN = 1.5  # root mean square errors of the line's estimate
+_LINE_MARGIN = 1.5  # the margin beyond the training range, in RMS errors of the linear estimate
 
 _HEAD_SAMPLES = 1024
 _BANDS = 4
@@ -119,7 +123,9 @@ def _threshold(training: Examples, column: str, level_db: Array) -> ApparentThre
     """Where the amplitudes begin, if those of most specimens pile up at a threshold."""
     each = [level_db[rows] for rows in training.specimens.members()]
     each = [own for own in each if np.isfinite(own).sum() >= FEWEST_FOR_AN_EDGE] or [level_db]
-    thresholds = [(float(np.nanquantile(own, _STRAY_SHARE, method="lower")), own) for own in each]
+    thresholds = [
+        (float(np.nanquantile(own, _THRESHOLD_QUANTILE, method="lower")), own) for own in each
+    ]
     if not pile_up(own - lowest_db for lowest_db, own in thresholds):
         return None
     levels = sorted(lowest_db for lowest_db, _ in thresholds)
@@ -129,7 +135,7 @@ def _threshold(training: Examples, column: str, level_db: Array) -> ApparentThre
 
 
 def _rate_limits(training: Examples) -> RateLimits:
-    """The rate statistics of the steadiest tests, by their number of events and by the target."""
+    """Limits from the tests with the steadiest event rates, by event count and by target value."""
     intervals, *statistics = (training.table[name] for name in RATE_COLUMNS)
 
     def limits(statistic: Array, bins: Array, count: int) -> Array:
@@ -154,13 +160,13 @@ def _rate_limits(training: Examples) -> RateLimits:
 
 
 def _linear_fit(training: Examples, z: Array, folds: list[Fold]) -> LinearFit | None:
-    """A ridge regression of the number on the columns, scaled to fit held-out specimens' means."""
+    """A ridge regression of the target on the columns, calibrated on held-out specimens' means."""
     specimens, x, y = training.specimens, linear_inputs(z), training.y
     if len(specimens) < _FEWEST_FOR_A_LINE:
         return None
 
     def fitted(rows: Array) -> Array:
-        """The columns' weights. An intercept would be low just where the held-out y is high."""
+        """The weights, with no intercept: a fold's would be low whenever its held-out y is high."""
         inputs = x[rows, :-1] - x[rows, :-1].mean(axis=0)
         covariance = inputs.T @ inputs / len(rows) + _LINE_RIDGE * np.eye(z.shape[1])
         return np.linalg.solve(covariance, inputs.T @ y[rows] / len(rows))
@@ -193,7 +199,7 @@ def standardised(reference: Reference, table: Columns, hits: int) -> Array:
 
 
 def familiar_hits(reference: Reference, z: Array) -> Array:
-    """Whether each hit has every value in range, and in a combination like the training hits'."""
+    """Whether each hit has all its values in range, and is near the training hits as a whole."""
     near = _distances(z, reference.covariance) <= reference.most_distance
     return np.asarray(near & ~reference.out_of_range(z).any(axis=1))
 

@@ -1,9 +1,9 @@
 """Which of the default features a model takes, and the quick SVM that compares sets of inputs.
 
-A kernel or a small network weighs all inputs alike, so dozens of weak single-hit features drown
-the few that describe the recent activity, or the waveform's shape. Even the running means among
-the history tell more of the specimen than of its state. So a few families of features are scored
-in folds of the training hits.
+A kernel or a small network weighs all inputs alike. Dozens of weak single-hit features then hide
+the few that describe the recent activity or the waveform's shape. The running means among the
+history features also say more about the specimen than about its state. So a few sets of features,
+called *families*, are scored in folds of the training hits.
 """
 
 from collections import defaultdict
@@ -21,8 +21,8 @@ from aecli.records.examples import Examples
 from aecli.records.tables import Array
 from aecli.settings.learning import FeatureLearningSettings, SplitMethod
 
-_MOST_HITS = 1500  # to fit on, and to score, in each fold
-_BEST_OTHERS = 4
+_MOST_HITS = 1500  # in each fold, the most hits to fit on and the most to score
+_BEST_OTHERS = 4  # how many single-hit features join the activity features in one family
 
 # The two small families were chosen on the PLA tests. Neither has an energy or a mean, since those
 # vary between specimens.
@@ -52,7 +52,8 @@ def best_family(
             own = np.isin(candidates, features)
             decisions[name].append(quick_decisions(fitting, x[:, own], unseen[:, own]))
     each = [np.concatenate(parts) for parts in decisions.values()]
-    # The best of six families is often just the luckiest. Of only two, the better one is taken.
+    # The best of six families is often just the luckiest, so a preferred family stays unless it is
+    # two standard errors worse. Without history there are only two, and the better one is taken.
     errors = 2 if any(map(is_history, candidates)) else 0
     best = list(decisions)[task_for(training).first_as_good(Examples.joined(scored), each, errors)]
     return best, _families(training.sample(_MOST_HITS, seed), candidates, with_count)[best]
@@ -64,8 +65,8 @@ def _families(
     """The families in order of preference.
 
     A number tends to follow the cumulative activity, and a class the present activity. Families
-    with the count of events are offered only `with_count`. In folds within one specimen they would
-    always win, by telling where in that test a hit lies.
+    with the event count are offered only if `with_count`. In folds within one specimen they would
+    always win, since the count reveals where in that test a hit lies.
     """
     if not any(map(is_history, candidates)):
         shape = [name for name in candidates if name in SHAPE_FEATURES]

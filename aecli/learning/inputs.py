@@ -14,7 +14,7 @@ from aecli.records.tables import Array, Table
 
 log = logging.getLogger(__name__)
 
-_FEWEST_TO_LACK = 10  # hits: fewer than this may all lack a feature by chance
+_FEWEST_TO_LACK = 10  # a specimen with fewer hits than this may lack a feature by chance
 _HARDLY, _MOSTLY = 0.1, 0.5  # shares of a specimen's hits that have a value
 _LEAST_SPREAD = 1e-100  # so that a variance does not underflow
 
@@ -43,11 +43,12 @@ def usable_features(training: Examples, candidates: Sequence[str]) -> list[str]:
 
 
 def gaps(examples: Examples, names: Sequence[str]) -> Table:
-    """The columns that some specimens have and others lack, each with the names of those others.
+    """The columns that some specimens have and others lack, with the names of those that lack it.
 
-    A table has no spectrum, a waveform with no threshold no duration, and a short record no late
-    envelope. Such a gap would tell a model how a specimen was saved, and with that perhaps its
-    class. History features are not counted, since any specimen with few hits lacks them.
+    For example, a table has no spectral features, a waveform with no threshold has no duration, and
+    a short record has no late envelope. Such a gap would tell a model how a specimen was saved,
+    which may reveal its class. History features are not counted, since any specimen with few hits
+    lacks them.
     """
     specimens, found = examples.specimens, {}
     for name in single_hit(names):
@@ -72,7 +73,7 @@ def without_gaps(examples: Examples, candidates: Sequence[str]) -> list[str]:
 def fit_scaling(
     table: Columns, features: Sequence[str], log_scale: bool, always: bool = False
 ) -> Scaling:
-    """Standardise each feature, with its median for a missing value. `table` has training hits.
+    """Fit the standardisation of each feature to training hits. The median fills missing values.
 
     With `log_scale`, a feature that is never negative is logged if that makes it less skewed. If
     `always` is set too, every feature is logged, and a negative value counts as zero.
@@ -107,7 +108,7 @@ def _logged(values: Array, floor: float) -> Array:
 
 
 def _log_floor(known: Array, always: bool) -> float:
-    """What to add before the logarithm so that a zero stays near the rest; NaN for none."""
+    """The offset that keeps the logarithm of zero near the other values. NaN means no logarithm."""
     if len(known) < 3 or known.max() <= 0 or (known.min() < 0 and not always):
         return np.nan
     floor = float(np.percentile(known[known > 0], 1))

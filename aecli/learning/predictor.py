@@ -26,12 +26,12 @@ from aecli.settings.commands import MODELS
 
 log = logging.getLogger(__name__)
 
-_FEWEST_TO_LACK = 20  # hits: fewer than this may all lack a feature by chance
-_MOST_ABSENT = 0.1  # the share of a model's reliance that may fall on absent inputs
+_FEWEST_TO_LACK = 20  # a specimen with fewer hits than this may lack a feature by chance
+_MOST_ABSENT = 0.1  # the model abstains if absent inputs hold more than this share of `reliance`
 _GUESSING = Doubt("the model has not beaten guessing on its own held-out hits")
 _OVERFITTED = Doubt("the model may only have learnt its training specimens")
 
-_STRETCHES = {"classes": 25, "number": 10}  # stretches of one class are joined afterwards
+_STRETCHES = {"classes": 25, "number": 10}  # the most stretches into which a test is cut
 _FEWEST_HITS_A_STRETCH = 15
 
 
@@ -86,14 +86,16 @@ class PredictionStream:
         table: Columns,
         specimens: Groups,
         waveforms: Iterable[Waveforms],
-        gaps_last: bool,
+        gaps_are_final: bool,
         advance: Callable[[int], None] = lambda hits: None,
     ) -> Table:
         """For each hit: `predicted`, its probabilities or interval, `familiar` and `applicable`.
 
-        `familiar` is about the hit alone. `applicable` also needs the specimen's hits so far to
-        leave no doubt. A specimen that lacks half of the inputs is refused. If `gaps_last`, no
-        later hit can bring them, so that happens at once, and otherwise after some more hits.
+        `familiar` describes the hit alone. `applicable` also requires that there is no doubt about
+        the model, or about the specimen's hits so far.
+
+        A specimen that lacks half of the inputs is refused. `gaps_are_final` says that later hits
+        cannot supply them, so that the refusal comes at once. Otherwise it waits for more hits.
         """
         predictor, parts, first = self.predictor, [], 0
         if absent := [name for name in predictor.inputs if name not in table]:
@@ -106,13 +108,14 @@ class PredictionStream:
             parts.append(self._predictions(batch, outputs, time_s[rows], groups))
             advance(len(outputs))
         for name in specimens.names.tolist():
-            self._known[name].require(name, gaps_last)
+            self._known[name].require(name, gaps_are_final)
         return concatenate(parts)
 
     def _predictions(self, batch: Table, outputs: Array, time_s: Array, groups: Groups) -> Table:
         model, task = self.predictor.model, self.predictor.task
         found = task.predictions(outputs)
-        # A history feature is missing at first anyway, so it counts as absent only without times.
+        # History features are always missing for the first hits. So they count as absent only if
+        # the hits have no times.
         sources = [time_s if is_history(name) else batch[name] for name in model.features]
         has_value = np.isfinite(sources).reshape(len(sources), len(outputs)).T
         if reference := model.reference:
@@ -158,9 +161,10 @@ class _KnownInputs:
         doubt = Doubt("it lacks inputs of the model", tuple(self._inputs[~self._seen].tolist()))
         return ~seen @ self._reliance > _MOST_ABSENT * self._reliance.sum(), doubt
 
-    def require(self, specimen: str, gaps_last: bool) -> None:
+    def require(self, specimen: str, gaps_are_final: bool) -> None:
+        """Refuse a specimen that lacks half of the inputs, and warn once if it lacks fewer."""
         absent = self._inputs[~self._seen].tolist()
-        if not (absent and (gaps_last or self._hits >= _FEWEST_TO_LACK)):
+        if not (absent and (gaps_are_final or self._hits >= _FEWEST_TO_LACK)):
             return
         finding = f"specimen {specimen} has no value for the model's input {listing(absent)}"
         if 2 * len(absent) >= len(self._inputs):
@@ -204,10 +208,10 @@ def _stretches(
 ) -> list[tuple[Array, Doubt | None]]:
     """Runs of successive hits, each with its doubt. Neighbours with the same verdict are joined.
 
-    `doubt` is that at the last hit, and holds for the whole test, with one exception. A test may
-    become unlike the training data only late, as at a rupture that the model never saw. Then the
-    runs to which the model applied keep their verdicts. If those are most of the test, so do all
-    familiar runs.
+    `doubt` is the doubt about the data at the last hit. It holds for the whole test, with one
+    exception. A test may become unlike the training data only late, as at a rupture that the model
+    never saw. Then a run has no doubt if the model applied to most of its hits. If the model
+    applied to most of the test, it is enough that most of the run's hits are familiar.
     """
     unlike = doubt is not None and doubt.reason == UNLIKE
     column = "familiar" if unlike and predictions[APPLICABLE][in_order].mean() > 0.5 else APPLICABLE

@@ -28,7 +28,7 @@ class ScratchArray:
                 weakref.finalize(self, opened.pop_all().close)
         except OSError as error:
             finding = f"the model's inputs cannot be written to a scratch file ({error.strerror})"
-            remedy = "Set TMPDIR to a folder with 1 kB free a hit, or 20 to 80 kB for a CNN"
+            remedy = "Set TMPDIR to a folder with 1 kB free per hit, or 20 to 80 kB for a CNN"
             raise AecliError(finding, remedy) from error
         self._dtype, self._shape = batch.dtype, (count, *batch.shape[1:])
 

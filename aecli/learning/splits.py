@@ -20,11 +20,11 @@ from aecli.settings.models import INNER_FOLDS
 
 log = logging.getLogger(__name__)
 
-_FEWEST_TRAINING_HITS = 2  # a class needs one to fit on and one for the inner folds
-_FEWEST_SPECIMENS = 3  # for a number: two with different values train, and one is held out
+_FEWEST_TRAINING_HITS = 2  # per class: the inner folds need one to fit on and one to hold out
+_FEWEST_SPECIMENS = 3  # for a regression: two with different values to train, and one to hold out
 _SPECIMENS_A_RANGE = 4
 _MOST_RANGES = 3
-_DRAWS = 200  # of specimens, to find one with every stratum on both sides
+_DRAWS = 200  # how many shuffles of the specimens are tried, to get every stratum on both sides
 
 
 class _Strata:
@@ -57,7 +57,7 @@ class _Strata:
         raise AecliError(finding, "Name some with --test-specimens, or use --split blocks")
 
     def deal(self, count: int, seed: int) -> Array:
-        """Each specimen's fold. If possible, every stratum still occurs without any one fold."""
+        """Each specimen's fold. If possible, every stratum is among the training hits of each."""
         fold_of = np.empty(len(self.has), int)
         for shuffled in self._shuffles(seed):
             fold_of[np.concatenate(shuffled)] = np.arange(len(fold_of)) % count
@@ -89,7 +89,7 @@ def _too_few_specimens(examples: Examples) -> str:
 
 
 def split_method(examples: Examples, settings: LearningSettings) -> SplitMethod:
-    """The method asked for, but blocks of time where specimens are too few to hold any out."""
+    """The method that was asked for, or blocks of time if there are too few specimens."""
     method = settings.split or "specimen"
     if method == "specimen" and not settings.test_specimens and _too_few_specimens(examples):
         return "blocks"
@@ -145,7 +145,7 @@ def among(ids: Array, sorted_ids: Array) -> Array:
 
 def training_part(examples: Examples, split: Split) -> Examples:
     trains = among(examples.table["hit_id"], split.train_ids)
-    if split.method == "specimen":  # a held-out row of a coarse table can equal a training row
+    if split.method == "specimen":  # in a coarse table, two specimens' hits can share a `hit_id`
         specimens = examples.specimens
         trains &= ~np.isin(specimens.names, split.test_specimens)[specimens.of_hit]
     return examples.take(trains)
@@ -154,7 +154,7 @@ def training_part(examples: Examples, split: Split) -> Examples:
 def require_trainable(training: Examples) -> None:
     remedy = "Add hits of that class, merge it with another, or leave its label empty"
     if training.gap_hits:
-        remedy += f". With recent_ features, blocks also lose a gap of {training.gap_hits} hits"
+        remedy += f". With recent_ features, {training.gap_hits} hits between blocks are unused too"
     if not training.classes and len(np.unique(training.y)) < 2:
         finding = "the training hits have fewer than two values of the target"
         raise AecliError(finding, "Add specimens with other values, or hold out fewer")
@@ -181,7 +181,7 @@ def _held_out_specimens(examples: Examples, settings: LearningSettings) -> Array
 
 
 def fold_method(examples: Examples, method: SplitMethod) -> SplitMethod:
-    """The folds' method: a block or random split's own, and otherwise by specimen if possible."""
+    """How folds are grouped: like a block or random split, or else by specimen if possible."""
     if method in ("specimen", "none"):
         return "blocks" if _too_few_specimens(examples) else "specimen"
     return method
@@ -194,7 +194,8 @@ def draw_folds(examples: Examples, method: SplitMethod, count: int, seed: int) -
         fold_of_hit = _Strata(examples).deal(count, seed)[specimen]
     else:
         place, size = _places(examples, method, seed)
-        # Runs shorter than `count` would all begin in the first fold, so each begins elsewhere.
+        # Runs of fewer than `count` hits would all fall in the same folds, so each specimen's are
+        # shifted.
         shift = np.where(size < count, specimen * (method != "random"), 0)
         fold_of_hit = ((place * count // size + shift) % count)[first_of_events(examples)]
     numbers = np.flatnonzero(np.bincount(fold_of_hit))
@@ -221,10 +222,11 @@ def specimen_folds(examples: Examples, seed: int) -> list[Fold]:
 
 
 def inner_folds(examples: Examples, method: SplitMethod, seed: int) -> list[Fold]:
-    """Folds for tuning and early stopping: few enough that each can hold out every class.
+    """Folds for tuning and early stopping. They are so few that each can hold out every class.
 
-    No published score comes from them, so the gap between blocks shrinks where hits are few. If a
-    class has only one hit, as it may within another inner fold, all hits serve on both sides.
+    No score of `evaluate` is measured in them, so the gap between blocks may shrink where hits are
+    few. A class may have only one hit, as within another inner fold. Then all hits both train and
+    are held out.
     """
     count = int(examples.class_counts.min(initial=min(INNER_FOLDS, len(examples))))
     if count < _FEWEST_TRAINING_HITS:
@@ -259,7 +261,7 @@ def _places(examples: Examples, method: SplitMethod, seed: int) -> tuple[Array, 
 
 
 def first_of_events(examples: Examples) -> Array:
-    """For each hit, the index of the first hit of its event, whose side of a split it takes."""
+    """For each hit, the index of the first hit of its event. A split keeps an event together."""
     table = examples.table
     if "event" not in table and ("channel" not in table or np.ptp(table["channel"]) == 0):
         return np.arange(len(examples))
@@ -269,7 +271,7 @@ def first_of_events(examples: Examples) -> Array:
 
 
 def _fold(examples: Examples, held_out: Array, method: SplitMethod) -> Fold:
-    """The rows that train, and those `held_out`.
+    """The indices of the training hits and of the `held_out` hits.
 
     Between blocks, the events within `gap_hits` of a held-out one are on neither side, since their
     history features overlap.
@@ -278,7 +280,7 @@ def _fold(examples: Examples, held_out: Array, method: SplitMethod) -> Fold:
     if method == "blocks" and examples.gap_hits:
         first = first_of_events(examples)
         for own in examples.members_by_time().values():
-            event = np.cumsum(first[own] == own)  # history counts an event once
+            event = np.cumsum(first[own] == own)  # history features count events, not hits
             marks = event[held_out[own]]
             before = np.searchsorted(marks, event - examples.gap_hits)
             in_gap[own] = np.searchsorted(marks, event + examples.gap_hits, "right") > before

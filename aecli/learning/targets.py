@@ -16,8 +16,9 @@ from aecli.settings.learning import TaskName
 log = logging.getLogger(__name__)
 
 _MOST_NUMBERED_CLASSES = 20
-# A target has "a value for each specimen" if it has this many values per specimen, and at least six
-# in all. Fewer are taken for designed levels, such as five saturations, unless they have decimals.
+# A target counts as measured on each specimen if it has at least 0.7 distinct values per specimen,
+# and six in all, or four if they have decimals. Fewer are taken to be levels that the experimenter
+# chose, such as five saturations.
 _VALUES_A_SPECIMEN = 0.7
 _FEWEST_VALUES, _FEWEST_WITH_DECIMALS = 6, 4
 
@@ -25,7 +26,7 @@ _MOST_RANGES = 5
 
 
 def require_classes(found: Sequence[str], known: Sequence[str] | None, target: str) -> None:
-    """Refuse too few classes to learn or, if a model has `known` ones, any others."""
+    """Refuse one class, or too many. With a model's `known` classes, refuse any others instead."""
     if known is None:
         remedy = "Give --task number, or choose a target with a few distinct values"
         limits.check(len(found), limits.CLASSES, f"classes of '{target}'", remedy)
@@ -38,7 +39,7 @@ def require_classes(found: Sequence[str], known: Sequence[str] | None, target: s
 
 
 def specimens_by_target(examples: Examples) -> dict[str, list[str]]:
-    """The specimens that have each class or, if each has one number, a low or a high one."""
+    """The specimens of each class or, for one number per specimen, of low and of high values."""
     specimens = examples.specimens
     if examples.classes:
         return {
@@ -67,8 +68,8 @@ def as_numbers(values: Array, target: str) -> Array:
 def natural_task(values: Array, specimens: int, over_time: bool, target: str) -> TaskName:
     """Whether the distinct known `values` of a target are classes or a number.
 
-    A class of one specimen teaches a model that specimen, so a label with nearly a value per
-    specimen is never taken for classes.
+    If a class has only one specimen, a model learns to recognise that specimen. So a label that
+    differs for nearly every specimen is never taken to be classes.
     """
     numbers = values if values.dtype.kind != "U" else np.array([as_number(v) for v in values])
     numeric = bool(np.isfinite(numbers).all())
@@ -80,7 +81,7 @@ def natural_task(values: Array, specimens: int, over_time: bool, target: str) ->
         return "number"
     if one_each:
         raise AecliError(
-            f"{finding}, so a model would learn the specimens",
+            f"{finding}, so a model would learn the specimens and not the target",
             "Merge its values with aecli filter --recode, or give --task classes to go on anyway",
         )
     return "classes"

@@ -1,4 +1,4 @@
-"""From a recipe and its training hits to a model of any kind."""
+"""Training a model of any kind, with its calibration, its baselines and its own score."""
 
 import contextlib
 import logging
@@ -31,14 +31,14 @@ from aecli.settings.learning import (
     SplitMethod,
 )
 
-_FOLD_HITS = 4000  # to fit on, and to score, in each inner fold
-_CHOOSING_HITS = 1500  # of those to fit on, the hits that choose and scale the inputs
+_FOLD_HITS = 4000  # in each inner fold, the most hits to fit on and the most to score
+_CHOOSING_HITS = 1500  # how many of the hits to fit on are used to select and scale the inputs
 _RELIANCE_HITS = 200
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a model, apart from its training hits."""
+    """Everything that determines a model, apart from its training hits."""
 
     kind: str
     settings: LearningSettings
@@ -68,7 +68,9 @@ def restored(stored: dict[str, Any], kind: type[SomeSettings]) -> SomeSettings:
     try:
         return msgspec.convert(stored, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise AecliError(f"its settings are damaged ({error})", "Make it again") from error
+        raise AecliError(
+            f"its settings are damaged ({error})", "Run the command that wrote it again"
+        ) from error
 
 
 def fit_model(
@@ -87,7 +89,7 @@ def fit_model(
     trained = model_module(recipe.kind).fit(data.with_inputs(scaling), settings, checkpoints)
     if scaling:
         held_out, outputs = _nested_outputs(recipe, data, method)
-    else:  # a CNN chooses no inputs, and has trained a network without each fold already
+    else:  # a CNN selects no inputs, so the held-out outputs from its training can be used
         held_out, outputs = training.take(trained.held_out_rows), trained.held_out_outputs
     features = scaling.features if scaling else ()
     own = [name for name in single_hit(recipe.candidates) if name in training.table]
@@ -136,10 +138,11 @@ def _scaling(
 
 
 def _suits_new_specimens(recipe: Recipe, data: TrainingSet, method: SplitMethod) -> bool:
-    """Whether the recipe beats guessing on whole specimens, where the inner folds divide them.
+    """Whether the recipe beats guessing on whole held-out specimens.
 
-    A model can tell the target of its own specimens by their quirks alone. A CNN is too slow to
-    be trained again, so it only needs enough specimens for such a test.
+    This is tested only if the inner folds divide specimens. A model can then score well merely by
+    recognising each specimen. A CNN is too slow to train again for the test, so it passes if there
+    are enough specimens for one.
     """
     training, task = data.examples, data.task
     if training.over_time or fold_method(training, method) == "specimen":
@@ -154,7 +157,7 @@ def _suits_new_specimens(recipe: Recipe, data: TrainingSet, method: SplitMethod)
 def _reliance(
     recipe: Recipe, fitted: Fitted, scaling: Scaling, training: Examples
 ) -> tuple[float, ...]:
-    """By feature, the squared change in the outputs if its median replaces it. The sum is 1."""
+    """Each feature's share of the squared change in the outputs when its median replaces it."""
     scorer = model_module(recipe.kind).load(fitted, "cpu")
     some = training.sample(_RELIANCE_HITS, recipe.settings.seed)
     table = {name: some.table[name] for name in scaling.features}
@@ -168,10 +171,10 @@ def _reliance(
 def _nested_outputs(
     recipe: Recipe, data: TrainingSet, method: SplitMethod
 ) -> tuple[Examples, Array]:
-    """Nested cross-validation: each fold's hits, and their outputs from the recipe without them.
+    """Nested cross-validation: the held-out hits of all inner folds, and their outputs.
 
-    The model's own score and its calibration come from these, so no selector, scaler or tuning
-    may have seen them.
+    The model's own score and its calibration come from these outputs. So selection, scaling and
+    tuning are all repeated in each fold, without its held-out hits.
     """
     seed, scored, outputs = recipe.settings.seed, [], []
     for fold in progress.track(data.folds, "Scoring the recipe", len(data.folds)):

@@ -46,7 +46,7 @@ class TableView(Columns):
 
 @dataclass(frozen=True)
 class Groups:
-    """A division of hits, as by specimen. No group is empty."""
+    """A division of hits into groups, such as specimens. No group is empty."""
 
     names: Array
     of_hit: Array  # indices into `names`
@@ -123,7 +123,7 @@ class Examples:
         return dict(zip(specimens.names.tolist(), in_order, strict=True))
 
     def identity(self) -> Table:
-        """hit_id, specimen, channel and time_s, as a table of results begins."""
+        """The columns that begin a table of results: hit_id, specimen, channel and time_s."""
         table = {name: self.table[name] for name in IDENTITY}
         return table | {"specimen": self.specimen_names[table["specimen"]]}
 
@@ -166,11 +166,11 @@ class Checkpoints(Protocol):
         """The last state that this same run saved, if any."""
 
     def save(self, state: Callable[[], Fitted]) -> None:
-        """Offer the state after an epoch. It is built and written only if one is due."""
+        """Offer the state after an epoch. It is built and written only if a save is due."""
 
 
 def in_batches(table: Columns, names: Sequence[str]) -> Iterator[Table]:
-    """Those of the columns `names` that are there, in at least one batch, which may be empty."""
+    """The columns `names` that `table` has, in batches. An empty table gives one empty batch."""
     if not isinstance(table, TableView):
         table = TableView(table, np.arange(len(table[names[0]])))
     for start in range(0, max(len(table.rows), 1), _BATCH_HITS):

@@ -1,4 +1,4 @@
-"""Splits, selections, models and what comes of applying a model.
+"""Splits, selections, models evaluations and predictions.
 
 Wherever a record has `classes`, they are empty if the target is a number.
 """
@@ -17,10 +17,10 @@ from aecli.settings.learning import SplitMethod, TaskName
 
 OTHER_FAMILY = "not among"  # the first words of the reason for a feature that no selector saw
 CLOCK_AND_COUNT = "clock_and_count"
-DOMINATES, DRAGS = "dominates", "drags"  # what one specimen may do to a pooled score
+DOMINATES, DRAGS = "dominates", "drags"  # remarks on a specimen that distorts a pooled score
 UNDECIDED = "undecided"
-BEYOND_RANGE = "its value seems to lie beyond those that the model was trained on"
-RANGE_MARGIN = 0.1  # the share of a number's training range by which an estimate may pass it
+BEYOND_RANGE = "its value seems to lie beyond the range that the model was trained on"
+RANGE_MARGIN = 0.1  # an estimate may lie outside the training range by this share of that range
 IN_TIME, TOO_EARLY, MISSED = OUTCOMES = ("in time", "far too early", "missed")  # of an alarm
 INTERVAL_LEVEL = 0.9  # the share of true values that a prediction interval is meant to hold
 
@@ -103,14 +103,14 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Choice:
-    """What a selector made of the candidate features."""
+    """A selector's result: which candidate features it kept, and why."""
 
     selected: tuple[str, ...]  # features or, for PCA, pc1, pc2, …
     figures: Table  # a row per candidate: feature, kept, reason, and the method's own figures
-    limits: dict[str, float]  # by column of `figures`: the limit that it was held against
+    limits: dict[str, float]  # the limit that was applied to each column of `figures`
     class_means: Array  # (candidates, classes), with each candidate scaled to 0..1
     details: dict[str, Table] = field(default_factory=dict)  # such as silhouettes
-    projection: Scaling | None = None  # for PCA: the whole way from columns to components
+    projection: Scaling | None = None  # for PCA: turns the columns into components
     ranges: tuple[str, ...] = ()  # the ranges of a number, which were used as classes
 
     @property
@@ -155,7 +155,7 @@ class NumberScale:
     lowest: float
     highest: float
     hit_margin: float = 0.0  # half the width of a hit's prediction interval
-    bounded: bool = False  # intervals are clipped too, since every test spans the whole range
+    bounded: bool = False  # whether intervals are clipped too, as when each test spans the range
     specimen_offset: float = 0.0
     specimen_slope: float = 1.0  # a specimen's estimate is offset + slope × its hits' mean
     specimen_margin: float | None = None  # None with too few specimens to measure it
@@ -173,14 +173,15 @@ class ApparentThreshold:
 
 @dataclass(frozen=True)
 class RateLimits:
-    """The least that a test's `RateTests` statistics must reach to resemble those in training.
+    """The lowest values of the `RateTests` statistics at which a test resembles the training tests.
 
-    The limits have a row for any change of the rate, and one for a rise. A limit of 0 always holds.
+    Each array of limits has one row for the change of rate and one for the rise. A limit of 0 is
+    always met.
     """
 
-    by_count: Array  # for each doubling of the number of events
+    by_count: Array  # the limits for each doubling of the number of events
     edges: Array  # between the classes' indices, or between ranges of a number
-    by_value: Array  # for each of those classes or ranges
+    by_value: Array  # the limits for each of those classes or ranges
 
 
 @dataclass(frozen=True)
@@ -222,7 +223,7 @@ class Validation:
 
     score: float  # balanced accuracy, or mean absolute error
     split: SplitMethod  # what those folds held out
-    beats_guessing: bool = True  # by more than luck. If not, the model gives no verdicts.
+    beats_guessing: bool = True  # whether it is significantly better; if not, it gives no verdicts
     suits_new_specimens: bool = True  # false if it may only have learnt its own specimens
 
     def text(self, classes: tuple[str, ...]) -> str:
@@ -231,7 +232,7 @@ class Validation:
 
 @dataclass(frozen=True)
 class Baseline:
-    """A bare model of some features, such as the simpler ones that are trained beside a model."""
+    """An uncalibrated model of some features, as used for baselines and in inner folds."""
 
     kind: str
     scaling: Scaling
@@ -254,12 +255,15 @@ class Model(Result):
     conditions: Setup  # of the training hits, or of most of their specimens
     inverse_temperature: float = 1.0  # probabilities are the softmax of this times the outputs
     number: NumberScale | None = None
-    baselines: dict[str, Baseline] = field(default_factory=dict)  # by name, and perhaps clock
-    other_conditions: dict[str, Setup] = field(default_factory=dict)  # of the other specimens
+    # Each key is the baseline's name, followed by its clock if it has one.
+    baselines: dict[str, Baseline] = field(default_factory=dict)
+    other_conditions: dict[str, Setup] = field(default_factory=dict)  # of specimens that differ
     mismatch: str = ""  # a difference of set-up that it may have learnt, if that was allowed
     guess: float = 0  # the commonest class's index, or the median, of the training hits
-    reliance: tuple[float, ...] = ()  # the share that falls on each feature; empty for equal shares
-    unlimited_rates: bool = False  # it learnt count rates above the Nyquist limit too
+    # Each feature's share of the effect on the outputs; empty if equal.
+    reliance: tuple[float, ...] = ()
+    # It was trained on count rates with no Nyquist limit, as in 0.1.0.
+    unlimited_rates: bool = False
     reference: Reference | None = None  # without one, the model never abstains
     validation: Validation | None = None
     sketch: Sketch | None = None  # recognises a copy of a training specimen
@@ -337,7 +341,7 @@ class AlarmReplay:
 
     @property
     def summary(self) -> Table:
-        """For the alarm and its baselines: how often each outcome came, and medians if in time."""
+        """A row for the alarm and each baseline: its outcomes, and the medians of timely alarms."""
         rows = []
         for name, prefix in ALARM_PREFIXES.items():
             if (outcome := self.specimens.get(f"{prefix}outcome")) is not None:

@@ -41,7 +41,7 @@ _TYPICAL_HITS = 50
 class Clustered(Result):
     clusters: Table  # cluster, hits, specimens, largest_specimen_share, stability, artefact_of
     trials: Table  # clusters, view, separation, silhouette
-    distinct: bool  # few hits lie between the clusters
+    distinct: bool  # whether the clusters are well separated
     features: tuple[str, ...]
 
 
@@ -109,7 +109,7 @@ def _inputs(hits: Collection, settings: ClusterSettings) -> Table:
     ]
     if settings.features and unusable:
         finding = f"the values of {listing(unusable)} are all alike, or missing for some specimen"
-        raise AecliError(finding, "Take that out of --features")
+        raise AecliError(finding, "Change --features to leave these out")
     if len(unusable) == len(table):
         raise AecliError("has no features that vary", "Name columns of numbers with --features")
     return {name: values for name, values in table.items() if name not in unusable}
@@ -128,7 +128,7 @@ def _members(numbers: Array, count: int, specimen: Coded) -> Table:
 
 
 def _most_central_first(x: Array, numbers: Array) -> Iterator[tuple[str, Array]]:
-    """Each cluster's name, and its rows of `x` by their distance from its median."""
+    """Each cluster's name, and its rows of `x` sorted by their distance from its median."""
     for number in np.unique(numbers):
         rows = np.flatnonzero(numbers == number)
         distances = np.linalg.norm(x[rows] - np.median(x[rows], axis=0), axis=1)
@@ -143,7 +143,7 @@ def _typical(
     ids, source_ids = hits.table(["hit_id"])["hit_id"], source.table(["hit_id"])["hit_id"]
     if not np.isin(source_ids, ids).any():
         with concerning(*paths):
-            finding = "holds none of the hits of the features"
+            finding = "holds none of the hits that are in the features files"
             raise AecliError(finding, "Give the hits files that the features came from")
     order = np.flatnonzero(source.has_waveform)
     order = order[np.argsort(source_ids[order])]

@@ -117,7 +117,8 @@ def _evaluate(
     features = list(dict.fromkeys([*model.features, *(features if settings.forest else ())]))
     stored = [column for each in model.baselines.values() for column in each.scaling.features]
     examples = labelled(hits, model.target, task_name(model.classes), model.classes)
-    # Only folds train on these hits. Otherwise a mismatch among them is a caveat on the score.
+    # A mismatch of set-ups is refused only with --folds, which trains on these hits. Otherwise it
+    # is reported beside the score.
     mismatch = mismatch_in(hits, examples, settings.allow_mismatch or not settings.folds)
     examples = with_columns(examples, hits, [*needed, *features, *stored, *predictor.columns])
     examples = replace(examples, gap_hits=gap_for(needed))
@@ -133,7 +134,7 @@ def _evaluate(
         else:
             trials = [held_out_trial(predictor, examples, hits.copies_of(model.sketch))]
             if left_out := len(examples) - len(trials[0].test):
-                message = "Left out %s hits, as they or their specimens trained %s."
+                message = "Left out %s hits, because they or their specimens were used to train %s."
                 log.info(message, f"{left_out:,}", name)
         del examples
         warnings = _replay_alarm(trials, hits, settings) if settings.alarm else None

@@ -53,7 +53,7 @@ def predict(
         labels = {name: column[examples.rows] for name, column in hits.table(hits.labels).items()}
     tell_limits(model)
     if trained.any():
-        log.warning("%d of these hits trained the model, which flatters it.", trained.sum())
+        log.warning("%d of these hits trained the model, so it may look too good.", trained.sum())
     predictions = Predictions(
         target=model.target,
         classes=model.classes,

@@ -102,7 +102,7 @@ def train(kind: str, inputs: Inputs, output: FileName, settings: LearningSetting
 
 
 def _require_agreement(selection: Selection, settings: FeatureModelSettings) -> None:
-    """Refuse another split or target than the selection's, whose hits the selector has seen."""
+    """Refuse a target or split other than the selection's, which could leak held-out hits."""
     split, drawn_share = selection.split, selection.settings.get("test_share")
     held_out = {name.casefold() for name in split.test_specimens}
     agreeing = {

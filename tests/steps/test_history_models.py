@@ -60,7 +60,7 @@ def test_batches_of_any_size_give_the_same_predictions(study):
         applied, parts = PredictionStream(Predictor(model)), []
         for part in (take(table, slice(at, at + size)) for at in range(0, 100, size)):
             specimens = Groups(np.array(["s1"]), np.zeros(len(part["time_s"]), int))
-            parts.append(applied.push(part, specimens, (), gaps_last=True))
+            parts.append(applied.push(part, specimens, (), gaps_are_final=True))
         return concatenate(parts)
 
     whole = predicted(100)
@@ -89,7 +89,7 @@ def test_named_history_is_refused_at_random_and_leaves_a_gap_between_blocks(aecl
     (path,) = loaded_tests(tmp_path, specimens=1, hits=600)
     select = ["select", path, "-o", tmp_path / "s.h5", "--target", "load_share"]
     select += ["--features", "recent_30_rate_hz"]
-    assert "give away" in aecli(*select, "--split", "random", code=2).err
+    assert "reveal the held-out hits" in aecli(*select, "--split", "random", code=2).err
     assert "told apart" not in aecli(*select).err
     facts = api.info(tmp_path / "s.h5")
     assert (facts["split"], facts["confounded"]) == ("blocks", False)

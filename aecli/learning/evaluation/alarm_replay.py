@@ -1,4 +1,4 @@
-"""Would it have warned? An alarm replayed over held-out specimens, beside a clock and a counter."""
+"""Replaying an alarm on held-out specimens, to see whether it would have warned in time."""
 
 import logging
 import math
@@ -40,12 +40,12 @@ def replay(
 ) -> AlarmReplay:
     """Raise the alarms as `monitor` would, on all `hits` of each scored specimen, labelled or not.
 
-    Two baselines stand beside them. One rings at a fixed time or count: the one that would have
-    been in time for most of the other specimens with a load curve. The other is the same alarm on
-    the predictions of `clock_and_count`.
+    The alarm is compared with two baselines. The first is raised at a fixed time or event count,
+    chosen to be in time for most of the other specimens that have a load curve. The second is the
+    same alarm, applied to the predictions of the `clock_and_count` baseline.
     """
     if trials[0].split != "specimen":
-        finding = "--alarm is replayed on specimens that the model has not seen, and there are none"
+        finding = "--alarm needs specimens that the model has not seen, and there are none"
         raise AecliError(finding, "Train with --split specimen, or give --folds K")
     conditions = [Condition.parse(text) for text in settings.alarm]
     windows = {
@@ -57,9 +57,11 @@ def replay(
     trial_of = {name: trial for trial in trials for name in trial.test.specimens.names.tolist()}
     if not windows.keys() & trial_of.keys():
         finding = "--alarm needs the peak of the load, and no scored specimen has one"
-        raise AecliError(finding, "Give aecli label the load curves")
+        raise AecliError(finding, "Add the load curves with aecli label")
     if without_peak := sorted(trial_of.keys() - windows.keys()):
-        log.info("The alarm is not replayed on %s, with no peak load.", listing(without_peak))
+        log.info(
+            "The alarm is not replayed where there is no peak load: %s.", listing(without_peak)
+        )
     watched = {name: hits.take(members[name]) for name in windows.keys() & members.keys()}
     fixed_s = _fixed_alarms(watched, windows)
     rows, (key, _) = [], stored_baselines(trials).get(CLOCK_AND_COUNT, ("", None))
@@ -76,7 +78,7 @@ def replay(
 
 
 def _window(loading: Loading, earliest_share: float) -> tuple[float, float]:
-    """When an alarm is in time: from when the load first reaches that share, to the peak."""
+    """The period in which an alarm is in time: from `earliest_share` of the load to its peak."""
     time_s, peak_s = loading.curve["time_s"], loading.peak.time_s if loading.peak else math.nan
     reached = time_s[loading.share_at(time_s) >= earliest_share]
     return float(reached.min(initial=peak_s)), peak_s
@@ -85,7 +87,7 @@ def _window(loading: Loading, earliest_share: float) -> tuple[float, float]:
 def _first_alarms(
     trial: Trial, own: Examples, key: str, conditions: list[Condition], hold_s: float
 ) -> dict[str, float]:
-    """When the alarm first came, from the model and from its baseline `key` of clock and count."""
+    """The time of the first alarm, for the model and for its clock-and-count baseline `key`."""
     order = np.argsort(own.table["time_s"], kind="stable")
 
     def first_s(predictions: Table, conditions: list[Condition]) -> float:
@@ -109,10 +111,10 @@ def _first_alarms(
 def _fixed_alarms(
     watched: Mapping[str, Examples], windows: Mapping[str, tuple[float, float]]
 ) -> dict[str, float]:
-    """When a fixed alarm rings for each specimen.
+    """For each specimen, the time of an alarm that is set to a fixed time or event count.
 
-    It is set to the reading of a clock or counter that is in time for most of the other specimens.
-    The clock is the one whose alarms are in time most often.
+    The setting is one that would be in time for most of the other specimens. Each of `CLOCKS` is
+    tried, and the one whose alarms are most often in time is used.
     """
     tried = []
     for clock in CLOCKS if len(watched) > 1 else ():
@@ -133,7 +135,7 @@ def _fixed_alarms(
 
 
 def _readings(hits: Examples, clock: str, moments_s: Sequence[float]) -> Array:
-    """What one specimen's clock or counter shows at some moments, between its hits too."""
+    """The readings of a specimen's clock or counter at `moments_s`, which may be between hits."""
     time_s, readings = hits.table["time_s"], hits.table[clock]
     if clock == COUNTER:  # the alarm comes with the next event, which must not be after the peak
         first, last = (readings[time_s <= each].max(initial=0) for each in moments_s)
@@ -144,7 +146,7 @@ def _readings(hits: Examples, clock: str, moments_s: Sequence[float]) -> Array:
 def _require_possible(
     condition: Comparison, predictions: Table, own: Examples, classes: tuple[str, ...]
 ) -> None:
-    """Refuse a mistyped alarm, which would pass for one that never came."""
+    """Refuse a mistyped alarm, which would otherwise be reported as missed."""
     if condition.column not in predictions and condition.column not in own.table:
         known = suggestion(condition.column, [*predictions, *own.table])
         raise AecliError(f"--alarm names the unknown column '{condition.column}'", known)
@@ -155,7 +157,7 @@ def _require_possible(
 
 
 def _most_shared(windows: Array) -> float:
-    """The middle of the stretch that most windows share, or of the longest such stretch."""
+    """The middle of the range where the most windows overlap. On a tie, the longest range wins."""
     starts, ends = windows.T
     inside: Array = (starts <= starts[:, None]) & (starts[:, None] <= ends)  # at each start
     until = np.where(inside, ends, np.inf).min(axis=1)
@@ -164,7 +166,7 @@ def _most_shared(windows: Array) -> float:
 
 
 def _outcome(alarm_s: float, loading: Loading, window: tuple[float, float]) -> Row:
-    """An alarm after the peak is missed. It keeps its time, and a negative lead."""
+    """An alarm after the peak counts as missed. Its time and its negative lead are still given."""
     earliest_s, peak_s = window
     before_peak = alarm_s <= peak_s
     return {

@@ -1,4 +1,4 @@
-"""What a model relies on, how it bears noise, and how its layers arrange the hits."""
+"""Diagnostics of a model: permutation importance, scores under noise, and t-SNE maps."""
 
 import math
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def importance(trials: list[Trial], seed: int) -> Table:
 
 
 def _correlated_groups(table: Table) -> list[list[str]]:
-    """The columns in groups, by average linkage on 1 − |ρ|. Each starts with its most typical."""
+    """Group the columns by average linkage on 1 − |ρ|. A group's most central column is first."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.stats import rankdata
 
@@ -100,9 +100,9 @@ def noise_sweep(trials: list[Trial], levels_db: Sequence[float], seed: int) -> T
 
 
 def embeddings(trial: Trial, levels_db: Sequence[float], seed: int) -> dict[str, Table]:
-    """A t-SNE map, started from principal components, of each layer's view of the test hits.
+    """For each layer, a t-SNE map of its outputs for the test hits, initialised by PCA.
 
-    The last layer is mapped again at the mildest of the signal-to-noise ratios `levels_db`.
+    The last layer is mapped again at the highest of the signal-to-noise ratios `levels_db`.
     """
     from sklearn.manifold import TSNE
 

@@ -28,9 +28,11 @@ from aecli.settings.evaluate import EvaluateSettings
 from aecli.threads import thread_count
 
 _FEWEST_TO_STAND_OUT = 3  # specimens
-_FAR_MORE = 3  # times the median of the other specimens
+_FAR_MORE = 3  # a specimen stands out at this multiple of the other specimens' median
 _DOMINANT_SHARE = 0.2  # of the scored hits
-_DRAG_ACCURACY, _DRAG_SHARE = 0.03, 0.1  # the least gain in accuracy, or as a share of the error
+# A specimen drags the score down only if leaving it out gains this much accuracy, or this share of
+# the error.
+_DRAG_ACCURACY, _DRAG_SHARE = 0.03, 0.1
 _FOREST_HITS = 20_000
 _INPUTS_SHOWN = 5000
 _WAVEFORM_SUMMARY = ("amplitude_db", "rms_v", "duration_s", "spectral_centroid_hz", "kurtosis")
@@ -41,9 +43,9 @@ _CAVEATS = {
     "blocks": "Later blocks of the training specimens were held out. This shows that the model "
     "recognises those specimens, not how it does on a new one.",
     "random": "Hits were held out at random, so the same specimens both trained and scored the "
-    "model. That flatters it, and does not show how it does on a new specimen.",
-    "none": "Some scored hits are of specimens that trained the model, and may be its training "
-    "hits cut or listed anew. This does not show how it does on a new specimen.",
+    "model. That flatters the score, which does not show how the model does on a new specimen.",
+    "none": "Some scored hits come from specimens that trained the model. They may even be its "
+    "training hits, detected or exported again. This does not show how it does on a new specimen.",
 }
 
 
@@ -99,7 +101,7 @@ def _caveat(trial: Trial, scored: Examples) -> str:
         what = "class" if model.classes else "value"
         caveat += f" A {what} has only one specimen, so {what} and specimen cannot be told apart."
     if unscored := list(itertools.compress(model.classes, scored.class_counts == 0)):
-        caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave that out."
+        caveat += f" No scored hit is of class {listing(unscored)}, so the scores leave it out."
     if any(map(is_history, model.features)):
         caveat += (
             " The model reads the recent activity, so it easily finds a stage that is a burst of "
@@ -111,8 +113,8 @@ def _caveat(trial: Trial, scored: Examples) -> str:
 def _baseline_decisions(
     trials: list[Trial], features: Sequence[str], settings: EvaluateSettings
 ) -> dict[str, Array]:
-    # All folds share one guess. A class is commonest in training just when few of it are held out,
-    # so each fold's own guess would score below chance.
+    # All folds share one guess. A class is most common in training exactly when few of its hits are
+    # held out, so a separate guess for each fold would score below chance.
     guess = statistics.median_low(trial.model.guess for trial in trials)
     guesses = [np.full_like(trial.test.y, guess) for trial in trials]
     found = {trials[0].task.guess: np.concatenate(guesses)}
@@ -162,10 +164,10 @@ def _by_specimen(
 
 
 def _influence(task: Task, scored: Examples, decisions: Array) -> Table:
-    """For each specimen, the headline score without it, and whether it dominates or drags that.
+    """For each specimen, the headline score without it, and whether it distorts that score.
 
-    A specimen dominates if it has far more hits than the others. It drags the score down if
-    leaving it out gains much, and far more than leaving out another one changes.
+    A specimen *dominates* if it has far more hits than the others. It *drags* the score down if
+    leaving it out improves the score clearly, and far more than leaving out another one changes it.
     """
     specimens, sizes = scored.specimens, scored.specimens.sizes
     totals = sums_and_counts(task.errors(scored.y, decisions), task.strata(scored.y), specimens)
@@ -195,7 +197,7 @@ def _forest_decisions(trial: Trial, names: Sequence[str], seed: int) -> Array:
     training = trial.training.sample(_FOREST_HITS, seed)
     scaling = fit_scaling(training.table, names, log_scale=False)
     kind = RandomForestClassifier if training.classes else RandomForestRegressor
-    # Leaves of several hits let the weights count, which pure leaves would not.
+    # The weights affect a leaf's vote only if it holds several hits, so leaves have at least 5.
     forest = kind(min_samples_leaf=5, max_features="sqrt", random_state=seed, n_jobs=thread_count())
     weights = task_for(training).weights(training)
     forest.fit(apply_scaling(scaling, training.table), training.y, weights)

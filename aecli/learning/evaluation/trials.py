@@ -33,7 +33,7 @@ _ALIKE_BY_CHANCE = 0.1  # this share of a new specimen's rows may equal training
 @dataclass(frozen=True)
 class Trial:
     predictor: Predictor
-    training: Examples  # those of the model's training hits that are at hand
+    training: Examples  # the model's training hits, as far as the input files hold them
     test: Examples
     split: SplitMethod  # what is really held out
 
@@ -46,7 +46,7 @@ class Trial:
         return self.predictor.task
 
     def decisions_of(self, baseline: str) -> Array:
-        """If this fold's model uses no history, it is also the baseline without history."""
+        """A baseline's decisions. A model with no history features is its own `without_history`."""
         stored, table = self.model.baselines.get(baseline), self.test.table
         outputs = outputs_of(stored, table) if stored else self.predictor.outputs(table)
         return self.task.decide(outputs)
@@ -56,7 +56,7 @@ def stored_baselines(trials: Sequence[Trial]) -> dict[str, tuple[str, Array]]:
     """For each baseline's name, its key in the models and its decisions on the scored hits.
 
     `clock_and_count` has a model for each clock, and the one that does best on these hits is
-    taken. That can only count against the model that is being scored.
+    taken. This favours the baseline, and never the model that is being scored.
     """
     task, y = trials[0].task, np.concatenate([trial.test.y for trial in trials])
     stored = {key: each for trial in trials for key, each in trial.model.baselines.items()}
@@ -73,9 +73,10 @@ def stored_baselines(trials: Sequence[Trial]) -> dict[str, tuple[str, Array]]:
 
 
 def trained_on(split: Split, hits: Examples, copies: Collection[str]) -> Array:
-    """Which hits trained a model. `copies` names the specimens with a training specimen's values.
+    """Which hits trained a model.
 
-    If the split knows none of such a specimen's hits, its times were changed, and all count.
+    `copies` names the specimens whose values equal those of a training specimen. If the split has
+    none of a copy's `hit_id`s, its times were changed, and all its hits count as training hits.
     """
     ids, specimens = hits.table["hit_id"], hits.specimens
     trained = among(ids, split.train_ids)
@@ -86,8 +87,9 @@ def trained_on(split: Split, hits: Examples, copies: Collection[str]) -> Array:
 def held_out_trial(predictor: Predictor, examples: Examples, copies: Collection[str]) -> Trial:
     """The model as it is, on the hits that did not train it.
 
-    Hits cut anew from a training specimen have new identities, but are not unseen. So such a
-    specimen gives only the hits that the split held out, unless there was no split.
+    Hits that are detected again in a training specimen get new `hit_id`s, but the model has still
+    seen their signal. So of such a specimen, only the hits that the split held out are scored. A
+    model with no split is scored on all hits that are not known to have trained it.
     """
     split = predictor.model.split
     trained = trained_on(split, examples, copies)

@@ -20,12 +20,12 @@ FeatureScorer = Callable[[Array], Array]  # from scaled features to outputs, a r
 
 @dataclass(frozen=True)
 class TrainingSet:
-    examples: Examples  # their `y`, and their waveforms
+    examples: Examples  # supplies the targets and the waveforms
     x: Array  # the scaled features, (hits, inputs); no columns for a model that reads waveforms
     task: Task
     folds: list[Fold]  # inner folds, for tuning and early stopping
-    # For a baseline or an inner fold, the number of training hits of the main model, and otherwise
-    # 0. Such a fit spends less on tuning and on learning curves.
+    # When a baseline or an inner fold is fitted, this is the number of training hits of the main
+    # model. Such a fit spends less time on tuning and learning curves. For the main model it is 0.
     parent_hits: int = 0
 
     def with_inputs(self, scaling: Scaling | None) -> "TrainingSet":
@@ -54,13 +54,13 @@ def model_module(kind: str) -> ModelModule:
 
 
 def fit_on(kind: str, settings: LearningSettings, data: TrainingSet, inputs: Scaling) -> Baseline:
-    """A bare model of some features, with no calibration and no checkpoints."""
+    """Fit a model to the given inputs, with no calibration and no checkpoints."""
     trained = model_module(kind).fit(data.with_inputs(inputs), settings, None)
     return Baseline(kind, inputs, trained.fitted)
 
 
 def outputs_of(model: Baseline, table: Columns) -> Array:
-    """A bare model's outputs, shaped (hits, outputs)."""
+    """The outputs of a model from `fit_on`, shaped (hits, outputs)."""
     scorer, scaling = model_module(model.kind).load(model.fitted, "cpu"), model.scaling
     batches = in_batches(table, scaling.features)
     return np.concatenate([scorer(apply_scaling(scaling, batch)) for batch in batches])

@@ -1,8 +1,9 @@
 """An RBF support vector machine, tuned in folds and evaluated from its arrays.
 
-LIBSVM fits it exactly. For more hits than that can take, the kernel is approximated on landmarks.
-scikit-learn's Nystroem with LinearSVC fits the same approximation, but one such fit takes about as
-long as all our tuning and fitting. benchmarks/paths/models.py compares them.
+LIBSVM fits it exactly. For larger training sets, the kernel is approximated on a sample of hits,
+the *landmarks* (Nyström's method). scikit-learn's Nystroem with LinearSVC fits the same
+approximation, but one such fit takes about as long as all our tuning and fitting.
+benchmarks/paths/models.py compares them.
 """
 
 import itertools
@@ -24,23 +25,27 @@ from aecli.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-# The hits of each fold that tune an exact machine, and one on landmarks. An exact regression is
-# slow, since nearly every hit becomes a support vector. On landmarks it needs no iteration.
+# The most hits per fold for tuning, as (exact, approximate). An exact regression is slow, since
+# nearly every hit becomes a support vector. An approximate one is fast, since it needs no
+# iteration.
 _TUNING_HITS = {"classes": (3000, 3000), "number": (1000, 8000)}
-_EXACT_HITS = {"classes": 20_000, "number": 6000}  # by default
+_EXACT_HITS = {"classes": 20_000, "number": 6000}  # the defaults of --exact-up-to
 _THINNING = 4  # a baseline or an inner fold is tuned on this many times fewer hits
-# A fit on only n of the model's hits takes 6 √n landmarks, and half as many to tune a classifier.
+# A fit on a subset of n hits uses at most 6 √n landmarks, or 3 √n when it tunes a classifier.
 _LANDMARK_FACTOR = 6
-_MOST_HITS = {"classes": 30_000, "number": 60_000}  # of each class: one machine's kernel is 290 MB
+# Per class, in an approximate fit. This keeps one kernel matrix to 290 MB.
+_MOST_HITS = {"classes": 30_000, "number": 60_000}
 _CACHE_MB = 500
 _EPSILON = 0.05  # a regression ignores errors below this share of the target's standard deviation
 
 _KERNEL_CELLS = 2**17
-_STARTING_HITS = 4000  # a fit on so many gives Newton's method its start on a large set
-_SUMMED_HITS = 1024  # added to the normal equations at once
+_STARTING_HITS = 4000  # on a large set, Newton's method starts from a fit to this many hits
+_SUMMED_HITS = 1024  # how many hits are added to the normal equations at once
 _MOST_STEPS = 30
 _TOLERANCE = 0.003  # a step that lowers the objective by less than this share is the last
-_JITTER = 1e-15  # times the largest possible trace: a ridge, since landmarks may repeat
+# A small ridge, as a share of the largest possible trace. It keeps the equations solvable when two
+# landmarks are equal.
+_JITTER = 1e-15
 
 
 def fit(data: TrainingSet, settings: SvmSettings, checkpoints: Checkpoints | None) -> Trained:
@@ -126,7 +131,10 @@ def outputs(fitted: Fitted, x: Array) -> Array:
 
 
 def machine_values(arrays: dict[str, Array], kernel: Array) -> Array:
-    """A column per machine: a regression, or each pair of classes i < j, positive for i."""
+    """The decision values: one column for a regression, or one for each pair of classes i < j.
+
+    A positive value favours class i.
+    """
     if "weights" in arrays:
         return np.asarray(kernel @ arrays["weights"] + arrays["intercept"])
     edges = np.cumsum([0, *arrays["support_counts"]])
@@ -198,9 +206,9 @@ def _approximate(
 
 
 def _exponents(x: Array, support: Array, gamma: float) -> Iterator[tuple[slice, Array]]:
-    """Some rows of `x` at a time, and −gamma ‖x − s‖² for each row s of `support`."""
+    """For each block of rows of `x`: its slice, and −gamma ‖x − s‖² for each row s of `support`."""
     step = max(_KERNEL_CELLS // max(len(support), 1), 32)
-    # With the squared norms as two more columns, one product gives the whole of it.
+    # −‖x − s‖² = 2 x·s − ‖s‖² − ‖x‖², so one matrix product with two extra columns computes it.
     right = gamma * np.vstack([2 * support.T, -(support**2).sum(axis=1), -np.ones(len(support))])
     for start in range(0, max(len(x), 1), step):
         some = x[rows := slice(start, start + step)]
@@ -233,7 +241,7 @@ def fit_on_landmarks(
     terms = np.empty((len(x), len(landmarks) + 1))
     terms[:, -1] = 1
     for rows, exponents in _exponents(x, landmarks, gamma):
-        # Single precision is three times as fast, and the jitter outweighs its rounding.
+        # Single precision is three times as fast, and its rounding errors are below the jitter.
         np.exp(exponents, out=terms[rows, :-1], dtype=np.float32)
     own = np.pad(kernel_matrix(landmarks, landmarks, gamma), (0, 1))
     w, found = np.zeros(len(own)), []
@@ -250,7 +258,8 @@ class _Newton:
     """Newton's method, in which each step is a ridge regression on the active hits.
 
     A hit is active if it lies inside the margin, or always in a regression. Few hits change
-    between steps or penalties, so the normal equations (gram + ridge) w = moments are only updated.
+    between steps or penalties, so the normal equations (gram + ridge) w = moments are updated and
+    not rebuilt.
     Gradient descent would be far slower, since a smooth kernel's columns are nearly parallel.
     """
 

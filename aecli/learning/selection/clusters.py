@@ -1,4 +1,4 @@
-"""K-means, Ward's linkage and a Gaussian mixture of one feature, in about n log n.
+"""K-means, Ward's linkage and a Gaussian mixture of one feature, in about n log n time.
 
 In the kernels, `points` are distinct and ascending, and `weights` count the hits at each.
 """
@@ -53,7 +53,7 @@ class Line:
 
     @cached_property
     def _ward_cuts(self) -> Array:
-        """The gaps between points in the reverse of the order in which the linkage closes them."""
+        """The gaps between points, starting with the one that Ward's linkage closes last."""
         return np.argsort(-ward_costs(self.points, self.weights))[: self._most - 1] + 1
 
     def _labels(self, cuts: Array) -> Array:
@@ -71,8 +71,8 @@ CLUSTERERS: dict[str, Callable[[Line, int], Array]] = {
 def k_means_starts(points: Array, weights: Array, most: int) -> Array:
     """[k, end] is where the last cluster starts in the best k + 1 clusters of points[:end].
 
-    The least sum of squares is the greatest sum of (cluster's sum)² / (its weight). The best
-    start never moves left as `end` grows, so halving the range of ends takes n log n for each k.
+    Minimising the sum of squares is the same as maximising Σ (cluster's sum)² / (its weight). The
+    best start never moves left as `end` grows, so divide and conquer takes n log n for each k.
     """
     n = len(points)
     weight, total = np.zeros(n + 1), np.zeros(n + 1)
@@ -112,7 +112,8 @@ def ward_costs(points: Array, weights: Array) -> Array:
     def cost(a: int, b: int) -> float:
         return float(weight[a] * weight[b] / (weight[a] + weight[b]) * (mean[b] - mean[a]) ** 2)
 
-    # The chain is [0, top], with costs falling along it; the clusters from `ahead` on wait.
+    # Clusters 0 to `top` form a stack whose merge costs fall towards the top. The clusters from
+    # `ahead` on have yet to be pushed.
     top, ahead = 0, 1
     while top > 0 or ahead < n:
         if top > 0 and cost(top - 1, top) <= cost(top, ahead):
@@ -121,7 +122,7 @@ def ward_costs(points: Array, weights: Array) -> Array:
             joint = weight[left] + weight[top]
             mean[left] += (mean[top] - mean[left]) * weight[top] / joint
             weight[left], top = joint, left
-            if top > 0:  # the merged cluster waits again, since its left neighbour may go first
+            if top > 0:  # put the merged cluster back, since its left neighbours may merge first
                 ahead -= 1
                 weight[ahead], mean[ahead], first[ahead] = weight[top], mean[top], first[top]
                 top -= 1

@@ -28,10 +28,11 @@ from aecli.records.tables import Array, Table, table_of_rows
 from aecli.settings.learning import SelectSettings, SplitMethod
 
 _SMALL_FAMILY = 12  # features
-_MOST_VALUES = 2**24  # a selector holds so many at once, and sees a sample of a larger table
-_FOLD_HITS = 3000  # for the quick SVM to fit on, and to score, in each fold
+_MOST_VALUES = 2**24  # a selector gets a sample of the hits if the table has more values than this
+_FOLD_HITS = 3000  # in each fold, the most hits that the quick SVM fits on, and the most it scores
 
-# By method, the values to try for a number of features. The loosest keep nearly every feature.
+# The limits that --tune tries for each method, given the number of features. They run from strict
+# to loose, and the loosest keep nearly every feature.
 _GRIDS: dict[str, Callable[[int], dict[str, list[Any]]]] = {
     "sensitivity": lambda count: {
         "beta_limit": [share / count for share in (1, 0.7, 0.5, 0.35, 0.2, 0.1, 0.05, 0)]
@@ -87,7 +88,7 @@ def choose(
     name, family = best_family(training, varying, split_method, settings)
     small = len(family) < len(varying) and len(family) <= _SMALL_FAMILY
     if small and settings.beta_limit is None:
-        # The family won as a whole, and a member that says little alone can matter beside the rest.
+        # Keep the whole family, since a feature that is weak alone can matter beside the others.
         settings = replace(settings, beta_limit=0)
     training = training.sample(_MOST_VALUES // len(family), settings.seed)
     usable = prepare(training, family, settings.log_scale)
@@ -128,10 +129,10 @@ def _with_all_rows(
 def _tuned(
     candidates: Candidates, training: Examples, split_method: SplitMethod, settings: SelectSettings
 ) -> Choice:
-    """The choice under the limits with the best score in the inner folds, the stricter on a tie.
+    """The choice under the limits that score best in the inner folds. A tie goes to the stricter.
 
-    Each fold selects anew from its own training hits. Limits that leave no feature in some fold
-    have no score, and limits that leave none of `candidates` are passed over.
+    Each fold selects again from its own training hits. Limits that leave no feature in some fold
+    get no score. Limits that leave none of `candidates` are skipped.
     """
     selector, grid = SELECTORS[settings.method], _GRIDS[settings.method](len(candidates.names))
     limits = [dict(zip(grid, each, strict=True)) for each in itertools.product(*grid.values())]
@@ -165,7 +166,7 @@ def compare(
     """A row for each method and for no selection, scored by one SVM on the same inner folds.
 
     Each fold selects anew among the features `names`, and `inputs` is the mean over the folds.
-    Times are those of the quickest fold, which leaves out the loading of libraries.
+    Times are those of the quickest fold, so that they exclude the loading of libraries.
     """
     task, folds = task_for(training), inner_folds(training, split_method, settings.seed)
 

@@ -1,4 +1,4 @@
-"""What every selector is given, and three of them: sensitivity, Pearson and PCA.
+"""The input that all selectors share, and the sensitivity, Pearson and PCA selectors.
 
 A selector takes `Candidates` and returns a `Choice`. docs/selection.md describes the methods.
 """
@@ -19,7 +19,9 @@ from aecli.records.meta import Stage
 from aecli.records.tables import Array, Table
 from aecli.settings.learning import SelectSettings
 
-_BETA_OF_ALL = 0.35  # the limit is this / the number of features: 0.05 for the study's seven
+# The default limit is this divided by the number of features. For the seven features of the
+# published method, that gives its limit of 0.05.
+_BETA_OF_ALL = 0.35
 _FEWEST_IN_THE_MIDDLE = 5
 _LEAST_VARIANCE = 1e-12  # keeps alpha finite for a feature that is constant within each class
 _ROUNDING = 1e-12  # lets a limit of 1 catch exact copies
@@ -73,7 +75,7 @@ def means_by_class(values: Iterable[Array], y: Array) -> Array:
 def keep_best(costs: Array, count: int, figure: str) -> tuple[Array, list[str]]:
     """Which `count` features have the least cost, the earlier on a tie, and each one's reason."""
     places = np.argsort(np.argsort(costs, kind="stable")) + 1
-    reasons = [f"place {place} by {figure}; the best {count} stay" for place in places]
+    reasons = [f"rank {place} by {figure}; the best {count} are kept" for place in places]
     return places <= count, reasons
 
 
@@ -158,10 +160,10 @@ def by_pearson(candidates: Candidates, settings: SelectSettings) -> Choice:
 
 
 def drop_correlated(matrix: Array, limit: float) -> dict[int, Array]:
-    """The dropped features in order, each with the partners that it had left.
+    """The features in the order in which they are dropped, each with its partners at that time.
 
-    While any pair has |r| >= `limit`, the feature with the most such partners goes, the later
-    on a tie.
+    Two features are partners if |r| ≥ `limit`. The feature with the most partners is dropped until
+    none has any. On a tie, the later feature is dropped.
     """
     linked, dropped = _linked(matrix, limit), {}
     while linked.any():
@@ -186,7 +188,8 @@ def by_pca(candidates: Candidates, settings: SelectSettings) -> Choice:
         scale=x.std(axis=0) * scaling.scale if settings.standardise else np.ones(x.shape[1]),
     )
     x = apply_scaling(scaling, table)
-    # A covariance matrix would lose the small components of unscaled seconds beside hertz.
+    # The SVD keeps small components that a covariance matrix would lose to rounding, as when
+    # unscaled seconds stand beside hertz.
     _, lengths, vectors = np.linalg.svd(x, full_matrices=False)
     variances = lengths**2 / len(x)
     # A component's sign is arbitrary: its largest loading is made positive.

@@ -16,16 +16,18 @@ from aecli.records.tables import Array, Table, stacked
 from aecli.settings.learning import SelectSettings
 from aecli.threads import thread_count
 
-_R_SHARE = 0.75  # of the neighbouring pairs: 3 for the study's five classes
-_DRAWN = 2  # features on which the clusterers are compared
+# The default limit on r, as a share of the pairs of neighbouring classes. For the five classes of
+# the published method, that gives its limit of 3.
+_R_SHARE = 0.75
+_DRAWN = 2  # how many features are drawn at random to compare the clusterers on
 _SHOWN_HITS, _SHOWN_FEATURES = 500, 12
-_DIGITS = 9  # of E and its limit, so that an E equal to the limit counts as equal
+_DIGITS = 9  # E and its limit are rounded, so that rounding errors cannot decide a tie
 
 
 def by_two_steps(candidates: Candidates, settings: SelectSettings) -> Choice:
     """Drop a feature with r above its limit, or with E at its limit or above.
 
-    r counts the neighbouring classes whose means are alike. E is that of `cluster_error`.
+    r counts the pairs of neighbouring classes whose means are alike. `cluster_error` defines E.
     """
     training, classes = candidates.training, len(candidates.training.classes)
     means = candidates.class_means if training.ordered else np.sort(candidates.class_means)
@@ -77,9 +79,10 @@ def score_clusterers(silhouettes: Array) -> tuple[Array, Array]:
 
 
 def cluster_error(confusion: Array) -> float:
-    """E, from the hits of each class (row) in each cluster (column), with classes weighted alike.
+    """The error E, from the count of hits of each class (row) in each cluster (column).
 
-    It is the sum over hits of |cluster's class − true class|, for the best one-to-one match.
+    Each cluster is matched to one class. E is the sum over hits of |matched class − true class|,
+    under the match that makes it least. The hits are weighted so that all classes count the same.
     """
     numbers = np.arange(len(confusion))
     weighted = confusion / confusion.sum(axis=1, keepdims=True) * confusion.sum() / len(confusion)
@@ -112,7 +115,7 @@ def _silhouettes(values: Array, classes: int, *clusterers: str) -> list[list[flo
 
 
 def _clusters(values: Array, classes: int, clusterer: str) -> Array:
-    """Each hit's cluster, of as many as there are classes."""
+    """Each hit's cluster, when there are as many clusters as classes."""
     line = Line(values, classes)
     return np.asarray(CLUSTERERS[clusterer](line, classes).astype(np.int8)[line.of_hit])
 
@@ -147,7 +150,7 @@ def _cluster_table(candidates: Candidates, clusters: Array, e: Array) -> Table:
 def _for_each(
     candidates: Candidates, features: Sequence[int], measure: Callable[..., object], *more: str
 ) -> Array:
-    """`measure` of each feature, in threads. No limit changes it, so tuning measures it once."""
+    """Apply `measure` to each feature, in threads. Results are cached, since tuning reuses them."""
     classes = len(candidates.training.classes)
 
     def measured(feature: int) -> object:

@@ -13,8 +13,8 @@ from aecli.records.examples import Examples, Groups
 from aecli.records.learning import Scores
 from aecli.records.tables import Array, Table
 
-_LEAST_LEAD = 0.05  # in mean probability, for a class to stand out from the runner-up
-_STANDARD_ERRORS = 2  # of that lead, which it must also exceed
+_LEAST_LEAD = 0.05  # a verdict's class must lead the runner-up by this much in mean probability
+_STANDARD_ERRORS = 2  # and by this many standard errors
 _BOUNDS = {"accuracy": (0, 1), "balanced_accuracy": (0, 1), "matthews": (-1, 1)}
 
 
@@ -55,7 +55,7 @@ class Classification(BaseTask):
         return np.asarray(order[np.searchsorted(self.names, column, sorter=order)])
 
     def calibration(self, outputs: Array, held_out: Examples) -> Row:
-        """The field of a `Model` that calibrates it, from the outputs for held-out hits."""
+        """The calibration field of a `Model`, fitted to the outputs for held-out hits."""
         return {"inverse_temperature": fit_inverse_temperature(outputs, held_out.y)}
 
     def predictions(self, outputs: Array) -> Table:
@@ -98,8 +98,8 @@ class Classification(BaseTask):
     def score(self, y: Array, decisions: Array, specimens: Groups) -> Scores:
         """All scores. Precision or recall is NaN for a class that is never predicted or true.
 
-        Where each specimen has one class, specimens are resampled within it, so that no resample
-        lacks a class, and every class counts the same in the mean over the specimens.
+        If each specimen has one class, specimens are resampled within their class, so that no
+        resample lacks a class. Every class then also counts the same in the mean over specimens.
         """
         each = [confusion_matrix(y[r], decisions[r], self.outputs) for r in specimens.members()]
         totals = np.array(list(map(_totals, each)))
@@ -153,15 +153,16 @@ def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
 
 
 def _totals(confusion: Array) -> Array:
-    """For each class: the hits predicted rightly, the hits of it, and the hits predicted as it."""
+    """For each class, the counts of its correct predictions, its true hits and its predictions."""
     return np.stack([np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=float)
 
 
 def _scores(totals: Array) -> dict[str, Array]:
     """The three scores from totals shaped (…, 3, classes).
 
-    Balanced accuracy is the mean recall of the classes that occur. For n hits, c of them right,
-    t true and p predicted in each class, Matthews is (c n − Σ t p) / √((n² − Σt²)(n² − Σp²)).
+    Balanced accuracy is the mean recall of the classes that occur. Let c of n hits be correct,
+    and let each class have t true hits and p predictions. Matthews' correlation coefficient is then
+    (c n − Σ t p) / √((n² − Σt²)(n² − Σp²)).
     """
     right, true, predicted = np.moveaxis(totals, -2, 0)
     hits = true.sum(-1)

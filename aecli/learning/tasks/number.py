@@ -16,7 +16,7 @@ _FEWEST_FOR_A_LINE = 5  # specimens
 
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 _BOUNDS = dict.fromkeys(_ERRORS, (-700.0, 700.0)) | {"r2": (-np.inf, 1)}  # of the errors' logs
-_NO_VARIANCE = 1e-12  # of the sum of squares: what rounding leaves of a constant
+_NO_VARIANCE = 1e-12  # a scatter below this share of the sum of squares is only rounding error
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,9 @@ class Regression(BaseTask):
     def calibration(self, outputs: Array, held_out: Examples) -> Row:
         """A hit's margin is a quantile of the held-out |errors|, as in conformal prediction.
 
-        The errors of one specimen are alike, so n specimens are about n observations, and the
-        quantile is widened by t(n − 1) / z, as for the next draw from a normal distribution.
+        The errors within a specimen are alike, so n specimens give only about n independent
+        observations. The quantile is therefore widened by the ratio of Student's t with n − 1
+        degrees of freedom to the normal quantile z.
         """
         from scipy.special import ndtri
 
@@ -82,7 +83,8 @@ class Regression(BaseTask):
     def verdict(self, predictions: Table, over_time: bool) -> Row:
         """The estimate for some hits of one specimen.
 
-        If the number changes in a test, the interval spans those of the middle 90 % of the hits.
+        If the number changes during a test, the interval covers the prediction intervals of the
+        middle 90 % of the hits.
         """
         scale, predicted = self.scale, predictions["predicted"]
         estimate = scale.specimen_offset + scale.specimen_slope * predicted.mean()
@@ -111,9 +113,11 @@ class Regression(BaseTask):
         return float(np.median(training.y))
 
     def beats_guessing(self, held_out: Examples, decisions: Array, guess: float) -> bool:
-        """Single hits may say little while their means still put the specimens in order.
+        """Whether the specimens' mean predictions correlate with their true values.
 
-        That is tested by Pearson's r over n specimens, with t = r √(n − 2) / √(1 − r²).
+        They may do so even if single hits say little. The test is on Pearson's r over n specimens,
+        with t = r √(n − 2) / √(1 − r²). With few specimens, or a target that changes during a test,
+        the errors are compared instead.
         """
         specimens = held_out.specimens
         if held_out.over_time or len(specimens) < _FEWEST_FOR_A_LINE:
@@ -150,11 +154,11 @@ class Regression(BaseTask):
 
 
 def _with_specimens(scale: NumberScale, means: Array, truth: Array) -> NumberScale:
-    """How the mean prediction of a specimen's hits becomes an estimate, and its margin.
+    """Fit the line from a specimen's mean prediction to its estimate, and the estimate's margin.
 
-    Where one hit says little, predictions shrink towards the overall mean, and averaging them does
-    not undo that. A straight line through the held-out specimens does, and is used if its
-    leave-one-out error is smaller. The margin is Student's t × the root mean square error.
+    If single hits say little, their predictions shrink towards the overall mean, and averaging them
+    does not undo that. A straight line fitted to the held-out specimens does undo it. The line is
+    used if it lowers the leave-one-out error. The margin is Student's t × the RMS error.
     """
     errors, freedom = truth - means, len(means) - 1
     if len(means) >= _FEWEST_FOR_A_LINE and len(np.unique(means)) > 2:

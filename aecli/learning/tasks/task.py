@@ -1,4 +1,4 @@
-"""What classes and numbers share as tasks: losses, comparisons and their intervals.
+"""What classification and regression share: losses, comparisons and their intervals.
 
 A model gives each hit a row of *outputs*. `y` is the true value and a *decision* the predicted
 one: a class's index, or a number in the target's unit. Intervals come from resampling specimens,
@@ -17,16 +17,18 @@ from aecli.records.tables import Array
 
 Row = dict[str, Any]
 
-# The two-sided confidence levels at which a model must beat guessing. At the first, one model of
-# pure noise in twenty passes. Less is asked of a target that changes during a test, since that
-# cannot be learnt from the quirks of specimens.
+# The two-sided confidence levels at which a model must beat guessing. At the first, one in twenty
+# models of pure noise passes. The second is for a target that changes during a test. It is lower,
+# since a model cannot predict such a target merely by recognising specimens.
 CONFIDENCE, _CONFIDENCE_OVER_TIME = 0.9, 0.5
 
 _RESAMPLES = 2000
 _FEWEST_DEGREES_OF_FREEDOM = 2
-_FEWEST_UNANIMOUS = 4  # degrees of freedom at which a lead that all specimens share is no luck
+# If all specimens show the same lead, it has no interval. It still counts as significant from this
+# many degrees of freedom on.
+_FEWEST_UNANIMOUS = 4
 _NO_SPREAD = 1e-12
-_BLOCKS = 8  # into which the hits are cut for a standard error, if the specimens are too few
+_BLOCKS = 8  # with too few specimens, a standard error comes from this many blocks of hits
 
 
 class BaseTask(ABC):
@@ -70,7 +72,7 @@ class BaseTask(ABC):
         return Lead(value, *found.get("lead", (value, value) if unanimous else (np.nan, np.nan)))
 
     def beats_guessing(self, held_out: Examples, decisions: Array, guess: float) -> bool:
-        """Whether verdicts are worth giving. Where there is no interval, any lead will do."""
+        """Whether verdicts are worth giving. A lead with no interval need only be positive."""
         level = _CONFIDENCE_OVER_TIME if held_out.over_time else CONFIDENCE
         lead = self.lead(held_out, decisions, np.full(len(held_out), guess), level)
         return lead.value > 0 and not lead.low <= 0
@@ -78,11 +80,13 @@ class BaseTask(ABC):
     def first_as_good(self, held_out: Examples, options: Sequence[Array], errors: float) -> int:
         """The first option within `errors` standard errors of the best, and within twice its loss.
 
-        `options` are rows of decisions, in order of preference. With a dozen specimens the best
-        of many is mostly the luckiest, and does worse on new ones than a plain default.
+        Each of `options` has a decision for every hit, and they come in order of preference. With a
+        dozen specimens, the best of many options is usually just the luckiest. It then does worse
+        on new specimens than a plain default.
 
-        The loss in excess of the best is summed in each of n specimens, or in blocks of hits if
-        there are under four specimens. The standard error is √n × the deviation of those sums.
+        An option's loss minus the best option's is summed within each of n specimens, or within n
+        blocks of hits if there are fewer than four specimens. The standard error is √n × the
+        standard deviation of those sums.
         """
         unit = held_out.specimens.of_hit
         if (specimens := len(held_out.specimens)) < _BLOCKS / 2:
@@ -113,8 +117,8 @@ def intervals(
 
     `totals` has the specimens along its first axis, and `scores_of` takes their sum, or a stack of
     such sums. Specimens are redrawn within their stratum. Percentiles of the resamples would be
-    far too narrow for the handful of specimens that a study has, hence Student's t.
-    There are no intervals if the specimens are too few or all score alike, which bounds nothing.
+    far too narrow for the handful of specimens that a study has, so Student's t is used.
+    There are no intervals if the specimens are too few, or if they all have the same score.
     """
     groups = [np.flatnonzero(strata == each) for each in np.unique(strata)]
     if (freedom := len(totals) - len(groups)) < _FEWEST_DEGREES_OF_FREEDOM:
@@ -133,7 +137,10 @@ def intervals(
 
 
 def sums_and_counts(values: Array, strata: Array, specimens: Groups) -> Array:
-    """The sum of some hits' values and their number, shaped (specimens, 2, strata that occur)."""
+    """The sum and the count of `values` by specimen and stratum, shaped (specimens, 2, strata).
+
+    Strata with no hits are left out.
+    """
     shape = len(specimens), strata.max() + 1
     cells = np.ravel_multi_index((specimens.of_hit, strata), shape)
     both = [np.bincount(cells, each, np.prod(shape)).reshape(shape) for each in (values, None)]
@@ -141,7 +148,7 @@ def sums_and_counts(values: Array, strata: Array, specimens: Groups) -> Array:
 
 
 def sole_strata(hits: Array) -> Array:
-    """From hits by specimen and stratum: each specimen's stratum, or zeros if any has several."""
+    """Each specimen's only stratum, or all zeros if any has several. `hits` counts by both."""
     return np.asarray(hits.argmax(axis=1) * (np.count_nonzero(hits, axis=1) == 1).all())
 
 

@@ -92,7 +92,7 @@ class Assessor:
         specimen = Coded.of(table["specimen"])
         if stream.predictor.reads == "features":
             specimens = Groups(specimen.names, specimen.codes)
-            return stream.push(table, specimens, (), gaps_last=hits.waveforms is None)
+            return stream.push(table, specimens, (), gaps_are_final=hits.waveforms is None)
         rows = np.flatnonzero(hits.waveforms.usable()) if hits.waveforms else np.empty(0, int)
         whole = len(rows) == len(hits)
         waveforms = self.extractor.without_offsets(hits if whole else hits.take(rows)).waveforms

@@ -37,7 +37,7 @@ def unlabelled(hits: Collection) -> Examples:
 
 
 def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> Examples:
-    """With the columns `names` as numbers, and the gap between blocks that they call for."""
+    """Add the columns `names` as numbers, and set the gap between blocks that they need."""
     new = [n for n in dict.fromkeys(names) if n not in examples.columns and hits.has_column(n)]
     columns: Mapping[str, LazyColumn]
     if len(hits) * len(new) <= _MOST_VALUES:
@@ -54,13 +54,13 @@ def with_columns(examples: Examples, hits: Collection, names: Sequence[str]) -> 
 
 
 def with_clocks(examples: Examples, hits: Collection) -> Examples:
-    """With each hit's times, count of events and rate statistics, for the baselines."""
+    """Add each hit's times, count of events and rate statistics, for the baselines."""
     found = clocks(unlabelled(hits), stored_loadings(hits.side_table))
     return replace(examples, columns=found | {**examples.columns})
 
 
 def gap_for(names: Sequence[str]) -> int:
-    """The gap between blocks of time that the inputs `names` call for."""
+    """The gap between blocks of time that the inputs `names` need, in hits."""
     return HISTORY_REACH_HITS if any(map(is_history, names)) else 0
 
 
@@ -79,7 +79,7 @@ def with_waveforms(examples: Examples, hits: Collection) -> Examples:
 def labelled(
     hits: Collection, target: str | None, task: TaskName | None, classes: tuple[str, ...] = ()
 ) -> Examples:
-    """The hits that have a value for `target`, by a model's `classes` if they are given."""
+    """The hits that have a value for `target`, indexed by a model's `classes` if it has any."""
     if target is None:
         labels = f"these files have {listing(hits.labels)}" if hits.labels else "see aecli label"
         raise UsageError("no --target was given", f"Name the label to learn: {labels}")
@@ -103,7 +103,7 @@ def labelled(
 
 
 def _values(hits: Collection, target: str, classes: tuple[str, ...]) -> tuple[Array, Array]:
-    """A column's distinct values and each hit's index among them. Text gets one spelling."""
+    """A column's distinct values and each hit's index among them. Spellings are unified."""
     if not hits.has_column(target):
         remedy = "Add it with aecli label"
         if hits.labels:
@@ -127,7 +127,7 @@ def _values(hits: Collection, target: str, classes: tuple[str, ...]) -> tuple[Ar
 def _as_classes(
     examples: Examples, hits: Collection, target: str, values: Array, known: tuple[str, ...]
 ) -> Examples:
-    """From indices into `values` to indices into the classes in their order."""
+    """Replace `y`, which indexes `values`, with indices into the ordered classes."""
     names, order = Coded.of(values).text().tolist(), order_in_time(hits.stages)
     found = ordered_classes(names, order)
     targets.require_classes(found, known or None, target)
@@ -143,7 +143,7 @@ def _as_classes(
 
 
 def default_inputs(hits: Collection, target: str, with_history: bool) -> list[str]:
-    """The features that a model takes by default: those that cannot give the set-up away."""
+    """The features that a model takes by default: those that cannot reveal the set-up."""
     names = [n for n in hits.features if is_default_input(n) and n != target.casefold()]
     return names if with_history else inputs.single_hit(names)
 
@@ -151,7 +151,7 @@ def default_inputs(hits: Collection, target: str, with_history: bool) -> list[st
 def with_candidates(
     examples: Examples, hits: Collection, named: Sequence[str] | None, settings: LearningSettings
 ) -> tuple[Examples, list[str]]:
-    """With the features `named`, or else the default inputs that all specimens have."""
+    """Add the features `named`, or else the default inputs that all specimens have."""
     target, method = str(settings.target), split_method(examples, settings)
     if named:
         folded = [name.casefold() for name in named]
@@ -163,14 +163,15 @@ def with_candidates(
             raise UsageError(finding, "Take it out of --features")
         if method == "random" and (history := [n for n in folded if is_history(n)]):
             raise UsageError(
-                f"a random split would let {listing(history, most=3)} give away the held-out hits, "
-                "since their neighbours train the model",
+                f"a random split would let {listing(history, most=3)} reveal the held-out hits, "
+                "since the hits next to them train the model",
                 "Use --split specimen or blocks, or take them out of --features",
             )
         hits.require_columns(named)
         candidates = list(dict.fromkeys(spelt_as(name, hits.columns) or name for name in named))
         return with_columns(examples, hits, candidates), candidates
-    # History helps where the target changes during a test, and is safe only between specimens.
+    # History helps where the target changes during a test, but is safe only if whole specimens are
+    # held out.
     with_history = examples.over_time and method in ("specimen", "none")
     candidates = default_inputs(hits, target, with_history)
     examples = with_columns(examples, hits, candidates)

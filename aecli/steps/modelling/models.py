@@ -1,4 +1,4 @@
-"""Opening a model, and the hits to train one on."""
+"""Opening a model file, and opening the hits to train on."""
 
 import logging
 from dataclasses import dataclass, field
@@ -36,9 +36,9 @@ def load_model(path: FileName, device: str = "auto") -> LoadedModel:
 
 
 def tell_limits(model: Model) -> None:
-    """Warn of what limits this model's verdicts and alarms."""
+    """Warn if the model cannot abstain, or may have learnt the set-up."""
     if model.reference is None:
-        log.info("This model cannot say whether data is familiar. Train it again for that.")
+        log.info("This model cannot notice unfamiliar data. Train it again to add that check.")
     if model.mismatch:
         log.warning("The model may have learnt the set-up: %s.", model.mismatch)
 
@@ -54,14 +54,14 @@ def _try_out(predictor: Predictor) -> None:
 
 
 def open_to_learn(inputs: Inputs, kind: str) -> Collection:
-    """Hits to train or select on, with each specimen once."""
+    """Open the hits to train or select on, and refuse copies of a specimen."""
     hits = Collection(inputs, kind)
     hits.refuse_copies()
     return hits
 
 
 def mismatch_in(hits: Collection, examples: Examples, allowed: bool) -> str:
-    """A difference of set-up that could give the target away. It is refused unless `allowed`."""
+    """A difference of set-up that could reveal the target. It is refused unless `allowed`."""
     groups = specimens_by_target(examples)
     if not allowed:
         hits.require_alike(groups)

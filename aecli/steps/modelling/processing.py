@@ -1,7 +1,7 @@
-"""New data processed like a model's training data, for `predict` and `monitor` alike.
+"""Processing new data in the same way as a model's training data, for `predict` and `monitor`.
 
 The settings come from the history in the model's file, and fill only what the user has left at its
-default. Like those of a config, they are no error where a source has no use for them.
+default. As with settings from a config, it is not an error if a source has no use for one.
 """
 
 import contextlib
@@ -63,7 +63,7 @@ def detecting(
 ) -> DetectSettings:
     """The settings of `detect-hits`. Hits that it has cut already are not cut again.
 
-    A test that is watched `to_the_end` keeps all its hits, even if the model learnt from the first.
+    With `to_the_end`, as in `monitor`, the training data's --first-hits is not applied.
     """
     if meta.detection and not is_signal:
         return given
@@ -77,7 +77,7 @@ def detecting(
 def filtering(
     model: LoadedModel, given: FilterSettings = FilterSettings(), columns: Collection[str] = ()
 ) -> FilterSettings:
-    """The `given` conditions, and the model's too where they name features or known `columns`."""
+    """The `given` conditions, plus those of the model that need only features or `columns`."""
     known = {*HIT_COLUMNS, *map(str.casefold, columns)}
     stored = lasting_conditions(model.predictor.model.conditions)
     stored -= {str(Condition.parse(text)) for text in given.keep}
@@ -97,13 +97,13 @@ def _steps(model: LoadedModel, command: str) -> list[Step]:
 
 
 def _formats(files: Iterable[FileName]) -> set[str]:
-    """The name of each file's format or, where its ending tells none, that ending."""
+    """The name of each file's format, or its suffix if no reader claims that."""
     named = {ending: name for name, each in READERS.items() for ending in each.suffixes.split()}
     return {named.get(ending, ending) for ending in (Path(each).suffix.lower() for each in files)}
 
 
 def _commonest(steps: Iterable[Step], names: Collection[str]) -> dict[str, Any]:
-    """The values of those settings that most of the steps had; on a tie, the latest step's."""
+    """The most common values of the settings `names` among `steps`. A tie goes to the latest."""
     each = [{k: v for k, v in step.settings.items() if k in names} for step in steps]
     counts = Counter(map(repr, each))
     return max(reversed(each), key=lambda values: counts[repr(values)], default={})
@@ -136,16 +136,16 @@ def _announce(model: LoadedModel, values: dict[str, Any]) -> None:
     flags = " ".join(f"{flag(name)} {spelt(value)}" for name, value in values.items())
     if flags and flags not in model.told:
         model.told.add(flags)
-        log.info("As for the model's training data: %s.", flags)
+        log.info("Using the settings of the model's training data: %s.", flags)
 
 
 @contextlib.contextmanager
 def prepared(
     sources: Sequence[Path], model: LoadedModel, given: AcquireSettings, output: FileName
 ) -> Iterator[list[Path]]:
-    """The sources as files that the model reads.
+    """Turn the sources into files of the kind that the model reads.
 
-    The files that have to be made lie beside `output` until the block ends. An error about one of
+    Intermediate files are kept beside `output` until the `with` block ends. An error about one of
     them names its source instead.
     """
     kinds = {path: _kind(path) for path in sources}
@@ -173,7 +173,7 @@ def prepared(
 
 
 def _kind(path: Path) -> str:
-    """The kind of a file that aecli wrote, or "". Whatever reads it next reports any fault."""
+    """The kind of a file that aecli wrote, or "". A damaged file is reported when it is read."""
     with contextlib.suppress(OSError), h5py.File(path, "r", locking=False) as file:
         if "schema_version" in file.attrs:
             return kind_of(path)
@@ -181,13 +181,13 @@ def _kind(path: Path) -> str:
 
 
 def _files_of(path: Path, model: LoadedModel, given: AcquireSettings) -> list[Path]:
-    """The files that reading `path` opens. A Vallen file brings its partner along."""
+    """The files that reading `path` opens, such as a Vallen .pridb file and its .tradb file."""
     format_only = AcquireSettings(format=acquiring(model, given, path).format)
     return [file.resolve() for file in files_read(find_inputs([path], format_only))]
 
 
 def _tests(paths: list[Path], model: LoadedModel, given: AcquireSettings) -> Iterator[list[Path]]:
-    """Each path as a test of its own, unless an earlier one has brought it along."""
+    """Each path as a test of its own, unless it is read together with an earlier path."""
     read: set[Path] = set()
     for path in paths:
         if path.resolve() not in read:
@@ -196,14 +196,14 @@ def _tests(paths: list[Path], model: LoadedModel, given: AcquireSettings) -> Ite
 
 
 def _require_own_names(paths: list[Path]) -> None:
-    """Files of one name in two folders would pass for one specimen, and get one verdict."""
+    """Refuse two tests with the same specimen name, since they would get one shared verdict."""
     seen: dict[str, Path] = {}
     for path in paths:
         with HitsFile(path) as file:
             names = file.coded("specimen").names.tolist()
         for name in names:
             if (first := seen.setdefault(specimen_key(name), path)) != path:
-                remedy = "Give each a name of its own, or --join time if they are one test"
+                remedy = "Rename one of them, or give --join time if they are parts of one test"
                 raise AecliError(f"is of specimen {name}, and so is {first}", remedy, path)
 
 

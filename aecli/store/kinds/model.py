@@ -80,9 +80,9 @@ def _from_schema_1(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_schema_2(record: dict[str, Any]) -> dict[str, Any]:
-    number = record.get("number")  # such a model has only the mean, and not the median
+    number = record.get("number")  # schema 2 stores no median, so the mean is the guess
     record["guess"] = number["centre"] if number else np.argmax(record["class_counts"]).item()
-    if reference := record.get("reference"):  # it holds the bare medians, with no margin
+    if reference := record.get("reference"):  # schema 2 stores this range without its margin
         reference["median_range"] = reference["median_range"] + [[-1], [1]]
     return record
 

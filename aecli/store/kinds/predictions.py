@@ -1,4 +1,4 @@
-"""Predictions: what a model made of each hit, and its verdict on each specimen."""
+"""Predictions: a model's class or number for each hit, and its verdict on each specimen."""
 
 from dataclasses import asdict
 from typing import Any

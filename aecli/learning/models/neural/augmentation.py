@@ -1,4 +1,4 @@
-"""Random changes to the CNN's training windows, so that it bears another day's noise and gain.
+"""Random changes to the CNN's training windows, which make it robust to other noise and gain.
 
 Every level is relative to the training data, and none is fixed in volts.
 """
@@ -13,17 +13,17 @@ from aecli.learning.models.neural.windows import typical_level
 from aecli.records.tables import Array
 
 # A training window is clean, or gets mild or heavy noise, in these shares. Heavy noise teaches the
-# network to be unsure in it, where it would otherwise grow surer.
+# network to be unsure of very noisy hits, where it would otherwise grow more confident.
 CLEAN, MILD, HEAVY = range(3)
 _SHARES = (0.5, 0.42, 0.08)
-_MILD_DB = 10  # mild noise lies within this of the noise floor
-_HEAVY_DB = 20  # heavy noise lies above that, and up to this above a typical window
+_MILD_DB = 10  # mild noise lies within this many dB of the noise floor
+_HEAVY_DB = 20  # heavy noise ranges from there up to this many dB above a typical window's level
 
-_FLOOR_PARTS = 16  # the quietest of so many parts of a window shows its noise floor
-_LOWEST_FLOOR_DB = -40  # from a typical window, for signals with next to no noise
-_GAIN_DB = 6  # either way
-_JITTER = 0.15  # of each band's level, in its standard deviations
-_SHIFT = 1 / 32  # of the window, either way
+_FLOOR_PARTS = 16  # a window is cut into this many parts, and the quietest gives its noise floor
+_LOWEST_FLOOR_DB = -40  # relative to a typical window; it applies to signals with almost no noise
+_GAIN_DB = 6  # the largest random change of gain, up or down
+_JITTER = 0.15  # the random offset of each band's level, in that band's standard deviations
+_SHIFT = 1 / 32  # the largest random shift in time, as a share of the window
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def vary_samples(windows: Array, random: np.random.Generator) -> Array:
 def vary_bands(bands: Array, spreads: Array, random: np.random.Generator) -> None:
     """Give each window of `bands` (windows, time, bands) a random gain, and each band an offset.
 
-    `bands` are logarithms of power over their `spreads`, so G dB add G ln(10) / 10 / spread.
+    Each band holds ln(power) / its spread, so a gain of G dB adds G ln(10) / 10 / spread.
     """
     gains = _gains_db(len(bands), random) * np.float32(np.log(10) / 10) / spreads
     offsets = np.float32(_JITTER) * random.standard_normal(gains.shape, np.float32)

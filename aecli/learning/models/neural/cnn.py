@@ -80,7 +80,7 @@ class Ensemble:
     def __init__(self, fitted: Fitted, device: str) -> None:
         self._config, networks = rebuild(fitted)
         self._front_end, self._placement = FrontEnd(self._config, fitted.arrays), Placement(device)
-        self._networks = {CPU: networks}  # a GPU gets copies, since they are lost if it fails
+        self._networks = {CPU: networks}  # a GPU gets copies, so that these survive if it fails
 
     def __call__(
         self, waveforms: Iterable[Waveforms], snr_db: float = math.inf, seed: int = 0
@@ -139,7 +139,7 @@ load = Ensemble
 def rebuild(fitted: Fitted) -> tuple[CnnConfig, list[Network]]:
     """A stored model's networks, on the CPU.
 
-    The file may come from a stranger, so no network is built until its arrays prove to fit.
+    The file may be untrusted, so no memory is taken for a network until its arrays are checked.
     """
     try:
         config = msgspec.convert(fitted.config, CnnConfig)

@@ -1,9 +1,9 @@
-"""The CPU's fast path: a whole block with ECA as one step of autograd.
+"""The CPU's fast path: a convolution block with channel attention (ECA) as one autograd step.
 
-Values are shaped (time, channels, windows). What a kernel meets at one step is then a contiguous
-matrix, so a convolution is a stack of matrix products that copies nothing. One pass over its
-result adds the bias, activates, averages and pools. ECA's gate is positive and constant in time,
-so it can come after the pool, where there are half the values or fewer.
+Values are shaped (time, channels, windows). The inputs of the kernel at one time step are then a
+contiguous matrix, so a convolution is a stack of matrix products that copies nothing. One pass over
+its result adds the bias, activates, averages and pools. ECA's gate is positive and constant in
+time, so it can be applied after pooling, to half as many values or fewer.
 
 In the backward pass, `d_x` is the gradient of the loss with respect to x.
 """
@@ -82,7 +82,7 @@ def _back_through_activation(
 
 
 def padding_for(size: int, stride: int) -> tuple[int, int]:
-    """The zeros before and after that make a convolution give a step for each whole stride."""
+    """How many zeros to put before and after the input, to get one output per whole stride."""
     return (size - stride) // 2, (size - stride + 1) // 2
 
 
@@ -94,7 +94,7 @@ def _with_margins(shape: tuple[int, ...], before: int, after: int) -> tuple[Arra
 
 
 def _patches(padded: Array, size: int, stride: int) -> Array:
-    """A view of what a kernel meets at each step: (time, size × channels, windows)."""
+    """A view of the kernel's inputs at each step: (time, size × channels, windows)."""
     time, channels, windows = padded.shape
     shape = (time - size) // stride + 1, size * channels, windows
     strides = stride * padded[0].nbytes, padded[0, 0].nbytes, padded.itemsize
@@ -138,7 +138,8 @@ class _FusedBlock(torch.autograd.Function):
         d_bias = _back_through_activation(_rows(values), block.curve, block.pool, *given)
         d_weight = (d_values @ patches.mT).sum(axis=0).reshape(outputs, size, inputs)
         d_x = None
-        if context.needs_input_grad[1]:  # never in a first block, the only one with a stride
+        # False for a first block, and all later blocks have a stride of 1.
+        if context.needs_input_grad[1]:
             mirrored = _rows(weight[..., ::-1].transpose(1, 2, 0))
             d_x = torch.from_numpy(np.ascontiguousarray(mirrored) @ _patches(padded, size, 1))
         others = d_weight.mT.copy(), d_bias.reshape(outputs, -1).sum(axis=1), d_mixed @ means.T

@@ -1,7 +1,7 @@
-"""What the CNN is fed: the filter bank, and the stored inputs during training.
+"""The CNN's inputs: the filter bank, and the store of inputs that training reads.
 
-The filter bank is each branch's fixed first convolution. It gives the log power in even frequency
-bands over time. Nothing in it is learnt, so it runs once for all networks and epochs.
+The filter bank is each branch's fixed first convolution. It gives the log power in equally wide
+frequency bands over time. Nothing in it is learnt, so it runs once for all networks and epochs.
 """
 
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ from aecli.settings.models import Architecture, CnnSettings, WindowScaling
 _POWER_FLOOR = 1e-6  # 60 dB below a typical window
 _LEAST_SPREAD = 0.1  # of a band's log power, so that a constant band stays finite
 
-_SURVEY_PARTS = 8  # in which the surveyed windows pass the filter bank, to save memory
+_SURVEY_PARTS = 8  # the surveyed windows are filtered in this many parts, to save memory
 
 LEVELS = "band_levels"  # the one array that all networks share: each band's mean and spread
 
@@ -98,10 +98,11 @@ class FrontEnd:
 
 
 class TrainingInputs:
-    """The training hits as inputs. `surveyed` are some of their windows, which set the levels.
+    """The network's inputs for the training hits. `surveyed` are sample windows that set levels.
 
-    The filter bank would take much of each step's time, so it runs beforehand, on each window with
-    each kind of noise. Only without it, or with `train_snr_db`, is noise drawn anew in each step.
+    The filter bank would take much of each step's time. So it runs beforehand, once for each window
+    and each kind of noise. Noise is drawn again in each step only if there is no filter bank, or if
+    `train_snr_db` is set.
     """
 
     def __init__(
@@ -148,4 +149,4 @@ class TrainingInputs:
         noisy = [self._noise.added_to(windows, kind, random) for kind in kinds]
         inputs = [self.front_end(each) for each in (windows, *noisy)]
         stacked = np.empty((len(windows), len(inputs), *inputs[0].shape[1:]), np.float32)
-        return np.stack(inputs, axis=1, out=stacked)  # `out` puts each hit's values together
+        return np.stack(inputs, axis=1, out=stacked)  # `out` keeps each hit contiguous in memory

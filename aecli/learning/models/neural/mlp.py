@@ -12,7 +12,7 @@ from aecli.records.learning import Fitted
 from aecli.records.tables import Array
 from aecli.settings.models import MlpSettings
 
-_CELLS = 2**22  # of one layer's output held at once
+_CELLS = 2**22  # the most values of one layer's output that are held at once
 _RANGE = "input_range"  # each input's lowest and highest value in training
 
 
@@ -37,11 +37,12 @@ def fit(data: TrainingSet, settings: MlpSettings, checkpoints: Checkpoints | Non
         config={"widths": widths},
         default_epochs=15,
         step_range=(500, 5000),  # more steps gain little
-        threads=1,  # such small steps hold the interpreter's lock nearly throughout
+        threads=1,  # more would not help, since such small steps rarely release Python's GIL
     )
     trained = train_ensemble(job, settings, checkpoints)
-    # A fold's network may have missed the only specimen of some sort, and is then so confidently
-    # wrong that it outweighs the rest. So those are dropped, unless there are no others.
+    # A fold's network may never have seen an unusual specimen. It is then so confidently wrong on
+    # such data that it outweighs the other networks. So only the networks that were trained on all
+    # hits are kept, if there are any.
     kept = slice(-settings.whole_networks or None, None)
     arrays = {name: weights[kept] for name, weights in trained.fitted.arrays.items()}
     arrays[_RANGE] = np.stack([x.min(axis=0), x.max(axis=0)])
@@ -56,7 +57,7 @@ def load(fitted: Fitted, device: str) -> FeatureScorer:
 def mean_outputs(fitted: Fitted, x: Array) -> Array:
     """The networks' mean outputs, shaped (hits, outputs).
 
-    Inputs are held within their training range, beyond which ReLU would go on in a straight line.
+    Inputs are clipped to their training range, since a ReLU network extrapolates without bound.
     """
     lowest, highest = fitted.arrays[_RANGE]
     layers = [

@@ -32,7 +32,7 @@ _ACTIVATIONS: dict[Activation, tuple[Callable[[Tensor], Tensor], tuple[float, fl
 
 @dataclass(frozen=True)
 class Dropout:
-    """Dropout that repeats exactly. It draws from `random`, since all threads share torch's."""
+    """Reproducible dropout. It has its own generator, since all threads share that of torch."""
 
     random: np.random.Generator
     share: float
@@ -144,7 +144,7 @@ class ConvolutionBlock(nn.Module):
     ) -> None:
         super().__init__()
         inputs, outputs = widths
-        # LeCun's variance, which SELU presumes.
+        # LeCun initialisation, with a variance of 1 / fan-in, which SELU assumes.
         self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel) * (inputs * kernel) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.activation, curve = _ACTIVATIONS[layout.activation]
@@ -177,7 +177,7 @@ def _branch(kernel: int, stride: int, layout: Architecture) -> nn.Module:
 
 
 class Network(nn.Module):
-    """Parallel branches, joined; a bidirectional LSTM; the mean over time; a linear layer.
+    """The CNN: parallel branches, a bidirectional LSTM, a mean over time and a linear layer.
 
     It takes (windows, time, channels): the filter bank's bands, or one channel of samples.
     """

@@ -1,9 +1,9 @@
 """The loop that trains an ensemble of either network, on a GPU or the CPU.
 
 The networks advance an epoch at a time, side by side. Each has one thread, and random draws that
-are seeded by its number and the epoch. So the result depends neither on the number of threads nor
-on where a run was interrupted, and a checkpoint needs no generator's state. That holds on one
-machine's CPU; a GPU takes its sums in no fixed order.
+are seeded by its number and the epoch. So the result does not depend on the number of threads
+or on where a run was interrupted, and a checkpoint need not save a random generator. This holds on
+the CPU of one machine. A GPU adds numbers in no fixed order, so its results vary.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ CPU = torch.device("cpu")
 # How torch reports a GPU that is busy, full or too old, or that this build cannot drive.
 _GPU_FAILURES = (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError)
 
-_WARM_UP = 0.1  # of all steps
+_WARM_UP = 0.1  # the share of all steps during which the learning rate rises
 
 _MOST_VALIDATION_HITS = 20_000  # in each fold
 _HUBER_KNEE = 0.3  # in standard deviations of the target: larger errors count linearly
@@ -74,7 +74,7 @@ class Placement:
 
 
 def mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """bfloat16 on a GPU that has it: with float32's range, it needs no loss scaling."""
+    """Use bfloat16 on a GPU that supports it. It has float32's range, so needs no loss scaling."""
     if device.type == "cuda":
         with torch.cuda.device(device):
             if torch.cuda.is_bf16_supported(including_emulation=False):
@@ -84,7 +84,7 @@ def mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[o
 
 @contextlib.contextmanager
 def network_threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool with a thread for each network. No operation is split, so sums keep their order."""
+    """A pool with a thread for each network. Operations use one thread, so results repeat."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -105,7 +105,7 @@ class TrainingJob:
     data: TrainingSet
     config: dict[str, Any]  # stored with the weights
     default_epochs: int
-    step_range: tuple[int, int]  # the default epochs are raised or lowered to take so many steps
+    step_range: tuple[int, int]  # the default epochs are adjusted to keep the steps in this range
     threads: int
 
     def epochs(self, settings: TrainingSettings) -> int:
@@ -143,7 +143,7 @@ class _Learner:
 
     @property
     def state(self) -> dict[str, Tensor]:
-        """The weights and all that Adam remembers of them. Writing to these restores a run."""
+        """The weights and the optimiser's state. Writing to these tensors restores a run."""
         return self.weights | {
             f"{name}.{part}": tensor
             for part, tensors in self._adam.items()
@@ -241,7 +241,7 @@ class _TrainingRun:
 
     @property
     def stale_epochs(self) -> int:
-        """Epochs since the one to keep, which is the best under early stopping, or the last."""
+        """The number of epochs since the best one. It is always 0 without early stopping."""
         if not (self.patience and self.curves):
             return 0
         return self.epochs - 1 - int(self.curves["validation_loss"].argmin())
@@ -279,13 +279,14 @@ class _TrainingRun:
 def train_ensemble(
     job: TrainingJob, settings: TrainingSettings, checkpoints: Checkpoints | None
 ) -> Trained:
-    """Train a network without each fold, and further ones on everything.
+    """Train one network for each inner fold, and `whole_networks` more on all the hits.
 
     The weights of all are stacked along a first axis, under their parameters' names. If the GPU
     fails, the CPU goes on from the last checkpoint.
     """
     if len(job.data.folds) < settings.fold_networks < INNER_FOLDS:
-        log.info("These hits fill only %d inner folds, and as many networks.", len(job.data.folds))
+        message = "These hits allow only %d inner folds, so only that many fold networks train."
+        log.info(message, len(job.data.folds))
     return Placement(settings.device).run(partial(_train, job, settings, checkpoints))
 
 

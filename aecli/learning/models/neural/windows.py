@@ -17,27 +17,27 @@ from aecli.records.signals import Waveforms
 from aecli.records.tables import Array
 from aecli.settings.models import MOST_DECIMATION, MOST_WINDOW_SAMPLES, CnnSettings, WindowScaling
 
-_PADDING_ZEROS = 16  # a run of so many at either end of a record is not signal
+_PADDING_ZEROS = 16  # this many zeros in a row at either end of a record are taken for padding
 _BACKGROUND_SAMPLES = 128
-_ONSET_LEVEL = 0.1  # of the peak
-_ONSET_OVER_BACKGROUND = 3  # in power
+_ONSET_LEVEL = 0.1  # the onset's amplitude, as a share of the peak
+_ONSET_OVER_BACKGROUND = 3  # the onset's power is at least this multiple of the background's
 _CELLS = 2**15  # window samples in a batch
 
 _SURVEYED_HITS = 1000
 _FEWEST_OF_A_SPECIMEN = 3
 _WANTED_SAMPLES = 256
 _MOST_DEFAULT_SAMPLES = 1024
-_SHORTEST_PERCENT = 5  # of the records may end before the default window does
-_KEPT_POWER = 0.8  # of the mean spectrum, which the default decimation must pass
+_SHORTEST_PERCENT = 5  # this percentage of the records may end before the default window does
+_KEPT_POWER = 0.8  # the share of the mean spectrum's power that the default decimation must keep
 _SPECTRUM_SAMPLES = 4096
-_LONGEST_LEAD = 0.25  # of the window
+_LONGEST_LEAD = 0.25  # the largest share of the window that may lie before the hit's start
 
 
 @dataclass(frozen=True)
 class Window:
-    """`samples` × `decimation` recorded samples, from `lead` of them before the hit's start.
+    """A span of `samples` × `decimation` recorded samples. It begins `lead` before the hit's start.
 
-    The start is the trigger or, if `picked`, the picked onset. If `reach` is given, only so many
+    The start is the trigger or, if `picked`, the picked onset. If `reach` is given, only that many
     samples are taken from the record, and background fills the rest of the window.
     """
 
@@ -88,8 +88,8 @@ def _unpadded(waveforms: Iterable[Waveforms]) -> Iterator[tuple[Array, int]]:
 def pick_onset(volts: Array) -> int:
     """Hinkley's criterion: the k before the peak at which Σ (v² − p) over v[:k] is least.
 
-    The power p is 20 dB below the peak, but above the background. Since p does not depend on how
-    much background comes first, nor does the sample that is picked.
+    The power p is 20 dB below the peak, or higher if the background requires it. The length of the
+    background before the hit does not affect p, and so does not affect the pick.
     """
     if len(volts) == 0:
         return 0
@@ -109,7 +109,7 @@ def _quietest_part(volts: Array) -> Array:
 
 
 def _stretch(volts: Array, start: int, span: int) -> Array:
-    """volts[start:start + span], with the record's quietest part where it has no samples.
+    """volts[start:start + span]. Where the record has no samples, its quietest part is repeated.
 
     Zeros there would tell the network how long the record happened to be.
     """
@@ -161,8 +161,8 @@ def choose_window(training: Examples, settings: CnnSettings) -> Window:
     lead, tail = _around(triggers, lengths, some.specimens)
     picked = False
     if lead == 0 and not settings.window_samples:
-        # Records with no stated pre-trigger may still have one, and their onsets show it. Onsets
-        # that are scattered over most of the record, as in windows of a long signal, show none.
+        # Records with no stated pre-trigger may still have one, and their onsets show it. They
+        # are ignored if they scatter over most of the record, as in pieces of a long signal.
         before, after = _around(onsets, lengths, some.specimens)
         if picked := 2 * (before + after) > tail:
             lead, tail = before, after
@@ -170,7 +170,7 @@ def choose_window(training: Examples, settings: CnnSettings) -> Window:
 
     wanted = span // (settings.window_samples or _WANTED_SAMPLES)
     decimation = settings.decimation or max(min(wanted, _most_decimation(spectrum)), 1)
-    # Whole steps of the last block, since pooling would drop the part of one.
+    # Round to whole time steps of the last block, since pooling would drop an incomplete step.
     steps = min(span // decimation, _MOST_DEFAULT_SAMPLES) / settings.shortest_window
     samples = settings.window_samples or max(round(steps), 1) * settings.shortest_window
     lead = int(min(lead, _LONGEST_LEAD * samples * decimation))
