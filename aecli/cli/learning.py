@@ -130,13 +130,13 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     if evaluation.importance:
         groups = take(evaluation.importance, slice(_GROUPS_SHOWN))
         features = [listing(each.split(", "), most=2) for each in groups["features"]]
-        show_table({"features": features, "score_loss": groups["score_loss"]}, "\nRelied on most")
+        show_table({"features": features, "score_loss": groups["score_loss"]}, "\nMost important")
     if warnings := evaluation.warnings:
         title = f"\nWould it have warned? {' or '.join(warnings.alarms)}"
         table = warnings.specimens
         shown = {name: table[name] for name in table if "clock" not in name or "outcome" in name}
         show_table(shown, f"{title}, held for {warnings.hold_s:g} s")
-        show_table(warnings.summary, "\nIn all")
+        show_table(warnings.summary, "\nOver all specimens")
         say("This is a research aid, not a safety device.")
     say()
 

@@ -145,9 +145,10 @@ class ApplicabilityCheck:
         # The doubts in `found` concern the whole specimen, and those in `stricter` only single
         # hits. Where several doubts hold, the first in the list is reported.
         found, stricter = [lacking], [(~familiar, Doubt(UNLIKE))]
-        for pair in filter(None, (self._threshold(z, hits), self._rate(time_s, decisions))):
-            found.append(pair[0])
-            stricter.insert(0, pair[1])
+        optional = self._threshold(z, hits), self._rate(time_s, decisions)
+        for clearly, possibly in filter(None, optional):
+            found.append(clearly)
+            stricter.insert(0, possibly)
         found.append(self._unlike(z, familiar, hits))
         if line := self._reference.linear_fit:
             # The model itself cannot tell: far from its training hits it falls back on their mean.

@@ -212,6 +212,7 @@ def _stretches(
     exception. A test may become unlike the training data only late, as at a rupture that the model
     never saw. Then a run has no doubt if the model applied to most of its hits. If the model
     applied to most of the test, it is enough that most of the run's hits are familiar.
+    A model that is itself in doubt applies to no hit, so the exception never holds for it.
     """
     unlike = doubt is not None and doubt.reason == UNLIKE
     column = "familiar" if unlike and predictions[APPLICABLE][in_order].mean() > 0.5 else APPLICABLE

@@ -421,4 +421,4 @@ class Predictions(Result):
     def shown(self) -> dict[str, object]:
         rows = zip(self.verdicts["specimen"], self.verdicts["verdict"], strict=True)
         changes = (f"{specimen} {said}" for (specimen, said), _ in groupby(rows))
-        return super().shown() | {"said": list(changes)}
+        return super().shown() | {"outcome": list(changes)}
