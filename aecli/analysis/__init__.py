@@ -1,1 +1,1 @@
-"""What rock-AE work plots, as numbers."""
+"""The statistics of hits and events that figures and summaries show."""

@@ -12,7 +12,7 @@ from aecli.records.tables import Array, Table, is_text
 PREDICTED = ("predicted", "probability_")  # the names of a model's columns begin with these
 APPLICABLE = "applicable"
 
-_ROUNDING = 1e-9  # of a sum of pauses
+_ROUNDING = 1e-9  # the relative rounding error that a sum of pauses may have
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,17 @@ class Alarm:
     condition: str
     time_s: float  # of the hit that raised it
     since_s: float  # of the first hit in a row that met the condition
-    row: int  # the raising hit's, in the table that was pushed
+    row: int  # of that hit, in the table that was pushed
 
 
 class Alarms:
     """Watches one specimen's hits, pushed in time order. How they are batched does not matter.
 
-    An alarm is raised once every hit for `hold_s` has met its condition. A pause between two hits
-    counts as half the hold at most, so it takes hits at three moments or more: two stray hits in
-    a quiet test raise nothing, and a slow run of them still does. The alarm is cleared, and can
-    be raised again, by hits that fail it in the same way. A hit with no value counts neither way,
-    and nor does the prediction for a hit at which the model is not `applicable`.
+    An alarm is raised once all hits for `hold_s` have met its condition. A pause between two hits
+    counts as at most half of `hold_s`, so hits at three or more times are needed. Thus two stray
+    hits in a quiet test raise no alarm, but a slow series of hits does. The alarm is cleared once
+    the hits have failed the condition for as long, and can then be raised again. A hit with no
+    value is ignored, and so is a prediction for which the model is not `applicable`.
     """
 
     def __init__(self, conditions: Sequence[Condition], hold_s: float) -> None:
@@ -52,7 +52,7 @@ class _Watch:
         self.condition, self.is_on = condition, False
         self._hold_s = hold_s
         self._met: bool | None = None  # whether the latest hit met the condition
-        self._since_s = np.nan  # all hits from this time on have done the same
+        self._since_s = np.nan  # all hits from this time on had that same outcome
         self._latest_s, self._held_s = np.nan, 0.0  # the latest hit's time, and `_hold` at it
 
     def push(self, hits: Table) -> list[Alarm]:
@@ -86,7 +86,7 @@ class _Watch:
 
 
 def _is_known(comparison: Comparison, hits: Table) -> Array:
-    """Which hits have a value to compare, or a missing one where that is what is asked for."""
+    """Which hits have a value to compare. A test for a missing value applies to all hits."""
     column = hits[comparison.column]
     known: Array = column != "" if is_text(column) else ~np.isnan(column)
     if comparison.operator in ("==", "in"):

@@ -1,7 +1,7 @@
 """The b-value: the slope of the Gutenberg–Richter law, with the magnitude M = dB / 20.
 
 `events` is a table in time order, as `catalogue` makes it, with `time_s`, `amplitude_db`,
-`threshold_db` and `clipped`. Mc, the completeness, is the amplitude from which no event is missed.
+`threshold_db` and `clipped`. Mc is the completeness level, above which no event is missed.
 """
 
 import math
@@ -16,14 +16,16 @@ from aecli.records.tables import Array, Table, row_count, take
 FEWEST_EVENTS = 50
 DB_PER_MAGNITUDE = 20
 LEAST_RISE_DB = 4  # for b-positive: 0.2 in magnitude, since detection fades over a few dB
-OFF_GRID = 0.1  # amplitudes on a grid miss it by under this share of a step, and others by 0.25
+# Rounded amplitudes miss their grid by less than this share of a step on average. Others miss it by
+# a quarter of a step.
+OFF_GRID = 0.1
 
 _OTHER_COMPLETENESS_DB = 10  # the error covers choices of Mc up to this much higher
-_MODE_WIDTH_DB = 3  # a single bin would put the mode of a few hundred events anywhere
+_MODE_WIDTH_DB = 3  # the mode is sought over this width, since single bins are too noisy
 _MOST_ABOVE_MODE_DB = 5
 _FEWEST_FOR_COMPLETENESS = 300  # a window's Mc is found in at least this many of the latest events
 _LONGEST_WINDOW = 5000  # this many events give b to 1.4 %
-_AGREEING_ERRORS = 3  # with 2.5, chance alone would move a steady b twice as far
+_AGREEING_ERRORS = 3  # with 2.5, a constant b would fluctuate twice as much by chance
 _HIGHEST_DB = 200  # 10 kV
 _ROUNDING_DB = 1e-3
 _FEWEST_LEVELS = 6  # it takes this many distinct amplitudes to show a grid
@@ -72,7 +74,7 @@ def fit_law(events: Table, completeness_db: float | None = None) -> Law:
         )
     remedy = "Give a lower --completeness-db"
     if completeness_db <= threshold_db + _THRESHOLD_ROUNDING_DB:
-        remedy = "That is the highest threshold in use: choose another figure, or another time"
+        remedy = "That level is the highest threshold in use. Choose another figure or time range"
     level_db = _up_to_grid(np.fmax(completeness_db, threshold_db), amplitude_db[0], step_db)
     complete = amplitude_db >= level_db - _ROUNDING_DB
     where = f"at or above {level_db:.1f} dB"
@@ -86,7 +88,7 @@ def fit_law(events: Table, completeness_db: float | None = None) -> Law:
 def trailing_b(
     events: Table, completeness_db: float | None = None, window_events: int | None = None
 ) -> Table:
-    """The law in windows of the latest complete events, each at the time of its last event.
+    """The law in trailing windows of the events above Mc, each at the time of its last event.
 
     A window depends on no later event. It grows backwards in time until b changes by more than
     chance, unless `window_events` fixes its length. Its Mc is found in the latest events, because a
@@ -118,15 +120,15 @@ def trailing_b(
 def b_positive(events: Table) -> Law:
     """The law of the rises in amplitude from one event to the next (van der Elst, 2021).
 
-    A system that heard an event can hear a stronger one just after it, so the rises stay complete
-    while weak events are missed. The law's `completeness_db` is the least rise that counts.
+    A system that detected one event will also detect a stronger one just after it. So the rises
+    are complete even while weak events are missed. `completeness_db` is the smallest rise used.
     """
     events = _measured(events)
     step_db, clipped = amplitude_step_db(events["amplitude_db"]), events["clipped"]
     rise_db, least_db = np.diff(events["amplitude_db"]), _up_to_grid(LEAST_RISE_DB, 0, step_db)
     counted = (rise_db >= least_db - _ROUNDING_DB) & ~clipped[:-1]
-    which = f"that are {least_db:g} dB above the one before"
-    _require_enough(int(np.sum(counted & ~clipped[1:])), which, "Use a longer time")
+    which = f"that are at least {least_db:g} dB above the one before"
+    _require_enough(int(np.sum(counted & ~clipped[1:])), which, "Use a longer time range")
     return _law(rise_db[counted], clipped[1:][counted], least_db, step_db)
 
 
@@ -144,7 +146,7 @@ def b_against_completeness(events: Table, step_db: float) -> Table:
 
 
 def histogram(amplitude_db: Array, step_db: float) -> Table:
-    """The events in each occupied bin of about 1 dB, and those at or above its lowest amplitude."""
+    """The number of events in each occupied bin of about 1 dB, and the cumulative number."""
     ordered = np.sort(_on_their_grid(amplitude_db[np.isfinite(amplitude_db)]))
     counts = np.bincount(_bins(ordered, ordered[0], step_db))
     counts = counts[counts > 0]
@@ -217,7 +219,7 @@ def _b_from_each_bin(
 
 
 def _steady_length(excess_db: Array, clipped: Array) -> int:
-    """How many of the latest events have one b, given each one's excess over Mc − ΔM/2.
+    """How many of the latest events share the same b, given their amplitudes above Mc − ΔM/2.
 
     By Lepski's rule, this is the longest window whose ln b lies within three standard errors of
     that of every shorter window. The standard error of ln b from n events is 1 / √n.
@@ -231,10 +233,11 @@ def _steady_length(excess_db: Array, clipped: Array) -> int:
 
 
 def _found_completeness_db(amplitude_db: Array, step_db: float) -> float:
-    """Mc: as far above the histogram's mode as the mode is above its start, but at most 5 dB.
+    """Estimate Mc as the histogram's mode plus a margin.
 
-    A histogram that rises to its mode does so because weak events are missed, and some still are
-    at the mode. One that a threshold cuts off starts at its mode, and is complete from there.
+    The margin is the distance from the lowest amplitude to the mode, but at most 5 dB. A histogram
+    rises to its mode because weak events are missed, and some are still missed at the mode. If a
+    threshold cuts the histogram off, it starts at its mode, and is complete from there.
     """
     if not len(amplitude_db):
         return math.inf
@@ -279,7 +282,7 @@ def _measured(events: Table) -> Table:
         remedy = "Give hits with amplitudes or waveforms, or the events that aecli locate makes"
         raise NoBValue("has no amplitudes, so there is no b-value", remedy)
     events = events if known.all() else take(events, known)
-    remedy = "Use a lower threshold, or a longer time"
+    remedy = "Use a lower threshold, or a longer time range"
     _require_enough(row_count(events), "with an amplitude", remedy)
     if (extreme_db := np.abs(events["amplitude_db"]).max()) > _HIGHEST_DB:
         raise NoBValue(
@@ -290,7 +293,7 @@ def _measured(events: Table) -> Table:
 
 
 def _refuse_pile_at_top(amplitude_db: Array, step_db: float) -> None:
-    """Many events at the highest amplitude are clipped, though the file does not say so."""
+    """Refuse a histogram whose mode is its highest bin. That is clipping which is not flagged."""
     if len(amplitude_db) >= FEWEST_EVENTS:
         bins = histogram(amplitude_db, step_db)
         if np.argmax(bins["events"]) == len(bins["events"]) - 1:

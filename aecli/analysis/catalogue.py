@@ -65,9 +65,10 @@ def places_of(hits: Table, are_events: bool) -> Array:
 
 
 def _is_marker(values_m: Array) -> Array:
-    """Which values of a coordinate begin with 999 or are huge, and lie clear of all the others.
+    """Which values of a coordinate mean "unknown", such as −999 or 1e30.
 
-    So 999 mm is still a place on a beam whose other events reach about as far.
+    Such a value begins with 999 or is huge, and lies well outside the range of the other values.
+    So 999 mm is still a real position on a beam whose other events reach about as far.
     """
     size_mm = np.fmax(abs(values_m) * 1e3 * (1 + 1e-6), 1)  # the factor allows for rounding
     suspect = (size_mm > 999) & (np.log10(size_mm) % 1 > np.log10(9.99)) | (size_mm > 1e12)
@@ -83,7 +84,7 @@ def errors_of(hits: Table) -> Array:
 
 
 def scatter_of(hits: Table) -> Array:
-    """The location errors in m, without the velocity's part, which moves neighbours alike."""
+    """The location errors in m, without the velocity's part, which nearby events share."""
     return np.asarray(np.fmin(errors_of(hits), numbers(hits, "scatter_m")))
 
 
@@ -97,7 +98,7 @@ def has_places(columns: Container[str]) -> bool:
 
 
 def sample_of_places(places_m: Array, most: int) -> Array:
-    """A seeded sample, with each place spread over the step that it was rounded to.
+    """A seeded random sample, with each place jittered within the step that it was rounded to.
 
     Rounded places would otherwise lie on the planes of their grid.
     """

@@ -1,4 +1,4 @@
-"""A catalogue's numbers in windows of its latest events. None depends on a later event."""
+"""A catalogue's statistics in trailing windows. No value depends on a later event."""
 
 import contextlib
 import math
@@ -15,7 +15,7 @@ FEWEST_EVENTS = 250  # in a window; about a quarter are rises that b-positive ca
 FAINT_PERCENT = 5
 
 _MOST_FOR_MC, _MOST_PLACES = 50_000, 3000  # more events than these are thinned evenly
-_OUTGROWN = 1.25  # the dimension's range is set anew once the error is this many times its start
+_OUTGROWN = 1.25  # the range is chosen again when the error is this many times its lower end
 
 
 def _windows(count: int, size: Callable[[int], float], overlap: int) -> Iterator[slice]:
@@ -32,9 +32,9 @@ def _times(time_s: Array, window: slice) -> dict[str, float]:
 
 
 def b_values(events: Table, completeness_db: float | None, size: int | None) -> Table:
-    """b-positive, the ordinary b above the Mc of all events so far, and the faint amplitude.
+    """b-positive, the ordinary b above the Mc of all events so far, and the 5th percentile.
 
-    Of k events so far, a window has the last 4√k, unless `size` fixes that.
+    After k events, a window holds the last 4√k but at least 250, unless `size` fixes its length.
     """
     events = take(events, np.isfinite(events["amplitude_db"]))
     rows, level_db, found_at = [], completeness_db, 0
@@ -68,9 +68,9 @@ def clouds(
 ) -> Table:
     """The fault and the correlation dimension.
 
-    Dimensions compare only over one range, so the first window that has a range sets it. It is set
-    anew only when the location error outgrows it.
-    Of k located events so far, a window has the last 8√k or k / 20, unless `size` fixes that.
+    Dimensions are comparable only over the same range of distances, so all windows keep the first
+    range that is found. It is chosen again only when the location error outgrows it. After k
+    located events, a window holds the largest of 250, 8√k and k / 20, unless `size` is given.
     """
     located = np.isfinite(places_m).all(axis=1)
     time_s, places_m, error_m, rows = time_s[located], places_m[located], error_m[located], []

@@ -1,6 +1,6 @@
 """The specimens and channels of a study that deserve a look. docs/study.md gives each rule.
 
-A finding is no verdict: it says what differs, by how much, and from what.
+A finding does not say that a specimen is wrong. It says what differs, by how much, and from what.
 """
 
 import hashlib
@@ -26,27 +26,28 @@ from aecli.stages.loading import Loading
 
 Finding = tuple[str, str, str]  # the specimen, the check, and whole sentences
 
-_FEWEST_PEERS = 3  # with two, nothing says which is the odd one
+_FEWEST_PEERS = 3  # of two values that differ, either could be the outlier
 _DEVIATIONS = 3.5  # the limit for a robust z-score, after Iglewicz and Hoaglin (1993)
 _DEVIATION_PER_MAD = 1.4826
 
-_COUNT_FACTOR, _STRENGTH_FACTOR = 3.0, 1.75  # a specimen is odd this far from its peers
+_COUNT_FACTOR, _STRENGTH_FACTOR = 3.0, 1.75  # the least factors from the median to be reported
 _MANY_UNSTAGED = 0.25  # of the hits
 _OFFSET_APART_S = 2.0
 _SHAPE_POINTS = 41
-_RISE_FROM = 0.1  # a rise starts at this share of its height, so that seating does not count
+_RISE_FROM = 0.1  # a curve is compared from this share of its rise on, to skip the seating
 _SHAPE_APART = 0.1  # an odd curve differs from its nearest by this share of the rise,
 _SHAPE_FACTOR = 4  # and by this many times what is usual
 
-_DEAD, _NOISY = 10, 5  # a channel has so many times fewer or more hits than the others
-_FEWEST_MISSED = 40  # a channel should have had this many hits, before their lack means anything
+_DEAD, _NOISY = 10, 5  # such a channel has this many times fewer, or more, hits than the others
+_FEWEST_MISSED = 40  # a channel is reported only if it lacks at least this many expected hits
 _FEWEST_FOR_LEVEL = 10  # hits
 _LEVEL_DB = 4.5  # less than 6 dB, which is the smallest usual mistake in a gain
 _BACKGROUND_DB = 9.0
 _OFTEN_CLIPPED, _FEWEST_CLIPPED = 0.05, 5  # a share and a number of a channel's hits
-_PILE_DB = 5.0
+_PILE_DB = 5.0  # hits at the highest amplitude must be the majority of those this near to it
 
-# Of each set, the first column with values is compared. It has a name, a unit and the unit's size.
+# In each set, the first column that has values is compared. Each has a name, a unit and that unit's
+# size in SI units.
 _OF_CURVE = (
     {"peak_stress_pa": ("peak stress", "MPa", 1e6), "peak_load_n": ("peak load", "kN", 1e3)},
     {"modulus_pa": ("modulus", "GPa", 1e9), "stiffness_n_per_m": ("stiffness", "kN/mm", 1e6)},
@@ -63,8 +64,8 @@ class Outlier:
 def outliers(values: Array, least: float, groups: Array | None = None) -> Iterator[Outlier]:
     """The values that are at least `least`, and 3.5 robust deviations, from their group's median.
 
-    The deviation is pooled over the groups, as one group is too small to show it. A value whose
-    group is too small for a median is set against all values, and must differ from its group too.
+    The deviation is pooled over the groups, as one group is too small to show it. If a group
+    is too small for a median, a value must differ both from the overall median and from its group.
     """
     known = np.isfinite(values)
     if known.sum() < _FEWEST_PEERS:
@@ -89,7 +90,7 @@ def outliers(values: Array, least: float, groups: Array | None = None) -> Iterat
 
 
 def far_by_factor(values: Array, factor: float, groups: Array | None = None) -> Iterator[Outlier]:
-    """The same for positive values, which scatter by factors."""
+    """As `outliers`, but on the logarithms of the values, so that the limit is a factor."""
     logarithms = np.log(np.where(values > 0, values, np.nan))
     for each in outliers(logarithms, np.log(factor), groups):
         yield Outlier(each.row, float(np.exp(each.usual)), each.in_group)
@@ -113,7 +114,7 @@ class SpecimenFacts:
 
 
 def _shape_of_rise(curve: Table) -> Table:
-    """The load against the ram's travel, or else time, each as a share of its way to the peak."""
+    """The load against the ram's travel or else time. Both are scaled to reach 1 at the peak."""
     known = np.isfinite(curve[load_column(curve)])
     load = curve[load_column(curve)][known]
     along = curve[next((name for name in TRAVELS if name in curve), "time_s")][known]
@@ -123,7 +124,7 @@ def _shape_of_rise(curve: Table) -> Table:
     if not (np.ptp(load) > 0 and np.ptp(along) > 0):
         return {}
     shares = np.linspace(0, 1, _SHAPE_POINTS)
-    # The highest load so far leaves out the loops of unloading.
+    # Using the highest load so far removes the unloading loops.
     reached = np.interp(along[0] + shares * np.ptp(along), along, np.maximum.accumulate(load))
     return {"travel_share": shares, "load_share": (reached - load[0]) / (load[-1] - load[0])}
 
@@ -174,7 +175,7 @@ def _of_hit_counts(table: Table, groups: Array | None) -> Iterator[Finding]:
         )
     for each in far_by_factor(rates_hz, _COUNT_FACTOR, groups):
         if each.row not in told:
-            text = f"It has {rates_hz[each.row]:.3g} hits a second, and {_peers(each)} is "
+            text = f"It has {rates_hz[each.row]:.3g} hits per second, and {_peers(each)} is "
             yield names[each.row], "hit_rate", f"{text}{each.usual:.3g}."
 
 
@@ -197,8 +198,8 @@ def _of_clocks(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
         if clock.doubt:
             yield name, "clock", f"{clock.doubt[0].upper()}{clock.doubt[1:].rstrip('.')}."
         elif row in usual_s and clock.source == "given" and np.isnan(clock.odds):
-            text = f"Nothing confirms its given offset of {clock.offset_s:g} s, and the study's"
-            yield name, "clock", f"{text} median is {usual_s[row]:.1f} s."
+            text = f"Its given offset of {clock.offset_s:g} s is not confirmed by the data, and"
+            yield name, "clock", f"{text} the study's median is {usual_s[row]:.1f} s."
 
 
 def _of_copies(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
@@ -206,7 +207,7 @@ def _of_copies(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
     for name, own in loadings.items():
         digest = hashlib.sha256(own.curve[load_column(own.curve)].tobytes()).digest()
         if (other := first.setdefault(digest, name)) != name:
-            yield name, "load_curve", f"Its load curve is that of {other}, reading for reading."
+            yield name, "load_curve", f"Its load curve is identical to that of {other}."
 
 
 def _of_strength(table: Table, groups: Array | None) -> Iterator[Finding]:
@@ -224,7 +225,7 @@ def _of_strength(table: Table, groups: Array | None) -> Iterator[Finding]:
 
 
 def _of_shapes(rises: Mapping[str, Table]) -> Iterator[Finding]:
-    """Specimens of several kinds have several shapes, so each is set against its nearest."""
+    """A study may have several kinds of curve, so each is compared with the most similar one."""
     if len(names := list(rises)) < _FEWEST_PEERS:
         return
     loads = np.array([each["load_share"] for each in rises.values()])
@@ -236,7 +237,7 @@ def _of_shapes(rises: Mapping[str, Table]) -> Iterator[Finding]:
         yield (
             names[row],
             "load_curve",
-            f"Its load rises in a way that no other does. Even the most similar curve differs by "
+            f"Its load curve has a shape unlike all others. Even the most similar curve differs by "
             f"{100 * nearest[row]:.0f} % of the rise, where {100 * usual:.0f} % is usual.",
         )
 
@@ -245,7 +246,7 @@ def channel_rows(hits: Table) -> Iterator[dict[str, float]]:
     """A row for each channel of one specimen's hits.
 
     `faint_db` is the amplitude that a tenth of the hits stay under. It lies just over the threshold
-    whatever the specimen does. `missed_hits` is how many the channel would have had before its
+    in any test. `missed_hits` is how many the channel would have had before its
     first hit or after its last, had it kept its share of the hits.
     """
     used = ("channel", "time_s", "amplitude_db", "clipped", "background_db")
@@ -296,7 +297,7 @@ def _of_channels(table: Table, facts: Mapping[str, SpecimenFacts]) -> Iterator[F
     for name in names:
         own = take(table, table["specimen"] == name)
         lacking = ~np.isin(channels, own["channel"]) & (2 * having > len(names))
-        # Another specimen may have had its sensors on other inputs.
+        # A specimen with the usual number of channels may just have used other inputs.
         fewer = row_count(own) < np.count_nonzero(2 * having > len(names))
         if lacking.any() and fewer and not facts[name].channels_chosen:
             text = f"{_named(channels[lacking])}: no hit at all, though most specimens have some."
@@ -309,7 +310,7 @@ def _of_channels(table: Table, facts: Mapping[str, SpecimenFacts]) -> Iterator[F
 
 
 def _of_activity(own: Table, usual_hits: float) -> Iterator[tuple[str, str]]:
-    """Of only two channels that differ, the odd one is the one further from `usual_hits`."""
+    """Dead and noisy channels. Of only two, the one further from `usual_hits` is reported."""
     hits = own["hits"]
     for row in range(len(hits)) if len(hits) > 1 else ():
         others = float(np.median(np.delete(hits, row)))

@@ -1,4 +1,4 @@
-"""Whether the groups of a study differ in each quantity. A value is a specimen's, never a hit's."""
+"""Whether the groups of a study differ in each quantity. A specimen is one observation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def group_means(members: Table, by: str, groups: Sequence[str], names: Sequence[
 def compare_groups(
     members: Table, by: str, groups: Sequence[str], names: Sequence[str], barred: Mapping[str, str]
 ) -> Table:
-    """A test of each quantity, corrected for their number. `barred` says why some get none.
+    """A test of each quantity, corrected for multiple testing. `barred` says why some get none.
 
     A specimen with a row in several groups, as with stages, is compared with itself.
     """

@@ -1,4 +1,4 @@
-"""Set-ups that could pass for a difference between groups of specimens."""
+"""Differences of set-up that could be mistaken for a difference between groups of specimens."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
@@ -13,12 +13,14 @@ Groups = Mapping[str, Collection[str]]  # the specimens of each class, or range 
 _FEWEST_HITS = 15  # it takes this many to show where a specimen's amplitudes begin
 FEWEST_FOR_AN_EDGE = 30  # hits
 _STRAY_SHARE = 0.05  # this share of the hits may lie below a threshold
-# The rise of a histogram is the span from its 5th to its 25th percentile, over its interquartile
-# range. It is 0.22 for amplitudes that fall off from a threshold, and 0.72 for a bell curve. An
-# edge has a rise under 0.35, which is also four standard errors under the bell curve's.
+# A histogram's rise is the span from its 5th to its 25th percentile, divided by its interquartile
+# range. It is 0.22 for amplitudes that fall off from a threshold, and 0.72 for a bell curve. A
+# histogram has an edge if its rise is below 0.35, and also four standard errors below 0.72.
 _STEEPEST_RISE, _BELL_RISE, _RISE_ERRORS = 0.35, 0.72, 4
-_SPACINGS = 3  # chance may raise the lowest hits by two standard errors and this many spacings
-_LEAST_GAP = 0.2
+# By chance, the 5th percentile may be too high by two standard errors plus this many of the mean
+# gaps between neighbouring amplitudes.
+_SPACINGS = 3
+_LEAST_GAP = 0.2  # between two groups' shares of specimens with a setting
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,11 @@ def lopsided(
 ) -> tuple[str, str] | None:
     """Two groups that a setting helps to tell apart, or None.
 
-    `some` specimens have the setting, `others` lack it, and of the rest it is not known. One odd
-    specimen among several flatters no score, since nothing like it is in training when it is
-    scored. So the groups' shares with the setting must differ by a half, or by over a fifth if two
-    specimens or more are odd. A `weak` setting leaves each hit as it was, and needs over a half.
+    The specimens in `some` have the setting, and those in `others` do not. For the rest it is not
+    known. A single odd specimen cannot inflate a score, because it is not in the training set when
+    it is scored. So the shares of specimens with the setting must differ between the groups by at
+    least a half, or by over a fifth if at least two specimens are odd. A `weak` setting does not
+    change the hits themselves, and counts only if the shares differ by over a half.
     """
     counts = {
         name: (len(set(some) & set(own)), len(set(others) & set(own)))

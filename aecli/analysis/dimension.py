@@ -29,14 +29,15 @@ Range = tuple[float, float]
 @dataclass(frozen=True)
 class Dimension:
     value: float
-    error: float  # the standard error, were the events independent
+    error: float  # the standard error, assuming independent events
 
 
 def range_m(places_m: Array, error_m: Array, given_mm: Sequence[float] | None) -> Range | None:
     """The range of distances, unless it is given. None if the location error leaves no room.
 
-    It spans a factor of 5 up to 0.4 of the median distance between events. But it starts no lower
-    than the median location error, and spans at least a factor of 2 below that median distance.
+    The range ends at 0.4 times the median distance between events, and starts at a fifth of that.
+    Its start is raised to the median location error if that is larger. Its end is then raised to
+    at least twice its start, but must stay below the median distance.
     """
     if given_mm:
         return given_mm[0] / 1e3, given_mm[1] / 1e3

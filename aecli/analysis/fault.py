@@ -1,6 +1,6 @@
 """The plane on which a cloud of events gathers, if there is one.
 
-Across a fault, the events' density is a Gaussian on a level background. Only the events within four
+Across a fault, the events' density is a Gaussian on an even background. Only the events within four
 standard deviations are fitted, since a least-squares plane of all would follow the specimen's
 shape. docs/catalogue.md gives the rule, and how often it errs.
 """
@@ -19,27 +19,27 @@ FEWEST_EVENTS = 50
 
 _MOST_FITTED, _MOST_SEARCHED = 10_000, 1500  # events
 _DIRECTIONS = 1000  # about 4.5° apart
-_SLABS = (0.08, 0.25)  # the thicknesses that are searched, over the cloud's radius of gyration
+_SLABS = (0.08, 0.25)  # the thicknesses to try, as shares of the cloud's radius of gyration
 _MOST_STEPS = 100
 _PATCHES = 4  # along each side of the plane, for the jackknife
 # The jackknife misses two errors, whose sizes were found in simulated catalogues.
-_BY_WALLS = 0.6  # the factor in the tilt that the specimen's walls cause
-_BY_BACKGROUND = 0.03  # this share of the thickness, since a background is never quite level
+_BY_WALLS = 0.6  # scales the tilt that the specimen's walls cause; see `_measured`
+_BY_BACKGROUND = 0.03  # this share of the thickness, since a background is never quite even
 
 # Lengths from here on are in sigmas: standard deviations of the events across the slab.
 _REACH = 4  # events are fitted up to this far from the plane
 _THICKNESS = 3.92  # this holds 95 % of a Gaussian
 
 # A slab is a fault if it passes all these limits.
-_LEAST_EVIDENCE = 20  # its log-likelihood over the background alone; chance reaches about 15
+_LEAST_EVIDENCE = 20  # its log-likelihood ratio against background; chance gives up to 15
 _LEAST_SHARE = 0.1  # its share of all events
 _LEAST_CONTRAST = 0.3  # its share of the events within reach; the cloud's own shape can give 0.2
 _LEAST_OFF_LINE = 0.2  # the share of its events that lie off any one line, which rules out a pipe
 _CLEAR = 3.5  # those events must outnumber the background by this many standard errors
-_LEAST_AREA = 130  # this rules out three or four clusters, though a plane passes through them
+_LEAST_AREA = 130  # the area that its events fill; this rules out a plane through a few clusters
 _LEAST_ROOM = 5  # the specimen's extent across it; a plate that is full of events has 3.5
 _RIM = 0.1  # nearer to a face than this share of that extent, it may be friction at a platen
-_BY_ROUNDING = 0.33  # its sigma over a rounding step; events that were all given one z have 0.29
+_BY_ROUNDING = 0.33  # its sigma divided by the rounding step; events with equal z give 0.29
 _MOST_ERROR_DEG = 6  # the error of its normal
 
 
@@ -64,7 +64,7 @@ class _Slabs:
     offset: Array
     sigma: Array
     events: Array  # the number that belong to the Gaussian
-    evidence: Array  # the log-likelihood over that of the background alone
+    evidence: Array  # the log-likelihood ratio against the background alone
 
     def rows(self, rows: Array) -> "_Slabs":
         return _Slabs(*(each[rows] for each in vars(self).values()))
@@ -83,7 +83,7 @@ def find_fault(places_m: Array, shape: Shape | None = None) -> Fault | None:
         return None
     points = sample_of_places(places_m, _MOST_FITTED)
     points, total = points - (middle_m := np.median(points, axis=0)), len(points)
-    # Without a shape, the events' own box stands in. Stray events do not move its faces.
+    # Without a shape, use the box around the events. Its faces ignore the outermost 1 % of them.
     box = np.array([shape.low_m, shape.high_m]) - middle_m if shape else points
     faces = box if shape else np.quantile(points, [0.01, 0.99], axis=0)
     is_round = bool(shape and shape.is_cylinder)
@@ -116,7 +116,7 @@ def _is_flat(places_m: Array) -> bool:
 
 
 def _candidates(points: Array) -> _Slabs:
-    """For each thickness, the two slabs 20° apart or more that most outnumber their neighbours."""
+    """For each thickness, the two slabs at least 20° apart whose counts stand out the most."""
     normals, distances = hemisphere(_DIRECTIONS), np.linalg.norm(points, axis=1)
     radius = float(np.sqrt(np.mean(np.minimum(distances, np.quantile(distances, 0.95)) ** 2))) or 1
     depths = normals.astype(np.float32) @ (points[distances <= 4 * radius] / radius).T.astype("f")
@@ -147,7 +147,7 @@ def _evident_slabs(points: Array) -> _Slabs:
 
 
 def _fitted(points: Array, start: _Slabs, used: Array | np.bool_) -> _Slabs:
-    """Expectation–maximisation from each start, of the points that its row of `used` marks."""
+    """Fit each start by expectation–maximisation, to the points that its row of `used` marks."""
     normal, offset, sigma = start.normal, start.offset, start.sigma
     products = (points[:, :, None] * points[:, None, :]).reshape(-1, 9)
     share = np.full((len(sigma), 1), 0.7)  # of the Gaussian, among the points within reach
@@ -225,8 +225,8 @@ def _at_face(slabs: _Slabs, faces: Array, is_round: bool) -> Array:
 def _measured(points: Array, slabs: _Slabs, row: int, total: int) -> Fault | None:
     """The fault of one slab, or None if its direction is too uncertain.
 
-    The errors come from a jackknife that leaves out one patch of the plane at a time. To leave out
-    single events would miss that they come in clusters, and that a fault is rough.
+    The errors come from a jackknife that leaves out one patch of the plane at a time. Leaving out
+    single events would ignore that they come in clusters, and that a fault is rough.
     """
     along, distance = _on_axes(points, slabs, row)
     along, core = along[distance < 3 * _REACH], distance[distance < 3 * _REACH] < _REACH / 2
@@ -248,11 +248,11 @@ def _measured(points: Array, slabs: _Slabs, row: int, total: int) -> Fault | Non
     dip, towards = math.acos(min(normal[2], 1)), math.atan2(normal[0], normal[1])
     strike = np.array([-math.cos(towards), math.sin(towards), 0])
     tilt, turn = error(normals @ np.cross(normal, strike)), error(normals @ strike)
-    # The specimen's walls cut a slab aslant, which tilts the fit by about (sigma / its length)².
+    # The specimen's walls cut a slab obliquely, which tilts the fit by about (sigma / length)².
     tilt = math.hypot(tilt, _BY_WALLS / float(along[core].var(axis=0).sum()))
     if math.degrees(max(tilt, turn)) > _MOST_ERROR_DEG:
         return None
-    level = dip < 4 * max(tilt, turn)  # then it might dip any way
+    level = dip < 4 * max(tilt, turn)  # a nearly horizontal plane has no meaningful strike
     return Fault(
         math.nan if level else (math.degrees(towards) - 90) % 360,
         math.nan if level else math.degrees(turn / math.sin(dip)),

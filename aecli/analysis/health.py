@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from aecli.columns import is_feature
+from aecli.detection.waveforms import type_ends
 from aecli.errors import listing
 from aecli.records.meta import Meta
 from aecli.records.signals import Signal, Waveforms
@@ -19,7 +20,7 @@ _FAINTEST_DB = -20  # 0.1 µV, far below any preamplifier's noise
 
 
 def amplitude_problems(highest_db: float) -> list[str]:
-    """Whether the highest amplitude of a file, in dB re 1 µV at the sensor, is possible."""
+    """A message if a file's highest amplitude, in dB re 1 µV at the sensor, is impossible."""
     if highest_db > _LOUDEST_DB or highest_db < _FAINTEST_DB:
         return [
             f"The highest amplitude is {highest_db:.0f} dB, which no sensor gives. Check the unit, "
@@ -39,7 +40,7 @@ def source_problems(meta: Meta) -> list[str]:
 def gap_problems(segments: Table, sample_rate_hz: float) -> list[str]:
     gaps_s = np.diff(segments["start_s"]) - np.diff(segments["start_sample"]) / sample_rate_hz
     found = f"Gaps: {len(gaps_s):,}, together {gaps_s.sum():.6g} s."
-    return [f"{found} They are expected only of a triggered recorder."] if len(gaps_s) else []
+    return [f"{found} Only a triggered recorder should leave gaps."] if len(gaps_s) else []
 
 
 def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:
@@ -52,7 +53,7 @@ def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:
         lowest, highest = np.fmin(lowest, low), np.fmax(highest, high)
         if block.dtype.kind == "f":
             missing += np.count_nonzero(~np.isfinite(block), axis=1)
-        floor, ceiling = signal.clip_counts or _type_limits(block)
+        floor, ceiling = signal.clip_counts or type_ends(block.dtype)
         if (low <= floor).any() or (high >= ceiling).any():
             clipped += np.count_nonzero((block <= floor) | (block >= ceiling), axis=1)
 
@@ -66,14 +67,8 @@ def sample_problems(signal: Signal, blocks: Iterable[Array]) -> list[str]:
         if clipped[index]:
             problems.append(f"Channel {channel} is clipped in {clipped[index]:,} samples.")
         if missing[index]:
-            problems.append(f"Channel {channel} has {missing[index]:,} samples that are no number.")
+            problems.append(f"Channel {channel} has {missing[index]:,} NaN or infinite samples.")
     return problems
-
-
-def _type_limits(block: Array) -> tuple[float, float]:
-    if block.dtype.kind == "f":
-        return -np.inf, np.inf
-    return np.iinfo(block.dtype).min, np.iinfo(block.dtype).max
 
 
 class HitTally:

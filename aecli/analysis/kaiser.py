@@ -19,11 +19,11 @@ _LEAST_GAIN = 6.5
 # How emission per unit of load may grow from its onset: the weights of 1, u and u², where u runs
 # from 0 at the onset to 1 at the top.
 _GROWTHS = np.array([(1, 0, 0), (1, 1, 0), (1, 4, 0), (1, 0, 6), (0, 1, 0), (0, 0, 1)])
-# Few hits fit a late step and an early ramp alike. The plain step then wins, unless the test's
-# earlier rises showed another growth.
+# With few hits, a late step and an early ramp fit equally well. These priors then favour the step.
+# Once a cycle has an onset, its posterior is the prior of the next cycle.
 _LOG_PRIORS = np.array([0.0, -1, -1, -1, -3, -3])
 _MOST_DISFAVOURED = -8  # no log-prior falls lower, since the growth may change towards failure
-_NEAR = 0.045  # an onset is near enough within this share of the highest earlier load
+_NEAR = 0.045  # an onset counts as correct within this share of the highest earlier load
 
 
 def cycle_ratios(loading: Loading, time_s: Array) -> Table:
@@ -32,12 +32,14 @@ def cycle_ratios(loading: Loading, time_s: Array) -> Table:
     Felicity ratio = load at which significant emission resumes / highest earlier load. It is NaN
     in the first cycle and where nothing stands out of the background.
 
-    Calm ratio = hits while unloading / all hits of the cycle. `net_calm_ratio` first takes from
-    both the background, at the rate that the rises have before their onsets.
+    Calm ratio = hits while unloading / all hits of the cycle. `net_calm_ratio` first subtracts the
+    background from both counts. The background rate is that during loading, before the onsets.
     """
     if loading.load_path is None:
         remedy = "Label the hits with the press's own curve"
-        raise AecliError("the load is saturated, so its tops are unknown", remedy)
+        raise AecliError(
+            "the load signal is saturated, so the peaks of its cycles are unknown", remedy
+        )
     curve, cycles, name = loading.curve, loading.load_path.cycles, load_column(loading.curve)
     load, time_s = despiked(curve[name]), np.sort(time_s[np.isfinite(time_s)])
     onset, onset_s = np.full((2, len(cycles)), np.nan)
@@ -118,10 +120,10 @@ def _likeliest(odds: Array, levels: Array, near: float) -> int:
 
 
 def _gains(counts: Array, durations_s: Array) -> Array:
-    """The log-likelihood of each (growth, onset from step 1 on), less that of background alone.
+    """The log-likelihood ratio of each (growth, onset from step 1 on) against background alone.
 
-    Hits are Poisson. Background is even in time, and emission follows one of `_GROWTHS` in the
-    load.
+    Hits are a Poisson process. The background has a constant rate in time, and the emission per
+    unit of load follows one of `_GROWTHS`.
     """
     steps, total = len(counts), counts.sum()
     if total < _FEWEST_HITS or steps < 3 or durations_s.sum() <= 0:

@@ -1,4 +1,4 @@
-"""The numbers that a summary gives of some hits of a specimen, and of its load curve."""
+"""The quantities of a summary, computed from a specimen's hits or events and its load curve."""
 
 import contextlib
 from collections.abc import Sequence

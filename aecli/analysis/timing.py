@@ -1,4 +1,4 @@
-"""When a specimen's events came: before and after its failure, and after each other.
+"""Event rates before and after a specimen's failure, and the intervals between its events.
 
 All of it describes a finished test. None of it is a forecast.
 """
@@ -19,9 +19,9 @@ _BINS_PER_DECADE = 4
 _FEWEST_IN_A_BIN = 5
 _FEWEST_BINS = 6  # of a power law: 1.5 decades
 _STRAIGHT = 1.3  # a rate may miss the law by this factor, in addition to chance
-_FEWEST_TICKS = 2
+_FEWEST_TICKS = 2  # on a coarse clock, intervals up to this many ticks are left out
 _BUSY = 2  # the busiest moment marks a failure only if it has this many times the mean rate
-_LATEST = 20  # this many events give the rate of the moment
+_LATEST = 20  # the current rate is estimated from this many events
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class PowerLaw:
 def find_failure(time_s: Array, loading: Loading | None) -> Failure | None:
     """The steepest point of the load's largest drop after its peak, or else the peak.
 
-    Without a known peak, the middle of the densest twentieth of the events stands in. None if the
-    specimen did not break, or its rate is steady.
+    Without a known peak, the middle of the densest twentieth of the events is used. The result
+    is None if the specimen did not break, or if there is no known peak and the rate is steady.
     """
     if loading and loading.load_path and np.isnan(loading.load_path.peak.time_s):
         return None
@@ -101,9 +101,9 @@ def power_law(binned: Table) -> PowerLaw | None:
 def intervals(time_s: Array) -> Table:
     """The probability density of the time between events, and that of independent events.
 
-    A changing rate alone makes the density look like a power law. So each independent event comes
-    at the rate of the 20 before it. If those took the time T, the next interval exceeds τ with the
-    probability (1 + τ / T)^−20.
+    A changing rate alone makes the density look like a power law. So the reference assumes that
+    each event occurs at random, at the rate of the 20 events before it. If those took the time T,
+    the next interval exceeds τ with the probability (1 + τ / T)^−20.
     """
     gaps_s, took_s = np.diff(time_s)[_LATEST:], (time_s[_LATEST:] - time_s[:-_LATEST])[:-1]
     gaps_s, took_s = gaps_s[took_s > 0], took_s[took_s > 0]

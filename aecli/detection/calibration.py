@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _THRESHOLD_STEP_DB = 5  # coarse, so that the specimens of one study get the same threshold
 _WANDER_HIGHPASS_HZ = 1000.0
-_HARMLESS_WANDER = 0.1  # of the threshold
+_HARMLESS_WANDER = 0.1  # a baseline that moves by less than this share of the threshold is left
 
 _PROBES = 64
 _PROBE_SAMPLES = 4096
@@ -48,11 +48,11 @@ def calibrate(
     settings: DetectSettings = DetectSettings(),
     earlier: Detection | None = None,
 ) -> Detection:
-    """All that a `Detector` needs, from `settings` and some `samples`, shaped (channels, n).
+    """The complete settings of a `Detector`, from `settings` and `samples`, shaped (channels, n).
 
-    Give it the opening of a live signal, or the `probe` of a finished one. The noise of an
-    `earlier` calibration is reused if its filter was the same. A signal that was monitored live
-    then gives the same hits again.
+    The samples are the start of a live signal, or the `probe` of a finished one. The noise of an
+    `earlier` calibration is reused if its filter was the same, so that the recording of a monitored
+    signal gives the same hits again.
     """
     detection, rate_hz = Detection.of(settings), signal.sample_rate_hz
     if earlier and earlier.noise and settings.lowpass_hz == earlier.lowpass_hz:
@@ -65,7 +65,7 @@ def calibrate(
     detection = replace(detection, noise=measure_noise(samples, signal, sections))
     if _wanders(detection):
         edge_hz = min(_WANDER_HIGHPASS_HZ, rate_hz / 1000)
-        log.info(f"The baseline wanders, so a {edge_hz:g} Hz high-pass removes it.")
+        log.info(f"The baseline wanders, so a {edge_hz:g} Hz high-pass filter is applied.")
         noise = measure_noise(samples, signal, design(rate_hz, edge_hz, detection.lowpass_hz))
         detection = replace(detection, highpass_hz=edge_hz, noise=noise)
     return _with_defaults(detection)
@@ -99,9 +99,9 @@ def _default_threshold_db(noise_v: float) -> float:
         return DEFAULT_THRESHOLD_DB
     raised_db = float(math.ceil(clear_db / _THRESHOLD_STEP_DB) * _THRESHOLD_STEP_DB)
     log.warning(
-        f"No threshold was given, and the noise of {level(noise_v)} RMS is too "
-        f"high for the usual {DEFAULT_THRESHOLD_DB:g} dB, so it is {raised_db:g} dB. Give all "
-        "the specimens of a study the same --threshold-db."
+        f"No threshold was given, so it is {raised_db:g} dB. The noise of {level(noise_v)} RMS is "
+        f"too high for the usual {DEFAULT_THRESHOLD_DB:g} dB. Give all the specimens of a study "
+        "the same --threshold-db."
     )
     return raised_db
 
@@ -109,7 +109,7 @@ def _default_threshold_db(noise_v: float) -> float:
 def probe(read: Callable[[int, int], Array], samples: int) -> Array:
     """Up to 64 stretches spread over a signal, joined: enough to calibrate on at any size.
 
-    `read(start, stop)` gives those of the signal's `samples`, along its last axis.
+    The signal is `samples` long, and `read(start, stop)` returns a part of it along the last axis.
     """
     size = min(_PROBE_SAMPLES, samples)
     starts = np.linspace(0, samples - size, min(_PROBES, samples // size)).astype(int)
@@ -151,8 +151,8 @@ def _channel_noise(probes: Array, nominal: float, volts: float, sections: Array 
 def _lull_rms(probes: Array) -> Array:
     """Each probe's RMS between hits, or 0 where it is mostly constant.
 
-    The level starts at the quietest short frames, and rises to the median of all that lie within
-    three times its RMS until that changes no more.
+    The estimate starts at the level of the quietest short frames. It is then raised to the median
+    of all frames below three times its RMS, and this is repeated until it stops changing.
     """
     deviations = probes - np.median(probes, axis=1, keepdims=True)
     powers = (_frames(deviations, _LULL_SAMPLES) ** 2).mean(axis=1).reshape(len(probes), -1)
@@ -174,7 +174,7 @@ def _frames(samples: Array, frame: int = _FRAME_SAMPLES) -> Array:
 def frame_noise(samples: Array, frame: int = _FRAME_SAMPLES, quantile: float = 0.5) -> float:
     """A quantile of the standard deviations of the frames that fit along the last axis."""
     frames = _frames(samples, frame)
-    # Less its first sample, a constant frame has a deviation of exactly 0.
+    # Subtracting the first sample gives a constant frame a standard deviation of exactly 0.
     deviations = np.sort((frames - frames[:, :1].astype(float)).std(axis=1))
     return float(deviations[int(quantile * (len(deviations) - 1))])
 
@@ -204,7 +204,7 @@ def no_hits_error(detection: Detection, noise_v: float, peak_v: float) -> AecliE
     clear_db = _clear_threshold_db(noise_v) if noise_v > 0 else peak_db - _RANGE_WITHOUT_NOISE_DB
     remedy = f"--threshold-db {math.floor(min(clear_db, peak_db - _BELOW_PEAK_DB))}"
     if clear_db > peak_db:
-        remedy += ", though nothing stands clear of the noise"
+        remedy += ", though no peak is clearly above the noise"
     if detection.method in _EASED_BY:
         remedy = f"a lower {_EASED_BY[detection.method]}, or --method threshold {remedy}"
     return AecliError(finding, f"Try {remedy}")

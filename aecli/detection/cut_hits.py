@@ -1,4 +1,4 @@
-"""Hits that an instrument has already cut: they are kept, or their waveforms are searched anew."""
+"""Hits that an instrument has already cut: they are kept, or their waveforms are searched again."""
 
 import logging
 from collections import Counter
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _FRAME_SAMPLES = 64
 _QUIET_QUANTILE = 0.1  # a record is mostly hit, so only its quietest frames are noise
 _NOISE_RECORDS = 1000  # enough to measure the noise on
-_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # spreads the ids of one record's further hits
+_SIBLING_STEP = np.uint64(0x9E3779B97F4A7C15)  # is added to the id of each further hit of a record
 _SAME_THRESHOLD = 0.99  # instruments round a threshold to the converter's steps
 
 _NOTES = {
@@ -39,18 +39,18 @@ _NOTES = {
     "split": (logging.INFO, "{} hold more than one hit with these settings, and are split."),
     "unchanged": (
         logging.WARNING,
-        "{} have no whole waveform to search. They keep the instrument's threshold and values.",
+        "{} have no complete waveform to search. They keep the instrument's threshold and values.",
     ),
     "lowered": (
         logging.WARNING,
-        "{} were recorded at a higher threshold. What the instrument missed cannot be found, and "
-        "a hit may now outlast its waveform.",
+        "{} were recorded at a higher threshold. Hits that the instrument missed cannot be "
+        "recovered, and a hit may now be longer than its stored waveform.",
     ),
 }
 
 
 class CutHits:
-    """Keeps the hits as they are or, if `settings` ask for it, searches their waveforms anew."""
+    """Keeps the hits as they are or, if `settings` ask for it, searches their waveforms again."""
 
     def __init__(self, meta: Meta, settings: DetectSettings, has_waveforms: bool) -> None:
         self.searches = _searches(settings, has_waveforms)
@@ -67,7 +67,7 @@ class CutHits:
             self.meta = replace(meta, detection=detection, hdt_s=detection.hdt_s)
 
     def push(self, hits: Hits) -> Hits:
-        """What becomes of the next hits, in their order. It may be none."""
+        """The hits that result from the next batch, in their order. There may be none."""
         hits = _with_clipping(remove_offsets(hits, self._earlier))
         return self._earliest(self._search.push(hits) if self._search else hits)
 
@@ -177,7 +177,7 @@ class RecordSearch:
         return _rebuilt(table, waveforms, take(found, order))
 
     def _with_record_lengths(self, table: Table, waveforms: Waveforms) -> Table:
-        """Note how the instrument was set, which the new hits' own waveforms no longer show."""
+        """Add the instrument's record lengths, which the new hits' waveforms do not show."""
         lengths = record_lengths(table, waveforms)
         if (pretrigger_us := self._settings.pretrigger_us) is not None:
             asked = np.rint(pretrigger_us * 1e-6 * waveforms.sample_rate_hz)
@@ -185,7 +185,7 @@ class RecordSearch:
         return table | lengths
 
     def _unchanged(self, table: Table, unsearchable: Array) -> Array:
-        """Of the hits that cannot be searched, those that the instrument says are loud enough."""
+        """Which of the hits that cannot be searched have a stored amplitude above the threshold."""
         if self._settings.method == "windows":
             self._tally["dropped"] += int(unsearchable.sum())
             return np.zeros_like(unsearchable)
@@ -255,7 +255,7 @@ class RecordSearch:
 
 
 def _combined(earlier: Detection | None, detection: Detection) -> Detection:
-    """`detection`, with the filter and threshold that an `earlier` one has left in the hits."""
+    """`detection` combined with the filter and threshold of an `earlier` one on the same hits."""
     if earlier is None:
         return detection
     highpass = [edge for edge in (earlier.highpass_hz, detection.highpass_hz) if edge]

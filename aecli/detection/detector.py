@@ -61,7 +61,7 @@ class Detector:
         self._filters: list[Filter] = []
         self._finders: list[Finder] = []
         self._raw = self._filtered = _Recent()
-        self._waiting: Table = {}  # found, but not yet given out
+        self._waiting: Table = {}  # hits that are found but not yet returned
         self._seen = self._settled = 0  # the samples searched, and where the next hit may begin
 
     def describe(self, meta: Meta) -> Meta:
@@ -159,7 +159,7 @@ class Detector:
         return found | {"row": np.full(len(first), row), "start": start, "stop": stop}
 
     def _take_ready(self, new: list[Table], final: bool) -> Table:
-        """Of the waiting and the `new` hits, those that are complete and follow no open hit."""
+        """The waiting and `new` hits that are complete, and that no open hit precedes."""
         waiting = concatenate([self._waiting, *new] if self._waiting else new)
         waiting = take(waiting, np.lexsort((waiting["row"], waiting["first"])))
         decided = min(self._seen, *(each.settled for each in self._finders))
@@ -192,7 +192,7 @@ class Detector:
         return Hits(table, waveforms)
 
     def review(self) -> None:
-        """After `finish`: raise if there was no hit, and warn of channels that seem set wrong."""
+        """After `finish`: raise if there was no hit, and warn of settings that seem wrong."""
         detection = self.detection
         if not self._found.any():
             raise no_hits_error(detection, detection.noise_v, self._peak_v)
@@ -226,7 +226,7 @@ class _Recent:
     origin: int = 0  # the number of the tail's first sample
 
     def since(self, sample: int) -> "_Recent":
-        """All from `sample` on, copied into the tail so that the block is free."""
+        """The samples from `sample` on, copied into the tail so that the block can be reused."""
         held = self.tail.shape[1]
         skip = max(sample - self.origin, 0)
         tail = np.hstack([self.tail[:, skip:], self.block[:, max(skip - held, 0) :]])

@@ -10,7 +10,7 @@ from aecli.records.tables import Array
 
 _ORDER = 4  # two second-order sections, as _run_sections expects
 _RUN_SAMPLES = 2048
-_FADED = 1e-100  # in digital silence the state would sink to denormals, which are slow
+_FADED = 1e-100  # a smaller state is set to 0, since subnormal numbers are slow to compute with
 
 
 @cache
@@ -38,7 +38,7 @@ def _state_at_rest(sections: bytes) -> Array:
 
 
 class Filter:
-    """Filters one channel, as if it had always stood at the level that `opening` begins with."""
+    """Filters one channel. It starts in the steady state for the initial level of `opening`."""
 
     OPENING = 256  # samples
 
@@ -58,7 +58,7 @@ class Filter:
 def _run_sections(samples: Array, zero: float, sections: Array, state: Array, out: Array) -> None:
     """As scipy.signal.sosfilt, without its copies in double precision.
 
-    Each edge is two sections, whose state stays in registers over a run of samples.
+    A high-pass or low-pass is two sections, whose state stays in registers over a run of samples.
     """
     values = np.empty(_RUN_SAMPLES)
     for start in range(0, len(samples), _RUN_SAMPLES):

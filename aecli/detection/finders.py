@@ -49,7 +49,7 @@ class Timing:
             limits.check(self.floating_window, most, "samples in the floating window", remedy)
         remedy = "Give a shorter --pretrigger-us or --hdt-us"
         limits.check(margins, most // 2, "samples around each hit", remedy)
-        # The maximum duration is shortened where the stored waveform would be past the limit.
+        # The maximum duration is shortened if the stored waveform would exceed the size limit.
         self.longest = min(samples(settings.max_duration_us), most - margins)
         self.of_hits: HitTimes = self.hdt, self.hlt, self.longest
 
@@ -200,7 +200,7 @@ def _sta_lta(
             levels[index] = np.sqrt(2 * on * background)
         else:
             samples_on, top = 0, 0.0
-        if not 0 < samples_on <= longest:  # held during a hit, unless the noise itself has risen
+        if not 0 < samples_on <= longest:  # the LTA is frozen during a hit, up to its longest
             long = long * (1 - long_weight) + power * long_weight
     state[0], state[1], state[2], state[3] = short, long, samples_on, top
     return levels
@@ -292,7 +292,7 @@ def _any_active(values: Array, start: int, count: int, low: Any, high: Any) -> b
 
 @kernel(inline="always")
 def _first_active(values: Array, start: int, stop: int, low: Any, high: Any) -> int:
-    """Skips quiet samples in ever shorter strides."""
+    """The first active sample, or `_NONE`. Quiet samples are skipped in blocks, for speed."""
     while start + 256 <= stop and not _any_active(values, start, 256, low, high):
         start += 256
     while start + 64 <= stop and not _any_active(values, start, 64, low, high):

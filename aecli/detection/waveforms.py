@@ -12,7 +12,7 @@ from aecli.records.tables import Array, Table, numbers
 # A median counts as an offset only above this share of the median deviation. A smaller one may
 # belong to the signal, whose positive and negative half-waves are not equal.
 _CLEAR_OFFSET = 0.5
-_ONE_SIDED = 0.55  # a clear offset puts more samples to one side; counting them spares the medians
+_ONE_SIDED = 0.55  # medians are slow, so they are taken only if this share is on one side of zero
 
 
 def remove_offsets(hits: Hits, detection: Detection | None) -> Hits:
@@ -56,7 +56,7 @@ def _medians(values: Array) -> Array:
 def record_lengths(table: Table, waveforms: Waveforms) -> Table:
     """The pre-trigger and length of each hit's record as the instrument stored it, or NaN.
 
-    What detect-hits cuts from a recording has no set length: it follows the hit.
+    A waveform that detect-hits cut from a recording has no fixed length, so its length is NaN.
     """
     stored = np.where(waveforms.lengths > 0, 1, np.nan)
     own = {
@@ -67,7 +67,10 @@ def record_lengths(table: Table, waveforms: Waveforms) -> Table:
 
 
 def reaches(samples: Array, starts: Array, stops: Array, ends: tuple[float, float]) -> Array:
-    """Whether each stretch touches one of the converter's `ends`. They are in order, none empty."""
+    """Whether each stretch reaches one of the converter's limits, which are `ends`.
+
+    The stretches must be in order, and none may be empty.
+    """
     edges = np.column_stack([starts, stops]).ravel()
     edges = edges[edges < len(samples)]
     lowest, highest = np.fmin.reduceat(samples, edges), np.fmax.reduceat(samples, edges)

@@ -1,1 +1,1 @@
-"""From hits to sources: onsets, events, their places, and the calibration. Arrays in and out."""
+"""Onset picking, source location, calibration and moment tensors. They work on arrays alone."""

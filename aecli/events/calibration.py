@@ -33,7 +33,7 @@ from aecli.settings.location import FASTEST_M_S, SLOWEST_M_S
 _FEWEST_SOURCES = 3
 _FOLDS = 14
 _LEAST_GAIN = 0.03  # a richer model must lower the residual by this share
-_CHECK = "Check that the events' numbers match, and that all places are in millimetres"
+_CHECK = "Check that the event numbers match, and that all positions are in millimetres"
 
 _FEWEST_SENSORS = 4  # with fewer, no sensor can be checked against the others
 _FEWEST_FOR_PLACE = 6  # it takes this many sources to fit a sensor's place
@@ -72,7 +72,10 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
     travel = fit_travel(best.model, picks_s, sources, positions)
     scatter_s = deviation(best.residuals_s)
     if not scatter_s < 0.15 * travel.times_s(positions, positions).max():
-        finding = f"the picks do not fit the sources' places: they miss by {scatter_s * 1e6:.2g} µs"
+        finding = (
+            "the picks do not fit the positions of the sources: the typical residual is "
+            f"{scatter_s * 1e6:.2g} µs"
+        )
         raise AecliError(finding, _CHECK)
 
     used = take(sensors, in_use) | dict(zip(PLACE, positions.T, strict=True))
@@ -97,13 +100,15 @@ def calibrate_array(picks_s: Array, known: Table, geometry: Geometry) -> Calibra
 def _check_rough_fit(picks_s: Array, sources: Array, positions: Array) -> None:
     if len(sources) < _FEWEST_SOURCES:
         finding = f"only {len(sources)} of the known sources have picks on two sensors or more"
-        raise AecliError(finding, f"Give at least {_FEWEST_SOURCES}, and better 15 or more")
+        raise AecliError(finding, f"Give at least {_FEWEST_SOURCES} sources. 15 or more are better")
     if np.ptp(sources, axis=0).max() < 0.02 * np.ptp(positions, axis=0).max():
         finding = f"the sources are at most {np.ptp(sources, axis=0).max() * 1e3:.2g} mm apart"
-        raise AecliError(finding, "Spread them over the specimen, and give places in millimetres")
+        raise AecliError(
+            finding, "Spread them over the specimen, and give their positions in millimetres"
+        )
     slowness = rough_slowness(picks_s, sources, positions)
     if not slowness > 0:
-        raise AecliError("the picks do not come later with distance from the sources", _CHECK)
+        raise AecliError("the arrival times do not grow with the distance from the source", _CHECK)
     if not SLOWEST_M_S < 1 / slowness < FASTEST_M_S:
         raise AecliError(f"the picks give a velocity of {1 / slowness:,.4g} m/s", _CHECK)
 
@@ -146,7 +151,7 @@ def _located(space: Space | None, validation: _Validation, sources: Array) -> Ta
 
 
 def _median_miss(located: Table) -> float:
-    """The median miss in m. A source that was not located counts as the worst."""
+    """The median distance from the true places, in m. A source that was not located is worst."""
     miss_m = float(np.median(np.nan_to_num(located["miss_m"], nan=np.inf)))
     return miss_m if np.isfinite(miss_m) else np.nan
 
@@ -154,7 +159,7 @@ def _median_miss(located: Table) -> float:
 def _radius_factor(located: Table) -> float:
     """The factor from 1 to 3 by which the error radii must grow to hold these sources.
 
-    It uses the 90th percentile, since the 95th of a few dozen sources would hang on one of them.
+    It uses the 90th percentile, since the 95th of a few dozen sources would depend on just one.
     """
     ratios = located["miss_m"] / located["error_m"]
     ratios = ratios[np.isfinite(ratios)]
@@ -166,7 +171,7 @@ def _sensor_faults(picks_s: Array, sources: Array, sensors: Table) -> Table:
     channels, positions = sensors["channel"], places(sensors)
     heard = np.isfinite(picks_s).sum(axis=0)
     faults = {
-        int(sensor): ("dead", f"has picks of {heard[sensor]} of {len(sources)} sources")
+        int(sensor): ("dead", f"has picks for only {heard[sensor]} of {len(sources)} sources")
         for sensor in np.flatnonzero(heard < 0.25 * np.median(heard[heard > 0]))
     }
     place_of = np.arange(len(positions))
@@ -176,7 +181,7 @@ def _sensor_faults(picks_s: Array, sources: Array, sensors: Table) -> Table:
         if pair := _swapped_pair(live, sources, positions[place_of], unjudged):
             place_of[list(pair)] = pair[::-1]
             for one, other in (pair, pair[::-1]):
-                faults[one] = "swapped", f"fits the place of channel {channels[other]}"
+                faults[one] = "swapped", f"fits the position of channel {channels[other]}"
         elif fault := _worst_sensor(live, sources, positions[place_of], unjudged):
             faults[fault[0]] = fault[1:]
         else:
@@ -229,9 +234,10 @@ def _worst_sensor(
         shift_m = float(np.linalg.norm(position - positions[worst]))
         if scatter_s < min(scatters.max() / 2.5, 3 * usual_s) and shift_m > _LEAST_SHIFT_M:
             where = ", ".join(f"{round(value * 1e3) + 0}" for value in position)
-            return worst, "misplaced", f"fits a place {shift_m * 1e3:.0f} mm away, near {where} mm"
+            finding = f"fits a position {shift_m * 1e3:.0f} mm away, near {where} mm"
+            return worst, "misplaced", finding
         if scatters.max() > max(6 * usual_s, 2 * _LEAST_SHIFT_M * slowness):
-            return worst, "dead", f"has picks that fit no place (±{scatters.max() * 1e6:.2g} µs)"
+            return worst, "dead", f"has picks that fit no position (±{scatters.max() * 1e6:.2g} µs)"
     delays_s = travel.delay_s[unjudged] - np.median(travel.delay_s[unjudged])
     delay_s = delays_s[latest := int(abs(delays_s).argmax())]
     if abs(delay_s) > max(3.5 * deviation(delays_s), 5 * usual_s, 3 * _LEAST_SHIFT_M * slowness):

@@ -1,7 +1,7 @@
 """The place, error radius and status of each event, in one compiled loop.
 
-The hypothesis with the greatest weight gives the place. The error radius holds the source 95 times
-in 100, and so also covers the other hypotheses, in proportion to their weights.
+The hypothesis with the greatest weight gives the place. The true source lies within the error
+radius with a probability of 95 %, counting the other hypotheses in proportion to their weights.
 
 A `fit` is in the coordinates that `hypotheses` defines, and a `place` is the same in metres. Row i
 of `steps` is the step in metres along axis i of the search.
@@ -33,7 +33,7 @@ from aecli.events.hypotheses import (
 from aecli.events.space import Arrivals, Fits, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 
-_OUTSIDE_SHARE = 0.01  # the prior that a source lies outside the specimen
+_OUTSIDE_SHARE = 0.01  # the prior probability that a source lies outside the specimen
 
 
 def fit_events(
@@ -86,7 +86,7 @@ def _fit_events(
             x, y, z, _, _ = _in_frame(space, frame, clouds[row])
             cloud = x, y, z, (clouds[row, 3] / space.aperture) ** 2
 
-        # A hypothesis gains weight by lying inside the specimen, and among the latest events.
+        # A hypothesis gets more weight if it lies inside the specimen, or near the latest events.
         found, best = find_hypotheses(picks, axes, size, cloud, hypotheses, masks, search), 0
         for number in range(found):
             each = hypotheses[number]
@@ -100,7 +100,7 @@ def _fit_events(
         spare[0], good = hypotheses[best], 0
         for index in range(len(picks)):
             picks[index].good = masks[best, index]
-        if starts[0].log_weight > -np.inf:  # then `picks` describes the last start, not the best
+        if starts[0].log_weight > -np.inf:  # then `picks` may hold another hypothesis's residuals
             refine(picks, axes, size, fit)
         for index in range(len(picks)):
             pick = picks[index]
@@ -120,7 +120,7 @@ def _fit_events(
         for part in range(2):
             fits.outside[event, part] = dot(shifts[part], normal) / deviation
         fits.outside[event, 2] = beyond / deviation
-        at_end = beyond > -deviation  # on a line, every source beyond a sensor seems to be at it
+        at_end = beyond > -deviation  # on a line, a source past the last sensor is located at it
         _add_velocity_error(shifts, velocity_errors[event], place)
         radius = _mixture_radius(outcomes[:listed], place)
         fits.origin_s[event], fits.error_m[event] = fit.origin * unit_s, radius
@@ -137,7 +137,7 @@ def _fit_events(
             fits.status[event] = FitStatus.OUTSIDE
         elif not max(radius, 3 * math.sqrt(by_picks)) < space.aperture:
             fits.status[event] = FitStatus.UNCERTAIN
-        else:  # to move it by the velocity's error too would shrink the cloud of events
+        else:  # the move leaves out the velocity's error, which would shrink the cloud of events
             _set_place(space, steps, fit, widening, place)
             fits.status[event], fits.moved_m[event] = FitStatus.LOCATED, _move_inside(space, place)
         fits.place[event, 0], fits.place[event, 1], fits.place[event, 2] = place.x, place.y, place.z
@@ -147,8 +147,8 @@ def _fit_events(
 def _set_frame(space: Space, slowness: Array, frame: Array) -> float:
     """Set up the coordinates of `hypotheses`, and return their unit of time in seconds.
 
-    frame[2] is the slowness in that unit. The rows of frame[0] are the axes of the search,
-    multiplied by it and made orthonormal (Gram–Schmidt). frame[1] is `steps`.
+    frame[2] is the slowness matrix in that unit. The rows of frame[0] are the axes of the search,
+    multiplied by that matrix and made orthonormal (Gram–Schmidt). frame[1] is `steps`.
     """
     total = 0.0
     for row in range(3):
@@ -230,15 +230,16 @@ def _load_picks(
         pick, sensor, count = picks[count], space.sensors[arrivals.sensor[entry]], count + 1
         pick.x, pick.y, pick.z, pick.height2, pick.axial = _in_frame(space, frame, sensor)
         pick.entry, pick.time, pick.good = entry, arrivals.time_s[entry] / unit_s, 1
-        # A pick is vague when several onsets compete. If it is on the right one, it is nearly as
-        # good as a sharp pick. More often it is on a later wave, and so an outlier.
+        # A pick is vague when its waveform has several possible onsets. If the picker chose the
+        # right one, the pick is nearly as good as a sharp one. More often it chose a later wave,
+        # and the pick is an outlier.
         ratio = (arrivals.variance_s2[entry] + scatter.pick_s**2) / scatter.sharp_s**2
         variance = min(ratio, 9.0) * (scatter.sharp_s / unit_s) ** 2
         pick.vague, pick.weight = max(ratio - 1, 0.0) / (ratio + 8), 1 / variance
-        if ratio != earlier:  # this saves the logarithms for picks from a table, which are alike
+        if ratio != earlier:  # picks from a table all have one ratio, so reuse the logarithms
             share = scatter.outlier_share + (0.7 - scatter.outlier_share) * pick.vague
             earlier, if_good = ratio, math.log((1 - share) / math.sqrt(2 * math.pi * variance))
-            # An outlier falls within the crossing time, or within 10 of its own deviations.
+            # An outlier falls within the crossing time, or 10 standard deviations if longer.
             if_outlier = math.log(share / max(1.0, 10 * math.sqrt(variance)))
         pick.if_good, pick.if_outlier = if_good, if_outlier
     return count
@@ -248,7 +249,7 @@ def _load_picks(
 def _stretch_response(
     picks: Array, fit: Record, frame: Array, stretch: Array
 ) -> tuple[Vector, Vector]:
-    """Fill the event's `Fits.stretch`. Return the place's shift in m per unit of each change.
+    """Fill the event's `Fits.stretch`. Return the place's shift in m per unit of each component.
 
     A change of ln slowness across the z axis lengthens a travel time by a, and one along it by b.
     """
@@ -266,7 +267,8 @@ def _stretch_response(
         ax, ay, az = ax + wa * x, ay + wa * y, az + wa * z
         bx, by, bz = bx + wb * x, by + wb * y, bz + wb * z
         rx, ry, rz = rx + wr * x, ry + wr * y, rz + wr * z
-    # What the origin time and a shift of the place can absorb says nothing of the slowness.
+    # Remove the part that a change of origin time or place can explain. It is no evidence about
+    # the slowness.
     by_a, by_b = covariance_times(fit, (-ax, -ay, -az)), covariance_times(fit, (-bx, -by, -bz))
     stretch[0, 0] = aa - sum_a * sum_a / total + dot(by_a, (ax, ay, az))
     stretch[0, 1] = stretch[1, 0] = ab - sum_a * sum_b / total + dot(by_a, (bx, by, bz))
@@ -296,10 +298,11 @@ def _list_outcomes(
     best: int,
     outcomes: Array,
 ) -> int:
-    """List where the source may be: at each hypothesis, or where one flipped pick would put it.
+    """List the possible places: each hypothesis, and the best one with a single pick flipped.
 
-    A row of `outcomes` has the odds against the best hypothesis, the squared distance from it in
-    m², and the variance that it adds in m². Returns the number of rows.
+    To flip a pick is to change it from good to outlier, or back. A row of `outcomes` has the odds
+    relative to the best hypothesis, the squared distance from it in m², and the extra variance in
+    m². Returns the number of rows.
     """
     listed, fit = 0, hypotheses[best]
     for number in range(len(hypotheses)):
@@ -336,10 +339,10 @@ def _list_outcomes(
 
 @kernel()
 def _mixture_radius(outcomes: Array, place: Record) -> float:
-    """The distance in m from `place` that the mixture of `outcomes` exceeds 5 times in 100.
+    """The 95 % quantile of the distance from `place`, in m, over the mixture of `outcomes`.
 
-    Each outcome's squared distance is taken as a scaled χ² of the right mean and variance, whose
-    cube root is Gaussian (Wilson and Hilferty, 1931). Bisection then finds the mixture's quantile.
+    Each outcome's squared distance is taken as a scaled χ² with the same mean and variance. Its
+    cube root is nearly Gaussian (Wilson and Hilferty, 1931). Bisection then finds the quantile.
     """
     squares = place.xx**2 + place.yy**2 + place.zz**2
     squares += 2 * (place.xy**2 + place.xz**2 + place.yz**2)
@@ -364,7 +367,7 @@ def _mixture_radius(outcomes: Array, place: Record) -> float:
 
 @kernel()
 def _nearest_face(space: Space, place: Record) -> tuple[float, float, Vector]:
-    """How far `place` lies beyond the nearest face, that distance's deviation, and the normal."""
+    """The distance of `place` outside the nearest face, its standard deviation, and the normal."""
     if len(space.directions) == 1:  # the ends of a line are its outermost sensors
         nx, ny, nz = space.directions[0, 0], space.directions[0, 1], space.directions[0, 2]
         x, y, z = place.x - space.centre[0], place.y - space.centre[1], place.z - space.centre[2]
@@ -377,7 +380,7 @@ def _nearest_face(space: Space, place: Record) -> tuple[float, float, Vector]:
         point, variances = (place.x, place.y, place.z), (place.xx, place.yy, place.zz)
         for axis in range(3):
             above, below = point[axis] - space.high[axis], space.low[axis] - point[axis]
-            # A source on a plane that lies in a face has no variance across it, and stays inside.
+            # If the search is on a face, the variance across that face is 0, and it is skipped.
             if max(above, below) > beyond and variances[axis] > 1e-24:
                 beyond, sign = max(above, below), 1.0 if above > below else -1.0
                 normal = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
@@ -386,13 +389,16 @@ def _nearest_face(space: Space, place: Record) -> tuple[float, float, Vector]:
 
 @kernel()
 def _move_inside(space: Space, place: Record) -> float:
-    """Move a place outside to the mean of the part of its Gaussian inside. Return how far, in m."""
+    """Move a place that is outside the specimen into it, and return the distance in m.
+
+    The new place is the mean of the place's Gaussian distribution, truncated at the nearest face.
+    """
     x, y, z = place.x, place.y, place.z
     for _ in range(6):  # at an edge, it lies beyond more than one face
         beyond, deviation, normal = _nearest_face(space, place)
         if not beyond > 0:
             break
-        ratio = min(beyond / deviation, 20.0)  # the mean is the inverse Mills ratio away
+        ratio = min(beyond / deviation, 20.0)  # the inverse Mills ratio gives the truncated mean
         mills = math.sqrt(2 / math.pi) * math.exp(-(ratio**2) / 2) / math.erfc(ratio / math.sqrt(2))
         step = (mills + beyond / deviation - ratio) / deviation
         dx, dy, dz = covariance_times(place, normal)

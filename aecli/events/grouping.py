@@ -21,10 +21,10 @@ class Grouper:
     An event takes one hit from each channel, within `window_s` of its first hit. Any other hit
     opens the next event.
 
-    With `isolated`, the rule is that of VisualAE and of vallenae's `EventBuilder`, with all
-    three of their times at `window_s`: only a hit that follows `window_s` of silence opens an
-    event, and a channel's second hit closes one. The hits left over, which may mix the arrivals
-    of two sources, get `NO_EVENT`.
+    With `isolated`, the rule is that of VisualAE and of vallenae's `EventBuilder`, with their
+    three time settings all equal to `window_s`. Then a hit opens an event only after `window_s`
+    of silence, and a second hit on one channel closes the event. The remaining hits may mix the
+    arrivals of two sources, so they get `NO_EVENT`.
     """
 
     def __init__(self, window_s: float = WINDOW_S, isolated: bool = False) -> None:
@@ -87,10 +87,10 @@ def group_hits(
 
 
 def event_numbers(hits: Table, window_s: float = WINDOW_S) -> Array:
-    """A number from 0 for each hit, which the hits of one event share and no other hit has.
+    """Each hit's event number, counted from 0 over all specimens.
 
-    Hits keep the `event` that their source gave them. The others are grouped by `time_s` and
-    `channel`, within each `specimen`. In a table without channels, each row is an event.
+    Hits with the same value in the column `event` stay together. Hits without one are grouped by
+    `time_s` and `channel`, within each `specimen`. Without channels, each row is its own event.
     """
     count = row_count(hits)
     if "channel" not in hits:

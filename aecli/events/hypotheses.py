@@ -1,22 +1,23 @@
 """One event's place from its picks, and which of those picks are outliers.
 
-Units. Coordinates are multiplied by the slowness, so that a distance is a travel time, and turned
-so that the search runs along the first one, two or three axes. Times and lengths are both counted
-in crossing times: the time that a wave needs to cross the array.
+Coordinates are multiplied by the slowness, so that a distance is a travel time. They are also
+rotated, so that the search runs along the first one, two or three axes. The unit of both time and
+length is the crossing time, which is the time that a wave needs to cross the sensor array.
 
-The model (Box and Tiao, 1968). A pick at the sensor s is expected at t₀ + √(|u − s|² + h²). Here u
-is the source, t₀ its origin time, and h the sensor's distance from the plane or line of the search.
-The residual r is the pick less that time. A good pick has a Gaussian r of variance 1 / w. An
-outlier falls anywhere within a crossing time.
+A pick at the sensor s is expected at t₀ + √(|u − s|² + h²). Here u is the source, t₀ its origin
+time, and h the sensor's distance from the plane or line of the search. The residual r is the pick
+minus that time. The picks are a mixture of good ones and outliers, as in Box and Tiao (1968). A
+good pick has a Gaussian r of variance 1 / w. Our outliers fall anywhere within a crossing time.
 
 A hypothesis says which picks are good. Its place is their least-squares fit, and its weight W is
 its marginal likelihood by Laplace's approximation (Tierney and Kadane, 1986):
 
     ln W = Σ if_good + Σ if_outlier − (χ² + |u|² / L² + ln det N + ln Σ w) / 2
 
-The sums run over the good picks and the outliers, χ² = Σ w r², and N is the inverse of the
-covariance of u. The prior of u is a Gaussian about the centre whose deviation L is the region's
-`size`. It is weak, and only holds a source that the picks leave free.
+The first sum runs over the good picks and the second over the outliers, and `PICK` defines their
+terms. χ² = Σ w r² over the good picks, and N is the inverse of the covariance of u. The prior of u
+is a Gaussian about the centre, and its standard deviation L is the region's `size`. This weak prior
+matters only where the picks do not determine the source.
 
 The search needs no grid. As in RANSAC (Fischler and Bolles, 1981), it starts from the places that
 fit small subsets of the picks exactly.
@@ -38,15 +39,15 @@ PICK = np.dtype(
     [
         ("entry", np.int64),  # its index in `Arrivals`
         *((name, float) for name in ("x", "y", "z", "height2")),  # s and h²
-        ("axial", float),  # the z of s before the coordinates were turned
+        ("axial", float),  # the z of s before the coordinates were rotated
         *((name, float) for name in ("time", "weight")),  # the onset and w
-        ("vague", float),  # 0 if its own error is that of a sharp pick, and towards 1 for more
+        ("vague", float),  # 0 for a sharp pick; it approaches 1 as the pick's own error grows
         ("if_good", float),  # ln(prior of a good pick × its density at r = 0)
         ("if_outlier", float),  # ln(prior of an outlier × its density)
         # The rest depends on the hypothesis.
         ("good", float),  # 1 or 0
         *((name, float) for name in ("travel", "residual")),
-        *((name, float) for name in ("gx", "gy", "gz")),  # ∂travel / ∂u, less its weighted mean
+        *((name, float) for name in ("gx", "gy", "gz")),  # ∂travel / ∂u minus its weighted mean
         ("variance", float),  # of the predicted onset
         ("flip", float),  # the gain in ln W if it changed from good to outlier, or back
     ]
@@ -56,12 +57,12 @@ _FIT = ("x", "y", "z", "origin", "chi2", "log_weight", "xx", "yy", "zz", "xy", "
 FIT = np.dtype([(name, float) for name in _FIT])
 
 FAST = {"nsz", "arcp", "contract", "reassoc"}  # fast math that keeps NaN and infinity
-STARTS = 4  # the places from subsets that are refined into hypotheses
+STARTS = 4  # this many of the places from subsets are refined into hypotheses
 _MOST_SUBSETS = 64
 _LN_LATE, _LN_EARLY = math.log(0.9), math.log(0.1)  # nine outliers in ten are late
-_LOOSE = 0.1  # a place with a greater standard deviation rules out no other
-_TIGHT_CLOUD = 1000  # a `cloud_density` that outliers reach by chance about once in 50 events
-_LN_NO_SOURCE = math.log(0.01)  # the prior that an event's picks share no source at all
+_LOOSE = 0.1  # if the first hypothesis has a larger standard deviation, any start may be tried
+_TIGHT_CLOUD = 1000  # a place fitted to outliers has this `cloud_density` in about 1 event of 50
+_LN_NO_SOURCE = math.log(0.01)  # ln of the prior probability that the picks share no source
 
 
 @kernel()
@@ -74,9 +75,9 @@ def find_hypotheses(
     masks: Array,
     scratch: tuple[Array, ...],
 ) -> int:
-    """Fill `hypotheses` with distinct ones and `masks` with their good picks. Return their number.
+    """Fill in the distinct `hypotheses`, and return their number. `masks` marks their good picks.
 
-    The first is refined from all picks that are not vague, and the others from subsets.
+    The first one starts from all picks that are not vague, and the others start from subsets.
     """
     starts, roots, equations, order = scratch
     count, first = len(picks), hypotheses[0]
@@ -102,7 +103,7 @@ def find_hypotheses(
     for subset in range(subsets):
         pool = min(count, axes + 1 + subset)  # the most trusted picks are tried first
         for slot in range(axes + 1):
-            state = state * 48271 % 2147483647  # Lehmer's generator: every event draws the same
+            state = state * 48271 % 2147483647  # Lehmer's generator, with one seed for all events
             other = slot + (state * (pool - slot) >> 31)
             order[slot], order[other] = order[other], order[slot]
         for number in range(_exact_places(picks, order, axes, equations, roots)):
@@ -173,8 +174,8 @@ def refine(picks: Array, axes: int, size: float, fit: Record) -> int:
 def _least_squares(picks: Array, ridge: float, fit: Record) -> None:
     """Move `fit` to the minimum of χ² + `ridge` |u|², by Gauss–Newton steps (Geiger, 1912).
 
-    The origin time drops out once the weighted means are taken off the residuals and gradients.
-    `fit.log_weight` gets the last term of ln W, to which `refine` adds the sums.
+    Subtracting the weighted means from the residuals and gradients eliminates the origin time.
+    `fit.log_weight` is set to the last term of ln W, and `refine` adds the other two.
     """
     dx = dy = dz = 0.0
     least = np.inf
@@ -262,12 +263,12 @@ def _exact_places(picks: Array, chosen: Array, axes: int, equations: Array, root
 
 @kernel(fastmath=FAST)
 def _score(picks: Array, start: Record) -> float:
-    """Mark the picks that roughly fit `start` as good, and return a quick stand-in for its ln W."""
+    """Mark the picks that roughly fit `start` as good, and return a quick estimate of its ln W."""
     score = 0.0
     for index in range(len(picks)):
         pick = picks[index]
         residual = pick.time - start.origin - _travel(pick, start.x, start.y, start.z)
-        # The variance is doubled, since a place from a few picks is about as unsure as a pick.
+        # The variance is doubled, since a place from a few picks is as uncertain as one pick.
         if_good = pick.if_good - pick.weight * residual**2 / 4
         if_outlier = _if_outlier(pick, residual)
         pick.good = if_good > if_outlier
@@ -277,9 +278,10 @@ def _score(picks: Array, start: Record) -> float:
 
 @kernel()
 def fits_well(picks: Array, axes: int, size: float, fit: Record, density: float) -> bool:
-    """Whether the sharp picks bear out `fit`. Vague ones count neither for it nor against it.
+    """Whether the sharp picks support `fit`. Vague ones count neither for it nor against it.
 
-    `density` is its `cloud_density`. A place in a tight cloud counts as one more agreeing pick.
+    `density` is the `cloud_density` of `fit`. A place within a tight cluster of earlier events
+    counts as one more pick that agrees.
     """
     sharp = agreeing = good = 0
     earliest, latest, heaviest, evidence = np.inf, -np.inf, 0.0, fit.log_weight
@@ -290,17 +292,18 @@ def fits_well(picks: Array, axes: int, size: float, fit: Record, density: float)
         good += pick.good > 0
         sharp += pick.vague < 0.5
         agreeing += pick.vague < 0.5 and pick.good > 0
-        evidence += pick.vague / 2  # this makes up for what a vague pick costs any hypothesis
+        evidence += pick.vague / 2  # a vague pick lowers ln W of any hypothesis; this offsets it
     if fit.chi2 > 9 * (good - axes):
         return False
     if agreeing < sharp and (latest - earliest) ** 2 * heaviest < 36:
-        return False  # all picks lie within six deviations, so an electrical spike explains more
+        return False  # all picks lie within six standard deviations, as in an electrical spike
     if density > _TIGHT_CLOUD:
         sharp, agreeing = sharp + 1, agreeing + 1
-    if sharp <= axes + 1:  # no pick is to spare, so nothing more can be checked
+    if sharp <= axes + 1:  # there are no more picks than unknowns, so none can be checked
         return agreeing == sharp
-    # Turn ln W into the Bayes factor of one source, anywhere in the region, over unrelated picks
-    # that fall anywhere within their span. The 3 is there because det N covers all three axes.
+    # Turn ln W into a log Bayes factor. It compares one source anywhere in the region with
+    # unrelated picks that fall anywhere within their span. The factor 3 is there because det N
+    # covers all three axes.
     evidence += (axes + 1) / 2 * math.log(2 * math.pi) - 3 * math.log(size) + axes * math.log(2)
     evidence += (len(picks) - 1) * math.log(max(1.0, latest - earliest))
     return agreeing > axes + 1 and 2 * agreeing >= sharp and evidence > _LN_NO_SOURCE

@@ -13,19 +13,20 @@ from aecli.threads import in_threads, thread_count
 SURVEY_EVENTS = 400  # a sample of this size is enough for `survey`
 
 _MOST_NEIGHBOURS, _FEWEST_NEIGHBOURS = 16, 3
-_SPARE_PICKS = 2  # a place is certain if it has this many more good picks than unknowns
-_USUAL_SCATTER = 0.02  # this share of the crossing time is assumed where picks cannot show theirs
+_SPARE_PICKS = 2  # a place is certain if its good picks exceed the unknowns by this many
+# If too few picks are spare to estimate their scatter, it is this share of the crossing time.
+_USUAL_SCATTER = 0.02
 # The variance of places grows by this times `_biased_share`. It was chosen on pencil breaks in an
 # anisotropic block that were located with one velocity.
 _HIDDEN_BIAS = 10
-_FEWEST_EVENTS = 10  # for a share of them to mean anything
+FEWEST_FOR_A_SHARE = 10  # a share of fewer events than this is not used to refuse anything
 
 
 class Neighbours:
-    """Where one specimen's latest events lay, for an event whose picks fit several places.
+    """The places of one specimen's latest events. They help if an event's picks fit several places.
 
-    Cracks gather, so the place among the latest events is the likelier one. That only chooses
-    which picks are good: the place is still their least-squares fit. No later event counts.
+    Cracks cluster, so the place near the latest events is the more likely one. This only decides
+    which picks are good, and the place is still their least-squares fit. No later event is used.
     """
 
     def __init__(self, axes: int) -> None:
@@ -33,9 +34,9 @@ class Neighbours:
         self._latest = np.empty((0, 4))
 
     def clouds(self, offsets: Array, fits: Fits) -> tuple[Array, Array]:
-        """The events with no certain place, and the centre and deviation of the ones before each.
+        """The events whose place is not certain, and for each the cloud of the events before it.
 
-        The deviation includes the errors of those neighbours.
+        A cloud is a row of x, y, z and a standard deviation, which includes the neighbours' errors.
         """
         certain, known = self._certain(offsets, fits)
         before = len(self._latest) + np.cumsum(certain)
@@ -56,7 +57,7 @@ class Neighbours:
         self._latest = self._certain(offsets, fits)[1][-_MOST_NEIGHBOURS:]
 
     def _certain(self, offsets: Array, fits: Fits) -> tuple[Array, Array]:
-        """Which events are certain, and their x, y, z and error after those of earlier batches."""
+        """Which events are certain, and rows of their x, y, z and error, after the earlier ones."""
         used = np.add.reduceat(fits.used, offsets[:-1], dtype=np.int32)
         certain = (fits.status == FitStatus.LOCATED) & (used >= self._axes + 1 + _SPARE_PICKS)
         rows = np.column_stack([fits.place[certain], fits.error_m[certain]])
@@ -70,7 +71,7 @@ def locate_events(
     neighbours: Neighbours | None = None,
     velocity_errors: Array | None = None,
 ) -> Fits:
-    """Fit each event by itself, and the uncertain ones once more beside their `neighbours`.
+    """Fit each event by itself, and then the uncertain ones again with the help of `neighbours`.
 
     `velocity_errors` come from `VelocityError.at`. Without them the velocity is taken as exact.
     """
@@ -111,17 +112,18 @@ class Survey(NamedTuple):
     """What the residuals of a sample of events show."""
 
     scatter: PickScatter
-    freedom: float  # the number of picks beyond those that the places and times use up
+    freedom: float  # the degrees of freedom: the number of picks minus that of the unknowns
     stretch: float  # the change of ln slowness that would fit best
     stretch_error: float
     poor_share: float  # of the events with enough sensors, the share that no place fits
 
 
 def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Survey:
-    """Estimate the scatter of picks. Where few picks are to spare, it stays near `usual_s`.
+    """Estimate the scatter of picks. With few degrees of freedom, it stays near `usual_s`.
 
-    The estimate starts wide, so that hardly a pick is an outlier. It narrows by the median residual
-    until the outliers stand out, and is then taken from the mean square of the other picks.
+    The first estimate is large, so that almost no pick counts as an outlier. It is then reduced
+    by the median residual until the outliers stand out. The final estimate comes from the mean
+    square residual of the good picks.
     """
     crossing_s = crossing_time_s(space, arrivals.slowness)
     is_guessed, usual_s = usual_s is None, usual_s or _USUAL_SCATTER * crossing_s
@@ -141,22 +143,22 @@ def survey(space: Space, arrivals: Arrivals, usual_s: float | None = None) -> Su
             pick_s = usual_s * (own_s / usual_s) ** (freedom / (freedom + 1))
             if abs(np.log(pick_s / earlier_s)) < 0.03:
                 break
-    # A scatter from few residuals may be too low by chance, so add about what Student's t would.
+    # A scatter from few residuals may be too low by chance, so widen it about as Student's t does.
     # With no residual at all, a guessed scatter has its variance doubled.
     by_chance = (4 * freedom + is_guessed) / (freedom + 1) ** 2
     widening = 1 + by_chance + _HIDDEN_BIAS * _biased_share(fits, arrivals, pick_s)
     tried = fits.status[~np.isin(fits.status, (FitStatus.TOO_FEW_SENSORS, FitStatus.FLAT_SENSORS))]
-    poor_share = (
-        float(np.mean(tried == FitStatus.POOR_FIT)) if len(tried) >= _FEWEST_EVENTS else 0.0
-    )
+    poor_share = 0.0
+    if len(tried) >= FEWEST_FOR_A_SHARE:
+        poor_share = float(np.mean(tried == FitStatus.POOR_FIT))
     return Survey(scatter(widening), freedom, *_best_stretch(fits), poor_share)
 
 
 def _biased_share(fits: Fits, arrivals: Arrivals, pick_s: float) -> float:
     """The share of the squared residuals that comes from sensors being always early or late.
 
-    That shows wrong travel times. Such errors vary smoothly from sensor to sensor, so most of
-    them shift the sources and never appear in the residuals.
+    Such a bias is a sign of wrong travel times. Those errors vary smoothly from sensor to sensor,
+    so they mostly shift the located places, and only a small part appears in the residuals.
     """
     residuals = (arrivals.time_s - fits.predicted_s) / np.sqrt(pick_s**2 + arrivals.variance_s2)
     residuals, sensor = residuals[fits.used].clip(-3, 3), arrivals.sensor[fits.used]
@@ -189,12 +191,12 @@ def _scatter_of(
     A residual's variance is (1 − h)(σ² + e²), for the pick's leverage h and own error e.
     """
     variance = scatter.pick_s**2 + arrivals.variance_s2
-    weight = np.minimum(scatter.sharp_s**2 / variance, 1) ** 2  # a vague pick says little of σ
+    weight = np.minimum(scatter.sharp_s**2 / variance, 1) ** 2  # a vague pick says little about σ
     free = 1 - fits.predicted_error_s**2 / variance
     checked, outlier = fits.used & (free > 0.05), ~fits.used & np.isfinite(fits.predicted_s)
     share = (weight[outlier].sum() + 0.2) / (weight[checked | outlier].sum() + 20)
     squares = (arrivals.time_s - fits.predicted_s) ** 2
-    checked &= squares < 25 * variance  # an event with no pick to spare has kept its outliers
+    checked &= squares < 25 * variance  # an event with no spare pick may still include outliers
     squares, weight = squares[checked] / free[checked], (weight * free)[checked]
     if not checked.any():
         own = 0.0

@@ -1,8 +1,8 @@
 """The compiled parts of the picker: a model of the noise, the onset, and the first motion.
 
 A model is an autoregressive prediction-error filter a, with a[0] = 1. The error Σ a[j] x[i − j] is
-what the earlier samples could not foresee of x[i]. Every filter here is causal, since any other
-would make onsets early.
+the part of x[i] that the earlier samples do not predict. Every filter here is causal, since any
+other filter would make the onsets too early.
 """
 
 import numpy as np
@@ -10,26 +10,29 @@ import numpy as np
 from aecli.compiled import kernel, quick_log
 from aecli.records.tables import Array
 
-_LEAST_LEVEL = 1.5  # a signal's lowest power over the noise's; each further level is 4 times more
+# The signal's power takes discrete levels. The lowest is this many times the noise's power, and
+# each further level is 4 times the one before.
+_LEAST_LEVEL = 1.5
 _MOST_LEVELS = 36
 _DRIFT = 0.005  # the chance, per independent sample, that the level moves a step up or down
-_LEAP = 0.2  # the chance that a level which is rising rises another step at once
+_LEAP = 0.2  # the chance that a rising level goes up by one more step at the same time
 _COARSEST = 12  # a step of the chain is not doubled once it has this many independent samples
 _MARGIN = 6  # the steps are finest within this many samples of the expected onset
 _STANDS_OUT = 20.0  # noise reaches this many times its power in 1 sample of 130,000
 _RISEN = 36.0  # a rise ends at this many times the noise's power
-# An onset is possible if it has this share of the greatest chance. The share is so small because
-# coarse steps underrate a weak half-cycle.
+# An onset counts as possible if its probability is at least this share of the highest one. The
+# share is tiny because coarse steps underestimate the probability of a weak half-cycle.
 _POSSIBLE = 1e-6
 
-# A sign is given only if an earlier half-cycle of 1/6 of the visible one would have shown. A wave
-# that goes on to grow may have begun more faintly. It needs 1/15 of that, or 1/80 of its peak.
+# A first motion is reported only if an earlier half-cycle of 1/6 its size would have been visible.
+# A wave that keeps growing may have begun more weakly. For such a wave, the limit is 1/15 of the
+# first motion or 1/80 of the later peak, whichever is larger.
 _OF_FIRST, _IF_GROWING, _OF_PEAK = 1 / 6, 1 / 15, 1 / 80
 
 
 @kernel(fastmath=True)
 def fit_noise(samples: Array, order: int) -> tuple[Array, float]:
-    """The prediction-error filter of zero-mean `samples` by Burg's method, and its mean square."""
+    """The prediction-error filter of zero-mean `samples` (Burg's method), and its error power."""
     model, forward, backward = np.empty(order + 1), np.empty(len(samples)), np.empty(len(samples))
     for index in range(len(samples)):
         forward[index] = backward[index] = samples[index]
@@ -61,7 +64,7 @@ def mean(samples: Array) -> float:
 
 @kernel()
 def less_mean(samples: Array, count: int) -> Array:
-    """The samples less the mean of the first `count`."""
+    """The samples minus the mean of the first `count` of them."""
     centred, zero = np.empty(len(samples)), mean(samples[:count])
     for index in range(len(samples)):
         centred[index] = samples[index] - zero
@@ -90,7 +93,10 @@ def whiten(samples: Array, model: Array) -> Array:
 
 @kernel(fastmath={"contract"})
 def band_powers(samples: Array, bands: int) -> Array:
-    """The squared samples of each band, joined. Band k is low-passed at 2⁻ᵏ × the Nyquist limit."""
+    """The squared samples of each band, one band after the other.
+
+    Band 0 is unfiltered, and band k is low-passed at 2⁻ᵏ times the Nyquist frequency.
+    """
     size = len(samples)
     powers = np.empty((bands + 1) * size)
     for band in range(0, bands, 2):  # two filters at once keep the processor busy
@@ -127,23 +133,23 @@ def halve(samples: Array) -> Array:
 def likeliest_onset(
     errors: Array,
     quiet: int,
-    surprise: float,
+    inflation: float,
     floor: float,
     bands: int,
     candidates: tuple[int, int],
     expected: tuple[int, int],
 ) -> tuple[int, float, int]:
-    """The onset in the range `candidates`, its variance, and how long its rise from noise takes.
+    """The onset within `candidates`, its variance, and the length of its rise out of the noise.
 
-    The first `quiet` of the `errors` are noise, which later has `surprise` times their power and
-    at least the power `floor`. The search is finest in the range `expected`.
+    The first `quiet` prediction `errors` are noise. Later noise is expected to have `inflation`
+    times their power, plus `floor`. The search has its finest steps within `expected`.
     """
     size, (first, end) = len(errors), candidates
     powers, peaks = band_powers(errors, bands), np.empty(bands)
     low, high = expected[0] - first, expected[1] - first
     for band in range(bands):
         power = powers[band * size : (band + 1) * size]
-        scale, peak = 1 / (mean(power[:quiet]) * surprise + floor / (1 << band)), 0.0
+        scale, peak = 1 / (mean(power[:quiet]) * inflation + floor / (1 << band)), 0.0
         power = power[first:]
         for index in range(len(power)):
             power[index] *= scale
@@ -156,7 +162,7 @@ def likeliest_onset(
 
     likelihood, scratch = np.empty(size - first), np.empty(2 * _MOST_LEVELS + 2)
     chance = likelihood[: end - first]
-    for _ in range(2):  # again if the onset may lie where the steps were coarse
+    for _ in range(2):  # a second pass is made if the onset may lie where the steps were coarse
         for index in range(len(likelihood)):
             likelihood[index] = 0
         for band in range(bands):
@@ -174,7 +180,8 @@ def likeliest_onset(
                 low, high = min(low, index), max(high, index)
         if before[0] - low <= _MARGIN and high - before[1] <= _MARGIN:
             break
-    # Noise can only hide the start of a wave, so the onset is the lower quartile of the chances.
+    # Noise hides the start of a wave and so makes picks late. The onset is therefore taken at the
+    # lower quartile of its probability distribution.
     onset, below, variance = 0, chance[0], 0.0
     while below < total / 4 and onset < len(chance) - 1:
         onset += 1
@@ -202,12 +209,12 @@ def likeliest_onset(
 def _add_likelihood(
     power: Array, peak: float, band: int, low: int, high: int, scratch: Array, gains: Array
 ) -> None:
-    """Add what each sample adds to ln P(signal from here on) − ln P(noise to the end).
+    """Add to `gains` each sample's term of ln P(signal from here on) − ln P(noise to the end).
 
-    The signal is Gaussian, with a level that wanders as a Markov chain. This is the chain's
+    The signal is Gaussian, and its power level changes as a Markov chain. This is the chain's
     backward recursion. At the level r, a sample of `power` p has the density r^−½ e^(−p/2r),
-    raised to the number of independent samples that it stands for. The chain's steps grow with
-    their distance from `low` to `high`, since only there must they tell samples apart.
+    raised to the number of independent samples that it represents. A step of the chain covers more
+    samples the further it is from the range `low` to `high`, where the onset is expected.
     """
     stride = max(1, (1 << band) // 4)
     independent = min(1.0, 1.48 / (1 << band))  # 1.48: the low-pass's statistical bandwidth
@@ -229,7 +236,7 @@ def _add_likelihood(
         evidence = 0.0
         for index in range(begin, end):
             evidence += power[np.uint64(index)] * independent / 2
-        # One exponential serves all levels, since each level's is the one above's fourth power.
+        # One exponential serves all levels: each is the fourth power of that of the level above.
         density, factor, summed = np.exp(-evidence / highest), 1.0, 0.0
         for level in range(levels):
             here[level] = density * factor * future[level]
@@ -248,13 +255,14 @@ def _add_likelihood(
 
 @kernel()
 def first_motion(errors: Array, onset: int, model: Array, noise: float, within: int) -> float:
-    """The signed peak of the first half-cycle above the noise's forecast, or NaN if it is unsafe.
+    """The signed peak of the first half-cycle, or NaN if its sign cannot be trusted.
 
-    A sensor builds up over a few half-cycles. If noise hides the first, the second is taken for it,
-    and has the other sign. So a half-cycle counts only if the record shows that none came before.
+    A sensor's response builds up over a few half-cycles. If noise hides the first, the second
+    would be mistaken for it and give the wrong sign. So a half-cycle counts only if the record
+    shows that none came before it. The forecast of the noise is subtracted from the samples first.
 
-    `errors` are the prediction errors of `model`, with the power `noise` before `onset`. The
-    half-cycle must stand out `within` so many samples.
+    `errors` are the prediction errors of `model`, and have the power `noise` before `onset`. The
+    half-cycle must rise above the noise no more than `within` samples after the onset.
     """
     signal, deviation = _against_forecast(errors[onset:], model, noise)
     peak, top, end, clear = 0.0, 0, 0, False
@@ -277,12 +285,12 @@ def first_motion(errors: Array, onset: int, model: Array, noise: float, within: 
     # A half-cycle is above half its peak for the middle two thirds of its length.
     length = max(2, int(np.rint(1.5 * (end - start))))
     begin = onset + start - max(1, length // 6)
-    # Just after the onset, the errors are those of this half-cycle's own foot.
+    # If the half-cycle begins soon after the onset, the samples between are its own weak start.
     known = errors[: onset if begin - onset < length / 2 else begin]
     before, error = _half_cycle(known, begin, length, model, noise)
     before = max(-before if peak > 0 else before, 0.0)
     is_safe = before < 3 * error and before + 2 * error < _OF_FIRST * abs(peak)
-    # Slow noise drifts from its forecast, and must not pass for growth.
+    # Low-frequency noise drifts away from its forecast, which must not count as a growing wave.
     highest = -np.inf
     for index in range(min(start + 8 * length, len(signal))):
         highest = max(highest, abs(signal[index]) - 5 * deviation[index] + 3 * deviation[0])
@@ -293,7 +301,7 @@ def first_motion(errors: Array, onset: int, model: Array, noise: float, within: 
 
 @kernel(fastmath={"contract"})
 def _against_forecast(errors: Array, model: Array, noise: float) -> tuple[Array, Array]:
-    """The samples less the noise's forecast, and the standard error of that forecast."""
+    """The samples minus the noise's forecast, and the standard error of that forecast."""
     signal, response, deviation = (
         np.empty(len(errors)),
         np.empty(len(errors)),

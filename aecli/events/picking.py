@@ -1,16 +1,18 @@
-"""The onset of an arrival, its uncertainty and its first motion, with nothing to tune.
+"""The onset of an arrival, its uncertainty and its first motion. The method has no settings.
 
-1. A rough onset comes from Akaike's criterion (AIC), in the octave where the rise is clearest.
-2. The samples before it give an autoregressive model of the noise. Its prediction errors are white
-   whatever the noise is, so the band in use is the one where the signal stands above the noise.
-3. Each sample near the rough onset gets the likelihood that the noise ends there and a louder
-   signal of wandering level begins. The AIC allows one level only, and so skips a weak first
-   arrival for a stronger later one.
-4. There is no pick unless two models, before and after, explain the record far better than one.
-5. An arrival far fainter than a sudden one behind it is a precursor, and counts as noise.
+1. Akaike's information criterion (AIC) gives a rough onset, in the octave with the clearest rise.
+2. An autoregressive model is fitted to the noise before that onset. Its prediction errors are white
+   for any noise, so they emphasise the frequencies at which the signal is above the noise.
+3. For each sample near the rough onset, we compute the likelihood that the noise ends there and a
+   louder signal of varying level begins. The AIC alone assumes one signal level, and so would
+   skip a weak first arrival in favour of a stronger later one.
+4. The pick is kept only if two models, one before and one after the onset, explain the record far
+   better than a single model.
+5. A faint arrival just before a sudden, much stronger one is a precursor, and counts as noise.
 
-Lengths are in samples. Step 3 sees a bounded stretch, so a long lead-in changes nothing. The steps
-take the joined samples of many records, and every position is an index into those.
+Lengths are in samples. Step 3 uses a window of limited length, so a long pre-trigger changes
+nothing. The functions take the samples of many records joined in one array, and every position is
+an index into that array.
 """
 
 from collections.abc import Callable
@@ -40,12 +42,14 @@ TRIGGER_COLUMNS = ("time_s", TRIGGER_OFFSET, "threshold_v")  # what picking read
 _ORDER = 10  # of the noise model
 _SHORTEST = 8  # the fewest samples of noise before an onset, and of signal from it on
 _EVIDENCE = 28.0  # the log-likelihood ratio that noise alone reaches in about 1 record of 300
-_EVIDENCE_NEARBY = 10.0  # enough where a threshold or a location already points to an arrival
-# Step 4 is skipped where 64 prediction errors have 100 times the power of 256 or more of noise.
+_EVIDENCE_NEARBY = 10.0  # this is enough if a threshold or a location predicts an arrival
+# Step 4 is skipped if the 64 prediction errors after the onset have over 100 times the noise's
+# power, and more than 256 samples of noise come before the onset.
 _OBVIOUS, _LONG_NOISE = 100.0, 256
 _FAINT = 0.02  # a precursor stays under this share of the record's peak
 _SAME_HIT_S = 100e-6  # an arrival this long after the threshold crossing may be a hit of its own
-_DIVISORS = 3 ** np.array([2, 3, 1, 0, *range(4, 16)])  # step 4 tries the quick short parts first
+# Step 4 tries the signal's length divided by each of these. Short parts are quick, so they lead.
+_DIVISORS = 3 ** np.array([2, 3, 1, 0, *range(4, 16)])
 _INDEX_BITS = 2**28 - 1
 _PART_SAMPLES = 2**20
 _WINDOW_MARGIN = 8  # the picker's filters need this many samples on each side of a window
@@ -125,7 +129,7 @@ def _pick(
         whole[row] = not _is_steady(samples[padded_to[row] : ends[row]])
     found[:, whole] = _first_arrivals(samples, starts[whole], ends[whole], latest[whole])
 
-    # Pick again behind each precursor, until none is left.
+    # Pick again after each precursor, until none is left.
     hit_ends = np.minimum(latest + same_hit, ends).astype(np.int64)
     rows = np.flatnonzero(found[0] > starts)
     while len(rows):
@@ -148,11 +152,11 @@ def _is_steady(samples: Array) -> bool:
 
 
 class _Records(NamedTuple):
-    """Stretches of the joined samples, and what a first look tells of each."""
+    """The bounds of each record in the joined samples, and the results of step 1."""
 
     start: Array
     end: Array
-    floor: Array  # the least power of noise
+    floor: Array  # the lowest noise power that the record's resolution allows
     onset: Array  # the rough onset, or −1
     octave: Array  # how often the rate was halved to find it
 
@@ -181,7 +185,7 @@ def _first_arrivals(samples: Array, starts: Array, ends: Array, latest: Array) -
     roomy = np.minimum((ends - starts) // 4, latest - starts) >= _SHORTEST
     rows = np.flatnonzero(roomy & (records.onset >= 0))
     found[0, rows] = np.minimum(records.onset, latest)[rows]
-    for _ in range(6):  # until the noise model has seen none of the signal
+    for _ in range(6):  # repeat until the window of the noise model ends before the onset
         these, onset = records.take(rows), found[0, rows].astype(np.int64)
         margin = np.minimum(2 << these.octave, (onset - these.start) // 4)
         noise_end = np.maximum(onset - margin, these.start + _SHORTEST)
@@ -197,7 +201,7 @@ def _first_arrivals(samples: Array, starts: Array, ends: Array, latest: Array) -
 def _pick_between(samples: Array, starts: Array, ends: Array, early: Array, late: Array) -> Array:
     earliest, latest = (starts + np.nan_to_num(each).astype(np.int64) for each in (early, late))
     records = _Records.of(samples, starts, ends, ends)
-    # The record is cut short, so that a later wave is no evidence.
+    # The record is shortened, so that a later wave does not count as evidence for this onset.
     records = records._replace(end=np.minimum(latest + (16 << records.octave), ends))
     rows = (earliest - starts >= 4 * _SHORTEST) & (latest <= ends - _SHORTEST) & (earliest < latest)
     found, bounds = np.full((4, len(starts)), np.nan), (earliest[rows], latest[rows])
@@ -206,9 +210,9 @@ def _pick_between(samples: Array, starts: Array, ends: Array, early: Array, late
     return _if_evident(samples, records, found, np.full(len(starts), _EVIDENCE_NEARBY))
 
 
-def _refined(samples: Array, records: _Records, *places: Array) -> Array:
+def _refined(samples: Array, records: _Records, *bounds: Array) -> Array:
     found = np.empty((4, len(records.start)))
-    _refine(samples, records, records.span, np.stack(places), found)
+    _refine(samples, records, records.span, np.stack(bounds), found)
     return found
 
 
@@ -239,9 +243,10 @@ def _padding_and_crossing(
 
 @kernel(fastmath=True)
 def _skip_precursors(samples: Array, starts: Array, ends: Array, onsets: Array) -> None:
-    """Move each onset that belongs to a precursor to where the record is no longer faint.
+    """Move each onset that belongs to a precursor on to where the record stops being faint.
 
-    After a precursor, the record stays faint for far longer than it then takes to grow tenfold.
+    An onset belongs to a precursor if the record stays faint for over three times as long as it
+    then takes to grow tenfold.
     """
     for row in range(len(starts)):
         zero, after = mean(samples[starts[row] : onsets[row]]), samples[onsets[row] : ends[row]]
@@ -261,10 +266,10 @@ def _skip_precursors(samples: Array, starts: Array, ends: Array, onsets: Array) 
 def _first_look(joined: Array, records: _Records, seen_to: Array) -> None:
     """Fill in each record's floor, rough onset and octave.
 
-    The floor is q²/12 for the smallest step q, or 120 dB below the largest. The onset and octave
-    have the greatest n ln P − k ln P₁ − (n − k) ln P₂. P₁ and P₂ are the powers of the second
-    differences before and after sample k, up to their peak, and P that of all n. The rate is
-    halved from one octave to the next.
+    The floor is q²/12 for the smallest step q between two samples, but at most 120 dB below the
+    largest step. The rough onset is the sample k that maximises n ln P − k ln P₁ − (n − k) ln P₂.
+    Here P is the power of the n second differences up to their peak, and P₁ and P₂ are the powers
+    before and after k. The search is repeated for each octave, at half the sample rate each time.
     """
     for row in range(len(seen_to)):
         samples = joined[records.start[row] : records.end[row]]
@@ -308,16 +313,16 @@ def _first_look(joined: Array, records: _Records, seen_to: Array) -> None:
 
 
 @kernel()
-def _refine(samples: Array, records: _Records, spans: Array, places: Array, found: Array) -> None:
+def _refine(samples: Array, records: _Records, spans: Array, bounds: Array, found: Array) -> None:
     """Write each record's onset, its error, its first motion and its rise in power to `found`.
 
-    The rows of `places` are the end of the noise, the earliest and latest onset, and the two
-    between which it is expected.
+    The five rows of `bounds` are the end of the noise, the earliest and the latest allowed onset,
+    and the start and end of the range in which the onset is expected.
     """
     for row in range(len(spans)):
-        noise_end, span, floor = places[0, row], spans[row], records.floor[row]
+        noise_end, span, floor = bounds[0, row], spans[row], records.floor[row]
         start = max(records.start[row], noise_end - span)
-        window = samples[start : min(places[2, row] + span // 8, records.end[row])]
+        window = samples[start : min(bounds[2, row] + span // 8, records.end[row])]
         window = less_mean(window, noise_end - start)
         order = min(_ORDER, (noise_end - start) // 10)
         model = fit_noise(window[: noise_end - start], order)[0]
@@ -326,13 +331,14 @@ def _refine(samples: Array, records: _Records, spans: Array, places: Array, foun
         quiet, bands = noise_end - start, 1
         while bands < records.octave[row] + 4 and _SHORTEST << bands <= quiet:
             bands += 1
-        first = max(places[1, row] - start, quiet // 4)
-        candidates = first, max(min(places[2, row] + 1 - start, len(errors)), first + 1)
-        expected = places[3, row] - start, places[4, row] - start
-        # A model fits later samples worse than its own, by Akaike's final prediction error.
-        surprise = (quiet + order) / (quiet - order)
+        first = max(bounds[1, row] - start, quiet // 4)
+        candidates = first, max(min(bounds[2, row] + 1 - start, len(errors)), first + 1)
+        expected = bounds[3, row] - start, bounds[4, row] - start
+        # A model predicts new samples worse than those it was fitted to. This is the factor of
+        # Akaike's final prediction error.
+        inflation = (quiet + order) / (quiet - order)
         onset, variance, rise = likeliest_onset(
-            errors, quiet, surprise, floor, bands, candidates, expected
+            errors, quiet, inflation, floor, bands, candidates, expected
         )
         found[0, row], found[1, row] = start + onset, np.sqrt(variance + (rise / 2) ** 2 + 0.5**2)
         noise = mean_square(errors[:quiet]) + floor
@@ -346,8 +352,8 @@ def _weigh_changes(
 ) -> None:
     """Write the evidence for each onset to `best`, stopping once it is `enough`.
 
-    It is the log-likelihood ratio of two autoregressive models that meet at the onset, over one
-    model of both parts. The greatest is taken over a few sample rates and lengths of signal.
+    The evidence is the log-likelihood ratio of two autoregressive models, one on each side of the
+    onset, against one model of both sides. It is the greatest over a few rates and signal lengths.
     """
     for row in range(len(spans)):
         onset, floor = records.onset[row], records.floor[row]

@@ -1,11 +1,11 @@
-"""Refusing a velocity, a shape or sensors' places that do not fit the picks."""
+"""Checks that refuse a velocity, a shape or sensor positions that do not fit the picks."""
 
 from itertools import combinations
 
 import numpy as np
 
 from aecli.errors import AecliError
-from aecli.events.locating import Survey, crossing_time_s, locate_events, survey
+from aecli.events.locating import FEWEST_FOR_A_SHARE, Survey, crossing_time_s, locate_events, survey
 from aecli.events.space import Arrivals, FitStatus, PickScatter, Space
 from aecli.records.tables import Array
 
@@ -13,11 +13,12 @@ from aecli.records.tables import Array
 _SUSPECT_SCATTER = 0.03  # beyond it, swapped channels are looked for
 _MOST_SCATTER = 0.15  # beyond it, places are little better than guesses
 
-_ENOUGH_FREEDOM = 10  # this many spare picks can tell a wrong set-up from a few outliers
-_MOST_REFINED = 1.12  # the largest factor by which a velocity is changed without asking
+_ENOUGH_FREEDOM = 10  # this many spare picks distinguish a wrong set-up from a few outliers
+_MOST_REFINED = 1.12  # a velocity is refined by this factor at most; a larger error is refused
 _MOST_MISTAKEN = 2  # anisotropy or late picks can look like a velocity wrong by up to this factor
 _LATENESS = 8  # late picks can lengthen the crossing time by up to this many of their deviations
-_SWAP_EVENTS, _SWAP_SENSORS = 40, 24  # among more sensors, two swapped ones are just outliers
+_SWAP_EVENTS = 40  # swapped channels are looked for in this many events
+_SWAP_SENSORS = 24  # with more sensors than this, the picks of a swapped pair are just outliers
 
 
 def checked_survey(
@@ -38,18 +39,18 @@ def checked_survey(
     gain, change = np.log(given.scatter.pick_s / best.scatter.pick_s), abs(float(np.log(factor)))
     is_better = gain > np.log(1.25) and 2 * gain * best.freedom > _ENOUGH_FREEDOM
     is_better &= best.scatter.pick_s < _MOST_SCATTER * crossing_s / factor
-    # Far sensors hear less and pick later, which looks like a slower wave. Late picks also scatter,
-    # so a lower velocity is believed only where the change far exceeds the scatter.
+    # Distant sensors get a weaker signal and so a later pick, which looks like a slower wave. Late
+    # picks also scatter, so a lower velocity counts only if the change far exceeds the scatter.
     is_better &= factor > 1 or change * crossing_s > _LATENESS * best.scatter.sharp_s
     is_better &= usual_s is None or best.freedom > 2 * _ENOUGH_FREEDOM  # to overrule a calibration
     if is_better and change > np.log(_MOST_REFINED if refine else _MOST_MISTAKEN):
-        remedy = "Check the velocity, and that the sensors' places are in millimetres"
+        remedy = "Check the velocity, and that the sensor positions are in millimetres"
         if len(space.directions) == 2:
-            remedy += ", as is the plane's D"
+            remedy += ". The D of --plane-mm is in millimetres too"
         if change < np.log(_MOST_MISTAKEN):
             remedy += (
-                ". Anisotropy and late picks can look the same: calibrate, give --velocities, "
-                "or keep this velocity with --no-refine-velocity"
+                ". Anisotropy or late picks can have the same effect. In that case, run aecli "
+                "calibrate, give --velocities, or keep this velocity with --no-refine-velocity"
             )
         raise AecliError(
             f"the picks do not fit a velocity of {velocity:,.0f} m/s. With these sensors they "
@@ -65,9 +66,9 @@ def checked_survey(
     too_wide = given.scatter.pick_s > _MOST_SCATTER * crossing_s
     if (too_wide and given.freedom >= _ENOUGH_FREEDOM) or given.poor_share > 0.5:
         raise AecliError(
-            f"the picks of most events fit no place at {velocity:,.0f} m/s",
-            "Check the velocity, the sensors' places and units, any plane, and which channel is "
-            "which",
+            f"the picks of most events fit no location at {velocity:,.0f} m/s",
+            "Check the velocity, the sensor positions and their units, the plane if you gave one, "
+            "and that each sensor has the right channel number",
         )
     if refine:
         _check_spans(space, arrivals, given)
@@ -75,21 +76,21 @@ def checked_survey(
 
 
 def _check_spans(space: Space, arrivals: Arrivals, given: Survey) -> None:
-    """Refuse picks that come all at once, which would draw every event to the middle.
+    """Refuse events whose picks are almost simultaneous, since all would be located in the middle.
 
-    Electrical spikes come like that. With a velocity that is far too low, real picks seem to, and
-    only a spare pick would show it. On a line the limit is lower, since a notch midway between
-    two sensors gives such picks too.
+    Electrical spikes give such picks. So do real events if the given velocity is far too low, and
+    without a spare pick the residuals cannot show that. On a line the limit is lower, because a
+    notch midway between two sensors gives such picks too.
     """
     axes, crossing_s = len(space.directions), crossing_time_s(space, arrivals.slowness)
     spans = _spans_s(arrivals, axes + 1) / crossing_s
     least = 0.1 if axes > 1 and given.freedom < 1 else 0.02
-    if len(spans) >= _ENOUGH_FREEDOM and np.quantile(spans, 0.9) < least:
+    if len(spans) >= FEWEST_FOR_A_SHARE and np.quantile(spans, 0.9) < least:
         raise AecliError(
-            f"the hits of an event come almost at once, so at {space.aperture / crossing_s:,.0f} "
+            f"the hits of each event come almost at once, so at {space.aperture / crossing_s:,.0f} "
             "m/s nearly all events would lie midway between the sensors",
-            "Check the velocity and the units, and that the hits are no electrical spikes. If "
-            "all is right, add --no-refine-velocity",
+            "Check the velocity and the units, and that the hits are not electrical spikes. If "
+            "all of these are right, add --no-refine-velocity",
         )
 
 
@@ -99,16 +100,16 @@ def check_shape(space: Space, scatter: PickScatter, arrivals: Arrivals) -> None:
         return
     fits = locate_events(space, scatter, arrivals)
     moved_m = fits.moved_m[fits.status == FitStatus.LOCATED]
-    if len(moved_m) >= _ENOUGH_FREEDOM and np.mean(moved_m > 0.04 * thinnest_m) > 2 / 3:
+    if len(moved_m) >= FEWEST_FOR_A_SHARE and np.mean(moved_m > 0.04 * thinnest_m) > 2 / 3:
         raise AecliError(
             f"most events lie about {np.median(moved_m) * 1e3:.2g} mm outside the specimen",
-            "Check its shape: a cylinder takes its diameter, not its radius. To locate them "
-            "where they fall, leave the shape out",
+            "Check the specimen's size: --cylinder-mm takes the diameter, not the radius. To allow "
+            "locations outside the specimen, leave out the shape",
         )
 
 
 def _check_swaps(space: Space, arrivals: Arrivals, channels: Array, best: Survey) -> None:
-    """Refuse sensors if the picks scatter little, and far less, with two of them exchanged."""
+    """Refuse the sensors if exchanging two of them makes the scatter small, and far smaller."""
     if not len(space.directions) + 2 <= len(channels) <= _SWAP_SENSORS:
         return
     crossing_s = crossing_time_s(space, arrivals.slowness)
@@ -130,9 +131,9 @@ def _check_swaps(space: Space, arrivals: Arrivals, channels: Array, best: Survey
     is_better &= other.poor_share < 0.25 and other.scatter.outlier_share < 0.2
     if is_better and other.freedom > 2 * _ENOUGH_FREEDOM:
         raise AecliError(
-            "the picks fit far better with the places of channels "
+            "the picks fit far better with the positions of channels "
             f"{channels[pair[0]]} and {channels[pair[1]]} exchanged",
-            "Check their cables and their rows in the table of sensors, or calibrate",
+            "Check their cables and their rows in the table of sensors, or run aecli calibrate",
         )
 
 
@@ -153,8 +154,8 @@ def _best_velocity(
     def at(factor: float) -> Survey:
         return survey(space, arrivals._replace(slowness=arrivals.slowness / factor), usual_s)
 
-    # An event's picks span about half the crossing time. If they are far from that, try the
-    # velocity that would make it so, as a unit may be wrong.
+    # An event's picks span about half the crossing time. If the spans are very different, a unit
+    # may be wrong, so try the velocity that would give that span.
     if len(spans := _spans_s(arrivals, len(space.directions) + 2)):
         guess = crossing_time_s(space, arrivals.slowness) / 2 / float(np.median(spans))
         if not 0.4 < guess < 3 and (other := at(guess)).scatter.pick_s < given.scatter.pick_s:

@@ -1,8 +1,8 @@
 """An event's mechanism from the signs of its first motions. Positive is away from the source.
 
-An opening crack pushes every sensor, a collapsing pore pulls, and slip does both. How evenly slip
-divides the signs depends on the rays, so each event is compared with pure shear of every
-orientation, as its own sensors would have seen it from its own place.
+An opening crack gives positive signs at all sensors, a collapsing pore gives negative ones, and
+slip gives both. For slip, the proportion of the two depends on the directions of the rays. So each
+event is compared with pure shear in every orientation, as seen along that event's own rays.
 """
 
 import math
@@ -18,10 +18,10 @@ from aecli.records.tables import Array, Table
 _FEWEST_SIGNS = 3
 _CLASS_LIMIT = 0.25  # the literature calls a mean sign beyond this tensile or compaction
 _WRONG_SIGNS = 0.02  # this share of the signs is expected to be wrong
-# How much likelier the signs must be under a mechanism than under the other, for it to be named.
+# The likelihood ratios needed to call an event tensile or compaction, and to call it shear.
 _ODDS_OVER_SHEAR, _ODDS_FOR_SHEAR = 10, 3
 _ORIENTATIONS = 256
-_CELLS = 24  # the grid of rays has this many from the middle of a cube's face to its edge
+_CELLS = 24  # the number of grid cells from the middle of a cube's face to its edge
 
 
 def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
@@ -38,8 +38,8 @@ def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
     minority = (count - abs(net)) / 2
     by_error = np.exp(_ln_binomials(count, minority)) * _WRONG_SIGNS**minority
     odds = by_error * (1 - _WRONG_SIGNS) ** (count - minority) / as_divided
-    # An event whose rays could never show an opening gets no mechanism. If it could still be called
-    # shear, the share of shear would be too high.
+    # With some sets of rays, even equal signs at all sensors cannot rule out shear. Such an event
+    # gets no mechanism, since calling it only ever shear would make the share of shear too high.
     can_tell = (1 - _WRONG_SIGNS) ** count > _ODDS_OVER_SHEAR * unanimous
     one_sided, mixed = can_tell & (odds > _ODDS_OVER_SHEAR), can_tell & (odds < 1 / _ODDS_FOR_SHEAR)
     classes = [polarity > _CLASS_LIMIT, abs(polarity) <= _CLASS_LIMIT, polarity < -_CLASS_LIMIT]
@@ -53,7 +53,7 @@ def mechanisms(first_motion_v: Array, rays: Array, offsets: Array) -> Table:
 
 
 def _ln_binomials(count: Array, chosen: Array) -> Array:
-    """ln of `count` over `chosen`, for each event."""
+    """ln of the binomial coefficient C(count, chosen), for each event."""
     ln_factorial = np.append(0, np.cumsum(np.log(np.arange(1, count.max() + 1))))
     count, chosen = count.astype(int), chosen.astype(int)
     return np.asarray(ln_factorial[count] - ln_factorial[chosen] - ln_factorial[count - chosen])
@@ -61,7 +61,7 @@ def _ln_binomials(count: Array, chosen: Array) -> Array:
 
 @cache
 def _shear_pushes() -> Array:
-    """Whether each of many double couples pushes along each ray of a grid on the unit cube.
+    """Whether each of many double couples has a positive sign along each ray of a grid on a cube.
 
     Its indices are the axis of the ray's largest coordinate, the ray's row and column on that face
     of the cube, and the double couple.
@@ -78,10 +78,11 @@ def _shear_pushes() -> Array:
 
 @kernel()
 def _shear_chances(signs: Array, rays: Array, offsets: Array, pushes: Array) -> Array:
-    """For each event, three chances of what pure shear shows along the rays that have a sign.
+    """For each event, three probabilities for a pure shear source seen along the event's rays.
 
-    They are that all signs agree, that they divide as the event's own do, and that their mean
-    is beyond the literature's limit. They are NaN for an event with no place or too few signs.
+    The first is that all signs agree. The second is that the signs split as the event's own do.
+    The third is that their mean is beyond `_CLASS_LIMIT`. All three are NaN for an event with no
+    place or with too few signs.
     """
     chances = np.empty((3, len(offsets) - 1))
     pushed = np.empty(_ORIENTATIONS, np.int16)
@@ -107,7 +108,7 @@ def _shear_chances(signs: Array, rays: Array, offsets: Array, pushes: Array) -> 
                 unanimous += lead == count
                 as_divided += lead == own
                 misclassed += lead > limit
-            # What none of these orientations shows is rare, but not impossible.
+            # Add 1, since a pattern that none of these orientations gives is still possible.
             chances[0, event] = (unanimous + 1) / (_ORIENTATIONS + 1)
             chances[1, event] = (as_divided + 1) / (_ORIENTATIONS + 1)
             chances[2, event] = misclassed / _ORIENTATIONS

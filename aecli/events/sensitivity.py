@@ -1,8 +1,8 @@
 """Each sensor's sensitivity, from the first motions of many events.
 
-To minimise the misfits would go wrong: it would silence some sensors and fit the others exactly.
-The tensors are therefore taken to come from a normal distribution. That distribution, the
-sensitivities and each sensor's noise are found together by maximum likelihood.
+Minimising the misfits does not work, because it sets some sensitivities to zero and fits the other
+sensors exactly. Instead we assume that the tensors come from a normal distribution, and estimate
+that distribution, the sensitivities and each sensor's noise together by maximum likelihood.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from aecli.events.tensors import Motions, least_squares, sizes
 from aecli.records.tables import Array
 
 FEWEST_EVENTS = 12
-_SPREAD = 0.5  # the prior deviation of a sensitivity from 1
+_SPREAD = 0.5  # the prior standard deviation of a sensitivity about 1
 _MOST_EVENTS = 100  # more events do not lessen the error, which then comes from the ray model
 _ROUNDS = 25
 _TAILS = 4  # noise varies from event to event as in Student's t with these degrees of freedom
@@ -23,8 +23,8 @@ class Coupling(NamedTuple):
     sensitivity: Array  # relative to the median sensor; 0 for one that is left out
     covariance: Array
     kept: bool = False
-    # The share of left-out first motions with the right sign, without and with the sensitivities,
-    # and their median miss relative to the event's first motions.
+    # The scores of the cross-validation, each without and with the sensitivities: the share of
+    # signs that are predicted correctly, and the median relative error of the predictions.
     signs: tuple[float, float] = (np.nan, np.nan)
     misses: tuple[float, float] = (np.nan, np.nan)
 
@@ -78,7 +78,7 @@ def coupling_of(sample: Motions) -> Coupling:
 
 
 class _LeftOut(NamedTuple):
-    """How well each event's first motions are predicted by the tensor of its other ones."""
+    """How well each first motion is predicted by a tensor fitted to its event's other ones."""
 
     right: Array  # the number of signs that are predicted rightly
     miss: Array  # the mean miss, relative to the RMS of the event's first motions
@@ -96,10 +96,11 @@ def _left_out(kernel: Array, volts: Array) -> _LeftOut:
 
 
 def _wiring(kernel: Array, volts: Array) -> Array:
-    """Each sensor's sign to start from, since `_learn` may fail to take a sensitivity through zero.
+    """Each sensor's initial sign. `_learn` needs it, since it may fail to change a sign itself.
 
-    All sensors are scaled to one level. The one whose inversion most lessens the misfits is then
-    inverted, again and again, until that predicts left-out first motions clearly worse.
+    All sensors are first scaled to the same level. Then the sensor whose inversion lowers the
+    misfits most is inverted. This is repeated until no inversion lowers them, or until one makes
+    the predictions of left-out first motions clearly worse.
     """
     level = volts / np.sqrt(((volts**2).sum(axis=0) + 1) / ((kernel**2).sum(axis=(0, 2)) + 1))
     signs, best = np.ones(volts.shape[1]), None
@@ -148,11 +149,13 @@ def _learn(kernel: Array, volts: Array, signs: Array) -> tuple[Array, Array]:
         absorbed = weighted * radiated[..., None]  # the tensors absorb this part of a step
         curvature = np.diag((weights * radiated**2).sum(axis=0))
         curvature -= np.tensordot(absorbed @ posterior, absorbed, ([0, 2], [0, 2]))
-        by_prior = (signs - sensitivity) / (_SPREAD**2 + (signs - sensitivity) ** 2)  # Cauchy's
+        by_prior = (signs - sensitivity) / (
+            _SPREAD**2 + (signs - sensitivity) ** 2
+        )  # a Cauchy prior
         damping = np.diag(1 / _SPREAD**2 + (heard.sum(axis=0)) * 0.5)
         step = np.linalg.solve(curvature + damping, gradient + by_prior)
 
-        # The maximisation step renews the noise and the tensors' distribution.
+        # The maximisation step updates the noise and the tensors' distribution.
         squares = residuals**2 + sensitivity**2 * variances
         precision = (_TAILS + heard.sum(axis=1)) / (_TAILS + squares @ (1 / noise))
         squares *= precision[:, None] / precision.mean()
@@ -170,10 +173,11 @@ def _learn(kernel: Array, volts: Array, signs: Array) -> tuple[Array, Array]:
 
 
 def _covariance(kernel: Array, volts: Array, sensitivity: Array, noise: Array) -> Array:
-    """The covariance of the sensitivities, with each tensor left free.
+    """The covariance of the sensitivities, with no prior on the tensors.
 
-    Events of one mechanism at one place cannot tell a sensitivity from their radiation. Noise
-    makes such events look varied, so what it adds to the information is taken off again.
+    If all events have one mechanism and one place, a sensitivity cannot be separated from their
+    radiation pattern. Noise makes such events look varied, so its contribution to the information
+    matrix is subtracted.
     """
     whitened = kernel / np.sqrt(noise)[..., None]
     fit = least_squares(whitened * sensitivity[:, None], volts / np.sqrt(noise))
@@ -184,7 +188,7 @@ def _covariance(kernel: Array, volts: Array, sensitivity: Array, noise: Array) -
     information = (unexplained * varied).sum(axis=0) * min(1, _MOST_EVENTS / len(volts))
     values, directions = np.linalg.eigh(information)
     covariance = directions / (values.clip(0) + _SPREAD**-2) @ directions.T
-    # A factor that is common to all is no error of relative sensitivities.
+    # The sensitivities are relative, so remove the error of a factor that they all share.
     common = np.outer(sensitivity, np.sign(sensitivity)) / abs(sensitivity).sum()
     relative = np.eye(len(values)) - common
     return np.asarray(relative @ covariance @ relative.T)

@@ -1,4 +1,4 @@
-"""What a moment tensor says of its source: shares, axes, planes and mechanism, with their errors.
+"""A moment tensor's decomposition, axes, nodal planes and mechanism, with their errors.
 
 A tensor is held as a vector of its `TENSOR` components, with the last three times √2. Lengths and
 angles are then the same in any frame. Opening is positive. Directions take z as up and y as north.
@@ -12,9 +12,10 @@ from aecli.records.tables import Array, Table
 _ROWS, _COLUMNS = np.array([0, 1, 2, 1, 0, 0]), np.array([0, 1, 2, 2, 2, 1])
 _SCALE = np.sqrt([1, 1, 1, 2, 2, 2])
 _EXPLOSION = np.array([1, 1, 1, 0, 0, 0]) / np.sqrt(3)
-# The mechanism follows from a tensor's angle to the tensors with no trace. It is 0° for slip, and
-# 60° for a crack that only opens at a Poisson's ratio of 0.25. The border lies at the eigenvalues
-# 6, 1 and −2, where Ohtsu's shear ratio is 50 %. An error that reaches 5° or 50° leaves it open.
+# The mechanism follows from the angle between a tensor and its deviatoric part. It is 0° for slip,
+# and 60° for a crack that only opens, at a Poisson's ratio of 0.25. The border between them is at
+# the eigenvalues 6, 1 and −2, where Ohtsu's shear ratio is 50 %. No mechanism is given if the error
+# of the angle reaches down to 5° for a crack, or up to 50° for slip.
 _MIXED_MODE = np.arcsin(5 / np.sqrt(3 * 41))
 _SURELY_SLIP, _SURELY_CRACK = np.radians([5, 50])
 
@@ -26,7 +27,7 @@ def hemisphere(count: int) -> Array:
 
 
 def dyads(first: Array, second: Array) -> Array:
-    """The vectors whose product with a tensor's is firstᵀ M second."""
+    """The vectors d for which d · m = firstᵀ M second, where m is the vector of the tensor M."""
     products = first[..., _ROWS] * second[..., _COLUMNS]
     if second is not first:
         products = (products + first[..., _COLUMNS] * second[..., _ROWS]) / 2
@@ -43,7 +44,7 @@ def matrices(tensors: Array) -> Array:
 
 
 def shares(eigenvalues: Array) -> Array:
-    """ISO, CLVD and DC after Vavryčuk (2015), from rising eigenvalues. Their sizes add up to 1."""
+    """ISO, CLVD and DC after Vavryčuk (2015), from sorted eigenvalues. Their sizes add up to 1."""
     low, middle, high = eigenvalues.T
     uneven = high + low - 2 * middle
     parts = np.array([(high + middle + low) / 3, 2 * uneven / 3, (high - low - abs(uneven)) / 2])
@@ -93,9 +94,9 @@ def describe(tensors: Array, covariance: Array, student: Array) -> Table:
         table[f"{name}_share_error"] = (spread / abs(values).max(axis=1)).clip(max=1)
 
     def turn(first: Array, second: Array, gap: Array) -> Array:
-        """How far two axes may turn into each other, given the gap between their eigenvalues."""
+        """The error of the rotation in the plane of two axes whose eigenvalues are `gap` apart."""
         sine = 2 * error(dyads(first, second)) / (gap + tiny)
-        is_real = sine < 0.8  # noise alone can open a gap of more than one error
+        is_real = sine < 0.8  # a smaller gap may come from noise, and the axes are then undefined
         return np.where(is_real, np.arcsin(sine.clip(max=1)), np.pi) / 2
 
     t_to_b, p_to_b = turn(t, b, high - middle), turn(p, b, middle - low)
@@ -112,7 +113,7 @@ def describe(tensors: Array, covariance: Array, student: Array) -> Table:
     opening = (high + low - 2 * middle) / (high - low + tiny)
     table["tensile_angle_deg"] = np.degrees(np.arcsin(opening.clip(-1, 1)))
 
-    # The isotropic part decides the mechanism, because noise upsets it far less than DC and CLVD.
+    # The isotropic part decides the mechanism, because noise affects it far less than DC and CLVD.
     isotropic = tensors @ _EXPLOSION
     deviatoric = tensors - isotropic[:, None] * _EXPLOSION
     rest = np.linalg.norm(deviatoric, axis=1) + tiny

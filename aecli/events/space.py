@@ -1,6 +1,8 @@
-"""What the locator is given and what it returns, and the geometries that allow no location.
+"""The locator's inputs and results, and checks that the sensors' geometry allows a location.
 
-The records are named tuples, which compiled code can take.
+These terms hold throughout this package. A pick is the onset time of one hit, and a place is a
+position in space. A pick is sharp if its own error is small, and vague if that error is large.
+Slowness is 1 / velocity. The records are named tuples, because compiled code accepts those.
 """
 
 from enum import IntEnum
@@ -15,7 +17,8 @@ from aecli.records.tables import Array
 
 _FLAT = 0.02  # sensors that spread by less than this share of their extent lie in a plane or line
 _SMALLEST_APERTURE_M = 0.003  # less than the width of one sensor
-_OFF_THE_SPECIMEN = 0.25  # sensors may sit in the platens, up to this share of its diagonal away
+# A sensor may sit in a platen, so it may lie this share of the specimen's diagonal outside it.
+_OFF_THE_SPECIMEN = 0.25
 
 
 class FitStatus(IntEnum):
@@ -38,12 +41,12 @@ class Space(NamedTuple):
 
 
 class PickScatter(NamedTuple):
-    """How far picks can be trusted."""
+    """The random error of the picks, and the share of them that are outliers."""
 
-    pick_s: float  # the standard deviation that every pick has, beyond its own error
-    sharp_s: float  # the whole standard deviation of one of the sharper picks
+    pick_s: float  # the standard deviation that is added to every pick's own error
+    sharp_s: float  # the total standard deviation of a sharp pick
     outlier_share: float
-    widening: float = 1.0  # the factor on a place's variance, for errors in the travel times
+    widening: float = 1.0  # multiplies a place's variance, to allow for wrong travel times
 
 
 class Arrivals(NamedTuple):
@@ -51,33 +54,34 @@ class Arrivals(NamedTuple):
 
     offsets: Array
     sensor: Array  # an index into `Space.sensors`
-    time_s: Array  # less the sensor's delay, from any origin near the event; NaN for no pick
-    variance_s2: Array  # the pick's own
+    time_s: Array  # the onset minus the sensor's delay, from any zero near the event; or NaN
+    variance_s2: Array  # the square of the error that the picker gave
     slowness: Array  # (events, 3, 3): a path p takes |slowness @ p| seconds
 
 
 class Fits(NamedTuple):
-    """The best fit of each event, even where its status says that it is no location.
+    """The best fit of each event. It is filled in even if the status says that it is unusable.
 
-    A stretch s is a change of ln slowness. It has two parts: across the z axis, and along it.
+    A stretch s is a change of ln slowness. It has two components: across the z axis, and along it.
     """
 
     status: Array
     place: Array  # (events, 3)
     origin_s: Array
     error_m: Array
-    scatter_m: Array  # `error_m` without the velocity's share of its variance
-    moved_m: Array  # from just outside the specimen to inside it
+    scatter_m: Array  # `error_m` as it would be if the velocity were exact
+    moved_m: Array  # how far a place just outside the specimen was moved to lie inside it
     stretch: Array  # (events, 2, 3): the matrix [N | g], where s changes χ² by sᵀNs − 2 gᵀs
-    outside: Array  # (events, 3): s puts the place [s | 1] · this many deviations outside
-    # The rest has a value for each pick.
+    # (events, 3): after s, the place is [s₀, s₁, 1] · this many standard deviations outside
+    outside: Array
+    # The remaining fields have one value per pick.
     predicted_s: Array
     predicted_error_s: Array  # a standard deviation
     used: Array
 
 
 def search_space(geometry: Geometry) -> Space:
-    """The specimen's volume, the plane if there is one, or the line that the sensors lie on."""
+    """Where to search: on the given plane, along a line of sensors, or else in the volume."""
     sensors, shape = places(geometry.sensors), geometry.shape
     check_sensors(geometry)
     distances = _distances(sensors)
@@ -86,7 +90,7 @@ def search_space(geometry: Geometry) -> Space:
     region = shape or around
     centre = (np.array(region.low_m) + region.high_m) / 2
     size = shape.diagonal_m if shape else 2 * aperture
-    if size > 4 * aperture:  # sensors hear only their own part of a large specimen
+    if size > 4 * aperture:  # sensors on a large specimen detect only the sources near them
         centre, size = sensors.mean(axis=0), 4 * aperture
 
     if geometry.plane is not None:
@@ -114,7 +118,7 @@ def _distances(points: Array) -> Array:
 
 
 def check_sensors(geometry: Geometry) -> None:
-    """Refuse too few sensors, and places that cannot be in the unit or frame of the specimen."""
+    """Refuse too few sensors, or positions whose unit or origin does not match the specimen."""
     channels, shape = geometry.sensors["channel"], geometry.shape
     if len(channels) < 2:
         remedy = "Location needs 2 sensors along a line, 3 for a plane and 4 for a volume"
@@ -122,7 +126,7 @@ def check_sensors(geometry: Geometry) -> None:
     distances = _distances(places(geometry.sensors))
     if distances.max() < _SMALLEST_APERTURE_M:
         finding = f"the sensors are at most {distances.max() * 1e3:.3g} mm apart"
-        raise AecliError(finding, "If their places are in metres, write them in millimetres")
+        raise AecliError(finding, "If their positions are in metres, convert them to millimetres")
     if shape is None:
         return
     beyond = shape.beyond_m(places(geometry.sensors))
@@ -142,7 +146,7 @@ def check_sensors(geometry: Geometry) -> None:
 
 
 def _check_slender(shape: Shape | None, point: Array, direction: Array, aperture: float) -> None:
-    """Refuse a line that stands for a specimen most of which is far from it."""
+    """Refuse to locate along a line if much of the specimen lies far from that line."""
     if shape is None:
         return
     outline = np.array(list(product(*zip(shape.low_m, shape.high_m, strict=True))))
@@ -151,7 +155,7 @@ def _check_slender(shape: Shape | None, point: Array, direction: Array, aperture
     if np.linalg.norm(np.cross(outline - point, direction), axis=1).max() > 0.6 * aperture:
         raise AecliError(
             "sensors on one line are too few for a specimen of this shape",
-            "Use 4 sensors or more, or leave out the shape to locate along their line",
+            "Use at least 4 sensors, or leave out the shape to locate along the line of sensors",
         )
 
 
@@ -160,9 +164,9 @@ def _refuse_flat(sensors: Array) -> None:
     normal = normal / normal[abs(normal).argmax()]
     own = ",".join(f"{round(value, 3) + 0:g}" for value in (*normal, 1e3 * sensors[0] @ normal))
     raise AecliError(
-        f"the {len(sensors)} sensors lie in one plane, so a source cannot be told from its "
-        "mirror image. A volume needs 4 sensors or more that do not",
-        f"Give the plane that the sources lie on with --plane-mm, which for a plate is {own}",
+        f"the {len(sensors)} sensors lie in one plane, so a source and its mirror image fit "
+        "equally well. Location in a volume needs at least 4 sensors that are not in one plane",
+        f"If the sources lie on a plane, give it with --plane-mm. The sensors' own plane is {own}",
     )
 
 
@@ -174,8 +178,8 @@ def _on_plane(geometry: Geometry, centre: Array) -> tuple[Array, Array]:
     sensors = places(geometry.sensors)
     if _rank(sensors @ directions.T) < 2:
         raise AecliError(
-            "seen from the plane the sensors lie on one line, so a source cannot be told from "
-            "its mirror image",
+            "projected onto the plane, the sensors lie on one line, so a source and its mirror "
+            "image fit equally well",
             "Add a sensor off that line, or leave out --plane-mm",
         )
     if shape := geometry.shape:

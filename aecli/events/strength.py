@@ -1,4 +1,4 @@
-"""An event's amplitude and residual, from its hits. Event i has those from `first[i]` on."""
+"""An event's amplitude and residual, from its hits. The hits of event i start at `first[i]`."""
 
 import numpy as np
 

@@ -2,8 +2,8 @@
 
 A first motion is u = s (cos θ / r) γᵀ M γ, for a ray of direction γ and length r that meets a
 sensor of sensitivity s at the angle θ to its normal. M is in V·m: the sensors are not calibrated.
-A prior that is learnt from the specimen's events damps the parts of M that the rays hardly show.
-Its mean is zero, so it favours neither opening nor closing, nor a sense of slip.
+A prior that is learnt from the specimen's events damps the poorly resolved parts of M.
+Its mean is zero, so it does not favour opening, closing or either direction of slip.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from aecli.events.strength import NEAREST_M
 from aecli.records.location import NORMAL, SOLVED, TENSOR_STATUSES, Geometry, places
 from aecli.records.tables import Array, Table
 
-FEWEST_MOTIONS = 7  # six fit any tensor exactly, and so show nothing of its error
+FEWEST_MOTIONS = 7  # a tensor fits any six exactly, so its error could not be estimated
 _WORST_CONDITION = 300
 _FALSE_SHARE = 0.05  # at most this share of the tensors may be fits to noise
 _LARGEST_ERROR_DEG = 70
@@ -26,7 +26,7 @@ _FEWEST_FOR_PRIOR = 30  # events
 _EVEN_SHARE = 0.3  # this share of the prior is isotropic, to leave room for rare mechanisms
 _LEAST_NOISE = 0.02  # no ray model predicts first motions better than to this share
 _POOLED_FREEDOM = 4  # the test's usual noise counts as much as this many spare first motions
-_RADIUS_IN_SD = 2.8  # error_m over the standard deviation along one axis
+_RADIUS_IN_SD = 2.8  # error_m is this many standard deviations along one axis
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Motions:
 
     @property
     def enough(self) -> Array:
-        """Which events have the first motions for a tensor."""
+        """Which events have enough first motions for a tensor."""
         return np.asarray(np.count_nonzero(self.volts, axis=1) >= FEWEST_MOTIONS)
 
     @cached_property
@@ -76,7 +76,7 @@ class Motions:
         return np.asarray(np.einsum("nsi,nsi->ns", paths @ matrices(tensors), paths) * factors)
 
     def _paths(self, shift_m: Array | float) -> tuple[Array, Array]:
-        """Each ray as a vector p, and the factor that makes a first motion of pᵀ M p."""
+        """Each ray as a vector p, and the factor f for which the first motion is f pᵀ M p."""
         paths = self.sensors_m - (self.places_m + shift_m)[:, None]
         squares = np.einsum("nsi,nsi->ns", paths, paths) + 1e-24
         lengths = np.sqrt(squares)
@@ -89,8 +89,9 @@ class Motions:
 def ceiling_v(sizes_v: Array, channels: Array) -> float:
     """The level at which the largest first motions pile up, or infinity if they do not.
 
-    They pile up if they are clipped or are mere signs. A pile has well over twice as many as the
-    strays above it, and three sensors or more share it.
+    First motions pile up if they are clipped, or if they are only signs such as ±1. A level
+    counts as a pile if the values within 1 % below it outnumber those above it by more than five,
+    and at least three sensors reach it repeatedly.
     """
     ordered_v = np.sort(sizes_v)
     from_each_up = len(ordered_v) - np.searchsorted(ordered_v, 0.99 * ordered_v, "right")
@@ -109,7 +110,7 @@ def normals_of(geometry: Geometry) -> Array | None:
         return None
     sensors = places(geometry.sensors)
     if shape.beyond_m(sensors).min() < -0.15 * np.subtract(shape.high_m, shape.low_m).min():
-        return None  # one is buried in the specimen
+        return None  # a sensor lies deep inside the specimen, so it is on no face
     faces = np.maximum(np.subtract(shape.low_m, sensors), sensors - shape.high_m)
     radius = np.hypot(sensors[:, 0], sensors[:, 1])
     on_wall = radius - shape.radius_m >= faces.max(axis=1) - 1e-9
@@ -139,7 +140,7 @@ def least_squares(kernel: Array, volts: Array, damping: Array | float = 0.0) -> 
 
 
 def sizes(kernel: Array, volts: Array) -> tuple[Array, Array]:
-    """The RMS of each event's kernel and of its first motions, which scale all events alike."""
+    """The RMS of each event's kernel and of its first motions. They bring events to one scale."""
     count = np.count_nonzero(volts, axis=1)
     squares = np.einsum("nsk,nsk->n", kernel, kernel) + 1e-30, np.vecdot(volts, volts)
     return np.sqrt(squares[0] / count), np.sqrt(squares[1] / count)
@@ -153,7 +154,7 @@ class _Residuals(NamedTuple):
 
 
 def _residuals(fit: TensorFit, volts: Array) -> _Residuals:
-    """Half of the noise is taken to be alike at all sensors, and half to grow with the motion."""
+    """Half of the noise variance is the same at all sensors, and half grows with the motion."""
     heard = volts != 0
     count, squares = heard.sum(axis=1), np.vecdot(volts, volts)
     left = np.vecdot(volts - fit.predicted, volts - fit.predicted)
@@ -165,7 +166,7 @@ def _residuals(fit: TensorFit, volts: Array) -> _Residuals:
 
 
 class Inversion:
-    """Fits one specimen's events, once a sample of them has shown how well first motions fit."""
+    """Fits the tensors of one specimen. The noise and the prior are estimated from a sample."""
 
     def __init__(self, sample: Motions, sensitivity: Array, covariance: Array, prior: bool) -> None:
         """`covariance` is that of the sensitivities. A sensor of sensitivity 0 is left out."""
@@ -182,7 +183,8 @@ class Inversion:
         left = _residuals(least_squares(kernel, sample.volts), sample.volts)
         medians = special.chdtri(left.freedom, 0.5) / left.freedom
         self._usual_factor = float(np.median(left.factor / medians))
-        # Benjamini and Hochberg's rule, with Storey's estimate of the share of events of noise.
+        # Limit the false discovery rate by Benjamini and Hochberg's rule. The share of the events
+        # that are only noise is estimated by Storey's method.
         noise_share = np.clip((2 * np.sum(left.chance > 0.5) + 2) / count, 0.5, 1)
         bounds = _FALSE_SHARE / noise_share * np.arange(1, count + 1) / count
         self._largest_chance = bounds[np.sort(left.chance) <= bounds].max(initial=bounds[0])
@@ -193,7 +195,7 @@ class Inversion:
         return replace(motions, volts=motions.volts * (self._sensitivity != 0))
 
     def _pooled(self, left: _Residuals) -> tuple[Array, Array]:
-        """Each event's factor of noise, drawn towards the usual one, and its degrees of freedom."""
+        """Each event's noise factor, pooled with the usual one, and its degrees of freedom."""
         pooled = _POOLED_FREEDOM * (self._usual_factor > 0)
         freedom = left.freedom + pooled
         return (left.freedom * left.factor + pooled * self._usual_factor) / freedom, freedom
@@ -241,7 +243,7 @@ class Inversion:
     def _damped(
         self, kernel: Array, volts: Array, factor: Array, plain: TensorFit
     ) -> tuple[TensorFit, Array]:
-        """The fit under the prior, and the covariance of what the damping takes from a tensor."""
+        """The fit under the prior, and the covariance of the bias that the damping causes."""
         if self._prior is None:
             return plain, np.zeros((len(volts), 6, 6))
         kernel_size, size_v = sizes(kernel, volts)
@@ -276,7 +278,7 @@ def _learn_prior(kernel: Array, volts: Array, factor: Array) -> Array:
 
 
 def _error_deg(tensors: Array, covariance: Array, freedom: Array) -> Array:
-    """The angle about each tensor, as a vector of six, that holds the true one 95 times in 100."""
+    """The 95 % bound on the angle between each tensor and the true one, as vectors of six."""
     size = np.linalg.norm(tensors, axis=1)
     unit = tensors / (size[:, None] + 1e-300)
     turned = np.einsum("nij,nj->ni", covariance, unit)

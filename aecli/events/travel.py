@@ -1,6 +1,6 @@
-"""Travel times of sources at known places: which events they are, the slowness and the delays.
+"""Fitting the slowness and the sensor delays to known sources, and matching those to events.
 
-`picks_s` is an array (sources, sensors), with NaN where a sensor heard nothing.
+`picks_s` is an array shaped (sources, sensors), with NaN where a sensor has no pick.
 """
 
 from typing import NamedTuple
@@ -17,16 +17,16 @@ for _term, (_row, _column) in enumerate([(2, 2), (0, 0), (0, 1), (0, 2), (1, 2)]
     _TERMS[_term, _row, _column] = _TERMS[_term, _column, _row] = 1
 ISOTROPIC, AXIAL, ELLIPTICAL = 1, 2, 6
 
-# These deviations are weak priors, which hold whatever the sources leave free.
+# The standard deviations of weak priors. They keep a value near 0 if the picks do not determine it.
 _USUAL_DELAY = 0.05  # of the longest travel time
 _USUAL_ANISOTROPY = 0.1
 _CAUCHY = 2.4  # the loss's width in standard deviations: 95 % as efficient as least squares
 
-_BY_NUMBER = 0.03  # source n gains this for being the nth event, which settles a near tie
+_BY_NUMBER = 0.03  # this bonus for pairing source n with event n breaks a near tie
 # Matching starts from these factors on a guessed slowness, because evenly spaced sources can also
 # fit a wrong slowness when they are paired wrongly.
 _STARTS = 1.1 ** np.arange(-4, 5)
-_STRAY_MISS = 5  # an event whose picks miss by this many times the usual is no known source
+_STRAY_MISS = 5  # an event with this many times the usual residual is not one of the known sources
 
 
 class TravelModel(NamedTuple):
@@ -54,13 +54,13 @@ def median(values: Array, axis: int) -> Array:
 
 
 def deviation(residuals: Array) -> float:
-    """A standard deviation about zero that outliers do not move."""
+    """A robust standard deviation about zero: 1.4826 times the median absolute residual."""
     sizes = abs(residuals[np.isfinite(residuals)])
     return 1.4826 * float(np.median(sizes)) if len(sizes) else np.nan
 
 
 def without_origins(residuals: Array) -> Array:
-    """Residuals less each source's origin time, which is taken as their robust mean."""
+    """The residuals minus each source's origin time, which is estimated as their robust mean."""
     residuals = residuals - median(residuals, 1)[:, None]
     for _ in range(3):
         weights = _cauchy_weights(residuals, deviation(residuals) + 1e-15)
@@ -97,7 +97,7 @@ def fit_travel(model: TravelModel, picks_s: Array, sources: Array, sensors: Arra
     paths, terms, count = sources[:, None] - sensors, rough * _TERMS[: model.terms], len(sensors)
     longest_s = rough * np.linalg.norm(paths, axis=2).max()
     usual = np.array([1e3, *[_USUAL_ANISOTROPY] * (model.terms - 1), *[_USUAL_DELAY] * count])
-    values = np.zeros(len(usual))  # the terms' weights, then the delays over `longest_s`
+    values = np.zeros(len(usual))  # the weights of the terms, then the delays / `longest_s`
     values[0] = 1
 
     def travel() -> Travel:
@@ -130,8 +130,8 @@ def fit_travel(model: TravelModel, picks_s: Array, sources: Array, sensors: Arra
 def match_in_order(picks_s: Array, known: Table, sensors: Array) -> tuple[Array, Array]:
     """The rows of `known` and of `picks_s`, shaped (events, sensors), that belong together.
 
-    Both are in the order of time, but events may be strays and sources may be missed. Of all
-    pairings that keep the order, this is the one whose picks fit best.
+    Both are in time order, but some events may be strays that match no source, and some sources
+    may have no event. Of all pairings that keep the order, this returns the one that fits best.
     """
     distances = np.linalg.norm(places(known)[:, None] - sensors, axis=2)
     spread_s = np.median(np.fmax.reduce(picks_s, axis=1) - np.fmin.reduce(picks_s, axis=1))
@@ -146,7 +146,8 @@ def match_in_order(picks_s: Array, known: Table, sensors: Array) -> tuple[Array,
 
     guess = spread_s / np.median(np.ptp(distances, axis=1))
     _, source, event = max((settled(guess * each) for each in _STARTS), key=lambda found: found[0])
-    # Any pair gains a little, so a stray event beside a missed source has been paired with it.
+    # Every pair scores above zero, so a stray event next to a missed source gets paired with it.
+    # Such pairs fit badly, and are removed here.
     slowness = rough_slowness(picks_s[event], places(known)[source], sensors)
     miss_s = median(_misses_s(picks_s[event] - slowness * distances[source]), 1)
     stray = miss_s > max(_STRAY_MISS * np.median(miss_s), spread_s / 30)
@@ -164,7 +165,10 @@ def _fit(origins_s: Array, within_s: float) -> Array:
 
 
 def _best_pairs(gains: Array) -> tuple[Array, Array]:
-    """The rising rows and columns with the greatest sum of `gains`, by dynamic programming."""
+    """The pairs (row, column), both increasing, with the greatest sum of `gains`.
+
+    They are found by dynamic programming, as in the alignment of two sequences.
+    """
     best = np.zeros(np.add(gains.shape, 1))
     for row, own in enumerate(gains):
         best[row + 1, 1:] = np.maximum.accumulate(np.maximum(best[row, :-1] + own, best[row, 1:]))

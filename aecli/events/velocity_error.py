@@ -1,9 +1,11 @@
-"""How wrong the velocity may be, in each part of a test.
+"""The uncertainty of the velocity, in each part of a test.
 
-Residuals show little of it: between two rings of sensors, a wrong velocity mostly shrinks or swells
-the cloud of events. So each stretch on a grid, as `Fits` defines it, stays possible unless it fits
-the picks worse or puts events outside the specimen. The test is cut into parts of equally many
-events. The stretch may change from one part to the next, as the state of a hidden Markov chain.
+The residuals reveal little of a wrong velocity. Between two rings of sensors, it mostly shrinks or
+expands the cloud of events. So we try a grid of stretches (changes of ln slowness, as in `Fits`).
+A stretch remains possible unless it fits the picks worse or puts events outside the specimen.
+
+The test is divided into parts with equal numbers of events. The stretch may change from one part to
+the next, as the state of a hidden Markov chain.
 """
 
 from typing import NamedTuple
@@ -18,7 +20,7 @@ ERROR_EVENTS = 1000  # a sample of this size is enough for `velocity_error`
 
 
 class VelocityPrior(NamedTuple):
-    """The chances that the velocity is only a guess at the start, and that it changes later."""
+    """The probabilities that the initial velocity is only a guess, and that it changes later."""
 
     guessed: float
     changes: float
@@ -28,13 +30,14 @@ STATED = VelocityPrior(1, 0.7)  # the user gave one number
 MEASURED = VelocityPrior(0.003, 0.5)  # it was measured before the test
 FOLLOWED = VelocityPrior(0.003, 0.01)  # it was measured throughout the test
 
-# The standard deviations of a stretch's mean, and of the split between its two parts.
+# The standard deviations of a stretch's mean, and of its split: the difference of its components.
 _GUESS, _MEASUREMENT = (0.15, 0.1), (0.015, 0.015)
-_GUESS_VARIANCE = 2 * _GUESS[0] ** 2 + _GUESS[1] ** 2 / 2  # the sum of both parts' variances
+_GUESS_VARIANCE = 2 * _GUESS[0] ** 2 + _GUESS[1] ** 2 / 2  # the sum over both components
 _CRACKING = 0.1  # the usual rise of the mean and of the split, as cracks open along the axis
 _MOST_PARTS, _PART_EVENTS = 16, 30
-# The forecast of χ² has a small bias that does not average out. So with 300 events or more, χ² is
-# halved and the remaining variance is tripled, up to that of a guess. Chosen on simulated tests.
+# The predicted χ² has a small bias that does not average out. So with 300 events or more, χ² is
+# halved, and the remaining variance is tripled but kept below that of a guess. These factors were
+# chosen on simulated tests.
 _MANY_EVENTS, _EVIDENCE, _VARIANCE = 300, 0.5, 3
 _MOST_CHI2 = 9  # one event's χ² grows only as a logarithm beyond this
 
@@ -42,7 +45,7 @@ _STEPS = 0.5 * np.linspace(-1, 1, 25) * abs(np.linspace(-1, 1, 25))  # finer nea
 _MEAN, _SPLIT = (each.ravel() for each in np.meshgrid(_STEPS, _STEPS))
 _STRETCHES = np.array([_MEAN + _SPLIT / 2, _MEAN - _SPLIT / 2])
 _AREAS = np.outer(np.gradient(_STEPS), np.gradient(_STEPS)).ravel()
-# A fit forecasts χ² well only nearby, so the events are located again at the expected stretch.
+# A fit predicts χ² only for small stretches, so the events are located again at the expected one.
 _MOST_ROUNDS, _SETTLED = 3, 0.02
 _PART_FREEDOM = 10  # with fewer spare picks in a part, its fitted stretch could hide their scatter
 
@@ -50,9 +53,8 @@ _PART_FREEDOM = 10  # with fewer spare picks in a part, its fitted stretch could
 class VelocityError(NamedTuple):
     events: Array  # the number of the event in the middle of each part
     products: Array  # (parts, 2, 2): the mean of s sᵀ over the stretches s that remain possible
-    scatter: (
-        PickScatter  # to locate with; its widening leaves out what a drifting velocity explains
-    )
+    # The scatter to locate with. Its widening excludes the part that a changing velocity explains.
+    scatter: PickScatter
 
     def at(self, events: Array) -> Array:
         """The `products` for the events with these numbers."""
@@ -73,7 +75,7 @@ def velocity_error(
     prior: VelocityPrior,
     factor: float = 1,
 ) -> VelocityError:
-    """Estimate it from the `arrivals` of a sample of events, which have the numbers `events`.
+    """Estimate the error from the `arrivals` of a sample of events, numbered `events`.
 
     If the given velocity was multiplied by `factor`, the error covers the given one too.
     """
@@ -93,14 +95,14 @@ def velocity_error(
         expected = np.column_stack([np.interp(events, middles, chances @ s) for s in _STRETCHES])
         if np.allclose(expected, tried, rtol=0, atol=_SETTLED):
             break
-        # A steady stretch may really be delays or an anisotropy, so it stays in the scatter.
+        # A constant stretch may really be delays or anisotropy, so it is left in the scatter.
         tried, steady = expected, expected[np.argmin((expected**2).sum(axis=1))]
         found = survey(space, _stretched(arrivals, tried - steady))
         is_known = found.freedom > _PART_FREEDOM * count
         own = min(scatter, found.scatter, key=_variance) if is_known else scatter
         chances = chances_near(tried, own)
 
-    growth = np.expm1(-_STRETCHES)  # a cloud grows as the velocity does
+    growth = np.expm1(-_STRETCHES)  # the cloud of events expands in proportion to the velocity
     known = np.einsum("pi,pj->pij", *[chances @ growth.T] * 2)
     left = np.einsum("pc,ic,jc->pij", chances, growth, growth) - known
     room = _GUESS_VARIANCE / np.maximum(np.einsum("pii->p", left), 1e-12)
@@ -142,17 +144,14 @@ def _gaussian(mean: float, split: float, centre: float = 0) -> Array:
 
 
 def _chi2(fits: Fits, tried: Array) -> Array:
-    """How much worse each event fits at each stretch than at its best, from `fits` at `tried`."""
+    """Each event's χ² at each stretch, minus its lowest. `fits` were made at `tried`."""
     across, along = _STRETCHES[:, None] - tried.T[..., None]
     (aa, ab, ag), (_, bb, bg) = fits.stretch.transpose(1, 2, 0)[..., None]
     chi2 = across * (aa * across + 2 * (ab * along - ag)) + along * (bb * along - 2 * bg)
-    # A source on the surface is found outside half of the time, so one deviation is free.
+    # A source on the surface is found outside half of the time, so one deviation costs nothing.
     by_across, by_along, outside = fits.outside.T[..., None]
     chi2 += np.maximum(by_across * across + by_along * along + outside - 1, 0) ** 2
-    chi2[
-        np.isin(
-            fits.status, (FitStatus.TOO_FEW_SENSORS, FitStatus.FLAT_SENSORS, FitStatus.POOR_FIT)
-        )
-    ] = 0
+    unusable = FitStatus.TOO_FEW_SENSORS, FitStatus.FLAT_SENSORS, FitStatus.POOR_FIT
+    chi2[np.isin(fits.status, unusable)] = 0
     chi2 -= chi2.min(axis=1, keepdims=True)
     return np.asarray(_MOST_CHI2 * np.log1p(chi2 / _MOST_CHI2))

@@ -120,7 +120,7 @@ COUNT_RATE_INPUTS = ("counts", "counts_to_peak", "duration_s", "rise_time_s")
 
 
 def derive(features: Table, sample_rate_hz: Array) -> Table:
-    """The `DERIVED` features, filled in where `features` lacks them and they can be had."""
+    """The `DERIVED` features, filled in where `features` lacks them but has their inputs."""
     features = features.copy()
     for name in DERIVED:
         features[name] = _filled(name, features)

@@ -3,9 +3,9 @@
 The evolution features have windows and bands in µs and kHz. The shape features, the envelopes and
 the third octaves have them in samples, and so suit a digitiser of any rate.
 
-`values` are the joined waveforms in counts of `volts` each, and `starts` or `onsets` index into
-them. Results have a row per feature and a column per hit. They are NaN for a start of −1, and for
-a window that the stored waveform does not wholly cover.
+`values` are the joined waveforms in counts, and `volts` is each hit's volts per count. `starts` and
+`onsets` are indices into `values`. Results have a row per feature and a column per hit. They are
+NaN for a start of −1, and for a window that the stored waveform does not wholly cover.
 """
 
 from functools import cache

@@ -1,4 +1,4 @@
-"""The one way from hits to features, for a file and for a live source."""
+"""Computes the features of hits. Files and live sources both use this code."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -33,7 +33,8 @@ from aecli.settings.hits import ExtractSettings
 FROM_WAVEFORM = "from_waveform"
 CUT_SHORT = "cut_short"
 
-_LEAST_QUIET_SHARE = 0.05  # of a record: with less after its last crossing, the hit may go on
+# If less than this share of a record follows its last crossing, the hit may continue after it.
+_LEAST_QUIET_SHARE = 0.05
 
 
 class Extractor:
@@ -56,8 +57,8 @@ class Extractor:
         )
         version = {"rule_version": MAKERS[rules.convention].version}
         self.meta = replace(meta, extraction=self.settings.as_dict() | version)  # of the features
-        # Fixed windows come by the clock, so their "activity" would only tell the time. Where the
-        # clock restarts, the time between hits is unknown.
+        # Fixed windows come at regular times, so their history would only measure the time. If the
+        # clock restarts, the time between hits is unknown. Neither case gets history features.
         has_past = rules.method != "windows" and meta.restart_s is None
         self._history = None
         if has_past and (names is None or any(map(is_history, names))):
@@ -128,7 +129,7 @@ def _measure_into(
     rules: FeatureRules,
     names: Collection[str] | None,
 ) -> Array:
-    """Replace the instrument's `features` where waveforms can, and say which hits were whole."""
+    """Replace the instrument's `features` with measured ones. Return which waveforms were whole."""
     usable = waveforms.usable()
     formulas = OF_WHOLE_HIT | OF_STORED_PART | of_bands_and_windows(rules.settings.band_edges_hz)
     if names is not None or np.isnan(numbers(table, "threshold_v")[usable]).any():

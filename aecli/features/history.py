@@ -1,4 +1,4 @@
-"""The `recent_…` features: a specimen's activity up to each hit, from no later hit.
+"""The `recent_…` features: a specimen's activity up to each hit. No later hit is used.
 
 An event counts once, by its first hit, and its other hits repeat that hit's values. Windows hold
 a number of events and never a number of seconds, so they suit a test of any pace.
@@ -21,7 +21,7 @@ HISTORY_INPUTS = (
 )
 _MEASURES = HISTORY_INPUTS[4:]
 
-_LARGEST = 1e30  # programs write more than this for "no value"
+_LARGEST = 1e30  # some programs write a larger number to mean "no value"
 _FEWEST_FOR_A_SPREAD = 5  # events
 _OVERLAPPING_EVENTS = 16  # up to this many of a source's own events may interleave their hits
 _LEAST_RISE_DB = 1.0  # smaller differences of amplitude are left out of the b-value
@@ -219,7 +219,7 @@ def _trailing_sums(values: Array, start: int, window: int) -> tuple[Array, Array
 
 @kernel()
 def _not_lately_seen(numbers: Array, lately: Array) -> Array:
-    """Which `numbers` are not among the latest distinct ones, which `lately` keeps."""
+    """Which `numbers` are new. `lately` holds the latest distinct numbers, and is updated."""
     new = np.zeros(len(numbers), np.bool_)
     for index in range(len(numbers)):
         new[index] = numbers[index] not in lately

@@ -1,4 +1,4 @@
-"""Measures a batch of waveforms by a maker's rules, in parts that threads share out."""
+"""Measures a batch of waveforms by a manufacturer's rules, on several threads."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ from aecli.threads import in_threads
 Value = TypeVar("Value")
 Formula = Callable[["Measured"], Array]
 
-_PART_SAMPLES = 2**20  # each part costs some Python, which threads cannot share
-_SPECTRUM_SAMPLES = 2**18  # are transformed at a time, so that they stay in the cache
-_ROUNDING = 1e-6  # so that rounding does not decide for a sample that equals the threshold
+_PART_SAMPLES = 2**20  # parts are large, since the Python work on each holds the GIL
+_SPECTRUM_SAMPLES = 2**18  # this many are transformed at a time, so that they stay in the cache
+_ROUNDING = 1e-6  # a margin, so that rounding cannot move a sample across the threshold
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class MakerRules:
     ones_complement: bool = False  # a negative sample's magnitude is one count less
     starts_at_trigger: bool = False  # even if the stored sample there lies below the threshold
     energy_lag: int = 0  # samples from the first crossing to the start of the energies
-    energy_runs_on: bool = False  # for the hit definition time after the last crossing
+    energy_runs_on: bool = False  # the energies include the hit definition time after the hit
     counts_half_cycles: bool = False  # those of either sign that reach the threshold, halved
-    record_spectrum: bool = False  # Hamming blocks over the record, not the hit
-    magnitude_centroid: bool = False
+    record_spectrum: bool = False  # the spectrum is of the whole record, in Hamming blocks
+    magnitude_centroid: bool = False  # the centroid is weighted by magnitude, not by power
     shares_of_bands: bool = False  # partial powers are shares of all bands, not of all power
-    pads_with_zeros: bool = False  # where the pre-trigger was not yet filled
+    pads_with_zeros: bool = False  # a pre-trigger that was not yet full starts with zeros
     fft_samples: int = 2048
 
 

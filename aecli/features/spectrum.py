@@ -8,7 +8,7 @@ from aecli.compiled import kernel, quick_log
 from aecli.features.time_domain import Marks, peak_index
 from aecli.records.tables import Array
 
-_FADE_SHARE = 4  # frames fade in and out over this fraction of their length
+_FADE_SHARE = 4  # frames fade in and out over their length divided by this
 _LEAST_SHARE = np.float32(1e-30)  # of the power in one bin: keeps its logarithm finite
 
 

@@ -93,8 +93,9 @@ def mark_hits(
     """Mark each waveform, none of which is empty.
 
     `levels` are thresholds in counts, or NaN. `gaps` are hit definition times in samples, or -1.
-    `known_lengths` are the lengths that detect-hits found, or 0. If `ends_late`, those run past the
-    last crossing. If `recrosses`, the maker defines a crossing otherwise, so a hit may end sooner.
+    `known_lengths` are the lengths that detect-hits found, or 0. With `ends_late`, those lengths
+    run past the last crossing. With `recrosses`, the maker defines a crossing differently, so the
+    last crossing is found again, and the hit may end sooner.
     """
     count = len(triggers)
     found = np.empty((8, count), np.int64)

@@ -14,10 +14,10 @@ LOCATED = "located"
 
 # An event's status, and what it means. The order is that of `events.space.FitStatus`.
 STATUSES = {
-    LOCATED: "has a place",
+    LOCATED: "has a location",
     "too_few_sensors": "too few sensors have a pick",
     "flat_sensors": "its sensors lie in one plane or line, so a mirror image fits as well",
-    "poor_fit": "no place fits its picks",
+    "poor_fit": "no location fits its picks",
     "outside": "it lies outside the specimen by more than its error",
     "uncertain": "its error is about as large as the array",
 }
@@ -31,11 +31,11 @@ SHARES = ("iso_share", "clvd_share", "dc_share")
 SOLVED = "solved"
 TENSOR_STATUSES = {
     SOLVED: "has a moment tensor",
-    "not_located": "it has no place",
-    "poor_array": "the sensors are fewer than 7, or their rays lie on one cone or in two planes",
+    "not_located": "it has no location",
+    "poor_array": "there are fewer than 7 sensors, or their rays lie on one cone or in two planes",
     "too_few_sensors": "fewer than 7 sensors have a first motion",
-    "poor_coverage": "the rays with a first motion leave a part of the tensor unseen",
-    "poor_fit": "a tensor fits its first motions no better than it might fit noise",
+    "poor_coverage": "the sensors with a first motion do not determine all of the tensor",
+    "poor_fit": "a tensor fits its first motions no better than it could fit noise",
     "uncertain": "the error of its tensor is over 70°",
 }
 
@@ -43,9 +43,9 @@ EVENT_LABELS = ("status", "mechanism", "polarity_class")
 
 
 def class_shares(events: Table) -> dict[str, tuple[float, float]]:
-    """The share of each polarity_class, and the share that pure shear would show in its place.
+    """For each polarity_class, its share and the share expected if all events were pure shear.
 
-    Both are of the located events that have a class. Empty if there are none.
+    Both are shares of the located events that have a class. The result is empty if there are none.
     """
     chance = events.get("shear_misclass_chance", np.empty(0))
     if "polarity_class" not in events or not (known := np.isfinite(chance)).any():
@@ -102,11 +102,11 @@ class Geometry:
     plane: tuple[float, float, float, float] | None = None  # Ax + By + Cz = D, with D in m
 
     def sensor_findings(self) -> list[tuple[str, str]]:
-        """A check's name and its sentences, for each fault that the sensitivities show."""
+        """The name of the check and a message, for each fault that the sensitivities show."""
         sensitivity = numbers(self.sensors, "sensitivity")
         faults = {
-            "inverted_channel": (sensitivity < 0, "is wired the other way. Its signs are turned"),
-            "silent_channel": (sensitivity == 0, "shows nothing of the sources. It is left out"),
+            "inverted_channel": (sensitivity < 0, "has inverted polarity. Its signs are reversed"),
+            "silent_channel": (sensitivity == 0, "does not respond to the sources. It is left out"),
         }
         return [
             (check, f"Channel {channel} {finding} for the tensors, mechanisms and polarities.")
@@ -117,7 +117,7 @@ class Geometry:
 
 @dataclass(frozen=True)
 class Located:
-    """What an events file knows beyond its rows."""
+    """What an events file stores about each specimen, besides the events."""
 
     geometries: dict[str, Geometry]  # by specimen
     # A row per specimen: pick_error_s, wild_share, velocity_factor and velocity_error_share as the
@@ -131,15 +131,16 @@ class Calibration(Result):
     """A wave takes |slowness @ path| + delay to reach a sensor."""
 
     slowness_s_per_m: Array  # 3 × 3, symmetric
-    # channel, x_m, y_m and z_m as given; delay_s; residual_s; picks; verdict, which is sound,
-    # delayed, swapped, misplaced or dead; finding, in words; and place_of, the channel at whose
-    # place a swapped sensor really is
+    # A row per sensor, with its channel, x_m, y_m and z_m as given, and its delay_s, residual_s and
+    # number of picks. Its verdict is sound, delayed, swapped, misplaced or dead, and its finding
+    # gives the reason in words. place_of is the channel at whose place the sensor really is.
     sensors: Table
     models: Table  # model; residual_s and error_m, over sources left out of the fit; used
-    # event, x_m, y_m and z_m; and when it is left out, located_x_m …, miss_m and error_m
+    # A row per known source, with its event, x_m, y_m and z_m. located_x_m, located_y_m,
+    # located_z_m, miss_m and error_m come from locating it with a fit that left it out.
     sources: Table
     pick_error_s: float  # the scatter of the picks of sources that are left out
-    radius_factor: float  # by which error radii must grow to hold these sources
+    radius_factor: float  # error radii are multiplied by this, so that they cover these sources
 
     def shown(self) -> dict[str, object]:
         names = "velocities_m_s", "pick_error_s", "problems", "sensors", "models", "sources"

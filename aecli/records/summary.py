@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from aecli.records.results import Result
 from aecli.records.tables import Table
 
-LEFT_OUT = "left_out"  # the check of a specimen that the summary lacks; its finding says why
-MINOR = "clipped_hits"  # this check flags no specimen, since nearly every failure clips a few
+LEFT_OUT = "left_out"  # marks a specimen that is not in the summary; its finding says why
+MINOR = "clipped_hits"  # this flags no specimen, since a few hits clip in nearly every test
 
 # The column that holds the error of each quantity that has one.
 ERRORS = {
@@ -21,7 +21,7 @@ ERRORS = {
 
 @dataclass(frozen=True)
 class Summary(Result):
-    """A study in tables. A number that cannot be had is NaN, and `notes` says why."""
+    """A study in tables. A number that cannot be computed is NaN, and `notes` says why."""
 
     specimens: Table  # a row per specimen: `specimen`, its labels, then the quantities
     stages: Table  # a row per specimen and stage; empty without stages
@@ -38,7 +38,7 @@ class Summary(Result):
     notes: list[str] = field(default_factory=list)  # whole sentences
     checks: Table = field(default_factory=dict)  # a row per finding: specimen, check, finding
     channels: Table = field(default_factory=dict)  # a row per specimen and channel
-    # Each curve's rise, for the check of its shape: specimen, travel_share, load_share.
+    # Each load curve up to its peak, scaled to 0..1: specimen, travel_share, load_share.
     shapes: Table = field(default_factory=dict)
 
     def shown(self) -> dict[str, object]:

@@ -289,7 +289,7 @@ def test_neighbours_choose_among_places_but_draw_no_event_towards_them():
 
 def test_unrelated_picks_give_no_cloud():
     picks = arrivals(np.random.default_rng(0).uniform(0, 20e-6, (200, 8)))
-    with pytest.raises(AecliError, match="fit no place"):
+    with pytest.raises(AecliError, match="fit no location"):
         checked(search_space(geometry()), picks)
 
 

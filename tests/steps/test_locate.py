@@ -233,7 +233,7 @@ def test_a_part_of_the_trials(name, seeds):
 @pytest.mark.parametrize(
     ("sensors", "flags", "code", "message"),
     [
-        (core.SENSORS[:7], (), 1, "channel 8, for which the sensors have no place"),
+        (core.SENSORS[:7], (), 1, "channel 8, which has no sensor position"),
         (core.SENSORS / 1e3, (), 1, "sensors.csv: the sensors are at most"),
         (core.SENSORS * (1, 0, 1), (), 1, "lie in one plane"),
         (core.SENSORS, ("--velocity-m-s", 9000), 1, "would fit about 4,500 m/s"),

@@ -74,8 +74,8 @@ def test_with_no_coupling_or_incidence_it_is_plain_least_squares(tmp_path):
 
 def test_planted_gains_are_found_and_the_inverted_sensor_is_named(aecli, planted, tmp_path):
     said = aecli("moment-tensors", planted.with_name("events.h5"), "-o", tmp_path / "t.h5")
-    assert "Channel 8 is wired the other way" in said.err
-    assert "Channel 8 is wired the other way" in aecli("info", tmp_path / "t.h5").out
+    assert "Channel 8 has inverted polarity" in said.err
+    assert "Channel 8 has inverted polarity" in aecli("info", tmp_path / "t.h5").out
     aecli("export", tmp_path / "t.h5", "--table", "sensors", "-o", tmp_path / "sensors.csv")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "sensors.csv")["sensitivity"], GAINS, 0.05)
     events = read_table(planted)[4:]
@@ -212,7 +212,7 @@ def test_the_study_report_has_the_tensors(planted, tmp_path):
     summary = summarize(planted, tmp_path / "summary.h5", report=tmp_path / "study.html")
     page = (tmp_path / "study.html").read_text()
     assert summary.checks["check"].tolist() == ["inverted_channel"]
-    assert "Channel 8 is wired the other way" in page
+    assert "Channel 8 has inverted polarity" in page
     iso = read_table(planted)["iso_share"].dropna()
     assert summary.specimens["events_with_tensor"] == [len(iso)]
     assert summary.specimens["median_iso_share"] == pytest.approx([iso.median()])

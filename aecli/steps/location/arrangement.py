@@ -70,23 +70,25 @@ class Speed:
         self.slowest_m_s, fastest = float(self._velocities.min()), self._velocities.max()
         if self.slowest_m_s < SLOWEST_M_S or fastest > FASTEST_M_S:
             finding = f"has velocities from {self.slowest_m_s:,.6g} to {fastest:,.6g} m/s"
-            raise AecliError(finding, "Give them in metres a second", self._path)
+            raise AecliError(finding, "Give them in metres per second", self._path)
 
     def check_times(self, time_s: Array) -> None:
-        """Refuse a table of velocities that is on another clock than events at these times."""
+        """Refuse a table of velocities whose times do not overlap those of the events."""
         if self._path is None or len(self._time_s) == 1:
             return
         if np.isnan(time_s).any():
-            finding = "its hits have no clock, so --velocities cannot be matched to them"
+            finding = (
+                "its hits have no times, so the rows of --velocities cannot be matched to them"
+            )
             raise AecliError(finding, "Give --velocity-m-s, or a table with one row")
         first_s, last_s = self._time_s[[0, -1]]
         beyond = (time_s < first_s) | (time_s > last_s)
         covers = f"covers {first_s:,.6g} to {last_s:,.6g} s"
         if beyond.all():
-            finding = f"{covers}, but the events lie from {time_s.min():,.6g} s on"
-            raise AecliError(finding, "Put its times on the clock of the hits", self._path)
+            finding = f"{covers}, but the events start at {time_s.min():,.6g} s"
+            raise AecliError(finding, "Shift its times to the clock of the hits", self._path)
         if beyond.any():
-            log.info(f"{self._path} {covers}. Events beyond that get its nearest row.")
+            log.info(f"{self._path} {covers}. Events outside that range use its nearest row.")
 
     def slowness(self, time_s: Array) -> Array:
         """A matrix for each time, as `Arrivals.slowness`."""
@@ -105,7 +107,10 @@ class SensorArray:
     ignored: tuple[int, ...]  # channels
 
     def window_s(self, slowest_m_s: float) -> float:
-        """The time to cross the specimen, taken as 1.5 to 3 times the array's size, plus delays."""
+        """The time that a wave needs to cross the specimen, plus the spread of the delays.
+
+        The path is the specimen's diagonal, limited to between 1.5 and 3 times the array's size.
+        """
         shape, aperture_m = self.geometry.shape, self.space.aperture
         path_m = np.clip(shape.diagonal_m if shape else 0, 1.5 * aperture_m, 3 * aperture_m)
         return float(path_m / slowest_m_s + np.ptp(self.delay_s))
@@ -128,7 +133,7 @@ def _from_manifest(manifest: Path, specimens: list[str]) -> dict[str, Path]:
         specimen_key(row.specimen): row.sensors for row in read_manifest(manifest) if row.sensors
     }
     if lacking := [name for name in specimens if specimen_key(name) not in named]:
-        remedy = "Name each one's table in the column sensors, or give --sensors"
+        remedy = "Name each specimen's table in the column 'sensors', or give --sensors"
         raise AecliError(f"names no sensors for {listing(lacking)}", remedy, manifest)
     return {name: named[specimen_key(name)] for name in specimens}
 
@@ -145,7 +150,7 @@ def _arrangement(
         sensors = calibration.sensors
     else:
         remedy = "Give --sensors, a table with the header channel,x_mm,y_mm,z_mm"
-        raise UsageError("the places of the sensors are not known", remedy)
+        raise UsageError("the positions of the sensors are not known", remedy)
     with concerning(path or str(settings.calibration)):
         geometry = geometry_of(sensors, settings)
         used, delay_s = geometry.sensors, np.zeros(row_count(geometry.sensors))
@@ -159,8 +164,8 @@ def _arrangement(
 def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]:
     """The sensors with the calibration's findings applied, and their delays.
 
-    A finding holds only for a sensor that is still listed at the place where it was calibrated.
-    A delay holds only for a sensor that is at its true place.
+    A finding applies only if the sensor is listed at the same place as in the calibration. A delay
+    applies only if the sensor ends up at the place for which that delay was fitted.
     """
     known, positions = calibration.sensors, places(sensors)
     row = np.searchsorted(known["channel"], sensors["channel"]).clip(max=row_count(known) - 1)
@@ -171,7 +176,7 @@ def _calibrated(sensors: Table, calibration: Calibration) -> tuple[Table, Array]
     same &= np.linalg.norm(true_positions - positions, axis=1) < _SAME_PLACE_M
     verdicts = np.where(as_given, known["verdict"][row], "sound")
     for rows, note in (
-        (verdicts == "swapped", "The calibration's swap of channel {} is undone."),
+        (verdicts == "swapped", "Channel {}: the calibration found a swap, and it is corrected."),
         (verdicts == "misplaced", "Channel {} is left out: the calibration found it misplaced."),
         (verdicts == "dead", "Channel {} is left out: the calibration found it dead."),
         (~same, "Channel {} is not where it was calibrated, so it gets no delay."),

@@ -30,9 +30,11 @@ from aecli.store.hits import HitsFile
 
 log = logging.getLogger(__name__)
 
-_SLOW_M_S = 1000  # known sources come singly, so the window can allow for a very slow wave
+_SLOW_M_S = (
+    1000  # known sources are far apart in time, so the window can allow for a very slow wave
+)
 _MOST_PICKS = 20_000
-_MOST_EVENTS = 5000  # among which the sources are sought
+_MOST_EVENTS = 5000  # the sources are matched among this many events at most
 
 
 def calibrate(
@@ -40,12 +42,13 @@ def calibrate(
 ) -> Calibration:
     """Fit the velocity, sensor delays and anisotropy to the sources in `settings.sources`.
 
-    The hits' own events are matched to them by number. Hits with none are grouped by time, and
-    the events that at least half of the sensors heard are matched in order, less any strays.
+    If the hits have a column `event`, events are matched to sources by their number. Otherwise the
+    hits are grouped by time, and the events that reached at least half of the sensors are matched
+    to the sources in order. Events that match no source are left out.
     """
     if not (settings.sensors and settings.sources):
         remedy = "Give --sensors (channel,x_mm,y_mm,z_mm) and --sources (event,x_mm,y_mm,z_mm)"
-        raise UsageError("the places of the sensors and of the sources are both needed", remedy)
+        raise UsageError("the positions of both the sensors and the sources are needed", remedy)
     inputs: list[FileName] = [hits, settings.sensors, settings.sources]
     check_output(output, inputs)
     with concerning(settings.sensors):
@@ -85,11 +88,11 @@ def _picks(
         indices = np.flatnonzero(events.sizes() >= max(2, len(channels) / 2))
         if 2 * len(indices) < row_count(known):
             raise AecliError(
-                f"has {len(indices)} events that half of the sensors heard, but {path.name} "
-                f"lists {row_count(known)}",
-                "List the sources of this file alone, in the order of their events",
+                f"has {len(indices)} events that reached half of the sensors, but {path.name} "
+                f"lists {row_count(known)} sources",
+                "List only the sources that this file recorded, in time order",
             )
-        remedy = "Keep only the time of the breaks, or their loud hits, with aecli filter"
+        remedy = "Use aecli filter to keep only the strong hits, or the period of the calibration"
         limits.check(len(indices), _MOST_EVENTS, "events", remedy)
         onsets_s = _onsets_s(events.chosen(indices), len(channels))
         source, event = match_in_order(onsets_s, known, places(geometry.sensors))
@@ -105,7 +108,7 @@ def _picks(
 
 
 def _rows_of_sources(file: HitsFile, known: Table, path: Path) -> Array:
-    """The hits of the known sources' events, so that no others are picked."""
+    """The rows of the hits that belong to known sources. Only these need to be picked."""
     event = file.table(["event"])["event"]
     if not len(rows := np.flatnonzero(np.isin(event, known["event"]))):
         numbers = (f"{each:.15g}" for each in np.unique(event[np.isfinite(event)])[:1000])

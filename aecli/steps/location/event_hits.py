@@ -25,7 +25,7 @@ from aecli.store.hits import HitsFile
 log = logging.getLogger(__name__)
 
 _BLOCK = 2**17  # hits that are read at once
-_LEAST_PRETRIGGER = 16  # with fewer samples, a triggered waveform shows no noise to pick against
+_LEAST_PRETRIGGER = 16  # a shorter pre-trigger holds too little noise to pick an onset
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class EventBatch:
 
     @cached_property
     def start_s(self) -> Array:
-        """Each event's first onset before any is picked again, or else its first hit's time."""
+        """Each event's first onset, or else its first hit's time. Repicks do not change it."""
         onset_s = np.fmin.reduceat(self.hits["onset_time_s"], self.first)
         time_s = np.fmin.reduceat(self.hits["time_s"], self.first)
         return np.where(np.isnan(onset_s), time_s, onset_s)
@@ -55,7 +55,7 @@ class EventBatch:
 
 
 def specimen_rows(file: HitsFile) -> dict[str, Array | None]:
-    """Each specimen's rows. A file's only specimen gets None, which saves their memory."""
+    """Each specimen's rows. If there is only one, its rows are None, to save memory."""
     specimens = file.coded("specimen")
     if len(specimens.names) == 1:
         return {str(specimens.names[0]): None}
@@ -63,10 +63,10 @@ def specimen_rows(file: HitsFile) -> dict[str, Array | None]:
 
 
 class EventHits:
-    """Hits keep the events that their source gave them, or else are grouped within `window_s`.
+    """One specimen's events: those of the column `event`, or else hits grouped within `window_s`.
 
-    Waveforms that have no onsets yet are picked. Hits on other channels than `channels` are
-    refused, unless they are `ignored`.
+    Waveforms that have no onsets yet are picked. A hit on a channel that is neither in `channels`
+    nor in `ignored` is refused.
     """
 
     def __init__(
@@ -112,8 +112,8 @@ class EventHits:
             unplaced.update(np.unique(channel[~placed]).tolist())
         if lacking := [f"{channel:g}" for channel in sorted(unplaced.difference(ignored))]:
             raise AecliError(
-                f"has hits on channel {listing(lacking)}, for which the sensors have no place",
-                f"Add it to the sensors, or give --ignore-channels {','.join(lacking[:12])}",
+                f"has hits on channel {listing(lacking)}, which has no sensor position",
+                f"Add it to the sensor table, or give --ignore-channels {','.join(lacking[:12])}",
             )
         return sensor
 
@@ -144,7 +144,7 @@ class EventHits:
         return table
 
     def _own_events(self) -> Array:
-        """Keep the events that the source gave, and return their distinct numbers."""
+        """Take the events from the column `event`, and return their distinct numbers."""
 
         def read(block: slice) -> Array:
             event = self._read(("event",), block)["event"]
@@ -167,7 +167,7 @@ class EventHits:
             time_s[block] = np.where(unpicked, hits["time_s"], hits["onset_time_s"])
         if not has_clock:
             raise AecliError(
-                "its hits have neither times nor events, so they cannot be put together",
+                "its hits have neither times nor event numbers, so they cannot form events",
                 "Acquire an array of (event, channel, sample), or a file per event with "
                 "--join events",
             )
@@ -196,7 +196,7 @@ class EventHits:
 
     def chosen(self, events: Array) -> EventBatch:
         """The events at these indices into `numbers`."""
-        wanted = np.zeros(len(self.numbers) + 1, bool)  # the last entry answers for NO_EVENT
+        wanted = np.zeros(len(self.numbers) + 1, bool)  # NO_EVENT, which is −1, indexes the last
         wanted[events] = True
         parts = [block.start + np.flatnonzero(wanted[self._event[block]]) for block in self._blocks]
         return self._batch(np.concatenate(parts))
@@ -209,7 +209,7 @@ class EventHits:
         return sizes[:-1]
 
     def sample(self, count: int, fewest_hits: int) -> EventBatch:
-        """Up to `count` events from all over the test, with at least `fewest_hits` if any has."""
+        """Up to `count` events spread over the test. Those with `fewest_hits` are preferred."""
         sizes = self.sizes()
         events = np.flatnonzero(sizes >= min(fewest_hits, sizes.max()))
         return self.chosen(events[np.linspace(0, len(events) - 1, count).astype(int)])

@@ -40,11 +40,11 @@ from aecli.units import db_to_volts, volts_to_db
 
 @dataclass
 class Location(Result):
-    statuses: Counter[str] = field(default_factory=Counter)  # the number of events with each
+    statuses: Counter[str] = field(default_factory=Counter)  # the number of events by status
     errors_m: list[Array] = field(default_factory=list)  # of the located events, in batches
     moved_inside: int = 0
     axes: int = 3  # of the search: 1 along a line, 2 on a plane
-    # By channel, in located events: the picks, and those of them that were outliers.
+    # For each channel, the number of its picks in located events, and how many were outliers.
     picks: Counter[int] = field(default_factory=Counter)
     outlier_picks: Counter[int] = field(default_factory=Counter)
     fits: Table = field(default_factory=dict)  # as `Located.fits`
@@ -72,7 +72,7 @@ class Location(Result):
 
     @property
     def doubtful_channels(self) -> list[int]:
-        """Those with 10 outliers or more, if that is most of their picks."""
+        """The channels with at least 10 outliers that make up over half of their picks."""
         counts = self.outlier_picks.items()
         return sorted(channel for channel, n in counts if n > max(9, self.picks[channel] / 2))
 
@@ -94,7 +94,7 @@ def _counted(column: Array) -> Counter[Any]:
 def locate(
     hits: FileName, output: FileName, settings: LocateSettings = LocateSettings()
 ) -> Location:
-    """Put the hits of the file `hits` together as events, locate them, and write them.
+    """Group the hits of the file `hits` into events, locate those, and write them to `output`.
 
     An event that cannot be located keeps its row, with no place and with the reason as `status`.
     """
@@ -136,7 +136,7 @@ def locate(
 
 
 class Locator:
-    """Locates one specimen's events, once a sample of them has shown how their picks scatter."""
+    """Locates one specimen's events. The picks' scatter is first estimated from a sample."""
 
     def __init__(
         self,
@@ -227,7 +227,7 @@ class Locator:
         within_s = 3 * np.hypot(pick_s, np.nan_to_num(fits.predicted_error_s, nan=2 * pick_s))
         crossing_s = crossing_time_s(self._space, self._speed.slowness(hits["time_s"][:1]))
         again = hits["has_waveform"] & (~fits.used | (hits["onset_error_s"] > 2 * pick_s))
-        # Around a place that does not fit, a search would only find noise that bears it out.
+        # If the place fits poorly, a new search would only find noise that seems to confirm it.
         again &= batch.per_hit(fits.status != FitStatus.POOR_FIT)
         at = np.flatnonzero(again & np.isfinite(expected_s) & (within_s < crossing_s / 4))
         count = 0

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _SAMPLE_EVENTS = 2000
 _LARGEST = 1000  # clipping is sought among this many first motions of each batch
-_MANY_SIGNS = 100
+_MANY_SIGNS = 100  # if this many first motions all have one sign, their signs may be missing
 _BATCH_EVENTS = 4096  # their kernels stay in the processor's cache
 # With these statuses no tensor could be tried, so the signs give the mechanism. Where a tensor was
 # tried and failed, the first motions are noisy, and noisy signs would look like shear.
@@ -53,7 +53,7 @@ def moment_tensors(
     result, solved = Tensors(), list[Array]()
     with EventsFile(events) as file, concerning(events):
         if "first_motion_v" not in file.picks(0):
-            finding = "is from a release that kept no first motions"
+            finding = "was written by an older release, which did not store first motions"
             raise AecliError(finding, "Run aecli locate again")
         specimens = {
             name: _Specimen(file, name, rows, settings)
@@ -103,7 +103,7 @@ def _motions(events: Table, picks: Table, geometry: Geometry, normals: Array | N
 
 
 class _Specimen:
-    """One specimen's events, and what a sample from all over its test shows of its sensors."""
+    """One specimen's events, and its sensors' sensitivities as estimated from a sample."""
 
     def __init__(self, file: EventsFile, name: str, rows: Array, settings: TensorSettings) -> None:
         self._file, self._name, self._rows = file, name, rows
@@ -127,7 +127,7 @@ class _Specimen:
         self._report(settings, sample)
 
     def _largest_motions(self) -> tuple[Array, Array]:
-        """Their sizes and channels, from all events. A sample would miss the few clipped ones."""
+        """The largest first motions and their channels. A sample could miss the clipped ones."""
         parts = []
         for batch in self._file.batches(["first_pick", "hits"], rows=self._rows):
             picks = self._file.picks_of(batch.table, ["channel", "first_motion_v", "used"])
@@ -150,32 +150,34 @@ class _Specimen:
         name = self._name
         if np.isfinite(self._ceiling_v):
             log.info(
-                f"First motions of {name} above {self._ceiling_v:.3g} V are left out: they are all "
-                "of one size, so they are clipped or are mere signs."
+                f"First motions of {name} above {self._ceiling_v:.3g} V are left out. They all "
+                "have the same size, so they are clipped, or they hold only a sign."
             )
         if sample.is_poor_array:
-            log.warning(f"{name} is refused a full tensor: {TENSOR_STATUSES['poor_array']}.")
+            log.warning(f"{name} gets no moment tensors: {TENSOR_STATUSES['poor_array']}.")
         elif not self._usable:
             log.warning(
                 f"{name} has no located event with {FEWEST_MOTIONS} first motions, so it gets no "
-                "tensor. They come from waveforms, or from the column first_motion_v of picks."
+                "tensor. First motions come from waveforms, or from a column first_motion_v in a "
+                "table of picks."
             )
         elif settings.incidence and self._normals is None:
             log.info(
-                f"The sensors of {name} have no normals and lie on no shape, so incidence is left "
-                "out. Give aecli locate the shape, or sensors with the columns nx, ny and nz."
+                f"The angle of incidence is ignored for {name}, because the directions that its "
+                "sensors face are not known. Give aecli locate the specimen's shape, or a table of "
+                "sensors with the columns nx, ny and nz."
             )
         signs = np.sign(sample.volts[sample.volts != 0])
         if self._usable and len(signs) >= _MANY_SIGNS and (signs == signs[0]).all():
             log.warning(
                 f"The first motions of {name} all have one sign. If first_motion_v holds sizes "
-                "without their signs, the tensors and mechanisms mean nothing."
+                "without their signs, the tensors and mechanisms are meaningless."
             )
         for _, finding in self.geometry.sensor_findings():
             log.warning(f"{name}: {finding}")
 
     def _rewired(self, events: Table, picks: Table) -> Table:
-        """What the signs say once those of inverted sensors are turned, and silent ones dropped."""
+        """The mechanisms from the signs, with inverted sensors reversed and silent ones dropped."""
         rows, columns = _cells(events, picks, self.geometry)
         rays = places(self.geometry.sensors)[columns] - places(events)[rows]
         counted = picks["used"] | np.isnan(rays[:, 0])
@@ -191,7 +193,8 @@ class _Specimen:
                 for first in range(0, len(batch), _BATCH_EVENTS)
             ]
             columns = concatenate(parts)
-            # The signs are read anew if a sensor is faulty, or an earlier fit replaced them.
+            # Recompute the mechanisms from the signs if a sensor is faulty, or if an earlier run
+            # replaced them with those of its tensors.
             if self.geometry.sensor_findings() or "tensor_status" in events:
                 events = events | self._rewired(events, picks)
             by_signs = np.isin(columns["tensor_status"], _LEFT_TO_SIGNS)

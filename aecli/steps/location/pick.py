@@ -46,7 +46,7 @@ def pick(hits: FileName, output: FileName, settings: PickSettings = PickSettings
 
     with HitsFile(hits, "hits") as stored, concerning(hits):
         if not stored.has_waveforms:
-            remedy = "Give it to aecli locate as it is, which then uses each hit's time_s"
+            remedy = "Give it directly to aecli locate, which then takes each time_s as the onset"
             raise AecliError("has no waveforms to pick", remedy)
         check_channels(stored, settings, "inverted_channels")
         source = HitSource(stored.meta, batches(stored), stored.side_tables())

@@ -38,7 +38,7 @@ class SpecimenRows:
 def specimen_rows(
     collections: Sequence[Collection], by: str, settings: SummarizeSettings
 ) -> list[SpecimenRows]:
-    """Each specimen once, though it may come both as hits and as events."""
+    """The rows of each specimen. Those from its hits and from its events are merged."""
     found: dict[str, SpecimenRows] = {}
     edges_hz = _band_edges(collections, settings)
     for collection in sorted(collections, key=lambda each: each.kind == "events"):
@@ -133,7 +133,7 @@ def _of_stages(
     loading: Loading | None,
     hits: float,
 ) -> dict[str, Quantities]:
-    """A stage lasts as long as its intervals or, if it is only a label, as its hits."""
+    """Each stage's row. A stage without intervals lasts from its first hit to its last."""
     names = dict.fromkeys([*(each.name for each in intervals), *_values(stage)])
     limits.check(len(names), limits.CLASSES, "stages", "Check the column stage")
     found = {}
@@ -153,7 +153,7 @@ def _of_stages(
 def _of_groups(
     emission: Emission, label: Coded, by: str, whole: Quantities
 ) -> dict[str, Quantities]:
-    """A group within a specimen, such as a cluster, has its rate over the whole test."""
+    """The row of each group within a specimen, such as a cluster. Rates are over the whole test."""
     values = _values(label)
     limits.check(len(values), limits.CLASSES, f"values of {by} in a specimen", "Name a label")
     found = {}
@@ -168,9 +168,9 @@ def _of_groups(
 def _unstaged(
     stage: Coded, time_s: Array, intervals: Sequence[Stage], loading: Loading | None
 ) -> int | None:
-    """The number of hits that lack a stage, or None if the specimen has nothing to give them one.
+    """The number of hits that lack a stage, or None if the specimen has no stages or curve.
 
-    A cyclic test rightly has no stage before its peak, so there only hits outside the curve count.
+    A cyclic test has no stages before its peak. For it, only hits outside the load curve count.
     """
     if loading and all(each.name == "post_peak" for each in intervals):
         first_s, last_s = loading.curve["time_s"][[0, -1]]

@@ -1,4 +1,4 @@
-"""`summarize`: hits, features or events in; a row per specimen and the groups' comparison out."""
+"""`summarize`: a row per specimen and a comparison of groups, from hits, features or events."""
 
 import contextlib
 import logging
@@ -59,7 +59,7 @@ _NOT_COMPARED = (
     *ERRORS.values(),
     *("dimension_from_m", "dimension_to_m", "events_with_mechanism", "location_error_m"),
     *("events_with_tensor", *_QUARTILES),
-    "fault_strike_deg",  # it turns with the specimen in its jacket
+    "fault_strike_deg",  # it depends on how the specimen was rotated in its jacket
     *("threshold_db", "completeness_db", "b_events", "clipped_hits"),
     *("peak_time_s", "clock_offset_s"),
 )
@@ -113,7 +113,7 @@ def _check_outputs(inputs: Sequence[Path], output: Path, settings: SummarizeSett
         raise UsageError("is a file", "Give --figures a folder", settings.figures)
     named = [path.resolve() for path in (output, settings.report, settings.figures) if path]
     if len(set(named)) < len(named):
-        raise UsageError("two outputs have one name", "Give each its own")
+        raise UsageError("two outputs have the same name", "Give each a different name")
 
 
 def _collections(paths: Sequence[Path]) -> list[Collection]:
@@ -180,7 +180,7 @@ def _tables(specimens: Sequence[SpecimenRows], by: str) -> Summary:
 
 
 def _table(rows: Iterable[Mapping[str, object]], always: Sequence[str] = ()) -> Table:
-    """The rows with their text first, their quantities in order, and no needless empty column."""
+    """A table of the rows, with the text columns first. Most empty columns are dropped."""
     if not (table := table_of_rows(rows)):
         return {}
     shares = [name for name in table if "band_share" in name or _of_mechanisms(name)]
@@ -218,14 +218,14 @@ def _with_comparisons(summary: Summary, collections: Sequence[Collection]) -> Su
     if "correlation_dimension" in names and _ranges_differ(members):
         barred["correlation_dimension"] = "its range differs: give --dimension-range-mm"
     if lacking := sorted(set(summary.specimens["specimen"]) - set(members["specimen"])):
-        notes.append(f"The comparison leaves out those with no {by}: {listing(lacking, 8)}.")
+        notes.append(f"The comparison leaves out specimens with no {by}: {listing(lacking, 8)}.")
     specimens = {group: members["specimen"][members[by] == group].tolist() for group in groups}
     for each in _differences(collections):
         affected = [name for name in _affected_by(each.affects, names) if name not in barred]
         if affected and each.between(specimens):
             barred |= dict.fromkeys(affected, f"the {each.setting} differs")
             notes.append(
-                f"The groups differ in their {each.setting}, so what that affects is not tested: "
+                f"The groups differ in their {each.setting}, so these are not compared: "
                 f"{listing(affected, 4)}."
             )
     if "hits" not in barred and "threshold_db" in members:  # it may also change during each test
@@ -235,15 +235,15 @@ def _with_comparisons(summary: Summary, collections: Sequence[Collection]) -> Su
             barred |= dict.fromkeys(_affected_by("level", names), "the threshold differs")
             notes.append(
                 f"The groups were recorded with thresholds from {min(medians):.0f} to "
-                f"{max(medians):.0f} dB, so their emission is not tested, apart from the b-value."
+                f"{max(medians):.0f} dB, so their emission is not compared, except for the b-value."
             )
     tests = comparisons.compare_groups(members, by, groups, names, barred)
     if made := np.count_nonzero(np.isfinite(tests["p_value"])):
         notes.append(f"The corrected p allows for the number of tests ({made}), by Holm's method.")
     elif not barred:
         notes.append(
-            "There are too few specimens for a p-value, however many hits they have. A test needs "
-            f"{comparisons.FEWEST_SPECIMENS} in each of at least two groups."
+            "There are too few specimens for a p-value, and more hits would not help. A test needs "
+            f"{comparisons.FEWEST_SPECIMENS} specimens in each of at least two groups."
         )
     means = comparisons.group_means(members, by, groups, names)
     return replace(summary, groups=means, comparisons=tests, notes=notes)
@@ -255,7 +255,7 @@ def _ranges_differ(table: Table) -> bool:
 
 
 def _affected_by(affects: Affects, names: Sequence[str]) -> list[str]:
-    """The quantities that a difference of set-up could change. The load curve's are safe."""
+    """The quantities that a different set-up could change. It never changes the load curve."""
     safe = [name for name in names if name in _OF_CURVE or "_load_share" in name]
     if affects in ("level", "choice"):
         safe += ["b_value", "b_positive", "fault_dip_deg"]
@@ -265,7 +265,7 @@ def _affected_by(affects: Affects, names: Sequence[str]) -> list[str]:
 
 
 def _found(columns: Table, collections: Sequence[Collection]) -> dict[Need, bool]:
-    """Which of the things that some settings need are in the data."""
+    """Whether the data meets each need that a setting may have."""
     events = (hits.numbers(["event"]).get("event", np.nan) for hits in collections)
     return {
         AMPLITUDES: "highest_amplitude_db" in columns,
@@ -284,18 +284,18 @@ def _notes(
         notes.append(f"Hits above the line AF = {settings.slope:g} kHz per ms/V × RA are tensile.")
     if len(clipped := table["specimen"][numbers(table, "clipped_hits") > 0]):
         notes.append(
-            "Clipped hits make the total energy and the highest amplitude lower bounds for "
+            "Some hits are clipped, so the total energy and the highest amplitude are too low for "
             f"{listing(clipped.tolist(), 8)}."
         )
     if len(lacking := table["specimen"][np.isnan(table["b_value"])]):
         notes.append(
-            f"A b-value needs {FEWEST_EVENTS} events of varied amplitude above the completeness. "
-            f"There is none for {listing(lacking.tolist(), 8)}."
+            f"A b-value needs {FEWEST_EVENTS} events of varied amplitude at or above the "
+            f"completeness level. There is none for {listing(lacking.tolist(), 8)}."
         )
     if lowered := _lowered_b(table) + _lowered_b(summary.stages):
         notes.append(
-            "The b-value lies clearly below b-positive, as it does when weak events are missed in "
-            f"bursts. Quote b-positive for {listing(lowered, 8)}."
+            "The b-value is clearly lower than b-positive. That happens when weak events are "
+            f"missed during bursts. Quote b-positive for {listing(lowered, 8)}."
         )
     notes += _notes_on_places(table)
     if np.isnan(table["peak_stress_pa"]).all():
@@ -330,8 +330,8 @@ def _notes_on_places(table: Table) -> list[str]:
         f"{dimension.FEWEST_EVENTS}. There are fewer for": located < dimension.FEWEST_EVENTS,
         "No fault is given where the events form a diffuse cloud, clusters, a line or a layer at "
         "a face, or were located on a given plane:": no_fault & (located >= fault.FEWEST_EVENTS),
-        "The correlation dimension needs pairs of events that are close in the cloud, yet further "
-        "apart than their location error. There are too few for": no_dimension,
+        "The correlation dimension needs pairs of events that are near each other, but further "
+        "apart than their location error. There are too few such pairs for": no_dimension,
     }
     return [
         f"{finding} {listing(table['specimen'][rows].tolist(), 8)}."
@@ -341,7 +341,7 @@ def _notes_on_places(table: Table) -> list[str]:
 
 
 def _differences(collections: Sequence[Collection]) -> list[Difference]:
-    """How the set-ups differ. Hits show that better than events, so they are used where given."""
+    """How the set-ups differ. Files of hits show this better than events, so they are preferred."""
     of_hits = {name for each in collections if each.kind != "events" for name in each.specimens}
     useful = (c for c in collections if c.kind != "events" or not of_hits >= set(c.specimens))
     return [found for each in useful for found in each.differences]
