@@ -160,7 +160,7 @@ def test_first_hits_of_an_instrument(aecli, instrument, out):
 
 def test_a_new_threshold_searches_each_whole_waveform(aecli, instrument, out):
     result = aecli("detect-hits", instrument, "-o", out, "--threshold-db", 50, "--hdt-us", 200)
-    assert "2 of 6 hits have no whole waveform" in result.err
+    assert "2 of 6 hits have no complete waveform" in result.err
     (old, old_volts), (new, _) = stored(instrument), stored(out)
     assert "".join(new["grade"]) == "bccdef"
     assert new["hit_id"][[0, 1, 3, 4, 5]].tolist() == old["hit_id"][1:].tolist()

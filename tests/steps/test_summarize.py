@@ -213,7 +213,7 @@ def test_the_command_info_and_export(aecli, study):
         ({"band_edges_hz": (2e5, 1e5)}, "rising order"),
         ({"figure_format": "png"}, "does nothing"),
         ({"report": "out.pdf"}, ".html"),
-        ({"figures": "out.h5"}, "one name"),
+        ({"figures": "out.h5"}, "the same name"),
     ],
 )
 def test_bad_settings_get_one_message_and_no_output(study, folder, settings, finding):
