@@ -88,7 +88,7 @@ def test_a_table_of_places_is_never_overwritten(commands, aecli, tmp_path, name,
 
 def test_a_report_is_neither_an_input_nor_the_output(commands, aecli, tmp_path):
     source, output = shutil.copy(commands["extract"][1], tmp_path / "f.html"), tmp_path / "s.html"
-    for report, finding in ((source, "is both an input"), (output, "have one name")):
+    for report, finding in ((source, "is both an input"), (output, "the same name")):
         assert finding in aecli("summarize", source, "-o", output, "--report", report, code=2).err
     assert list(tmp_path.iterdir()) == [source]
 
