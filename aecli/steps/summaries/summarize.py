@@ -225,7 +225,7 @@ def _with_comparisons(summary: Summary, collections: Sequence[Collection]) -> Su
         if affected and each.between(specimens):
             barred |= dict.fromkeys(affected, f"the {each.setting} differs")
             notes.append(
-                f"The groups differ in their {each.setting}, so these are not compared: "
+                f"The groups differ in their {each.setting}, so these are not tested: "
                 f"{listing(affected, 4)}."
             )
     if "hits" not in barred and "threshold_db" in members:  # it may also change during each test
@@ -235,7 +235,7 @@ def _with_comparisons(summary: Summary, collections: Sequence[Collection]) -> Su
             barred |= dict.fromkeys(_affected_by("level", names), "the threshold differs")
             notes.append(
                 f"The groups were recorded with thresholds from {min(medians):.0f} to "
-                f"{max(medians):.0f} dB, so their emission is not compared, except for the b-value."
+                f"{max(medians):.0f} dB, so their emission is not tested, except for the b-value."
             )
     tests = comparisons.compare_groups(members, by, groups, names, barred)
     if made := np.count_nonzero(np.isfinite(tests["p_value"])):
