@@ -18,6 +18,9 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.devices.ports import attached_ports
 from aecli.steps.live.status import RaisedAlarm, Show, Status
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 _BAR_DB = (20, 100)
 _BAR_WIDTH = 24
 _TREND = "▁▂▃▄▅▆▇█"
@@ -30,7 +33,7 @@ def record_live(port: FileName, output: Path, settings: AcquireSettings) -> None
     from aecli.steps.record import record
 
     recorded = record(port, output, settings)
-    unit = "samples a channel" if recorded.kind == "recording" else "hits"
+    unit = "samples per channel" if recorded.kind == "recording" else "hits"
     losses = "with losses" if recorded.losses else "no losses"
     terminal.say(f"{output}: {recorded.count:,} {unit}, {losses}")
     if recorded.ending is Ending.INTERRUPTED:
@@ -45,12 +48,8 @@ def print_ports() -> None:
         terminal.say("No serial port is attached. To try without one: aecli simulate-device")
 
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-
 def print_json(news: Status | RaisedAlarm) -> None:
-    print(json.dumps(_without_nan(asdict(news))))  # first, since a bar would swallow the bell
+    print(json.dumps(_without_nan(asdict(news))))  # first, or a progress bar hides the bell
     if isinstance(news, RaisedAlarm) and sys.stderr.isatty():
         print("\a", end="", file=sys.stderr)
 
@@ -137,7 +136,7 @@ def _facts(status: Status, rates_hz: list[float]) -> Iterator[tuple[str, str]]:
 def _prediction(
     predicted: str | float, interval: tuple[float, float] | None, familiar: bool | None
 ) -> str:
-    """A model's interval holds only on data like its own, so a guess is shown without one."""
+    """A model's interval is valid only on familiar data, so it is not shown for other data."""
     text = predicted if isinstance(predicted, str) else _number(predicted, ".3g")
     if text in ("", "–"):
         return "–"

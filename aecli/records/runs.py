@@ -21,7 +21,7 @@ MARKS = (FILE, RUN_START, RUN_END, CLOCK_ZERO)
 
 STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps are usual
 _SAME_DATE_S = 2.0  # instruments note the date in whole seconds
-_SHORTEST_RUNS = 3  # hits on average; rows that step back more often are simply not in time order
+_SHORTEST_RUNS = 3  # if runs would have fewer hits on average, the rows are simply unsorted
 _MOST_RUNS = 1000
 
 
@@ -29,12 +29,12 @@ _MOST_RUNS = 1000
 class ClockRun:
     start_s: float  # on its own clock; NaN where the file does not say
     zero_s: float
-    stated: bool  # by a mark in the file, or by a new file, and not only by a step back
+    stated: bool  # whether a mark or a new file begins it, and not just a step back in time
     hits: int = 0
     first_s: float = math.inf
     last_s: float = -math.inf
     last_by_channel: dict[float, float] = field(default_factory=dict)
-    end_s: float = math.nan  # as stated, or else that of its last hit
+    end_s: float = math.nan  # as the file states it, or else the time of its last hit
 
     def is_repeated_by(self, channels: Array, times_s: Array, margin_s: float) -> bool:
         """Whether these hits go back over a time that their channel has already recorded."""

@@ -23,10 +23,10 @@ from aecli.settings.needs import AXES
 from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, waveform_columns
 from aecli.sources.scale import Encoding, encoding_of, sample_rate
 
-# Longer rows may be channels and shorter ones single moments, so --layout must say what they are.
+# A longer row may be a channel, and a shorter one a sample of each channel. Both need --layout.
 _USUAL_HIT_SAMPLES = range(32, 2**16 + 1)
 
-Opener = Callable[[], AbstractContextManager[Any]]  # gives a binary file
+Opener = Callable[[], AbstractContextManager[Any]]  # opens a file to read its bytes
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class StoredArray:
 
 
 def usual_axes(shape: Sequence[int]) -> tuple[int, ...]:
-    """`shape` as two or three axes, without further ones of length 1."""
+    """`shape` as two or three axes. Axes of length 1 are added or dropped to get there."""
     long_axes = [size for size in shape if size != 1]
     if 0 in shape:
         raise AecliError("holds an array with no samples", "Check that this is the right file")
@@ -66,7 +66,7 @@ def _shown(shape: Sequence[int]) -> str:
 def require_numbers(dtype: np.dtype[Any]) -> None:
     if dtype.kind not in "iuf" or dtype.itemsize > 8:
         remedy = "Save the samples as one array of integers or floating-point numbers"
-        raise AecliError(f"holds values of type {dtype}, which are no samples", remedy)
+        raise AecliError(f"holds values of type {dtype}, which cannot be samples", remedy)
 
 
 def file_array(
@@ -101,7 +101,7 @@ def file_array(
 
 
 def chosen_names(arrays: Sequence[str], settings: AcquireSettings, hint: str = "") -> list[str]:
-    """The arrays that `--dataset` names or, without it, the only one. `hint` ends a remedy."""
+    """The arrays that `--dataset` names or, without it, the only one. `hint` adds to the remedy."""
     if not arrays:
         raise AecliError("holds no array of numbers", "Save the samples as a plain array")
     if settings.dataset is None:
@@ -176,7 +176,7 @@ def _oriented(
 
 
 def _without_a_lone_axis(array: StoredArray, layout: Layout | None) -> StoredArray:
-    """The matrix in an array of three axes, if one has length 1 and they cannot be events."""
+    """Drop an axis of length 1 from an array of three, unless it is (event, channel, sample)."""
     if 1 not in array.shape or (layout is None and array.shape[-1] > 1):
         return array
     lone = array.shape.index(1)
@@ -196,14 +196,16 @@ def _events(array: StoredArray, layout: Layout | None) -> StoredArray:
     events = array.transposed() if layout == "hit-per-column" else array
     _, channels, length = events.shape
     if layout not in (None, "hit-per-row", "hit-per-column"):
-        finding = f"holds an array of {_shown(array.shape)}, which is hits and no recording"
+        finding = f"holds an array of {_shown(array.shape)}, which is hits, not a recording"
         raise AecliError(finding, "Leave out --layout")
     if channels > limits.CHANNELS or (layout is None and length < _USUAL_HIT_SAMPLES.start):
         finding = (
             f"holds an array of {_shown(array.shape)}, which is not (event, channel, sample) with "
             f"at most {limits.CHANNELS} channels and at least {_USUAL_HIT_SAMPLES.start} samples"
         )
-        remedy = "Save it so or, if it is (sample, channel, event), give --layout hit-per-column"
+        remedy = (
+            "Reorder its axes. If they are (sample, channel, event), give --layout hit-per-column"
+        )
         raise AecliError(finding, remedy)
     return events
 
@@ -277,7 +279,7 @@ def read_raw(path: Path, settings: AcquireSettings) -> Source:
     size = max(path.stat().st_size - settings.header_bytes, 0)
     length, spare = divmod(size, channels * dtype.itemsize)
     if spare:
-        finding = f"its {size:,} bytes are no whole number of samples of {channels} × {dtype.name}"
+        finding = f"its {size:,} bytes do not divide into samples of {channels} × {dtype.name}"
         raise AecliError(finding, "Check --sample-type, --channels and --header-bytes")
     array = file_array(path, settings.header_bytes, (length, channels), dtype)
     if length == 1:

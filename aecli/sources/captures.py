@@ -1,4 +1,4 @@
-"""Files with a waveform each, as one set of hits."""
+"""Reads many files, each of which holds one triggered waveform, as one set of hits."""
 
 import logging
 import math
@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 
 Kind = Literal["hit", "stream", "shot"]
 
-HIT_NUMBER = "hit number"  # a column for the pairing with a listing, which removes it
+HIT_NUMBER = "hit number"  # a temporary column, for pairing waveforms with an AEwin listing
 
 _UNSTATED = -1  # a pre-trigger that is still to be measured
 _NOISE_SAMPLES = 16  # over the first samples, a running peak rises even in noise
-_MOST_RISE_DB = 12  # so that no single waveform decides
+_MOST_RISE_DB = 12  # each waveform's rise is capped, so that one outlier cannot decide
 _LEAST_RISE_DB = 2  # measured hits rise by 7 dB at their trigger, and by 0.2 dB after it
 
 
@@ -39,14 +39,14 @@ class Capture:
     time_s: float = math.nan
     specimen: str = ""
     hit_number: int = 0  # AEwin's count of a channel's hits, from 1
-    records: "Iterable[Capture] | None" = None  # if its rows are several captures
+    records: "Iterable[Capture] | None" = None  # set if the file holds several captures in a row
     read_alike: "Callable[[Path], Capture | None] | None" = None  # reads a similar file fast
 
 
 def records(
     path: Path, source: SignalSource, spans: Iterable[tuple[int, float]]
 ) -> Iterator[Capture]:
-    """The samples of a file cut into captures, each of which has its length and time in `spans`."""
+    """Cut a file's samples into captures. `spans` gives the length and the time of each."""
     rest, start_s = np.empty((len(source.signal.channels), 0), np.int8), None
     length, time_s = next(spans := iter(spans))
     for block in source.blocks:
@@ -72,7 +72,7 @@ def captures_as_hits(
 ) -> HitSource:
     """A hit for each channel of each capture.
 
-    `specimen` serves the captures that name none, and `pretrigger_us` those with no times.
+    `specimen` and `pretrigger_us` apply to the captures that do not state their own.
     """
     found = Findings()
     measured: dict[tuple[str, int], int] = {}  # pre-triggers, by specimen and length
@@ -92,7 +92,7 @@ def captures_as_hits(
 
     def batches() -> Iterator[Hits]:
         nonlocal found
-        hits: list[tuple[Trace, str, int]] = []  # not the captures, which hold their files' text
+        hits: list[tuple[Trace, str, int]] = []  # a capture would keep its file's text in memory
         gains, simulated, size = [], False, 0
         every = (record for each in captures for record in each.records or [each])
         for event, capture in enumerate(every, 1):
@@ -112,7 +112,7 @@ def captures_as_hits(
 
 
 def _traces(capture: Capture, event: int, pretrigger_us: float | None) -> list[Trace]:
-    """Their pre-trigger comes from the file's own times, or else from the flag."""
+    """A trace for each channel. The pre-trigger comes from the file's times, or else the flag."""
     blocks, count, signal = [], 0, capture.source.signal
     for block in capture.source.blocks:
         count += block.samples.size
@@ -127,23 +127,23 @@ def _traces(capture: Capture, event: int, pretrigger_us: float | None) -> list[T
         pretrigger = round(before_us * signal.sample_rate_hz / 1e6)
     if pretrigger >= length and stated_us is None:
         finding = f"--pretrigger-us is {before_us:g}, which is longer than this waveform"
-        raise AecliError(finding, "Give the pre-trigger that the test had", capture.path)
+        raise AecliError(finding, "Give the pre-trigger that was set in the test", capture.path)
     return channel_traces(signal, blocks, capture.time_s, min(pretrigger, length - 1), event)
 
 
 def _measure_pretriggers(
     waveforms: Waveforms, specimens: Sequence[str], measured: dict[tuple[str, int], int]
 ) -> None:
-    """Fill in the unstated pre-triggers. A test has one, which its first batch shows."""
+    """Fill in the unstated pre-triggers. Each test's is measured once, on its first batch."""
     setups = list(zip(specimens, waveforms.lengths.tolist(), strict=True))
     for row in np.flatnonzero(waveforms.pretrigger == _UNSTATED).tolist():
         if (setup := setups[row]) not in measured:
             alike = [waveforms.counts(i) for i, each in enumerate(setups) if each == setup]
             measured[setup] = trigger_index(np.array(alike))
             log.info(
-                f"{specimens[row]}: the files do not state their pre-trigger, and the waveforms "
+                f"{specimens[row]}: the files do not state their pre-trigger. The waveforms "
                 f"show {measured[setup] / waveforms.sample_rate_hz[row] * 1e6:g} µs. "
-                "--pretrigger-us sets another."
+                "To use another, give --pretrigger-us."
             )
         waveforms.pretrigger[row] = measured[setup]
 

@@ -29,7 +29,7 @@ class Acquired(Result):
     kind: str  # "recording" or "hits"
     meta: Meta = field(default_factory=Meta)
     side_tables: dict[str, Table] = field(default_factory=dict)
-    files: list[str] = field(default_factory=list)  # with those that were found beside the given
+    files: list[str] = field(default_factory=list)  # the given files and their companions
     specimens: dict[str, None] = field(default_factory=dict)  # in their order
     channels: set[int] = field(default_factory=set)
     sample_rates_hz: set[float] = field(default_factory=set)
@@ -43,7 +43,7 @@ class Acquired(Result):
 
 
 def watched(source: Source, settings: AcquireSettings) -> tuple[Source, Acquired]:
-    """`source` with its values checked, and the counts of what has been read of it."""
+    """Wrap `source` so that it is checked as it is read. The summary fills in meanwhile."""
     if isinstance(source, SignalSource):
         signal = source.signal
         summary = Acquired("recording")
@@ -94,7 +94,7 @@ def _batches(
 
 
 def _check_block(block: Block, signal: Signal, before: int, settings: AcquireSettings) -> None:
-    """Check samples that follow `before` others."""
+    """`before` is the number of earlier samples, for the message."""
     samples = block.samples
     if samples.dtype.kind == "f" and not (finite := np.isfinite(samples).all(axis=0)).all():
         raise AecliError(f"sample {before + finite.argmin() + 1:,} is NaN or infinite", _NOT_FINITE)
@@ -103,7 +103,7 @@ def _check_block(block: Block, signal: Signal, before: int, settings: AcquireSet
 
 
 def _check_hits(hits: Hits, before: int, settings: AcquireSettings) -> None:
-    """Check hits that follow `before` others."""
+    """`before` is the number of earlier hits, for the message."""
     amplitudes_db = numbers(hits.table, "amplitude_db")
     if (absurd := amplitudes_db > HIGHEST_DB).any():
         row = int(absurd.argmax())

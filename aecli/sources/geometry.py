@@ -33,7 +33,7 @@ def read_sensors(path: FileName, settings: GeometrySettings = GeometrySettings()
             raise AecliError(f"has only {listing(given)} of a normal", remedy, path)
         length = np.linalg.norm([table[name] for name in NORMAL], axis=0)
         for channel in table["channel"][length == 0][:1]:
-            raise AecliError(f"the normal of channel {channel} has no length", remedy, path)
+            raise AecliError(f"the normal of channel {channel} has zero length", remedy, path)
         table |= {name: table[name] / length for name in NORMAL}
     return table
 
@@ -100,7 +100,7 @@ def _is_flat(reader: TableReader, flags: TableSettings | None) -> bool:
         measures.fits(written_unit(header, z), z.unit) or _HEIGHT.search(key(header.text))
         for header in others
     )
-    if flags and "z" in by_quantity(flags.column, "--column"):  # the user has said which, or none
+    if flags and "z" in by_quantity(flags.column, "--column"):  # --column settles which is the z
         may_be_z = False
     return reader.by_name.keys() & {"x_m", "y_m", "z_m"} == {"x_m", "y_m"} and not may_be_z
 

@@ -79,7 +79,7 @@ def stored_history(path: Path) -> History:
 
 
 def read_stored(path: Path, settings: AcquireSettings) -> Source:
-    """A manifest may name what a live `acquire` wrote, so such a file is a source too."""
+    """Read aecli's own file as a source. A manifest may name one that was recorded from a port."""
     settings.check(dict.fromkeys((DATASETS, AXES, UNSTATED_ZERO, COUNTS, PRETRIGGER), False))
 
     def blocks() -> Iterator[Block]:

@@ -22,6 +22,7 @@ from aecli.records.signals import (
 from aecli.records.tables import Table, concatenate, numbers
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.pieces import Piece, batch_of, channel_traces, recording_of
+from aecli.sources.runs import JOIN_OR_SEPARATE
 from aecli.sources.scale import usual_value
 
 _SEPARATELY = "Acquire each into a file of its own: select and train take several files"
@@ -90,15 +91,16 @@ def _pooled(sources: Iterator[Source], meta: Meta, settings: AcquireSettings) ->
         if len({each.hdt_s for each, _ in parts}) > 1:
             raise AecliError("the files have different hit definition times", _SEPARATELY)
         if not one_specimen and any(tables for _, tables in parts):
-            remedy = "If they are one test, give them in order with --join time; else one at a time"
-            raise AecliError("have load records that may be on clocks of their own", remedy)
+            raise AecliError(
+                "have load records that may be on clocks of their own", JOIN_OR_SEPARATE
+            )
         found = _merged(parts)
 
     return HitSource(meta, batches(), findings=lambda: found)
 
 
 class _EventNumbers:
-    """Keeps apart the events of one specimen's files, each of which may count from 1."""
+    """Renumbers the events of one specimen's files, since each file may count from 1."""
 
     def __init__(self) -> None:
         self._last = 0
@@ -192,7 +194,7 @@ def _in_sequence(
 
 
 def _as_event(recording: SignalSource) -> HitSource:
-    """A hit on each channel. They have no time, since a lone record has no clock."""
+    """A hit on each channel. The hits have no time, as a single record has no clock."""
 
     def batches() -> Iterator[Hits]:
         signal, blocks, length = recording.signal, [], 0

@@ -30,7 +30,7 @@ _CHANNEL_IN_NAME = re.compile(r"^C\d", re.I)  # as in C2Trace00017.trc
 
 @dataclass(frozen=True)
 class _File:
-    """One channel's file. A sequence has a segment for each trigger, and others have one."""
+    """One channel's file. A sequence has a segment per trigger, and other files have one."""
 
     path: Path
     channel: int
@@ -38,9 +38,8 @@ class _File:
     sample_rate_hz: float
     encoding: Encoding
     stamp: tuple[datetime, float] | None  # the minute of the first trigger, and its seconds
-    triggers: (
-        Array  # a row per segment: seconds since the first trigger, and from its own to sample 0
-    )
+    # For each segment, the seconds from the first trigger to its own, and from that to sample 0.
+    triggers: Array
 
 
 def read_lecroy(paths: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -68,7 +67,7 @@ def _file(path: Path, settings: AcquireSettings) -> _File:
     with path.open("rb") as file:
         start = file.read(64).find(b"WAVEDESC")  # a length such as #9000004346 may precede it
         if start < 0:
-            raise AecliError("is no LeCroy waveform", "Save it from the oscilloscope as Binary")
+            raise AecliError("is not a LeCroy waveform", "Save it from the oscilloscope as Binary")
         file.seek(start)
         descriptor = file.read(_DESCRIPTOR_BYTES)
     if len(descriptor) < _DESCRIPTOR_BYTES:

@@ -27,8 +27,8 @@ from aecli.sources.tables.vocabulary import DIFFERENTIAL, LOAD_CURVE
 
 log = logging.getLogger(__name__)
 
-_FEW_GAPS = 0.01  # of the rows
-_PEAK_LAG = 0.01  # of the curve's duration: a last peak may come after its last reading
+_FEW_GAPS = 0.01  # the share of rows that may lack a column's value
+_PEAK_LAG = 0.01  # a listed peak may lie this share of the curve's duration after its end
 _DATE_S = 1e8  # three years: a later time is a date, counted from 1904 or 1970
 _TOO_LONG = "rows of a load curve", "Export it at a lower rate"
 _CHECK_IT = "Check the path, and that the file is whole"
@@ -68,7 +68,7 @@ def _from_table(path: Path, settings: TableSettings) -> tuple[Table, list[Column
 
 
 def _check_other_blocks(table: TableReader, time_s: Array) -> None:
-    """A block with other columns may list the curve's peaks, but may not go on beyond its end."""
+    """A block with other columns may list the curve's peaks, but must not continue the test."""
     index, known = table.by_name["time_s"].index, time_s[np.isfinite(time_s)]
     unit_s = measures.size(table.units.get(index, "s"), "s") or 1
     for line, cell in table.body.row_filter.other_times if len(known) else ():

@@ -123,7 +123,7 @@ def _setting_columns(
     for index in indices:
         try:
             if _CLOCK_OFFSET.match(header := table.layout.headers[index].text):
-                finding = f"the column '{header}' would only be a label, and move no clock"
+                finding = f"the column '{header}' would only be a label, and shift no clock"
                 raise UsageError(finding, "Name it label.clock_offset_s")
             if (found := step_and_key(header)) in columns.values():
                 raise UsageError(f"has the column '{header}' twice", "Keep one of them")
@@ -145,11 +145,11 @@ def _add_setting(
 
 
 def _number(cell: str, decimal: Mark | None) -> float | None:
-    """A cell may have either decimal mark. The manifest's own decides only one such as 1,250."""
+    """A cell may have either decimal mark. An ambiguous one such as 1,250 needs the manifest's."""
     mark, either = mark_votes([cell])
     if either and ("," in cell) != (decimal == "comma"):
         remedy = f"Write {re.sub('[.,]', '', cell)}, or {cell}0 if it has decimals"
-        raise UsageError(f"cannot be '{cell}', which reads two ways", remedy)
+        raise UsageError(f"cannot be '{cell}', which can be read in two ways", remedy)
     value = number(cell, mark or decimal)
     return None if value is None or math.isnan(value) else value
 
@@ -182,7 +182,7 @@ def _shared(
     what: str,
     path: Path,
 ) -> list[float | None]:
-    """A dimension in all rows of its specimen. Every included specimen must have it, or none."""
+    """Copy a dimension to all rows of its specimen. All included specimens need it, or none."""
     own: dict[str, float] = {}
     for specimen, value in zip(specimens, values, strict=True):
         if value and specimen not in excluded and own.setdefault(specimen, value) != value:

@@ -75,7 +75,7 @@ def variables(path: Path) -> dict[str, Variable]:
             return dict(_v4_variables(file, opener, size))
         order = {b"IM": "<", b"MI": ">"}.get(header[126:])
         if order is None:
-            raise AecliError("is no MATLAB file", "Check its ending, or name its --format")
+            raise AecliError("is not a MATLAB file", "Check its ending, or name its --format")
         found: dict[str, Variable] = {}
         walker = _Walker(file, opener, order)
         for element in walker.elements(_HEADER_BYTES, size):
@@ -86,7 +86,7 @@ def variables(path: Path) -> dict[str, Variable]:
 def _variable(
     opener: Opener, start: int, shape: tuple[int, ...], stored: str, own: str
 ) -> Variable:
-    """An array stored column by column, perhaps in a smaller type than its `own`."""
+    """An array stored column by column. MATLAB may store it in a smaller type than its `own`."""
 
     def array() -> StoredArray:
         plain = file_array(opener, start, shape[::-1], np.dtype(stored)).transposed()
@@ -150,7 +150,7 @@ class _Walker:
         kind = flags & 0xFF
         shape = () if kind == _OPAQUE else tuple(self._integers(next(parts)))
         own_name = self._bytes(next(parts)).decode("latin-1")
-        if not (name := name or own_name):  # the nameless one is MATLAB's own
+        if not (name := name or own_name):  # a nameless variable is MATLAB's internal data
             return {}
         if flags & _NOT_SAMPLES or kind not in (_CELL, _STRUCT, *_CLASSES):
             return {name: NO_NUMBERS}
@@ -191,7 +191,7 @@ class _Walker:
             if not is_out_of_room(error):
                 raise
             finding = "cannot be unpacked, as the folder for temporary files is full"
-            raise AecliError(finding, "Point TMPDIR at a larger one") from error
+            raise AecliError(finding, "Set TMPDIR to a folder with more free space") from error
         inner = _Walker(spool, opener, self.order)
         return inner.of(next(inner.elements(0, spool.tell())))
 

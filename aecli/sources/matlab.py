@@ -28,8 +28,8 @@ from aecli.store.files import open_hdf5
 
 log = logging.getLogger(__name__)
 
-_MOST_COLUMNS = 31  # of a matrix in a table: a wider one holds waveforms
-_MOST_VALUES = 10**8  # of a table, which is held whole
+_MOST_COLUMNS = 31  # a wider matrix holds waveforms, and is not part of a table
+_MOST_VALUES = 10**8  # a table is held in memory whole
 _OR_A_TABLE = ". If they are a table of hits, name its columns, as in --column amplitude=NAME"
 _PICOSCOPE_CHANNEL = re.compile("[A-H]")
 _PICOSCOPE_RANGES_V = [step * 10.0**power for power in range(-2, 3) for step in (1, 2, 5)]
@@ -66,13 +66,13 @@ def _variables(path: Path) -> dict[str, mat5.Variable]:
 
 
 def _are_hits(arrays: dict[str, mat5.Variable], settings: AcquireSettings) -> bool:
-    """Whether the flags say so, or all arrays fit one table and one has a name like `channel`."""
+    """Whether the arrays are a table of hits, according to the flags or their names and shapes."""
     if settings.dataset or settings.layout or settings.sample_rate_hz:
         return False
     headers = [Header(name.rpartition(".")[2]) for name in arrays]
     named = any(recognise(each, HITS_ONLY) or key(each.text).endswith("db") for each in headers)
     mapped = any(is_called(each, name) for each in headers for name in settings.column.values())
-    # One config serves files of several kinds, so only a flag says what this one is.
+    # A config applies to files of several kinds, so only a flag shows what this file is.
     flagged = {"column", "unit"} & settings.changed().keys() - settings.from_config
     if flagged or mapped or not named or len(arrays) < 2:
         return bool(flagged or mapped)
@@ -117,8 +117,9 @@ def _columns(
 ) -> tuple[Table, list[str]]:
     """The columns of a table, and the names of the arrays that are left out.
 
-    The table's length is the one at which most vectors have a known name. A struct's field goes by
-    its own name if no other has it. A narrow matrix gives the columns `name_1`, `name_2` and so on.
+    The vectors are grouped by length, and the group with the most known names is the table. A
+    struct's field drops the struct's name if it is unique without it. A narrow matrix gives the
+    columns `name_1`, `name_2` and so on.
     """
     fields = Counter(name.rpartition(".")[2] for name in variables)
     by_length: dict[int, dict[str, tuple[StoredArray, int]]] = {}

@@ -1,4 +1,4 @@
-"""Files as one source of named hits or samples: what `acquire` and `monitor` both start from."""
+"""Opens files as one source, with its specimens and labels. `acquire` and `monitor` start here."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -117,7 +117,7 @@ def _without_pulses(source: HitSource, origin: Input, settings: AcquireSettings)
         if len(kept) or not len(hits):
             yield kept
     if pulses and others:
-        log.info(f"{pulses:,} hits are test pulses, and left out. --test-pulses keeps them.")
+        log.info(f"{pulses:,} hits are test pulses, and are left out. --test-pulses keeps them.")
     elif pulses and isinstance(again := origin.open(settings), HitSource):
         log.warning(f"All {pulses:,} hits are pulses of a sensor test, not acoustic emission.")
         yield from again.batches

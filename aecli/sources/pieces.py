@@ -56,7 +56,7 @@ def recording_of(meta: Meta, signal: Signal, streams: Sequence[Iterable[Piece]])
 def side_by_side(
     streams: Sequence[Iterable[Piece]], rate: float, losses: Counter[str]
 ) -> Iterator[Block]:
-    """Blocks of the times that every stream covers. Other samples are counted as losses."""
+    """Stack the streams' channels wherever all have samples. The rest are counted as losses."""
     pieces = [_gathered(stream, BLOCK_SAMPLES // len(streams)) for stream in streams]
     heads = [next(stream, None) for stream in pieces]
     expected = None
@@ -97,7 +97,7 @@ def _gathered(stream: Iterable[Piece], size: int) -> Iterator[Piece]:
             finding = "has records that overlap in time, as when two tests are saved in one file"
             remedy = (
                 "Save each test in a file of its own. If the records were triggered, give "
-                "--layout hit-per-row for TDMS, or else --join events"
+                "--layout hit-per-row for TDMS, or --join events for other formats"
             )
             raise AecliError(finding, remedy)
         if run and (first > end or (end - start) * len(samples) >= size):
@@ -119,7 +119,7 @@ class Trace:
     length: int
     sample_rate_hz: float
     encoding: Encoding
-    parts: Iterable[Array]  # its samples, which are read once, after those of earlier traces
+    parts: Iterable[Array]  # its samples; read them only once, and the traces in their order
     time_s: float = math.nan  # of its trigger
     pretrigger: int = 0
     event: int | None = None
@@ -200,7 +200,7 @@ def batch_of(traces: Sequence[Trace]) -> Hits:
 
 
 def waveform_columns(waveforms: Waveforms, rails: tuple[Any, ...] | None) -> Table:
-    """What is known of hits that are only waveforms. The two `rails` may differ between them."""
+    """The columns of hits that have only a waveform. Each of the two `rails` may be per hit."""
     table: Table = {"threshold_v": np.full(len(waveforms), np.nan)}
     if rails:
         lowest, highest = extremes(waveforms)

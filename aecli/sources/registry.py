@@ -119,7 +119,7 @@ def together(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def find_inputs(paths: Sequence[Path], settings: AcquireSettings, *also: Need) -> list[Input]:
-    """Group `paths` into sources, with their other files. The caller meets the needs `also`."""
+    """Group `paths` into sources, with their other files. `also` adds to the readers' offers."""
     if settings.format is not None and settings.format not in READERS:
         finding = f"--format cannot be '{settings.format}'"
         raise UsageError(finding, suggestion(settings.format, READERS))
@@ -144,7 +144,7 @@ def find_inputs(paths: Sequence[Path], settings: AcquireSettings, *also: Need) -
 
 
 def files_read(inputs: Sequence[Input]) -> list[Path]:
-    """What an output must not replace. An HDF5 file in a folder is an earlier output."""
+    """The files that an output must not replace. It may replace an .h5 file in a given folder."""
     files = [file for each in inputs for file in each.files]
     inside = [file for folder in files if folder.is_dir() for file in folder.iterdir()]
     return files + [file for file in inside if file.suffix != ".h5"]
@@ -161,7 +161,7 @@ def _one_file(path: Path, settings: AcquireSettings) -> tuple[str, list[Path]]:
         return name, [path]
     if unread := _UNREAD.get(path.suffix.lower()):
         raise AecliError(f"is {unread[0]}, which aecli does not read", unread[1], path)
-    finding = f"the ending '{path.suffix}' is of no format that aecli reads"
+    finding = f"the ending '{path.suffix}' belongs to no format that aecli reads"
     raise AecliError(finding, f"Give --format, one of {listing(READERS)}", path)
 
 
@@ -171,7 +171,7 @@ def _in_folder(folder: Path, settings: AcquireSettings) -> tuple[str, list[Path]
         files = [each for each in folder.iterdir() if each.is_file() and each.name[0] != "."]
     except OSError as error:
         finding = f"cannot be read ({error.strerror})"
-        raise AecliError(finding, "Check its access", folder) from error
+        raise AecliError(finding, "Check its permissions", folder) from error
     # An HDF5 file there is most likely an earlier output.
     formats = sorted({name for name in map(format_of, files) if name} - {"hdf5"})
     if settings.format is None and len(formats) > 1:

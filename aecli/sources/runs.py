@@ -22,6 +22,9 @@ from aecli.settings.needs import JOINABLE, TIMES
 
 log = logging.getLogger(__name__)
 
+JOIN_OR_SEPARATE = (
+    "If they are one test, give them in order with --join time. If not, give one at a time"
+)
 _SHOWN_RUNS = 5
 
 
@@ -36,7 +39,7 @@ class Runs:
         self._several_files = self._timed = False
 
     def push(self, hits: Hits) -> Hits:
-        """Those of the next hits that are kept, at their times."""
+        """Return the hits of this batch that are kept. With --join time, their times are moved."""
         settings, specimens = self._settings, self._names.unify(Coded.of(hits.table["specimen"]))
         table = {name: column for name, column in hits.table.items() if name not in MARKS}
         table["specimen"], times_s = specimens.text(), numbers(table, "time_s")
@@ -57,7 +60,7 @@ class Runs:
         return kept.take(np.flatnonzero(indices == settings.run - 1)) if settings.run else kept
 
     def _shifts_s(self, runs: list[ClockRun]) -> list[float]:
-        """What puts each run on the clock of the first, or NaN where that is unknown."""
+        """The seconds to add to each run to put it on the first run's clock; NaN if unknown."""
         if self._settings.join != "time":
             return [0.0] * len(runs)
         if offsets_s := self._settings.offset_s:
@@ -80,8 +83,8 @@ class Runs:
             if finder.unordered:
                 if chosen or joined or any(run.stated for run in runs[1:]):
                     raise AecliError(
-                        f"the hits of {specimen} are not in time order, so its runs cannot be told",
-                        "Sort each file by time or, on one clock, give --one-clock",
+                        f"the hits of {specimen} are not in time order, so its runs are unclear",
+                        "Sort each file by time. If all hits are on one clock, give --one-clock",
                     )
             elif chosen:
                 if chosen > len(runs) and not more_may_come:
@@ -111,15 +114,15 @@ class Runs:
             name, shift_s = f"{index + 2} of {specimen}", shifts_s[index + 1]
             overlap_s = earlier.last_s + shifts_s[index] - (later.first_s + shift_s)
             if overlap_s > 0 and earlier.last_by_channel.keys() & later.last_by_channel.keys():
-                finding = f"run {name} would begin {overlap_s:,.6g} s before the last ends"
+                finding = f"run {name} would begin {overlap_s:,.6g} s before the previous run ends"
                 raise AecliError(finding, "Give the files in their order, and check --offset-s")
             if (specimen, index) not in self._announced:
-                dated = "" if offsets_s else ", by the dates in the file, which are good to 1 s"
+                dated = "" if offsets_s else ", by the dates in the file, which are accurate to 1 s"
                 log.info(f"Run {name} is moved by {shift_s:+,.6g} s{dated}.")
                 self._announced.add((specimen, index))
 
     def spans(self) -> list[tuple[float, float, float]]:
-        """For one specimen, between which times each kept run lies, and what is added to them."""
+        """The start, the end and the shift of each kept run, in seconds, for a single specimen."""
         runs = self._most_runs
         edges_s = [-math.inf, *(run.first_s for run in runs[1:]), math.inf]
         shifts_s = self._shifts_s(runs) or [0.0]
@@ -147,12 +150,11 @@ class Runs:
             ]
             loads = parts[settings.run - 1] if settings.run else concatenate(parts)
         if (np.diff(loads["time_s"]) < 0).any():
-            remedy = "If they are one test, give them in order with --join time; else one at a time"
-            raise AecliError("has load records that are on clocks of their own", remedy)
+            raise AecliError("has load records that are on clocks of their own", JOIN_OR_SEPARATE)
         return loads
 
     def with_loads(self, source: Source) -> Source:
-        """`source` with its load inputs placed."""
+        """`source` with its load inputs on the clock of the hits."""
 
         def findings() -> Findings:
             tables = as_read(source)[1]

@@ -1,6 +1,7 @@
 """What a source's samples mean: their rate, scale, gain and range.
 
-Nothing is guessed. A missing value names its flag, and a flag against the source is refused.
+Nothing is guessed. If a value is missing, the error names the flag that gives it. A flag that
+contradicts the source is refused.
 """
 
 import logging
@@ -30,7 +31,7 @@ class Encoding:
     """How to read one channel: volts at the sensor = (sample − zero_count) × volts_per_count."""
 
     volts_per_count: float
-    gain_db: float | None = None  # what was removed to get there, if known
+    gain_db: float | None = None  # the gain that `volts_per_count` removes, if known
     zero_count: float = 0.0
     rails: tuple[float, float] | None = None  # the converter's lowest and highest value
 
@@ -117,10 +118,10 @@ def sensor_scale(
 
     volts = agreed("volts_per_count", given, stated_volts_per_count) if counts else 1.0
     if volts is None:
-        remedy = "Give --volts-per-count: at the sensor or, with --gain-db, at the converter"
+        remedy = "Give --volts-per-count at the sensor, or at the converter together with --gain-db"
         raise AecliError("holds counts, and does not state their scale", remedy)
     if not 0 < volts < math.inf:
-        raise AecliError(f"states a scale of {volts:g} V a count", "Copy or save it again")
+        raise AecliError(f"states a scale of {volts:g} V per count", "Copy or save it again")
     return Encoding(volts / amplification(gain_db), gain_db)
 
 
@@ -142,7 +143,7 @@ def usual_value(values: Iterable[float | None], what: str) -> float | None:
     usual = counts.most_common(1)[0][0] if counts else None
     if len(counts) > 1:
         shown = ", ".join(f"{value:g}" for value in sorted(counts))
-        log.warning(f"The {what} varies ({shown}). {usual:g} is noted.")
+        log.warning(f"The {what} varies ({shown}). The commonest, {usual:g}, is noted.")
     return usual
 
 
@@ -155,7 +156,7 @@ def encoding_of(
     """The meaning of samples that start with `first`.
 
     Floating-point samples are volts, unless they are whole numbers and a scale is given: MATLAB
-    users often keep counts as doubles. The type of `padded` integers says nothing of the converter.
+    users often keep counts as doubles. If `padded`, the integers are wider than the converter's.
     """
     kind = first.dtype.kind
     whole = np.array_equal(first, np.rint(first), equal_nan=True) and bool(first.any())

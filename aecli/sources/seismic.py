@@ -32,7 +32,7 @@ _FORMATS = {"MSEED": "miniSEED", "SAC": "SAC", "SEG2": "SEG-2"}
 _SEG2_SAMPLE_BYTES = {b"\1": 2, b"\2": 4, b"\3": 2.5, b"\4": 4, b"\5": 8}
 # The standard's dates have the day first, but some instruments write others.
 _SEG2_DATES = ("%d %b %Y", "%d %m %Y", "%m %d %Y", "%Y %m %d", "%b %d %Y", "%Y%m%d")
-_EACH_DATE_APART = "Acquire each date apart, and join those with --join time --offset-s SECONDS"
+_EACH_DATE_APART = "Acquire each date alone, and join those with --join time --offset-s SECONDS"
 _SEG2_TIME = re.compile(r"(\d\d?)\D?(\d\d?)\D?(\d\d?)?(?:\D(\d+))? ?([AP]M)?(?: [A-Z]+)?")
 
 
@@ -50,7 +50,7 @@ class _Header:
     pretrigger: int = 0
     volts_per_count: float | None = None
     stack: int = 1  # how many shots were summed into it
-    date: str = ""  # of SEG-2, whose `start_ns` counts from midnight until `_dated` has run
+    date: str = ""  # only for SEG-2, where `start_ns` counts from midnight until `_dated` runs
 
     @property
     def end_ns(self) -> int:
@@ -104,7 +104,7 @@ def _read(path: Path, headers_only: bool = False) -> Any:
     # Left to itself, ObsPy tries every format that it knows, and one of them is pickle.
     if (name := next(filter(is_format, _FORMATS), None)) is None:
         remedy = "Copy it again, or name its --format"
-        raise AecliError("is no miniSEED, SAC or SEG-2 file", remedy, path)
+        raise AecliError("is not a miniSEED, SAC or SEG-2 file", remedy, path)
     with concerning(path), path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if name == "SEG2":
@@ -160,7 +160,7 @@ def _traces(path: Path, settings: AcquireSettings) -> Iterator[_Header]:
 def _with_keys(trace: _Header, keys: Any) -> _Header:
     """A SEG-2 trace, whose millivolts are sample × DESCALING_FACTOR / STACK (Pullan, 1990)."""
     date, clock = str(keys.get("DATE", "")), str(keys.get("ACQUISITION_TIME", "")).strip()
-    if (time_s := _time_of_day_s(clock)) is None:  # it matters only if another file has another
+    if (time_s := _time_of_day_s(clock)) is None:  # an error only if the files' texts differ
         date, time_s = f"{date} {clock}".strip(), 0
     if time_s % 1 == 0:
         time_s += float(keys.get("ACQUISITION_TIME_MICROSECONDS") or 0) / 1e6

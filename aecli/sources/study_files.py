@@ -20,8 +20,8 @@ from aecli.sources.tables.headers import recognise
 from aecli.sources.tables.layout import find_layout, is_workbook, open_pages
 from aecli.sources.tables.vocabulary import FEATURES, HITS, LOAD_CURVE, Vocabulary
 
-_FEWEST_NUMBERS = 40  # of a curve or a list of hits; an operator's notes have fewer
-# Words of a name that say what a file holds, and not of which specimen.
+_FEWEST_NUMBERS = 40  # a curve or a list of hits has more, and an operator's notes fewer
+# Words of a name that say what a file holds, and not which specimen it belongs to.
 _OF_AE = {"ae", "ea", "hit", "hits", "raw", "recording", "recordings", "signal", "waveforms"}
 _OF_PRESS = {"load", "loads", "curve", "curves", "press", "force", "stress", "mts", "instron"}
 _OF_PRESS |= {"zwick", "utm", "mech", "mechanical"}
@@ -34,7 +34,7 @@ class StudyFiles:
 
     specimens: dict[str, tuple[Path, Path | None]]  # AE and load
     lone_curves: list[Path]
-    others: list[Path]  # that seem to be neither
+    others: list[Path]  # files that seem to be neither AE nor a load curve
 
 
 def find_study_files(folder: Path) -> StudyFiles:
@@ -48,7 +48,7 @@ def find_study_files(folder: Path) -> StudyFiles:
         logging.disable(logging.NOTSET)
     recordings, curves, unknown = by_kind["ae"], by_kind["curve"], by_kind["unknown"]
     either = by_kind["either"]
-    # A file that does not tell what it holds is the partner of one that does.
+    # A file of unclear kind is taken to be the partner of a known file with a matching name.
     pairs = _paired(recordings, curves)
     pairs |= _paired(_unpaired(recordings, pairs), [*either, *unknown])
     pairs |= _paired(_unpaired([*either, *unknown], pairs), _unpaired(curves, pairs))
@@ -135,7 +135,7 @@ def _quantities(path: Path, vocabulary: Vocabulary) -> set[str]:
 
 
 def _words(name: str) -> list[str]:
-    """The runs of letters and the numbers in a name. S-01 has the words of s1, but F_-10 not."""
+    """The words and numbers in a name. S-01 gives the same as s1, but F_-10 keeps its sign."""
     words = re.findall(r"(?:(?<=[_ (])-)?\d+(?:[.,]\d+)?|[^\W\d_]+", tidy(name).casefold())
     return [word.lstrip("0") or "0" for word in words]
 
@@ -145,13 +145,13 @@ def _order(name: str) -> tuple[list[str], str]:
 
 
 def _naming_parts(path: Path) -> list[str]:
-    """The names of a file and of its folders, innermost first, without the words for a role."""
+    """The names of a file and of its folders, innermost first, without words like "load"."""
     parts = (_ROLE.sub("", part).strip("_-. ") for part in reversed(path.with_suffix("").parts))
     return list(dict.fromkeys(filter(None, parts)))
 
 
 def _paired(recordings: Sequence[Path], curves: Sequence[Path]) -> dict[Path, Path]:
-    """Pairs by the whole name, then by its words, and then by ever more of its folders."""
+    """Pairs by the whole name, then by its words, and then with one more folder at a time."""
     pairs: dict[Path, Path] = {}
     # A folder that holds all files of one kind and none of the other names no specimen.
     of_ae, of_load = ([_folders(path) for path in side] or [set()] for side in (recordings, curves))

@@ -28,8 +28,8 @@ from aecli.sources.scale import (
 from aecli.sources.tdms_segments import ChannelIndex, index_channels
 
 _STAMP_STEP_S = 1e-6  # many programs write no finer time
-_EARLY_SHARE = 0.2  # at least this share of a computer's stamps are early
-_JITTERS = 6  # a delay of this many times their usual error is a gap
+_EARLY_SHARE = 0.2  # time stamps from a computer's clock are early at least this often
+_JITTERS = 6  # a delay of this many times the stamps' usual error is a gap
 _NEXT_STAMPS = 8
 _SCALED = ("NI_Number_Of_Scales", "NI_Scale[0]_Scale_Type", "NI_Scale[1]_Scale_Type")
 
@@ -123,7 +123,7 @@ def _values(path: Path, channel: TdmsChannel, index: ChannelIndex, step: int) ->
 
 
 class _ValueQueue:
-    """Shares out a channel's values among its records."""
+    """Hands out a channel's values to its records, in order."""
 
     def __init__(self, chunks: Iterator[Array], step: int) -> None:
         self._chunks, self._step, self._rest = chunks, step, np.empty(0)
@@ -137,9 +137,10 @@ class _ValueQueue:
 
 
 def _on_sensors(traces: dict[TdmsChannel, list[Trace]]) -> Iterator[Trace]:
-    """Names that recur from trigger to trigger, in its group or its record, are sensors.
+    """Give each trace its sensor and its event.
 
-    In a file with only one trigger, each name is another hit of the same sensor.
+    A trigger is one record of one group. With several triggers, each channel name is a sensor.
+    With only one, each channel is taken to be another hit of the same sensor.
     """
     triggers = [(each.group_name, i) for each, own in traces.items() for i in range(len(own))]
     events = {trigger: number for number, trigger in enumerate(dict.fromkeys(triggers), 1)}
@@ -186,14 +187,14 @@ def _jitter_s(lags_s: Array, lasts_s: Array, step_s: float) -> float:
     late_s, usual_s = np.diff(lags_s), np.median(lasts_s)
     early_s = -late_s[late_s < -step_s]
     often_early = len(early_s) >= _EARLY_SHARE * len(late_s) and (late_s > -lasts_s).all()
-    # A coarse clock keeps pace on average, and one with lost buffers in most of its steps.
+    # A coarse clock keeps pace on average. If buffers were lost, most steps still keep pace.
     keep_pace = min(late_s.mean(), np.quantile(late_s, 0.6, method="lower")) < usual_s / 8
     jitter_s = float(np.median(early_s)) if often_early and keep_pace else 0
     return jitter_s if jitter_s < usual_s / 2 else 0
 
 
 def _steps(lags_s: Array, least_s: float) -> Iterator[tuple[int, float]]:
-    """Where a computer's stamps fall behind the samples for good, and their lag from there on.
+    """Where a computer's stamps become later than the samples and stay so, and the new lag.
 
     A computer reads its clock once a segment, a little late or much too late. So the true lag is
     the least among the next few stamps, and only lost samples make that rise suddenly.

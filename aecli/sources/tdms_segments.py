@@ -54,7 +54,7 @@ class ChannelIndex:
 def index_channels(path: Path) -> dict[str, ChannelIndex]:
     """Each object of the file, by its path. A cut file is refused: npTDMS would read a part."""
     channels: dict[str, ChannelIndex] = {}
-    listed: dict[str, bool] = {}  # the objects of a segment, and whether they have values in it
+    listed: dict[str, bool] = {}  # for each object of a segment, whether it has values there
     with path.open("rb") as file:
         for flags, start, end in _segments(file, path.stat().st_size):
             order = ">" if flags & _BIG_ENDIAN else "<"

@@ -77,7 +77,7 @@ def _blocks(group: h5py.Group, encoding: Encoding, step: int) -> Iterator[Trace]
     """A channel's blocks, each with its number as its event."""
     channel, mask = int(group.name.rpartition("/")[2]), _mask(group)
 
-    def parts(name: str) -> Iterator[Array]:  # by name, as many open datasets would fill the memory
+    def parts(name: str) -> Iterator[Array]:  # opened late, as many open datasets fill the memory
         array = dataset_array(group[name])
         for start in range(0, array.shape[-1], step):
             raw = array.read(slice(None), slice(start, start + step))[0]
@@ -109,7 +109,7 @@ def _at_input(group: h5py.Group) -> Encoding:
 
 
 def _physical(group: h5py.Group) -> tuple[float, float]:
-    """It then scales volts to a physical unit: so much per volt, and so much at 0 V."""
+    """TranAX then scales volts to a physical unit. Returns that scale's slope and offset."""
     return _number(group, "voltToPhysicalFactor", 1), _number(group, "voltToPhysicalConstant", 0)
 
 
@@ -137,9 +137,8 @@ def _rails(group: h5py.Group) -> tuple[float, float]:
         low, high = np.sort(np.rint(volts / at_input.volts_per_count + at_input.zero_count))
         if abs(low) < 0.1 * mask and abs(high - mask) < 0.1 * mask:
             step = mask & -mask  # between two samples, as the lowest bits are markers
-            return float(max(math.ceil(low / step) * step, 0)), float(
-                min(high // step * step, mask)
-            )
+            low, high = math.ceil(low / step) * step, high // step * step
+            return float(max(low, 0)), float(min(high, mask))
     return 0.0, float(mask)
 
 

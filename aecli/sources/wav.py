@@ -29,7 +29,7 @@ _SIZE_UNKNOWN = (0x7FFFFFFF, 0xFFFFFFFF)  # left by programs that write to a pip
 def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
     with soundfile.SoundFile(path) as file:
         if file.subtype not in ENCODINGS:
-            finding = f"is encoded as {file.subtype_info}, which does not keep the samples"
+            finding = f"is encoded as {file.subtype_info}, which does not keep the exact samples"
             raise AecliError(finding, "Save it as PCM or floating point")
         _require_whole(file.extra_info)
         count, bits = file.channels, ENCODINGS[file.subtype][1]

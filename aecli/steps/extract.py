@@ -31,7 +31,7 @@ _NOTES = {
     "absent": (logging.INFO, "{} have no waveform, and keep the instrument's values"),
     "untimed": (
         logging.INFO,
-        "{} have no threshold that they reach, so their duration and counts are missing. "
+        "{} have no threshold or never reach it, so their duration and counts are missing. "
         "To get them, run aecli detect-hits with --threshold-db",
     ),
     "open": (

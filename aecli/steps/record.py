@@ -13,7 +13,7 @@ from aecli.store.history import extend_history
 from aecli.store.live import LiveFile, check_new
 
 _COMMIT_S = 0.25
-_COMMIT_BYTES = 2**18  # small, so that a disk that fills up keeps nearly all that fits
+_COMMIT_BYTES = 2**18  # small, so that little is lost when the disk fills up
 
 
 @dataclass(frozen=True)

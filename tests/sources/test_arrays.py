@@ -102,7 +102,7 @@ def test_a_cut_file_is_refused(save, tmp_path):
         (counts(500, 4, 3), FLAGS, "give --layout hit-per-column"),
         (counts(0), FLAGS, "no samples"),
         (np.array(3), FLAGS, "single number"),
-        (np.ones(50, complex), FLAGS, "no samples"),
+        (np.ones(50, complex), FLAGS, "cannot be samples"),
         (np.array([{"pickled": 1}] * 2), FLAGS, "type object"),
         (np.r_[0.1, 0.2, np.nan, 0.1], {"sample_rate_hz": 1}, "sample 3 is NaN"),
         (np.where(np.eye(3, 50, -2), np.inf, 0.1), {"sample_rate_hz": 1}, "waveform 3 holds"),

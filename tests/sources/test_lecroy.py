@@ -83,4 +83,4 @@ def test_bad_files(tmp_path):
     assert "same channel" in refused([path, saved(tmp_path / "b.trc", counts(99))], tmp_path)
     assert "cut short by 2 bytes" in refused(cut(path, path.stat().st_size - 2), tmp_path)
     assert "cut short" in refused(cut(path, 200), tmp_path)
-    assert "is no LeCroy" in refused(cut(path, 10), tmp_path)
+    assert "is not a LeCroy" in refused(cut(path, 10), tmp_path)

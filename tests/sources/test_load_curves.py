@@ -371,7 +371,7 @@ def test_a_remark_is_part_of_a_gauges_name(curve, form, name, unit, read_as):
 
 
 def test_an_unknown_unit_is_no_remark(curve):
-    with pytest.raises(AecliError, match="no known unit of strain"):
+    with pytest.raises(AecliError, match="not a known unit of strain"):
         curve("time_s,load_n,Strain (°)\n0,0,0\n1,1,0.5\n")
     assert curve("time_s,load_n,Strain (radial)\n0,0,0\n1,1,-0.01\n").radial_strain[1] == -0.01
 

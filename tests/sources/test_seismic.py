@@ -62,7 +62,7 @@ def test_seg2_is_an_event_with_its_own_scale_and_delay(tmp_path):
 
 def test_a_pickled_stream_is_not_loaded(tmp_path):
     (tmp_path / "a.mseed").write_bytes(pickle.dumps(stream(counts(2, 50), 0)))
-    assert "is no miniSEED, SAC or SEG-2" in refused(tmp_path / "a.mseed", tmp_path)
+    assert "is not a miniSEED, SAC or SEG-2" in refused(tmp_path / "a.mseed", tmp_path)
 
 
 @pytest.mark.parametrize("rate_hz", [2e6, 1e7])

@@ -101,7 +101,9 @@ def test_a_full_disk_is_noticed(tmp_path, suffix, share):
 
 def test_a_lossy_encoding_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", counts(500), 8000, "ULAW")
-    assert "does not keep the samples" in refused(tmp_path / "a.wav", tmp_path, volts_per_count=1)
+    assert "does not keep the exact samples" in refused(
+        tmp_path / "a.wav", tmp_path, volts_per_count=1
+    )
 
 
 @pytest.mark.parametrize(("step", "rails"), [(16, (-32768, 32752)), (1, (-2048, 2047))])

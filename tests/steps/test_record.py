@@ -51,7 +51,7 @@ def test_every_sample_arrives(aecli, path, protocol, device):
     flags = ("--protocol", protocol, "--channels", 3, "--duration-s", 0.5, "--label", "rock=slate")
     with plugged(device(loop(), 1e5, 3)) as port:
         result = aecli("acquire", port.name, "-o", path, *RAW, *flags, "--gain-db", 20)
-    assert "50,000 samples a channel, no losses" in result.out
+    assert "50,000 samples per channel, no losses" in result.out
     assert "3 channel(s) of a simulated device at 100,000 Hz" in result.err
     with RecordingFile(path) as file:
         assert np.array_equal(file.read(0, file.samples).T, frames(loop(), 0, 50_000, 3))

@@ -187,7 +187,7 @@ def test_a_cell_beats_the_config_but_adds_to_its_conditions(manifest):
 
 def test_a_point_in_a_cell_never_parts_thousands(manifest):
     with_columns(manifest, "water;label.clock_offset_s", "1,5;3.125", "2,5;", separator=";")
-    with pytest.raises(api.UsageError, match="reads two ways"):
+    with pytest.raises(api.UsageError, match="can be read in two ways"):
         planned(manifest, "")
 
 
@@ -209,7 +209,7 @@ def test_a_cell_may_have_a_decimal_comma(manifest):
         ("Clock offset (s)", "1", "Name it label.clock_offset_s"),
         ("detect-hits.sta_us", "20", "does nothing without detect-hits.method = sta-lta"),
         ("filter.recode", "wet", "filter.recode cannot be 'wet'"),
-        ("label.clock_offset_s", '"3,125"', "reads two ways. Write 3125, or 3,1250"),
+        ("label.clock_offset_s", '"3,125"', "can be read in two ways. Write 3125, or 3,1250"),
         ("acquire.run", "1.5", "acquire.run of a cannot be '1.5'. Write a whole number"),
         ("acquire.run", "0", "in the row of a, acquire.run cannot be 0"),
         ("label.clock_offset_s", "3 s", "with no unit"),

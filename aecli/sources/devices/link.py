@@ -17,7 +17,7 @@ _DRIVER_BYTES = 2**22  # Windows keeps only 4096 by default
 
 
 class Link(serial.Serial):
-    """A port that no other aecli can open, and that never waits for ever."""
+    """A port that no other aecli can open, and on which every wait has a time limit."""
 
     def __init__(self, port: FileName, settings: DeviceSettings) -> None:
         self.silence_s = settings.silence_s or PORT_SILENCE_S
@@ -51,7 +51,7 @@ class Link(serial.Serial):
     def receive(self) -> bytes:
         """What has arrived, or nothing once `timeout` has passed.
 
-        It asks for no more than is waiting: pyserial forgets a part-filled read if the cable goes.
+        It reads only what is waiting, as pyserial loses a partial read when the cable is pulled.
         """
         try:
             data = serial.Serial.read(self, max(self.in_waiting, 1))
@@ -64,7 +64,7 @@ class Link(serial.Serial):
         return data
 
     def block(self) -> bytes:
-        """What arrives in the next moment. `Ended` is raised only after the last bytes."""
+        """What arrives within `_GATHER_S`. `Ended` is raised only after the last bytes."""
         self.stop.check_running()
         data, until = bytearray(), time.monotonic() + _GATHER_S
         try:
@@ -99,6 +99,8 @@ def _open_error(error: Exception) -> AecliError:
     if number in (errno.EAGAIN, errno.EBUSY):
         return AecliError("is in use by another program", "Close that program")
     if number == errno.EACCES:
-        return AecliError("may not be opened by you", "Join the port's group, often dialout")
+        return AecliError(
+            "you have no permission to open it", "Join the port's group, often dialout"
+        )
     remedy = "Check its name (aecli acquire --list-ports), --baud-rate, and that it is not in use"
     return AecliError(f"cannot be opened as a serial port ({error})", remedy)

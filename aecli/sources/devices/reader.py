@@ -33,13 +33,13 @@ _JITTER_S = 0.5  # a block may arrive this much late
 BACKLOG_BYTES = 2**29  # two minutes at 4 MB/s
 _OVERTIME_S = 10.0  # a device that is slower than stated may run this long past --duration-s
 _FEED_BYTES = 2**22
-_ITEM_BYTES = 1024  # what a block costs beside its samples
+_ITEM_BYTES = 1024  # the memory that a block takes besides its samples
 
 
 class SerialProtocol(NamedTuple):
     link: type[Link]
     open: Callable[[Any, AcquireSettings], Source]
-    offers: tuple[needs.Need, ...]  # what this protocol has, of the things that settings may need
+    offers: tuple[needs.Need, ...]  # the needs of settings that this protocol can meet
 
 
 _STREAM = (needs.STREAM, needs.BARE_SAMPLES, needs.UNSTATED_ZERO, needs.COUNTS)
@@ -73,7 +73,7 @@ class Meter:
         self._hold(float(np.fmax.reduce(hits.table["amplitude_db"])))
 
     def see_samples(self, samples: Array, position: int) -> None:
-        """Note a block, with which the device has reached the sample number `position`."""
+        """Take note of a block that ends at the sample number `position`."""
         assert self._signal is not None
         now = self._clock()
         self._first = self._first or (now, position)
@@ -96,7 +96,7 @@ class Meter:
 
     @property
     def rate_is_off(self) -> bool:
-        """Whether the samples' time and the clock's differ by more than jitter explains."""
+        """Whether the measured rate differs from the stated one by more than jitter explains."""
         if self._signal is None or self.measured_rate_hz is None:
             return False
         apart_s = abs(self._samples / self._signal.sample_rate_hz - self.span_s)
@@ -127,13 +127,13 @@ class PortReader(threading.Thread):
         self.backlog = Backlog[Block | Hits]()
 
     def arriving(self, every_s: float, most_bytes: int) -> Iterator[list[Block | Hits]]:
-        """What has come, every `every_s` or whenever it passes `most_bytes`, until the end."""
+        """Yield what has arrived, every `every_s` or sooner, about `most_bytes` at a time."""
         while self.is_alive() or self.backlog.size:
             if self.backlog.size < most_bytes:
                 self.join(every_s)
             yield self.backlog.take(most_bytes)
-            for trouble in self.new_troubles():
-                log.warning(f"After {self.meter.elapsed_s:.1f} s: {trouble}.")
+            for problem in self.new_problems():
+                log.warning(f"After {self.meter.elapsed_s:.1f} s: {problem}.")
             if self._duration_s and self.meter.span_s > self._duration_s + _OVERTIME_S:
                 self.stop.end(Ending.DURATION)
         if self._error is not None:
@@ -154,13 +154,13 @@ class PortReader(threading.Thread):
             measured_rate_hz=self.meter.measured_rate_hz if self.meter.rate_is_off else None,
         )
 
-    def new_troubles(self) -> list[str]:
-        """The kinds of trouble that are new, so that they can be mended early in a long test."""
+    def new_problems(self) -> list[str]:
+        """The kinds of problem not yet reported, so that the user can fix them early in a test."""
         found = self.findings()
-        troubles = [name.replace("_", " ") for name in found.losses]
+        problems = [name.replace("_", " ") for name in found.losses]
         if found.measured_rate_hz:
-            troubles.append("samples do not arrive at the stated rate")
-        new = [trouble for trouble in troubles if trouble not in self._told]
+            problems.append("samples do not arrive at the stated rate")
+        new = [problem for problem in problems if problem not in self._told]
         self._told.update(new)
         return new
 
@@ -205,7 +205,7 @@ class PortReader(threading.Thread):
                     self._losses.count("dropped_samples", kept.shape[1])
             position += count
             if position >= wanted:
-                self.stop.ending = Ending.DURATION  # whatever befell the port afterwards
+                self.stop.ending = Ending.DURATION  # all was recorded, even if the port then failed
                 return
 
     def warn_of_faults(self) -> None:
@@ -226,7 +226,7 @@ class PortReader(threading.Thread):
 
 @contextlib.contextmanager
 def open_port(port: FileName, specimen: str, settings: AcquireSettings) -> Iterator[PortReader]:
-    """Read `port` on a thread of its own, until the block or a signal ends it."""
+    """Read `port` on a thread of its own, until the `with` block ends or a signal comes."""
     settings.check()
     protocol = PROTOCOLS[settings.protocol or "raw"]
     settings.check_source(needs.PORT, needs.GROWING, *protocol.offers)
@@ -250,5 +250,5 @@ def _described(source: Source) -> str:
     stated = source.signal
     return (
         f"{len(stated.channels)} channel(s) of {device} at {stated.sample_rate_hz:,.10g} Hz, "
-        f"{stated.volts_per_count[0]:.4g} V a count at the sensor{gain}"
+        f"{stated.volts_per_count[0]:.4g} V per count at the sensor{gain}"
     )

@@ -30,14 +30,14 @@ _LONGEST_REPLY_S = 10.0
 
 _CLIP_COUNTS = (-32768.0, 32767.0)
 _BATCH_S = 0.2
-_PATIENCE = 3  # batches for which one half of a hit waits for the other
+_PATIENCE = 3  # for this many batches, a hit's record or waveform waits for the other
 
 _RECORD_SAMPLES = 50_000  # a quarter of the device's buffer, as its maker advises
 _LONGEST_RECORD_S = 0.1
 _PRETRIGGER_US = 100.0
 _PRETRIGGER_TICKS = 2000  # the longest, according to waveline's system tests
 _POLL_S = 0.005
-_SIGNS_OF_GARBLE = (KeyError, ValueError, AssertionError)  # as waveline raises them
+_GARBLED_REPLY_ERRORS = (KeyError, ValueError, AssertionError)  # as waveline raises them
 
 
 class CutReply(ValueError):
@@ -45,11 +45,11 @@ class CutReply(ValueError):
 
 
 class SpotWaveLink(Link):
-    """On a bare port, waveline reads a byte at a time and waits for ever for a silent device."""
+    """A buffered port with time limits. Alone, waveline reads single bytes and may wait forever."""
 
     def __init__(self, port: FileName, settings: DeviceSettings) -> None:
         super().__init__(port, settings)
-        self.polling = False  # before that, waveline takes a pause for the end of a reply
+        self.polling = False  # until polling starts, a pause marks the end of a reply
         self._buffer = bytearray()
         self._asked_s, self._answered = 0.0, False
 
@@ -113,7 +113,7 @@ def _not_a_spotwave() -> AecliError:
 
 @dataclass
 class Poll:
-    """The device's answers to one round of questions."""
+    """The hits and waveforms that the device returned when it was asked once."""
 
     elapsed_s: float
     hits: list[AERecord] = field(default_factory=list)
@@ -142,7 +142,7 @@ class _Halves:
 def triggered_hits(
     polls: Iterable[Poll], signal: Signal, setup: Setup, losses: Losses, duration_s: float
 ) -> Iterator[Hits]:
-    """Batches in order of time. A hit that lacks one half is kept and counted."""
+    """Batches in order of time. A hit without its record or waveform is kept and counted."""
     last_trai = None
     for batch in _joined(polls):
         if not (batch := [hit for hit in batch if hit.time_s < duration_s]):
@@ -218,7 +218,7 @@ def open_spotwave(link: SpotWaveLink, settings: AcquireSettings) -> Source:
         link.polling = True
         device.get_ae_data()  # what an earlier run left behind
         device.get_tr_data(raw=True)
-    except (*_SIGNS_OF_GARBLE, IndexError) as error:
+    except (*_GARBLED_REPLY_ERRORS, IndexError) as error:
         raise _not_a_spotwave() from error
     except RuntimeError as error:
         raise AecliError(f"cannot be used ({error})", "Check its firmware") from error
@@ -247,7 +247,7 @@ def _decimation(rate_hz: float | None) -> int:
     wanted = SpotWave.CLOCK / (rate_hz or SpotWave.CLOCK)
     decimation = max(round(wanted), 1)
     if not math.isclose(wanted, decimation, rel_tol=1e-3):
-        finding = f"a spotWave samples at 2 MHz over a whole number, so not at {rate_hz:.10g} Hz"
+        finding = f"a spotWave samples at 2 MHz divided by a whole number, not at {rate_hz:.10g} Hz"
         raise UsageError(finding, f"Give --sample-rate-hz {SpotWave.CLOCK / decimation:.10g}")
     return decimation
 
@@ -266,11 +266,11 @@ def _pretrigger_samples(settings: AcquireSettings, decimation: int) -> int:
 
 
 def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int, pretrigger: int) -> Setup:
-    """Send every setting, and return what the device made of them."""
+    """Send every setting, and return the setup that the device then reports."""
     rate = SpotWave.CLOCK / decimation
-    # Two samples last `decimation` µs, so a record of whole pairs is whole in both units.
+    # Two samples last `decimation` µs, so an even number of samples lasts a whole number of µs.
     record_us = decimation * math.ceil(min(_RECORD_SAMPLES, _LONGEST_RECORD_S * rate) / 2)
-    margin = 0 if settings.continuous else rate / 1e6
+    samples_per_us = 0 if settings.continuous else rate / 1e6
     after_us = settings.hdt_us if settings.post_duration_us is None else settings.post_duration_us
     threshold_v = float(db_to_volts(settings.threshold_db)) * amplification(settings.gain_db)
     device.set_continuous_mode(settings.continuous)
@@ -280,7 +280,7 @@ def _set_up(device: SpotWave, settings: AcquireSettings, decimation: int, pretri
     device.set_tr_enabled(True)
     device.set_tr_decimation(decimation)
     device.set_tr_pretrigger(pretrigger)
-    device.set_tr_postduration(math.ceil(after_us * margin))
+    device.set_tr_postduration(math.ceil(after_us * samples_per_us))
     device.set_filter(settings.highpass_hz, settings.lowpass_hz)
     setup = device.get_setup()
     wanted = (settings.continuous, True, decimation)
@@ -318,13 +318,13 @@ def _ask(device: SpotWave, link: SpotWaveLink, poll: Poll, losses: Losses) -> No
     try:
         poll.hits = [hit for hit in device.get_ae_data() if hit.type is RecordType.HIT]
         poll.waveforms = device.get_tr_data(raw=True)
-    except _SIGNS_OF_GARBLE:
+    except _GARBLED_REPLY_ERRORS:
         losses.count("garbled_replies")
         link.drain()
 
 
 def _continuous_blocks(polls: Iterable[Poll], rate: float, losses: Losses) -> Iterator[Block]:
-    """A block per record. One that does not adjoin the last starts at the device's own time."""
+    """A block per record. After a gap, the block starts at the time that the device gives."""
     expected_s: float | None = None
     for poll in polls:
         for record in poll.waveforms:

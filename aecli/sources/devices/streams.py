@@ -1,4 +1,4 @@
-"""The protocols of boards that send samples unasked: `raw` binary frames, and `lines` of text."""
+"""The protocols of boards that stream their samples: `raw` binary frames, and `lines` of text."""
 
 import itertools
 import logging
@@ -19,9 +19,9 @@ from aecli.sources.scale import encoding_of, sample_rate
 
 log = logging.getLogger(__name__)
 
-_PAUSE_S = 1.0  # a longer silence, on top of the time of two samples, counts as a pause
+_PAUSE_S = 1.0  # a silence longer than this plus two sample intervals counts as a pause
 
-_FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # that a block's alignment is judged by
+_FEWEST_FRAMES, _MOST_FRAMES = 64, 1024  # used to judge the alignment of a block
 _SMOOTHER = 8  # a reading that is off by a byte is up to 256 times rougher than the right one
 
 _INTEGER = rb"[-+]?\d{1,9}+"
@@ -91,7 +91,7 @@ def _looks_misaligned(data: bytes, dtype: np.dtype[np.generic], channels: int) -
     )
     rails = np.iinfo(stated.dtype)
     clipped = np.isin(stated, (rails.min, rails.max)).mean() > 0.1
-    if clipped or not (stated % 256).any():  # both have a low byte that hardly varies
+    if clipped or not (stated % 256).any():  # in both cases the low byte hardly varies
         return False
     rough, smooth = (np.abs(np.diff(x.astype(float), axis=0)).mean() for x in (stated, shifted))
     return bool(rough > _SMOOTHER * smooth)
@@ -173,7 +173,9 @@ def _after_banner(texts: Iterator[bytes], patience_s: float) -> tuple[_LineLayou
             run = [*run, line] if layout and layout == known else [line]
             known, seen, last = layout, seen + 1, line
             if layout and len(run) == _ALIKE:
-                log.info("Skipped %d opening line(s) (a banner, or cut).", seen - _ALIKE + 1)
+                log.info(
+                    "Skipped %d opening line(s): a banner, or a partial line.", seen - _ALIKE + 1
+                )
                 return layout, b"\n".join([*run, *lines[index + 1 :], b""])
         if time.monotonic() > until:
             break

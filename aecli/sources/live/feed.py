@@ -27,9 +27,9 @@ Item = TypeVar("Item")
 
 
 class Ending(StrEnum):
-    """Why a run ended, as `Meta.ended` words it."""
+    """Why a run ended. The values are the texts that `Meta.ended` stores."""
 
-    DURATION = ""  # or the end of its source
+    DURATION = ""  # a normal end: the time is up, or the source has ended
     INTERRUPTED = "stopped by Ctrl-C"
     TERMINATED = "terminated by SIGTERM"
     HUNG_UP = "the terminal was closed"
@@ -78,9 +78,9 @@ class Stop:
 
 @contextlib.contextmanager
 def running(stop: Stop) -> Iterator[None]:
-    """Let signals end a run in order, and explain a run that has `Ended` with nothing to save.
+    """Let signals end a run cleanly. `Ended`, raised if no data came, becomes a message.
 
-    Afterwards, any signal but Ctrl-C is raised again, so that the process ends as it usually does.
+    Afterwards, any signal but Ctrl-C is raised again, so that the process ends with its status.
     """
     caught: list[int] = []
 
@@ -155,7 +155,7 @@ class Backlog(Generic[Item]):
         self._waiting.append((item, size))
 
     def take(self, most: float) -> list[Item]:
-        """The oldest items, until their sizes pass `most`."""
+        """Remove and return the oldest items, until their total size reaches `most`."""
         items, limit = [], self._bytes_out + most
         while self._waiting and self._bytes_out < limit:
             item, size = self._waiting.popleft()
@@ -208,8 +208,10 @@ def _hits(source: HitSource, speed: float | None) -> Iterator[Arrival]:
             yield Arrival(hits, times_s[-1])
             continue
         if np.isnan(times_s).any():
-            raise AecliError("has hits without a time, which cannot be paced", "Leave out --replay")
-        # A clock that shows the time of day would wait for hours.
+            raise AecliError(
+                "has hits without a time, so it cannot be replayed", "Leave out --replay"
+            )
+        # Start just before the first hit. From 0, times of day would mean a wait of hours.
         clock = clock or _ReplayClock(max(times_s[0] - speed, 0), speed)
         due_s, first = np.maximum.accumulate(times_s), 0
         while first < len(hits):

@@ -25,7 +25,7 @@ from aecli.sources.runs import Runs
 log = logging.getLogger(__name__)
 
 FILE_SILENCE_S = math.inf  # unlike a port, a specimen may be quiet for any time
-RECENT_S = 600.0  # a file that has been still for longer is taken to be finished
+RECENT_S = 600.0  # a file that has not changed for longer is taken to be finished
 _WATCHED_S = 5.0
 
 _WARNING_S, _PATIENCE_S = 2.0, 10.0  # for a file that cannot be read
@@ -35,7 +35,7 @@ _Items = Sequence[Block | Hits]
 
 
 def stamps(files: Sequence[Path]) -> list[tuple[int, int]]:
-    """What changes when one of `files`, or the log of an SQLite database, is written to."""
+    """The size and modification time of each file, and of its SQLite write-ahead log."""
     found = []
     for path, ending in itertools.product(files, ("", "-wal")):
         with contextlib.suppress(FileNotFoundError):
@@ -63,7 +63,7 @@ def grows(files: Sequence[Path]) -> bool:
 
 
 def is_held_open(files: Sequence[Path]) -> bool:
-    """Whether another program has one of `files` open for writing. Only Linux tells."""
+    """Whether another program has one of `files` open for writing. This works only on Linux."""
     import psutil
 
     paths = set(map(os.path.realpath, files))
@@ -76,11 +76,11 @@ def is_held_open(files: Sequence[Path]) -> bool:
 
 
 class GrowingLoads:
-    """The load inputs, on the clock of the hits. They may be millions, so new ones are appended."""
+    """The load inputs, on the clock of the hits. New rows are appended, which is fast."""
 
     def __init__(self, runs: Runs) -> None:
-        self.table: Table = {}  # the first rows of `_room`
-        self._room: Table = {}
+        self.table: Table = {}  # the filled rows of `_buffer`
+        self._buffer: Table = {}
         self._as_read: list[Table] = []
         self._runs, self._spans = runs, runs.spans()
 
@@ -91,7 +91,7 @@ class GrowingLoads:
         if not spans:  # the chosen run has not begun yet
             return
         if self._as_read and (spans != before or not goes_on):
-            self.table = self._room = self._runs.placed(concatenate(self._as_read))
+            self.table = self._buffer = self._runs.placed(concatenate(self._as_read))
             self._spans = spans
         elif new and spans[-1][1] == math.inf:  # the present run is kept
             self._append(new | {"time_s": new["time_s"] + spans[-1][2]})
@@ -104,11 +104,11 @@ class GrowingLoads:
     def _append(self, new: Table) -> None:
         start = row_count(self.table)
         end = start + row_count(new)
-        if end > row_count(self._room):
-            self._room = {name: np.resize(column, 2 * end) for name, column in self.table.items()}
-        for name, column in self._room.items():
+        if end > row_count(self._buffer):
+            self._buffer = {name: np.resize(column, 2 * end) for name, column in self.table.items()}
+        for name, column in self._buffer.items():
             column[start:end] = new.get(name, np.nan)
-        self.table = take(self._room, slice(end))
+        self.table = take(self._buffer, slice(end))
 
 
 class Follower(Protocol):
@@ -128,10 +128,10 @@ class Follower(Protocol):
         """The readings of the load inputs that were polled since the last call."""
 
     def poll(self, last: bool) -> _Items:
-        """The next batches that are whole. A `last` poll also gives what still waits for a part."""
+        """The next complete batches. A `last` poll also gives hits that still lack a waveform."""
 
     def finish(self) -> Sequence[Hits]:
-        """When following ends, even by a fault: the hits that were read but not yet given."""
+        """The hits that were read but not yet returned. It is called even after an error."""
 
 
 def followed(follower: Follower, specimen: str, stop: Stop, settings: AcquireSettings) -> Feed:
@@ -215,15 +215,17 @@ def _patiently(follower: Follower, stop: Stop, last: bool) -> Generator[_Items, 
         except Unreadable as fault:
             waited_s = time.monotonic() - begun
             if waited_s > (_PATIENCE_S if stop.ending is None else _LAST_POLLS_S):
-                raise _lasting(fault) from fault
+                raise _final_error(fault) from fault
             if waited_s > _WARNING_S and not has_warned:
-                log.warning(f"{fault.file}: {_lasting(fault).finding}. Waiting a few seconds more.")
+                log.warning(
+                    f"{fault.file}: {_final_error(fault).finding}. Waiting a few seconds more."
+                )
                 has_warned = True
         yield ()
         time.sleep(TICK_S)
 
 
-def _lasting(fault: Unreadable) -> AecliError:
+def _final_error(fault: Unreadable) -> AecliError:
     finding, remedy = fault.finding, fault.remedy
     if fault.file and not ((path := Path(fault.file)).exists() and path.stat().st_size):
         finding = "was removed or emptied while it was followed"
@@ -232,7 +234,7 @@ def _lasting(fault: Unreadable) -> AecliError:
 
 
 def _before_restart(hits: Hits, latest_s: float) -> Hits | None:
-    """Those of a batch that come before its clock steps back."""
+    """The hits of a batch that come before its clock steps back."""
     times_s = numbers(hits.table, "time_s")
     count = np.argmax(np.diff(times_s, prepend=latest_s) < -STEP_BACK_S) if len(hits) else 0
     return hits.take(np.arange(count)) if count else None
@@ -241,5 +243,5 @@ def _before_restart(hits: Hits, latest_s: float) -> Hits | None:
 def _without_pulses(hits: Hits) -> Hits:
     others = emissions(hits)
     if pulses := len(hits) - len(others):
-        log.info(f"{pulses:,} hits are test pulses, and left out.")
+        log.info(f"{pulses:,} hits are test pulses, and are left out.")
     return others

@@ -35,7 +35,7 @@ from aecli.sources.vallen.snapshot import Snapshots
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 10.0  # for a hit's waveform: the two files are saved at their own pace
+_PATIENCE_S = 10.0  # how long a hit waits for its waveform, as the files are saved separately
 _PARTNER_WAIT_S = 2.0
 _POLL_ROWS, _POLL_SAMPLES = 2**10, 2**24
 _TRAI, _SEEN = "waveform number", "first seen"  # columns of waiting hits
@@ -62,7 +62,9 @@ class _Progress:
     loads: Table = field(default_factory=dict)  # not yet taken
     lost: set[int] = field(default_factory=set)  # the numbers of damaged and missing waveforms
     losses: Counter[str] = field(default_factory=Counter)
-    fingerprints: dict[Path, tuple[int, object]] = field(default_factory=dict)  # with the last row
+    fingerprints: dict[Path, tuple[int, object]] = field(
+        default_factory=dict
+    )  # each with the row up to which it was taken
 
 
 class VallenFollower:
@@ -124,7 +126,9 @@ class VallenFollower:
             self.source, self._progress = source, progress
             self.time_s, self.extent = progress.time_s, progress.extent
             if progress.lost and not before.lost:
-                log.warning(f"{self._given.name}: a waveform is damaged or missing, and left out.")
+                log.warning(
+                    f"{self._given.name}: a waveform is damaged or missing, so is left out."
+                )
         self.is_closed = self._was_open and not (is_open or items or row_count(progress.waiting))
         self._was_open |= is_open
         return items
@@ -216,7 +220,7 @@ def _pending(hits: Database, progress: _Progress) -> Table:
 def _whole_hits(
     pending: Table, waves: Database | None, progress: _Progress, last: bool
 ) -> Iterator[Hits]:
-    """The hits before the first whose waveform may yet come. The others go on waiting."""
+    """Yield the hits up to the first one that still waits for its waveform. The rest wait too."""
     if not row_count(pending):
         return
     table = take(pending, np.arange(min(row_count(pending), _POLL_ROWS)))
@@ -241,7 +245,7 @@ def _new_records(waves: Database, progress: _Progress) -> list[tradb.Record]:
 
 
 def _blocks(waves: Database, signal: Signal, progress: _Progress) -> Iterator[Block]:
-    """The new samples, as far as every channel has come."""
+    """The new samples, up to the time that every channel has reached."""
     records = _new_records(waves, progress)
     streams = [[each for each in records if each.channel == channel] for channel in signal.channels]
     if not all(streams):

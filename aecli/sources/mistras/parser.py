@@ -24,7 +24,7 @@ _WITHOUT_DATA = frozenset(
     [*range(4, 8), 11, 16, *range(19, 50), *range(99, 140), 172, 173, 197, 198, *range(204, 212)]
 )
 _FIRST_IDS = frozenset([7, ids.CONTINUATION, *range(38, 50), 99])
-_WAITING_HITS, _WAITING_BYTES = 2**13, 2**24  # the most that lie between a hit and its waveform
+_WAITING_HITS, _WAITING_BYTES = 2**13, 2**24  # at most, between a hit and its waveform
 _MOST_INPUTS = 16
 
 
@@ -117,7 +117,7 @@ class Parser:
         if self._ending is None:
             return "stops without the mark that ends a test, so it may be cut short"
         goes_on = is_last and self._ending == ids.CONTINUATION
-        return "goes on in a file that is not beside it" if goes_on else ""
+        return "continues in a file that is not in its folder" if goes_on else ""
 
     def _oldest(self) -> DtaHit:
         _, hit = self._waiting.popitem(last=False)
@@ -178,7 +178,7 @@ class Parser:
         if hit is not None and getattr(hit, part) is None:
             return hit
         ticks, number = int.from_bytes(key[:6], "little"), key[6]
-        if hit is not None:  # a second with the same key, so the first waits no longer
+        if hit is not None:  # the key is repeated, so the earlier hit gets another key
             self._waiting[key + id(hit).to_bytes(8)] = self._waiting.pop(key)
         new = DtaHit(ticks, number, self.setup.channel(number), kind == ids.TEST_PULSE_HIT)
         self._waiting[key] = new

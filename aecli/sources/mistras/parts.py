@@ -1,7 +1,7 @@
 """The files of one test: core.DTA is continued in core__2.DTA, and so on.
 
-A name proves nothing, since AEwin uses it again for the next test. A continuation begins with the
-stamp that closed the file before it, and repeats the setup, with the date at which the test began.
+The names cannot be trusted, since AEwin reuses them for the next test. A continuation begins with
+the stamp that closed the file before it, and repeats the setup and the test's starting date.
 """
 
 import itertools
@@ -58,7 +58,7 @@ def _chain(first: _Part, given: Sequence[_Part]) -> list[_Part]:
 
 
 def _refuse_namesakes(part: _Part, others: Sequence[_Part]) -> None:
-    """Refuse a continuation that is given with a file that it only seems to continue."""
+    """Refuse `part` if another given file looks like its predecessor, but is not."""
     for other in others:
         names = listing([other.path.name, part.path.name])
         if other.started != part.started and _test_name(other.path) == _test_name(part.path):

@@ -189,7 +189,7 @@ class DtaSetup:
         return self._layout
 
     def _new_layout(self, ids: bytes) -> HitLayout:
-        # The size of an unknown feature is unknown, and so is the place of all that follow it.
+        # An unknown feature has an unknown size, so the features after it cannot be located.
         known = {*_FEATURES, _PARTIAL_POWERS}
         usable = next((index for index, each in enumerate(ids) if each not in known), len(ids))
         if known.intersection(ids[usable:]) and not self._warned:

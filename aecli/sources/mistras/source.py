@@ -30,11 +30,11 @@ _SATURATING = {"rise_time_s": 0xFFFF, "counts": 0xFFFF, "counts_to_peak": 0xFFFF
 
 _RANGES_V = (10.0, 5.0, 2.5, 2.0, 1.0)
 _TOLERANCE_DB = 1.0  # the instrument rounds amplitudes down to whole decibels
-_LEAST_SHARE = 1 / 3  # of the hits must agree, since a decimated waveform may miss its peak
+_LEAST_SHARE = 1 / 3  # only this share of hits must agree, as a waveform may miss its peak
 
 
 def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
-    """Read the files of one test. A cut file gives what is whole, and its findings say so."""
+    """Read the files of one test. A truncated file gives its complete hits, and a note."""
     parser, found = Parser(), Findings()
 
     def batches() -> Iterator[Hits]:
@@ -157,8 +157,8 @@ def _values(hits: list[DtaHit]) -> Table:
 def _input_range(table: Table, per_volt: Waveforms, stated_v: float, given: bool) -> float | None:
     """The input range in volts, or None if the hits cannot settle it and a scale is `given`.
 
-    A file does not reliably state it. The hits' amplitudes are calibrated, so it is the range at
-    which the waveforms agree with them. `per_volt` are those, scaled for a range of ±1 V.
+    A file does not reliably state it. The hits' amplitudes are calibrated, so the right range is
+    the one at which the waveforms agree with them. `per_volt` has the waveforms for ±1 V.
     """
     errors_db = _amplitude_errors_db(table, per_volt)
     ranges = np.array([stated_v, *_RANGES_V])
@@ -171,12 +171,14 @@ def _input_range(table: Table, per_volt: Waveforms, stated_v: float, given: bool
     if len(errors_db):
         finding = "its waveforms agree with its hits' amplitudes at no usual input range"
         raise AecliError(finding, "Give --volts-per-count, and check --gain-db")
-    log.warning(f"No hit has an amplitude to check the waveforms' range of ±{stated_v:g} V by.")
+    log.warning(
+        f"No hit has an amplitude, so the waveforms' range of ±{stated_v:g} V is unchecked."
+    )
     return stated_v
 
 
 def _amplitude_errors_db(table: Table, waveforms: Waveforms) -> Array:
-    """Each waveform's amplitude less the instrument's, where the waveform holds the peak."""
+    """Each waveform's amplitude minus the instrument's, where the waveform holds the peak."""
     rate, start = waveforms.sample_rate_hz, waveforms.pretrigger
     peak_stored = ~(start + numbers(table, "rise_time_s") * rate >= waveforms.lengths)
     ends = np.fmin(start + (numbers(table, "duration_s") + 2e-6) * rate, waveforms.lengths)

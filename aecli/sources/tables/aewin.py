@@ -38,7 +38,7 @@ _OF_A_HIT = "CHANNEL NUMBER", "TIME OF TEST", "HIT NUMBER", "NUMBER OF DATA POIN
 _CHANGING = re.compile(rf"\W*(DATE|TIME|{'|'.join(_OF_A_HIT)}) *:", re.I)
 _VALUE = re.compile(r"([-+]?\d{1,20}([.,]\d*)?(e[-+]?\d\d?)?) ?(s|db)?", re.I)
 _RANGE_V = 10  # of the converter, as AEwin scales its exports
-_INTERVAL_DOUBT_S = 0.5e-10  # the sample interval is written to ten decimals
+_INTERVAL_ROUNDING_S = 0.5e-10  # the sample interval is written to ten decimals
 _SAME_TIME_S = 1.05e-6  # a file's name gives its time in whole µs
 _SAME_AMPLITUDE_DB = 3
 
@@ -58,7 +58,7 @@ def aewin_layout(page: Page, settings: AcquireSettings) -> Layout | None:
 
 
 class AewinFile:
-    """A hit or, if it has a column of times and is no numbered hit, a streamed recording."""
+    """One exported waveform: a hit, or a streamed recording if it has times and no hit number."""
 
     def __init__(self, layout: Layout, settings: AcquireSettings, quiet: bool) -> None:
         settings.check({HEADER: settings.header_line is None})
@@ -69,7 +69,9 @@ class AewinFile:
         )
         self._is_hit = len(layout.headers) == 1 or "HIT NUMBER" in fields
         interval, gain_db = _number(fields, "SAMPLE INTERVAL"), _number(fields, "PRE-AMP GAIN")
-        rate_hz = simplest_rate(interval, _INTERVAL_DOUBT_S) if interval and interval > 0 else None
+        rate_hz = (
+            simplest_rate(interval, _INTERVAL_ROUNDING_S) if interval and interval > 0 else None
+        )
         stated = Stated(rate_hz, gain_db=gain_db, amplified=True)
         self._layout = layout = replace(layout, headers=headers[-len(layout.headers) :])
         self._samples = SampleTable(layout, settings, stated, quiet)
@@ -152,7 +154,7 @@ def _number(fields: dict[str, str], name: str) -> float | None:
     if not fields.get(name):
         return None
     if not (found := _VALUE.fullmatch(fields[name])):
-        finding = f"its {name} is '{fields[name][:40]}', which is no number"
+        finding = f"its {name} is '{fields[name][:40]}', which is not a number"
         raise AecliError(finding, "Export it again")
     return float(found[1].replace(",", "."))
 
@@ -187,7 +189,7 @@ def paired(table: HitTable, waveforms: HitSource) -> HitSource:
 
 
 def _batches(table: Table, batches: Iterable[Hits], times_s: Array) -> Iterator[Hits]:
-    """Also fills in `times_s`, each row's time, from the waveforms' files."""
+    """Join each waveform with its row. This also writes each waveform's time into `times_s`."""
     used = np.zeros(row_count(table), int)
     for hits in batches:
         assert hits.waveforms is not None
@@ -204,7 +206,7 @@ def _batches(table: Table, batches: Iterable[Hits], times_s: Array) -> Iterator[
         if not {"time_s", "channel"} <= table.keys():
             finding = f"{count:,} of the table's {len(used):,} rows have no waveform"
             remedy = "Export the table again with the time and the channel, or every waveform"
-            raise AecliError(f"{finding}, so rows and waveforms cannot be paired for sure", remedy)
+            raise AecliError(f"{finding}, so rows and waveforms cannot be paired safely", remedy)
         log.info(f"{count:,} of the table's {len(used):,} hits have no waveform.")
         rest = take(table, used == 0) | {"clipped": np.zeros(count, bool)}
         yield Hits(rest, Waveforms.from_rows([np.empty(0)] * count, np.nan))

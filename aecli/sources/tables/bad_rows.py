@@ -20,15 +20,15 @@ from aecli.sources.tables.lines import BadRow, Lines
 
 log = logging.getLogger(__name__)
 
-LINE = "line number"  # a column of the hits, until they are given
-_BAD_CELLS = "bad cells"  # a column of the hits, until it is counted
+LINE = "line number"  # a temporary column of the hits
+_BAD_CELLS = "bad cells"  # a temporary column of the hits
 _MOST_SHOWN, _FOOTER_LINES = 10, 5
-_PARTS = 4  # into which lines are divided in the search for the bad ones
-_FEW_STEPS_BACK, _SHUFFLED_SHARE = 3, 1 / 3  # with more of both, the rows are in no order
+_PARTS = 4  # each step of the search for bad lines divides them into this many parts
+_FEW_STEPS_BACK, _SHUFFLED_SHARE = 3, 1 / 3  # above both, the rows are taken to be unsorted
 
 
 class BadRows:
-    """A bad row is left out. Text in a further column of numbers costs only its cell."""
+    """A bad row is left out. Text in an extra column of numbers only empties that cell."""
 
     def __init__(self, path: Path) -> None:
         self.findings: dict[int, str] = {}  # by line
@@ -44,7 +44,7 @@ class BadRows:
         self.findings = {line: why for line, why in self.findings.items() if line <= last_line}
 
     def show(self, last_hit_line: float) -> None:
-        """A few lines after the last hit are not shown yet: a footer moves on with each save."""
+        """Warn of new bad rows. A few after the last hit may be a footer, so those wait."""
         if len(self._shown) >= _MOST_SHOWN:
             return
         lines = sorted(self.findings.keys() - self._shown)
@@ -57,7 +57,7 @@ class BadRows:
             log.warning(f"{self._name}: further bad rows are only counted.")
 
     def parse(self, table: HitTable, rows: Lines, last_hit_line: int) -> tuple[HitTable, Table]:
-        """A copy of `table` after `rows`, and their hits that come after `last_hit_line`."""
+        """Parse `rows` with a copy of `table`. Return it, and the hits after `last_hit_line`."""
         self._number_columns |= table.table.other_numbers()
         try:
             table, hits = self._parsed(table, self._without_bad(rows))
@@ -70,7 +70,7 @@ class BadRows:
             return table, {}
         hits = take(hits, hits[LINE] > last_hit_line)
         if (counts := hits.pop(_BAD_CELLS)).any() and not self._cells:
-            finding = f"line {hits[LINE][counts > 0][0]} has text in a further column of numbers"
+            finding = f"line {hits[LINE][counts > 0][0]} has text in an extra column of numbers"
             log.warning(f"{self._name}: {finding}. Such cells are left empty, and counted.")
         self._cells += int(counts.sum())
         return table, hits
@@ -132,7 +132,7 @@ class StrayTimes:
         self._passed = 0.0  # when a hit was last passed on, by the computer's clock
 
     def push(self, new: Table) -> tuple[Table, dict[int, str]]:
-        """The hits that can be given, and by line what is wrong with those that are left out."""
+        """Return the hits whose time is sound, and a message for each line that is left out."""
         hits = concatenate([table for table in (self._waiting, new) if table])
         if not hits:
             return {}, {}
@@ -148,7 +148,7 @@ class StrayTimes:
         return take(hits, ~(stray | waits)), _findings(take(hits, stray))
 
     def _latest_possible_s(self, times_s: Array) -> float:
-        """How far the test can have come, judged without the latest time, which may be wrong."""
+        """The latest time that the test can have reached. The largest time read may be wrong."""
         if not self._last_s:
             return math.inf
         known_s = np.sort(np.r_[list(self._last_s.values()), np.nan_to_num(times_s)])

@@ -31,8 +31,8 @@ from aecli.sources.tables.vocabulary import Vocabulary
 # A "number" must be one. An "either" is a number unless some cell holds text.
 Kind = Literal["number", "clock", "text", "either"]
 
-_FEW_LINES = 64  # so few are read cell by cell, which spares importing pandas for a manifest
-_MISSING_CELLS = ["NaN", *MISSING, *map(str.upper, MISSING)]  # pandas heeds their case
+_FEW_LINES = 64  # this many are read cell by cell, so a manifest needs no import of pandas
+_MISSING_CELLS = ["NaN", *MISSING, *map(str.upper, MISSING)]  # pandas matches their case
 _IN_NUMBERS = b"0123456789+-.eE \t\r"
 _MARKS_SWAPPED = str.maketrans(",.", ".,")  # a point becomes a comma, and so is no part of a number
 _NUMBERS = msgspec.json.Decoder(list[float])  # exact, and three times as fast as np.loadtxt
@@ -77,7 +77,7 @@ class Body:
         count = len(self._kinds)
         if cells is None or any(not is_empty(column).all() for column in cells[count:]):
             return None
-        if is_empty(cells[-1]).any():  # pandas fills short rows without a word
+        if is_empty(cells[-1]).any():  # pandas silently fills short rows
             separator = self._layout.separator
             widths = {line.count(separator) + 1 for line in lines.texts}
             if separator == " " or widths != {len(cells)}:
@@ -212,7 +212,7 @@ def is_empty(column: Array) -> Array:
 def number_columns(text: str, separator: str, width: int, comma: bool) -> list[Array] | None:
     """The columns of `text`, or None unless each line has `width` numbers as JSON spells them.
 
-    With `comma`, that is their decimal mark.
+    If `comma` is set, the decimal mark is a comma.
     """
     if separator == " ":
         separator = "\t"

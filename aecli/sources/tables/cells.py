@@ -116,7 +116,7 @@ def number(cell: str, mark: Mark | None) -> float | None:
 
 
 def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
-    """The decimal mark that most cells show, and a cell such as 1,234 that reads either way."""
+    """The decimal mark that most cells use, and an ambiguous cell such as 1,234 if there is one."""
     lead, either = 0, ""
     for cell in cells:
         if "," in cell or "." in cell:
@@ -131,7 +131,7 @@ def mark_votes(cells: Iterable[str]) -> tuple[Mark | None, str]:
 
 
 def clock_seconds(cell: str) -> float | None:
-    """Seconds of [days] hh:mm:ss [PM], of mm:ss.f, or since 1970 of a date and time."""
+    """The seconds in "[days] hh:mm:ss [PM]" or "mm:ss.f". A date and time counts from 1970."""
     if half := _HALF_DAY.fullmatch(cell):
         cell = f"{half[1]}{int(half[2]) % 12 + 12 * (half[4] in 'Pp'):02}{half[3]}"
     if cell.casefold() in MISSING:

@@ -28,14 +28,15 @@ from aecli.sources.tables.vocabulary import HITS
 # A finished table's layout is judged by its first rows. Until a growing one has as many, it is
 # judged anew from its start whenever it grows.
 _SETTLING_LINES = 1_000
-_ROWS_TO_REFUSE = 12  # with fewer rows, a fault may vanish when more come
-_HEAD_BYTES, _READ_BYTES = 2**16, 2**21  # at a time, before and after the layout has settled
+_ROWS_TO_REFUSE = 12  # with fewer rows, an error may disappear once more rows have come
+_HEAD_BYTES, _READ_BYTES = 2**16, 2**21  # per read, before and after the layout is settled
 
 
 class GrowingTable:
     """Gives the hits of each whole line once. The file is open only during a `poll`, to be read.
 
-    Bad rows are counted and left out. The file may be saved anew, if its hits keep their lines.
+    Bad rows are counted and left out. The writer may save the whole file again, provided that the
+    earlier hits stay on their lines.
     """
 
     has_waveforms, time_s, is_closed = False, math.nan, False
@@ -105,7 +106,7 @@ class GrowingTable:
         return self._given(*(self._times.finish() if self._times else ({}, {})), math.inf)
 
     def _given(self, hits: Table, faults: dict[int, str], last_hit_line: float) -> list[Hits]:
-        """`hits` as a poll gives them, once the rows that were left out have been shown."""
+        """Warn of the rows that were left out, and return `hits` as the result of a poll."""
         self._bad.findings |= faults
         if self._table:
             self._bad.show(last_hit_line)
@@ -120,7 +121,9 @@ class GrowingTable:
                 file.seek(self._offset - known)
                 data = file.read(known + (_READ_BYTES if self._is_settled else _HEAD_BYTES))
         except OSError as error:
-            raise Unreadable(f"cannot be read ({error.strerror})", "Check its access") from error
+            raise Unreadable(
+                f"cannot be read ({error.strerror})", "Check its permissions"
+            ) from error
         if len(data) < known and self._table:
             raise _shortened()
         if not data.startswith(self._last_bytes):  # saved anew, perhaps only with other totals
@@ -159,7 +162,7 @@ class GrowingTable:
     def _whole_rows(self, texts: list[str]) -> int:
         """How many of `texts` are whole rows. One with a stray quote is bad, and is emptied.
 
-        A quoted cell may span lines, but not lines of numbers, or those would never be given.
+        A quoted cell may span lines, but not lines of numbers: a stray quote would swallow those.
         """
         opened = None  # the line on which a quoted cell began
         for index, line in enumerate(texts[:-1]):

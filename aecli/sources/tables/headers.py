@@ -65,7 +65,7 @@ def _readings(header: Header, quantity: Quantity) -> Iterator[tuple[str, str]]:
     name, bracketed = name_and_unit(header.text)
     written = [bracketed] if measures.is_unit(bracketed) else _SECOND_BRACKET.split(bracketed)
     *remarks, unit = list(filter(measures.spelling, [*written, header.unit_below])) or [""]
-    if remarks and measures.is_unit(remarks[-1]):  # the header's unit goes before the row's
+    if remarks and measures.is_unit(remarks[-1]):  # the header's unit wins over the units row
         unit = remarks.pop()
     # A remark is part of a gauge's name: "Strain (radial)" is not the axial strain.
     remark = key("".join(remarks))
@@ -123,7 +123,7 @@ def by_quantity(given: dict[str, str], flag: str) -> dict[str, str]:
     for word in given:
         if word.casefold() not in QUANTITY_NAMES:
             remedy = suggestion(word.casefold(), dict.fromkeys(QUANTITY_NAMES.values()))
-            raise UsageError(f"{flag} names '{word}', which is no quantity", remedy)
+            raise UsageError(f"{flag} names '{word}', which is not a known quantity", remedy)
     return {QUANTITY_NAMES[word.casefold()]: value for word, value in given.items()}
 
 
@@ -165,7 +165,9 @@ def assign(
     for one, other in combinations(columns, 2) if mapping else ():
         if one.index == other.index:
             names = f"{one.quantity.name} and {other.quantity.name}"
-            raise AecliError(f"--column names '{one.header}' for both {names}", "Give each its own")
+            raise AecliError(
+                f"--column names '{one.header}' for both {names}", "Name a column for each"
+            )
     return sorted(columns, key=lambda column: column.index)
 
 
@@ -183,7 +185,7 @@ def _is_left_out(columns: list[Column], settings: TableSettings) -> bool:
 
 
 def _or_none(quantities: Sequence[Quantity]) -> str:
-    """A further sentence for a remedy, on the gauges that a table can do without."""
+    """A sentence to add to a remedy, which says how to leave out the optional gauges."""
     flags = " ".join(f"--column {each.name}=" for each in quantities if each.name in GAUGES)
     return f". To do without, give {flags} with no value" if flags else ""
 
@@ -206,7 +208,7 @@ def _mapped(headers: Sequence[Header], quantity: Quantity, entry: str) -> list[C
             [index for index, header in enumerate(headers) if header.text == wanted]
             or [index for index, header in enumerate(headers) if is_called(header, wanted)]
             or [index for index in range(len(headers)) if str(index + 1) == wanted]
-            # One mapping serves all of a study's tables, and some may have our names.
+            # One --column applies to all of a study's tables, and some may use aecli's own names.
             or [index for index, header in enumerate(headers) if header.text == quantity.column]
         )
         if not places:
@@ -220,7 +222,7 @@ def _mapped(headers: Sequence[Header], quantity: Quantity, entry: str) -> list[C
 
 
 def written_unit(header: Header, quantity: Quantity) -> str:
-    """The unit that a header states, were it to hold `quantity`, or ""."""
+    """The unit that a header states if it is read as `quantity`, or ""."""
     units = [unit for _, unit in _readings(header, quantity) if unit]
     return min(units, key=lambda unit: not _fits(unit, quantity), default="")
 
@@ -286,5 +288,5 @@ def ask_for_units(quantities: Sequence[Quantity]) -> str:
 
 def _unit_fault(written: list[str], quantity: Quantity) -> str:
     if unknown := [unit for unit in written if not _fits(unit, quantity)]:
-        return f"is in '{unknown[0]}', which is no known unit of {quantity.name}"
+        return f"is in '{unknown[0]}', which is not a known unit of {quantity.name}"
     return f"is in both {' and '.join(written)}" if written else "has no unit"

@@ -35,7 +35,7 @@ from aecli.sources.tables.vocabulary import (
 
 log = logging.getLogger(__name__)
 
-_LOAD_STEP_S = 0.01  # a load input is kept once in this time, however many hits carry it
+_LOAD_STEP_S = 0.01  # one reading of the load inputs is kept for each step of this length
 # Some programs write -1 under these for "unknown", which a model would learn as a value.
 _NEVER_NEGATIVE = {"duration_s", "counts", "absolute_energy_aj"}
 # The largest of a table's values lies between these, if they are in the vendor's unit.
@@ -123,9 +123,9 @@ class HitTable:
             log.info(f"{self.path.name}: {names}: {self._settings.gain_db:g} dB of gain removed")
 
     def source(self, load_inputs: bool, chunks: Iterable[Chunk] | None = None) -> HitSource:
-        """All hits, in the order of the table's rows or of the `chunks` that stand for them.
+        """All hits in the order of the rows. If `chunks` are given, they replace the file's rows.
 
-        With `load_inputs`, those of a single test also form the side table `parametric`.
+        With `load_inputs`, a table of one specimen also gives the side table `parametric`.
         """
         self.describe()
         load_inputs &= "specimen" not in self.table.by_name
@@ -216,7 +216,7 @@ class HitTable:
             if is_clock and not self._quiet:
                 zero = "1970-01-01" if first >= 365 * DAY_S else "00:00:00"
                 start = "the host time of its first Dt row" if self._origin_s else zero
-                log.info(f"{self.path.name}: its clock's times are read as seconds from {start}")
+                log.info(f"{self.path.name}: its clock times are read as seconds from {start}")
         return np.round(times - self._origin_s, 9) if self._origin_s else times
 
     def _features(self, chunk: Chunk) -> Table:
@@ -235,7 +235,7 @@ class HitTable:
         return features
 
     def _extra_columns(self, chunk: Chunk) -> Table:
-        """The columns that are no quantity of ours, and the load inputs, under their own names."""
+        """The unrecognised columns and the load inputs, under their own names."""
         extras = {}
         for index, name in self._others.items():
             values = chunk.values[index]
@@ -248,7 +248,7 @@ class HitTable:
                         self._found = replace(self._found, labels=[*self._found.labels, name])
                 extras[name] = values
         if not any({f"{x}_{unit}" for x in "xyz"} <= extras.keys() for unit in ("m", "mm")):
-            for column in self._place:  # as the figures and the summary know them
+            for column in self._place:  # under the names that the figures and the summary use
                 values, name = chunk.values[column.index], f"{column.quantity.name}_mm"
                 if not is_text(values):
                     extras.setdefault(name, 1e3 * measures.convert(values, column.unit, "m"))

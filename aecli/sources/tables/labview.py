@@ -22,7 +22,7 @@ from aecli.sources.tables.samples import SampleTable, Stated
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_RECORD = 32  # samples: a program that writes fewer at a time keeps a running log
+_SHORTEST_RECORD = 32  # a file written in fewer samples at a time is one continuous log
 _ROUNDING_S = 1e-6  # LabVIEW writes six decimals
 _TIME = "X_Value"
 _COMMENT = "Comment"

@@ -25,9 +25,9 @@ from aecli.sources.tables.vocabulary import Vocabulary
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
-TITLE_LINES = 300  # the header is among so many first lines
-_TITLE_CELLS = 5_000  # the search for it ends after so many cells
-_PROBE_LINES = 12  # so many lines below it are checked for data
+TITLE_LINES = 300  # the header is searched for in this many first lines
+_TITLE_CELLS = 5_000  # the search ends after this many cells
+_PROBE_LINES = 12  # this many lines below a possible header are checked for data
 _WORD = re.compile(r"[^\W\d_eE]")
 _BARE = re.compile(r'(?!.*\.\d\d?\.\d)[-+.,;|\s"]*\d[-+\d.,;|\s"eE]*')
 _LARGE_WHOLE = re.compile(r"\s*[1-9]\d+\s*")
@@ -60,9 +60,10 @@ class Layout:
 
 
 def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> Layout | None:
-    """The header is the line with most known names, and then with most rows of its width below.
+    """Find the header: the line with the most known names.
 
-    A table of bare numbers has no header. A page with neither has no layout.
+    A tie goes to the line with the most rows of its own width below it. A table of bare numbers
+    has no header. The result is None if the page has neither a header nor numbers.
     """
     lines = page.head[: max(TITLE_LINES, settings.header_line or 0) + _PROBE_LINES]
     text = "".join(lines.texts)
@@ -84,7 +85,7 @@ def find_layout(page: Page, vocabulary: Vocabulary, settings: TableSettings) -> 
 
 
 def _check_first_row(layout: Layout) -> None:
-    """Refuse a first line of numbers that is no row, such as a sample rate or a count."""
+    """Refuse a first line of numbers that is not a row, such as a sample rate or a count."""
     lines = layout.body[:4]
     rows = [split(text, _separator_of(text, layout.separator)) for text in lines.texts]
     if len(rows) < 3 or len(set(map(filled_width, rows[1:]))) > 1 or not filled_width(rows[1]):
@@ -96,7 +97,7 @@ def _check_first_row(layout: Layout) -> None:
     else:
         return
     finding = f"its first line ({layout.page.place(lines.numbers[0])}) differs from the rest: {how}"
-    raise AecliError(finding, f"If it is no row of data, give --skip-lines {lines.numbers[0]}")
+    raise AecliError(finding, f"If it is not a row of data, give --skip-lines {lines.numbers[0]}")
 
 
 def _separator_of(line: str, usual: str) -> str:
@@ -175,15 +176,14 @@ class _HeaderFinder:
             return None
         known = self._known(cells)
         if known == 1 and width > 1 and self._numeric and any(map(looks_numeric, cells)):
-            known = 0  # such as "Time, 12.5" among a file's particulars
+            known = 0  # such as "Time, 12.5" in the notes above a table
         return known, exact, width
 
     def _known(self, cells: list[str]) -> int:
         mapped = self._settings.column.values()
         return sum(
             recognise(header, self._vocabulary) is not None
-            or key(header.text)
-            in ("a", "r", "d")  # Vallen's names, whose units are in the next row
+            or key(header.text) in ("a", "r", "d")  # Vallen has their units in the next row
             or any(is_called(header, wanted) for wanted in mapped if wanted)
             for header in map(Header, dict.fromkeys(filter(None, cells)))
             if not (looks_numeric(header.text) or header.text.endswith(":"))
@@ -234,7 +234,7 @@ def find_numbers(page: Page, settings: TableSettings) -> Layout | None:
 
 
 def is_units_row(cells: list[str], numeric: list[str]) -> bool:
-    """Whether a row right below the header gives units. `numeric` are its cells under numbers."""
+    """Whether a row right below the header gives units. `numeric` has its numeric columns."""
     filled = [cell for cell in cells if cell.strip("-")]
     if any(starts_numeric(cell) and not measures.is_unit(cell) for cell in numeric):
         return False
@@ -273,7 +273,7 @@ def _start(path: Path, count: int) -> bytes:
 
 
 def is_workbook(path: Path) -> bool:
-    """The content tells a workbook from a text file, not the name."""
+    """Whether a file is a workbook, judged by its first bytes and not by its name."""
     return _start(path, 4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 

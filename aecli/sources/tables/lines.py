@@ -26,7 +26,7 @@ _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n]) *"(?:[^"]|"")*+$')
 
 
 class BadRow(AecliError):
-    """A fault in one row, which says nothing against the others."""
+    """An error in one row. The other rows may still be good."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Page:
     blocks: Callable[[], Iterator[Lines]]
     encoding: str = ""
     sheet: str = ""
-    in_memory: bool = False  # columns that were never a page, as a DataFrame's
+    in_memory: bool = False  # the columns come from a DataFrame or MATLAB, not from text
 
     @cached_property
     def head(self) -> Lines:

@@ -14,7 +14,7 @@ from aecli.units import AJ_PER_V2S, db_to_volts, volts_to_db
 
 _POUND_FORCE = 4.4482216152605
 
-# For each of our units: the spellings of other units, and how much of ours one of them is.
+# For each of aecli's units: the spellings of other units, and the factor that converts them.
 _SIZES: dict[str, dict[str, float]] = {
     "s": {
         "s sec secs second seconds sek sekunde sekunden 秒": 1,
@@ -100,7 +100,7 @@ def is_unit(unit: str) -> bool:
 
 
 def size(unit: str, ours: str) -> float | None:
-    """How much of `ours` one `unit` is, or None if it measures something else."""
+    """The factor from `unit` to `ours`, or None if `unit` measures something else."""
     return SIZES[ours].get(spelling(unit))
 
 
@@ -120,5 +120,5 @@ def convert(values: Array, unit: str, ours: str) -> Array:
     if (factor := size(unit, ours)) is None:
         other = convert(values, unit, _LEVELS[ours])
         return np.asarray(volts_to_db(np.abs(other)) if ours == "dB" else db_to_volts(other))
-    above, below = Decimal(str(factor)).as_integer_ratio()  # 24 / 10⁶ is 24e-6, unlike 24 × 1e-6
+    above, below = Decimal(str(factor)).as_integer_ratio()  # 24 × 1e-6 would not be exactly 24e-6
     return values * float(above) / float(below)

@@ -53,7 +53,7 @@ def open_table(path: Path, vocabulary: Vocabulary, settings: TableSettings) -> "
 class TableReader:
     """A table whose columns have been matched with a vocabulary.
 
-    `line_filter` may remove the lines that a format knows to be no rows of this table.
+    `line_filter` may remove the lines that a format knows are not rows of this table.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class TableReader:
         return [row[index] for row in self._sample if index < len(row) and row[index]]
 
     def assume_units(self, units: dict[int, str], instead: bool = False) -> None:
-        """Take these units, by column index, where none is written, or `instead` of what is."""
+        """Set default units by column index. With `instead`, they replace the written units."""
         for place, column in enumerate(self.columns):
             if column.index in units:
                 header = replace(column.header, usual_unit=units[column.index])
@@ -148,7 +148,7 @@ class TableReader:
         return values
 
     def refuse(self, chunk: Chunk, wrong: Array, column: Column, wanted: str) -> None:
-        """Refuse the first of the rows `wrong`, if any: its value in `column` is not `wanted`."""
+        """Raise for the first row that `wrong` marks. `wanted` says what its cell should hold."""
         for row in np.flatnonzero(wrong)[:1]:
             line, cell = chunk.lines[row], chunk.values[column.index][row]
             raise cell_fault(self.layout, line, column.index, cell, wanted, "Correct it")
@@ -225,7 +225,7 @@ class TableReader:
         return self._converted(Chunk(np.arange(len(columns[0])), columns)) if columns else None
 
     def holds_words(self, index: int) -> bool:
-        """Whether most of a column's first cells are no numbers."""
+        """Whether most of a column's first cells are not numbers."""
         cells = self.sample(index)
         numbers = sum(looks_numeric(cell) and ":" not in cell for cell in cells)
         missing = sum(cell.casefold() in (MISSING if numbers else ("nan",)) for cell in cells)
@@ -240,7 +240,7 @@ class TableReader:
         return "text" if keep_texts or names or self.holds_words(index) else "either"
 
     def _marks(self, kinds: list[Kind]) -> list[Mark | None]:
-        """Each column's decimal mark: its own, or else that of the others, or else --decimal's."""
+        """Each column's decimal mark: its own, else that of the other columns, else --decimal."""
         votes = [
             mark_votes(self.sample(index)) if kind in ("number", "either") else (None, "")
             for index, kind in enumerate(kinds)
@@ -338,7 +338,7 @@ def describe_columns(columns: list[Column], units: dict[int, str]) -> str:
 def check_quantities(settings: TableSettings, known: vocabulary.Vocabulary, what: str) -> None:
     """Refuse a --column or --unit for a quantity that `what`, a kind of table, does not hold.
 
-    A value from a config file is let pass, since one config serves all the files of a study.
+    A value from a config file is accepted, since one config applies to all files of a study.
     """
     for setting, entries in (("column", settings.column), ("unit", settings.unit)):
         names = dict.fromkeys(each.name for each in known if setting == "column" or not each.text)

@@ -53,7 +53,7 @@ class RowFilter:
         self.first_skipped.setdefault(reason, line)
 
     def skip_records(self, lines: Lines) -> None:
-        """Count the lines of a listing that are no hits, by their kind."""
+        """Count the lines of a listing that are not hits, by their kind."""
         for line, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
             if (found := _RECORD_KIND.match(text)) and found[1]:
                 reason = "an event's start" if found[1] == "*" else f"no hit (ID {found[1]})"
@@ -61,7 +61,7 @@ class RowFilter:
                 self._skip(reason if few else "no hit", line)
 
     def without_totals(self, lines: Lines) -> Lines:
-        """The last lines of a table without totals, which under a text column look like data."""
+        """Drop totals from a table's last lines. Under a text column they would pass for data."""
         end = len(lines)
         while end > max(len(lines) - LAST_LINES, 0):
             cells = list(filter(None, split(lines.texts[end - 1], self._layout.separator)))
@@ -88,7 +88,7 @@ class RowFilter:
                 continue
             reason = self._reason_to_skip(line, text, cells)
             if not reason and self._numeric and self._are_other_units(split(below, separator)):
-                reason = "part of another table"  # a press may head its gauges by number
+                reason = "part of another table"  # a press may use numbers as gauge names
             if reason:
                 self._skip(reason, line)
                 continue
@@ -104,7 +104,7 @@ class RowFilter:
             yield line, cells + [""] * (width - len(cells))
 
     def _reason_to_skip(self, line: int, text: str, cells: list[str]) -> str:
-        """Why a line is no row of the table, or "" if it is one."""
+        """Why a line is not a row of the table, or "" if it is one."""
         own = [cells[index] for index in self._numeric if index < len(cells)]
         if self.state == "rows" and own and all(map(looks_numeric, own)) and text[0] != "#":
             return ""
@@ -132,7 +132,7 @@ class RowFilter:
         return "" if is_row else "text"
 
     def _is_comment(self, cells: list[str]) -> bool:
-        """#1 may be a specimen, and #N/A a number."""
+        """Whether a line that starts with # is a comment, and not a specimen #1 or a value #N/A."""
         named = 0 not in self._numeric and filled_width(cells) > 1 and cells[0][:2] != "# "
         return not named and cells[0].casefold() not in MISSING
 
@@ -143,7 +143,7 @@ class RowFilter:
             self.state, self._other_time = "below header", None
             return "a repeated header"
         cells = split(text, self._layout.separator)
-        has_numbers = any(map(looks_numeric, cells))  # a press may head its gauges by number
+        has_numbers = any(map(looks_numeric, cells))  # a press may use numbers as gauge names
         # Recognising is slow, so it is not tried on the numbers and dates of a row.
         own = (cells[index] for index in self._numeric if index < len(cells))
         named = any(recognise(Header(c), self._vocabulary) for c in own if not starts_numeric(c))

@@ -121,7 +121,7 @@ def _with_names(layout: Layout, settings: AcquireSettings) -> Layout:
 def _settle_time(
     table: TableReader, time: Column, settings: AcquireSettings, stated: Stated
 ) -> bool:
-    """Whether the column gives seconds. If not, it only shows that no row is missing."""
+    """Whether the column holds times. If not, it is only used to check that no row is missing."""
     if key(time.unit) == "sequence":
         timed = False
     elif (
@@ -146,13 +146,13 @@ def _check_rate(times: Array, time: Column, rate_hz: float) -> None:
     """Times with no unit must count the samples, or give `rate_hz` in s, ms, µs or ns."""
     if len(times) < 2 or mean_step(times) == 1:
         return
-    steps_a_unit = measured_rate(times)
-    if not any(math.isclose(steps_a_unit * 1e3**n, rate_hz, rel_tol=1e-3) for n in range(4)):
+    samples_per_unit = measured_rate(times)
+    if not any(math.isclose(samples_per_unit * 1e3**n, rate_hz, rel_tol=1e-3) for n in range(4)):
         finding = (
             f"--sample-rate-hz is {rate_hz:.10g}, but the column '{time.header.text}' says "
-            f"{steps_a_unit:.10g} if it is in seconds, and no other unit fits"
+            f"{samples_per_unit:.10g} if it is in seconds, and no other unit fits"
         )
-        remedy = "Give --unit time=UNIT in its place or, if that holds no times, --column time="
+        remedy = "Give --unit time=UNIT instead. If that column holds no times, give --column time="
         raise AecliError(finding, remedy)
 
 
@@ -206,11 +206,11 @@ def mean_step(times: Array) -> float:
     return float((times[-1] - times[0]) / (len(times) - 1)) if len(times) > 1 else math.nan
 
 
-def simplest_rate(step_s: float, doubt_s: float) -> float:
-    """The roundest rate, or that of the roundest interval, within `doubt_s` of `step_s`."""
+def simplest_rate(step_s: float, tolerance_s: float) -> float:
+    """The roundest rate, or that of the roundest interval, within `tolerance_s` of `step_s`."""
     for digits in range(12):
         for rate in (float(f"{1 / step_s:.{digits}e}"), 1 / float(f"{step_s:.{digits}e}")):
-            if abs(1 / rate - step_s) <= doubt_s + 1e-12 * step_s:
+            if abs(1 / rate - step_s) <= tolerance_s + 1e-12 * step_s:
                 return rate
     return 1 / step_s
 

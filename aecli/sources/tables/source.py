@@ -115,7 +115,7 @@ def _inside(folder: Path) -> list[Path]:
     if len(files) == 1 and (waveforms := files[0].with_suffix("")).is_dir():
         return files + _inside(waveforms)  # a listing, beside a folder of its name
     if left := len(entries) - len(files):
-        log.info(f"{folder}: left out {left:,} of its entries, which are no text or Excel files")
+        log.info(f"{folder}: left out {left:,} of its entries, which are not text or Excel")
     return files
 
 
@@ -141,7 +141,7 @@ def _open(path: Path, settings: AcquireSettings, quiet: bool) -> HitTable | Capt
 
 
 def _holds_samples(layout: Layout, settings: AcquireSettings) -> bool:
-    """Whether the rows are samples. An amplitude in volts, with at most a time, is a signal."""
+    """Whether the rows are samples. They are if the only feature is an amplitude in volts."""
     named = {*by_quantity(settings.column, "--column"), *by_quantity(settings.unit, "--unit")}
     if "signal" in named or any(feature.name in named for feature in FEATURES):
         return "signal" in named

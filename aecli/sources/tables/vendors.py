@@ -22,10 +22,10 @@ _EVENT_START = re.compile(r'[\s"]*\* ?Gp ?#')
 class Vendor:
     program: str
     convention: Convention
-    own_names: str  # one of these tells the vendor
-    short_names: frozenset[str]  # and so do two of these, without units
+    own_names: str  # a pattern: one header that matches it identifies the vendor
+    short_names: frozenset[str]  # two of these, without units, also identify it
     units: dict[str, str]  # by the pattern of the name
-    hit_rows: str  # what a listing's ID column says of a hit
+    hit_rows: str  # a pattern for the ID of a hit's row in a listing
 
 
 AEWIN = Vendor(
@@ -63,10 +63,10 @@ VALLENAE = Vendor(
 
 
 def vendor_of(layout: Layout) -> Vendor | None:
-    """The vendor whose short names the headers are."""
+    """The vendor whose program wrote these headers, if any."""
     names = [name_and_unit(header.text)[0] for header in layout.headers]
     bare = {key(str(header)) for header in layout.headers}
-    # vallenae's names are everyday words, so it takes all of them, exactly as it spells them.
+    # vallenae's names are everyday words, so all must be present, in its exact spelling.
     if VALLENAE.short_names <= set(map(str, layout.headers)):
         return VALLENAE
     for vendor in (AEWIN, VISUALAE):

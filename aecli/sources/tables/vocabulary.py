@@ -217,7 +217,7 @@ LOAD_CURVE = (
 
 # The readings of a press that it may take in several directions or places.
 GAUGES = ("stress", "displacement", "strain", "confining")
-# What it may add in brackets to say where an axial reading comes from.
+# What a header may add in brackets to say where an axial reading comes from.
 AXIAL_SOURCES = (
     "(axial|engineering|ch|gauge|gage|lvdt|extensometer|crosshead|extension|displacement|strain"
     "|average|avg|位移|引伸计|应变)1?"

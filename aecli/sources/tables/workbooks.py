@@ -29,7 +29,7 @@ _PERCENT = re.compile(r'(?:[^"\\%]|"[^"]*"|\\.)*%')  # a % in a number format, o
 
 @contextmanager
 def _workbook(path: Path) -> Iterator[CalamineWorkbook]:
-    damage = "is no whole Excel workbook, or has a password", "Save it again as .xlsx or CSV"
+    damage = "is not a whole Excel workbook, or has a password", "Save it again as .xlsx or CSV"
     with opening(path), path.open("rb") as file, concerning(path), blaming_the_file(*damage):
         for part in zipfile.ZipFile(file).infolist() if file.read(2) == b"PK" else ():
             is_sheet = re.search(r"worksheets/|calcChain|chart|pivot|media/", part.filename)
@@ -111,7 +111,7 @@ def _text(value: object) -> str:
 def _percentages(path: Path, name: str) -> list[tuple[int, int]]:
     """The row and the column of each cell that a sheet shows as a percentage.
 
-    Such a cell shows 0.5 % and holds 0.005, and calamine tells only what it holds.
+    Such a cell shows 0.5 % and holds 0.005, and calamine returns only the 0.005.
     """
     if not zipfile.is_zipfile(path):
         return list(_xls_percentages(path, name))

@@ -19,7 +19,7 @@ from aecli.sources.vallen.snapshot import Snapshots
 
 _PARTNER = {".pridb": ".tradb", ".tradb": ".pridb"}
 _PREFIX = {".pridb": "ae", ".tradb": "tr"}
-_TELLING = ("Time", "Chan", "Amp", "Data")  # the fields in which two tests differ
+_DISTINCTIVE_FIELDS = ("Time", "Chan", "Amp", "Data")  # the fields in which two tests differ
 _SETUP_BYTES = 2**24
 _SIGNS_OF_DAMAGE = (apsw.Error, zlib.error, ElementTree.ParseError, LookupError, ValueError)
 _STATUS_BITS = {
@@ -41,7 +41,7 @@ class Database:
         prefix = _PREFIX[path.suffix.lower()]
         self.path, self._data = path, f"{prefix}_data"
         self.execute: Callable[..., Any] = connection.execute
-        self.lost: set[int] | None = None  # if it is set, damaged waveforms are only noted here
+        self.lost: set[int] | None = None  # if set, damaged waveforms are listed here, not refused
         kinds = dict(self.execute("SELECT name, type FROM sqlite_master WHERE type != 'trigger'"))
         self._tables = {name for name, kind in kinds.items() if kind == "table"}
         if not {f"{prefix}_{name}" for name in ("data", "params", "globalinfo")} <= self._tables:
@@ -66,8 +66,8 @@ class Database:
         return self.execute(f"SELECT max(rowid) FROM {self._data}").fetchone()[0] or 0
 
     def fingerprint(self, last_row: int) -> tuple[object, ...]:
-        """What tells this test, up to `last_row`, from another. Copies of a file keep its id."""
-        fields = ", ".join(name for name in self.columns(self._data) if name in _TELLING)
+        """The id, the first row and `last_row`. The id alone is the same in a reused copy."""
+        fields = ", ".join(name for name in self.columns(self._data) if name in _DISTINCTIVE_FIELDS)
         rows = f"SELECT rowid, {fields} FROM {self._data} WHERE rowid <= ? ORDER BY rowid"
         ends = (self.execute(f"{rows} {way} LIMIT 1", [last_row]) for way in ("ASC", "DESC"))
         return self.info.get("FileID"), *(end.fetchall() for end in ends)
@@ -93,7 +93,7 @@ def reading(path: Path) -> Iterator[None]:
         try:
             yield
         except _SIGNS_OF_DAMAGE as error:
-            finding = f"is cut short, damaged or no Vallen file ({error})"
+            finding = f"is cut short, damaged or not a Vallen file ({error})"
             raise AecliError(finding, "Copy it again, once the acquisition has ended") from error
         except OSError as error:
             raise AecliError(f"cannot be read ({error.strerror})", "Check the path") from error
@@ -121,7 +121,11 @@ def _partners(path: Path) -> list[Path]:
 
 
 def _are_one_test(*paths: Path) -> bool:
-    """Copies keep the id, so the hits must also know of any test pulse among the waveforms."""
+    """Whether a .pridb and a .tradb belong together.
+
+    Their ids must match. A reused copy keeps its id, so if the waveforms include test pulses, the
+    hits must include some too.
+    """
 
     def has_pulses(database: Database, rows: str) -> bool:
         query = f"SELECT 1 FROM {rows} Status & {_STATUS_BITS[TEST_PULSE]}"

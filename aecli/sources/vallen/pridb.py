@@ -100,7 +100,7 @@ def _in_si_units(raw: Table, ticks_per_s: float, setups: dict[int, VallenSetup])
         "counts": ("Counts", 1),
         "signal_strength_vs": ("SS", raw.get("ADC_SS", np.nan) * 1e-9),
         "absolute_energy_aj": ("Eny", raw.get("ADC_TE", np.nan)),  # Vallen's eu is 1 aJ
-        "noise_rms_v": ("RMS", volts * _RMS_STEP),  # before the hit, so no feature of it
+        "noise_rms_v": ("RMS", volts * _RMS_STEP),  # measured before the hit, so not its feature
     }
     return table | {name: raw[field] * by for name, (field, by) in factors.items() if field in raw}
 

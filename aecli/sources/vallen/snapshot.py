@@ -76,7 +76,7 @@ class _Pages:
         self._size = 0
 
     def keep_ends(self, roots: list[int]) -> bool:
-        """Read the pages that later commits may change. Returns whether none came meanwhile."""
+        """Read the pages that later commits may change. False means that one intervened."""
         self._look()  # catches up with a long log, so that the next look is brief
         before = journal, size, *_ = self._look()
         self._kept, page_count = _original_pages(journal, self._page_size)
@@ -261,7 +261,7 @@ class _WriteAheadLog:
 
 @functools.cache
 def _checksum_weights(words: int) -> Array:
-    """The two sums of a log weigh its words by Fibonacci numbers, the largest first."""
+    """A log's two checksums are sums of its words, weighted by descending Fibonacci numbers."""
     numbers = [0, 1]
     while len(numbers) <= words:
         numbers.append(sum(numbers[-2:]) % 2**32)

@@ -39,7 +39,7 @@ from aecli.sources.vallen.database import (
 
 log = logging.getLogger(__name__)
 
-_Span = tuple[float, float, float]  # a start and an end, and what to add to them
+_Span = tuple[float, float, float]  # a run's start, end and shift, in seconds
 
 
 def read_vallen(files: Sequence[Path], settings: AcquireSettings) -> Source:
@@ -97,7 +97,7 @@ def is_continuous(setups: dict[int, VallenSetup], waves: Database) -> bool:
 
 
 def kinds_of_record(waves: Database, settings: AcquireSettings, meta: Meta) -> list[tradb.Record]:
-    """A record of each channel, rate and scale, checked against the flags."""
+    """One record for each combination of channel, rate and scale, checked against the flags."""
     first = "d.rowid IN (SELECT min(rowid) FROM tr_data GROUP BY Chan, SampleRate, ParamID)"
     kinds = list(tradb.records(waves, first))
     for record in kinds:

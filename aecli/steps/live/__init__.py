@@ -1,1 +1,1 @@
-"""The parts of `monitor`: its source, the steps it stands for, its outputs and its status."""
+"""The parts of `monitor`: its source, the steps that it runs, its outputs and its status."""

@@ -109,7 +109,7 @@ class Assessor:
         return spread
 
     def _check(self, specimen: str, table: Table, has_waveforms: bool) -> None:
-        """Refuse, at a specimen's first hits, a model or an alarm that its hits cannot serve."""
+        """Check on a specimen's first hits that they have what the model and the alarms need."""
 
         def is_absent(name: str) -> bool:
             # With waveforms, a feature that these hits lack can come with later ones.
@@ -121,7 +121,7 @@ class Assessor:
                 known = [each for each in table if not is_absent(each)]
                 raise AecliError(f"has no '{name}' to raise an alarm on", suggestion(name, known))
         if self._conditions and self._settings.hold_s and np.isnan(numbers(table, "time_s")).all():
-            raise AecliError("has hits without a time, so no alarm can be held", "Give --hold-s 0")
+            raise AecliError("has hits without a time, so --hold-s cannot apply", "Give --hold-s 0")
         if self._stream is None:
             return
         if self._stream.predictor.reads == "hits" and not has_waveforms:
@@ -160,7 +160,7 @@ def require_measurable(conditions: Iterable[Condition], labels: Iterable[str]) -
             finding = f"the alarm '{condition}' names no feature or prediction"
             raise UsageError(finding, suggestion(name, known))
         if columns.is_feature(name):
-            _try(condition, {condition.column: np.zeros(1)})
+            _require_same_type(condition, {condition.column: np.zeros(1)})
 
 
 def _comparisons(conditions: Iterable[Condition]) -> list[Comparison]:
@@ -176,14 +176,14 @@ def _require_predictable(condition: Comparison, predictor: Predictor) -> None:
     if condition.column not in possible:
         finding = f"the model gives no '{condition.column}' to raise an alarm on"
         raise UsageError(finding, suggestion(condition.column, possible))
-    _try(condition, possible)
+    _require_same_type(condition, possible)
     if classes and condition.column == "predicted" and condition.operator in ("==", "!=", "in"):
         for value in condition.values:
             if not Comparison("predicted", "==", (value,)).holds(possible).any():
                 raise UsageError(f"the model has no class '{value}'", suggestion(value, classes))
 
 
-def _try(condition: Comparison, table: Table) -> None:
+def _require_same_type(condition: Comparison, table: Table) -> None:
     """Refuse a comparison of text with a number."""
     try:
         condition.holds(table)
@@ -198,7 +198,7 @@ def keep_conditions(settings: FilterSettings) -> list[Condition]:
     for each in map(Condition.parse, settings.keep):
         later = [name for name in each.columns if name in _FROM_LABEL]
         if later and "keep" in settings.from_config:
-            log.info(f"The config's '{each}' is left out: {later[0]} is known only afterwards.")
+            log.info(f"The config's '{each}' is left out: {later[0]} is unknown during a test.")
         else:
             conditions.append(each)
     return conditions

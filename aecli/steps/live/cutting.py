@@ -33,7 +33,7 @@ class _SignalCutter:
         return list(self._detector.finish())
 
     def trial_hits(self) -> list[Hits]:
-        """An invented burst, to try the later steps on."""
+        """The hits of a synthetic burst, for a trial run of the later steps."""
         signal, detection = self._detector.signal, self._detector.detection
         samples = self._samples[:, : 4 * _FEWEST_SAMPLES].copy()
         burst = samples[0, samples.shape[1] // 2 :][:64]
@@ -81,7 +81,7 @@ class _HitCutter:
         return [] if later.all() else [waiting.take(order[~later])]
 
     def trial_hits(self) -> list[Hits]:
-        """A followed file's first hits, to try the later steps on."""
+        """A followed file's first hits, for a trial run of the later steps."""
         if not (first := self._feed.first_hits):
             return []
         hits = CutHits(self._feed.source.meta, self._settings, self._feed.has_waveforms).push(first)

@@ -60,8 +60,8 @@ def monitor(
     output
         The features file, with the predictions and the alarms. It is saved as it grows.
     acquire, detect, filter, extract
-        The settings of the steps that this stands for. With a model, those left at their
-        defaults are as for its training data.
+        The settings of the separate steps. With a model, a setting that is left at its default
+        takes the value that was used for the training data.
     show
         Called on a thread of its own with each `RaisedAlarm`, and with the latest `Status`.
 

@@ -1,4 +1,8 @@
-"""One run of `monitor`. One thread reads, cuts hits and saves what is raw. Another assesses."""
+"""One run of `monitor`, on three threads.
+
+The calling thread reads the source, detects hits, and saves the signal and the waveforms. A second
+computes and saves the features, predictions and alarms. A third updates the display.
+"""
 
 import contextlib
 import math
@@ -23,7 +27,7 @@ from aecli.steps.live.status import RaisedAlarm, Show, Status, Tracker
 from aecli.store.history import History
 from aecli.store.live import LiveFile
 
-_COMMIT_S, _FLAT_OUT_COMMIT_S = 0.5, 2.0
+_COMMIT_S, _FULL_SPEED_COMMIT_S = 0.5, 2.0
 _ROW_BYTES = 2**10
 _BATCH_BYTES = 2**24
 # The most hits that wait for a slow model. A port has its own backlog of samples as well.
@@ -42,11 +46,11 @@ class Run:
     def __init__(
         self, feed: Feed, cutter: Cutter, settings: MonitorSettings, histories: dict[str, History]
     ) -> None:
-        self.files: list[LiveFile] = []  # the features, and then what is kept besides
-        self._is_flat_out = feed.is_finished and not settings.replay
+        self.files: list[LiveFile] = []  # the features first, then any signal and waveforms
+        self._at_full_speed = feed.is_finished and not settings.replay
         self._feed, self._cutter = feed, cutter
         self._settings, self._histories = settings, histories
-        self._commit_s = _FLAT_OUT_COMMIT_S if self._is_flat_out else _COMMIT_S
+        self._commit_s = _FULL_SPEED_COMMIT_S if self._at_full_speed else _COMMIT_S
 
     def to_end(self, assessor: Assessor, output: Path, show: Show) -> list[RaisedAlarm]:
         feed = self._feed
@@ -101,7 +105,7 @@ class Run:
                 signal_file.append(block)
             if hits_file and batches:
                 hits_file.append(Hits.joined(batches))
-            if self._is_flat_out or time.monotonic() > due:  # until then, it is all in memory
+            if self._at_full_speed or time.monotonic() > due:  # a commit frees their memory
                 for file in self.files[1:]:
                     file.commit()
                 due = time.monotonic() + self._commit_s
@@ -110,7 +114,7 @@ class Run:
 
 @contextlib.contextmanager
 def _behind_a_thread(show: Show) -> Iterator[Show]:
-    """A slow `show` then misses some statuses, but no alarm."""
+    """Call `show` on a thread of its own. If it is slow, it misses some statuses but no alarm."""
 
     def work(waiting: list[Status | RaisedAlarm]) -> None:
         for news in waiting:

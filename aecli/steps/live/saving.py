@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def saving(files: Sequence[LiveFile], stop: Stop) -> Iterator[None]:
-    """Close `files` however the block ends, with the reason in them. A full disk only ends it."""
+    """Close `files` at the end, and note in them why the run ended.
+
+    A full disk is not raised here. It becomes the run's ending, for `report_ending` to report.
+    """
     reason = ""
     try:
         yield
@@ -36,7 +39,7 @@ def saving(files: Sequence[LiveFile], stop: Stop) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing_outputs(files: Sequence[LiveFile]) -> Iterator[None]:
-    """For a finished source, which can be read again: a run that fails leaves all as it was."""
+    """Replace earlier outputs only if the run succeeds. This is for a finished source."""
     try:
         yield
         for file in files:
@@ -55,8 +58,8 @@ def replacing_outputs(files: Sequence[LiveFile]) -> Iterator[None]:
 
 
 def report_ending(ending: Ending, files: Sequence[LiveFile]) -> None:
-    """Say what was saved if the run ended early. Raise if a fault ended it, or befell a file."""
-    faults = [*filter(None, map(_mishap, files))]
+    """Say what was saved if the run ended early. Raise if the source or an output failed."""
+    faults = [*filter(None, map(_output_fault, files))]
     first, count = files[0], _count(files[0], files[0].saved)
     if ending in REMEDIES:
         saved = f"{count} are saved" if first.is_live else "it is left as it was"
@@ -69,7 +72,7 @@ def report_ending(ending: Ending, files: Sequence[LiveFile]) -> None:
         raise faults[-1]
 
 
-def _mishap(file: LiveFile) -> AecliError | None:
+def _output_fault(file: LiveFile) -> AecliError | None:
     """The error for a live output that lost a part of its data, or ended under another name."""
     if not file.is_live or not (file.destroyed_count or file.name.is_elsewhere):
         return None

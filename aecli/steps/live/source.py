@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def is_instrument(source: FileName, acquire: AcquireSettings) -> bool:
-    """Whether `source` is a port or a Vallen file. Unlike a table, these name no columns."""
+    """Whether `source` is a port or a Vallen file. Their columns are known in advance."""
     return is_port(source, acquire) or Path(source).suffix.lower() in (".pridb", ".tradb")
 
 
@@ -38,7 +38,7 @@ def is_instrument(source: FileName, acquire: AcquireSettings) -> bool:
 def open_feed(
     source: FileName, outputs: Sequence[Path], settings: MonitorSettings, acquire: AcquireSettings
 ) -> Iterator[tuple[Feed, list[History]]]:
-    """The feed of `source`, and the histories that it has. Signals end it in order."""
+    """The feed of `source`, and the histories that it has. A signal ends it cleanly."""
     if is_port(source, acquire):
         from aecli.sources.devices.reader import open_port
 
@@ -74,7 +74,7 @@ def open_feed(
         before = following.stamps(inputs[0].files)
         yield feed, stored_histories(inputs)
         if not follower and before != following.stamps(inputs[0].files):
-            log.warning(f"{path.name} has changed since it was read. --follow keeps up with it.")
+            log.warning(f"{path.name} has changed since it was read. To follow it, give --follow.")
 
 
 def _check(outputs: Sequence[Path], inputs: Sequence[Path | None], is_live: bool) -> None:
@@ -110,7 +110,7 @@ def _wait_for(path: Path, stop: Stop, settings: AcquireSettings) -> None:
 def _follower(
     inputs: Sequence[Input], settings: MonitorSettings, acquire: AcquireSettings
 ) -> following.Follower | None:
-    """What follows the source, if that was asked for or it is being written."""
+    """A follower for the source, if --follow was given or the file is still being written."""
     reader, files = inputs[0].reader, inputs[0].files
     is_vallen = reader is READERS["vallen"]
     is_table = reader is READERS["text"] and not files[0].suffix.lower().startswith(".xls")
@@ -138,7 +138,8 @@ def _follower(
 def _stored(source: Source, output: Path, stop: Stop, stack: ExitStack) -> tuple[Source, bool]:
     """A finished source as `acquire` would store it, and whether it has waveforms.
 
-    Hits must come in time order, and a signal is calibrated on its whole length.
+    It goes through a scratch file, which sorts hits by time and lets a signal be calibrated on its
+    whole length. A signal that can be read at any position needs no such file.
     """
 
     def goes_on(_: object) -> bool:

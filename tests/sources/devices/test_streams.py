@@ -181,8 +181,8 @@ def test_a_rate_far_from_the_stated_one_is_kept(true_hz, stored):
         now = 3 + position / true_hz
         thread.meter.see_samples(np.zeros((1, 10), INT16), position)
     assert thread.findings().measured_rate_hz == (stored and pytest.approx(stored))
-    assert len(thread.new_troubles()) == bool(stored)
-    assert thread.new_troubles() == []
+    assert len(thread.new_problems()) == bool(stored)
+    assert thread.new_problems() == []
 
 
 def test_the_status_gives_rate_level_and_clipping():

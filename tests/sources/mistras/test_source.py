@@ -160,7 +160,7 @@ def test_hits_and_waveforms_pair_in_any_order(tmp_path):
 
 def test_a_continuation_is_found_by_its_stamp(tmp_path):
     first = saved(tmp_path, setup(), hit(1), waveform(2), end=message(8, STAMP))
-    assert "not beside it" in acquired(first, tmp_path).meta.ended
+    assert "not in its folder" in acquired(first, tmp_path).meta.ended
     saved(tmp_path, message(8, STAMP[::-1], setup()), hit(7), name="core__1.DTA")
     second = saved(tmp_path, message(8, STAMP, setup()), hit(2), name="core__2.DTA")
     for given in ([first], [second, first]):

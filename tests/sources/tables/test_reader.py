@@ -275,7 +275,7 @@ def test_layouts(hits, text):
     "header, finding",
     [
         ("Duration\n", "'Duration' has no unit"),
-        ("Duration (ticks)\n", "'ticks', which is no known unit"),
+        ("Duration (ticks)\n", "'ticks', which is not a known unit"),
         ("Duration (us)\nms\n", "both us and ms"),
     ],
 )
@@ -346,7 +346,7 @@ def test_a_merged_cell_stands_in_all_its_rows(saved, hits):
         (b"", "is empty"),
         (HEADER.encode(), "no rows"),
         (bytes(range(256)) * 9, "--encoding NAME"),
-        (b"PK\x03\x04 cut", "is no whole Excel workbook"),
+        (b"PK\x03\x04 cut", "is not a whole Excel workbook"),
         (b"\xd0\xcf\x11\xe0 old", "or has a password"),
         (b"specimen,file\nA,a.wav\n", "no AE feature"),
         (b"counts\n" + b"1" * (limits.LINE_CHARACTERS + 1), "characters in a line"),
@@ -428,7 +428,7 @@ def test_a_workbook_that_makes_its_library_panic_is_called_damaged(saved, hits, 
         monkeypatch.setattr(workbooks, "CalamineWorkbook", Mock(from_filelike=from_filelike))
         hits({"Data": [["counts"], [1]]})
 
-    with pytest.raises(AecliError, match=r"table\.xlsx: is no whole Excel workbook"):
+    with pytest.raises(AecliError, match=r"table\.xlsx: is not a whole Excel workbook"):
         fail(PanicException("index out of bounds"))
     with pytest.raises(NameError):  # a slip of ours
         fail(NameError())
