@@ -5,9 +5,9 @@ A reader of a binary format need only find its traces, which become a recording 
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,13 +23,21 @@ BATCH_ROWS = 2**14
 FULL_SCALE = 2**15
 SATURATION = 0.95  # of the input range: an AE system's amplifier saturates before its converter
 
+Item = TypeVar("Item")
 Piece = tuple[int, Array]  # the number of its first sample, and samples shaped (channels, n)
 
 
-def batch_spans(lengths: Sequence[int]) -> Iterator[slice]:
-    """Cut a run of waveforms with these lengths into batches."""
-    cuts = (np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_SAMPLES)) + 1).tolist()
-    return map(slice, [0, *cuts], [*cuts, len(lengths)])
+def in_batches(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Group hits into batches of bounded size. `length` gives the number of samples of a hit."""
+    batch, samples = [], 0
+    for item in items:
+        batch.append(item)
+        samples += length(item)
+        if len(batch) == BATCH_ROWS or samples >= BLOCK_SAMPLES:
+            yield batch
+            batch, samples = [], 0
+    if batch:
+        yield batch
 
 
 def extremes(waveforms: Waveforms) -> tuple[Array, Array]:
@@ -170,15 +178,12 @@ def traces_as_recording(traces: Sequence[Trace], meta: Meta, remedy: str) -> Sig
 
 def traces_as_hits(traces: Iterable[Trace], remedy: str) -> Iterator[Hits]:
     """A hit for each trace, in batches. `remedy` is for a trace that is too long for a hit."""
-    batch, size = [], 0
-    for trace in traces:
+
+    def checked_length(trace: Trace) -> int:
         limits.check(trace.length, limits.WAVEFORM_SAMPLES, "samples in one waveform", remedy)
-        batch.append(trace)
-        if (size := size + trace.length) >= BLOCK_SAMPLES:
-            yield batch_of(batch)
-            batch, size = [], 0
-    if batch:
-        yield batch_of(batch)
+        return trace.length
+
+    return map(batch_of, in_batches(traces, checked_length))
 
 
 def batch_of(traces: Sequence[Trace]) -> Hits:

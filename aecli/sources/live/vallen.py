@@ -199,7 +199,7 @@ def _read(
     else:
         records = _new_records(waves, progress)
         progress.last_record = records[-1].row if records else progress.last_record
-        items = [*vallen.waveform_hits(waves, iter(records))]
+        items = [*vallen.waveform_hits(waves, records)]
     progress.extent = progress.last_record, waves.last_row()
     return items
 

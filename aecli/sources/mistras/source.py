@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
@@ -19,7 +19,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.sources.mistras.parser import DtaHit, Parser
 from aecli.sources.mistras.setup import TICKS_PER_S, DtaChannel, DtaSetup
 from aecli.sources.opening import TEST_PULSE
-from aecli.sources.pieces import BATCH_ROWS, BLOCK_SAMPLES, FULL_SCALE, SATURATION, saturated
+from aecli.sources.pieces import FULL_SCALE, SATURATION, in_batches, saturated
 from aecli.sources.scale import agreed, amplification, sample_rate, sensor_scale, usual_value
 from aecli.units import db_to_volts, volts_to_db
 
@@ -41,7 +41,7 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
         nonlocal found
         scaler = _Scaler(parser.setup, settings)
         setups: Counter[DtaChannel] = Counter()
-        for batch in _batched(parser.hits(files)):
+        for batch in in_batches(parser.hits(files), _length):
             setups.update(hit.channel for hit in batch)
             yield scaler.hits(batch)
         gains = (agreed("gain_db", settings.gain_db, each.gain_db) for each in setups.elements())
@@ -58,16 +58,8 @@ def read_mistras(files: Sequence[Path], settings: AcquireSettings) -> HitSource:
     return HitSource(Meta("Mistras", convention="mistras"), batches(), findings=lambda: found)
 
 
-def _batched(hits: Iterable[DtaHit]) -> Iterator[list[DtaHit]]:
-    batch, samples = [], 0
-    for hit in hits:
-        batch.append(hit)
-        samples += 0 if hit.samples is None else len(hit.samples)
-        if len(batch) == BATCH_ROWS or samples >= BLOCK_SAMPLES:
-            yield batch
-            batch, samples = [], 0
-    if batch:
-        yield batch
+def _length(hit: DtaHit) -> int:
+    return 0 if hit.samples is None else len(hit.samples)
 
 
 class _Scaler:

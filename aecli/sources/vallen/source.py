@@ -1,10 +1,9 @@
 """A Vallen test as hits or, if it was recorded continuously, as a recording."""
 
 import contextlib
-import itertools
 import logging
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,11 +17,10 @@ from aecli.records.tables import Array, Table, take
 from aecli.settings.acquire import AcquireSettings
 from aecli.sources.opening import TEST_PULSE
 from aecli.sources.pieces import (
-    BATCH_ROWS,
     FULL_SCALE,
     SATURATION,
     Piece,
-    batch_spans,
+    in_batches,
     saturated,
     side_by_side,
 )
@@ -152,18 +150,16 @@ def _records_as_hits(path: Path) -> Iterator[Hits]:
             done(len(hits))
 
 
-def waveform_hits(waves: Database, all_records: Iterator[tradb.Record]) -> Iterator[Hits]:
+def waveform_hits(waves: Database, all_records: Iterable[tradb.Record]) -> Iterator[Hits]:
     """A hit for each record of a .tradb that has no .pridb."""
-    while batch := list(itertools.islice(all_records, BATCH_ROWS)):
-        for span in batch_spans([record.length for record in batch]):
-            records = batch[span]
-            waveforms = tradb.waveforms(waves, records)
-            table = {
-                "channel": np.array([record.channel for record in records], np.int32),
-                "time_s": np.array([record.time_s for record in records]),
-                "threshold_v": np.array([record.threshold_v for record in records], float),
-            } | status_columns(np.array([record.status for record in records]))
-            yield Hits(table | {"clipped": table["clipped"] | saturated(waveforms)}, waveforms)
+    for records in in_batches(all_records, lambda record: record.length):
+        waveforms = tradb.waveforms(waves, records)
+        table = {
+            "channel": np.array([record.channel for record in records], np.int32),
+            "time_s": np.array([record.time_s for record in records]),
+            "threshold_v": np.array([record.threshold_v for record in records], float),
+        } | status_columns(np.array([record.status for record in records]))
+        yield Hits(table | {"clipped": table["clipped"] | saturated(waveforms)}, waveforms)
 
 
 def with_waveforms(
@@ -175,8 +171,10 @@ def with_waveforms(
     for row, record in enumerate(records):
         if record and record.threshold_v:  # as the hardware rounded it
             table["threshold_v"][row] = record.threshold_v
-    for span in batch_spans([record.length if record else 0 for record in records]):
-        yield Hits(take(table, span), tradb.waveforms(waves, records[span]))
+    start = 0
+    for batch in in_batches(records, lambda record: record.length if record else 0):
+        yield Hits(take(table, slice(start, start + len(batch))), tradb.waveforms(waves, batch))
+        start += len(batch)
 
 
 def _hits(
