@@ -108,6 +108,8 @@ class Collection:
             for member in self.members:
                 if not member.column(name):
                     remedy = suggestion(name, member.columns)
+                    if member.kind == "features" and member.is_older and is_feature(name):
+                        remedy = "It is from an earlier release: run aecli extract again"
                     raise AecliError(f"has no column '{name}'", remedy, member.path)
 
     def table(self, names: Iterable[str], rows: Array | None = None) -> Table:

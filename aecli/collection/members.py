@@ -24,6 +24,7 @@ from aecli.records.tables import (
     spelt_as,
     take,
 )
+from aecli.store.files import SCHEMA_VERSION
 from aecli.store.hits import HitsFile
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class MemberFile:
         with HitsFile(path, *kinds) as file:
             self._file = file
             self.kind, self.meta, self.history = file.kind, file.meta, file.history
+            self.is_older = file.schema_version < SCHEMA_VERSION
             self.rows, self.stored_columns = len(file), file.columns
             self.first_id = int(file.table(["hit_id"], slice(1))["hit_id"][0])
 

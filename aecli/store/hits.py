@@ -1,8 +1,10 @@
 """Hits and features: a table with a row per hit and, for hits, their waveforms."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
@@ -31,6 +33,8 @@ from aecli.store.history import History
 from aecli.store.identity import OrderCheck, first_restart_s, hit_ids, made_unique, time_order
 from aecli.store.samples import SampleReader, SampleWriter
 
+log = logging.getLogger(__name__)
+
 _BATCH_SAMPLES = 2**22
 _BATCH_ROWS = 2**15
 _WRITE_ROWS = 2**14
@@ -41,6 +45,14 @@ _IN_TIME_ORDER = "in_time_order"
 _PER_WAVEFORM = ("sample_rate_hz", "volts_per_count", "zero_count", "pretrigger")
 
 Item = TypeVar("Item")
+
+
+@cache  # a file is opened and read many times, but one warning is enough
+def _warn_of_old_mechanism(path: Path) -> None:
+    log.warning(
+        f"{path} is from release 0.2.0, so its column mechanism is empty. The classes that it "
+        "stores are in polarity_class. To get mechanism, run aecli locate again."
+    )
 
 
 def _check_lengths(lengths: Array) -> None:
@@ -226,8 +238,10 @@ class HitsFile(SignalFile):
 
     def _read(self, name: str, rows: Rows) -> Array:
         values = read_array(self._column(name), rows)
-        is_renamed = self._has_old_mechanism and name == "mechanism"
-        return np.full_like(values, "") if is_renamed else values
+        if self._has_old_mechanism and name == "mechanism":
+            _warn_of_old_mechanism(self.path)
+            return np.full_like(values, "")
+        return values
 
     def coded(self, name: str) -> Coded:
         """A whole column as text, in little memory."""

@@ -39,6 +39,7 @@ aecli acquire core/recordings/* -o core.h5
 aecli detect-hits core.h5 -o hits.h5 --config core/aecli.toml
 aecli pick hits.h5 -o picked.h5
 aecli locate picked.h5 -o kept/events.h5 --sensors core/sensors.csv --config core/aecli.toml
+aecli summarize kept/events.h5 -o kept/events-summary.h5
 
 # For the calibration, pencil breaks at known places on a cube, as a table of picks.
 python - <<'END'

@@ -1,5 +1,6 @@
 """Simulated files of schema 2 must open, whole, in every later release."""
 
+import shutil
 from pathlib import Path
 
 import h5py
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import aecli as api
+from aecli.collection.hits import Collection
 from aecli.store.kinds import KINDS
 
 HERE = Path(__file__).parent
@@ -14,6 +16,7 @@ KIND_OF = {name: name for name in KINDS if name not in ("model", "predictions")}
 KIND_OF |= dict.fromkeys(("svm", "number", "mlp", "cnn"), "model")
 KIND_OF |= dict.fromkeys(("svm-predictions", "number-predictions"), "predictions")
 KIND_OF |= dict.fromkeys(("clusters", "monitored"), "features")
+KIND_OF["events-summary"] = "summary"
 
 
 def stored(group):
@@ -70,3 +73,16 @@ def test_an_old_mechanism_is_the_polarity_class_and_no_mechanism(aecli, tmp_path
         assert events["polarity_class"].tolist() == then["mechanism"].tolist()
         assert events["mechanism"].isna().all() and api.info(path)["mechanisms"] == {}
         np.testing.assert_array_equal(events["polarity"], then["polarity"])
+
+
+def test_the_empty_mechanism_is_explained_once(aecli, tmp_path):
+    events = shutil.copy(HERE / "events.h5", tmp_path)
+    assert aecli("export", events, "-o", tmp_path / "e.csv").err.count("polarity_class") == 1
+
+
+def test_a_feature_that_came_later_asks_to_extract_again():
+    features = Collection(HERE / "features.h5")
+    with pytest.raises(api.AecliError, match="run aecli extract again"):
+        features.require_columns(["first_32_octave_1_db"])
+    with pytest.raises(api.AecliError, match="amplitude_db"):
+        features.require_columns(["amplitud_db"])

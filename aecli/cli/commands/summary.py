@@ -47,7 +47,7 @@ def show_summary(summary: Summary) -> None:
     _show(summary.specimens, ["specimen", *by], _OF_SPECIMEN)
     if summary.stages and row_count(summary.specimens) <= _MOST_WITH_STAGES:
         _show(summary.stages, ["specimen", "stage"], _OF_STAGE)
-    if "located_events" in summary.specimens:
+    if set(_OF_PLACES).issubset(summary.specimens):  # schema 2 has events without these
         _show_places(summary.specimens)
     if summary.by:
         _show_comparisons(summary)
