@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import aecli as api
+from aecli.steps.modelling.models import load_model
+from aecli.steps.modelling.processing import acquiring
 
 HERE = Path(__file__).parent
 KINDS = {name: name for name in ("recording", "hits", "features", "selection", "evaluation")}
@@ -65,3 +67,8 @@ def test_extract_still_gives_the_stored_features(tmp_path):
             np.testing.assert_allclose(found[name], column, rtol=1e-5, atol=slack, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], column, err_msg=name)
+
+
+def test_a_model_passes_on_no_pretrigger_that_its_files_never_had():
+    settings = acquiring(load_model(HERE / "svm.h5"), api.AcquireSettings(), "new.flac")
+    assert settings.pretrigger_us is None

@@ -50,8 +50,12 @@ def acquiring(model: LoadedModel, given: AcquireSettings, source: FileName) -> A
     """The settings of `acquire`. A gain or a scale is taken only from files of the same format."""
     path = Path(source)
     own = _formats([path, *path.iterdir()] if path.is_dir() else [path])
-    steps = (each for each in _steps(model, "acquire") if own & _formats(each.parents))
-    return _filled(model, given, _commonest(steps, _OF_THE_RIG))
+    steps = [each for each in _steps(model, "acquire") if own & _formats(each.parents)]
+    names = set(_OF_THE_RIG)
+    of_files = [each for each in steps if each.settings.get("protocol") != "spotwave"]
+    if any(each.versions.get("aecli") == "0.1.0" for each in of_files):
+        names.remove("pretrigger_us")  # that release stored it, but used it only for a spotWave
+    return _filled(model, given, _commonest(steps, names))
 
 
 def detecting(
