@@ -165,7 +165,7 @@ app.main()
 @pytest.mark.parametrize(
     ("broken", "command"),
     [
-        ("aecli.store.hits.column_names", "info"),
+        ("aecli.store.hits.check_columns", "info"),
         ("aecli.sources.tables.source.HitTable", "acquire"),
     ],
 )
