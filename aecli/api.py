@@ -42,7 +42,7 @@ def public(step: Callable[..., Any]) -> Callable[..., Any]:
             overridden(given, values) if given else classes["settings"](**values)
         )
         with threadpool_limits(1, "blas"):  # as for a command: see `limit_threads`
-            if step.__name__ in _DRAW_FRAMES and hasattr(arguments.get("inputs"), "iloc"):
+            if step.__name__ in _DRAW_FRAMES and hasattr(arguments.get("inputs"), "columns"):
                 from aecli.steps.frames import as_files
 
                 with as_files(arguments.pop("inputs")) as paths:

@@ -1,5 +1,6 @@
 """The public functions as a notebook uses them, on simulated hits."""
 
+import errno
 import pickle
 import tracemalloc
 
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import aecli
 from aecli.api import public
 from aecli.records.signals import Hits, HitSource
+from aecli.store.atomic import replacing
 from aecli.store.hits import write_hits
 from tests.builders import hits_file
 from tests.studies import feature_files, tone_files
@@ -142,6 +144,45 @@ def test_a_frame_of_no_file_is_drawn_and_named_in_errors():
     assert any(line[-1][1] == 50 for line in _lines(aecli.figure(frame, kind="overview")) if line)
     with pytest.raises(aecli.AecliError, match=r"^DataFrame: "):
         aecli.figure(frame, kind="ra-af")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "finding"),
+    [
+        (lambda frame: frame.assign(time_s="noon"), "column 'time_s' is of the type"),
+        (lambda frame: frame.assign(time_s=pd.Timestamp(0)), "column 'time_s' is of the type"),
+        (lambda frame: frame.assign(channel="A"), "column 'channel' is of the type"),
+        (lambda frame: frame.assign(**{"": 1}), "a column with no name"),
+        (lambda frame: pd.concat([frame, frame + 6], axis=1), "2 columns named 'time_s'"),
+        (lambda frame: frame.assign(rock="x" * 1001), "characters in a cell"),
+    ],
+)
+def test_a_frame_that_cannot_be_drawn_is_refused_by_name(spoil, finding):
+    with pytest.raises(aecli.AecliError, match=f"^DataFrame: .*{finding}"):
+        aecli.figure(spoil(pd.DataFrame({"time_s": [1.0, 2.0], "amplitude_db": 50.0})))
+
+
+def test_a_frame_may_have_truths_with_gaps(tmp_path):
+    wet = pd.array([True, None, False], "boolean")
+    frame = pd.DataFrame({"time_s": [1.0, 2, 3], "amplitude_db": 50.0, "wet": wet})
+    aecli.plot(frame, tmp_path / "dots.csv", kind="scatter", keep="wet == True")
+    assert pd.read_csv(tmp_path / "dots.csv").time_s.tolist() == [1]
+
+
+def test_a_full_temporary_folder_does_not_cost_a_frame_its_load_curve(labelled, monkeypatch):
+    def fail_once(output, *_):
+        monkeypatch.undo()
+        with replacing(output):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("aecli.steps.frames.write_hits", fail_once)
+    with pytest.raises(aecli.AecliError, match=r"^DataFrame: .*Point TMPDIR"):
+        aecli.figure(aecli.read_table(labelled))
+
+
+def test_a_frame_is_not_taken_for_a_list_of_files(tmp_path):
+    with pytest.raises(aecli.UsageError, match="takes files, and no DataFrame"):
+        aecli.view(pd.DataFrame({"time_s": [1.0]}), tmp_path / "page.html")
 
 
 def test_results_print_in_a_few_lines(tmp_path):

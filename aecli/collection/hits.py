@@ -35,6 +35,9 @@ def as_paths(inputs: Inputs) -> list[Path]:
     """One file or several, as a list."""
     if isinstance(inputs, str | PathLike):
         return [Path(inputs)]
+    if hasattr(inputs, "columns"):  # whose names would be taken for those of files
+        remedy = "Make a file of it with aecli.acquire, or with aecli.filter and its keyword rows"
+        raise UsageError("this function takes files, and no DataFrame", remedy)
     return [Path(path) for path in inputs]
 
 

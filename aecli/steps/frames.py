@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,12 +14,13 @@ import numpy as np
 
 from aecli.collection.members import MemberFile
 from aecli.columns import IDENTITY, is_feature
-from aecli.errors import AecliError, UsageError
+from aecli.errors import AecliError, UsageError, concerning
 from aecli.records.meta import Meta
 from aecli.records.signals import Hits, HitSource
 from aecli.records.tables import Array, Table, is_text, take
 from aecli.sources.tables.frames import NAME, frame_columns, with_named_index
 from aecli.steps.export import FRAME_FILES
+from aecli.store.atomic import is_out_of_room
 from aecli.store.events import rewrite_hits
 from aecli.store.hits import HitsFile, write_hits
 
@@ -49,13 +51,31 @@ def as_files(frame: "DataFrame") -> Iterator[list[Path]]:
     """The frame as temporary files. Rows of `read_table` keep their curves, stages and sensors."""
     with TemporaryDirectory() as folder:
         try:
-            frame = with_named_index(frame)
-            if frame.empty:
-                raise AecliError("is empty", "Give a DataFrame with a row for each hit", NAME)
-            yield _beside_sources(frame, Path(folder)) or [_alone(frame, Path(folder))]
+            with concerning(NAME):
+                _require_hits(frame := with_named_index(frame))
+                paths = _beside_sources(frame, Path(folder)) or [_alone(frame, Path(folder))]
+            yield paths
         except AecliError as error:
-            error.file = NAME if folder in str(error.file) else error.file
+            if folder not in str(error.file):
+                raise
+            if is_out_of_room(error):
+                finding = "cannot be drawn, as the folder for temporary files is full"
+                raise AecliError(finding, "Point TMPDIR at a larger one", NAME) from error
+            error.file = NAME
             raise
+
+
+def _require_hits(frame: "DataFrame") -> None:
+    if frame.empty:
+        raise AecliError("is empty", "Give a DataFrame with a row for each hit")
+    for name, count in Counter(map(str, frame.columns)).items():
+        if count > 1 or not name:
+            finding = f"has {count} columns named '{name}'" if name else "has a column with no name"
+            raise AecliError(finding, "Give each column a name of its own")
+    for name in ("time_s", "channel"):
+        if name in frame and frame[name].dtype.kind not in "iufm":
+            finding = f"its column '{name}' is of the type {frame[name].dtype}"
+            raise AecliError(finding, "Convert it to numbers")
 
 
 def _beside_sources(frame: "DataFrame", folder: Path) -> list[Path]:
@@ -77,8 +97,10 @@ def _beside_sources(frame: "DataFrame", folder: Path) -> list[Path]:
                     paths.append(folder / str(number) / Path(source).name)
                     _write_like(file, rows[own], frame[own], paths[-1])
                     left &= ~own
-        except AecliError:  # the file is gone, or the frame no longer says which hits these are
-            return []
+        except AecliError as error:
+            if is_out_of_room(error):
+                raise
+            return []  # the file is gone, or the frame no longer says which hits these are
     return [] if left.any() else paths
 
 
@@ -111,7 +133,8 @@ def _alone(frame: "DataFrame", folder: Path) -> Path:
 def _table(frame: "DataFrame") -> Table:
     frame = frame.drop(columns=["simulated", "hit_id"], errors="ignore")
     table = dict(zip(map(str, frame.columns), frame_columns(frame), strict=True))
-    truths = {str(name): frame[name].to_numpy() for name in frame.select_dtypes(np.bool_)}
+    booleans = frame.select_dtypes(np.bool_).dropna(axis="columns")  # with gaps, they stay text
+    truths = {str(name): column.to_numpy(bool) for name, column in booleans.items()}
     specimen = {"specimen": table["specimen"].astype(str)} if "specimen" in table else {}
     return table | truths | specimen
 
