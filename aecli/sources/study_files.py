@@ -25,6 +25,7 @@ _FEWEST_NUMBERS = 40  # a curve or a list of hits has more, and an operator's no
 _OF_AE = {"ae", "ea", "hit", "hits", "raw", "recording", "recordings", "signal", "waveforms"}
 _OF_PRESS = {"load", "loads", "curve", "curves", "press", "force", "stress", "mts", "instron"}
 _OF_PRESS |= {"zwick", "utm", "mech", "mechanical"}
+_LECROY_NAME = re.compile(r"C\d(?P<title>.*)\d{5}\.trc", re.I)  # as in C2Trace00017.trc
 _ROLE = re.compile(rf"(?<![^\W_])({'|'.join(_OF_AE | _OF_PRESS)}|data|export)(?![^\W_])", re.I)
 
 
@@ -72,11 +73,19 @@ def _candidates(folder: Path) -> Iterator[Path]:
         folders[:] = sorted((name for name in folders if name[0] != "."), key=_order)
         names = sorted((name for name in names if not name.startswith((".", "~$"))), key=_order)
         files = [here / name for name in names if format_of(Path(name))]
-        if here != folder and sum(bool(FILE_NAME.fullmatch(file.stem)) for file in files) > 1:
+        if here != folder and _are_of_one_test(files):
             files = [here]
         remedy = "Name a folder that holds one study, or write its manifest.csv first"
         limits.check(count := count + len(files), limits.MANIFEST_ROWS, "files", remedy, folder)
         yield from _without_companions(files)
+
+
+def _are_of_one_test(files: Sequence[Path]) -> bool:
+    """Whether they are AEwin's files of hits, or the traces that a LeCroy saved under one title."""
+    traces = [found for file in files if (found := _LECROY_NAME.fullmatch(file.name))]
+    if len(traces) == len(files) > 1 and len({each["title"] for each in traces}) == 1:
+        return True
+    return sum(bool(FILE_NAME.fullmatch(file.stem)) for file in files) > 1
 
 
 def _holds_results(folder: Path) -> bool:
@@ -136,7 +145,7 @@ def _quantities(path: Path, vocabulary: Vocabulary) -> set[str]:
 
 def _words(name: str) -> list[str]:
     """The words and numbers in a name. S-01 gives the same as s1, but F_-10 keeps its sign."""
-    words = re.findall(r"(?:(?<=[_ (])-)?\d+(?:[.,]\d+)?|[^\W\d_]+", tidy(name).casefold())
+    words = re.findall(r"(?:(?<![^_ (])-)?\d+(?:[.,]\d+)?|[^\W\d_]+", tidy(name).casefold())
     return [word.lstrip("0") or "0" for word in words]
 
 
@@ -146,8 +155,14 @@ def _order(name: str) -> tuple[list[str], str]:
 
 def _naming_parts(path: Path) -> list[str]:
     """The names of a file and of its folders, innermost first, without words like "load"."""
-    parts = (_ROLE.sub("", part).strip("_-. ") for part in reversed(path.with_suffix("").parts))
+    parts = map(_without_role, reversed(path.with_suffix("").parts))
     return list(dict.fromkeys(filter(None, parts)))
+
+
+def _without_role(name: str) -> str:
+    """The hyphen of ae-5 only joins two words, but that of -5C is a minus sign."""
+    sign = "-" if re.match(r"-\d", name) else ""
+    return sign + _ROLE.sub("", name).strip("_-. ")
 
 
 def _paired(recordings: Sequence[Path], curves: Sequence[Path]) -> dict[Path, Path]:

@@ -50,6 +50,19 @@ def test_init_tells_like_names_apart_by_their_folders(tmp_path):
     }
 
 
+def test_init_keeps_a_minus_sign_that_begins_a_name(tmp_path):
+    names = ["a/-5C.wav", "a/5C.wav", "a/ae-7.wav"]
+    rows = drafted(tmp_path, dict.fromkeys(names, "x") | {"a/-5C.csv": CURVE})
+    assert rows == {"'-5C": (names[0], "a/-5C.csv"), "5C": (names[1], ""), "7": (names[2], "")}
+
+
+def test_init_takes_a_folder_of_lecroy_traces_for_one_specimen(tmp_path):
+    names = [f"S1/C{channel}Trace0000{shot}.trc" for channel in (1, 2) for shot in (0, 1)]
+    names += ["more/C1dry00000.trc", "more/C1wet00000.trc"]
+    rows = drafted(tmp_path, dict.fromkeys(names, "x"))
+    assert sorted(file for file, _ in rows.values()) == ["S1", *names[-2:]]
+
+
 def test_init_does_not_choose_between_two_curves(tmp_path):
     files = {"a.wav": "x", "monday/a.csv": CURVE, "tuesday/a.csv": CURVE}
     assert drafted(tmp_path, files) == {"a": ("a.wav", "")}
@@ -59,6 +72,7 @@ def test_init_does_not_choose_between_two_curves(tmp_path):
     "names",
     [
         ["F_-10C.wav", "F_10C.csv"],
+        ["-10C.wav", "10C.csv"],
         ["H_1.05.wav", "H_1.5.csv"],
         ["granite/ae/S1.wav", "marble/press/S1.csv", "marble/ae/S2.wav"],
         ["granite/S1.wav", "S2.wav", "marble/S1.csv", "S3.csv"],
