@@ -43,6 +43,15 @@ class ManifestRow:
     excluded: str = ""  # why the specimen is left out of the study
 
 
+def require_utf8(path: Path) -> None:
+    """A manifest and a plan are text, so they cannot hold a path in an old encoding such as GBK."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError as error:
+        remedy = "Rename the file or folder, or unpack its archive again with the right encoding"
+        raise AecliError("has a path that is not UTF-8 text", remedy, path) from error
+
+
 def _open(path: FileName, names: vocabulary.Vocabulary, settings: TableSettings) -> TableReader:
     """--header-line and --skip-lines apply only to the load curve that is read with this table."""
     return open_table(Path(path), names, replace(settings, header_line=None, skip_lines=0))

@@ -18,7 +18,7 @@ from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import COUNTS
 from aecli.sources.pieces import BLOCK_SAMPLES
 from aecli.sources.scale import check_calibrated, converter_rails, sample_rate, sensor_scale
-from aecli.store.wav import ENCODINGS, Description
+from aecli.store.wav import ENCODINGS, Description, system_name
 
 # libsndfile reads a cut file without an error, but logs the size that the header promised.
 _WRONG_SIZE = re.compile(r"(?:RIFF|RIFX|Riff size) : (\d+) \(should be (\d+)\)")
@@ -27,7 +27,7 @@ _SIZE_UNKNOWN = (0x7FFFFFFF, 0xFFFFFFFF)  # left by programs that write to a pip
 
 
 def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(system_name(path)) as file:
         if file.subtype not in ENCODINGS:
             finding = f"is encoded as {file.subtype_info}, which does not keep the exact samples"
             raise AecliError(finding, "Save it as PCM or floating point")
@@ -86,14 +86,17 @@ def _read(file: soundfile.SoundFile, frames: int) -> Array:
 
 
 def _read_span(path: Path, start: int, stop: int) -> Array:
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(system_name(path)) as file:
         file.seek(start)
         return _read(file, stop - start)
 
 
 def _blocks(path: Path, described: Description) -> Iterator[Block]:
     times_s = {0: described.start_s} | dict(described.records)  # by each record's first sample
-    with soundfile.SoundFile(path) as file, progress.task("Reading", file.frames) as advance:
+    with (
+        soundfile.SoundFile(system_name(path)) as file,
+        progress.task("Reading", file.frames) as advance,
+    ):
         done, size = 0, BLOCK_SAMPLES // file.channels
         for stop in [*sorted(times_s)[1:], file.frames]:
             while (samples := _read(file, min(size, max(stop - done, 0)))).size:

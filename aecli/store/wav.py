@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +80,7 @@ def write_wav(
 
     with (
         _checked_writing(path),
-        soundfile.SoundFile(path, "w", rate, count, subtype, format=container) as file,
+        soundfile.SoundFile(system_name(path), "w", rate, count, subtype, format=container) as file,
     ):
         file.comment = comment
         for block in itertools.chain([first], blocks):
@@ -92,13 +93,18 @@ def write_wav(
         return int(file.frames)
 
 
+def system_name(path: FileName) -> str | bytes:
+    """The path as the system spells it, since soundfile cannot encode one that is not UTF-8."""
+    return os.fspath(path) if os.name == "nt" else os.fsencode(path)
+
+
 @contextlib.contextmanager
 def _checked_writing(path: FileName) -> Iterator[None]:
     """Raise a full disk as an OSError. libsndfile misses one that meets its last write."""
     Path(path).touch()  # any other reason for failing is raised here, under its own name
     try:
         yield
-        with soundfile.SoundFile(path) as file:
+        with soundfile.SoundFile(system_name(path)) as file:
             file.seek(-1, soundfile.SEEK_END)
             file.read()
     except (AssertionError, soundfile.LibsndfileError) as error:  # soundfile asserts a whole write

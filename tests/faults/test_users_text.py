@@ -1,6 +1,7 @@
 """Names that look like markup, mathematics or a formula stay text wherever they are shown."""
 
 import csv
+import os
 from xml.etree import ElementTree
 
 import numpy as np
@@ -42,3 +43,27 @@ def test_in_a_file_for_paraview(commands, aecli, tmp_path):
     aecli("locate", named, "-o", events, *flags)
     aecli("export", events, "-o", tmp_path / "events.vtp")
     assert ElementTree.parse(tmp_path / "events.vtp").getroot().tag == "VTKFile"
+
+
+@pytest.fixture
+def gbk_folder(tmp_path):
+    """As a zip archive from a Chinese Windows leaves it."""
+    try:
+        (folder := tmp_path / os.fsdecode("花岗岩".encode("gbk"))).mkdir()
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only Unicode names")
+    return folder
+
+
+def test_a_sound_file_may_have_a_path_that_is_not_utf8(commands, aecli, gbk_folder):
+    aecli("export", commands["acquire"][1], "-o", gbk_folder / "a.wav")
+    aecli("acquire", gbk_folder / "a.wav", "-o", gbk_folder / "a.h5")
+    assert (gbk_folder / "a.h5").exists()
+
+
+def test_a_study_refuses_a_path_that_is_not_utf8(aecli, gbk_folder, tmp_path):
+    (gbk_folder / "a.wav").touch()
+    (manifest := gbk_folder / "manifest.csv").write_text("specimen,file\na,a.wav\n")
+    for arguments in (["init", tmp_path], ["plan", "--manifest", manifest, "-o", tmp_path / "p"]):
+        assert "not UTF-8 text. Rename" in aecli(*arguments, code=1).err
+    assert list(tmp_path.iterdir()) == [gbk_folder]

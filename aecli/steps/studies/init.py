@@ -8,6 +8,7 @@ import numpy as np
 
 from aecli.errors import FileName, UsageError, listing
 from aecli.settings.study import InitSettings
+from aecli.sources.manifest import require_utf8
 from aecli.sources.study_files import find_study_files
 from aecli.store.atomic import replacing
 from aecli.store.table_export import write_csv
@@ -53,6 +54,8 @@ def _write(path: Path, content: bytes) -> None:
 def _draft(manifest: Path) -> None:
     found = find_study_files(manifest.parent)
     pairs = found.specimens.values()
+    for path in (path for pair in pairs for path in pair if path):
+        require_utf8(manifest.parent / path)
     table = {
         "specimen": list(found.specimens),
         "file": [file.as_posix() for file, _ in pairs],

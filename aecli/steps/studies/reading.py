@@ -21,7 +21,7 @@ from aecli.settings.config import load_settings
 from aecli.settings.label import LabelSettings
 from aecli.settings.needs import TARGET
 from aecli.settings.study import StudySettings
-from aecli.sources.manifest import ManifestRow, read_manifest, read_stages
+from aecli.sources.manifest import ManifestRow, read_manifest, read_stages, require_utf8
 from aecli.sources.registry import READERS, find_inputs
 from aecli.workflow.jobs import Study, StudySpecimen
 from aecli.workflow.problems import in_study_terms
@@ -41,7 +41,7 @@ def read_study(config: Path | None, settings: StudySettings) -> Study:
         raise UsageError(finding, "Give that flag to aecli label, for one specimen", config)
 
     manifest = settings.manifest or (config.parent if config else Path()) / "manifest.csv"
-    manifest = manifest.resolve()
+    require_utf8(manifest := manifest.resolve())
     stages = _stages_table(manifest, settings, label)
     rows = read_manifest(manifest, label)
     excluded = {row.specimen: row.excluded for row in rows if row.excluded}
