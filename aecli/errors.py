@@ -73,6 +73,7 @@ def blaming_the_file(finding: str, remedy: str) -> Iterator[None]:
         failed = isinstance(error, Exception) or type(error).__name__ == "PanicException"
         frames = traceback.walk_tb(error.__traceback__)
         packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
+        packages.add(type(error).__module__.partition(".")[0])  # compiled code has no frames
         is_ours = not packages & _DECODERS
         if not failed or (is_ours and isinstance(error, _BUGS)):
             raise

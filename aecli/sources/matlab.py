@@ -100,7 +100,7 @@ def _hit_table(
     columns, left_out = _columns(variables, HITS, settings)
     if left_out:
         log.warning(f"{path.name}: left out {listing(left_out)}: text, or arrays of another shape.")
-    source = read_frame(pd.DataFrame(columns), settings, path)
+    source = read_frame(pd.DataFrame(columns), settings, path, first_row=1)
     return replace(source, meta=replace(source.meta, source_format="MATLAB hit table"))
 
 

@@ -259,6 +259,11 @@ def test_vectors_in_a_matlab_file_are_a_table_of_hits(tmp_path):
     assert (found["time_s"][-1], found["place_3"][0], found["specimen"][0]) == (240, 1, "catalogue")
 
 
+def test_the_rows_of_a_matlab_table_count_from_1(tmp_path):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"time_s": [1, 2, 3], "counts": [4, 5, -6]})
+    assert "row 3 has '-6.0' under 'counts'" in refused(path, tmp_path)
+
+
 def test_a_configs_units_do_not_make_a_table_of_samples(aecli, tmp_path):
     scipy.io.savemat(path := tmp_path / "a.mat", {"x": np.ones((9, 99))})
     (config := tmp_path / "aecli.toml").write_text('[acquire]\nunit = { duration = "us" }\n')

@@ -28,11 +28,13 @@ NAME = Path("DataFrame")  # in messages, and as the specimen if nothing else nam
 _CHUNK_CELLS = 2**20
 
 
-def read_frame(frame: Any, settings: AcquireSettings, path: Path = NAME) -> HitSource:
+def read_frame(
+    frame: Any, settings: AcquireSettings, path: Path = NAME, first_row: int = 0
+) -> HitSource:
     """A hit for each row, by the rules for the columns and units of a file.
 
     A named index counts as columns. Units may stand in a second level of columns, or in the first
-    row. Messages number the rows from 0, as `iloc` does.
+    row. Messages number the rows from `first_row`: 0 as in `iloc`, or 1 as in MATLAB.
     """
     with concerning(path):
         settings.check({HEADER: False, WORKBOOK: False})
@@ -40,12 +42,12 @@ def read_frame(frame: Any, settings: AcquireSettings, path: Path = NAME) -> HitS
         if frame.empty:
             raise AecliError("is empty", "Give a DataFrame with a row for each hit")
         limits.check(frame.shape[1], limits.COLUMNS, "columns", "Leave some of them out")
-        layout = with_units_row(_layout(frame, path), HITS)
+        layout = with_units_row(_layout(frame, path, first_row), HITS)
         if not layout.body:
             raise AecliError("has units but no rows", "Give a DataFrame with a row for each hit")
         table = HitTable(layout, settings)
         table.refuse_sample_settings()
-        return table.source(load_inputs=True, chunks=_chunks(frame, table.table))
+        return table.source(load_inputs=True, chunks=_chunks(frame, table.table, first_row))
 
 
 def with_named_index(frame: Any) -> Any:
@@ -54,7 +56,7 @@ def with_named_index(frame: Any) -> Any:
     return frame.reset_index(levels) if levels else frame
 
 
-def _layout(frame: Any, path: Path) -> Layout:
+def _layout(frame: Any, path: Path, first_row: int) -> Layout:
     """The headers, and the first rows as text, from which each column's kind is judged."""
     headers = []
     for label, dtype in frame.dtypes.items():
@@ -63,7 +65,7 @@ def _layout(frame: Any, path: Path) -> Layout:
         headers.append(Header(tidy(str(name)), unit))
     cells = [as_text(column).tolist() for column in frame_columns(frame.iloc[:SAMPLE_ROWS])]
     texts = ["\t".join(map(quoted, row)) for row in zip(*cells, strict=True)]
-    body = Lines(np.arange(len(texts)), texts)
+    body = Lines(first_row + np.arange(len(texts)), texts)
     page = Page(path, lambda: iter([body]), sheet=path.name, in_memory=True)
     return Layout(page, "\t", tuple(headers), NO_LINES, body, known=0)
 
@@ -85,13 +87,13 @@ def frame_columns(frame: Any) -> Iterator[Array]:
             yield np.strings.strip(np.array(texts, str))[codes]
 
 
-def _chunks(frame: Any, reader: TableReader) -> Iterator[Chunk]:
+def _chunks(frame: Any, reader: TableReader, first_row: int) -> Iterator[Chunk]:
     step = _CHUNK_CELLS // frame.shape[1]
     with concerning(reader.path):
-        for start in range(reader.layout.body.numbers[0], len(frame), step):
+        for start in range(reader.layout.body.numbers[0] - first_row, len(frame), step):
             part = frame.iloc[start : start + step]
             kept = part.notna().any(axis=1).to_numpy()  # as in a file, an empty row is no hit
             if kept.any():
                 yield reader.parse_columns(
-                    start + np.flatnonzero(kept), list(frame_columns(part[kept]))
+                    first_row + start + np.flatnonzero(kept), list(frame_columns(part[kept]))
                 )

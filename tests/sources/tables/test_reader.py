@@ -390,6 +390,9 @@ def test_an_excel_97_workbook(tmp_path, hits):
     book.save(path := tmp_path / "hits.xls")
     assert hits(path) == {"specimen": ["7", "7"], "rise_time_s": [2.5e-6, 4e-6]}
     assert hits(path, column={"rise_time": "3"}) == hits(path)
+    path.write_bytes(path.read_bytes()[:-600])
+    with pytest.raises(AecliError, match=r"no whole Excel workbook.* or CSV\.$"):
+        hits(path)
 
 
 def test_a_stray_cell_at_the_end_of_a_sheet_is_refused_quickly(saved, hits):
