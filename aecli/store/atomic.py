@@ -90,6 +90,10 @@ def temporary_name(target: Path) -> Path:
     return target.with_name(f".aecli-{_HOST}-{os.getpid()}-{secrets.token_hex(4)}.part")
 
 
+def is_temporary(path: FileName | None) -> bool:
+    return bool(path and _PARTIAL.fullmatch(Path(path).name))
+
+
 @contextlib.contextmanager
 def scratch_beside(output: FileName) -> Iterator[Path]:
     """Yield an empty file in the folder of `output`, and remove it after the block."""

@@ -17,6 +17,7 @@ from aecli.errors import AecliError, listing
 from aecli.settings.base import item_type
 from aecli.settings.cells import IN_A_STUDY, settings_of
 from aecli.settings.commands import CHAIN, OF_A_SPECIMEN, settings_class
+from aecli.store.atomic import is_out_of_room, replacing
 from aecli.workflow.plan import Job, Plan
 
 # A flag, perhaps after its command, and the word that may be its value.
@@ -44,7 +45,7 @@ class Problem:
     @classmethod
     def of(cls, error: AecliError, job: Job) -> "Problem":
         finding, remedy = (in_study_terms(t, job.command) for t in (error.finding, error.remedy))
-        if (finding, remedy) == (error.finding, error.remedy):
+        if (finding, remedy) == (error.finding, error.remedy) and not is_out_of_room(error):
             remedy = f"{remedy.rstrip('.')}. {_where_to_look(job)}"
         return cls(str(error.file or ""), finding.rstrip("."), remedy.rstrip("."))
 
@@ -95,7 +96,8 @@ def _record(plan: Plan, job: Job) -> Path:
 
 def note_problem(plan: Plan, job: Job, problem: Problem | None) -> None:
     if problem:
-        _record(plan, job).write_bytes(msgspec.json.encode(problem))
+        with replacing(_record(plan, job)) as partial:
+            partial.write_bytes(msgspec.json.encode(problem))
     else:
         _record(plan, job).unlink(missing_ok=True)
 

@@ -70,6 +70,8 @@ def commands(tmp_path_factory):
     picks = make("pick", "pick", breaks)
     make("calibrate", "calibrate", picks, *sensors, "--sources", folder / "sources.csv")
     events = make("locate", "locate", picks, *sensors, "--velocity-m-s", 5000)
+    make("moment-tensors", "moment-tensors", events)
+    make("view", "view", events, suffix=".html")
     make("filter-events", "filter", events, "--keep", "x_m > 0.03")
     make("export-vtp", "export", events, suffix=".vtp")
     return made

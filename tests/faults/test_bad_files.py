@@ -17,8 +17,8 @@ from tests.studies import feature_files
 MAKERS = ["acquire", "detect-hits", "extract", "select", "train-svm", "evaluate", "predict"]
 MAKERS += ["summarize", "calibrate", "locate"]
 READERS = ["detect-hits", "label", "extract", "select", "train-svm", "train-mlp", "train-cnn"]
-READERS += ["filter", "pick", "calibrate", "locate", "summarize", "cluster"]
-READERS += ["evaluate", "predict", "report", "plot", "export-csv"]
+READERS += ["filter", "pick", "calibrate", "locate", "moment-tensors", "summarize", "cluster"]
+READERS += ["view", "evaluate", "predict", "report", "plot", "export-csv"]
 
 
 def copy_of(commands, name, tmp_path):

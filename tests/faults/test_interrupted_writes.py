@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 import soundfile
@@ -46,6 +47,8 @@ every_command = pytest.mark.parametrize(
         "pick",
         "calibrate",
         "locate",
+        "moment-tensors",
+        "view",
     ],
 )
 
@@ -61,6 +64,16 @@ def start(arguments, output, most_bytes=None):
     process = multiprocessing.get_context("fork").Process(target=job)
     process.start()
     return process
+
+
+@contextmanager
+def largest_file(most_bytes):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def content(path):
@@ -124,6 +137,14 @@ def test_a_full_disk_is_named_without_a_crash(commands, tmp_path, name):
     assert "Traceback" not in result.stderr
 
 
+def test_a_full_disk_names_the_output_of_predict_and_no_scratch_file(commands, aecli, tmp_path):
+    model, raw = commands["train-svm"][1], commands["export-wav"][1]
+    with largest_file(10_000):
+        message = aecli("predict", model, raw, "-o", tmp_path / "p.h5", code=1).err
+    assert f"Error: {tmp_path / 'p.h5'}: cannot be written: the disk is full" in message
+    assert not any(tmp_path.iterdir())
+
+
 @every_command
 def test_racing_jobs_leave_one_whole_file(commands, tmp_path, name):
     arguments, good = commands[name]
@@ -133,6 +154,16 @@ def test_racing_jobs_leave_one_whole_file(commands, tmp_path, name):
     assert [process.exitcode for process in processes] == [0, 0]
     assert content(tmp_path / good.name) == content(good)
     assert list(tmp_path.iterdir()) == [tmp_path / good.name]
+
+
+@pytest.mark.parametrize("most_bytes", [0, 1000])  # with 0, even the problem cannot be noted
+def test_a_study_on_a_full_disk_says_so(aecli, tmp_path, most_bytes):
+    (tmp_path / "a.csv").write_text("time_s,amplitude_db\n1,50\n2,60\n")
+    (manifest := tmp_path / "manifest.csv").write_text("specimen,file\na,a.csv\n")
+    aecli("plan", "--manifest", manifest, "-o", plan := tmp_path / "results/plan")
+    with largest_file(most_bytes):
+        message = aecli("run", plan, "features", code=1).err
+    assert "cannot be written: the disk is full" in message and "its cell under" not in message
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

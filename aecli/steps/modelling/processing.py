@@ -30,7 +30,13 @@ from aecli.settings.hits import ExtractSettings, FilterSettings
 from aecli.settings.needs import UNREAD
 from aecli.sources.registry import READERS, files_read, find_inputs
 from aecli.steps.modelling.models import LoadedModel
-from aecli.store.atomic import check_output, scratch_beside
+from aecli.store.atomic import (
+    check_output,
+    is_out_of_room,
+    is_temporary,
+    scratch_beside,
+    write_error,
+)
 from aecli.store.files import SignalFile, kind_of
 from aecli.store.history import Step
 from aecli.store.hits import HitsFile
@@ -170,6 +176,8 @@ def prepared(
             _require_own_names([path for path, test in source_of.items() if test[0] in raw])
             yield ready
         except AecliError as error:
+            if is_out_of_room(error) and is_temporary(error.file):
+                raise write_error(output, error) from error
             for path, test in source_of.items():
                 error.finding = error.finding.replace(str(path), str(test[0]))
                 error.file = error.file and str(error.file).replace(str(path), str(test[0]))
