@@ -65,8 +65,8 @@ def find_clock(
         if best and abs(best.offset_s - given_s) <= best.within_s:
             return ClockOffset(given_s, "given", odds)
         if best and odds >= _SURE:
-            found = f"{source} give an offset of {best.offset_s:+.2f} s"
-            doubt = f"{found}, not the given {given_s:g} s"
+            evidence = f"{source} give an offset of {best.offset_s:+.2f} s"
+            doubt = f"{evidence}, not the given {given_s:g} s"
             return ClockOffset(given_s, "given", 1 / odds, doubt)
         return ClockOffset(given_s, "given")
     if best is None or odds < _TAKEN:
