@@ -87,7 +87,8 @@ def study_files(
             section.subjects[kind] = picture.subject
             if settings.report:
                 section.images[kind] = embedded(picture)
-                picture.figure.set_layout_engine(None)  # its file can keep this layout
+                with styled():  # otherwise the user's matplotlibrc could choose another engine
+                    picture.figure.set_layout_engine(None)  # the figure's file reuses this layout
             if settings.figures:
                 path = settings.figures / f"{stem}-{kind}.{settings.figure_format}"
                 title = picture.title(simulated)

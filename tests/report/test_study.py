@@ -3,6 +3,7 @@
 import re
 from html import unescape
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,6 +39,17 @@ def study(tmp_path_factory):
     )
     summarize(paths, folder / "summary.h5", settings)
     return folder
+
+
+def test_a_users_matplotlibrc_changes_no_figure(study, tmp_path):
+    users = {"figure.autolayout": True, "font.size": 20, "axes.facecolor": "yellow"}
+    for name, style in (("plain", {}), ("styled", users)):
+        out = tmp_path / name
+        settings = SummarizeSettings(report=out / "study.html", figures=out, figure_format="svg")
+        with matplotlib.rc_context(style):
+            summarize([study / "10.h5", study / "30.h5"], out / "summary.h5", settings)
+    plain, styled = (tmp_path / name / "study-specimens.svg" for name in ("plain", "styled"))
+    assert plain.read_bytes() == styled.read_bytes()
 
 
 def test_tables_have_captions_of_their_own_and_short_times_keep_their_digits(study):
