@@ -67,6 +67,14 @@ def test_files_with_other_columns_are_stacked_and_keep_their_own_column_file(tmp
     pd.testing.assert_frame_equal(table.drop(columns="aecli_file"), expected)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_wide_table_of_whole_numbers_is_read_and_extended_without_a_warning(tmp_path):
+    columns = {f"n{n}": [n, n] for n in range(120)}
+    table = aecli.read_table(hits_file(tmp_path / "a.h5", columns | {"time_s": [1.0, 2]}))
+    table["added"] = 1
+    assert table.loc[1, list(columns)].tolist() == list(range(120))
+
+
 def test_a_table_is_not_held_twice_while_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("aecli.store.hits._BATCH_ROWS", 4096)
     columns = {f"x{n}": np.arange(50_000.0) for n in range(30)}

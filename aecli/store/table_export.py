@@ -84,12 +84,9 @@ def data_frame(tables: Iterator[Table], expected_rows: int) -> "pd.DataFrame":
     if not floats:
         return rest
     frame = pd.DataFrame(block.T, columns=floats, copy=False).reindex(rest.index)
-    for place, name in enumerate(names):
-        if name not in floats:
-            frame.insert(place, name, rest[name])
-        elif name in rest:  # it has another type in some file
-            frame[name] = rest[name].combine_first(frame[name])
-    return frame
+    for name in rest.columns.intersection(floats):  # these have another type in some file
+        rest[name] = rest[name].combine_first(frame.pop(name))
+    return pd.concat([frame, rest], axis=1)[list(names)]
 
 
 def write_parquet(output: FileName, tables: Iterable[Table]) -> int:
