@@ -93,11 +93,9 @@ BAND_FEATURES = tuple(f"band_{band:02}_db" for band in range(1, 37))
 
 _OF_ALL_WAVEFORMS = CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES + SHAPE_FEATURES
 HIT_FEATURES = _OF_ALL_WAVEFORMS + ENVELOPE_FEATURES + BAND_FEATURES
-_NAMED_FEATURES = frozenset(HIT_FEATURES)
 
 # The history features describe the specimen's activity up to a hit: recent_30_rate_hz is the
 # rate of the last 30 events. The first ones say how many came, when, and how strong at most.
-RECENT = "recent_"
 ACTIVITY_FEATURES = (
     "recent_events",
     "recent_3_rate_hz",
@@ -125,6 +123,7 @@ HISTORY_FEATURES = (
     "recent_autocorrelation_rise",
 )
 HISTORY_REACH_HITS = 200  # their longest window, in events: that of the b-value
+_NAMED_FEATURES = frozenset(HIT_FEATURES + HISTORY_FEATURES)
 
 # These tell more of the set-up than of the specimen: the first two count from the start of the
 # record, and so measure the pre-trigger, and the last is the noise of the day.
@@ -139,11 +138,11 @@ STAGES = ("compaction", "elastic", "yield", "post_peak")
 
 def is_feature(column: str) -> bool:
     """Whether `column` is a feature: of the hit itself, or of the activity before it."""
-    return column in _NAMED_FEATURES or column.startswith((PARTIAL_POWER, RECENT))
+    return column in _NAMED_FEATURES or column.startswith(PARTIAL_POWER)
 
 
 def is_history(column: str) -> bool:
-    return column.startswith(RECENT)
+    return column in HISTORY_FEATURES
 
 
 def is_default_input(column: str) -> bool:

@@ -48,6 +48,15 @@ def test_a_hits_file_has_the_features_that_extract_gives(tmp_path, monkeypatch, 
     assert [np.median(waveforms.volts(row)) for row in (0, 1)] == [0, 0]
 
 
+def test_a_users_column_that_begins_like_a_history_feature_is_kept(tmp_path):
+    table = {"time_s": [1.0, 2], "amplitude_db": [50.0, 60], "recent_rain": ["no", "heavy"]}
+    path = hits_file(tmp_path / "h.h5", table)
+    api.extract(path, tmp_path / "f.h5")
+    for hits in map(Collection, (path, tmp_path / "f.h5")):
+        assert "recent_rain" not in hits.features
+        assert hits.table(["recent_rain"])["recent_rain"].tolist() == ["no", "heavy"]
+
+
 def test_a_hits_file_has_the_features_of_later_hits_that_lack_a_threshold(tmp_path):
     rows = [np.sin(np.arange(600) * n) for n in (0.3, 0.5, 0.7)]
     table = {"time_s": [1.0, 2, 3], "threshold_v": [0.1, 0.1, np.nan]}
