@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -154,6 +155,21 @@ def test_racing_jobs_leave_one_whole_file(commands, tmp_path, name):
     assert [process.exitcode for process in processes] == [0, 0]
     assert content(tmp_path / good.name) == content(good)
     assert list(tmp_path.iterdir()) == [tmp_path / good.name]
+
+
+def test_a_stopped_summary_leaves_no_new_page_beside_old_figures(
+    commands, aecli, tmp_path, monkeypatch
+):
+    figure, page, rename = tmp_path / "figures/a.pdf", tmp_path / "study.html", Path.replace
+
+    def stop_at_the_figure(partial, target):
+        return sys.exit(143) if Path(target) == figure else rename(partial, target)
+
+    monkeypatch.setattr("aecli.report.study.study_files", lambda *_: [(figure, b""), (page, b"")])
+    monkeypatch.setattr(Path, "replace", stop_at_the_figure)
+    page.write_bytes(OLD)
+    aecli(*commands["summarize"][0], "-o", tmp_path / "s.h5", "--report", page, code=143)
+    assert page.read_bytes() == OLD
 
 
 @pytest.mark.parametrize("most_bytes", [0, 1000])  # with 0, even the problem cannot be noted

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from aecli.records.tables import Table, is_text, numbers, spelt_as, table_of_row
 from aecli.settings.needs import AMPLITUDES, PEAK_FREQUENCIES, RA_AND_AF, UNGROUPED, Need
 from aecli.settings.results import PLACES, SummarizeSettings
 from aecli.steps.summaries.specimens import SpecimenRows, specimen_rows
-from aecli.store.atomic import check_output, replacing
+from aecli.store.atomic import check_output, scratch_beside
 from aecli.store.files import save_record
 from aecli.store.history import extend_history
 from aecli.store.hits import HitsFile
@@ -91,14 +92,19 @@ def summarize(
 
     earlier = (history for each in collections for history in each.histories)
     history = extend_history("summarize", settings, paths, *earlier)
-    with contextlib.ExitStack() as outputs:  # none appears unless all can be written
+    written = {}
+    with contextlib.ExitStack() as scratch:  # no output appears unless all can be written
         if settings.report or settings.figures:
             from aecli.report.study import study_files
 
             for path, content in study_files(summary, collections, history, settings):
                 check_output(path, paths)
-                outputs.enter_context(replacing(path)).write_bytes(content)
+                written[path] = scratch.enter_context(scratch_beside(path))
+                written[path].write_bytes(content)
         save_record(output, "summary", summary, history, any(e.simulated for e in collections))
+        # The page comes last, so that after a kill make does not take older figures for new ones.
+        for path, partial in written.items():
+            partial.replace(os.path.realpath(path))
     if flagged := summary.flagged():
         log.warning(f"Specimens to look at: {listing(flagged)}.")
     return summary
