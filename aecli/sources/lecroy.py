@@ -98,6 +98,8 @@ def _file(path: Path, settings: AcquireSettings) -> _File:
         length, segments = min(last_valid + 1, count) - first_valid, 1
         offset += first_valid * dtype.itemsize
         triggers = np.array([[0, start_s + first_valid * interval_s]])
+    if not np.isfinite(triggers).all():
+        raise AecliError("has a trigger time that is not a number", "Copy or save it again")
 
     # Volts are VERTICAL_GAIN × count − VERTICAL_OFFSET. The screen spans MIN_VALUE to MAX_VALUE.
     gain, offset_v, top, bottom = field(156, "4f")

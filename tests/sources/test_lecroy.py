@@ -79,6 +79,8 @@ def test_a_sequence_has_a_hit_for_each_segment_that_was_acquired(tmp_path, last,
 def test_bad_files(tmp_path):
     path = tmp_path / "a.trc"
     assert "volts against time" in refused(saved(path, counts(99), unit=b"A"), tmp_path)
+    damaged = saved(path, counts(98), triggers=[(0, 0), (np.inf, 0)])
+    assert "trigger time that is not a number" in refused(damaged, tmp_path)
     assert "the source says" in refused(saved(path, counts(99)), tmp_path, sample_rate_hz=1e6)
     assert "same channel" in refused([path, saved(tmp_path / "b.trc", counts(99))], tmp_path)
     assert "cut short by 2 bytes" in refused(cut(path, path.stat().st_size - 2), tmp_path)
