@@ -8,6 +8,8 @@ from os import PathLike
 
 FileName = str | PathLike[str]
 
+MAKE_IT_AGAIN = "Copy it again, or rerun the command that made it"  # a damaged file of aecli's own
+
 _BUGS = (AttributeError, TypeError, NameError, ImportError, AssertionError)
 # The libraries that decode users' files. On a bad file they raise errors of every kind.
 _DECODERS = {"h5py", "nptdms", "obspy", "python_calamine", "scipy", "soundfile", "xlrd"}

@@ -115,6 +115,8 @@ class _Scheduler:
         with contextlib.ExitStack() as workers:
             while self._waiting or self._busy:
                 while len(self._busy) < self._most_workers and (job := self._next_job()):
+                    # A free worker sends nothing, unless it was killed and its connection ended.
+                    self._free = [line for line in self._free if not wait([line], 0)]
                     line = self._free.pop() if self._free else workers.enter_context(_worker())
                     log = self._plan.log_file(job).absolute()
                     line.send((self._plan.results.absolute(), self._words(job), job, log))

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import h5py
 
-from aecli.errors import AecliError, FileName, blaming_the_file, concerning
+from aecli.errors import MAKE_IT_AGAIN, AecliError, FileName, blaming_the_file, concerning
 from aecli.records.meta import Meta
 from aecli.records.tables import Table
 from aecli.store.atomic import replacing
@@ -37,8 +37,7 @@ _DEFLATE_RATIO = 1100  # more than deflate can achieve
 @contextlib.contextmanager
 def reading(path: FileName) -> Iterator[None]:
     """Report a failure to read from the HDF5 file `path` as damage to it."""
-    remedy = "Copy it again, or rerun the command that made it"
-    with concerning(path), blaming_the_file("is cut short or damaged", remedy):
+    with concerning(path), blaming_the_file("is cut short or damaged", MAKE_IT_AGAIN):
         try:
             yield
         except OSError as error:

@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from aecli.errors import AecliError, listing
+from aecli.errors import MAKE_IT_AGAIN, AecliError, listing
 from aecli.settings.base import item_type
 from aecli.settings.cells import IN_A_STUDY, settings_of
 from aecli.settings.commands import CHAIN, OF_A_SPECIMEN, settings_class
@@ -45,7 +45,9 @@ class Problem:
     @classmethod
     def of(cls, error: AecliError, job: Job) -> "Problem":
         finding, remedy = (in_study_terms(t, job.command) for t in (error.finding, error.remedy))
-        if (finding, remedy) == (error.finding, error.remedy) and not is_out_of_room(error):
+        if str(error.file) in job.sources and error.remedy.startswith(MAKE_IT_AGAIN):
+            remedy = "Delete this file from the results, and the next run will make it again"
+        elif (finding, remedy) == (error.finding, error.remedy) and not is_out_of_room(error):
             remedy = f"{remedy.rstrip('.')}. {_where_to_look(job)}"
         return cls(str(error.file or ""), finding.rstrip("."), remedy.rstrip("."))
 

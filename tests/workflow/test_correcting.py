@@ -1,5 +1,6 @@
 """A folder of files to its report: see what failed, correct a cell, and run again."""
 
+import multiprocessing
 import os
 import re
 import subprocess
@@ -11,7 +12,10 @@ import psutil
 import pytest
 
 import aecli as api
+from aecli.cli import terminal
+from aecli.cli.study_runner import _Scheduler
 from aecli.workflow.plan import Plan
+from aecli.workflow.problems import noted_problem
 from tests.shell import ENVIRONMENT, call
 
 HITS = "time_s,amplitude_db,counts\n1,50,3\n2,60,9\n"
@@ -177,3 +181,25 @@ def test_a_killed_job_is_one_problem_and_a_stopped_run_leaves_no_worker(study, v
     assert not worker.is_running() and run.returncode == (1 if victim == "worker" else 143)
     assert ("a, at acquire:\n  its process was killed" in told) == (victim == "worker")
     assert (study / "results/features/d.h5").exists() == (victim == "worker")
+
+
+@pytest.mark.parametrize("out", ["a b", "a$$b", "a;b", "it's", "5%"])
+def test_make_refuses_a_folder_of_results_whose_name_it_would_misread(study, out):
+    before = sorted(study.iterdir())
+    command = ["make", f"OUT={out}"]
+    result = subprocess.run(command, cwd=study, env=ENVIRONMENT, capture_output=True, text=True)
+    assert "OUT may not contain" in result.stderr and sorted(study.iterdir()) == before
+
+
+def test_a_damaged_result_and_a_worker_killed_between_jobs_stop_only_one_job(aecli, study):
+    aecli("plan", "--config", study / "aecli.toml", "-o", study / "results/plan")
+    plan = Plan.read(study / "results/plan")
+    job = plan.job_named("extract/a")
+    (damaged := plan.results / job.inputs[0]).parent.mkdir()
+    api.acquire(study / "a.csv", damaged)
+    damaged.write_bytes(damaged.read_bytes()[:-500])
+    scheduler = _Scheduler(plan, [job], 1)
+    scheduler._free.append(multiprocessing.Pipe()[0])  # its other end is closed
+    with terminal.attached():
+        assert scheduler.run() == [job]
+    assert noted_problem(plan, job).remedy.startswith("Delete this file")

@@ -23,7 +23,7 @@ def run_plan(output: Path, config: Path | None, settings: Settings, quiet: bool)
     planned = step("plan")(output, config, settings)
     if not quiet:
         stale, specimens = len(planned.stale_jobs(["all"])), len(planned.specimens)
-        tell(f"Specimens: {specimens}. Stale jobs: {stale}. Next: aecli run {output}")
+        tell(f"Specimens: {specimens}. Stale jobs: {stale}. Next: aecli run {quote(str(output))}")
         if not sys.stdout.isatty():  # a Makefile of release 0.2.0 reads it, finds nothing and stops
             tell(RENEW_RULES)
 

@@ -47,10 +47,10 @@ def _set_aside_leftovers(planned: Plan, arguments: Mapping[str, str]) -> None:
     The arguments files of earlier plans tell which results are aecli's.
     """
     folder = Path(planned.folder)
-    earlier = {
-        path.relative_to(folder).as_posix().removesuffix(".args"): path.read_bytes().decode()
-        for path in folder.rglob("*.args")
-    }
+    earlier = {}
+    for path in folder.rglob("*.args"):
+        name = path.relative_to(folder).as_posix().removesuffix(".args")
+        earlier[name] = path.read_bytes().decode(errors="replace")  # a damaged one is written anew
     of_specimens = {name for name in {*earlier, *arguments} if name.split("/")[0] in OF_A_SPECIMEN}
     if all(earlier.get(name) == arguments.get(name) for name in of_specimens):
         return

@@ -14,7 +14,12 @@ MAKEFLAGS += --no-builtin-rules
 
 CLUSTERING := $(if $(filter-out yes no,$(CLUSTERS)),$(error CLUSTERS must be yes or no),\
 	$(patsubst yes,--clusters,$(patsubst no,--no-clusters,$(CLUSTERS))))
-PLAN := $(if $(word 2,$(OUT)),$(error OUT may not contain a space),$(OUT)/plan)
+# OUT stands unquoted in rules and in commands, where make or the shell would act on these signs.
+SIGNS := $$ % ' " ` ; & | < > ( ) * ? [
+ifneq ($(strip $(word 2,$(OUT)) $(foreach sign,$(SIGNS),$(findstring $(sign),$(OUT)))),)
+$(error OUT may not contain a space or any of $(SIGNS))
+endif
+PLAN := $(OUT)/plan
 ifneq ($(shell $(AECLI) plan -o $(PLAN) --quiet $(call option,config,$(CONFIG)) \
 	$(call option,manifest,$(MANIFEST)) $(call option,by,$(BY)) \
 	$(if $(filter none,$(STAGES)),--no-hand-stages,$(call option,stages,$(STAGES))) \
