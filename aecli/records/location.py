@@ -46,11 +46,14 @@ def class_shares(events: Table) -> dict[str, tuple[float, float]]:
     """For each polarity_class, its share and the share expected if all events were pure shear.
 
     Both are shares of the located events that have a class. The result is empty if there are none.
+    Schema 2 did not store the chance of a wrong class, so there the expected share is NaN.
     """
-    chance = events.get("shear_misclass_chance", np.empty(0))
-    if "polarity_class" not in events or not (known := np.isfinite(chance)).any():
+    classes = events.get("polarity_class", np.empty(0, str))
+    chance = events.get("shear_misclass_chance")
+    known = np.isin(classes, MECHANISMS) if chance is None else np.isfinite(chance)
+    if not (len(classes) and known.any()):
         return {}
-    classes, wrong = events["polarity_class"][known], float(chance[known].mean())
+    classes, wrong = classes[known], np.nan if chance is None else float(chance[known].mean())
     return {
         name: (float(np.mean(classes == name)), 1 - wrong if name == "shear" else wrong / 2)
         for name in MECHANISMS

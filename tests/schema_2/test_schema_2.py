@@ -86,3 +86,10 @@ def test_a_feature_that_came_later_asks_to_extract_again():
         features.require_columns(["first_32_octave_1_db"])
     with pytest.raises(api.AecliError, match="amplitude_db"):
         features.require_columns(["amplitud_db"])
+
+
+def test_a_new_summary_keeps_the_old_shares_of_mechanisms(tmp_path):
+    then = api.read_table(HERE / "events-summary.h5")
+    now = api.summarize(HERE / "events.h5", tmp_path / "s.h5").specimens
+    for name in ("tensile", "shear", "compaction"):
+        assert now[f"{name}_polarity_share"] == pytest.approx(then[f"{name}_event_share"])
