@@ -1,5 +1,6 @@
 """The manual's commands run, its links lead somewhere, and its reference is current."""
 
+import pkgutil
 import re
 import sys
 
@@ -51,3 +52,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "detection.calibration:calibrate",
+        "detection.detector:Detector",
+        "records.signals:Block",
+        "records.signals:Signal",
+        "settings.detect_hits:DetectSettings",
+        "steps.detect_hits:detect_hits",
+        "steps.record:record",
+    ],
+)
+def test_what_earlier_manuals_imported_is_still_there(name):
+    assert callable(pkgutil.resolve_name(f"aecli.{name}"))

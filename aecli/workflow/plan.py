@@ -16,7 +16,9 @@ from aecli import __version__
 from aecli.errors import AecliError, FileName, UsageError, suggestion
 from aecli.records.results import Result
 
-RENEW_RULES = "If your Makefile or Snakefile is of release 0.2.0, renew it: aecli init . --force"
+RENEW_RULES = (
+    "If your Makefile or Snakefile is from before release 0.3.0, renew it: aecli init . --force"
+)
 
 
 @dataclass(frozen=True)
