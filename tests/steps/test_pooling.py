@@ -122,7 +122,7 @@ def test_a_split_that_cannot_be_had_is_refused_by_its_flag(files, tmp_path):
 
 
 def test_another_projection_does_not_resume_a_checkpoint(files, tmp_path, monkeypatch):
-    from aecli.steps import train as step
+    from aecli.steps.modelling import train as step
 
     runs = []
     monkeypatch.setattr(

@@ -6,7 +6,7 @@ from aecli.learning.selection.clusters import CLUSTERERS
 from aecli.learning.selection.methods import SELECTORS
 from aecli.records.learning import Selection
 from aecli.settings.learning import SelectSettings
-from aecli.steps.select import select
+from aecli.steps.modelling.select import select
 from aecli.store.files import StoredFile
 from tests.builders import hits_file
 from tests.learning.selection.tables import graded

@@ -21,7 +21,7 @@ from aecli.settings.learning import LearningSettings
 from aecli.store.files import StoredFile, kind_of
 
 if TYPE_CHECKING:
-    from aecli.steps.cluster import Clustered
+    from aecli.steps.modelling.cluster import Clustered
 
 _STABLE = 0.8  # the share of a left-out specimen's hits that each cluster must keep
 
@@ -37,7 +37,7 @@ def run_select(inputs: list[Path], output: Path, settings: Settings) -> None:
 
 
 def run_train(kind: str, inputs: list[Path], output: Path, settings: LearningSettings) -> None:
-    from aecli.steps.train import train
+    from aecli.steps.modelling.train import train
 
     show_model(train(kind, inputs, output, settings))
 

@@ -1,1 +1,1 @@
-"""What the commands that select, train, evaluate and predict share."""
+"""`select`, `train-*`, `evaluate`, `report`, `predict` and `cluster`, and what they share."""
