@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 import aecli
+from benchmarks.plain import location as plain
 
 Figures = dict[str, float]
 
 _BLOCK_MM, _SAW_CUT_MM = (0, 218, 0, 218, 0, 200), (1, 1, 0, 218)
+_BLOCK_M_S = 3710
 
 
 def _misses_mm(events_file: Path, reference: pd.DataFrame) -> pd.DataFrame:
@@ -48,7 +50,7 @@ def rock_block(folder: Path, scratch: Path) -> Figures:
             )
             aecli.locate(hits, events, settings)
             misses.setdefault(name, []).append(_misses_mm(events, sources[out]))
-    settings = aecli.LocateSettings(sensors=sensors, velocity_m_s=3710, box_mm=_BLOCK_MM)
+    settings = aecli.LocateSettings(sensors=sensors, velocity_m_s=_BLOCK_M_S, box_mm=_BLOCK_MM)
     aecli.locate(hits, events, settings)
     misses["uncalibrated"] = [_misses_mm(events, sources)]
     figures = {}
@@ -56,6 +58,32 @@ def rock_block(folder: Path, scratch: Path) -> Figures:
         figures[f"median error {name}, mm"] = pd.concat(parts)["miss"].median()
         figures[f"median radius {name}, mm"] = pd.concat(parts)["radius"].median()
         figures[f"held by the radius {name}, %"] = _held_pct(pd.concat(parts))
+    return figures
+
+
+def plain_rock_block(folder: Path) -> Figures:
+    """The same breaks and folds, located by a plain script with each of three losses."""
+    times_s = pd.read_csv(folder / "picks.csv").pivot(index="event", columns="channel")["time_s"]
+    picks, axes = (
+        times_s.sub(times_s.min(axis=1), axis=0).to_numpy() * 1e6,
+        ["x_mm", "y_mm", "z_mm"],
+    )
+    sensors = pd.read_csv(folder / "sensors.csv", index_col=0).loc[times_s.columns, axes].to_numpy()
+    sources = pd.read_csv(folder / "sources.csv", index_col=0).loc[times_s.index, axes].to_numpy()
+    folds, mm_per_us, figures = np.arange(len(picks)) % 4, _BLOCK_M_S / 1e3, {}
+    for loss in ("linear", "soft_l1", "cauchy"):
+        fitted = [
+            plain.calibrated(sensors, mm_per_us, picks[folds != k], sources[folds != k], loss)
+            for k in range(4)
+        ]
+        stated = [plain.one_velocity(sensors, mm_per_us)] * 4
+        for name, travel in (("in the box", fitted), ("uncalibrated", stated)):
+            found = [
+                plain.locate(onsets, travel[fold], _BLOCK_MM, loss)
+                for onsets, fold in zip(picks, folds, strict=True)
+            ]
+            misses = np.linalg.norm(found - sources, axis=1)
+            figures[f"median error {name}, {loss} loss, mm"] = np.median(misses)
     return figures
 
 
@@ -110,6 +138,8 @@ def _rows(data: Path) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as scratch:
             for what, value in measure(data / name, Path(scratch)).items():
                 yield f"| {name} | {what} | {value:.3g} |"
+    for what, value in plain_rock_block(data / "rock-block").items():
+        yield f"| rock-block, plain script | {what} | {value:.3g} |"
 
 
 if __name__ == "__main__":
