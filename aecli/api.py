@@ -17,7 +17,7 @@ _DRAW_FRAMES = ("figure", "plot")
 
 
 def public(step: Callable[..., Any]) -> Callable[..., Any]:
-    """`step`, which now also takes the fields of its `settings` as keywords."""
+    """Wrap `step`, so that it also takes the fields of its `settings` as keywords."""
     signature = inspect.signature(step)
     classes = {
         name: each.annotation

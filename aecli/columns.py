@@ -6,7 +6,7 @@ from itertools import pairwise
 IDENTITY = ("hit_id", "specimen", "channel", "time_s")  # every table of hits has these
 HIT_COLUMNS = (*IDENTITY, "threshold_v", "clipped", "timeout")
 
-# The length of a hit that detect-hits cut, which its stored waveform outlasts.
+# The length of a hit that detect-hits cut. Its stored waveform is longer.
 HIT_SAMPLES = "hit_samples"
 
 # How the instrument was set: the samples before the trigger, and those of the whole record.
@@ -16,7 +16,7 @@ PRETRIGGER_SAMPLES, RECORD_SAMPLES = "pretrigger_samples", "record_samples"
 # hits are missing, however low the new threshold is.
 RECORDED_THRESHOLD = "recorded_threshold_v"
 
-# The time since its record's trigger, of a hit that detect-hits found in a record with no clock.
+# For a hit that detect-hits found in a record with no clock: its time since that record's trigger.
 TRIGGER_OFFSET = "trigger_offset_s"
 
 # The time of a waveform's first sample on the test's clock, from which aic_onset_s counts.
@@ -95,7 +95,7 @@ _OF_ALL_WAVEFORMS = CLASSIC_FEATURES + OPENAE_FEATURES + EVOLUTION_FEATURES + SH
 HIT_FEATURES = _OF_ALL_WAVEFORMS + ENVELOPE_FEATURES + BAND_FEATURES
 
 # The history features describe the specimen's activity up to a hit: recent_30_rate_hz is the
-# rate of the last 30 events. The first ones say how many came, when, and how strong at most.
+# rate of the last 30 events. The first group gives their number, timing and highest amplitude.
 ACTIVITY_FEATURES = (
     "recent_events",
     "recent_3_rate_hz",
@@ -125,8 +125,8 @@ HISTORY_FEATURES = (
 HISTORY_REACH_HITS = 200  # their longest window, in events: that of the b-value
 _NAMED_FEATURES = frozenset(HIT_FEATURES + HISTORY_FEATURES)
 
-# These tell more of the set-up than of the specimen: the first two count from the start of the
-# record, and so measure the pre-trigger, and the last is the noise of the day.
+# These describe the set-up more than the specimen. The first two count from the start of the
+# record, so they measure the pre-trigger. The last is the background noise.
 _OF_THE_SETUP = frozenset({"arrival_s", "aic_onset_s", "background_db"})
 
 # In a features file, the instrument's own value of a feature: instrument_counts.

@@ -41,7 +41,7 @@ class _Kernel:
 
     @property
     def _numba_type_(self) -> Any:
-        """What numba takes this for where another kernel calls it."""
+        """The type that numba sees when another kernel calls this one."""
         return self._callee._numba_type_
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:

@@ -40,7 +40,7 @@ def callee(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 class _Notice(event.Listener):
-    """Says once in a process why the job is slow to start."""
+    """Tells the user, once for each process, why the job is slow to start."""
 
     told = False
 

@@ -35,26 +35,26 @@ class UsageError(AecliError):
     exit_code = 2
 
 
-class Several(UsageError):
-    """Errors that are reported together, so that all can be mended at once."""
+class MultipleErrors(UsageError):
+    """Errors that are reported together, so that the user can correct them all at once."""
 
     def __init__(self, errors: Sequence[AecliError]) -> None:
         super().__init__(errors[0].finding, errors[0].remedy, errors[0].file)
         self.errors = errors
 
     def __str__(self) -> str:
-        return "\n  ".join([f"{len(self.errors)} things to mend:", *map(str, self.errors)])
+        return "\n  ".join([f"{len(self.errors)} things to correct:", *map(str, self.errors)])
 
 
 def raise_all(errors: Sequence[AecliError]) -> None:
     """Raise `errors` as one, if there are any."""
     if distinct := list({str(error): error for error in errors}.values()):
-        raise distinct[0] if len(distinct) == 1 else Several(distinct)
+        raise distinct[0] if len(distinct) == 1 else MultipleErrors(distinct)
 
 
 @contextmanager
 def concerning(*files: FileName) -> Iterator[None]:
-    """Name `files` in errors from code that sees only arrays."""
+    """Add the names of `files` to any error in the block that names no file."""
     try:
         yield
     except AecliError as error:
@@ -80,7 +80,7 @@ def blaming_the_file(finding: str, remedy: str) -> Iterator[None]:
         if not failed or (is_ours and isinstance(error, _BUGS)):
             raise
         if is_ours:  # a damaged file and a bug in our own code both raise KeyError or ValueError
-            remedy += ". If the file is sound, report this with the output of AECLI_TRACEBACK=1"
+            remedy += ". If the file is intact, report this with the output of AECLI_TRACEBACK=1"
         raise AecliError(f"{finding} ({error!s:.200})", remedy) from error
 
 

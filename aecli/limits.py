@@ -1,4 +1,4 @@
-"""Sizes above what labs bring. Input past one is refused before it is loaded."""
+"""Limits above the size of real laboratory data. Larger input is refused before it is loaded."""
 
 from aecli.errors import AecliError, FileName
 

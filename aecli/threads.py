@@ -31,8 +31,8 @@ def in_threads(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
 def limit_threads(count: int | None = None) -> None:
     """Size the pools, so that no thread spins while it waits. Call it before importing NumPy.
 
-    A spinning thread takes the core that its partner needs as soon as another job runs. OpenMP's
-    threads can be told to sleep. Those of BLAS cannot, so BLAS gets one and our pools do the rest.
+    When another job is running too, a spinning thread takes the core from the thread that it waits
+    for. OpenMP's threads can be told to sleep. Those of BLAS cannot, so BLAS gets only one thread.
     """
     os.environ["OMP_NUM_THREADS"] = str(count or thread_count())
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -1,4 +1,4 @@
-"""Finding the same hits under two names, which would put them on both sides of a split."""
+"""Finds the same hits under two names. They could then both train a model and score it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,13 +12,13 @@ from aecli.store.identity import mix
 
 COLUMNS_HASHED = 6
 
-_FEWEST_SHARED = 5  # hits, before two specimens are taken for one
+_FEWEST_SHARED = 5  # the fewest hits that two specimens must share to count as copies
 _ROWS_AT_ONCE = 2**15
-_MARKS = 512  # for each specimen and length of run
+_MARKS = 512  # the hashes kept for each specimen and length of run
 _DROPPED_BITS = np.uint64(40)  # leaves 3 to 4 digits, which a copy saved as text still has
 
-# Single hits find a copy that lacks some hits. But the rows of a coarse table, such as whole
-# decibels and counts, are alike by chance, and there only a run of consecutive hits means anything.
+# Comparing single hits finds a copy even if it lacks some hits. But in a coarse table, such as one
+# of whole decibels and counts, rows are equal by chance. There, runs of consecutive hits are used.
 # A length of run is used for a specimen only if hardly any of its runs repeat.
 _RUNS = (1, 4, 16)
 _LEAST_DISTINCT_SHARE = 0.99
@@ -28,7 +28,7 @@ _FEWEST_SINGLE_HITS = 30  # fewer could all differ even in a coarse table
 def repeated_group(
     ids: Array, group: Array, fewest: int = _FEWEST_SHARED
 ) -> tuple[int, int] | None:
-    """Two groups, later and earlier, that share at least `fewest` ids and most of the smaller."""
+    """A later and an earlier group that share `fewest` ids or more, and most of one group's ids."""
     _, first, same_as = np.unique(ids, return_index=True, return_inverse=True)
     first_group, sizes = group[first][same_as], np.bincount(group)
     repeated = first_group != group
@@ -87,14 +87,14 @@ def matching(ours: Sketch, theirs: Sketch) -> Iterator[tuple[str, str]]:
             if shared < _FEWEST_SHARED:
                 continue
             both = [_of_specimen(own, first), _of_specimen(other, second)]
-            # Above a sample's largest mark, nothing is known of its specimen.
+            # A sketch keeps only the smallest hashes, so compare up to where both are complete.
             known = min(marks[-1] for marks in both)
             if 2 * shared > min(np.count_nonzero(marks <= known) for marks in both):
                 yield ours.specimens[first], theirs.specimens[second]
 
 
 def _shared_marks(own: Table, other: Table) -> Counter[tuple[int, int]]:
-    """How many marks each pair of specimens shares. In `other`, a mark has one owner."""
+    """How many hashes each pair of specimens shares. In `other`, a hash counts for one specimen."""
     marks, firsts = np.unique(other["mark"], return_index=True)
     found = take(own, np.isin(own["mark"], marks))
     owners = other["specimen"][firsts[np.searchsorted(marks, found["mark"])]]

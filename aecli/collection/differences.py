@@ -1,7 +1,7 @@
-"""Where the set-ups of some specimens differ, and whether that could pass for a result.
+"""Where the set-ups of some specimens differ, and whether that could confound a result.
 
-A model would learn a difference of set-up as readily as one of rock, but only if the set-up goes
-with the target. One specimen with a threshold or a filter of its own teaches it nothing.
+A model learns a difference of set-up as easily as a difference of rock, if the set-up is correlated
+with the target. A single specimen with its own threshold or filter does no such harm.
 """
 
 import logging
@@ -22,19 +22,19 @@ from aecli.settings.hits import ExtractSettings
 
 log = logging.getLogger(__name__)
 
-# What a setting changes: which hits there are, how each was recorded or cut, only the level from
-# which they were recorded, or what the features mean.
+# What a setting changes. "choice": which channels or times were used. "hits": how each hit was
+# recorded, cut or filtered. "level": only the threshold. "meaning": what the features measure.
 Affects = Literal["choice", "hits", "level", "meaning"]
 
 _OF_FEATURES = ("feature convention", "feature rule version", *ExtractSettings().as_dict())
-_ONSET_SLACK = 0.1  # of the record: a slow rise moves an onset too
+_ONSET_SLACK = 0.1  # as a share of the record, since a slow rise also moves an onset
 _FLOOR_SLACK_DB = 1.2  # many instruments write whole decibels
-_FEWEST_HITS = 30  # that show which channels were in use
+_FEWEST_HITS = 30  # fewer hits cannot show which channels were in use
 _STRAY_CHANNEL = 0.02  # a channel with under this share of the busiest one's hits is not counted
-_LEAST_CHANCE = 0.01  # of missing so many channels, below which a specimen did not have them
+_LEAST_CHANCE = 0.01  # if so many silent channels are less likely, the specimen lacked them
 _REMEDY = (
-    "Record and process all alike, leave those specimens out, or give --allow-mismatch to pool "
-    "them anyway"
+    "Record and process all specimens alike, leave those specimens out, or give --allow-mismatch "
+    "to pool them anyway"
 )
 
 
@@ -42,7 +42,7 @@ _REMEDY = (
 class Difference:
     setting: str
     affects: Affects
-    specimens: dict[str, list[str]]  # by value in words, in the order of the values
+    specimens: dict[str, list[str]]  # by the text of their value, in ascending order
     note: str = ""
 
     @property
@@ -75,7 +75,7 @@ class Difference:
         return next(filter(None, (lopsided(groups, *split, weak) for split in splits)), None)
 
     def harm(self, groups: Groups | None) -> str:
-        """Why these specimens cannot be pooled to learn `groups`, or to cluster. "" if they can."""
+        """Why the specimens cannot be pooled, or "". Without `groups`, the aim is clustering."""
         if self.affects == "meaning":
             return "their features do not measure the same thing"
         if groups is not None:
@@ -89,7 +89,7 @@ class Difference:
 def require_poolable(
     specimens: Sequence[SpecimenSetup], found: Sequence[Difference], groups: Groups | None
 ) -> None:
-    """Refuse the differences that do harm, and name the others."""
+    """Refuse a difference that could confound the result, and warn of the others."""
     for each in specimens:
         rates = each.setup.sample_rates_hz
         if rates and not setups.same_rate(rates[0], rates[-1]):
@@ -100,7 +100,7 @@ def require_poolable(
             path = next(each.path for each in specimens if each.specimen in difference.odd)
             raise AecliError(f"{difference}, so {harm}", _REMEDY, path)
     for difference in each_once(found):
-        log.warning("%s. That cannot pass for a result, so all are pooled.", difference)
+        log.warning("%s. That cannot explain a result, so all are pooled.", difference)
 
 
 def each_once(found: Sequence[Difference]) -> list[Difference]:
@@ -110,13 +110,15 @@ def each_once(found: Sequence[Difference]) -> list[Difference]:
 
 def usual_setup(specimens: Sequence[SpecimenSetup]) -> Setup:
     """The set-up that most of the specimens share."""
-    odd = {name for each in stated(specimens) if each.affects != "choice" for name in each.odd}
+    odd = {
+        name for each in in_descriptions(specimens) if each.affects != "choice" for name in each.odd
+    }
     usual = [each for each in specimens if each.specimen not in odd] or specimens[:1]
     return setups.merged([each.setup for each in usual])
 
 
-def stated(specimens: Sequence[SpecimenSetup]) -> Iterator[Difference]:
-    """The differences in what the files say of their set-ups. What is unknown does not differ."""
+def in_descriptions(specimens: Sequence[SpecimenSetup]) -> Iterator[Difference]:
+    """The differences in what the files say of their set-ups. Unknown values are skipped."""
 
     def compared(
         setting: str,
@@ -152,7 +154,7 @@ def stated(specimens: Sequence[SpecimenSetup]) -> Iterator[Difference]:
     yield from compared("onsets", "hits", onsets, lambda x: f"{100 * x[0]:.0f} %", _near, note)
 
 
-def shown(specimens: Sequence[SpecimenSetup], hits: Mapping[str, Table]) -> Iterator[Difference]:
+def in_hits(specimens: Sequence[SpecimenSetup], hits: Mapping[str, Table]) -> Iterator[Difference]:
     """The differences that each specimen's `hits` show in `channel` and `amplitude_db`."""
     used = {name: own["channel"] for name, own in hits.items() if row_count(own) >= _FEWEST_HITS}
     if len(found := _by_value(_channel_counts(used).items(), str, operator.eq)) > 1:
@@ -177,7 +179,7 @@ def _other_floors(levels_db: Mapping[str, Array], where: str) -> Iterator[Differ
     levels = [each.least_db - _FLOOR_SLACK_DB for each in floors.values()]
     cuts = sorted(set(np.searchsorted(lowest_db, levels).tolist()) - {0})
     for cut in sorted(cuts, key=lambda cut: lowest_db[cut - 1] - lowest_db[cut]):
-        # Loud hits alone are no sign of a threshold: those above it must pile up against it.
+        # A lack of weak hits shows a threshold only if the amplitudes pile up just above it.
         if pile_up(levels_db[name] for name in names[cut:]):
             sides = slice(cut), slice(cut, None)
             found = {f"{np.median(lowest_db[side]):.1f} dB": sorted(names[side]) for side in sides}
@@ -188,8 +190,9 @@ def _other_floors(levels_db: Mapping[str, Array], where: str) -> Iterator[Differ
 def _channel_counts(channels: Mapping[str, Array]) -> dict[str, int]:
     """How many channels each specimen had, from the channel of each of its hits.
 
-    Few hits miss some of many channels by chance. So specimens that miss no more than chance
-    explains get the count of their hits together. The others are then compared among themselves.
+    With few hits and many channels, some channels have no hit by chance. So the specimens whose
+    silent channels are explained by chance share one count, taken from all their hits together.
+    The same is then done for the remaining specimens.
     """
     if not channels:
         return {}
@@ -214,8 +217,8 @@ def _in_use(counts: Array) -> Array:
 def _lacks_channels(counts: Array, shares: Array) -> bool:
     """Whether more channels are silent than chance explains, given the usual `shares` of the hits.
 
-    n hits miss a channel of share q with the chance (1 − q)ⁿ. The number of channels that they
-    miss is taken as a sum of such independent trials.
+    A channel with the share q gets none of n hits with the probability (1 − q)ⁿ. The channels are
+    taken as independent, so the number of silent ones has a Poisson binomial distribution.
     """
     silent = ~_in_use(counts) & (counts < counts.sum() * shares / 4)  # and not just usually weak
     chances = np.ones(1)  # of missing no channel, one channel, and so on

@@ -136,7 +136,7 @@ class Collection:
         return table
 
     def numbers(self, names: Iterable[str], rows: Array | None = None) -> Table:
-        """As `table`, but floats even where they were stored as labels. Absurd values are NaN."""
+        """As `table`, but as floats even if stored as text. A value beyond ±10³⁰ becomes NaN."""
         table = self.table(names, rows)
         for name, values in table.items():
             try:
@@ -211,6 +211,16 @@ class Collection:
             if len(wanted := _within(rows, own)):
                 yield from member.waveforms(wanted)
 
+    @cached_property
+    def geometries(self) -> dict[str, Geometry]:
+        """The sensors and shape with which aecli located each specimen's events."""
+        found: dict[str, Geometry] = {}
+        for path in self.paths if self.kind == "events" else ():
+            with EventsFile(path) as file:
+                for name, geometry in file.located.geometries.items():
+                    found.setdefault(self._names.spelling(name), geometry)
+        return found
+
     # Set-ups
 
     @cached_property
@@ -226,16 +236,16 @@ class Collection:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        """Where the set-ups differ: by what the files state and, failing that, by their hits."""
+        """Where the set-ups differ, according to the files' descriptions and to their hits."""
         if len(self.setups) < 2:
             return []
         stated = all(each.setup.threshold_db for each in self.setups)
         table = self.numbers(["channel"] if stated else ["channel", "amplitude_db"])
         hits = {name: take(table, rows) for name, rows in self._specimen.rows_by_name().items()}
-        return [*differences.stated(self.setups), *differences.shown(self.setups, hits)]
+        return [*differences.in_descriptions(self.setups), *differences.in_hits(self.setups, hits)]
 
     def require_alike(self, groups: Groups | None = None) -> None:
-        """Refuse set-ups that could tell `groups` apart. With None, those that make clusters."""
+        """Refuse set-ups that could tell `groups` apart or, with None, could form clusters."""
         differences.require_poolable(self.setups, self.differences, groups)
 
     @property
@@ -324,7 +334,7 @@ class Collection:
 
     @cached_property
     def _sketch(self) -> Sketch:
-        """It hashes the first few features or, in a table with no known feature, other numbers."""
+        """A sketch of the first few features or, if the table has none, of its other numbers."""
         single = (name for name in self.columns if is_feature(name) and not is_history(name))
         measured = (name for name in single if any(m.with_values([name]) for m in self.members))
         if not (names := list(islice(measured, copies.COLUMNS_HASHED))):
@@ -346,13 +356,3 @@ def _within(rows: Array, part: slice) -> Array:
 
 def _each_once(lists: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(name for names in lists for name in names))
-
-
-def geometry_of(hits: Collection, specimen: str) -> Geometry | None:
-    """The sensors and shape with which a specimen's events were located, if aecli located them."""
-    for path in hits.paths if hits.kind == "events" else ():
-        with EventsFile(path) as file:
-            for name, geometry in file.located.geometries.items():
-                if name.casefold() == specimen.casefold():
-                    return geometry
-    return None

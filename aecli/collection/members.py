@@ -30,11 +30,11 @@ from aecli.store.hits import HitsFile
 if TYPE_CHECKING:
     from aecli.features.extractor import Extractor
 
-_PROBES = 8  # waveforms, since some may be unusable
+_PROBES = 8  # hits without a threshold to try, since some waveforms may be unusable
 
 
 class MemberFile:
-    """The file is open only while it is read, since a process may open only so many."""
+    """The file is open only while it is read, since the number of open files is limited."""
 
     def __init__(self, path: Path, *kinds: str) -> None:
         self.path = path
@@ -167,7 +167,7 @@ def _is_taken_over(column: str) -> bool:
 
 
 def _rows_of_each_sort(file: HitsFile) -> Array:
-    """A few rows that show all the file's features: hits without a threshold have further ones."""
+    """A few rows that have all the file's features. Hits without a threshold have extra ones."""
     if not file.has_waveforms:
         return np.arange(1)
     table = file.table({"channel", "threshold_v"}.intersection(file.columns))

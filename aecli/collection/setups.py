@@ -1,7 +1,7 @@
 """How each specimen was recorded, cut, filtered and measured, and whether that suits a model.
 
-A set-up is what most of a specimen's hits have, so that a few stray rows neither hide a difference
-nor make one.
+A specimen's set-up is that of most of its hits, so that a few outliers neither hide a difference
+nor cause one.
 """
 
 import logging
@@ -24,7 +24,7 @@ from aecli.units import volts_to_db
 
 log = logging.getLogger(__name__)
 
-_STRAY_SHARE = 0.1  # of a specimen's hits, at either end
+_OUTLIER_SHARE = 0.1  # of a specimen's hits, at either end
 _THRESHOLD_SLACK_DB = 0.5  # instruments round a threshold to whole counts
 _RATE_SLACK = 1e-3
 _ONSET = "aic_onset_s"
@@ -46,7 +46,7 @@ class SpecimenSetup:
     specimen: str
     setup: Setup
     thresholds_db: dict[int, Range]  # by channel
-    fixed_threshold: bool  # stated or not; false where hits were cut by another rule
+    fixed_threshold: bool  # true even if its value is unknown; false for other detection methods
     convention: str  # the instrument's
     onsets: Range | None  # in shares of the record, where the source states no pre-trigger
 
@@ -88,7 +88,7 @@ def setup_columns(file: HitsFile) -> Table:
         index = file.waveform_index()
         stored = np.where(index["length"] > 0, 1, np.nan)
         table["sample_rate_hz"] = index["sample_rate_hz"] * stored
-        if not file.meta.detection:  # the length of what detect-hits cuts follows the signal
+        if not file.meta.detection:  # detect-hits sets each record's length by its signal
             table[PRETRIGGER_SAMPLES] = index["pretrigger"] * stored
             table[RECORD_SAMPLES] = index["length"] * stored
     return table
@@ -107,13 +107,13 @@ def _file_settings(meta: Meta, has_waveforms: bool) -> dict[str, Any]:
     if meta.extraction and has_waveforms:
         settings |= meta.extraction | {"feature rule version": meta.extraction["rule_version"]}
     settings[FILTER] = joined(meta.filtering)
-    # These are there under other names. The threshold is compared as each hit has it.
+    # These are listed under other names. Thresholds are compared by the hits' own values.
     skipped = ("method", "convention", "threshold_db", "hdt_us", "rule_version")
     return {name: value for name, value in settings.items() if name not in skipped}
 
 
 def _thresholds_db(table: Table, adaptive: bool) -> dict[int, Range]:
-    """By channel. Where detect-hits searched an instrument's records, the higher one counts."""
+    """Each channel's threshold: the higher of the instrument's and that of detect-hits."""
     volts = numbers(table, RECORDED_THRESHOLD)
     levels = volts_to_db(volts if adaptive else np.fmax(volts, numbers(table, "threshold_v")))
     found = {}
@@ -129,14 +129,14 @@ def _known(values: Array) -> Array:
 
 
 def _usual_range(values: Array) -> Range:
-    """The lowest and the highest value, once the strays at either end are set aside."""
-    strays = min(math.ceil(_STRAY_SHARE * len(values)), (len(values) - 1) // 2)
-    low, high = np.sort(values)[[strays, -1 - strays]].tolist()
+    """The lowest and the highest value, without the outliers at either end."""
+    outliers = min(math.ceil(_OUTLIER_SHARE * len(values)), (len(values) - 1) // 2)
+    low, high = np.sort(values)[[outliers, -1 - outliers]].tolist()
     return low, high
 
 
 def _fixed(values: Array, fewest_hits: int) -> int | None:
-    """The value that all hits but strays have. None if it varies from hit to hit."""
+    """The value that all hits but outliers have. None if it varies from hit to hit."""
     if len(values := _known(values)) < fewest_hits:
         return None
     low, high = _usual_range(values)
@@ -191,9 +191,9 @@ def within(one_db: Range, other_db: Range) -> bool:
 
 
 def unlike(specimen: SpecimenSetup, expected: Setup) -> list[str]:
-    """In words, each way in which a specimen lies outside `expected`. Unknowns do not differ.
+    """A phrase for each way in which a specimen differs from `expected`.
 
-    It may have dropped further channels, and other stretches of time.
+    Unknown values are skipped. So are filters that only drop more channels or stretches of time.
     """
     found, words, wanted = specimen.setup, [], dict(expected.settings)
     rates = expected.sample_rates_hz
@@ -217,8 +217,8 @@ def require_like_model(
 ) -> None:
     """Refuse a set-up that the model has not learnt from.
 
-    It accepts the usual set-up of its training data, and any that two other specimens shared.
-    A specimen that it was made with may also keep the set-up that it had then.
+    A model accepts the usual set-up of its training data, and any other set-up that at least two
+    of its specimens had. One of its own specimens may also have the same set-up as in training.
     """
     found: dict[str, list[SpecimenSetup]] = {}
     for each in specimens:

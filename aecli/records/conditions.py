@@ -90,7 +90,7 @@ class Comparison:
     def spelt(self, text: str) -> str:
         """One spelling for texts that are equal: lower case, and a number at its shortest.
 
-        007 stays as it is. So does the name of a specimen, where 1.10 is not 1.1.
+        007 is not shortened. Nor is the name of a specimen, since specimen 1.10 is not 1.1.
         """
         if self.column.casefold() == "specimen":
             return specimen_key(text)
@@ -118,7 +118,7 @@ class Comparison:
             if value.casefold() in ("", "nan"):
                 equal |= np.isnan(column)
             elif math.isnan(number := _number(value)):
-                finding = f"column '{self.column}' holds numbers, and '{value}' is none"
+                finding = f"column '{self.column}' holds numbers, but '{value}' is not a number"
                 raise AecliError(finding, "Give a plain number in the column's own unit")
             else:  # an id has more digits than a float holds
                 equal |= column == (int(value) if value.isdecimal() else number)
@@ -181,7 +181,7 @@ def _unquoted(text: str) -> str:
 
 
 def _number(text: str) -> float:
-    """NaN for text that is no number. `true` and `false` are 1 and 0."""
+    """NaN for text that is not a number. `true` and `false` are 1 and 0."""
     try:
         return math.nan if "_" in text else float(text)  # float reads the name 90_2 as 902
     except ValueError:

@@ -25,7 +25,7 @@ class Noise:
 
 @dataclass(frozen=True, kw_only=True)
 class Detection:
-    """The settings of a detection with no default left open, and its calibration.
+    """The settings of a detection with all defaults filled in, and its calibration.
 
     The fields are those of `DetectSettings`. One that the method does not use is None.
     """
@@ -93,7 +93,7 @@ class Detection:
         skipped = ("noise", "hop_samples", "first_hits")
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in skipped}
         values |= {edge: values[edge] or 0.0 for edge in _FILTER_EDGES}
-        if self.threshold_db is not None:  # alike whether it was given in volts or in dB
+        if self.threshold_db is not None:  # rounded, so that one given in volts compares equal
             values["threshold_db"] = round(self.threshold_db, 4)
         return {name: value for name, value in values.items() if value is not None}
 

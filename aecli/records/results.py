@@ -30,7 +30,7 @@ class Result:
 
 
 def _brief(value: Any) -> str:
-    """A value in one line. An empty one gives no text, and nor does a nested record."""
+    """A value in one line. An empty value or a nested record gives no text."""
     if value is None or is_dataclass(value):
         return ""
     if isinstance(value, float | np.floating):

@@ -19,7 +19,7 @@ RUN_START, RUN_END = "run start", "run end"  # of this acquisition, in seconds o
 CLOCK_ZERO = "clock zero"  # the date at which that clock read 0, in seconds since 1970
 MARKS = (FILE, RUN_START, RUN_END, CLOCK_ZERO)
 
-STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps are usual
+STEP_BACK_S = 1.0  # hits are written when they end, so smaller steps back in time are normal
 _SAME_DATE_S = 2.0  # instruments note the date in whole seconds
 _SHORTEST_RUNS = 3  # if runs would have fewer hits on average, the rows are simply unsorted
 _MOST_RUNS = 1000

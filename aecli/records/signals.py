@@ -114,7 +114,7 @@ class Waveforms:
         )
 
     def in_runs(self, rows: Array, samples: int, shortest: int = 0) -> list[Array]:
-        """Split `rows` into runs of about `samples` each. A waveform counts `shortest` at least."""
+        """Split `rows` into runs of about `samples`. A short waveform counts as `shortest`."""
         ends = np.cumsum(np.maximum(self.lengths[rows], shortest)) - 1
         return np.split(rows, np.flatnonzero(np.diff(ends // samples)) + 1) if len(rows) else []
 

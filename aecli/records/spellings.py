@@ -80,7 +80,7 @@ class Spellings:
         folded = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
         is_number = _NUMBER.fullmatch(folded) and (self._mark or not _EITHER_MARK.fullmatch(folded))
         meaning = float(folded) if is_number else folded
-        if len(self._chosen) <= limits.CLASSES:  # more than that is free text
+        if len(self._chosen) <= limits.CLASSES:  # a column with more values is free text
             self._chosen.setdefault(meaning, label)
         return self._chosen.get(meaning, label)
 
@@ -111,12 +111,12 @@ def _plain_number(label: str, mark: str) -> str:
 
 
 def file_stem(name: str) -> str:
-    """A specimen's name as the start of a file's name that any file system takes."""
+    """A specimen's name, made safe to start a file's name on any file system."""
     return re.sub(r"[^\w-]+|^-", "_", name)[:60]
 
 
 class SpecimenNames:
-    """Gives each specimen the spelling that it was first met in."""
+    """Gives each specimen the first spelling that was seen for it."""
 
     def __init__(self) -> None:
         self._by_key: dict[str, str] = {}

@@ -65,7 +65,7 @@ def rows_by_code(codes: Array, count: int) -> list[Array]:
 
 @dataclass(frozen=True)
 class Coded:
-    """A text column in 4 bytes a row, where NumPy's text takes 4 bytes a character."""
+    """A text column as integer codes. It takes 4 bytes a row, and not 4 bytes a character."""
 
     names: Array  # distinct and in order; "" stands for a missing value
     codes: Array  # each row's index into `names`

@@ -1,4 +1,4 @@
-"""An evaluation in plain words. No sentence claims more than the intervals bear."""
+"""An evaluation in plain words. No sentence claims more than the intervals support."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from aecli.records.learning import (
 from aecli.records.tables import Array, row_count
 
 _FEW_SPECIMENS = 10
-_LUCK = 0.05  # the most that the chance of a lead in alarms may be
+_SIGNIFICANCE = 0.05  # of the sign test between an alarm and its baselines
 _BASELINES = {
     CLOCK_AND_COUNT: "A model that sees only the clock and the count of events",
     "without_history": "Without the recent activity, the same kind of model",
@@ -112,7 +112,7 @@ def headline(compared: Sequence[Evaluation]) -> str:
 
 
 def findings(compared: Sequence[Evaluation]) -> list[str]:
-    """What the best score is worth beside the baselines and the other models, a sentence each."""
+    """Sentences that compare the best score with the baselines and with the other models."""
     best, *others = _ranked(compared)
     count, sentences = row_count(best.specimens), against_baselines(best) + on_specimens(best)
     if not best.classes:
@@ -133,7 +133,7 @@ def findings(compared: Sequence[Evaluation]) -> list[str]:
         sentences.append(f"An interval from only {count} specimens is itself uncertain.")
     if others:
         sentences.append(_against_runner_up(best, others[0]))
-        sentences.append("Choosing a model by these scores flatters it a little.")
+        sentences.append("The best of several models tends to score a little too high.")
     return sentences
 
 
@@ -141,12 +141,12 @@ def against_baselines(evaluation: Evaluation) -> list[str]:
     """A sentence on each baseline, which says whether the model has beaten it."""
     baselines, sentences = evaluation.baselines, [_against_guessing(evaluation)]
     if evaluation.mismatch:
-        sentences.insert(0, f"The score may be that of the set-up: {evaluation.mismatch}.")
+        sentences.insert(0, f"The score may come from the set-up: {evaluation.mismatch}.")
     sentences += [_against(evaluation, name) for name in _BASELINES if name in baselines]
     if "elapsed_time" in baselines and CLOCK_AND_COUNT not in baselines:
         sentences.append(
-            "The model has not been set against a clock and a count of events, which may do as "
-            "well. Train it again, or give --folds."
+            "The model has not been compared with one that sees only the clock and the count of "
+            "events, which may do as well. Train it again, or give --folds."
         )
     if evaluation.warnings:
         sentences.append(_against_other_alarms(evaluation.warnings))
@@ -168,13 +168,15 @@ def _against_guessing(evaluation: Evaluation) -> str:
     name = "majority" if evaluation.classes else "constant"
     chance = evaluation.baselines[name][evaluation.headline]
     if evaluation.classes:
-        guessing = f"Always naming the most common class scores {chance:.2f}"
+        guessing = f"Always predicting the most common class scores {chance:.2f}"
         # The most common class of the training hits may be absent from the scored ones.
         at_random = 1 / np.count_nonzero(evaluation.scores.per_class["support"])
         if at_random > chance + 0.005:
             chance, guessing = at_random, f"{guessing} and guessing at random {at_random:.2f}"
     else:
-        guessing = f"Always naming one typical value scores {spelt(evaluation.headline, chance)}"
+        guessing = (
+            f"Always predicting one typical value scores {spelt(evaluation.headline, chance)}"
+        )
     if _lead(evaluation, _score(evaluation), chance) <= 0:
         return f"{guessing}, so the model does no better than guessing."
     interval = _interval(evaluation)
@@ -213,9 +215,10 @@ def _against_other_alarms(warnings: AlarmReplay) -> str:
     if not in_time:
         return f"{sentence}."
     best = max(each.sum() for each in in_time.values())
-    lucky = any(_chance_of_lead(own, each) > _LUCK for each in in_time.values())
+    lucky = any(_chance_of_lead(own, each) > _SIGNIFICANCE for each in in_time.values())
     outcome = "has not beaten" if lucky else "beats"
-    return f"{sentence}, and one by clock and count for {best}, so the alarm {outcome} that."
+    baseline = f"the best baseline by clock and count for {best}"
+    return f"{sentence}, and {baseline}, so the alarm {outcome} that."
 
 
 def _chance_of_lead(own: Array, other: Array) -> float:

@@ -22,8 +22,8 @@ from aecli.report.layout import grow, one_panel, page_width_in
 from aecli.report.quantities import quantity
 from aecli.report.style import GREY, INK, power_of_ten, shown, wrapped
 
-LINEAR_RANGE = 30  # a highest value this many times the typical one leaves the rest flat
-_FEW = 0.01  # a share of the values that does not decide an axis's scale
+LINEAR_RANGE = 30  # if the maximum is over this many medians, a linear axis hides the rest
+_FEW = 0.01  # so small a share of the values is ignored in choosing an axis's scale
 MOST_NAMED_SPECIMENS = 60
 _MOST_IN_LEGEND = 24
 _MOST_ASLANT = 20
@@ -34,9 +34,9 @@ _SHORTEST_CELL = 10  # letters, so that no number is broken
 
 
 def wants_logarithm(column: str, values: Array, asked: bool | None = None) -> bool:
-    """Whether that was `asked` for, or a linear axis would show only the largest of the `values`.
+    """Whether to use a logarithmic axis: as `asked`, or else if the `values` are very skewed.
 
-    Decibels are logarithms already, and the test's clock is never drawn so.
+    Decibels are logarithms already, and the test's time always gets a linear axis.
     """
     if column.endswith("_db") or column in ("time_s", "onset_time_s") or not len(values):
         return False
@@ -260,7 +260,7 @@ def name_specimens(axes: Axes, names: Sequence[str]) -> None:
 
 
 def name_columns(axes: Axes, names: Sequence[str], room: int = 60) -> None:
-    """Label the columns of a chart, aslant if the names exceed `room` characters together."""
+    """Label the columns of a chart, at an angle if the names exceed `room` characters together."""
     labels = [shown(name, 28) for name in names]
     if len(labels) > _MOST_ASLANT:
         axes.set_xticks(range(len(labels)), labels, rotation=90)

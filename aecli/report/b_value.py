@@ -39,7 +39,7 @@ _BAND_ALPHA = 0.2
 _LAW_AXES = {"yscale": "log", "xlabel": "Amplitude (dB)", "ylabel": "Events"}
 _FIT_LINE: dict[str, Any] = {"ls": "--", "lw": 0.7}
 _BIN_MARK: dict[str, Any] = {"color": GREY, "marker": "^", "mfc": "none", "mew": 0.5, "ls": ""}
-_USUAL_B = (0.5, 2.0)  # always on the axis, since on a tight one mere scatter looks like a fall
+_USUAL_B = (0.5, 2.0)  # always on the axis, since on a narrow range scatter looks like a trend
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def draw_b_value(specimens: Sequence[Specimen], settings: PlotSettings) -> Pictu
 
 
 def _side_by_side(timed: bool, tall: bool) -> tuple[Figure, list[Axes], Axes, list[Axes]]:
-    """Axes for the amplitudes, the choice of Mc and the test, which is below on a narrow page."""
+    """Axes for the amplitudes, the choice of Mc, and b over time (below, on a narrow page)."""
     narrow = timed and is_narrow()
     figure = new_figure((3.1 if tall else 2.7) + 1.9 * narrow)
     if narrow:
@@ -220,7 +220,7 @@ def _draw_histories(
 
 
 def _most_at_once(windows: Sequence[Table]) -> int:
-    """The most lines that cover one time. The lines of successive stages do not overlap."""
+    """The most lines that overlap in time. The lines of successive stages do not overlap."""
     spans = [each["time_s"][[0, -1]] for each in windows if each]
     return max((sum(a <= start <= b for a, b in spans) for start, _ in spans), default=0)
 

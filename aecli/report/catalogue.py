@@ -5,7 +5,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from aecli.analysis import catalogue, catalogue_windows, timing
-from aecli.collection.hits import geometry_of
 from aecli.records.summary import ERRORS
 from aecli.records.tables import Array, Table, numbers, row_count, stacked, table_of_rows, take
 from aecli.report.axes import add_legend, include, label_logarithmic
@@ -18,7 +17,7 @@ from aecli.report.subset import Subset, subject
 from aecli.settings.plot import PlotSettings
 from aecli.settings.results import PLACES
 
-# A panel for each: its label, and the values that its axis always holds.
+# The columns that get a panel: each one's label, and the range that its axis always includes.
 _OF_CLOUDS = {
     "correlation_dimension": ("Correlation\ndimension", (1, 3)),
     "fault_thickness_m": ("Fault's\nthickness\n(mm)", (0, 0)),
@@ -35,11 +34,11 @@ def _failure(specimen: Specimen, settings: PlotSettings) -> timing.Failure | Non
 
 
 def draw_catalogue(subset: Subset) -> Picture:
-    """A column for the whole test and, since most events come then, one for its failure."""
+    """A column of panels for the whole test, and one for the failure, when most events come."""
     hits, settings = subset.hits, subset.settings
     coordinates = catalogue.PLACES if catalogue.has_places(hits.columns) else ()
     specimen = read_one_specimen(subset, *catalogue.COLUMNS, *coordinates)
-    events, geometry = specimen.events, geometry_of(hits, specimen.name)
+    events, geometry = specimen.events, hits.geometries.get(specimen.name)
     sizes = catalogue_windows.b_values(events, settings.completeness_db, settings.window_hits)
     clouds = catalogue_windows.clouds(
         events["time_s"],
@@ -51,7 +50,7 @@ def draw_catalogue(subset: Subset) -> Picture:
     )
     if not (sizes or clouds):
         fewest = settings.window_hits or catalogue_windows.FEWEST_EVENTS
-        finding = f"has fewer than {fewest:,} events with an amplitude or a place"
+        finding = f"has fewer than {fewest:,} events with an amplitude or a location"
         raise NothingToDraw(finding, "Give a smaller --window-hits, or choose another --kind")
     settings.check({PLACES: bool(clouds)})
     abscissa, load = Abscissa([specimen], settings), shared_load([specimen])
@@ -112,7 +111,7 @@ def _close_up_s(time_s: Array, failure: timing.Failure | None) -> tuple[float, f
 
 
 def _draw_amplitudes(axes: Axes, events: Table, sizes: Table, span_s: tuple[float, float]) -> None:
-    """Where the faint amplitude climbs towards Mc, events that b depends on are being missed."""
+    """If the weakest amplitudes rise towards Mc, events that b depends on are being missed."""
     time_s, amplitude_db = events["time_s"], events["amplitude_db"]
     first, stop = np.searchsorted(time_s, span_s)
     rows = np.append(first + drawn_rows(stop - first), np.argsort(-amplitude_db)[:200])

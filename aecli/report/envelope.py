@@ -49,7 +49,7 @@ def _measure(file: RecordingFile, channels: range, settings: PlotSettings) -> En
     ends_s = max((at_s + (end - first) / rate for first, end, at_s in spans), default=0.0)
     start_s = begins_s if settings.start_s is None else max(settings.start_s, begins_s)
     end_s = ends_s if settings.end_s is None else min(settings.end_s, ends_s)
-    # Rounded down, since a bin shorter than a sample could be empty and pass for a gap.
+    # Rounded down, since a bin shorter than a sample could be empty and look like a gap.
     if (samples := math.floor((end_s - start_s) * rate + 1e-4)) < 1:
         remedy = f"Give a time between {begins_s:g} and {ends_s:g} s"
         raise AecliError("has no samples between --start-s and --end-s", remedy)

@@ -69,12 +69,12 @@ _MARKS = ("o-", "s--", "^-.", "D:", "v-")
 
 def _require_classes(evaluation: Evaluation) -> None:
     if not evaluation.classes:
-        raise NothingToDraw("is of a number, not of classes", "Use --kind errors")
+        raise NothingToDraw("holds a model of a number, not of classes", "Use --kind errors")
 
 
 def _require_number(evaluation: Evaluation) -> None:
     if evaluation.classes:
-        raise NothingToDraw("is of classes, not of a number", "Use --kind confusion")
+        raise NothingToDraw("holds a model of classes, not of a number", "Use --kind confusion")
 
 
 def _true_classes(evaluation: Evaluation, truth: Array) -> Classes:
@@ -215,7 +215,7 @@ def draw_course(evaluation: Evaluation) -> Picture:
     """The true and the predicted value over each specimen's test."""
     _require_number(evaluation)
     if evaluation.specimen_scores:
-        raise NothingToDraw("is of a number that stays the same in a test", "Use --kind errors")
+        raise NothingToDraw("has a target that is constant during a test", "Use --kind errors")
     return draw_over_time(evaluation.hits, evaluation.target, {})
 
 
@@ -379,7 +379,7 @@ def _overlay_noise(models: Sequence[Evaluation]) -> Picture:
 
 
 def _overlay_maps(models: Sequence[Evaluation]) -> Picture:
-    """The last map of each: its pooled output, with noise if it was evaluated with any."""
+    """Each model's last map. That is of its pooled output, with added noise if there is any."""
     _require(models, lambda model: model.embeddings, "t-SNE")
     last = {model.name: list(model.embeddings.items())[-1] for model in models}
     maps = {f"{name}: {layer}": table for name, (layer, table) in last.items()}

@@ -44,12 +44,12 @@ from aecli.report.style import GREY, INK, PALE, class_colours, shown
 from aecli.report.subset import Classes, Subset, require_column
 
 _MOST_NAMED = 80
-_COLUMNS_PER_IN = 16  # whose names can be read
+_COLUMNS_PER_IN = 16  # the most columns of a matrix whose names can still be read
 _FILL_A_PAGE = 20
 _PERCENTILES = {"p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95}
 _MOST_VALUES = 30_000_000  # in memory at once
 _MOST_SERIES = 12  # features, unless they are named
-# Too many for a matrix, unless they are named.
+# There are too many of these for a correlation matrix, so they are left out unless named.
 _NUMBERED = {*SHAPE_FEATURES, *ENVELOPE_FEATURES, *BAND_FEATURES}
 _RA, _AF, _PEAK = "ra_s_per_v", "average_frequency_hz", "peak_frequency_hz"
 _BETWEEN_SLOPES = "#ececec"
@@ -108,7 +108,7 @@ def boxes_by_class(features: Table, classes: Classes) -> dict[str, Table]:
 
 
 def draw_boxes(boxes: dict[str, Table], classes: Classes, most: int | None = None) -> Picture:
-    """A box per class for each feature or, of more than `most`, for those that differ most."""
+    """Box plots by class, for up to `most` features: those in which the classes differ most."""
     if not boxes:
         raise NothingToDraw("holds no values of any feature", "Run aecli extract first")
     members, colours = classes.members(), classes.colours
@@ -348,7 +348,7 @@ def draw_clusters(subset: Subset) -> Picture:
             left.plot(1e6 * own["time_s"], 1e3 * own["signal_v"], color=colour, lw=0.5)
             left.set(xlabel="Time from the trigger (µs)", ylabel="Signal (mV)")
         else:
-            _leave_blank(left, "For a waveform, give\ncluster the hits files too")
+            _leave_blank(left, "For a waveform, give the hits\nfiles to aecli cluster too")
         if name in spectra.get("cluster", ()):
             _draw_spectrum(middle, spectra, name, colour)
         elif peak_hz is not None and np.isfinite(peak_hz[rows]).any():

@@ -135,7 +135,7 @@ def _of_models(kind: str, paths: Sequence[Path], settings: PlotSettings) -> Pict
             picture = evaluation.OF_SEVERAL_MODELS[kind](named_apart(models))
             return replace(picture, subject=f"{splits} split")
         except NothingToDraw:
-            if len(paths) > 1:  # from one file, no model can be left out
+            if len(paths) > 1:  # with one file, draw its first model instead
                 raise
     names = [model.name for model in models]
     name = settings.model or names[0]

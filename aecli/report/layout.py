@@ -48,7 +48,7 @@ def page_width_in() -> float:
 
 
 def is_narrow() -> bool:
-    """Whether the figure is too narrow for a row of unlike panels, as in a journal's column."""
+    """Whether the figure is too narrow for a row of different panels, as in a journal's column."""
     return page_width_in() < _NARROW_IN
 
 
@@ -90,7 +90,7 @@ def panels_per_row(count: int, most: int = 5) -> int:
 
 
 def class_columns(count: int) -> int:
-    """How many panels stand in a row, where each of `count` classes has one."""
+    """The number of panels in a row, if each of `count` classes has a panel."""
     limits.check(count, _MOST_PANELS, "panels", "Choose a label with fewer classes, or fewer files")
     wanted = 2 if count == 4 else 4 if count in (7, 8) or count > 9 else 3
     return min(count, wanted, max(int(page_width_in() / 1.6), 1))
@@ -152,7 +152,7 @@ class LegibleLayout(ConstrainedLayoutEngine):
 
 
 def _break_long_texts(figure: Figure, unbroken: dict[Text, str]) -> int:
-    """Break the titles and labels that reach the next panel's or the edge, and count them."""
+    """Wrap the titles and labels that reach the next panel or the edge, and count them."""
     boxes = {axes: axes.bbox.frozen() for axes in figure.axes if axes.get_label() != "<colorbar>"}
     broken, gap, top = 0, 3 * figure.dpi / 72, figure.bbox.y1
     for axes, box in boxes.items():

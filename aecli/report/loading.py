@@ -49,7 +49,7 @@ from aecli.units import split_unit
 _MOST_SPECIMENS = 50
 _ROW_IN = 2.1
 _AE_DB = 80  # the range of the AE, which fills the lower third of its panel
-_MOST_DRAWN = 4096  # of the loudest events
+_MOST_DRAWN = 4096  # events; those with the most energy are drawn
 _SEGMENT_COLOURS = (PALE, BLUE, "#555555", "#e6c229", "#1b9e9e", "#a6761d", RED)
 _STRIP = (0.955, 0.045)  # the bottom and the height of the segments, as shares of their panel
 _STRAINS = {
@@ -61,8 +61,8 @@ _MARKS = {
     "crack_initiation_stress_pa": ("crack initiation", ORANGE),
     "crack_damage_stress_pa": ("crack damage", RED),
 }
-_BEYOND = 0.6  # of the strains' range up to the peak: how much further the axis goes
-_MOST_MARKED = 30  # cycles whose earlier top gets a line, and whose ratios get large markers
+_BEYOND = 0.6  # the axis extends past the pre-peak strains by this share of their range
+_MOST_MARKED = 30  # up to this many cycles get large markers, and lines at earlier peak loads
 
 
 @styled()
@@ -165,7 +165,7 @@ def _draw_against_travel(
 
 
 def _before_retreat(curve: Table, travel: str, load: str) -> Table:
-    """The curve until the ram is drawn back, which would squeeze the rest into a corner."""
+    """The curve until the ram is drawn back. That part would squeeze the rest into a corner."""
     advanced = curve[travel] >= 0.9 * np.nanmax(curve[travel]) + 0.1 * curve[travel][0]
     return take(curve, slice(max(np.flatnonzero(advanced)[-1], np.nanargmax(curve[load])) + 1))
 
@@ -193,7 +193,7 @@ def draw_strains(specimen: Specimen, settings: PlotSettings) -> Picture:
     for column, strain in strains.items():
         words, colour = _STRAINS[column]
         axes.plot(100 * strain, stress, color=colour, linewidth=0.9, label=words)
-    # A broken specimen swells so much that the rise would shrink to a line.
+    # After failure the strains are so large that they would hide the part before the peak.
     before = 100 * np.concatenate([strain[rising] for strain in strains.values()])
     low, high = np.nanmin(before), np.nanmax(before)
     room = _BEYOND * (high - low)

@@ -20,7 +20,6 @@ from aecli import limits
 from aecli.analysis.activity import round_step
 from aecli.analysis.catalogue import COORDINATES, places_of
 from aecli.analysis.fault import sharpest_normal
-from aecli.collection.hits import geometry_of
 from aecli.errors import listing
 from aecli.records.location import PLACE, Geometry, Shape, places
 from aecli.records.tables import Array, Table, concatenate
@@ -48,9 +47,9 @@ _CELLS = 90  # at most, along the longest side of a density
 _DENSITY_COLOURS = ListedColormap(colormaps["magma_r"](np.linspace(0.1, 1, 230)))
 _ELEVATION_DEG = 12
 _FEWEST_ON_A_FAULT = 100
-_DOUBLING_DB = 15  # of a dot's diameter
+_DOUBLING_DB = 15  # the rise in amplitude that doubles a dot's diameter
 _MOST_DOUBLINGS = 1.6  # from the median dot to the largest, which must not cover the cloud
-_SMALLEST_DOT_PT = 0.5  # that prints
+_SMALLEST_DOT_PT = 0.5  # a smaller dot does not show in print
 Views = dict[str, tuple[Array, list[Axes]]]  # by class: its events, and its three projections
 
 
@@ -78,7 +77,7 @@ class Scene:
     """What every view of one specimen shows, and the box that holds it."""
 
     edges: list[Array]
-    radius: float | None  # of a cylinder, whose walls are drawn where the viewer sees them end
+    radius: float | None  # of a cylinder, whose wall is drawn as its two silhouette lines
     sensors: Array
     low: Array
     high: Array
@@ -169,7 +168,7 @@ def _read_cloud(subset: Subset) -> _Cloud:
         raise NothingToDraw("has no located events", "Run aecli locate, and see its reasons")
     azimuth_deg = subset.settings.azimuth_deg or 0.0
     points = turned(MM_PER_M * places_m[located], azimuth_deg)
-    scene = Scene.of(geometry_of(subset.hits, specimen), points, azimuth_deg)
+    scene = Scene.of(subset.hits.geometries.get(specimen), points, azimuth_deg)
     count = counted(len(events), "event")
     words = [events.subject(), count if located.all() else f"{located.sum():,} of {count} located"]
     words += [f"axes turned by {azimuth_deg:g}°"] * bool(azimuth_deg)
@@ -321,7 +320,7 @@ def _look_along_fault(axes: Any, cloud: _Cloud) -> float:
 
 
 def _by_class(scene: Scene, classes: Classes) -> tuple[Figure, Views]:
-    """A column per class, and a row per projection. A class with next to no events gets none."""
+    """A column per class, and a row per projection. A class with very few events is left out."""
     members, page_in = classes.members(), page_width_in()
     fewest = np.clip(max(map(len, members.values())) / 500, 1, _FEWEST_IN_A_COLUMN)
     if sparse := [f"{n} ({len(rows)})" for n, rows in members.items() if 0 < len(rows) < fewest]:

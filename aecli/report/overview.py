@@ -45,7 +45,7 @@ _AMOUNTS = (*ENERGIES, "counts")
 COLUMNS = (*_AMOUNTS, "hits")  # a located event says how many hits it has
 
 _BINS, _MOST_BINS = 250, 20_000
-_POINTS = 3000  # of a curve, so that a burst stands at its own time and not at its bin's start
+_POINTS = 3000  # per curve, so that a burst is drawn at its own time, not at its bin's start
 _MOST_DECADES = 8
 _TWIN_COLOURS = {"load": INK, "rate": BLUE, "total": RED}
 _TWIN_DASHES = {"load": "-", "rate": ":", "total": "--"}
@@ -152,7 +152,7 @@ def _scale(curves: list[Array], column: str, log: bool | None, bin_s: float = 0)
     positive = values[values > 0] if values.max() > 0 else np.ones(1)
     highest = float(positive.max())
     if log is None:
-        counted = not bin_s and column in ("hits", "events")  # no single hit dwarfs the others
+        counted = not bin_s and column in ("hits", "events")  # counts are not skewed by one hit
         log = not counted and bool(highest > LINEAR_RANGE * np.median(positive))
     # Large and small values get a power of ten in the label, not above the axis.
     exponent = math.floor(math.log10(highest))
@@ -204,7 +204,7 @@ def _styles(colour: str, alone: bool, twin: bool) -> Styles:
 def _draw_activity(
     frame: Frame, line: Table, scales: dict[str, _Scale], styles: Styles, alone: bool
 ) -> None:
-    """A lone specimen's rate is filled, unless its strain goes back and forth."""
+    """The area under a single specimen's rate is filled, unless its strain goes back and forth."""
     x = line["x"][np.isfinite(line["x"])]
     filled = alone and len(x) > 0 and np.max(np.maximum.accumulate(x) - x) <= 0.02 * np.ptp(x)
     for name, scale in scales.items():

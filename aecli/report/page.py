@@ -11,7 +11,6 @@ import jinja2
 from aecli import __version__, limits, progress
 from aecli.errors import listing
 from aecli.records.learning import Evaluation, Evaluations, spelt
-from aecli.records.tables import Table
 from aecli.report import answer
 from aecli.report.evaluation import OF_ONE_MODEL, draw_scores
 from aecli.report.layout import PAGE_WIDTH_IN
@@ -19,6 +18,7 @@ from aecli.report.picture import NothingToDraw, Picture
 from aecli.report.style import rendered, shown, styled
 from aecli.settings.commands import MODELS
 from aecli.store.history import History, Step
+from aecli.store.kinds import rows_of
 
 _DPI = 200  # of the dense layers; all else is drawn as vectors
 
@@ -61,7 +61,7 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters["shown"] = lambda text: shown(text, limits.CELL_CHARACTERS)
-    environment.filters |= {"score": _score, "rows": _rows, "listing": listing, "pairs": _pairs}
+    environment.filters |= {"score": _score, "rows": rows_of, "listing": listing, "pairs": _pairs}
     return environment.get_template(template).render(
         title=title,
         simulated=simulated,
@@ -74,10 +74,6 @@ def render_page(
 
 def _score(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.2f}".replace("-", "−")
-
-
-def _rows(table: Table) -> list[dict[str, Any]]:
-    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
 def _pairs(values: dict[str, Any], between: str = " = ") -> str:

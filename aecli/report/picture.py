@@ -29,7 +29,7 @@ class Picture:
     figure: Figure
     numbers: Table
     subject: str = ""  # whose data it is, for a title
-    main: Axes | None = None  # the panel that --xlim and --ylim mean, if it is not the first
+    main: Axes | None = None  # the panel to which --xlim and --ylim apply, if it is not the first
 
     def title(self, simulated: bool) -> str:
         return capitalized(", ".join(filter(None, (self.subject, "simulated data" * simulated))))
@@ -108,7 +108,7 @@ def _meant(name: str, panels: list[Axes], main: Axes | None) -> list[Axis]:
 def _set_ends(axis: Axis, ends: tuple[float, float], name: str) -> None:
     if axis.get_scale() == "log" and min(ends) <= 0:
         finding = f"the axis of {name} is logarithmic, and cannot end at {min(ends):g}"
-        raise UsageError(finding, "Give limits above 0 or, where the figure takes it, --no-log")
+        raise UsageError(finding, "Give limits above 0 or, if this figure allows it, --no-log")
     getattr(axis.axes, f"set_{axis.axis_name}lim")(ends)  # type: ignore[attr-defined]
     if axis.get_scale() == "log":
         label_logarithmic(axis)

@@ -11,7 +11,7 @@ import numpy as np
 from aecli.columns import PARTIAL_POWER
 from aecli.records.summary import Summary
 from aecli.records.tables import Array, Table, is_text
-from aecli.report.style import power_of_ten, shown
+from aecli.report.style import capitalized, power_of_ten, shown
 from aecli.units import split_unit
 
 # By SI unit: the customary one, and how many of it make the SI unit.
@@ -26,7 +26,7 @@ _CUSTOMARY = {
     "N": ("kN", 1e-3),
     "m": ("mm", 1e3),
 }
-# Times and rates at the pace of the test, not of a waveform, which stay in seconds.
+# Times and rates on the scale of the whole test stay in seconds. Those of a waveform do not.
 _OF_THE_TEST = re.compile(r"(.*_)?(start|end|gap|span|to_peak)_s|(onset_)?time_s|recent_.*_rate_hz")
 _RECENT = re.compile(r"recent_(\d+)_(.+)")
 _OCTAVE = re.compile(r"first_(\d+)_octave_(\d+)_db")
@@ -58,7 +58,7 @@ def quantity(column: str) -> str:
         return f"{quantity(recent[2])}, last {recent[1]} events"
     words = split_unit(column)[0].removesuffix("_mm").replace("_", " ")
     words = _ACRONYMS.sub(lambda found: found[0].upper(), words)
-    return shown(words if words in ("x", "y", "z") else words[:1].upper() + words[1:])
+    return shown(words if words in ("x", "y", "z") else capitalized(words))
 
 
 def axis_label(column: str) -> str:

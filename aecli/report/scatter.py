@@ -1,4 +1,4 @@
-"""Scatter plots of any number of hits, with none lost to a sample.
+"""Scatter plots of any number of hits. They are not sampled, so no outlier is lost.
 
 A panel is a grid of cells, each as large as a dot. Where hits are many, one dot stands for all
 those in its cell. Either way, a dot's colour or shade shows how many the cell holds.
@@ -50,11 +50,11 @@ from aecli.report.subset import (
 )
 from aecli.settings.plot import PlotSettings
 
-_MOST_SINGLE = 20_000  # hits in a panel that get a dot each
-_DENSE = 8  # hits in the fullest cell, from which density is shown
-_DARKEST = 0.3  # of a class's colour, in the fullest cell
-_LONE_DOT_PT = 2.2  # at least, so that an outlier prints
-# From dark, so that a lone hit shows on white paper.
+_MOST_SINGLE = 20_000  # up to this many hits in a panel, each has its own dot
+_DENSE = 8  # density is shown if the fullest cell has at least this many hits
+_DARKEST = 0.3  # the brightness of a class's colour in the fullest cell
+_LONE_DOT_PT = 2.2  # the least size of an isolated dot, so that an outlier shows in print
+# The scale starts with a dark colour, so that a single hit shows on white paper.
 _RAMP = ListedColormap(colormaps["viridis"](np.linspace(0, 0.95, 243)))
 _MARGIN = 0.025
 _FEW_WHOLE_NUMBERS = 40
@@ -96,19 +96,19 @@ def place_dots(
     if not inside.all():
         rows, cell = rows[inside], cell[inside]
     counts, codes = np.bincount(cell, minlength=np.prod(shape)), classes.codes[rows]
-    lots, sizes = np.random.default_rng(0).standard_exponential(len(rows)), np.bincount(codes)
-    if classes.are_files:  # a hit that is in several always has the colour of the smallest
-        lots = lots / (1 + lots) + np.argsort(np.argsort(sizes, kind="stable"))[codes]
+    ranks, sizes = np.random.default_rng(0).standard_exponential(len(rows)), np.bincount(codes)
+    if classes.are_files:  # a hit that is in several files gets the colour of the smallest file
+        ranks = ranks / (1 + ranks) + np.argsort(np.argsort(sizes, kind="stable"))[codes]
     else:
-        lots *= sizes[codes]
+        ranks *= sizes[codes]
     if merged := len(rows) > _MOST_SINGLE:
         least = np.full(len(counts), np.inf)
-        np.minimum.at(least, cell, lots)
-        winners = np.flatnonzero(lots == least[cell])
-        rows, cell, lots = rows[winners], cell[winners], lots[winners]
-    order = np.argsort(-lots)
+        np.minimum.at(least, cell, ranks)
+        winners = np.flatnonzero(ranks == least[cell])
+        rows, cell, ranks = rows[winners], cell[winners], ranks[winners]
+    order = np.argsort(-ranks)
     rows, cell = rows[order], cell[order]
-    # A lone dot must print, and dots that fill their surroundings must leave no specks of paper.
+    # Enlarge isolated dots so that they show, and dots in filled areas so that no white specks do.
     taken = np.pad(counts.reshape(shape) > 0, 3, mode="edge")
     filled = np.lib.stride_tricks.sliding_window_view(taken, (7, 7)).mean(axis=(2, 3)).ravel()[cell]
     sizes_pt = [max(usual_pt, _LONE_DOT_PT), 1.5 * usual_pt]
@@ -291,7 +291,7 @@ def draw_scatter(subset: Subset) -> Picture:
     if not shaded and (by or settings.panels or (timed and several and not settings.panels_by)):
         colours = subset.colours("specimen" if several and not by else "")
     parted = subset.panels(colours)
-    if settings.panels:  # their titles name the classes, which leaves the colour for the density
+    if settings.panels:  # the titles name the classes, so the colour can show the density
         colours = plain
     shade = Coordinate.of(shaded, table[shaded], PlotSettings(), "y") if shaded else None
     drawn = Scatter(x, y, colours, parted, settings, shade)

@@ -50,7 +50,7 @@ def _detail(selection: Selection, name: str, flags: str) -> Table:
 def draw_choice(record: Selection | Evaluation | None) -> Picture:
     """Each candidate's class means and measures against the limits, above the method's details."""
     if record is None or (choice := record.choice) is None:
-        raise NothingToDraw("is of a model trained without a selection")
+        raise NothingToDraw("holds a model that was trained without a selection")
     classes = record.classes or choice.ranges
     means = {f"mean_{name}": each for name, each in zip(classes, choice.class_means.T, strict=True)}
     table = choice.figures | means

@@ -54,7 +54,7 @@ class Specimen:
     hits: Table = field(default_factory=dict)  # numbers only
     group: str = ""  # its class of `--by`
     panel: str = ""  # its class of `--panels-by`
-    classes: tuple[Classes, Classes] = (Classes.one(0), Classes.one(0))  # all those of both
+    classes: tuple[Classes, Classes] = (Classes.one(0), Classes.one(0))  # all colours and panels
     divided: bool = False  # whether the figure has other classes of the same specimen
 
     @property
@@ -139,7 +139,7 @@ def _parts(subset: Subset, by: str | None) -> list[Specimen]:
             parts.append(replace(whole, rows=rows[codes[rows] == code], group=group, panel=panel))
     configured = by not in (None, FILE) and "by" in subset.settings.from_config
     if configured and any(each.divided for each in parts):
-        return _parts(subset, None)  # a config's label that varies in a test is for other figures
+        return _parts(subset, None)  # a label from the config does not divide a specimen here
     return parts
 
 
@@ -201,7 +201,7 @@ class Abscissa:
     def values(self, specimen: Specimen, time_s: Array) -> Array:
         """The SI value at each time; NaN where it is not known.
 
-        It stays at its highest once there, so that the burst of the failure is drawn too.
+        After its maximum it is held constant, so that the burst of hits at failure is drawn too.
         """
         if self.column == "time_s":
             return time_s
@@ -246,8 +246,8 @@ def add_loads(
 ) -> dict[str, Artist]:
     """Lay the specimens' loads over each panel in their colours, and return the legend's key.
 
-    They share one axis at the right, and do not widen the horizontal one. `behind` other lines
-    they are thin, and over dots they have a white edge.
+    They share one axis at the right, and do not widen the horizontal axis. With `behind` they are
+    thin, to go with other lines. Otherwise they have a white edge, to show over dots.
     """
     try:
         load = shared_load([each for members in lines.values() for each in members])
@@ -288,7 +288,7 @@ class Arrangement:
     legend_title: str = ""
 
     def weight(self, specimen: Specimen, members: Sequence[Specimen]) -> float:
-        """A factor for the width of its lines. A file's are wider than those drawn over them."""
+        """A factor for its line width. A file's lines are wider than those drawn over them."""
         if self.legend_title != FILE:
             return 1.0
         groups = list(dict.fromkeys(each.group for each in reversed(members)))

@@ -198,7 +198,7 @@ def _drawings(
 
 
 def _specimens(collections: dict[str, Collection], window_s: float | None) -> dict[str, Specimen]:
-    """Each is drawn from its hits, or from its events if its hits are picks with no amplitudes."""
+    """Each specimen from its hits, or from its events if the hits have no amplitudes."""
     specimens: dict[str, Specimen] = {}
     for kind in sorted(collections, key=lambda kind: kind != "events"):
         try:
@@ -269,7 +269,7 @@ def _of_events(events: Subset, strike_deg: float) -> Drawings:
 
 
 def _file_stems(owners: Sequence[str | None]) -> dict[str | None, str]:
-    """A name for each one's files that any file system takes, and that no other has in any case."""
+    """A safe start for each one's file names. No two are equal, even if letter case is ignored."""
     stems: dict[str | None, str] = {}
     for owner in owners:
         stem = base = "study" if owner is None else file_stem(owner)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from aecli.records.summary import ERRORS, LEFT_OUT, MINOR, Summary
 from aecli.records.tables import Table, as_text, numbers, row_count, take
+from aecli.report.answer import counted
 from aecli.report.quantities import (
     SummaryColumn,
     corrected_p,
@@ -23,7 +24,7 @@ _MOST_LISTED = 6  # specimens' values under their group's mean
 # Each table's caption, and how the names of its columns begin. The first that fits is taken.
 _TOPICS = {
     "Strength and stiffness": "peak_(?!time)|modulus|stiffness|poisson_|crack_",
-    "Course of the test": "peak_time|load_cycles|clock_|confining_|pore_|.*_start_load_share",
+    "Loading history": "peak_time|load_cycles|clock_|confining_|pore_|.*_start_load_share",
     "Peak frequency": "band_share",
     "Sizes of the events": "b_|completeness|highest_|threshold_|clipped_",
     "Fault and cloud": "located_|fault_|correlation_|dimension_",
@@ -31,7 +32,7 @@ _TOPICS = {
     "Moment tensors": "events_with_tensor|median_",
 }
 _OF_LOCATED = ("Fault and cloud", "Kinds of crack", "Moment tensors")
-# The endings of columns that are printed in brackets beside another, and what they are.
+# Columns with these endings are printed in brackets beside another. The text explains them.
 _BRACKETED = {
     "_if_shear": "what pure shear would show on this array",
     "_lower_quartile": "the quartiles",
@@ -138,7 +139,7 @@ def of_stages(summary: Summary, specimen: str) -> list[Printed]:
 
 
 def of_groups(summary: Summary) -> list[Printed]:
-    """A row per quantity: each group's mean, deviation and specimens, and at last the test."""
+    """A row per quantity: each group's mean, deviation and specimens, and then the test."""
     if not row_count(summary.groups):
         return []
     quantities, groups = summary.groups["quantity"].tolist(), as_text(summary.groups["group"])
@@ -187,7 +188,7 @@ def of_groups(summary: Summary) -> list[Printed]:
 def findings(summary: Summary) -> str:
     """How many specimens there are, and what the tests show."""
     count, compared = row_count(summary.specimens), len(set(summary.members.get("specimen", ())))
-    words = f"{count} specimen{'s' * (count > 1)}"
+    words = counted(count, "specimen")
     words += f", of which {compared} are compared." if 0 < compared < count else "."
     return f"{words} {_differences(summary)}" if summary.groups else words
 

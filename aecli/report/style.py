@@ -45,7 +45,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, *_ = PALETTE = (
     "#882255",
 )
 STAGE_COLOURS = dict(zip(STAGES, (SKY, GREEN, ORANGE, PURPLE), strict=True))
-# None is a stage's, since a figure may show both, and "compaction" is one of each.
+# These differ from the stages' colours. A figure may show both, and both have a "compaction".
 MECHANISM_COLOURS = dict(zip(MECHANISMS, (RED, BLUE, "#3d3d3d"), strict=True))
 
 
@@ -208,7 +208,7 @@ def image_format(output: FileName) -> str:
     """The format that the ending of `output` asks for."""
     ending = Path(output).suffix.lower().removeprefix(".")
     if ending not in FORMATS:
-        raise UsageError("is no name for a figure", "End it in .png, .svg or .pdf", output)
+        raise UsageError("is not a name for a figure", "End it in .png, .svg or .pdf", output)
     return ending
 
 

@@ -42,9 +42,9 @@ COLOURING: tuple[str, ...] = ("by", "classes")
 PANELS: tuple[str, ...] = ("panels", "panels_by")
 
 FILE = "file"  # serves as a label
-_UNORDERED = ("channel", "cluster", "specimen", FILE)  # even where they are numbers
+_UNORDERED = ("channel", "cluster", "specimen", FILE)  # these have no order, even as numbers
 _SHORT_NAMES = {"time": "time_s", "amplitude": "amplitude_db", "stress": "stress_pa"}
-_FEW_VALUES = 12  # a measured column with no more is taken as a label
+_FEW_VALUES = 12  # a measured column with at most this many values is taken as a label
 
 _RANGES = 5  # at most, unless their edges are given
 
@@ -95,7 +95,7 @@ class Subset:
 
     @cached_property
     def _rows(self) -> Array | slice:
-        """All rows are a slice, which takes a column without copying it."""
+        """If all rows are wanted, this is a slice, which takes a column without copying it."""
         if not (given := self.settings.changed().keys() & NARROWING):
             return slice(None)
         table = self.hits.table(["time_s", *given & {"channel"}])
@@ -151,7 +151,7 @@ class Subset:
         return self.divided(label, self.settings.classes) if label else Classes.one(len(self))
 
     def panels(self, colours: Classes | None = None) -> Classes:
-        """The classes of `--panels-by` or, with `--panels`, the `colours`. Else there is one."""
+        """The classes of `--panels-by`, or the `colours` with `--panels`, or else one class."""
         if self.settings.panels_by:
             return self.divided(self.settings.panels_by)
         return colours if colours and self.settings.panels else Classes.one(len(self))

@@ -34,7 +34,7 @@ _OF_SPECIMENS = ("hits", "total_energy_aj", "b_value", "tensile_share", "peak_st
 _BARS = {"deviation": "mean ± standard deviation", "interval": "mean and its 95 % interval"}
 _NO_GROUP = "not given"
 _MOST_PANELS = 40
-_MOST_WITH_ERRORS = 3  # specimens; among more, their scatter says more than their errors
+_MOST_WITH_ERRORS = 3  # with more specimens, their scatter is shown in place of error bars
 _LINEAR_RANGE = 100
 # The pairs of a peak and a slope to draw against each other. The first that is known is taken.
 _PEAKS_AND_SLOPES = (
@@ -65,7 +65,7 @@ def _grid(count: int, categories: Sequence[str]) -> tuple[Figure, list[Axes]]:
     if (names := all_axes[0].get_xticklabels())[0].get_rotation():
         for axes in all_axes[:-per_row]:
             axes.tick_params(labelbottom=False)
-        rows = 2 if count > per_row and count % per_row else 1  # that have a lowest panel
+        rows = 2 if count > per_row and count % per_row else 1  # the rows that show these names
         longest = max(len(name.get_text()) for name in names)
         figure.set_figheight(figure.get_figheight() + rows * 0.05 * longest)
     return figure, all_axes

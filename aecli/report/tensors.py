@@ -13,7 +13,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Polygon
 
 from aecli.analysis.activity import window_ends
-from aecli.collection.hits import geometry_of
 from aecli.errors import AecliError
 from aecli.events import source_types
 from aecli.records.location import MECHANISMS, SHARES, SOLVED, TENSOR, TENSOR_STATUSES, places
@@ -274,10 +273,10 @@ def _quartiles(table: Table, groups: list[Array]) -> Table:
 def draw_sensitivities(subset: Subset) -> Picture:
     """Each sensor's sensitivity with its 95 % interval, if the tensors were fitted with any."""
     specimen, events = subset.first_specimen()
-    geometry = geometry_of(subset.hits, specimen)
+    geometry = subset.hits.geometries.get(specimen)
     sensors = geometry.sensors if geometry else {}
     if not np.isfinite(sensors.get("sensitivity_error", np.nan)).any():
-        raise NothingToDraw("has sensors that were taken to be alike")
+        raise NothingToDraw("has no fitted sensitivities: its sensors were taken to be alike")
     numbers = {name: sensors[name] for name in ("channel", "sensitivity", "sensitivity_error")}
     (channels, values, errors), (figure, axes) = numbers.values(), one_panel(2.0)
     colours = np.where(values > 0, BLUE, RED)
@@ -305,7 +304,7 @@ def _chosen_tensor(subset: Subset) -> int:
 
 
 def draw_beach_ball(subset: Subset) -> Picture:
-    """The lower hemisphere, shaded where the source pushes. An upward ray shows at its far end."""
+    """The lower hemisphere, shaded for compression. An upward ray is drawn at its antipode."""
     row, files = _chosen_tensor(subset), subset.hits.file_of_row()
     with EventsFile(subset.hits.paths[files[row]]) as file:
         row -= int(np.searchsorted(files, files[row]))
@@ -319,7 +318,7 @@ def draw_beach_ball(subset: Subset) -> Picture:
     numbers |= {"sensitivity": sensors["sensitivity"], "net_x": x, "net_y": y}
     signed = np.nan_to_num(picks["first_motion_v"]) * sensors["sensitivity"] != 0
     numbers = take(numbers, picks["used"] & signed)
-    # The fit left out only the largest of these, which are clipped.
+    # The fit used all of these first motions except the largest, which are clipped.
     ranks = np.argsort(np.argsort(abs(numbers["first_motion_v"])))
     numbers["fitted"] = ranks < event["first_motions"]
 

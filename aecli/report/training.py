@@ -82,7 +82,7 @@ def _grid(curves: Table) -> Figure:
 def draw_split(record: Model | Selection, settings: PlotSettings) -> Picture:
     """Which of one specimen's hits train and which are held out, by class over its test."""
     if not settings.hits:
-        raise UsageError("a split does not hold its hits", "Give a specimen's file as --hits FILE")
+        raise UsageError("this figure needs the hits", "Give a specimen's file as --hits FILE")
     with concerning(settings.hits):
         hits, split = Subset(Collection(settings.hits), settings).first_specimen()[1], record.split
         classes = hits.colours(settings.by or (record.target if record.classes else ""))
@@ -107,7 +107,7 @@ def draw_split(record: Model | Selection, settings: PlotSettings) -> Picture:
 def draw_layers(model: Model) -> Picture:
     """A table of the layers of one of a model's networks."""
     if model.kind not in ("mlp", "cnn"):
-        raise NothingToDraw("is no network, and has no layers")
+        raise NothingToDraw("is not a neural network, so it has no layers")
     layers = (_mlp_layers if model.kind == "mlp" else _cnn_layers)(model.fitted)
     names = ("layer", "operation", "output", "parameters")
     table = table_of_rows(dict(zip(names, layer, strict=True)) for layer in layers)

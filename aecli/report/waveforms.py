@@ -35,7 +35,7 @@ _SHOWN_POWER = 0.995
 _MOST_FRAMES = 16_000
 _MOST_COLUMNS = 400
 _MOST_SAMPLES = 100_000
-_SHEET_RUNS = 1500  # several to a dot of a printed panel
+_SHEET_RUNS = 1500  # stretches drawn by their extremes; several for each printed dot
 _EVENT_RUNS = 2000
 _FEWEST_SAMPLES = 100  # shown before the first onset
 
@@ -134,7 +134,7 @@ def draw_hit(subset: Subset) -> Picture:
         note = "Clipped: its amplitude and energy are lower bounds, and its spectrum is distorted"
         wave.set_title(note, fontsize=7.5)
     elif not values[FROM_WAVEFORM]:
-        note = "The record lacks part of the hit: amplitude to energy are the instrument's values"
+        note = "The record lacks part of the hit, so the first five values are the instrument's"
         wave.set_title(note, color=GREY, fontsize=7)
     figure.align_ylabels([wave, spectrogram])
     add_legend(figure)

@@ -123,7 +123,7 @@ class SummarizeSettings(CatalogueSettings, ReportSettings):
             remedy = f"Give at most {_MOST_BAND_EDGES} edges, in rising order"
             raise UsageError("--band-edges-hz gives no bands", remedy)
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):
-            raise UsageError("is no name for a page", "End it in .html", self.report)
+            raise UsageError("is not a name for an HTML page", "End it in .html", self.report)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ _TABLE_WRITERS = {".csv": write_csv, ".parquet": write_parquet}
 def export(
     source: FileName, output: FileName, settings: ExportSettings = ExportSettings()
 ) -> tuple[int, str]:
-    """Write a file in the format that the ending of `output` names. Returns how many of what."""
+    """Write a file in the format that the ending of `output` names. Returns a count and a noun."""
     check_output(output, [source])
     suffix = Path(output).suffix.lower()
     with opened(source) as (stored, kind, content), concerning(source):
@@ -96,6 +96,6 @@ def _tables(stored: StoredFile, kind: Kind[Any], content: Any, name: str | None)
 
 
 def _marked(tables: Iterable[Table], stored: StoredFile) -> Iterator[Table]:
-    """Simulated data says so in every row."""
+    """The tables, with the column `simulated` added if the file is simulated."""
     for table in tables:
         yield table | ({"simulated": np.full(row_count(table), True)} if stored.simulated else {})

@@ -48,7 +48,7 @@ class HitFilter:
         folded = [each.in_lower_case() for each in conditions]
         noted = {str(each) for each in folded if each.columns != ["specimen"]}
         self.meta = replace(meta, filtering=sorted(noted.union(meta.filtering)))
-        self.removed = dict.fromkeys(self._conditions, 0)  # of what the conditions before it left
+        self.removed = dict.fromkeys(self._conditions, 0)  # of the hits that earlier ones kept
         self.failing = dict.fromkeys(self._conditions, 0)  # of all hits
 
     def push(self, hits: Hits) -> Hits:
@@ -83,7 +83,7 @@ class HitFilter:
 
 
 def stored_columns(file: HitsFile) -> list[str]:
-    """In a hits file, a feature that the instrument gave no value of is left to be extracted."""
+    """The columns to read as stored. In a hits file, an empty feature is extracted instead."""
     if file.kind != "hits":
         return file.columns
     return [name for name in file.columns if not is_feature(name) or file.has_values(name)]
@@ -175,7 +175,7 @@ def _among(batches: Iterable[Hits], ids: Array) -> Iterator[Hits]:
             found = True
             yield hits.take(rows)
     if not found:
-        raise AecliError("none of the chosen rows meets the conditions", "Loosen or leave out keep")
+        raise AecliError("none of the chosen rows meets the conditions", "Change or leave out keep")
 
 
 def _with_new_history(batches: Iterable[Hits]) -> Iterator[Hits]:

@@ -79,7 +79,7 @@ def _require_hits(frame: "DataFrame") -> None:
 
 
 def _beside_sources(frame: "DataFrame", folder: Path) -> list[Path]:
-    """A file for each source of the frame, or none unless they hold all of its rows."""
+    """A file for each source of the frame. There are none if some row is in no source."""
     paths, left = [], np.ones(len(frame), bool)
     added = (str(name) for name in frame if re.fullmatch("(aecli_)*file", str(name)))
     column = max(added, key=len, default=None)  # the one that `read_table` adds, if any

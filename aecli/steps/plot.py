@@ -23,7 +23,7 @@ _OF_EVERY_FIGURE = {"kind", "csv", "dpi", "title", "width_mm", *FINISHING}
 def plot(inputs: Inputs, output: FileName, settings: PlotSettings = PlotSettings()) -> str:
     """Draw `inputs` as PNG, SVG or PDF, by the ending of `output`, and return the figure's kind.
 
-    The kind is `settings.kind`, or else the natural one for the file. Several files of hits,
+    The kind is `settings.kind`, or else the default one for the file. Several files of hits,
     features or events are drawn together. An `output` that ends in .csv gets the figure's numbers
     instead; `settings.csv` gets them as well. docs/figures.md describes the kinds.
     """
@@ -81,7 +81,7 @@ def _inspect(paths: Sequence[Path]) -> tuple[str, bool]:
 
 
 def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tuple[str, Picture]:
-    """The first of the figures that might be meant which applies to these data."""
+    """Draw the first kind of figure that fits both the flags and the data."""
     refusals = {}
     for kind in _kinds_meant(file_kind, settings):
         drawing = FIGURES[file_kind][kind]
@@ -92,7 +92,7 @@ def _draw(paths: Sequence[Path], file_kind: str, settings: PlotSettings) -> tupl
             return kind, drawing.draw(paths, settings.without(unused))
         except (NothingToDraw, NoBValue) as refusal:
             refusals[kind] = refusal
-    if len(refusals) < len(FIGURES[file_kind]) or len(refusals) == 1:  # the flags chose these
+    if len(refusals) < len(FIGURES[file_kind]) or len(refusals) == 1:  # the flags chose the kind
         raise next(iter(refusals.values()))
     reasons = "; ".join(f"for {kind}, it {each.finding}" for kind, each in refusals.items())
     raise NothingToDraw(f"has nothing to draw ({reasons})", "See what it holds with aecli info")

@@ -47,7 +47,7 @@ def view(inputs: Inputs, output: FileName, settings: ViewSettings = ViewSettings
     The page has each value as `filter` sees it, so that its conditions select what it marks.
     """
     if Path(output).suffix.lower() not in (".html", ".htm"):
-        raise UsageError("is no name for a page", "End it in .html", output)
+        raise UsageError("is not a name for an HTML page", "End it in .html", output)
     check_output(output, paths := as_paths(inputs))
     hits = Collection(paths)
     limits.check(len(hits), _MOST_HITS, "hits", "View fewer files, or filter them first")
@@ -63,7 +63,7 @@ def view(inputs: Inputs, output: FileName, settings: ViewSettings = ViewSettings
     if left_off:
         log.info(f"The page has no room for {len(left_off)} columns. Name any with --columns.")
     for column in columns:
-        column["for_manifest"] = _is_as_a_study_filters(hits, column["name"])
+        column["for_manifest"] = _is_same_in_a_study(hits, column["name"])
     page, waveforms = render_view(hits, tables, columns, left_off, settings.reasons())
     with replacing(output) as partial:
         partial.write_bytes(page.encode())
@@ -89,14 +89,14 @@ def _ranked(hits: Collection, asked: Sequence[str]) -> tuple[list[str], list[str
 
 
 def _as_filter_sees(member: MemberFile, names: Sequence[str]) -> Table:
-    """Those of the columns that the file has. The instrument's features go before aecli's."""
+    """Those of the columns that the file has. A feature that the instrument gave is preferred."""
     with member.open() as file:
         stored = stored_columns(file)
         table = file.table([name for name in names if name in stored])
     return table | member.table([name for name in names if name not in table])
 
 
-def _is_as_a_study_filters(hits: Collection, name: str) -> bool:
+def _is_same_in_a_study(hits: Collection, name: str) -> bool:
     """Whether a study's `filter`, which takes the labelled hits, sees these same values."""
     if hits.kind == "events" or (hits.kind == "features" and is_feature(name)):
         return False

@@ -23,7 +23,7 @@ _MARKED_BYTES = 4096
 
 
 class RunMark(Enum):
-    """The state of the run that writes a growing file. It stands in the first bytes of that file.
+    """The state of the run that writes a growing file. It is kept in the file's first bytes.
 
     A lock would not do: many cluster file systems have none, or none that other nodes see.
     """
@@ -33,7 +33,7 @@ class RunMark(Enum):
     REPLAYED = b"aecli run: replayed"  # from a finished file, so it can be made again
 
 
-_SPARED = {
+_PROTECTED = {
     RunMark.GOING: "is the output of a run that is still going or was killed",
     RunMark.RECORDED: "was recorded live",
 }
@@ -55,7 +55,7 @@ def check_output(output: FileName, inputs: Iterable[FileName | None] = ()) -> No
         remedy = "Inputs are never changed: give the output another name"
         raise UsageError("is both an input and the output", remedy, output)
     with contextlib.suppress(OSError), output.open("rb") as file:
-        for mark, what in _SPARED.items():
+        for mark, what in _PROTECTED.items():
             if has_mark(file, mark.value):
                 raise not_replaced(output, what)
 
@@ -69,7 +69,7 @@ def _check_writable(output: Path) -> None:
     if not output.exists():
         folder = next(each for each in Path(os.path.realpath(output)).parents if each.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            finding = f"cannot be written, as {folder} is read-only or no folder"
+            finding = f"cannot be written, as {folder} is read-only or is not a folder"
             raise AecliError(finding, "Write to a folder that you may change", output)
     elif not output.is_file():
         raise UsageError("is a folder or a device", "Give the name of a file to write", output)
@@ -128,10 +128,10 @@ def is_out_of_room(error: BaseException | None) -> bool:
 
 def write_error(output: FileName, error: Exception) -> AecliError:
     if is_out_of_room(error):
-        finding = "cannot be written: the disk is full, or the quota used up"
+        finding = "cannot be written: the disk is full, or the quota is used up"
         return AecliError(finding, "Free some space or write elsewhere", output)
     finding = f"cannot be written ({getattr(error, 'strerror', error)})"
-    return AecliError(finding, "Write to a folder that you may change, and close the file", output)
+    return AecliError(finding, "Close it in other programs, or write to another folder", output)
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -111,7 +111,7 @@ class TableWriter:
         if column is not None and column.dtype.kind == "S":
             values = as_text(values)
         stored = _encoded(values)
-        if column is not None and not _fits(stored.dtype, column.dtype):  # write it anew, wider
+        if column is not None and not _fits(stored.dtype, column.dtype):  # it needs a wider type
             earlier = read_array(column)
             values = np.concatenate([as_text(earlier) if is_text(values) else earlier, values])
             stored, start, column = _encoded(values), 0, None

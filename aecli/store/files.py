@@ -57,7 +57,9 @@ def require_file(path: FileName) -> None:
         with Path(path).open("rb") as file:
             empty = not file.read(1)
     except OSError as error:
-        raise AecliError(f"cannot be read ({error.strerror})", "Check its access", path) from error
+        raise AecliError(
+            f"cannot be read ({error.strerror})", "Check who may read it", path
+        ) from error
     if empty:
         raise AecliError("is empty", "Copy or save it again", path)
 
@@ -152,7 +154,7 @@ class StoredFile:
         return kind
 
     def _read_header(self) -> None:
-        """Read and check what a kind needs at once."""
+        """A subclass reads and checks here what it needs as soon as the file is open."""
 
     def record(self, kind: type[Record]) -> Record:
         """The content of a file that `save_record` wrote, as today's dataclass `kind`."""
@@ -191,7 +193,7 @@ def kind_of(path: FileName) -> str:
 
 
 def new_hdf5(path: FileName | io.RawIOBase) -> h5py.File:
-    """Create a file with no chunk cache, so that a full disk fails the write that meets it."""
+    """Create a file with no chunk cache, so that a write to a full disk fails at once."""
     return h5py.File(path, "w", locking=False, rdcc_nbytes=0)
 
 

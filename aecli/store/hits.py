@@ -40,7 +40,7 @@ _BATCH_ROWS = 2**15
 _WRITE_ROWS = 2**14
 _WRITE_SAMPLES = 2**23
 _SAMPLES_WORTH_SKIPPING = 2**16
-_OF_EVENTS = {"mechanism", "polarity", "status"}  # features that were made of events have them too
+_OF_EVENTS = {"mechanism", "polarity", "status"}  # columns of events, and of their features
 _IN_TIME_ORDER = "in_time_order"
 _PER_WAVEFORM = ("sample_rate_hz", "volts_per_count", "zero_count", "pretrigger")
 
@@ -201,8 +201,8 @@ class HitsFile(SignalFile):
     def _time_order(self) -> Array | None:
         """The stored row of each hit, or None if they are stored in time order.
 
-        Only a live file or one of schema 1 may be out of order. If the clock of the latter
-        restarts, sorting would shuffle its runs together. So `meta` notes the restart instead.
+        Only a live file or a file of schema 1 may be out of order. If the clock restarts in a file
+        of schema 1, sorting would mix its runs. So `meta` notes the restart instead.
         """
         if self._table.attrs.get(_IN_TIME_ORDER) or self.meta.restart_s is not None:
             return None

@@ -1,6 +1,6 @@
 """The id of a hit, by which a model knows what it was trained on, and the order of hits.
 
-Each specimen's hits are in time order. A hit with no time stays behind the one before it.
+Each specimen's hits are in time order. A hit with no time stays after the hit before it.
 """
 
 import re
@@ -31,8 +31,8 @@ def hit_ids(hits: Hits, first_row: int) -> Array:
     """A 64-bit hash of each hit's time, channel, instrument values and waveform.
 
     It leaves out file and specimen names, so that a renamed copy is still recognised. Rows of a
-    table may be alike by chance. So where they lack a time or any known feature, their other
-    numbers count too, and without a time their row number.
+    table may be equal by chance. So if a row has no waveform, and no time or no known feature, its
+    other numbers are hashed too. If it has no time, so is its row number.
     """
     ids, featureless = np.zeros(len(hits), np.uint64), np.ones(len(hits), bool)
     for name in sorted(hits.table):
@@ -98,7 +98,7 @@ class OrderCheck:
 
 
 def time_order(specimens: Coded, time_s: Array) -> Array:
-    """The rows in time order. Each specimen keeps its places, and equal times their sequence."""
+    """The rows in time order. Each specimen is sorted within its own rows, by a stable sort."""
     order = np.arange(len(time_s))
     for rows in _rows_by_specimen(specimens).values():
         times = np.append(-np.inf, time_s[rows])

@@ -1,6 +1,6 @@
-"""A recording or hits file that grows under its final name, and opens however its writer ends.
+"""A recording or hits file that grows under its final name, and opens even if its writer is killed.
 
-It never takes another file's name, and is saved again if it loses its own.
+It never replaces another file. If it is deleted, moved or replaced, it is saved again.
 """
 
 import contextlib
@@ -240,7 +240,7 @@ class LiveFile:
         writer, old = self._tables.get(name, (None, {}))
         if table is old or not row_count(table):
             return False
-        # If earlier rows have moved to another clock or are gone, so has the last one written.
+        # If the last row written has another time now, or is gone, write the whole table again.
         if writer is None or old["time_s"][-1] not in table["time_s"][writer.rows - 1 :][:1]:
             self._file.pop(f"tables/{name}", None)
             writer = TableWriter(self._file, f"tables/{name}")
@@ -260,7 +260,7 @@ class LiveFile:
                 with contextlib.suppress(AecliError):
                     self._give_name(folder, "was deleted, moved or replaced")
                     return
-        log.warning(f"{self.output}: another program has destroyed it. A new file is begun.")
+        log.warning(f"{self.output}: another program has destroyed it. A new file is started.")
         self.destroyed_count += self.saved
         self._release()
         self._begin()
@@ -284,7 +284,7 @@ class LiveFile:
         try:
             self._recover()
             self._file.close()
-            # A longer file ends in a journal that could not be applied, and has to stay so.
+            # If the file is longer, it ends in a journal that could not be applied. Keep that.
             if self.saved and self._staged.disk.seek(0, os.SEEK_END) == self._staged.size:
                 self._note(ended)
         finally:

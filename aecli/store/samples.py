@@ -1,6 +1,6 @@
 """Raw samples, with a checksum for each run of them along the last axis.
 
-HDF5's own checksum makes reading four times as slow. A sum of 64-bit words costs next to nothing.
+HDF5's own checksum makes reading four times as slow. A sum of 64-bit words takes almost no time.
 """
 
 import os
@@ -95,7 +95,7 @@ class SampleReader:
 class RawChunks:
     """Reads a two-dimensional dataset, whose chunks each lie in one row, straight from the file.
 
-    h5py has one lock for all files, so a read through it waits for every write. These do not.
+    h5py has one lock for all files, so its reads wait for every write. Direct reads do not.
     """
 
     def __init__(self, dataset: h5py.Dataset, offsets: Array) -> None:

@@ -61,7 +61,7 @@ def _bits(truths: Array) -> Array:
 
 
 def data_frame(tables: Iterator[Table], expected_rows: int) -> "pd.DataFrame":
-    """The batches one after another. A column that some of them lack is missing in their rows.
+    """The batches as one frame. A column that some of them lack is missing in their rows.
 
     Stacking them in pandas would hold every value twice. So the floats, which are most of a
     table, go straight into one array of `expected_rows`. pandas stacks only the other columns.

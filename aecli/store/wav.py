@@ -57,8 +57,8 @@ def write_wav(
     """Stream `source` into a file that `acquire` reads with no flags.
 
     `suffix` is ".wav" or ".flac". `samples`, the expected number per channel, makes a WAV of
-    more than 4 GB an RF64. `records` say where a source whose gaps are closed up had them, as in
-    `Description`. Returns the samples written per channel.
+    more than 4 GB an RF64. For a triggered recording, `records` has the first sample and the time
+    of each record. Returns the samples written per channel.
     """
     signal, blocks = source.signal, iter(source.blocks)
     if (first := next(blocks, None)) is None:
@@ -88,7 +88,7 @@ def write_wav(
                 raise AecliError(f"has gaps, which {container} cannot hold", "Write a .npy instead")
             frames = block.samples.T - np.int32(shift) if shift else block.samples.T
             if container == "WAV" and (file.frames + len(frames)) * frame_bytes > _WAV_BYTES:
-                raise AecliError("is longer than expected, and than a WAV", "Write a .npy instead")
+                raise AecliError("is too long for a WAV file", "Write a .npy instead")
             file.write(np.ascontiguousarray(frames, dtype))
         return int(file.frames)
 
@@ -100,7 +100,7 @@ def system_name(path: FileName) -> str | bytes:
 
 @contextlib.contextmanager
 def _checked_writing(path: FileName) -> Iterator[None]:
-    """Raise a full disk as an OSError. libsndfile misses one that meets its last write."""
+    """Raise a full disk as an OSError. libsndfile does not notice if its last write fails."""
     Path(path).touch()  # any other reason for failing is raised here, under its own name
     try:
         yield

@@ -184,7 +184,7 @@ def test_a_mistake_in_our_code_is_not_blamed_on_the_file(
     with monkeypatch.context() as patch:
         patch.setattr(broken, lambda *_, **__: {}["tim_s"])
         assert run(arguments) == 1
-        assert "If the file is sound, report this" in capsys.readouterr().err
+        assert "If the file is intact, report this" in capsys.readouterr().err
     for value in "01":
         monkeypatch.setenv("AECLI_TRACEBACK", value)
         assert run(arguments) == 1

@@ -94,7 +94,11 @@ def test_one_model_on_measured_data_has_only_the_parts_that_apply():
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({}, "0.75 (95 % interval 0.70 to 0.80). Always naming the most common class scores 0.33"),
+        (
+            {},
+            "0.75 (95 % interval 0.70 to 0.80). Always predicting the most common class "
+            "scores 0.33",
+        ),
         ({}, "the model beats guessing"),
         ({}, "right for 3 of 3 specimens"),
         ({"interval": (0.3, 0.9)}, "which the interval reaches, so the lead may be luck"),

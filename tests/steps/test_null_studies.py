@@ -123,7 +123,7 @@ def test_a_setup_that_no_file_states_is_read_from_the_hits(aecli, tmp_path, othe
     )
     aecli(*train, "--allow-mismatch")
     said = aecli("evaluate", model, data, "-o", tmp_path / "e.h5", "--no-importance").out
-    assert "The score may be that of the set-up" in said and named in said
+    assert "The score may come from the set-up" in said and named in said
     api.acquire(tables[0], new := tmp_path / "new.h5")
     for command in (("predict", model, new), ("monitor", new, "--model", model)):
         assert "may have learnt the set-up" in aecli(*command, "-o", tmp_path / "o.h5").err

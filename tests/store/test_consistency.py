@@ -77,5 +77,5 @@ def test_an_edited_model_gives_no_scores(folder, tmp_path, edit):
 
 
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(folder):
-    with pytest.raises(api.AecliError, match=r"model\.h5 is read-only or no folder"):
+    with pytest.raises(api.AecliError, match=r"model\.h5 is read-only or is not a folder"):
         check_output(folder / "model.h5" / "below" / "out.h5")

@@ -43,9 +43,9 @@ class Column {
 const columns = new Map((await Promise.all(content.columns.map(Column.of))).map(c => [c.name, c]));
 
 // A selection is a list of terms that all hold. A term has a test of a row, the conditions that
-// keep its hits, and those that drop them. It lacks these if no condition can spell it.
+// keep its hits, and those that drop them. It has no conditions if none can express it.
 
-// The least number of so many digits that is at least `bound`. It parts the drawn values as `bound` does.
+// The least number of so many digits that is at least `bound`. It splits the drawn values as `bound` does.
 function roundedUp(bound, digits) {
   const unit = 10 ** (Math.floor(Math.log10(Math.abs(bound) || 1)) - digits + 1);
   return Number((Math.ceil((bound / unit).toPrecision(15)) * unit).toPrecision(digits));
@@ -75,12 +75,12 @@ function among(column, chosen) {
   const {values, spelt, classes} = column, wanted = new Set(chosen);
   const words = chosen.map(value => (classes ? classes[value].spelt : String(value)));
   const keep = classes ? words.map(word => `${spelt} == ${word}`).join(" or ") : `${spelt} in ${words}`;
-  const speakable = spelt && words.every(Boolean);
+  const writable = spelt && words.every(Boolean);
   return {
     column,
     holds: row => wanted.has(values[row]),
-    keep: speakable && [keep],
-    drop: speakable && words.map(word => `${spelt} != ${word}`),
+    keep: writable && [keep],
+    drop: writable && words.map(word => `${spelt} != ${word}`),
   };
 }
 

@@ -72,7 +72,7 @@ function drawTime() {
   let total = found.before;
   const totals = line(found.right, found.counts.map(count => (total += count)), INK, {yaxis: "y2"});
   noteUndrawn("rate-note", x);
-  $("rate-note").append(`Rates are of bins of ${Number(found.step.toPrecision(1))} s.`);
+  $("rate-note").append(`Rates are counted in bins of ${Number(found.step.toPrecision(1))} s.`);
   const curves = loads.map(load => line(load.x, load.y, INK, {yaxis: "y2", opacity: loads.length > 1 ? 0.4 : 1}));
   const rate = {log: $("rate-log").checked, perStep: true, others: [totals], layout: layout(`${TITLED} so far`, 8)};
   return [
@@ -123,7 +123,7 @@ function drawSolid() {
   const drawn = drawPoints("solid", x, y, [...edges.map(edge => line(...flat(edge), "#808080")), line(...flat(scene.sensors), INK, sensors)]);
   const square = x.column.source && y.column.source;
   termsOf.solid = box => (square ? [squareTerm(x, box.x), squareTerm(y, box.y)] : [obliqueTerm(x, y, box)]);
-  $("solid-note").textContent = `Turned by ${turn}° and tilted by ${tilt}°.` + (x.undrawn ? ` Not drawn: ${countedRows(x.undrawn)} with no place.` : "");
+  $("solid-note").textContent = `Turned by ${turn}° and tilted by ${tilt}°.` + (x.undrawn ? ` Not drawn: ${countedRows(x.undrawn)} with no location.` : "");
   return drawn;
 }
 
@@ -138,8 +138,8 @@ function obliqueTerm(x, y, box) {
   return {holds, oblique: true, advice: pooled ? "Choose one specimen, or look along an axis." : "Look along an axis."};
 }
 
-// No comparison of a column gives a box that is seen obliquely, so the selected events are named.
-function spokenTerms() {
+// Conditions on x, y and z cannot describe a box in an oblique view, so the events are listed by number.
+function writableTerms() {
   const events = columns.get("event"), numbers = list => Array.from(list, row => events.values[row]);
   if (!events?.whole || !terms.some(term => term.oblique)) return terms;
   const unique = new Set(numbers(rows).filter(Number.isFinite)).size === rows.length;
@@ -183,11 +183,11 @@ function select(newTerms) {
   const whole = countedRows(rows.length), several = specimens.classes.length > 1, pooled = several && !specimenName();
   $("count").textContent = selected ? `${counted(selected.length)} of ${whole} selected` : whole;
   $("where").textContent = pooled && selected?.length ? whereSelected() : "";
-  const spoken = selected?.length ? spokenTerms() : [];
+  const writable = selected?.length ? writableTerms() : [];
   // A manifest's row names the specimen. A flag must do that itself.
   const own = several && !pooled ? [among(specimens, [specimenCode()])] : [];
-  const flags = selected?.length && conditionsOf([...own, ...spoken]);
-  const unlike = spoken.find(term => !term.column?.for_manifest), cells = flags && !unlike && conditionsOf(spoken);
+  const flags = selected?.length && conditionsOf([...own, ...writable]);
+  const unlike = writable.find(term => !term.column?.for_manifest), cells = flags && !unlike && conditionsOf(writable);
   $("conditions").hidden = !flags;
   let fitting = 0;
   for (const verb of ["keep", "drop"]) {
@@ -198,11 +198,11 @@ function select(newTerms) {
   }
   const row = pooled ? "each specimen's row" : `the row of ${specimenName()}`;
   $("advice").textContent =
-    !selected?.length || !(spoken.length || flags) ? "Drag a box in any panel to select, or click a point."
-    : !flags ? `No condition can say this. ${spoken.find(term => term.advice)?.advice ?? "Rename the label with filter --recode."}`
+    !selected?.length || !(writable.length || flags) ? "Drag a box in any panel to select, or click a point."
+    : !flags ? `No condition can say this. ${writable.find(term => term.advice)?.advice ?? "Rename the label with filter --recode."}`
     : fitting ? `In the manifest, use ${row}. If its cell has a condition, add this after a semicolon.`
     : cells ? "This is too long for a cell of the manifest."
-    : unlike ? `A manifest cannot take this: a study filters its labelled hits, whose ${unlike.column.name} may differ.`
+    : unlike ? `A manifest cannot take this: a study filters the hits just after labelling, when ${unlike.column.name} may have other values.`
     : "";
   return drawAll();
 }

@@ -6,8 +6,8 @@ const CONFIG = {displayModeBar: false, responsive: true, doubleClick: false, sho
 
 // Plotly reads some HTML in its labels.
 const plain = text => text.replace(/[&<>]/g, sign => `&#${sign.charCodeAt(0)};`);
-// A row's own number in [0, 1), which looks random.
-const lot = row => (Math.imul(row + 1, 2654435761) >>> 0) / 2 ** 32;
+// A pseudo-random number in [0, 1), which is always the same for a row.
+const randomOf = row => (Math.imul(row + 1, 2654435761) >>> 0) / 2 ** 32;
 
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
@@ -31,7 +31,7 @@ class Axis {
   }
 
   place(row) {
-    if (this.column.classes) return this.values[row] + 0.7 * (lot(Math.imul(row, row) + this.column.name.length) - 0.5);
+    if (this.column.classes) return this.values[row] + 0.7 * (randomOf(Math.imul(row, row) + this.column.name.length) - 0.5);
     const value = this.values[row] * this.column.factor;
     return this.log ? Math.log10(value) : value;
   }
@@ -41,7 +41,7 @@ class Axis {
   }
 
   // A row's value in words.
-  told(row) {
+  textOf(row) {
     const {classes, factor} = this.column;
     return classes ? plain(classes[this.values[row]].label) : Number((this.values[row] * factor).toPrecision(7));
   }
@@ -89,14 +89,14 @@ function line(x, y, color, more) {
 }
 
 // One point for each cell of the panel that has a hit, so no outlier is lost. The cell's hit is
-// drawn by lot, from those with a waveform if there are any.
+// chosen at random, from those with a waveform if there are any.
 function cellsOf(x, y, rows, pixels, cellPx) {
   const [across, up] = pixels.map(each => Math.ceil(each / cellPx));
   const [x0, x1] = x.range, [y0, y1] = y.range, cells = new Map();
   for (const row of rows) {
     const u = (x.place(row) - x0) / (x1 - x0), v = (y.place(row) - y0) / (y1 - y0);
     if (!(u >= 0 && u < 1 && v >= 0 && v < 1)) continue;
-    const key = Math.floor(u * across) * up + Math.floor(v * up), rank = lot(row) + hasWaveform[row];
+    const key = Math.floor(u * across) * up + Math.floor(v * up), rank = randomOf(row) + hasWaveform[row];
     const cell = cells.get(key) ?? cells.set(key, {count: 0, rank: -1}).get(key);
     cell.count++;
     if (rank > cell.rank) Object.assign(cell, {row, rank});
@@ -114,7 +114,7 @@ function points(x, y, cells, cellPx, colourOf, covered) {
     y: filled.map(cell => y.drawn(y.place(cell.row))),
     customdata: filled.map(cell => cell.row),
     mode: "markers",
-    text: filled.map(({row, count}) => `${x.told(row)}, ${y.told(row)}` + (count > 1 ? `<br>and ${count - 1} more here` : "")),
+    text: filled.map(({row, count}) => `${x.textOf(row)}, ${y.textOf(row)}` + (count > 1 ? `<br>and ${count - 1} more here` : "")),
     hoverinfo: "text",
     marker: {
       size: cellPx + 1,

@@ -30,10 +30,10 @@ from aecli.settings.cells import cell_parts
 Column = dict[str, Any]  # as the page's script reads it
 
 _ROOM_BYTES = 15_000_000
-_FEWEST_BYTES = 0.4  # of a value, on average over columns of which many are constant or empty
-_MOST_FINE_VALUES = 3_000_000  # in a page whose numbers have two more digits
+_FEWEST_BYTES = 0.4  # the least mean size of a value, since many columns are constant or empty
+_MOST_FINE_VALUES = 3_000_000  # a page with up to this many values keeps two more digits
 _DIGITS, _TIME_DIGITS = 3, 7  # beyond those that all the values of a column share
-_MOST_CLASSES = 1000  # more are no classes, but such as the date and time of each hit
+_MOST_CLASSES = 1000  # a column with more values is not a label, but such as each hit's date
 _MISSING, _INFINITE = -400, 400  # exponents that no number has
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(-290, 309)])
 
@@ -148,7 +148,7 @@ def _classes(name: str, parts: Sequence[Array], hits: Collection) -> Column:
 
 
 def _spelt(text: str, is_value: bool = True) -> str | None:
-    """How to write a value or a column's name in a condition and a manifest, or None if no way."""
+    """How to write a value or a column's name in a condition and a manifest, or else None."""
     quoted = [f'"{text}"', f"'{text}'"]
     for spelt in [text, *quoted] if re.fullmatch(r"\w[\w.]*", text) else quoted:
         written, meant = (f"c == {spelt}", ("c", "==", (text,)))

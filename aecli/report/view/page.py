@@ -22,7 +22,6 @@ from aecli.report.subset import stage_colours
 from aecli.report.view.columns import Column, packed
 from aecli.stages.curves import LOADS, broken_at_gaps
 from aecli.stages.loading import stored_loadings
-from aecli.store.events import EventsFile
 from aecli.store.hits import HitsFile
 
 if TYPE_CHECKING:
@@ -30,9 +29,9 @@ if TYPE_CHECKING:
 
 _PAGE_BYTES = 24_000_000
 _WAVEFORM_BYTES = 2_000_000, 8_000_000  # they get what is left of the page, within these limits
-_LOAD_RUNS = 8000  # of all curves together
+_LOAD_RUNS = 8000  # the stretches, each drawn by its extremes, of all load curves together
 _MOST_SAMPLES = 8192  # a longer record keeps the least and the greatest of each run
-_STEPS = 2047  # from zero to the peak
+_STEPS = 2047  # a waveform is rounded to this many levels from zero to its peak
 _RANGE_DB = 60
 _FIRST_HITS = 100
 
@@ -52,7 +51,7 @@ def render_view(
         "columns": columns,
         "cell_characters": limits.CELL_CHARACTERS,
         "stages": _stages(hits),
-        "scenes": [_scene(*each) for each in _geometries(hits).items()],
+        "scenes": [_scene(*each) for each in hits.geometries.items()],
     } | _loads(hits)
     room = int(np.clip(_PAGE_BYTES - len(plotly) - len(json.dumps(content)), *_WAVEFORM_BYTES))
     amplitude_db = np.concatenate([numbers(table, "amplitude_db") for table in tables])
@@ -116,14 +115,6 @@ def _loads(hits: Collection) -> dict[str, Any]:
             values = _listed(in_axis_units(load, line["signal_v"]))
             loads.append({"specimen": specimen, "x": time_s, "y": values})
     return {"loads": loads, "load_label": axis_label(load)}
-
-
-def _geometries(hits: Collection) -> dict[str, Geometry]:
-    geometries: dict[str, Geometry] = {}
-    for path in hits.paths if hits.kind == "events" else ():
-        with EventsFile(path) as file:
-            geometries |= file.located.geometries
-    return geometries
 
 
 def _scene(specimen: str, geometry: Geometry) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from aecli.analysis import catalogue, quantities
 from aecli.analysis.activity import even_band_edges
 from aecli.analysis.checks import SpecimenFacts, channel_rows
 from aecli.analysis.quantities import Emission, Quantities
-from aecli.collection.hits import Collection, geometry_of
+from aecli.collection.hits import Collection
 from aecli.errors import AecliError, concerning
 from aecli.records.conditions import Condition
 from aecli.records.location import EVENT_LABELS
@@ -89,7 +89,7 @@ def _of_collection(
     for name in progress.track(by_specimen, "Summarizing", len(by_specimen)):
         rows = by_specimen[name] if len(by_specimen) > 1 else slice(None)  # a slice copies nothing
         own = take(table, rows) | {key: column.take(rows).text() for key, column in texts.items()}
-        geometry, loading = geometry_of(hits, name), loadings.get(name)
+        geometry, loading = hits.geometries.get(name), loadings.get(name)
         emission = Emission(
             own, settings, edges_hz, are_events, geometry.shape if geometry else None
         )

@@ -17,7 +17,7 @@ from aecli.records.tables import Table, take
 from aecli.store.hits import HitsFile
 from aecli.store.kinds import Facts, Kind, NamedTables, rows_of
 
-_MOST_FILLING = 2**28  # NaNs in an array of waveforms (2 GB), unless it is at least a fifth full
+_MOST_FILLING = 2**28  # NaNs of padding (2 GB). More are allowed if a fifth of the array is data.
 _ROWS_AT_ONCE = 2**18
 
 

@@ -56,7 +56,7 @@ def _write_npy(file: RecordingFile, path: Path) -> tuple[int, str]:
     with path.open("wb") as target:
         signal, channels = file.signal, len(file.signal.channels)
         if gaps := len(file.spans()) - 1:
-            log.warning("The %d gaps are closed up, so later samples lose their time.", gaps)
+            log.warning("The %d gaps are left out, so the samples after them seem earlier.", gaps)
         shape = (file.samples, channels) if channels > 1 else (file.samples,)
         header = {"descr": "<f8", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(target, header)

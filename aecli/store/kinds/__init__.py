@@ -88,7 +88,7 @@ def is_finite(values: Array, *shape: int) -> bool:
 
 
 def is_table(table: Table, rows: int | None = None, /, **kinds: str) -> bool:
-    """Whether the columns are equally long, and those named are there with such a dtype kind."""
+    """Whether the columns are equally long, and each one in `kinds` has that kind of dtype."""
     shape = (row_count(table) if rows is None else rows,)
     named = all(name in table and table[name].dtype.kind in kind for name, kind in kinds.items())
     return named and all(column.shape == shape for column in table.values())
