@@ -18,7 +18,7 @@ from aecli.threads import limit_threads
 
 _ABOUT = """Acoustic emission from the raw signal to a specimen's figures, events and models.
 
-Each command reads files and writes one, so that they chain.
+Each command reads files and writes one, which the next command can read.
 
 \b
 To try them on a simulated study:

@@ -48,7 +48,7 @@ class TableSettings(Settings):
         needs=FILES,
     )
     decimal: Literal["point", "comma"] | None = setting(
-        None, "The decimal mark of a table whose numbers do not show it.", needs=FILES
+        None, "The decimal mark, for a table with ambiguous numbers such as 1,234.", needs=FILES
     )
     sheet: str | None = setting(
         None, "The sheet to read, where several hold a table.", needs=WORKBOOK
@@ -138,22 +138,22 @@ class DeviceSettings(Settings):
     )
     channels: int | None = setting(
         None,
-        "Channels interleaved in a raw port or a raw binary file (by default 1), or columns of "
-        "a port's text (by default counted).",
+        "The number of channels in raw samples (by default 1), or of columns in a port's text "
+        "lines (by default they are counted).",
         at_least=1,
         at_most=limits.CHANNELS,
         needs=BARE_SAMPLES,
     )
     zero_count: float | None = setting(
         None,
-        "The sample value that means 0 V in a port, an array or a raw binary file: 2048 for "
-        "12 bits around mid-scale.",
+        "The sample value that means 0 V in a port, an array or a raw binary file. For a 12-bit "
+        "converter with 0 V at mid-scale, it is 2048.",
         needs=UNSTATED_ZERO,
     )
     adc_bits: int | None = setting(
         None,
-        "Bits of the converter, by which clipping is recognised. By default, all the bits of a "
-        "sample.",
+        "The converter's number of bits, which is needed to recognise clipping. By default, all "
+        "the bits of a sample.",
         at_least=2,
         at_most=32,
         needs=COUNTS,
@@ -174,8 +174,8 @@ class DeviceSettings(Settings):
     )
     pretrigger_us: float | None = setting(
         None,
-        "The µs of waveform before a hit: what a spotWave is to keep (by default 100), or what "
-        "an array or AEwin's waveform files hold.",
+        "The length of the pre-trigger, in µs. A spotWave keeps this much (by default 100). For "
+        "an array or AEwin's waveform files, say how much they hold.",
         at_least=0,
         at_most=1e5,
         needs=(PRETRIGGER, _TRIGGERED),
@@ -183,21 +183,21 @@ class DeviceSettings(Settings):
     post_duration_us: float | None = setting(
         None,
         "How many µs of waveform to keep after a hit. By default --hdt-us, since a hit's energy "
-        "runs on for that long.",
+        "includes that time.",
         at_least=0,
         at_most=1e5,
         needs=(SPOTWAVE, _TRIGGERED),
     )
     highpass_hz: float | None = setting(
         None,
-        "The lower edge of its digital filter, in Hz.",
+        "The lower edge of the spotWave's digital filter, in Hz.",
         above=0,
         at_most=1e6,
         needs=SPOTWAVE,
     )
     lowpass_hz: float | None = setting(
         None,
-        "The upper edge of its digital filter, in Hz.",
+        "The upper edge of the spotWave's digital filter, in Hz.",
         above=0,
         at_most=1e6,
         needs=SPOTWAVE,
@@ -220,8 +220,8 @@ class AcquireSettings(TableSettings, DeviceSettings):
 
     A continuous signal becomes a recording; triggered waveforms and hit tables become hits. It
     reads Vallen, Mistras, WAV, FLAC, NumPy, MATLAB, TDMS, TPC5, HDF5, raw binary, miniSEED, SAC,
-    SEG-2, LeCroy, text and Excel files. It guesses no rate or scale: where the source has none, it
-    names the flag to give.
+    SEG-2, LeCroy, text and Excel files. It never guesses a sample rate or scale. If the source
+    lacks one, it names the flag to give.
 
     \b
     Example:
@@ -240,16 +240,17 @@ class AcquireSettings(TableSettings, DeviceSettings):
     specimen: str | None = setting(
         None, "The specimen's name. By default a table's specimen column, else the file's name."
     )
-    label: dict[str, str] = setting({}, "A label of all that is read, such as rock=granite.")
+    label: dict[str, str] = setting({}, "A label for all the data, such as rock=granite.")
     sample_rate_hz: float | None = setting(
         None,
-        "Samples a second and channel, in Hz, where the source does not say.",
+        "The sample rate of each channel in Hz, if the source does not state it.",
         above=0,
         needs=WAVEFORMS,
     )
     volts_per_count: float | None = setting(
         None,
-        "Volts per step of integer samples: at the sensor or, with --gain-db, at the converter.",
+        "The voltage of one step of an integer sample. It is at the converter if you give "
+        "--gain-db, and otherwise at the sensor.",
         above=0,
         needs=WAVEFORMS,
     )
@@ -263,7 +264,7 @@ class AcquireSettings(TableSettings, DeviceSettings):
     )
     format: str | None = setting(
         None,
-        "The format, where the file's ending does not tell: vallen, mistras, wav, npy, matlab, "
+        "The format, if the file's extension does not show it: vallen, mistras, wav, npy, matlab, "
         "tdms, tpc5, hdf5, raw, seismic, lecroy or text.",
         needs=FILES,
     )
@@ -275,8 +276,8 @@ class AcquireSettings(TableSettings, DeviceSettings):
     )
     layout: Layout | None = setting(
         None,
-        "What an array's axes are. By default a row is a hit, a lone row a recording, and three "
-        "axes are (event, channel, sample).",
+        "What an array's axes are. By default a row is a hit, a single row is a recording, and "
+        "three axes are (event, channel, sample).",
         needs=AXES,
     )
     header_bytes: int = setting(
@@ -296,7 +297,7 @@ class AcquireSettings(TableSettings, DeviceSettings):
     )
     run: int | None = setting(
         None,
-        "The run to read, from 1, where the acquisition or its clock was started again.",
+        "The number of the run to read, from 1, if the acquisition or its clock was restarted.",
         at_least=1,
         excludes=("join", "one_clock"),
         needs=(FILES, RUNS, TIMES),
@@ -304,7 +305,8 @@ class AcquireSettings(TableSettings, DeviceSettings):
     )
     one_clock: bool = setting(
         False,
-        "The hits share one clock, though their times step back or the acquisition was stopped.",
+        "Keep all hits with their times unchanged, even if the times step back or the acquisition "
+        "was stopped.",
         excludes=("join",),
     )
     test_pulses: bool = setting(

@@ -30,9 +30,9 @@ _RISING_PAIRS = (("highpass_hz", "lowpass_hz"), ("sta_us", "lta_us"), ("off_rati
 class DetectSettings(Settings):
     """Find the hits in a recording, or keep an instrument's.
 
-    A recording is searched channel by channel, less its DC offset, and each hit is stored with
-    its waveform. An instrument's hits are kept as they are, unless a threshold, a filter or
-    another setting is given: then each stored waveform is searched anew.
+    A recording is searched channel by channel, after its DC offset is removed. Each hit is stored
+    with its waveform. An instrument's hits are kept as they are, unless a threshold, a filter or
+    another setting is given: then each stored waveform is searched again.
 
     \b
     Example:
@@ -76,13 +76,18 @@ class DetectSettings(Settings):
     )
     hlt_us: float = setting(
         0.0,
-        "Hit lockout time in µs: the channel is deaf for this long after the definition time.",
+        "Hit lockout time in µs: the channel ignores the signal for this long after the "
+        "definition time.",
         at_least=0,
         at_most=_LONGEST_US,
         needs=_TIMING,
     )
     max_duration_us: float = setting(
-        100_000.0, "A longer hit is split, in µs.", above=0, at_most=_LONGEST_US, needs=_TIMING
+        100_000.0,
+        "The longest duration of a hit, in µs. A longer hit is split.",
+        above=0,
+        at_most=_LONGEST_US,
+        needs=_TIMING,
     )
     pretrigger_us: float | None = setting(
         None,
@@ -100,10 +105,10 @@ class DetectSettings(Settings):
         needs=(_HITS, RECORDING),
     )
     highpass_hz: float | None = setting(
-        None, "Filter out what lies below this, in Hz.", above=0, needs=WAVEFORMS
+        None, "The cut-off of a high-pass filter, in Hz.", above=0, needs=WAVEFORMS
     )
     lowpass_hz: float | None = setting(
-        None, "Filter out what lies above this, in Hz.", above=0, needs=WAVEFORMS
+        None, "The cut-off of a low-pass filter, in Hz.", above=0, needs=WAVEFORMS
     )
     first_hits: int | None = setting(
         None, "Keep only this many of each channel's earliest hits.", at_least=1, at_most=2**62
@@ -123,8 +128,8 @@ class DetectSettings(Settings):
     )
     consecutive: int = setting(
         3,
-        "β: this many half-cycles in a row above the threshold begin a hit, and as many below it "
-        "end the hit.",
+        "This many half-cycles in a row above the threshold begin a hit, and as many below it end "
+        "the hit. The published method calls it β.",
         at_least=1,
         at_most=10_000,
         needs=_method("floating"),
@@ -143,7 +148,7 @@ class DetectSettings(Settings):
         8.0, "The power ratio that begins a hit.", above=1, needs=_method("sta-lta")
     )
     off_ratio: float = setting(
-        2.0, "The power ratio that ends it.", above=0, needs=_method("sta-lta")
+        2.0, "The power ratio that ends a hit.", above=0, needs=_method("sta-lta")
     )
     window_samples: int = setting(
         256,
@@ -154,7 +159,8 @@ class DetectSettings(Settings):
     )
     hop_samples: int | None = setting(
         None,
-        "The samples from the start of one window to that of the next. By default, they adjoin.",
+        "The samples from the start of one window to that of the next. By default, the window's "
+        "length.",
         at_least=1,
         at_most=2**62,
         needs=_method("windows"),

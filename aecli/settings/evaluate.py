@@ -14,12 +14,13 @@ from aecli.settings.needs import CNN, NETWORK
 class PredictSettings(Settings):
     """Apply a model to new specimens, and give a verdict on each.
 
-    A raw file is read, cut into hits, filtered and measured as the model's training data was. The
-    flags of acquire add what only this file needs, such as --run.
+    A raw file goes through the same steps as the model's training data, with the same settings.
+    The flags of acquire add what only this file needs, such as --run.
 
-    Each hit gets a class with probabilities, or a number with an interval, and whether it is
-    familiar: aecli export writes them as CSV. For stages, the verdict is given over time. It is
-    undecided if the model cannot judge the data, or if no class stands out.
+    Each hit gets a class with probabilities, or a number with an interval, and a mark that says
+    whether it resembles the training data. aecli export writes these as CSV. For stages, the
+    verdict is given over time. It is undecided if the model does not apply to the data, or if no
+    class stands out.
 
     \b
     Example:
@@ -61,21 +62,23 @@ class EvaluateSettings(AlarmSettings, PredictSettings):
     report: Path | None = setting(None, "Also write the report to this HTML file.")
     folds: int | None = setting(
         None,
-        "Cross-validate instead: refit the whole recipe, selection included, in this many folds "
-        "of whole specimens.",
+        "Cross-validate instead: repeat the selection and the training in this many folds of "
+        "whole specimens.",
         at_least=2,
         at_most=1000,
     )
     earliest_share: float = setting(
         0.5,
-        "An alarm that comes before the load has reached this share of its peak is far too early.",
+        "An alarm that comes before the load has reached this share of its peak counts as too "
+        "early.",
         at_least=0,
         at_most=1,
         needs=ALARM,
     )
     forest: bool = setting(True, "Score a random forest on the same hits, as a baseline.")
     importance: bool = setting(
-        True, "Measure what a model relies on, by shuffling each group of correlated features."
+        True,
+        "Measure which features a model relies on, by shuffling each group of correlated features.",
     )
     noise_sweep_db: tuple[float, ...] = setting(
         (0.0, -3.0, -6.0, -9.0),
@@ -85,4 +88,4 @@ class EvaluateSettings(AlarmSettings, PredictSettings):
         met=((),),
     )
     tsne: bool = setting(True, "Map a CNN's input, middle layer and pooled output by t-SNE.")
-    seed: int = setting(0, "Seeds the folds, the noise and t-SNE.", at_least=0, at_most=2**31)
+    seed: int = setting(0, "The seed of the folds, the noise and t-SNE.", at_least=0, at_most=2**31)

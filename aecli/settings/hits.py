@@ -13,9 +13,9 @@ from aecli.settings.needs import FINISHED, WAVEFORMS
 class FilterSettings(Settings):
     """Keep the hits that meet conditions, and rename or merge labels.
 
-    A condition may name any column that export shows, or a feature that extract would compute.
-    The hits keep their waveforms and ids, and the file its load curve, stages and history. The
-    recent_ features are computed again from the hits that are kept.
+    A condition may name any column that export shows, or a feature that extract would compute. The
+    waveforms, ids, load curve, stages and history are kept. The recent_ features are computed
+    again from the hits that are kept.
 
     \b
     Example:
@@ -26,14 +26,14 @@ class FilterSettings(Settings):
     keep: tuple[str, ...] = setting(
         (),
         "Keep the hits that meet this, such as 'counts >= 3' or 'channel in 1,2'. The operators "
-        "are < <= == != >= > and in. 'or' joins comparisons. Values are in the column's unit. "
-        "Given several times, all must hold.",
+        "are < <= == != >= > and in. 'or' joins comparisons. Values are in the column's unit. If "
+        "you repeat the flag, all conditions must hold.",
         repeats="CONDITION",
     )
     recode: tuple[str, ...] = setting(
         (),
         "Rename a value of a label, such as stage:compaction=elastic. Values that get one name "
-        "are merged, and an empty NEW leaves no value. --keep sees the old names.",
+        "are merged, and an empty NEW leaves no value. --keep uses the old names.",
         repeats="NAME:OLD=NEW",
         needs=FINISHED,
     )
@@ -47,10 +47,10 @@ _EDGES_KHZ = (10, 20, 30, 40, 55, 75, 100, 130, 170, 220, 290, 380, 500, 700, 10
 class ExtractSettings(Settings):
     """Compute each hit's features.
 
-    The classic hit features, the OpenAE features and the specimen's recent activity (recent_...),
-    in SI units at the sensor. They come from the waveform where it holds the whole hit, and
-    otherwise from the instrument, whose values stay as instrument_NAME. All other columns are
-    kept; waveforms are not.
+    It computes the classic hit features, the OpenAE features and the specimen's recent activity
+    (recent_...), in SI units at the sensor. They come from the waveform where it holds the whole
+    hit, and otherwise from the instrument, whose values stay as instrument_NAME. All other columns
+    are kept; waveforms are not.
 
     \b
     Example:
@@ -69,7 +69,8 @@ class ExtractSettings(Settings):
     )
     fft_samples: int | None = setting(
         None,
-        "The length of each FFT in samples, whatever the hit's: 2048, or 1024 for mistras.",
+        "The length of each FFT in samples, the same for all hits. By default 2048, or 1024 for "
+        "mistras.",
         at_least=64,
         at_most=2**16,
     )
@@ -78,7 +79,7 @@ class ExtractSettings(Settings):
     )
     evolution_us: float = setting(
         250.0,
-        "How long after its start a hit's level and spectrum are followed, in µs.",
+        "The time after a hit's start that the evolution features cover, in µs.",
         above=0,
         at_most=1e7,
     )

@@ -31,9 +31,10 @@ class LabelSettings(TableSettings):
     """Give each hit its labels, its damage stage and its load.
 
     Labels come from a manifest. Stages come from a table, or from a load curve: compaction,
-    elastic, yield and post_peak. Hits outside the stages get none. A curve also gives load_share,
-    time_to_peak_s, cycle and load_rising, and with the dimensions stress_pa and strain. The
-    offset between the press's clock and the AE system's is found from the data, or asked for.
+    elastic, yield and post_peak. A curve also gives load_share, time_to_peak_s, cycle and
+    load_rising. With the specimen's dimensions, it gives stress_pa and strain too. The offset
+    between the press's clock and the AE system's is found from the data. If that fails, label asks
+    for it.
 
     \b
     Example:
@@ -56,7 +57,7 @@ class LabelSettings(TableSettings):
     stages: Path | None = setting(
         None,
         "Stages by hand: a table with specimen, stage, start_s and end_s, in seconds on the AE "
-        "clock. They win over those of a load curve.",
+        "clock. They override those of a load curve.",
     )
     load: Path | None = setting(
         None,
@@ -65,14 +66,15 @@ class LabelSettings(TableSettings):
     )
     manifest_load: bool | None = setting(
         None,
-        "Use the curves in the manifest's load column. By default on, unless with --stages.",
+        "Use the curves in the manifest's load column. This is the default, unless you give "
+        "--stages.",
         needs=LISTED_CURVES,
         met=(False,),
     )
     load_input: int | None = setting(
         None,
-        "The number of the AE system's own input that recorded the load. With nothing else to "
-        "label by, its only input is used.",
+        "The number of the AE system's own input that recorded the load. If there is only one "
+        "input and no other source of labels, it is used by default.",
         at_least=0,
     )
     displacement_input: int | None = setting(
@@ -112,8 +114,8 @@ class LabelSettings(TableSettings):
     )
     clock_offset_s: float | None = setting(
         None,
-        "Seconds to add to the curve's times to get the AE clock's: 0 if one trigger started both. "
-        "By default it is found from what both systems recorded, or asked for.",
+        "Seconds to add to the curve's times to put them on the AE clock. It is 0 if one trigger "
+        "started both systems. By default it is found from the data.",
         excludes=("align_failure",),
         needs=(CURVE, TWO_CLOCKS),
         met=(0,),
@@ -123,15 +125,15 @@ class LabelSettings(TableSettings):
     )
     loading: Literal["auto", "monotonic", "held", "cyclic"] = setting(
         "auto",
-        "The kind of test: one rise to a peak, a load that is held, or cycles. auto judges by the "
-        "curve, and asks if two kinds fit.",
+        "The kind of test: one rise to a peak, a load that is held, or cycles. auto decides from "
+        "the curve, and stops if two kinds fit.",
         needs=CURVE,
     )
     find_stages: bool = setting(True, "Find the curve's stages. If off, hits still get their load.")
     control: Control = setting(
         "auto",
         "What the press raised at a constant rate. Under load control, stages need a displacement "
-        "or strain. auto judges by the curve.",
+        "or strain. auto decides from the curve.",
         needs=_OF_THE_RULE,
     )
     tolerance: float = setting(

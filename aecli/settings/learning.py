@@ -25,21 +25,24 @@ class LearningSettings(Settings):
     task: TaskName | None = setting(
         None,
         "Whether the target is classes or a number. By default it is a number if it is numeric "
-        "and has over 20 values, or nearly one for each specimen.",
+        "and has over 20 values, or a different value for nearly every specimen.",
     )
     split: SplitMethod | None = setting(
         None,
         "What to hold out for scoring: whole specimens (the default), blocks of time, random "
-        "hits, or nothing. A selection brings its own.",
+        "hits, or nothing. With --selection, that file's split is used.",
     )
     test_share: float = setting(0.3, "The share to hold out.", above=0, at_most=0.9, needs=_DRAWN)
     test_specimens: tuple[str, ...] | None = setting(
-        None, "Hold out exactly these specimens, instead of a seeded draw."
+        None, "Hold out exactly these specimens, instead of a random choice."
     )
-    seed: int = setting(0, "Seeds the split and every other draw.", at_least=0, at_most=2**31)
+    seed: int = setting(
+        0, "The seed of the split and of all other random choices.", at_least=0, at_most=2**31
+    )
     allow_mismatch: bool = setting(
         False,
-        "Pool specimens whose set-ups differ with the target, so that a model may learn them.",
+        "Train even if the classes differ in their set-up, such as the threshold. The model may "
+        "then learn the set-up instead of the target.",
     )
 
     def __post_init__(self) -> None:
@@ -53,8 +56,9 @@ class LearningSettings(Settings):
 class FeatureLearningSettings(LearningSettings):
     features: tuple[str, ...] | None = setting(
         None,
-        "The columns to use. By default, the AE features that cannot give the set-up away, with "
-        "the recent_ ones if the target changes during a test and whole specimens are held out.",
+        "The columns to use. By default, the AE features, except those that measure the set-up. "
+        "The recent_ features are included if the target changes during a test and whole "
+        "specimens are held out.",
     )
     log_scale: bool = setting(
         True, "Take logarithms of heavy-tailed features first.", needs=UNSCALED
@@ -84,7 +88,7 @@ _UNCOUNTED = Need("with --keep", lambda given: not given.keep)
 
 @dataclass(frozen=True, kw_only=True)
 class SelectSettings(FeatureLearningSettings):
-    """Draw the split, and choose the most telling features.
+    """Split the hits, and choose the most informative features.
 
     Only the training hits are looked at. Give the output to train-svm or train-mlp as
     --selection, and they use its features, target and split.
@@ -139,13 +143,13 @@ class SelectSettings(FeatureLearningSettings):
     )
     e_share: float = setting(
         0.375,
-        "Drop a feature whose error E is this share of guessing's, or more.",
+        "Drop a feature whose error E is at least this share of the error of guessing.",
         above=0,
         needs=(_of("two-step"), _UNTUNED, _UNCOUNTED),
     )
     clusterer: Clusterer = setting(
         "auto",
-        "What clusters each feature. auto chooses by the silhouettes.",
+        "The method that clusters each feature. auto takes the one with the best silhouette.",
         needs=_of("two-step"),
     )
     correlation_limit: float = setting(
@@ -180,7 +184,8 @@ class ClusterSettings(Settings):
     """Group hits by their features, with no labels.
 
     All the hits go into one file, with the label 'cluster'. The command chooses the number of
-    clusters, and says whether they stand apart and whether they hold across specimens.
+    clusters, and says whether they are well separated, and whether they stay the same when a
+    specimen is left out.
 
     \b
     Example:
@@ -190,7 +195,7 @@ class ClusterSettings(Settings):
 
     clusters: int | None = setting(
         None,
-        "The number of clusters. By default, the highest at which all of them stand apart.",
+        "The number of clusters. By default, the highest at which all of them are well separated.",
         at_least=2,
         at_most=_MOST_CLUSTERS,
     )
@@ -208,8 +213,6 @@ class ClusterSettings(Settings):
         None, "The columns to cluster on. By default, the features of the single hit."
     )
     allow_mismatch: bool = setting(
-        False, "Pool specimens that were recorded, cut or measured with different settings."
+        False, "Pool specimens that were recorded or processed with different settings."
     )
-    seed: int = setting(
-        0, "Seeds the clusters' starts and the samples.", at_least=0, at_most=2**32 - 1
-    )
+    seed: int = setting(0, "The seed of all random choices.", at_least=0, at_most=2**32 - 1)

@@ -13,9 +13,9 @@ from aecli.settings.needs import COLUMNS, UNGROUPED
 class PickSettings(Settings):
     """Pick the onset and first motion of each waveform.
 
-    Adds onset_time_s (on the test's clock), onset_error_s and first_motion_v. They are empty
-    where a waveform shows no arrival. There is nothing to tune: each waveform is compared with
-    its own noise. Waveforms and all other columns are kept.
+    It adds onset_time_s (on the test's clock), onset_error_s and first_motion_v. They are empty
+    where a waveform shows no arrival. There is nothing to tune: each waveform is compared with its
+    own noise. Waveforms and all other columns are kept.
 
     \b
     Example:
@@ -24,8 +24,8 @@ class PickSettings(Settings):
 
     inverted_channels: tuple[int, ...] = setting(
         (),
-        "The channels that give a negative voltage when a wave pushes their sensor. Their first "
-        "motions are turned, so that positive is away from the source.",
+        "The channels that give a negative voltage when a wave pushes their sensor. The signs of "
+        "their first motions are reversed, so that positive is away from the source.",
     )
 
 
@@ -64,17 +64,17 @@ class GeometrySettings(Settings):
     )
     plane_mm: tuple[float, ...] | None = setting(
         None,
-        "Seek sources only on the plane Ax + By + Cz = D, given as A,B,C,D.",
+        "Locate sources only on the plane Ax + By + Cz = D, given as A,B,C,D.",
         at_least=-1e12,
         at_most=1e12,
     )
     ignore_channels: tuple[int, ...] = setting(
-        (), "Channels to leave out, such as guard sensors, which need no place."
+        (), "Channels to leave out, such as guard sensors, which need no position."
     )
     event_window_us: float | None = setting(
         None,
-        "Where hits have no event numbers, those within this many µs are one event. By default "
-        "it follows from the time that a wave takes to cross the array.",
+        "Where hits have no event numbers, those within this many µs are one event. By default it "
+        "is about the time that a wave takes to cross the array.",
         above=0,
         needs=UNGROUPED,
     )
@@ -98,11 +98,11 @@ class GeometrySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrateSettings(GeometrySettings):
-    """Find the velocity, sensor delays and anisotropy from pencil breaks at known places.
+    """Find the velocity, sensor delays and anisotropy from pencil breaks at known positions.
 
     Each part is kept only if it helps on breaks that are left out of the fit. Sensors that seem
-    dead, swapped or misplaced are named, and locate --calibration allows for them. A shape or a
-    plane is used for the cross-validated error, as locate would use it.
+    dead, swapped or misplaced are named, and locate --calibration allows for them. For the
+    cross-validated error, the breaks are located within the given shape or plane.
 
     \b
     Example:
@@ -110,7 +110,7 @@ class CalibrateSettings(GeometrySettings):
     """
 
     sources: Path | None = setting(
-        None, "A table of the sources at known places: event,x_mm,y_mm,z_mm."
+        None, "A table of the sources at known positions: event,x_mm,y_mm,z_mm."
     )
 
 
@@ -119,13 +119,13 @@ SLOWEST_M_S, FASTEST_M_S = 50, 20_000  # of elastic waves, from loose soil to di
 
 @dataclass(frozen=True, kw_only=True)
 class LocateSettings(GeometrySettings):
-    """Put hits together as events, and find where each one happened.
+    """Group hits into events, and find where each one happened.
 
     Sources are sought in the volume, on --plane-mm, or along the line if the sensors lie on one.
     Waveforms are picked if they have no onsets yet, and hits without waveforms use their time_s.
     An event that cannot be located keeps its row, with the reason in the column status.
 
-    Hits that are labelled first give their events a stage and a load.
+    If you run label first, the events get a stage and a load.
 
     \b
     Example:
@@ -137,7 +137,7 @@ class LocateSettings(GeometrySettings):
 
     velocity_m_s: float | None = setting(
         None,
-        "The velocity of the first wave, in m/s.",
+        "The velocity of the first arrival, usually the P wave, in m/s.",
         at_least=SLOWEST_M_S,
         at_most=FASTEST_M_S,
         excludes=("velocities", "calibration"),
@@ -155,8 +155,9 @@ class LocateSettings(GeometrySettings):
     )
     refine_velocity: bool = setting(
         True,
-        "Change the velocity by up to 12 % if the picks fit that far better, and refuse one that "
-        "is further off. If off, one within a factor of 2 is kept, and error_m allows for that.",
+        "Change the velocity by up to 12 % if the picks then fit much better, and stop if a "
+        "larger change is needed. If off, your velocity is kept unless it is wrong by a factor of "
+        "2, and error_m includes its error.",
     )
 
 
@@ -165,7 +166,7 @@ class TensorSettings(Settings):
     """Fit each event's moment tensor to its first motions, and say how it cracked.
 
     Events get the tensor, its shares, axes and planes, their errors, and the mechanism that
-    follows. That takes first motions at 7 sensors or more, all round the source. An event that
+    follows. This needs first motions at 7 sensors or more, all round the source. An event that
     cannot constrain a tensor keeps its row, with the reason in the column tensor_status.
 
     Each sensor's sensitivity is found from the events. It is used only if first motions that are
@@ -188,6 +189,6 @@ class TensorSettings(Settings):
     )
     prior: bool = setting(
         True,
-        "Damp what an event's first motions hardly show, by the spread of the specimen's tensors. "
-        "--no-coupling turns this off too.",
+        "Damp the components that an event's first motions constrain poorly. The prior is the "
+        "spread of the specimen's tensors. --no-coupling turns this off too.",
     )

@@ -26,11 +26,13 @@ class SvmSettings(FeatureModelSettings):
     headings: ClassVar = {"The kernel": "c gamma exact_up_to landmarks"}
 
     c: tuple[float, ...] = setting(
-        (0.3, 1.0, 3.0, 10.0, 100.0), "Penalties to try in the inner folds.", above=0
+        (0.3, 1.0, 3.0, 10.0, 100.0),
+        "The values of the penalty C to try in the inner folds.",
+        above=0,
     )
     gamma: tuple[float, ...] = setting(
         (0.1, 0.3, 1.0, 3.0),
-        "RBF widths to try, as multiples of 1 / the inputs' total variance.",
+        "The values of gamma to try, as multiples of 1 / the inputs' total variance.",
         above=0,
     )
     exact_up_to: int | None = setting(
@@ -41,7 +43,8 @@ class SvmSettings(FeatureModelSettings):
     )
     landmarks: int = setting(
         600,
-        "Hits that span the approximated kernel. Each takes up to 0.5 MB of memory.",
+        "The number of hits on which the kernel is approximated. Each takes up to 0.5 MB of "
+        "memory.",
         at_least=2,
         at_most=10_000,
     )
@@ -188,10 +191,10 @@ class Architecture(Settings):
         (16, 16, 16), "Channels in each block of a branch.", at_least=1, at_most=256
     )
     inner_kernel: int = setting(
-        3, "The kernel of the later blocks.", at_least=1, at_most=33, needs=_LATER_BLOCKS
+        3, "The kernel's length in the later blocks.", at_least=1, at_most=33, needs=_LATER_BLOCKS
     )
-    activation: Activation = setting("selu", "What follows each convolution.")
-    attention: Attention = setting("eca", "What follows each activation.")
+    activation: Activation = setting("selu", "The activation function after each convolution.")
+    attention: Attention = setting("eca", "The attention module after each activation.")
     lstm: bool = setting(True, "Pass the joined branches through a bidirectional LSTM.")
     lstm_width: int = setting(
         16, "The LSTM's units in each direction.", at_least=1, at_most=512, needs=_LSTM
@@ -247,8 +250,8 @@ class CnnSettings(Architecture, TrainingSettings):
 
     window_samples: int | None = setting(
         None,
-        "The window's length after decimation. By default, what the waveforms of every training "
-        "specimen fill, up to 1,024.",
+        "The window's length after decimation. By default, the length that the waveforms of all "
+        "training specimens have, up to 1,024.",
         at_least=2,
         at_most=MOST_WINDOW_SAMPLES,
     )
@@ -266,8 +269,8 @@ class CnnSettings(Architecture, TrainingSettings):
     )
     augment: bool = setting(
         True,
-        "Vary each training window's gain, and add noise scaled to the data's own floor, so that "
-        "the model copes with more noise. Turn it off if you study differences of a few dB.",
+        "Vary each training window's gain, and add noise scaled to the data's noise floor, so "
+        "that the model copes with more noise. Turn it off if you study differences of a few dB.",
     )
     train_snr_db: float | None = setting(
         None,

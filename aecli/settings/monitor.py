@@ -19,8 +19,8 @@ class AlarmSettings(Settings):
     )
     hold_s: float = setting(
         0.5,
-        "For how many seconds every hit must meet a condition before its alarm is raised. A pause "
-        "between hits counts as half of this at most. With 0, one hit raises it.",
+        "An alarm is raised when all hits have met its condition for this many seconds. A pause "
+        "between hits counts for at most half of this time. With 0, one hit raises the alarm.",
         at_least=0,
         needs=ALARM,
         met=(0,),
@@ -31,11 +31,11 @@ class AlarmSettings(Settings):
 class MonitorSettings(AlarmSettings):
     """Watch a test as it runs: features, predictions and alarms in one pass.
 
-    It does the work of acquire, detect-hits, filter, extract and predict, and takes their flags and
-    their tables of --config. A model brings the settings of its training data. It follows a Vallen
-    file or a hit table that is still growing. The output is a features file, saved as it grows. On
-    a terminal it shows a live panel, and elsewhere it prints a JSON object a line. It is a research
-    aid, not a safety device.
+    It does the work of acquire, detect-hits, filter, extract and predict, and takes their flags
+    and their tables of --config. With --model, the defaults are the settings of the training data.
+    It can follow a Vallen file or a hit table that is still growing. The output is a features
+    file, saved as it grows. On a terminal it shows a live panel, and elsewhere it prints one JSON
+    object per line. It is a research aid, not a safety device.
 
     \b
     Example:
@@ -46,7 +46,7 @@ class MonitorSettings(AlarmSettings):
 
     model: Path | None = setting(None, "A trained model, to predict each hit's class or number.")
     allow_mismatch: bool = setting(
-        False, "Go on although the data was recorded or measured unlike the model's training data."
+        False, "Accept data whose set-up differs from that of the model's training data."
     )
     replay: float | None = setting(
         None,
@@ -58,8 +58,8 @@ class MonitorSettings(AlarmSettings):
     )
     follow: bool | None = setting(
         None,
-        "Wait for more of a Vallen file or a hit table, until Ctrl-C, --duration-s or --silence-s. "
-        "By default, only if it is open for writing or is seen to grow.",
+        "Wait for new data in a Vallen file or a hit table, until Ctrl-C, --duration-s or "
+        "--silence-s. By default, only if it is open for writing or is seen to grow.",
         needs=FILES,
         met=(True,),
     )

@@ -19,7 +19,7 @@ _ANY_HIT = Need("with --hit, which counts all hits of the file", lambda given: g
 class PlotSettings(CatalogueSettings):
     """Draw a file as PNG, SVG or PDF; give its numbers as CSV.
 
-    The output's ending chooses the format. Each kind of file has these figures, and the first
+    The output's extension chooses the format. Each kind of file has these figures, and the first
     that applies is the default.
 
     \b
@@ -57,32 +57,35 @@ class PlotSettings(CatalogueSettings):
     }
 
     kind: str | None = setting(
-        None, "The figure. By default, the file's first that uses the other flags."
+        None, "The figure. By default, the first in the list above that uses the flags you gave."
     )
     csv: Path | None = setting(None, "Write the figure's numbers, in SI units, to this file too.")
     dpi: int = setting(
-        300, "Dots per inch of a PNG, and of dense layers elsewhere.", at_least=50, at_most=1200
+        300,
+        "Dots per inch of a PNG, and of the rasterised parts of an SVG or PDF.",
+        at_least=50,
+        at_most=1200,
     )
     title: str | None = setting(
         None, "The title; '' for none. By default, the specimen, and whether it is simulated."
     )
     width_mm: float | None = setting(
         None,
-        "The figure's width, such as 85 for a journal's column. The type keeps its size. By "
+        "The figure's width, such as 85 for a journal's column. The text keeps its size. By "
         "default, at most 178.",
         at_least=50,
         at_most=600,
     )
     height_mm: float | None = setting(
-        None, "Its height. By default, what its panels need.", at_least=30, at_most=1000
+        None, "The figure's height. By default, what its panels need.", at_least=30, at_most=1000
     )
     letters: bool = setting(False, "Mark the panels (a), (b) and so on.")
     xlim: tuple[float, ...] | None = setting(
-        None, "The ends of the main horizontal axis, in the unit that it shows."
+        None, "The range of the main horizontal axis, in the unit that it shows."
     )
     ylim: tuple[float, ...] | None = setting(None, "The same for the main vertical axis.")
     limits: dict[str, str] = setting(
-        {}, "The ends of any axis, by the first words of its label, such as stress=0,120."
+        {}, "The range of any axis, named by the first words of its label, such as stress=0,120."
     )
     specimen: str | None = setting(None, "Draw only this specimen.", needs=_ANY_HIT)
     channel: int | None = setting(None, "Draw only this channel.", needs=_ANY_HIT)
@@ -90,7 +93,8 @@ class PlotSettings(CatalogueSettings):
     end_s: float | None = setting(None, "Draw up to this time, in s.", needs=_ANY_HIT)
     keep: tuple[str, ...] = setting(
         (),
-        "Draw only the hits that meet this, as in filter. Given several times, all must hold.",
+        "Draw only the hits that meet this, as in filter. If you repeat the flag, all conditions "
+        "must hold.",
         repeats="CONDITION",
         needs=_ANY_HIT,
     )
@@ -110,7 +114,9 @@ class PlotSettings(CatalogueSettings):
         excludes=("panels_by",),
     )
     panels_by: str | None = setting(
-        None, "Give a panel to each class of this, written like --by, whatever the colours show."
+        None,
+        "Give a panel to each class of this label or column. It is written like --by, and is "
+        "independent of the colours.",
     )
     against: Literal["time", "strain", "displacement"] = setting(
         "time", "For overview and b-value: the horizontal axis.", needs=TIMES
@@ -123,8 +129,8 @@ class PlotSettings(CatalogueSettings):
     twin: bool = setting(False, "For overview: one panel with three vertical axes.")
     log: bool | None = setting(
         None,
-        "For overview, scatter, series and ra-af: logarithmic axes, except of time and decibels. "
-        "By default, where a linear one would show only the largest values.",
+        "For overview, scatter, series and ra-af: logarithmic axes, except for time and decibels. "
+        "By default, an axis is logarithmic if a linear one would show only the largest values.",
     )
     log_x: bool | None = setting(None, "For scatter and ra-af: the same for the horizontal axis.")
     log_y: bool | None = setting(None, "For scatter and ra-af: the same for the vertical axis.")
@@ -136,15 +142,15 @@ class PlotSettings(CatalogueSettings):
     )
     window_hits: int | None = setting(
         None,
-        "For b-value and catalogue: the events in a window. By default, for b-value as many as "
-        "have a steady b, from 50 to 5,000, and for catalogue 250 or more.",
+        "For b-value and catalogue: the events in a window. By default, a window of b-value grows "
+        "from 50 up to 5,000 events while b stays constant, and one of catalogue has 250 or more.",
         at_least=50,
         needs=TIMES,
     )
     failure_s: float | None = setting(
         None,
         "For catalogue and timing: the time of the failure, in s. By default, the load's largest "
-        "drop, or else its peak, or else the busiest moment.",
+        "drop, or else its peak, or else the moment with the highest event rate.",
     )
     error_bars: Literal["deviation", "interval"] = setting(
         "deviation", "For groups: the standard deviation, or the 95 % interval of the mean."
@@ -155,7 +161,7 @@ class PlotSettings(CatalogueSettings):
     hit: int | None = setting(
         None,
         "For hit and noise: its hit_id, or its number in the file from 1. By default, the "
-        "strongest intact.",
+        "strongest hit that is whole and not clipped.",
         at_least=1,
     )
     noise_sweep_db: tuple[float, ...] = setting(
@@ -168,7 +174,7 @@ class PlotSettings(CatalogueSettings):
     event: int | None = setting(
         None,
         "For event and beachball: its number. By default, the strongest that was located, or the "
-        "one whose tensor is known best.",
+        "one with the smallest tensor error.",
         at_least=0,
     )
     azimuth_deg: float | None = setting(

@@ -86,7 +86,9 @@ class SummarizeSettings(CatalogueSettings, ReportSettings):
     }
 
     by: str | None = setting(
-        None, "The label whose groups to compare, such as rock or stage. Tests count specimens."
+        None,
+        "The label whose groups to compare, such as rock or stage. In the statistical tests, each "
+        "specimen counts once.",
     )
     report: Path | None = setting(
         None, "Also write the tables and each specimen's figures to this .html page."
@@ -97,7 +99,8 @@ class SummarizeSettings(CatalogueSettings, ReportSettings):
     )
     views: Path | None = setting(
         None,
-        "Link the report to the pages that make view writes in this folder. A study gives it.",
+        "Link the report to the pages that make view writes in this folder. A study sets this "
+        "itself.",
         needs=Need("without --report", lambda given: given.report),
     )
     slope: float = setting(
@@ -139,7 +142,9 @@ class ViewSettings(ReportSettings):
     """
 
     columns: tuple[str, ...] = setting(
-        (), "Columns that the page must offer. By default it has as many as fit, the usual first."
+        (),
+        "Columns that the page must offer. By default it has as many as fit, starting with the "
+        "usual ones.",
     )
 
 
@@ -147,9 +152,9 @@ class ViewSettings(ReportSettings):
 class ExportSettings(Settings):
     """Write a table as CSV or Parquet, or samples as WAV, FLAC or NumPy.
 
-    The output's ending chooses the format. Tables are in SI units, with a row per hit, event,
+    The output's extension chooses the format. Tables are in SI units, with a row per hit, event,
     specimen or feature. A recording's .wav keeps the samples and notes their scale, and its .npy
-    holds volts at the sensor. The .npy of hits has a row of volts per hit, filled up with NaN, and
+    holds volts at the sensor. The .npy of hits has a row of volts per hit, padded with NaN, and
     their .npz has each hit's time and sample rate too. Events also go to ParaView, as .vtp.
 
     \b

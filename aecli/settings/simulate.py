@@ -12,7 +12,7 @@ from aecli.settings.base import Settings, setting
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateSettings(Settings):
-    """Write a simulated study, to try the chain on.
+    """Write a simulated study, on which to try the other commands.
 
     It has recordings, load curves, a manifest, a config and the true hits.
 
@@ -26,19 +26,19 @@ class SimulateSettings(Settings):
 
     study: Literal["demo", "moisture", "damage-stage", "brittleness", "core"] = setting(
         "demo",
-        "A small study, one with the size and instrument of a published recipe, or cores with "
-        "eight sensors, for location.",
+        "demo is a small study, and core has cores with eight sensors for location. The others "
+        "imitate the size and instrument of a published study.",
     )
     specimens: int | None = setting(
-        None, "Specimens in each class. By default, the study's.", at_least=1, at_most=100
+        None, "Specimens in each class. The default depends on --study.", at_least=1, at_most=100
     )
     hits: int | None = setting(
         None,
-        "Hits in each specimen on average, or events in a core. By default, the study's.",
+        "Hits in each specimen on average, or events in a core. The default depends on --study.",
         at_least=10,
         at_most=100_000,
     )
-    seed: int = setting(0, "Seeds every draw.", at_least=0, at_most=2**31)
+    seed: int = setting(0, "The seed of all random choices.", at_least=0, at_most=2**31)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +54,10 @@ class SimulateDeviceSettings(Settings):
       aecli acquire port -o hits.h5 --protocol spotwave --duration-s 3    (in another terminal)
     """
 
-    protocol: Protocol = setting("raw", "What the device speaks.")
+    protocol: Protocol = setting("raw", "The protocol of the simulated device.")
     sample_rate_hz: float | None = setting(
         None,
-        "Samples a second and channel, in Hz. By default 1000000 for raw and 20000 for lines.",
+        "The sample rate of each channel, in Hz. By default 1000000 for raw and 20000 for lines.",
         above=0,
     )
     channels: int = setting(1, "Channels of raw or lines.", at_least=1, at_most=limits.CHANNELS)
@@ -66,7 +66,7 @@ class SimulateDeviceSettings(Settings):
     )
     once: bool = setting(False, "Unplug the device when the first recording ends.")
     link: Path | None = setting(None, "Also make the port appear at this path, while it runs.")
-    seed: int = setting(0, "Seeds the simulated signal.", at_least=0)
+    seed: int = setting(0, "The seed of the simulated signal.", at_least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -66,7 +66,7 @@ class StudySettings(Settings):
         "mechanisms come from the signs of the first motions alone.",
     )
     clusters: bool = setting(
-        False, "Also cluster the hits. Any setting under [cluster] asks for that too."
+        False, "Also cluster the hits. Any setting under [cluster] also turns this on."
     )
 
     def __post_init__(self) -> None:
@@ -77,11 +77,11 @@ class StudySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class InitSettings(Settings):
-    """Set a study's folder up for make, Snakemake or Slurm.
+    """Set up a study's folder for make, Snakemake or Slurm.
 
-    Drafts a manifest from the AE files and load curves in the folder, paired by their names. Also
-    writes a commented config, a Makefile, a Snakefile with its profiles, and a job-array script.
-    Files that are already there are kept.
+    It drafts a manifest from the AE files and load curves in the folder, paired by their names. It
+    also writes a commented config, a Makefile, a Snakefile with its profiles, and a job-array
+    script. Files that are already there are kept.
 
     \b
     Example:
@@ -106,8 +106,8 @@ class ReportSettings(Settings):
 
     left_out: tuple[str, ...] = setting(
         (),
-        "A specimen that is not among the inputs, and why, for the report to say so: "
-        "'S3: slipped in the grips'. A study gives these itself.",
+        "A specimen that was left out and the reason, to be listed in the report: 'S3: slipped in "
+        "the grips'. A study sets this itself.",
         repeats="'NAME: REASON'",
     )
 

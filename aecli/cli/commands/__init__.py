@@ -155,10 +155,12 @@ _RUN = Command(
             default=1,
             help="Jobs at once: 1 by default, and 0 for one on each CPU.",
         ),
-        click.Option(["--job"], help="Run only this job, such as label/S1, even if not stale."),
+        click.Option(
+            ["--job"], help="Run only this job, such as label/S1, even if it is up to date."
+        ),
     ],
     _function("studies:run_jobs"),
-    help="""Run the stale jobs of a study's plan. make and Snakemake call this for you.
+    help="""Run the outdated jobs of a study's plan. make and Snakemake call this for you.
 
     It tries every specimen, prints a line for each, and ends with a list of the problems. The
     jobs' own messages go to the folder logs beside the plan.
@@ -221,7 +223,7 @@ BY_JOB = {
         "predict": _PREDICT,
         "cluster": _generated(
             "cluster",
-            _several("Features or hits. With both, the hits lend their waveforms."),
+            _several("Features or hits. With both, the hits supply the waveforms."),
             "models:show_clustered",
         ),
     },

@@ -43,7 +43,9 @@ def show_calibration(calibration: Calibration) -> None:
     models, sensors = calibration.models, calibration.sensors
     velocities = dict.fromkeys(f"{value:,.0f}" for value in calibration.velocities_m_s)
     error_mm = models["error_m"][models["used"]][0] * 1e3
-    error = f"{error_mm:.2g} mm (median)" if math.isfinite(error_mm) else "none: most have no place"
+    error = (
+        f"{error_mm:.2g} mm (median)" if math.isfinite(error_mm) else "none: most are not located"
+    )
     show_facts(
         [
             ("Known sources", row_count(calibration.sources)),
@@ -103,7 +105,7 @@ def show_located(result: "Location", output: Path, settings: LocateSettings) -> 
         if counts:
             facts.append((name, ", ".join(f"{counts[each]:,} {each}" for each in MECHANISMS)))
     if located and not result.mechanisms:
-        facts.append(("Mechanism", "too few first motions have a safe sign to tell"))
+        facts.append(("Mechanism", "unknown: too few first motions have a clear sign"))
     for name, count, note in (
         ("Moved inside", result.moved_inside, "events lay outside by less than their error"),
         ("Picked again", fits["hits_repicked"].sum(), "hits, near their predicted onset"),
@@ -112,7 +114,9 @@ def show_located(result: "Location", output: Path, settings: LocateSettings) -> 
         if count:
             facts.append((name, f"{count:,} {note}"))
     if channels := listing(map(str, result.doubtful_channels)):
-        facts.append(("Outliers", f"most picks of channel {channels}: check place and coupling"))
+        facts.append(
+            ("Outliers", f"most picks of channel {channels}: check its position and coupling")
+        )
     show_facts([*facts, ("Written", str(output))])
 
 
