@@ -32,6 +32,20 @@ class Block:
     start_s: float | None = None  # set at the start and after a gap; None continues the last block
 
 
+def cut_at_gaps(parts: Iterable[Array], starts_s: Mapping[int, float]) -> Iterator[Block]:
+    """Consecutive samples as blocks. `starts_s` has the time of each stretch, by its first sample.
+
+    Reading long parts and cutting them is far quicker than reading each short stretch alone.
+    """
+    firsts, done = np.array(sorted(starts_s), int), 0
+    for samples in parts:
+        end = done + samples.shape[1]
+        cuts = firsts[(firsts > done) & (firsts < end)]
+        pieces = np.split(samples, cuts - done, axis=1)
+        yield from map(Block, pieces, map(starts_s.get, [done, *cuts.tolist()]))
+        done = end
+
+
 @dataclass(frozen=True)
 class Waveforms:
     """Waveforms of unequal length: number i is samples[offsets[i]:offsets[i + 1]].

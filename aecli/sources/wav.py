@@ -12,7 +12,7 @@ import soundfile
 from aecli import limits, progress
 from aecli.errors import AecliError
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Seekable, Signal, SignalSource
+from aecli.records.signals import Seekable, Signal, SignalSource, cut_at_gaps
 from aecli.records.tables import Array
 from aecli.settings.acquire import AcquireSettings
 from aecli.settings.needs import COUNTS
@@ -52,7 +52,8 @@ def read_wav(path: Path, settings: AcquireSettings) -> SignalSource:
     if {len(signal.channels), len(signal.volts_per_count), len(signal.zero_count)} != {count}:
         finding = f"has {count} channels, and its comment tag describes another number"
         raise AecliError(finding, "Remove the tag, and give --volts-per-count")
-    return SignalSource(meta, signal, _blocks(path, described), seekable=seekable)
+    blocks = cut_at_gaps(_parts(path), {0: described.start_s} | dict(described.records))
+    return SignalSource(meta, signal, blocks, seekable=seekable)
 
 
 def _require_whole(log: str) -> None:
@@ -91,18 +92,16 @@ def _read_span(path: Path, start: int, stop: int) -> Array:
         return _read(file, stop - start)
 
 
-def _blocks(path: Path, described: Description) -> Iterator[Block]:
-    times_s = {0: described.start_s} | dict(described.records)  # by each record's first sample
+def _parts(path: Path) -> Iterator[Array]:
     with (
         soundfile.SoundFile(system_name(path)) as file,
         progress.task("Reading", file.frames) as advance,
     ):
-        done, size = 0, BLOCK_SAMPLES // file.channels
-        for stop in [*sorted(times_s)[1:], file.frames]:
-            while (samples := _read(file, min(size, max(stop - done, 0)))).size:
-                yield Block(samples, times_s.get(done))
-                done += samples.shape[1]
-                advance(samples.shape[1])
+        done = 0
+        while (samples := _read(file, BLOCK_SAMPLES // file.channels)).size:
+            yield samples
+            done += samples.shape[1]
+            advance(samples.shape[1])
         if done < file.frames:
             finding = f"is cut short by {file.frames - done:,} samples"
             raise AecliError(finding, "Copy or save it again")

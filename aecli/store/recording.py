@@ -7,14 +7,15 @@ import numpy as np
 
 from aecli import limits
 from aecli.errors import FileName
-from aecli.records.signals import Block, Signal, SignalSource, as_read
-from aecli.records.tables import Array
+from aecli.records.signals import Block, Signal, SignalSource, as_read, cut_at_gaps
+from aecli.records.tables import Array, table_of_rows
 from aecli.store.datasets import TableWriter, read_record, read_table, write_record
 from aecli.store.files import SignalFile, creating, describe, reading
 from aecli.store.history import History
 from aecli.store.samples import SampleReader, SampleWriter
 
 _BLOCK_SAMPLES = 2**22  # over all channels
+_WRITTEN_TOGETHER = 2**19  # samples
 
 
 def _check_channels(signal: Signal) -> None:
@@ -33,24 +34,34 @@ class RecordingWriter:
         self._segments = TableWriter(file, "segments")
         self._writer: SampleWriter | None = None
 
-    def append(self, block: Block) -> None:
-        if block.samples.size == 0:
+    def append(self, *blocks: Block) -> None:
+        if not (parts := [block for block in blocks if block.samples.size]):
             return
-        if self._writer is None:
-            self._writer = SampleWriter(self._file, block.samples)
-        if block.start_s is not None or self.samples == 0:
-            start_s = np.array([block.start_s or 0.0], float)
-            self._segments.append({"start_sample": np.array([self.samples]), "start_s": start_s})
-        self._writer.append(block.samples)
-        self.samples = self._writer.count
+        segments = []
+        for block in parts:
+            if block.start_s is not None or self.samples == 0:
+                segments.append(
+                    {"start_sample": self.samples, "start_s": float(block.start_s or 0)}
+                )
+            self.samples += block.samples.shape[1]
+        if segments:
+            self._segments.append(table_of_rows(segments))
+        arrays = [block.samples for block in parts]
+        self._writer = self._writer or SampleWriter(self._file, arrays[0])
+        self._writer.append(np.hstack(arrays) if arrays[1:] else arrays[0])
 
 
 def write_recording(output: FileName, source: SignalSource, history: History) -> int:
     """Stream `source` into a recording, and return its samples per channel."""
     with creating(output) as file:
         writer = RecordingWriter(file, source.signal)
+        waiting, size = [], 0  # short records are written together, as each write takes 1 ms
         for block in source.blocks:
-            writer.append(block)
+            waiting.append(block)
+            if (size := size + block.samples.size) >= _WRITTEN_TOGETHER:
+                writer.append(*waiting)
+                waiting, size = [], 0
+        writer.append(*waiting)
         describe(file, "recording", *as_read(source), history)
     return writer.samples
 
@@ -89,7 +100,6 @@ class RecordingFile(SignalFile):
             self._reader.bypass_h5py()
         # With a power of two, each block starts where a checksum does.
         size = size or _BLOCK_SAMPLES >> (len(self.signal.channels) - 1).bit_length()
-        for first, end, start_s in self.spans():
-            for start in range(first, end, size):
-                samples = self.read(start, min(start + size, end))
-                yield Block(samples, start_s if start == first else None)
+        starts = range(0, self.samples, size)
+        parts = (self.read(start, min(start + size, self.samples)) for start in starts)
+        yield from cut_at_gaps(parts, {first: start_s for first, _, start_s in self.spans()})

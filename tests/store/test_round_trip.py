@@ -8,7 +8,15 @@ from hypothesis.extra.numpy import arrays
 from aecli.errors import AecliError
 from aecli.records.learning import Fitted
 from aecli.records.meta import Meta
-from aecli.records.signals import Block, Hits, HitSource, Signal, SignalSource, Waveforms
+from aecli.records.signals import (
+    Block,
+    Hits,
+    HitSource,
+    Signal,
+    SignalSource,
+    Waveforms,
+    cut_at_gaps,
+)
 from aecli.records.tables import concatenate
 from aecli.store.files import StoredFile, save_record
 from aecli.store.hits import HitsFile, write_hits
@@ -93,3 +101,10 @@ def test_a_file_that_h5py_holds_open_is_not_called_damaged(tmp_path):
     path = hits_file(tmp_path / "a.h5", {"counts": [1]})
     with h5py.File(path), pytest.raises(AecliError, match="is open in h5py"):
         HitsFile(path)
+
+
+def test_blocks_are_cut_at_gaps_wherever_the_parts_end():
+    samples, starts_s = np.arange(10)[None], {0: 1.0, 3: 2.0, 4: 3.0, 6: 4.0}
+    blocks = cut_at_gaps(np.split(samples, [4, 8], axis=1), starts_s)
+    found = [(block.samples[0].tolist(), block.start_s) for block in blocks]
+    assert found == [([0, 1, 2], 1), ([3], 2), ([4, 5], 3), ([6, 7], 4), ([8, 9], None)]
