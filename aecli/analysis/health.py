@@ -38,7 +38,11 @@ def source_problems(meta: Meta) -> list[str]:
 
 
 def gap_problems(segments: Table, sample_rate_hz: float) -> list[str]:
-    gaps_s = np.diff(segments["start_s"]) - np.diff(segments["start_sample"]) / sample_rate_hz
+    """Gaps are a problem unless they are many and fill most of the time, as with a trigger."""
+    records_s = np.diff(segments["start_sample"]) / sample_rate_hz
+    gaps_s = np.diff(segments["start_s"]) - records_s
+    if len(gaps_s) >= 10 and gaps_s.sum() > 10 * records_s.sum():
+        return []
     found = f"Gaps: {len(gaps_s):,}, together {gaps_s.sum():.6g} s."
     return [f"{found} Only a triggered recorder should leave gaps."] if len(gaps_s) else []
 

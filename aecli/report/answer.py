@@ -197,7 +197,7 @@ def _against(evaluation: Evaluation, baseline: str) -> str:
     if _lead(evaluation, _score(evaluation), score) <= 0:
         return f"{sentence}, so the model has not beaten it."
     if lead is None or math.isnan(lead.low):
-        return f"{sentence}; with no interval for its lead, the model has not beaten it."
+        return f"{sentence}, and the specimens are too few to show that the model beats it."
     by = "{} (95 % interval {} to {})".format(*(spelt(name, each) for each in astuple(lead)))
     if _beats(evaluation, baseline):
         return f"{sentence}; the model beats it by {by}."

@@ -76,7 +76,8 @@ def _recording_lines(facts: Facts) -> Iterator[tuple[str, object]]:
     yield "Specimen", facts["specimen"]
     yield "Channels", listing(map(str, facts["channel_numbers"]))
     length = f"{facts['samples']:,} a channel, {facts['duration_s']:g} s"
-    yield "Samples", f"{length}, {facts['sample_type']}"
+    gaps = f", {facts['gaps']:,} gaps" if facts["gaps"] else ""
+    yield "Samples", f"{length}, {facts['sample_type']}{gaps}"
     yield "Scale", listing(f"{volts:.6g}" for volts in facts["volts_per_count"]) + " V a count"
     yield from ((f"Label {name}", value) for name, value in facts["labels"].items())
 
