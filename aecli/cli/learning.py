@@ -25,6 +25,7 @@ from aecli.records.learning import (
 from aecli.records.tables import row_count, take
 from aecli.report.answer import against_baselines, on_specimens
 
+SIMULATED_SCORES = "The data is simulated: these scores say nothing about rock."
 _GROUPS_SHOWN = 5
 _HELD_OUT = {
     "specimen": "held-out training specimens",
@@ -90,7 +91,18 @@ def show_evaluations(evaluations: Evaluations, simulated: bool) -> None:
     if len(evaluations.models) > 1:
         show_side_by_side(evaluations)
     if simulated:
-        say("The data is simulated: these scores say nothing about rock.")
+        say(SIMULATED_SCORES)
+
+
+def show_main_score(evaluation: Evaluation) -> None:
+    """Print the main score, whether it beats each baseline, and the caveat of a weak split."""
+    name = evaluation.headline
+    say(f"{evaluation.kind.upper()} for {evaluation.target}, split: {evaluation.split}")
+    say(f"  {evaluation.score_names[name]}: {evaluation.scores.text(name)}")
+    for sentence in against_baselines(evaluation):
+        say(f"  {sentence}")
+    if evaluation.split != "specimen":
+        say(f"  {evaluation.caveat}")
 
 
 def show_side_by_side(evaluations: Evaluations) -> None:

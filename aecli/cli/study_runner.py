@@ -4,6 +4,7 @@ A worker is a process that takes job after job. So Python and its libraries star
 worker, and a job that crashes or is killed ends only itself.
 """
 
+import bisect
 import contextlib
 import logging
 import multiprocessing
@@ -11,8 +12,9 @@ import os
 import shlex
 import signal
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
@@ -44,7 +46,8 @@ _CRASH = AecliError(
 
 def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
     """Run the stale jobs of `goals`, as far as each can go, and say whether all succeeded."""
-    jobs = plan.stale_jobs(goals)
+    if not (jobs := plan.stale_jobs(goals)):
+        terminal.say("Everything is up to date.")
     failed = _Scheduler(plan, jobs, workers).run()
     wanted = {file for goal in goals for file in plan.files_of(goal)}
     made = [file for job in plan.jobs for file in job.outputs if file in wanted]
@@ -54,8 +57,6 @@ def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
     for start, name in _PAGES.items():
         if page := next((file for file in made if file.startswith(start)), None):
             terminal.say(f"{name} is {(plan.results / page).absolute()}")
-    if not jobs and "study.html" not in wanted:
-        terminal.say("Nothing is stale.")
     _list_problems(plan, failed)
     return not failed
 
@@ -78,7 +79,8 @@ def _list_problems(plan: Plan, failed: Sequence[Job]) -> None:
 
 
 def _show_scores(plan: Plan) -> None:
-    """Print each model's main score beside those of its baselines."""
+    """Print each model's main score, and say whether it beats its baselines."""
+    from aecli.cli.learning import SIMULATED_SCORES, show_main_score
     from aecli.records.learning import Evaluations
     from aecli.store.files import StoredFile
 
@@ -86,107 +88,138 @@ def _show_scores(plan: Plan) -> None:
     for job in (job for job in plan.jobs if job.command == "evaluate"):
         with StoredFile(plan.results / job.outputs[0]) as file:
             simulated |= file.simulated
-            facts = file.record(Evaluations).models[0].shown()
-        terminal.say()
-        terminal.show_facts((name, value) for name, value in facts.items() if value)
+            terminal.say()
+            show_main_score(file.record(Evaluations).models[0])
     if simulated:
-        terminal.say("The data is simulated: these scores say nothing about rock.")
+        terminal.say(SIMULATED_SCORES)
     terminal.say()
 
 
-def _group(job: Job) -> str:
-    """What the jobs that share a line on the terminal have in common."""
-    return job.specimen or job.command
+class _Progress:
+    """Prints a line for each specimen, and for each other command, once its jobs have ended."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._total, self._ended = len(jobs), 0
+        self._unfinished = Counter(map(self._group, jobs))
+        self._remarks: dict[tuple[str, bool], dict[str, str]] = defaultdict(dict)  # by job
+
+    @staticmethod
+    def _group(job: Job) -> tuple[str, bool]:
+        """The title of the job's line, and whether that is the name of a specimen."""
+        return job.specimen or job.command, bool(job.specimen)
+
+    def add(self, job: Job, remark: str | None) -> None:
+        """Count a job that has ended. Its `remark` is None if it was skipped."""
+        group = self._group(job)
+        self._ended += 1
+        self._unfinished[group] -= 1
+        if remark is not None:
+            self._remarks[group][job.command if job.specimen else job.key] = remark
+        if self._remarks[group] and not self._unfinished[group]:
+            self._show(*group, self._remarks[group])
+
+    def _show(self, title: str, is_specimen: bool, remarks: Mapping[str, str]) -> None:
+        count = f"[{self._ended:>{len(str(self._total))}}/{self._total}] " * (self._total > 1)
+        names = listing(filter(None, remarks), len(remarks) if is_specimen else 3)
+        lines = [f"{count}{title:<14} {names}".rstrip()]
+        indent = " " * (len(count) + 2)
+        lines += [f"{indent}{name or title}: {text}" for name, text in remarks.items() if text]
+        for line in lines:
+            terminal.say(line if len(line) <= _LINE_WIDTH else f"{line[: _LINE_WIDTH - 1]}…")
 
 
 class _Scheduler:
+    """Starts each job once the jobs that make its inputs have ended. Jobs are known by index."""
+
     def __init__(self, plan: Plan, jobs: Sequence[Job], workers: int) -> None:
-        self._plan, self._waiting, self._most_workers = plan, list(jobs), workers
-        self._total, self._ended = len(jobs), 0
-        self._unmade = {file for job in jobs for file in job.outputs}
-        self._lost: set[str] = set()  # the results that a failure has spoilt
-        self._failed: list[Job] = []
+        self._plan, self._jobs, self._most_workers = plan, jobs, workers
+        maker = {file: index for index, job in enumerate(jobs) for file in job.outputs}
+        self._order: TopologicalSorter[int] = TopologicalSorter()
+        for index, job in enumerate(jobs):
+            self._order.add(index, *(maker[file] for file in job.sources if file in maker))
+        self._ready: list[int] = []  # sorted
+        self._lost: set[str] = set()  # the results that are missing or incomplete after a failure
+        self._failed: list[int] = []
+        self._failed_specimens: dict[str, Job] = {}
         self._free: list[Connection] = []
-        self._busy: dict[Connection, Job] = {}
-        self._unshown: dict[str, list[tuple[Job, str]]] = defaultdict(list)  # with their remarks
+        self._busy: dict[Connection, int] = {}
+        self._progress = _Progress(jobs)
 
     def run(self) -> list[Job]:
         """Run the jobs, and return those that failed."""
+        self._order.prepare()
         with contextlib.ExitStack() as workers:
-            while self._waiting or self._busy:
-                while len(self._busy) < self._most_workers and (job := self._next_job()):
-                    # A free worker sends nothing, unless it was killed and its connection ended.
-                    self._free = [line for line in self._free if not wait([line], 0)]
-                    line = self._free.pop() if self._free else workers.enter_context(_worker())
-                    log = self._plan.log_file(job).absolute()
-                    line.send((self._plan.results.absolute(), self._words(job), job, log))
-                    self._busy[line] = job
-                self._show_finished()
-                for ready in wait(self._busy) if self._busy else ():
-                    self._end(ready)  # type: ignore[arg-type]
-        self._show_finished()
-        return sorted(self._failed, key=self._plan.jobs.index)
+            while self._order.is_active():
+                index = self._next() if len(self._busy) < self._most_workers else None
+                if index is None:
+                    for connection in wait(self._busy):
+                        self._receive(connection)  # type: ignore[arg-type]
+                elif self._can_run(self._jobs[index]):
+                    self._start(index, workers)
+                else:
+                    self._lost.update(self._jobs[index].outputs)
+                    self._finish(index, None)
+        return [self._jobs[index] for index in sorted(self._failed)]
+
+    def _next(self) -> int | None:
+        """Take the first job that is ready. A specimen's jobs share a log, so they take turns."""
+        for index in self._order.get_ready():
+            bisect.insort(self._ready, index)
+        at_work = {self._jobs[index].specimen for index in self._busy.values()} - {None}
+        for index in self._ready:
+            if self._jobs[index].specimen not in at_work:
+                self._ready.remove(index)
+                return index
+        return None
+
+    def _can_run(self, job: Job) -> bool:
+        some_pass = len(self._failed_specimens) < len(self._plan.specimens)
+        return self._lost.isdisjoint(job.sources) or (job.skips_failed and some_pass)
+
+    def _start(self, index: int, workers: contextlib.ExitStack) -> None:
+        job = self._jobs[index]
+        # A free worker sends nothing. If its connection can be read, the worker was killed.
+        self._free = [each for each in self._free if not wait([each], 0)]
+        connection = self._free.pop() if self._free else workers.enter_context(_worker())
+        log = self._plan.log_file(job).absolute()
+        connection.send((self._plan.results.absolute(), self._words(job), job, log))
+        self._busy[connection] = index
 
     def _words(self, job: Job) -> list[str]:
         """A job's command line. If it goes on without failed specimens, it names them and why."""
-        failed = {each.specimen: each for each in self._failed if each.specimen}
-        failed = failed if job.skips_failed else {}
-        theirs = {each.outputs[0] for each in self._plan.jobs if each.specimen in failed}
-        inputs = [file for file in job.inputs if file not in theirs]
-        words = [job.command, *inputs, f"@{Path(self._plan.folder).name}/{job.name}.args"]
-        for name, each in failed.items():
-            if problem := noted_problem(self._plan, each):
-                reason = f"It failed at {each.command}: {problem.finding}. {problem.remedy}."
-                words.append(left_out_flag(name, reason))
-        return words
+        inputs, left_out = job.inputs, []
+        if job.skips_failed:
+            failed = self._failed_specimens
+            theirs = {each.outputs[0] for each in self._plan.jobs if each.specimen in failed}
+            inputs = [file for file in inputs if file not in theirs]
+            for name, each in failed.items():
+                if problem := noted_problem(self._plan, each):
+                    reason = f"It failed at {each.command}: {problem.finding}. {problem.remedy}."
+                    left_out.append(left_out_flag(name, reason))
+        return [job.command, *inputs, f"@{Path(self._plan.folder).name}/{job.name}.args", *left_out]
 
-    def _next_job(self) -> Job | None:
-        """The first job that can start. A specimen has one at a time, as they share its log."""
-        at_work = {job.specimen for job in self._busy.values()} - {None}
-        for job in list(self._waiting):
-            if job.specimen in at_work or self._unmade.intersection(job.sources):
-                continue
-            self._waiting.remove(job)
-            failed = {each.specimen for each in self._failed if each.specimen}
-            some_pass = len(failed) < len(self._plan.specimens)
-            if self._lost.isdisjoint(job.sources) or (job.skips_failed and some_pass):
-                return job
-            self._ended += 1
-            self._unmade.difference_update(job.outputs)
-            self._lost.update(job.outputs)
-        return None
-
-    def _end(self, line: Connection) -> None:
-        job = self._busy.pop(line)
+    def _receive(self, connection: Connection) -> None:
+        index = self._busy.pop(connection)
+        job = self._jobs[index]
         try:
-            problem, warnings = line.recv()
-            self._free.append(line)
+            problem, warnings = connection.recv()
+            self._free.append(connection)
         except (EOFError, OSError):
             problem, warnings = Problem.of(_CRASH, job), []
         note_problem(self._plan, job, problem)
-        self._unmade.difference_update(job.outputs)
         if problem or self._lost.intersection(job.sources):
             self._lost.update(job.outputs)
         if problem:
-            self._failed.append(job)
-            outdated = self._plan.with_dependants([job], among=self._plan.jobs)
+            self._failed.append(index)
+            if job.specimen:
+                self._failed_specimens[job.specimen] = job
+            outdated = self._plan.with_dependants([job]).values()
             self._plan.set_aside(file for each in outdated for file in each.outputs)
-        self._ended += 1
-        self._unshown[_group(job)].append((job, "FAILED" if problem else _brief(warnings)))
+        self._finish(index, "FAILED" if problem else _brief(warnings))
 
-    def _show_finished(self) -> None:
-        """Print a line for each specimen or command whose jobs have ended, and their remarks."""
-        unfinished = set(map(_group, [*self._waiting, *self._busy.values()]))
-        count = f"[{self._ended:>{len(str(self._total))}}/{self._total}] " * (self._total > 1)
-        for group in [group for group in self._unshown if group not in unfinished]:
-            ended = self._unshown.pop(group)
-            names = [job.command if job.specimen else job.key for job, _ in ended]
-            shown = listing(filter(None, names), 7 if ended[0][0].specimen else 3)
-            lines = [f"{count}{group:<14} {shown}".rstrip()]
-            for name, (_, remark) in zip(names, ended, strict=True):
-                lines += [f"{'':{len(count) + 2}}{name or group}: {remark}"] if remark else []
-            for line in lines:
-                terminal.say(line if len(line) <= _LINE_WIDTH else f"{line[: _LINE_WIDTH - 1]}…")
+    def _finish(self, index: int, remark: str | None) -> None:
+        self._order.done(index)
+        self._progress.add(self._jobs[index], remark)
 
 
 def _brief(warnings: Sequence[str]) -> str:
@@ -221,12 +254,12 @@ class _Warnings(logging.Handler):
         self.texts.append(record.getMessage())
 
 
-def _work(line: Connection) -> None:
+def _work(connection: Connection) -> None:
     """Run the jobs that are sent to this worker, until the connection closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the scheduler ends its workers
     with app.as_program(), contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            line.send(_outcome(*line.recv()))
+            connection.send(_outcome(*connection.recv()))
 
 
 def _outcome(

@@ -4,7 +4,8 @@ The folder of the results is the one that holds the plan's. Jobs name their file
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -124,15 +125,25 @@ class Plan(Result):
     def stale_jobs(self, goals: Sequence[str]) -> list[Job]:
         """The jobs that make would run for `goals`."""
         needed = self.needed_jobs(goals)
-        return list(self.with_dependants(filter(self._is_outdated, needed), among=needed))
+        stale = self.with_dependants(filter(self._is_outdated, needed))
+        return [job for job in needed if job.name in stale]
 
-    def with_dependants(self, jobs: Iterable[Job], among: Iterable[Job]) -> Iterator[Job]:
-        """`jobs`, and all that take their outputs directly or through other jobs."""
-        changing = {file for job in jobs for file in job.outputs}
-        for job in among:
-            if changing.intersection([*job.outputs, *job.sources]):
-                changing.update(job.outputs)
-                yield job
+    def with_dependants(self, jobs: Iterable[Job]) -> dict[str, Job]:
+        """By name: `jobs`, and all jobs that read their outputs directly or through other jobs."""
+        found, unseen = {}, list(jobs)
+        while unseen:
+            if (job := unseen.pop()).name not in found:
+                found[job.name] = job
+                unseen += [reader for file in job.outputs for reader in self._readers[file]]
+        return found
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Job]]:
+        readers = defaultdict(list)
+        for job in self.jobs:
+            for file in job.sources:
+                readers[file].append(job)
+        return readers
 
     def _is_outdated(self, job: Job) -> bool:
         sources = [self.arguments_file(job), *(self.results / file for file in job.sources)]

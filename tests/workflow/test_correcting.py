@@ -13,7 +13,7 @@ import pytest
 
 import aecli as api
 from aecli.cli import terminal
-from aecli.cli.study_runner import _Scheduler
+from aecli.cli.study_runner import _Progress, _Scheduler
 from aecli.workflow.plan import Plan
 from aecli.workflow.problems import noted_problem
 from tests.shell import ENVIRONMENT, call
@@ -203,3 +203,18 @@ def test_a_damaged_result_and_a_worker_killed_between_jobs_stop_only_one_job(aec
     with terminal.attached():
         assert scheduler.run() == [job]
     assert noted_problem(plan, job).remedy.startswith("Delete this file")
+
+
+def test_a_specimen_with_the_name_of_a_command_has_its_own_line(tmp_path, capsys):
+    (tmp_path / "manifest.csv").write_text("specimen,file\nsummarize,a.csv")
+    (tmp_path / "a.csv").write_text(HITS)
+    settings = api.StudySettings(manifest=tmp_path / "manifest.csv")
+    jobs = api.plan(tmp_path / "plan", None, settings).needed_jobs(["summary"])
+    progress = _Progress(jobs)
+    for job in jobs:
+        progress.add(job, "")
+    assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
+        "[4/6] summarize acquire, detect-hits, label, extract",
+        "[5/6] summarize",
+        "[6/6] export",
+    ]

@@ -55,7 +55,7 @@ def _set_aside_leftovers(planned: Plan, arguments: Mapping[str, str]) -> None:
     if all(earlier.get(name) == arguments.get(name) for name in of_specimens):
         return
     changed = [job for job in planned.jobs if earlier.get(job.name) != arguments[job.name]]
-    outdated = {job.name for job in planned.with_dependants(changed, among=planned.jobs)}
+    outdated = set(planned.with_dependants(changed))
     outdated -= {job.name for job in planned.needed_jobs(["all"])}
     leftovers = []
     for name in sorted(name for name in earlier if name in outdated or name not in arguments):
