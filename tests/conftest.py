@@ -57,7 +57,7 @@ def aecli(capsys, monkeypatch):
     def fail_the_test(mistake):
         raise mistake
 
-    monkeypatch.setattr("aecli.cli.app._as_mistake", fail_the_test)
+    monkeypatch.setattr("aecli.cli.app._as_bug", fail_the_test)
 
     def call(*arguments, code=0):
         capsys.readouterr()

@@ -54,7 +54,7 @@ def run(arguments: Sequence[str], errors: list[AecliError] | None = None) -> int
 
 
 def _reported(error: BaseException, errors: list[AecliError] | None) -> int:
-    """Tell of any exception, and return its exit status. An exit or a signal has no message."""
+    """Print an exception, and return its exit status. An exit or a signal prints nothing."""
     if isinstance(error, SystemExit):
         return error.code if isinstance(error.code, int) else int(error.code is not None)
     if isinstance(error, KeyboardInterrupt):
@@ -63,28 +63,28 @@ def _reported(error: BaseException, errors: list[AecliError] | None) -> int:
         error.show()
     if isinstance(error, click.ClickException | click.exceptions.Exit):
         return error.exit_code
-    told = _as_told(error)
-    is_wanted = os.environ.get("AECLI_TRACEBACK", "") not in ("", "0")
-    details = traceback.format_exception(error) if is_wanted else []
-    terminal.tell("".join([*details, f"Error: {told}"]))
+    shown = _for_user(error)
+    with_traceback = os.environ.get("AECLI_TRACEBACK", "") not in ("", "0")
+    details = traceback.format_exception(error) if with_traceback else []
+    terminal.tell("".join([*details, f"Error: {shown}"]))
     if errors is not None:
-        errors.append(told)
-    return told.exit_code
+        errors.append(shown)
+    return shown.exit_code
 
 
-def _as_told(error: BaseException) -> AecliError:
+def _for_user(error: BaseException) -> AecliError:
     match error:
         case AecliError():
             return error
         case OSError():
-            remedy = "Check the path, its access and the free space"
+            remedy = "Check the path, its permissions and the free space"
             return AecliError(error.strerror or str(error), remedy, error.filename)
         case MemoryError():
-            return AecliError("out of memory", "Give the job more, or fewer hits")
-    return _as_mistake(error)
+            return AecliError("out of memory", "Give the job more memory, or fewer hits")
+    return _as_bug(error)
 
 
-def _as_mistake(error: BaseException) -> AecliError:
+def _as_bug(error: BaseException) -> AecliError:
     places = [
         f" in {module}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -96,7 +96,7 @@ def _as_mistake(error: BaseException) -> AecliError:
 
 
 def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Repeat a Ctrl-C or SIGTERM that fell in a clean-up callback, where Python ignores it."""
+    """Repeat a Ctrl-C or SIGTERM that arrived in a clean-up callback, where Python ignores it."""
     number = {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}.get(lost.exc_type)
     if number is None:
         sys.__unraisablehook__(lost)
@@ -115,15 +115,15 @@ def as_program() -> Iterator[None]:
     """Set up a process that runs commands and then ends."""
     terminal.occupy_closed_descriptors()
     sys.unraisablehook = _stop_again  # h5py spends much of its time in such callbacks
-    gc.set_threshold(100_000)  # the default collects over and over while numba or torch loads
-    # Exiting by exception lets a job that a scheduler ends remove its temporary file.
+    gc.set_threshold(100_000)  # by default, it collects often while numba or torch loads
+    # SIGTERM raises an exception, so that a job removes its temporary file when it is stopped.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()  # collecting numba's objects on the way out takes a third of a short run
+        gc.freeze()  # collecting numba's objects at exit takes a third of a short run
 
 
 def main() -> None:

@@ -54,7 +54,7 @@ def _bar(description: str, total: float | None) -> Iterator[progress.Advance]:
 
 @contextmanager
 def shown(command: str, results: Outlet) -> Iterator[None]:
-    """Show the steps' bars, and one for the whole command whenever it has been quiet for long."""
+    """Show the steps' bars, and one for the whole command while it prints nothing."""
     progress.install(_bar)
     if not sys.stderr.isatty():
         yield

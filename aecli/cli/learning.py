@@ -29,8 +29,8 @@ SIMULATED_SCORES = "The data is simulated: these scores say nothing about rock."
 _GROUPS_SHOWN = 5
 _HELD_OUT = {
     "specimen": "held-out training specimens",
-    "blocks": "blocks of the training specimens, which flatters the model",
-    "random": "random hits of the training specimens, which flatters the model",
+    "blocks": "blocks of the training specimens, so it is likely too high",
+    "random": "random hits of the training specimens, so it is likely too high",
 }
 
 _DETAILS = {
@@ -181,7 +181,7 @@ def show_predictions(predictions: Predictions) -> None:
 
 
 def show_choice(choice: Choice) -> None:
-    """Print every feature's figures, and why it stayed or went."""
+    """Print every feature's figures, and why it was kept or dropped."""
     for name, title in _DETAILS.items():
         if name in choice.details:
             show_table(choice.details[name], title)

@@ -15,7 +15,7 @@ from aecli.settings.base import flag, item_type, without_none
 
 
 def instead(action: Callable[[], None]) -> dict[str, Any]:
-    """What makes a flag run `action` in place of its command."""
+    """The arguments of `click.Option` that make a flag run `action` instead of the command."""
 
     def callback(context: click.Context, _: click.Parameter, wanted: bool) -> None:
         if wanted:
@@ -26,7 +26,7 @@ def instead(action: Callable[[], None]) -> dict[str, Any]:
 
 
 class _Whole(click.types.IntParamType):
-    """A whole number, also as a script prints it: 250.0."""
+    """A whole number. It may be written as 250.0, which is how a script often prints it."""
 
     def convert(self, value: Any, *place: Any) -> Any:
         value = re.sub(r"\.0+$", "", str(value))
@@ -34,7 +34,7 @@ class _Whole(click.types.IntParamType):
 
 
 class FromLeast(_Whole, click.IntRange):
-    """A whole number with a least value."""
+    """A whole number with a minimum."""
 
 
 def option_for(declared: Field[Any]) -> click.Option:

@@ -24,17 +24,16 @@ Each command reads files and writes one, which the next command can read.
 To try them on a simulated study:
   aecli simulate s && aecli init s && make -C s
 """
-_OTHER_OUTPUTS = ("report", "figure", "csv")  # the settings that name a file to write
-_SHARED_FLAGS = [
-    click.Option(
-        ["--config"],
-        type=click.Path(path_type=Path),
-        help="A TOML file with a table for each command. A flag overrides it.",
-    ),
-    click.Option(
-        ["--threads"], type=FromLeast(1), help="Threads to use. By default, the CPUs allotted."
-    ),
-]
+# The settings that name a file to write.
+_OTHER_OUTPUTS = ("report", "figure", "csv", "keep_hits", "keep_signal")
+_CONFIG = click.Option(
+    ["--config"],
+    type=click.Path(path_type=Path),
+    help="A TOML file with a table for each command. A flag overrides it.",
+)
+_THREADS = click.Option(
+    ["--threads"], type=FromLeast(1), help="Threads to use. By default, the CPUs allotted."
+)
 
 
 class Program(click.Group):
@@ -43,7 +42,7 @@ class Program(click.Group):
     def __init__(self) -> None:
         version = instead(lambda: say(f"aecli {__version__}"))
         super().__init__(
-            commands=[click.Command(name) for name in COMMANDS],  # bare, for click's suggestions
+            commands=[click.Command(name) for name in COMMANDS],  # stubs, for click's suggestions
             params=[click.Option(["--version"], is_flag=True, help="Show the version.", **version)],
             help=_ABOUT,
             context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -73,14 +72,15 @@ class _Command(click.Command):
             if each.name not in self._entry.without
         }
         flags = map(option_for, [*fields(self._kind), *self._borrowed.values()])
+        general = [_THREADS] if self._kind is Settings else [_CONFIG, _THREADS]
         super().__init__(
             name,
-            params=[*self._entry.parameters, *flags, *_SHARED_FLAGS],
+            params=[*self._entry.parameters, *flags, *general],
             callback=self._run,
             help=self._entry.help or self._kind.__doc__,
         )
 
-    def _run(self, config: Path | None, threads: int | None, **given: Any) -> None:
+    def _run(self, threads: int | None, config: Path | None = None, **given: Any) -> None:
         limit_threads(threads)
         for each in self.params:
             if isinstance(each, click.Argument):
@@ -105,7 +105,7 @@ class _Command(click.Command):
         for lender in self._entry.borrows:
             for name, heading in settings_class(lender).by_heading().items():
                 headings[name] = heading or f"As in {lender}"
-        headings |= dict.fromkeys(["config", "threads"], "For every command")
+        headings |= dict.fromkeys(["config", "threads"], "General")
         sections: dict[str, list[tuple[str, str]]] = {each: [] for each in ("", *headings.values())}
         for each in self.get_params(ctx):
             if isinstance(each, click.Option) and (row := each.get_help_record(ctx)):

@@ -1,7 +1,7 @@
 """Runs a study's jobs. The terminal gets a line for each specimen, and the logs get the rest.
 
-A worker is a process that takes job after job. So Python and its libraries start once for each
-worker, and a job that crashes or is killed ends only itself.
+A worker is a process that runs one job after another. Python and its libraries thus load only once
+for each worker, and a job that crashes or is killed does not end the others.
 """
 
 import bisect
@@ -32,7 +32,7 @@ from aecli.workflow.problems import (
 )
 
 _LINE_WIDTH = 100
-# The pages that a run ends by naming, by the start of their paths.
+# The pages that are named at the end of a run. Each key is the start of a page's path.
 _PAGES = {
     "study.html": "The study report",
     "views/study.html": "The page to explore all hits",
@@ -45,7 +45,7 @@ _CRASH = AecliError(
 
 
 def run_goals(plan: Plan, goals: Sequence[str], workers: int) -> bool:
-    """Run the stale jobs of `goals`, as far as each can go, and say whether all succeeded."""
+    """Run the stale jobs of `goals`, even if some fail, and return whether all succeeded."""
     if not (jobs := plan.stale_jobs(goals)):
         terminal.say("Everything is up to date.")
     failed = _Scheduler(plan, jobs, workers).run()
@@ -69,7 +69,7 @@ def run_job(plan: Plan, job: Job) -> bool:
 
 
 def list_noted_problems(plan: Plan) -> None:
-    """End a run that another program has scheduled."""
+    """List the problems at the end of a run that another program has scheduled."""
     _list_problems(plan, noted_failures(plan))
 
 
@@ -265,7 +265,7 @@ def _work(connection: Connection) -> None:
 def _outcome(
     results: Path, words: Sequence[str], job: Job, log: Path
 ) -> tuple[Problem | None, list[str]]:
-    """Run a job with all that it prints in `log`. Return its problem, if any, and its warnings."""
+    """Run a job, sending its output to `log`. Return its problem, if any, and its warnings."""
     os.chdir(results)
     warnings = _Warnings()
     logging.getLogger().handlers = [warnings]

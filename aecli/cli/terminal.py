@@ -102,9 +102,9 @@ class _Messages(logging.Handler):
 
 
 class Outlet:
-    """A standard stream whose failure does not stop the job. What it cannot take is dropped.
+    """A standard stream whose failure does not stop the job. Text that it cannot take is dropped.
 
-    `fault` is set if the text was still wanted, which it is not once the reader has left.
+    `fault` is set if the disk is full. A closed pipe is no fault, since its reader wants no more.
     """
 
     def __init__(self, stream: TextIO | None) -> None:
@@ -144,7 +144,10 @@ def attached() -> Iterator[Outlet]:
 
 
 def occupy_closed_descriptors() -> None:
-    """Keep an output file from taking the number of a closed stream, to which libraries print."""
+    """Open the null device for each closed standard stream.
+
+    Otherwise an output file could get that stream's descriptor, and libraries would print into it.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

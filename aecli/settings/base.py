@@ -70,7 +70,7 @@ def flag(name: str) -> str:
 
 
 def is_set(value: Any) -> bool:
-    """Whether a value asks for something. Zero does, though it equals False."""
+    """Whether a value is neither None nor False. Zero counts as set."""
     return value is not None and value is not False
 
 
@@ -94,13 +94,13 @@ class Settings:
     Values are checked on construction.
     """
 
-    from_config = frozenset[str]()  # no field: `load_settings` notes which values a file gave
-    all_need: ClassVar[tuple[Need, ...]] = ()  # beside each setting's own needs
+    from_config = frozenset[str]()  # the names whose values came from a config; not a field
+    all_need: ClassVar[tuple[Need, ...]] = ()  # needs that apply to every setting
     # The headings of `--help`, each with the names of its settings. Those under none come first.
     headings: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
-        # `dataclass` would write over a repr that is only inherited.
+        # `dataclass` would replace an inherited repr, so each subclass gets this one as its own.
         cls.__repr__ = Settings.__repr__  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
@@ -139,7 +139,7 @@ class Settings:
         }
 
     def check(self, found: Mapping[Need, object] | None = None) -> None:
-        """Refuse the flags that need what was `found` to be lacking.
+        """Refuse each flag that has a need whose value in `found` is false.
 
         With no argument, it checks the needs that depend only on other settings.
         """

@@ -18,7 +18,7 @@ _PART = re.compile(r"""(?:(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)|[^;])+""")
 _TRUTHS = {"yes": True, "true": True, "on": True, "1": True}
 _TRUTHS |= {"no": False, "false": False, "off": False, "0": False}
 
-# Where a study says what these settings say to a single command.
+# Settings that a study gives in another way, and what to use instead.
 IN_A_STUDY = {
     "acquire.specimen": "the column specimen",
     "label.manifest": "manifest under [study]",
@@ -72,14 +72,14 @@ def step_and_key(header: str) -> tuple[str, str] | None:
 
 
 def cell_parts(cell: str) -> list[str]:
-    """What stands between a cell's semicolons. One within quotes belongs to its value."""
+    """Split a cell at its semicolons, except at those within quotes."""
     return [part.strip() for part in _PART.findall(cell) if part.strip()]
 
 
 def cell_value(
     declared: Field[Any], cell: str, folder: Path, number: Callable[[str], float | None]
 ) -> Any:
-    """A setting as its flag would take it. Semicolons part what would need several flags.
+    """The value of a setting that is written in a cell. Semicolons separate several values.
 
     Paths are relative to `folder`, and `number` reads a number as the manifest writes them.
     """

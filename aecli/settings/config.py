@@ -1,4 +1,4 @@
-"""Settings from a TOML file with a table per command. Flag beats file beats default."""
+"""Settings from a TOML file with a table per command. A flag overrides the file."""
 
 import tomllib
 from dataclasses import fields
@@ -27,7 +27,7 @@ def read_config(config: FileName) -> dict[str, dict[str, Any]]:
             raise UsageError(f"'{name}' stands outside any table", remedy, config)
         if name not in TABLE_OF.values():
             remedy = suggestion(name, TABLE_OF.values())
-            raise UsageError(f"[{name}] is no command", remedy, config)
+            raise UsageError(f"[{name}] is not a command", remedy, config)
     return tables
 
 
@@ -40,7 +40,7 @@ def load_settings(
 
 
 def overridden(settings: SomeSettings, flags: dict[str, Any]) -> SomeSettings:
-    """The same settings, but for `flags`."""
+    """A copy of the settings, with the values in `flags` replacing their own."""
     return _merged(type(settings), settings.changed(), settings.from_config, flags)
 
 

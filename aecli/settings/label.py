@@ -159,7 +159,7 @@ class LabelSettings(TableSettings):
         self.starts_by_hand()
 
     def with_cells(self, cells: Mapping[str, Any]) -> "LabelSettings":
-        """With one specimen's cells of a manifest, which override the config but no flag."""
+        """A copy with one specimen's cells of a manifest. They override the config, not flags."""
         flags = self.changed().keys() - self.from_config
         values: dict[str, Any] = {}
         for name, value in cells.items():

@@ -57,7 +57,7 @@ class CatalogueSettings(Settings):
         super().__post_init__()
         if (ends := self.dimension_range_mm) and not (len(ends) == 2 and 1.5 * ends[0] <= ends[1]):
             remedy = "Give two distances, the second at least 1.5 times the first, such as 2,10"
-            raise UsageError("--dimension-range-mm is no range", remedy)
+            raise UsageError("--dimension-range-mm is not a valid range", remedy)
 
     @property
     def event_window_s(self) -> float | None:

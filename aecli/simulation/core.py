@@ -11,7 +11,7 @@ from aecli.units import db_to_volts
 DIAMETER_M, HEIGHT_M = 0.05, 0.1
 VELOCITY_M_S = 4500
 
-# Two opposite sensors at each of four heights, each pair turned against the last.
+# Two opposite sensors at each of four heights, each pair at another azimuth.
 _AZIMUTHS = np.radians([0, 180, 90, 270, 45, 225, 135, 315])
 SENSORS = np.column_stack(
     [
@@ -27,7 +27,7 @@ _SLIP = np.array([-FAULT_NORMAL[2], 0, FAULT_NORMAL[0]])
 _CENTRE = np.array([0, 0, HEIGHT_M / 2])
 _FAULT_WIDTH_M = 0.0015  # a standard deviation
 
-# By stage: the share of events on the fault, and those of the `MECHANISMS`.
+# By stage: the share of events on the fault, and the share of each of the `MECHANISMS`.
 _ON_FAULT = {"compaction": 0.0, "elastic": 0.1, "yield": 0.75, "post_peak": 0.97}
 _MECHANISM_SHARES = {
     "compaction": (0.1, 0.2, 0.7),
@@ -47,13 +47,13 @@ _DECAYS = 7  # a signal is cut after so many decay times
 
 
 def draw_sources(rng: np.random.Generator, stages: Array) -> Table:
-    """The place and mechanism of an event in each of `stages`."""
-    spots = np.array([_draw_place(rng, rng.random() < _ON_FAULT[stage]) for stage in stages])
+    """The location and mechanism of an event in each of `stages`."""
+    spots = np.array([_draw_location(rng, rng.random() < _ON_FAULT[stage]) for stage in stages])
     mechanisms = [rng.choice(MECHANISMS, p=_MECHANISM_SHARES[stage]) for stage in stages]
     return dict(zip(PLACE, spots.T, strict=True)) | {"mechanism": np.array(mechanisms)}
 
 
-def _draw_place(rng: np.random.Generator, on_fault: bool) -> Array:
+def _draw_location(rng: np.random.Generator, on_fault: bool) -> Array:
     while True:
         place = _CENTRE + rng.uniform(-0.5, 0.5, 3) * (DIAMETER_M, DIAMETER_M, 0.9 * HEIGHT_M)
         if on_fault:
@@ -63,10 +63,10 @@ def _draw_place(rng: np.random.Generator, on_fault: bool) -> Array:
 
 
 def signals(rng: np.random.Generator, instrument: Instrument, event: Table) -> Array:
-    """What each sensor makes of one event, in volts, from the first sample after its time on.
+    """Each sensor's signal of one event, in volts. It starts at the first sample after the event.
 
-    A first pulse that follows the source's moment tensor is followed by a scattered coda. Both
-    fall as 1/r from the event's amplitude, which holds at 10 mm.
+    The first pulse has the radiation pattern of the source's moment tensor, and a scattered coda
+    follows it. Both fall as 1/r. The event's amplitude is that at a distance of 10 mm.
     """
     paths = SENSORS - [event[name] for name in PLACE]
     distance_m = np.linalg.norm(paths, axis=1, keepdims=True)

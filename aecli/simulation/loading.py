@@ -14,7 +14,8 @@ _HEIGHT_M = 0.1
 _ELASTIC_STRAIN = 4e-3  # at which the elastic line would reach the strength
 _LOAD_NOISE = 0.002  # of the strength
 _STRAIN_NOISE = 0.001  # of the elastic strain
-_SOFTENING, _SOFTENED, _RESIDUAL = 0.15, 0.08, 0.2  # travel to failure, stress lost, travel after
+_SOFTENING, _SOFTENED = 0.15, 0.08  # from the peak to failure: the travel, and the stress lost
+_RESIDUAL = 0.2  # the travel after failure
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-WINDOW_SAMPLES = 256  # a continuous recording is a whole number of these
+WINDOW_SAMPLES = 256  # a continuous recording holds a whole number of windows of this length
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Preset:
     hit_spread: float
     stage_effect: float  # 0 for hits that are alike in all stages
     detection: dict[str, str | float]
-    windows: int = 0  # the length of a class's continuous recordings, in `WINDOW_SAMPLES`
+    windows: int = 0  # the total length of a class's continuous recordings, in windows
 
 
 PRESETS = {

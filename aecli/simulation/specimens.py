@@ -14,9 +14,11 @@ from aecli.simulation.loading import Compression
 from aecli.simulation.presets import PRESETS, WINDOW_SAMPLES, Instrument, Material, Preset
 from aecli.units import db_to_volts, volts_to_db
 
-_SPREAD = 0.1  # between specimens, of the logarithms of the strength and of the number of hits
-_TEST_S, _TEST_SPREAD = 300, 0.2  # the length of a triggered test, and the spread of its logarithm
-_AFTERSHOCKS, _AFTERSHOCK_S = 0.12, 0.08  # their share of such a test's hits, and their mean delay
+_TEST_S = 300  # the median length of a test with a triggered recorder
+# Standard deviations between specimens, of the logarithms of these quantities:
+_SPREAD = 0.1  # the strength and the number of hits
+_TEST_SPREAD = 0.2  # the length of a test
+_AFTERSHOCKS, _AFTERSHOCK_S = 0.12, 0.08  # their share of the hits, and their mean delay
 # By stage: the logarithm of a factor on each property, and decibels added to the amplitude.
 _STAGE_SHIFTS = {
     "b_value": (0.2, 0.1, -0.1, -0.25),
@@ -28,9 +30,9 @@ _STAGE_SHIFTS = {
 _DB_PER_NEPER = 20 / np.log(10)
 _STRONGEST_DB, _FAILURE_DB = -4, -0.5  # relative to the converter's full scale
 _FAILURE_DECAY = 4  # times the usual
-_BASE_RATE = 0.25  # at first contact; the square of the stress is added
+_BASE_RATE = 0.25  # the rate of hits is proportional to this + (stress / strength)²
 _DECAYS = 10  # a burst is cut after so many decay times, 87 dB down
-_BROADBAND = 0.4  # share of a burst, which makes the sensor ring
+_BROADBAND = 0.4  # the noise in a burst, relative to its tone; it excites the sensor's resonance
 _SENSOR_Q = 3
 _BLOCK_SAMPLES = 2**20
 
@@ -41,22 +43,22 @@ class SimulatedSpecimen:
     label: str
     recording: SignalSource  # its samples are made as they are read, with any gaps closed up
     samples: int
-    records: list[tuple[int, float]]  # the first sample and the time of each, if it has gaps
+    records: list[tuple[int, float]]  # if triggered: each record's first sample and its time
     curve: Table
     true_hits: Table
     true_stages: list[Stage]
 
 
 def specimens(settings: SimulateSettings) -> Iterator[SimulatedSpecimen]:
-    """Each specimen has a random stream of its own."""
+    """The specimens of the study. Each has its own stream of random numbers."""
     preset = PRESETS[settings.study]
     instrument, rate_hz = preset.instrument, preset.instrument.sample_rate_hz
     count, hits = settings.specimens or preset.specimens, settings.hits or preset.hits
     windows = preset.windows / preset.specimens * hits / preset.hits
     lengths = WINDOW_SAMPLES * np.diff(np.round(windows * np.arange(count + 1)).astype(int))
-    for place, (label, material) in enumerate(preset.classes.items()):
+    for index, (label, material) in enumerate(preset.classes.items()):
         for number, samples in enumerate(lengths.tolist(), start=1):
-            rng = np.random.default_rng([settings.seed, place, number])
+            rng = np.random.default_rng([settings.seed, index, number])
             name = f"sim_{label}_{number}"
             strength, activity = rng.lognormal(0, _SPREAD, 2)
             duration_s = samples / rate_hz or _TEST_S * rng.lognormal(0, _TEST_SPREAD)
@@ -116,13 +118,12 @@ def _triggered(
 ) -> tuple[Array, int, list[tuple[int, float]]]:
     """Keep only a margin of signal around each hit. Hits whose margins overlap share a record.
 
-    `starts` are the hits' first samples since the test began. Returns their first samples among
-    those that are kept, the number of those, and the first sample and the time of each record.
+    `starts` are the hits' first samples, counted from the start of the test. Returns the same
+    counted among the kept samples, the number of kept samples, and each record's first sample and
+    time.
     """
-    rate_hz, margin = (
-        instrument.sample_rate_hz,
-        round(instrument.margin_s * instrument.sample_rate_hz),
-    )
+    rate_hz = instrument.sample_rate_hz
+    margin = round(instrument.margin_s * rate_hz)
     stops = np.maximum.accumulate(np.ceil(end_s * rate_hz).astype(int) + margin)
     gaps = np.maximum(starts - margin - np.append(0, stops[:-1]), 0)  # before each hit's margin
     skipped = np.cumsum(gaps)
@@ -152,7 +153,7 @@ def _blocks(
     signals = core.signals if instrument.channels > 1 else _burst
     offset_v = rng.normal(0, instrument.noise_v, (instrument.channels, 1))
     rail = 2 ** (instrument.bits - 1)
-    volts = np.zeros((instrument.channels, 0))  # carries what runs on into the next block
+    volts = np.zeros((instrument.channels, 0))  # also holds what reaches into the next block
     for first in range(0, samples, _BLOCK_SAMPLES // instrument.channels):
         size = min(_BLOCK_SAMPLES // instrument.channels, samples - first)
         volts = _padded_to(volts, size)
@@ -173,7 +174,7 @@ def _padded_to(volts: Array, samples: int) -> Array:
 
 
 def _burst(rng: np.random.Generator, instrument: Instrument, hit: Table) -> Array:
-    """A tone and scatter that rise and decay, as a resonant sensor passes them on, in volts."""
+    """A noisy tone that rises and decays, filtered by a resonant sensor. It is in volts."""
     step_s = 1 / instrument.sample_rate_hz
     time_s = np.arange(0, hit["rise_s"] + _DECAYS * hit["decay_s"], step_s)
     rising = np.minimum(time_s / hit["rise_s"], 1)

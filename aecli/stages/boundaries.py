@@ -1,6 +1,6 @@
 """Where the four damage stages of a test start, from the straight part of the load's rise.
 
-Nothing here sees the AE.
+This module does not use the AE.
 """
 
 from dataclasses import dataclass, replace
@@ -18,25 +18,25 @@ from aecli.stages.loading import Loading
 from aecli.stages.readings import denoised, despiked, local_means, noise
 from aecli.stages.segments import CLEAR, DROP, HOLD, SOFTENING, UNLOADING
 
-_CLEAR = 6  # times the noise
-_LEAST_RISE = 20  # times the noise
+_CLEAR = 6  # a change is significant if it is this many times the noise
+_LEAST_RISE = 20  # the rise must be this many times the noise
 _FEWEST_ROWS = 10
-_FEWEST_RISING = 8  # readings
-_SMOOTHING = 0.04  # of the way from contact to the top
-_TURN = 0.01  # of the peak: the rounded start and end of an interruption
+_FEWEST_RISING = 8  # the rise must have more readings than this
+_SMOOTHING = 0.04  # the width of the smoothing window, as a share of the rise
+_TURN = 0.01  # of the load's range: a margin for the rounded start and end of an interruption
 _SOFTENED = 0.35  # of the peak: softening above this load ends the elastic stage
 _BESIDE = 0.08  # of the peak: how much of the rise on each side of an interruption is fitted
 _POINTS = 300
 _RAMP = (0.1, 0.95)  # of the peak: load control is straight in time over this range
-_WOBBLE = 4  # times the noise that smoothing leaves: a straight rise may stray so far from its line
+_WOBBLE = 4  # the tolerance is at least this many times the noise that is left after smoothing
 _SPARSE = (0.3, 0.2)  # of the peak: the most that a hit table's first load and steps may be
 _BY_HAND = "Give the stages with --stages, or --no-find-stages for each hit's load alone"
 # Finding the straight part.
 _STRETCH = 0.25  # of the peak: the rise that the elastic line is fitted to
-_STEADY = 1 / 3  # of the tolerance: a steady stretch's RMS distance from its line
-_BENDS = 4  # times the tolerance: how far off the line the bends are fitted
+_STEADY = 1 / 3  # of the tolerance: the largest RMS distance of a steady stretch from its line
+_BENDS = 4  # the bends are fitted up to this many tolerances from the line
 _KNOTS = 40
-_STILL = 1e-12  # the variance of x from a gauge too coarse to have moved
+_STILL = 1e-12  # a smaller variance of x means that a coarse gauge has not moved
 _RIDGE = 1e-13
 _STEADY_SLOPE = 0.03  # a bend begins where the slope differs by this share
 
@@ -49,7 +49,7 @@ class Finding:
     why_no_line: str = ""
 
     def moved(self, offset_s: float) -> "Finding":
-        """The same on a clock that reads `offset_s` more."""
+        """A copy with `offset_s` added to all times."""
         starts_s = {name: start_s + offset_s for name, start_s in self.starts_s.items()}
         line = self.line and (self.line[0] + offset_s * (self.abscissa == "time_s"), self.line[1])
         return replace(self, starts_s=starts_s, line=line)
@@ -93,9 +93,9 @@ def find_stages(loading: Loading, tolerance: float, control: Control) -> Finding
 
 
 def rise_of(curve: Table, load_path: LoadPath) -> tuple[slice, Array]:
-    """The rows from the start of the loading to its top, and which of them bear a new load.
+    """The rows from the start of the loading to its top, and which of them are a first loading.
 
-    The others lie between an interruption and the load's return to where it was.
+    The others lie between an interruption and the load's return to its earlier level.
     """
     top = int(np.searchsorted(curve["time_s"], load_path.cycles.top_s[load_path.peak.cycle]))
     rows = slice(min(load_path.start.row, top), top + 1)
@@ -103,7 +103,7 @@ def rise_of(curve: Table, load_path: LoadPath) -> tuple[slice, Array]:
     new = np.ones(top + 1, bool)
     for first, last in load_path.segments.of(HOLD, UNLOADING, SOFTENING, DROP):
         if rows.start < first < top and new[first]:
-            # The turns are rounded, and noise hides just where they are.
+            # The margin allows for rounded turns, and for noise that hides their exact rows.
             level, margin = load[first], _TURN * np.ptp(load)
             left = np.flatnonzero(np.append(True, load[1:first] < level - margin))[-1]
             regained = np.append(load[last + 1 :] >= level + margin, True)
@@ -132,7 +132,7 @@ def _stages_of_rise(
     x0, span = curve[abscissa].min(), np.ptp(curve[abscissa])
     rise = load_path.peak.load - base if load_path.kind != "held" else rise
     y = (load - base) / rise
-    # Once the specimen has softened under a fair load, what follows is not elastic.
+    # Once the specimen has softened under a substantial load, the rest of the rise is not elastic.
     softened = _starts(load_path, rows, SOFTENING)
     softened = softened[y[softened + 1] > y[softened] - CLEAR]  # not a fault of the gauge
     new[softened[y[softened] > _SOFTENED].min(initial=len(y)) + 1 :] = False
@@ -184,7 +184,7 @@ def _load_controlled(control: Control) -> AecliError:
 
 
 def follows(travel: Array) -> bool:
-    """Whether a gauge grows during a rise, as a dead, broken or unplugged one does not."""
+    """Whether a gauge's reading grows during the rise. That of a broken gauge does not."""
     if len(travel) < 5:
         return False
     fifths = np.array([part.mean() for part in np.array_split(travel, 5)])
@@ -196,8 +196,8 @@ def follows(travel: Array) -> bool:
 def _smoothed_rise(time_s: Array, x: Array, y: Array, new: Array) -> Table:
     """The smoothed rise without its interruptions.
 
-    After one, the curve may go on beside its line. It is moved back by the step between two
-    parallel lines that are fitted on either side, and `closed` is how far each point was moved.
+    After an interruption, the curve may continue with an offset in x. Parallel lines are fitted on
+    both sides, and the offset between them is subtracted. `closed` is each point's total offset.
     """
     time_s, x, y, closed = time_s[new], x[new], y[new], np.zeros(new.sum())
     for after in np.flatnonzero(np.diff(np.flatnonzero(new)) > 1) + 1:
@@ -241,7 +241,7 @@ def _straight_part(x: Array, y: Array, tolerance: float) -> _StraightPart:
     """Where a smooth rising curve y(x) keeps within `tolerance` of its steepest steady stretch.
 
     Both x and y run from about 0 to 1.
-    A curve leaves its tangent slowly, so it has begun to bend well before it is a tolerance away.
+    A curve leaves its tangent slowly, so it begins to bend well before it is outside the tolerance.
     Each end is therefore moved back to where the slope of a fitted bend is 3 % off the line's.
     """
     slope, intercept, centre = _steepest_steady(x, y, tolerance)

@@ -1,4 +1,4 @@
-"""A specimen's AE in bounded memory, and the bursts that stand out of it."""
+"""A specimen's AE events in bins of time, and the bursts of activity among them."""
 
 from dataclasses import dataclass, field
 
@@ -10,22 +10,22 @@ from aecli.units import db_to_volts
 
 # In the order of preference. Only their relative size matters.
 ENERGIES = ("absolute_energy_aj", "energy_v2s", "signal_strength_vs", "marse_vs", "amplitude_db")
-FIRST_MOTION = "first_motion_v"  # all that a table of picks may have
+FIRST_MOTION = "first_motion_v"  # a table of picks may have no other measure of size
 
-_EVENT_S = 0.001  # hits on different channels within one such tick count as one event
+_EVENT_S = 0.001  # hits on different channels within one bin of this length count as one event
 _MOST_BINS = 2**15
 _BURST_S, _BURST_SHARE = 0.25, 0.005  # a burst's usual length, and its largest share of a test
 _WIDTHS = (0.25, 1, 4, 16)  # the lengths that are tried, as multiples of the usual one
 _SURROUNDINGS = 20  # widths on each side, which give the rate that a burst is measured against
 _MOST_BURSTS = 100
 _FAINTEST = -3  # log-odds: a burst with less evidence is ignored
-_SLOW = 0.8  # log-odds against each factor of e in length: a long burst is rather a swarm
-_KNOCK = 3  # events: a knock that bounces has about so many
-_CLUSTER = 1.5  # times the rate around it: an ordinary cluster of events
-_QUIET, _UNKNOWN, _LOUDEST = -2.5, -1.5, 1.5  # log-odds from a burst's energy
+_SLOW = 0.8  # log-odds subtracted for each factor of e in length, as a long burst may be a swarm
+_KNOCK = 3  # a knock on the rig gives about this many events as it bounces
+_CLUSTER = 1.5  # an ordinary cluster of events has this many times the rate around it
+_QUIET, _UNKNOWN, _LOUDEST = -2.5, -1.5, 1.5  # log-odds by energy: lowest, if unknown, highest
 _LULL = 1.5  # log-odds: the most that a lull after a burst adds
-_SUDDEN = 0.25  # events just before the onset of a sudden burst, over those just after it
-_LOUD = 0.01  # of the energy of a burst's loudest event
+_SUDDEN = 0.25  # a sudden burst has at most this ratio of events just before and after its onset
+_LOUD = 0.01  # an event is loud if it has this share of the energy of its burst's loudest event
 
 
 @dataclass
@@ -38,7 +38,7 @@ class BinnedEvents:
     bin_s: float = _EVENT_S
 
     def add(self, time_s: Array, energy: Array, channels: int = 1) -> None:
-        """Add hits, each event of which gives at most one on each of the `channels`."""
+        """Add hits. One event gives at most one hit on each of the `channels`."""
         timed = np.isfinite(time_s)
         time_s, energy = time_s[timed], np.nan_to_num(energy[timed], posinf=0).clip(0)
         time_s, hits, energy = _binned(time_s, np.ones(len(time_s)), energy, _EVENT_S)
@@ -62,10 +62,10 @@ class BinnedEvents:
         return np.asarray(totals[stop] - totals[first])
 
     def bursts(self) -> tuple[Array, Array]:
-        """The times of the clearest bursts, and the log-odds that each is a drop's.
+        """The times of the clearest bursts, and the log-odds that a load drop caused each.
 
-        A failure is many events, and loud ones. A knock is loud but has few, and a swarm has many
-        that are not loud, so neither beats chance alone.
+        A failure gives many events, and loud ones. A knock gives few events, and a swarm gives no
+        loud ones, so both get low odds.
         """
         if len(self.time_s) < 2:
             return self.time_s, np.full(len(self.time_s), -np.inf)
@@ -88,10 +88,10 @@ class BinnedEvents:
         return np.array(list(found)), np.array(list(found.values()))
 
     def _time_of(self, first: int, end_s: float) -> float:
-        """When a burst struck, which is always the time of one of its loud events.
+        """The time of a burst, which is always that of one of its loud events.
 
-        If the burst sets in at once and dies away, it is the onset. Otherwise it is the middle of
-        its densest part.
+        It is the onset if the burst begins suddenly and then decays. Otherwise it is the middle of
+        the densest part.
         """
         low, high = np.searchsorted(self.time_s, [self.time_s[first] - self.burst_s / 2, end_s])
         if not self.energy[low:high].any():
@@ -120,8 +120,8 @@ class BinnedEvents:
         before, events, after = counts[:4], counts[5], counts[7:]
         busy = np.sort(np.vstack([before, after]), axis=0)[-2] * 4 / _SURROUNDINGS
         expected = np.maximum(busy, self.events.sum() * width_s / max(np.ptp(time_s), around_s))
-        # Poisson's deviance, beside the largest that chance gives in so many windows. Real events
-        # come in clusters, so only the logarithm of that ratio is taken for evidence.
+        # The Poisson deviance is divided by the largest that chance gives in this many windows.
+        # Real events come in clusters, so only the logarithm of that ratio counts as evidence.
         deviance = events * np.log(np.maximum(events / expected, 1)) - events + expected
         surprise = deviance * (events > expected) / np.log(np.ptp(time_s) / width_s + 20)
         limit = events / np.maximum(_KNOCK, _CLUSTER * expected)
@@ -141,12 +141,12 @@ class BinnedEvents:
             totals = np.append(0, np.cumsum(values))
             return np.asarray(totals[stops] - totals[:-1])
 
-        # Under any law of sizes, −ln(the share of events that are as loud) is exponential.
+        # Whatever the distribution of energies, −ln(the share that is as loud) is exponential.
         rarity = -np.log(1 - np.searchsorted(np.sort(self.energy), self.energy) / len(self.energy))
         bins = stops - np.arange(len(self.energy))
         mean = np.maximum(summed(rarity) / bins, 1)
         many_loud = np.minimum(np.log1p(bins * (mean - 1 - np.log(mean))), 4 * np.log(mean))
-        # The fifth loudest stretch is no knock or failure, and shows what is loud in this test.
+        # The reference is the fifth loudest stretch, which is unlikely to be a knock or a failure.
         stretches = np.flatnonzero(np.diff(self.time_s // (4 * self.burst_s), prepend=-np.inf))
         loudest = np.sort(np.maximum.reduceat(self.energy, stretches))
         usual = max(loudest[-min(5, len(loudest))], 1e-12 * loudest[-1])

@@ -1,8 +1,8 @@
-"""Load curves made regular: a clock that runs forward, loading positive, a bounded size.
+"""Making a load curve regular: its time increases, its loading is positive, its size is bounded.
 
 A curve is a table of `time_s`, at least one of `LOADS` and any of `TRAVELS`, `STRAINS` and
-`PRESSURES`. Its load is NaN only where the load input was saturated, and a strain only after the
-peak, from where its gauge came off.
+`PRESSURES`. Its load is NaN only where the load input was saturated. A strain is NaN only after
+the peak, once its gauge has come off.
 """
 
 import logging
@@ -25,15 +25,13 @@ PRESSURES = ("confining_pa", "pore_pressure_pa")
 
 _MOST_ROWS = 50_000
 _ROWS_PER_CYCLE = 40  # a curve with many cycles keeps this many, even past `_MOST_ROWS`
-_MOST_BACKWARD = 0.1  # of the clock's steps
-_DEPARTURE = 0.25  # of a column's range: its first move this large is the direction of loading
-_NEAR = 0.05  # of a column's range
+_MOST_BACKWARD = 0.1  # a clock is refused if more than this share of its steps go backwards
+_DEPARTURE = 0.25  # of a column's range: its first move this large gives the direction of loading
+_NEAR = 0.05  # of a column's range: two values count as equal within this
 _CLEAR_FALL = 0.08  # of a column's range: more than a ripple on a load that levels off
-_JUMP_STEPS, _JUMP_SHARE = (
-    10,
-    0.02,
-)  # a gauge's jump exceeds so many usual steps, and this of its range
-_SAME_READING_S = 0.01  # a load input is kept once in this time, for all the hits in it
+# A gauge has jumped if it moves by over this many usual steps, and this share of its range.
+_JUMP_STEPS, _JUMP_SHARE = 10, 0.02
+_SAME_READING_S = 0.01  # acquire keeps one reading of a load input for all the hits in this time
 _GAP_STEPS = 20  # usual steps of the clock
 _GAP_SHARE = 0.05  # of the curve's duration, or of the load's range
 
@@ -84,7 +82,7 @@ def loading_signs(curve: Table) -> dict[str, float]:
 
 
 def _sign_of_load(values: Array) -> float:
-    """Loading is away from zero if the load is ever near zero, and else its first large move."""
+    """The sign of loading: away from zero if the load nears zero, else its first large move's."""
     low, high = values.min(), values.max()
     away_from_zero = -1.0 if -low > high else 1.0
     if min(abs(low), abs(high)) <= _NEAR * (high - low):
@@ -108,8 +106,8 @@ def _rises_once_from_rest(values: Array) -> bool:
 def gaps(curve: Table) -> Array:
     """The rows after which the record pauses, so that the load in between is unknown.
 
-    A pause lasts over 20 usual steps. It also takes 5 % of the curve's duration or hides a
-    fall of 5 % of the load's range, which spares a press that logs slowly during a hold.
+    A pause lasts over 20 usual steps. It must also take 5 % of the curve's duration, or hide a
+    fall of 5 % of the load's range. Slow logging during a hold is thus not taken for a gap.
     """
     time_s, load = curve["time_s"], curve[load_column(curve)]
     steps = np.diff(time_s)
@@ -142,7 +140,7 @@ def value_at(curve: Table, name: str, time_s: Array, gap_rows: Array | None = No
 
 
 def _running_forward(curve: Table) -> Table:
-    """Drop readings with a stray time, and let a clock that was set back run on."""
+    """Drop readings whose time is out of order, and correct a clock that was set back."""
     if np.all(curve["time_s"][1:] > curve["time_s"][:-1]):
         return curve
     if np.all(np.diff(curve["time_s"]) <= 0):  # saved latest first
@@ -162,8 +160,8 @@ def _running_forward(curve: Table) -> Table:
         _refuse_restart(curve["time_s"], usual_s)
         lost_s = np.cumsum(np.where(back, usual_s - steps, 0))
         log.warning(
-            "The load's clock steps back after %g s. Later times are moved on by %.3g s, so that "
-            "they count the time that has passed.",
+            "The load's clock steps back after %g s. Later times are increased by %.3g s, so that "
+            "they give the elapsed time.",
             curve["time_s"][back.argmax()],
             lost_s[-1],
         )
@@ -209,7 +207,7 @@ def _without_resets(curve: Table) -> Table:
         # A gauge that came off is not mended. It does not follow the load afterwards.
         if len(back) and kept[back[-1] :].sum() / kept.sum() > (1 - load[back[-1]]) / 4:
             log.warning(
-                "The %s jumps back at %g s, as if it was re-zeroed. It is made to run on.",
+                "The %s jumps back at %g s, as if it was re-zeroed. The jump is removed.",
                 name.removesuffix("_m").removesuffix("_v").replace("_", " "),
                 curve["time_s"][back[0]],
             )
@@ -219,7 +217,7 @@ def _without_resets(curve: Table) -> Table:
 
 
 def _thinned(curve: Table) -> Table:
-    """Keep the lowest and highest load of each run of readings, so that peaks and drops stay."""
+    """Keep the lowest and highest load of each block of readings, to preserve peaks and drops."""
     load = curve[load_column(curve)]
     if len(load) <= _MOST_ROWS:
         return curve

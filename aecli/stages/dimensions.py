@@ -1,4 +1,4 @@
-"""Stress and strain: from a specimen's dimensions, in the right unit, and from the right zero."""
+"""Computing stress and strain from a specimen's dimensions, and finding their unit and zero."""
 
 import logging
 from collections.abc import Collection
@@ -21,7 +21,7 @@ _UNITS = {"a plain ratio": 1.0, "per cent": 0.01}
 # one of the units can fit it.
 _SMALL_STRAIN = 0.01  # at the peak: in per cent, anything smaller would hardly break a specimen
 _HIGHEST_MODULUS_PA = 200e9
-_LARGE_STRAIN = 0.05  # few specimens bear more
+_LARGE_STRAIN = 0.05  # few specimens reach a larger strain
 _LENGTHS_M = (0.02, 0.5)  # displacement / strain
 _OF_RAM = (0.03, 2.0)  # strain / (displacement / length)
 _OF_AXIAL = (0.03, 2.9)  # radial strain / axial strain
@@ -79,8 +79,9 @@ def has_both_gauges(curve: Table) -> bool:
 def with_strain_units(curve: Table, unitless: Collection[str], dimensions: Dimensions) -> Table:
     """`curve` with its `unitless` strains as ratios. They may have been saved in per cent.
 
-    The displacement tells which, and for the radial strain the axial one. Without them a strain is
-    a ratio if per cent would be too little for any specimen, and is otherwise asked about.
+    The axial strain's unit is found from the displacement, and the radial one's from the axial
+    strain. Without those, a strain is a ratio if it would be implausibly small in per cent.
+    Otherwise the user is asked.
     """
     load = curve[load_column(curve)]
     load = despiked(np.nan_to_num(load, nan=np.nanmax(load)))
@@ -110,7 +111,7 @@ def with_strain_units(curve: Table, unitless: Collection[str], dimensions: Dimen
             finding = f"its {words} has no unit, and reaches {reach:.3g}"
             remedy = f"Give --unit {name}=% if that is per cent, or --unit {name}=mm/mm"
             raise AecliError(finding, remedy)
-        log.info("The %s has no unit. By the other gauges it is %s.", words, *fitting)
+        log.info("The %s has no unit. The other gauges show that it is %s.", words, *fitting)
         curve = curve | {name: _UNITS[fitting[0]] * curve[name]}
     return curve
 
@@ -119,7 +120,7 @@ def from_start(curve: Table, start: Start) -> Table:
     """`curve` with its strains counted from the start of the loading, and two derived columns.
 
     Volumetric strain = axial + 2 × radial strain. Differential stress = axial stress − its level
-    at rest, which follows the confining pressure if the cell reads that too.
+    at rest. That level changes with the confining pressure, if the load cell senses the pressure.
     """
     time_s, added = curve["time_s"], {}
     at_s, width_s = time_s[[start.row]], 0.01 * (time_s[-1] - time_s[start.row])

@@ -19,7 +19,7 @@ STAGE = "stage"
 
 @dataclass
 class Labelling:
-    """What the hits of one specimen get, and what that was found from."""
+    """The labels, stages and load for one specimen's hits, and the evidence for the stages."""
 
     specimen: str
     labels: dict[str, str] = field(default_factory=dict)

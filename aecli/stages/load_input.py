@@ -1,4 +1,4 @@
-"""A load that the AE system recorded itself, on the hits' clock, and a load that saturated."""
+"""Load curves that the AE system recorded itself, and the detection of a saturated load."""
 
 import re
 
@@ -11,11 +11,11 @@ from aecli.stages.curves import LOADS, STRAINS, load_column, regular
 from aecli.stages.readings import noise
 
 _INPUT_RANGE_V = 10.0  # of the parametric inputs of Vallen and Mistras systems
-# What a hit table may say of the press at each hit.
+# The press's readings that a hit table may have for each hit.
 PRESS_COLUMNS = (*LOADS, "displacement_m", *STRAINS)
 _RAIL = (0.99, 1.05)  # of the range: where a saturated input stops
-_BAND = 0.005  # of the range
-_PILED = 4  # times as many readings at the top as just below it
+_BAND = 0.005  # of the range: readings this near the highest count as being at the top
+_PILED = 4  # a saturated input has this many times as many readings at the top as just below it
 _FEWEST = 3  # readings
 _LEAST_NOISE = 1e-5  # of the load's range
 
@@ -83,7 +83,10 @@ def _at_rail(share: Array) -> Array:
 
 
 def _cut_off(load: Array) -> Array:
-    """The readings of a top that has no noise where the rest has. A held load keeps its noise."""
+    """The readings of a clipped top, which has no noise although the rest of the curve has.
+
+    A load that the press holds is not clipped, as it keeps its noise.
+    """
     top = load == load.max()
     rest = load[~top & (load > load.max() - np.ptp(load) / 2)]
     if top.sum() < _FEWEST or len(rest) < 10:

@@ -1,6 +1,6 @@
 """The load path of a test: its segments, and the kind, cycles and peak that follow.
 
-Nothing here sees the AE. Sizes are shares of the load's range.
+This module does not use the AE. Sizes are shares of the load's range.
 """
 
 from dataclasses import dataclass
@@ -31,10 +31,10 @@ _SLIPS = (3, 6)  # three drops that the load recovers from may be stick-slip, an
 _LEFT = 0.002  # a load that has fallen so far has left its hold
 _SAME_TOP = 0.02  # cycles whose tops differ by less reach the same top
 _FEWEST_RETURNS = 3  # to the top, for a test that repeats its cycles
-_WEAKENED = 0.1  # a weakened specimen bears this much less, with the ram this much further on
+_WEAKENED = 0.1  # a weakened specimen bears this much less load at this much more travel
 _STEP = 0.88  # a hold below this is a step on the way to the top
 _BENT = 2  # a curve has bent over if a gain in load takes this many times its usual travel
-_DEEP = 0.3  # a gradual fall and rise of this size is the press's doing
+_DEEP = 0.3  # a gradual fall and rise of this size is an unloading, not a crack
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ def _slips(outline: Outline, kinds: Array, given: str) -> tuple[list[tuple[int, 
 
 
 def _edges(outline: Outline, kinds: Array, falls: list[tuple[int, int]]) -> Array:
-    """The corners that part the cycles: where the load rises again after one of the `falls`."""
+    """The corners between the cycles: where the load rises again after one of the `falls`."""
     edges, load = [0], outline.load
     rises = np.flatnonzero(kinds == RISE)
     for (first, stop), (following, _) in zip(falls, [*falls[1:], (len(kinds), 0)], strict=False):
@@ -242,8 +242,8 @@ def _highest(load: Array) -> int:
 def _turned_back(outline: Outline, kinds: Array, top: int, stepped: bool) -> bool:
     """Whether the press ended the rise at the corner `top`, which is then not the strength.
 
-    A snap-back, or a softening with no travel, may look like an unloading. But it comes only once
-    the curve has bent over.
+    A snap-back may look like an unloading, and so may softening if the travel is unknown. But both
+    come only after the curve has flattened.
     """
     load = outline.load
     fall = top + int(np.argmax(load[top:] < load[top] - CLEAR))
@@ -291,7 +291,7 @@ def _segments(outline: Outline, kinds: Array, start: Start, peak_s: float) -> Se
     named = np.concatenate([[HYDROSTATIC, SEATING], kinds[following - 1 :]])
     named = np.append(named, RISE)[: len(firsts)]
     rising = np.flatnonzero(named == RISE)
-    if start.row and len(rising):  # the load leaves its rest too slowly for a rise at first
+    if start.row and len(rising):  # the load first grows too slowly to be classed as a rise
         named[2 : rising[0]] = RISE
     kept = np.diff(firsts, append=outline.rows[-1]) > 0
     firsts, named = firsts[kept], named[kept]

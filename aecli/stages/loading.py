@@ -1,4 +1,4 @@
-"""What a specimen's load curve says of each of its hits, and how a file stores that curve."""
+"""The values that each hit gets from its specimen's load curve, and how a file stores the curve."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,8 +13,8 @@ from aecli.stages.readings import despiked, noise
 from aecli.stages.segments import DROP, HOLD
 
 _LONG_PAUSE = 0.05  # of the time up to the peak
-_CLEAR = 6  # times the noise
-_LAST_READINGS = 10  # a press that stops at the break may add so many later
+_CLEAR = 6  # a change is significant if it is this many times the noise
+_LAST_READINGS = 10  # a press that stops at the failure may log this many readings after a pause
 _UNLOADED = 0.02  # of the load's range
 _READINGS = (*LOADS, "differential_stress_pa", *STRAINS, "volumetric_strain")
 # The columns that a hit can get from a curve, beside its stage.
@@ -33,11 +33,11 @@ class ClockOffset:
 
 @dataclass(frozen=True)
 class Loading:
-    """A specimen's regular curve on the AE clock, and what it says of any moment."""
+    """A specimen's regular curve on the AE clock, which gives the load at any time."""
 
     curve: Table
     clock: ClockOffset = ClockOffset()
-    given: str = "auto"  # the kind of test, if it is not left to the curve
+    given: str = "auto"  # the kind of test, if the user has given it
     differential: bool = False  # the load is known not to include the confining pressure
     # Set if the curve was made from the hits' own columns, whose loads then stay exact.
     own_signs: Mapping[str, float] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Loading:
         return None if peak is None or self._pauses_at(peak.time_s) else peak
 
     def _pauses_at(self, peak_s: float) -> bool:
-        """Whether a long gap adjoins the peak, which noise may put a few readings from it."""
+        """Whether a long gap adjoins the peak. Noise may put the peak a few readings away."""
         time_s, load = self.curve["time_s"], self.curve[load_column(self.curve)]
         rows = self._gaps[self._gaps < len(time_s) - _LAST_READINGS]
         start_s, end_s = time_s[rows], time_s[rows + 1]
@@ -108,12 +108,12 @@ class Loading:
         return ", ".join(words)
 
     def moved(self, clock: ClockOffset) -> "Loading":
-        """The same on a clock that reads `clock.offset_s` more."""
+        """A copy with `clock.offset_s` added to all times."""
         curve = self.curve | {"time_s": self.curve["time_s"] + clock.offset_s}
         return replace(self, curve=curve, clock=clock)
 
     def with_curve(self, curve: Table) -> "Loading":
-        """The same with a curve of equal times and loads, so the load path is not found again."""
+        """A copy with another curve of the same times and loads. It reuses the load path."""
         other = replace(self, curve=curve)
         vars(other)["load_path"] = self.load_path
         return other

@@ -13,7 +13,7 @@ from aecli.stages.readings import despiked, noise
 
 _FEWEST = 4  # readings
 _FEWEST_RISING = 30  # readings, for the crack stresses
-_BEND = 0.02  # of a strain's range: the least turn or bow that is not a gauge's own error
+_BEND = 0.02  # of a strain's range: a smaller bend may be the gauge's own error
 _NEAR_TOP = 0.15  # of a hump's height: the part that a cubic is fitted to
 _LINEAR = 0.8  # of the crack-initiation stress: the radial strain is straight up to here
 
@@ -23,8 +23,8 @@ def elastic_line(
 ) -> tuple[float, float] | None:
     """The slope and intercept of the column `load` against `travel` in the elastic stage.
 
-    The line joins the means of the stage's two halves (Wald's estimator). Least squares would
-    read low by the noise of the gauge. Stress in Pa against strain gives the modulus in Pa.
+    The line joins the means of the stage's two halves (Wald's estimator). The gauge's noise would
+    bias a least-squares slope low. Stress in Pa against strain gives the modulus in Pa.
     `until_s` cuts the stage short, to no less than its first third.
     """
     curve, load_path = loading.curve, loading.load_path

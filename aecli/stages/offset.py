@@ -13,19 +13,19 @@ from aecli.stages.loading import ClockOffset, Loading
 from aecli.stages.readings import despiked
 from aecli.stages.segments import DROP, SOFTENING
 
-_TAKEN, _SURE = 10, 30  # the odds at which an offset is taken, and taken without a warning
+_TAKEN, _SURE = 10, 30  # the odds needed to accept an offset, and to accept it without a warning
 _MOST_DROPS, _MOST_PAIRS = 100, 300  # each pair of a drop and a burst suggests an offset
 _MOST_LISTED = 3
 _HIT_S = 0.005  # a hit may begin so long before the event that makes it loud
-_SPREAD = 2.5  # readings: a drop that is faster than the logging shows in fewer
+_SPREAD = 2.5  # a drop that is faster than the logging spans fewer readings than this
 _DRIFT = 1e-4  # how much faster one clock may run than the other
 # Weights of the evidence, in log-odds. They were set on the simulated tests of `make trials`.
 _COINCIDENCE = 4.0  # the most that a further drop with a burst, or an offset of 0, adds
 _BY_SIZE = 0.7  # for each factor of e in the size of a drop
-_UNHEARD = 1.0  # against a silent drop of the largest size
-_UNEXPLAINED = (1.5, 4)  # the least and most against a loudest clear burst that has no drop
-_UNLOADED = 5.0  # against all the events coming while the specimen bears no load
-_LATE = 8.0  # against a recording that starts under load, and yet in silence
+_UNHEARD = 1.0  # subtracted if a drop of the largest size has no burst
+_UNEXPLAINED = (1.5, 4)  # the least and most that is subtracted if a loudest burst has no drop
+_UNLOADED = 5.0  # subtracted if all the events come while the specimen bears no load
+_LATE = 8.0  # subtracted if the recording starts under load, but has no events at first
 # Two records of one load.
 _MOST_MISFIT = 0.02  # of the variance
 _MOST_POINTS = 2**16
@@ -35,7 +35,7 @@ _MATCHED = "the two records of the load on each other"
 @dataclass(frozen=True)
 class _Candidate:
     offset_s: float
-    within_s: float  # an offset no further from it is the same one
+    within_s: float  # offsets within this distance count as the same
     log_odds: float
     reason: str
 
@@ -45,7 +45,7 @@ def find_clock(
 ) -> ClockOffset:
     """The offset that is given, or else the one that clearly beats chance and all others.
 
-    `own_loads` are what the AE system recorded beside its hits, and may be the load. An offset is
+    `own_loads` are the AE system's own inputs, of which one may be the load. The offset is to be
     added to the curve's times.
     """
     source, candidates = "drops and bursts", _by_bursts(loading, activity)
@@ -76,7 +76,7 @@ def find_clock(
 
 
 def _odds(candidates: list[_Candidate]) -> float:
-    """The odds that the first is right, against any other or none of them being so."""
+    """The odds that the first candidate is right, against another one or none being right."""
     others = np.logaddexp.reduce([0.0, *(each.log_odds for each in candidates[1:])])
     return float(np.exp(min(candidates[0].log_odds - others, np.log(1e6))))
 
@@ -92,7 +92,7 @@ def _by_bursts(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
     if not (len(drops_s) and len(bursts_s)):
         return []
     sizes = sizes / sizes.max()
-    # A drop is known to half a reading, and its burst to a part of a burst's length.
+    # A drop's time is known to half a reading, and a burst's to a quarter of its length.
     exact_s = halves_s + max(activity.burst_s / 4, _HIT_S)
     within_s = exact_s + 0.75 * activity.burst_s
     # Where drops are many or coarsely timed, or bursts come in a crowd, they meet by chance.
@@ -125,7 +125,7 @@ def _by_bursts(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
         if not met[:, loudest].any(axis=0).all():
             weaker = energies.max() / max(energies[burst], 1e-9 * energies.max())
             log_odds -= np.clip(np.log(weaker) + _UNEXPLAINED[0], *_UNEXPLAINED)
-        # Each clear pair allows the offset a range, and the middle of what they share is taken.
+        # Each clear pair gives a range for the offset. The middle of their overlap is taken.
         rows, columns = np.nonzero(met & (evidence >= min(evidence[burst], np.log(_TAKEN))))
         shifts_s = bursts_s[columns] - drops_s[rows]
         offset_s = ((shifts_s - exact_s[rows]).max() + (shifts_s + exact_s[rows]).min()) / 2
@@ -155,7 +155,7 @@ def _drops(loading: Loading, burst_s: float) -> tuple[Array, Array, Array]:
     spans = loading.load_path.segments.of(DROP) if loading.load_path else []
     rows = np.array([a + np.diff(load[a : b + 1]).argmin() for a, b in spans], int)
     if spans:
-        # A fall that is spread over a while has no moment. With no travel, it may be an unloading.
+        # A slow fall has no exact time. If the travel is unknown, it may also be an unloading.
         ram = {"displacement_m", "displacement_v"}.intersection(loading.curve)
         longest_s = (10 if ram else 2) * burst_s
         steps = -np.diff(load[np.array(spans)])[:, 0] / (load[rows] - load[rows + 1])
@@ -216,7 +216,7 @@ def _question(loading: Loading, activity: BinnedEvents, candidates: list[_Candid
 
 
 def _rough_candidates(loading: Loading, activity: BinnedEvents) -> list[_Candidate]:
-    """Offsets that are worth a look, though nothing can confirm them."""
+    """Offsets to suggest to the user, although nothing confirms them."""
     if len(activity.time_s) < 2:
         return []
     time_s, found = loading.curve["time_s"], []
@@ -257,7 +257,7 @@ def _matched(curve: Table, own: Table) -> _Candidate | None:
     if misfits[best] > _MOST_MISFIT or np.ptp(alike) > 2 + 0.04 * min(len(press), len(heard)):
         return None
     offset_s = records[1][0][0] - records[0][0][0] + (best - len(press) + 1) * step_s
-    # The coarser record is compared at its own readings, between which it tells nothing.
+    # The records are compared at the coarser one's readings, as it is unknown between them.
     coarse = int(np.ptp(records[1][0]) / len(records[1][0]) > durations_s[0] / len(records[0][0]))
     (time_s, load), fine = records[coarse], records[1 - coarse]
     reading_s = np.ptp(time_s) / len(time_s)

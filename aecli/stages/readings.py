@@ -78,7 +78,7 @@ def denoised(values: Array) -> tuple[Array, float]:
 def local_means(along: Array, values: Array, at: Array, width: float) -> Array:
     """The means of `values` over windows around `at`, on an axis `along` that does not fall.
 
-    Readings count by the stretch of the axis that they cover, so crowded ones gain no weight.
+    Each reading is weighted by the length of axis that it covers, so dense logging adds no weight.
     """
     low, high = np.clip([at - width / 2, at + width / 2], along[0], along[-1])
     areas = np.append(0, np.cumsum(np.diff(along) * (values[1:] + values[:-1]) / 2))
@@ -95,7 +95,7 @@ def local_means(along: Array, values: Array, at: Array, width: float) -> Array:
 
 
 def corners(time_s: Array, values: Array, rows: Array, tolerance: float) -> Array:
-    """`rows` and as many more as bring the straight lines between them within `tolerance`.
+    """`rows`, and enough further rows that lines between them fit `values` within `tolerance`.
 
     This is the method of Douglas and Peucker, which here splits all the lines at once.
     """

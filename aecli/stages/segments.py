@@ -1,6 +1,6 @@
 """Cutting a load curve into straight pieces, and naming what the press did in each.
 
-Pieces are judged by their rates and by the ram's travel, beside those of the test's own rise.
+A piece is classified by its rate of loading and the ram's speed, relative to those in the rise.
 Sizes are shares of the load's range.
 """
 
@@ -25,7 +25,7 @@ from aecli.stages.readings import (
 SEGMENTS = ("seating", "hydrostatic", "rise", "hold", "unloading", "softening", "drop")
 SEATING, HYDROSTATIC, RISE, HOLD, UNLOADING, SOFTENING, DROP = range(len(SEGMENTS))
 
-CLEAR = 0.05  # a change of load that no overshoot or wander explains
+CLEAR = 0.05  # a change of load that is too large for an overshoot or a drift
 _SMALLEST = 0.01  # the smallest change that counts
 _RAM_TURN = 0.03  # a change of the ram's speed counts if it makes this much travel
 _NOISE_SWING = 10  # times the noise
@@ -77,8 +77,10 @@ class Outline:
 
     @cached_property
     def gains(self) -> Array:
-        """What each piece adds to the highest load so far. The upper part of the rise counts more,
-        since seating and a hydrostatic ramp go at rates of their own."""
+        """What each piece adds to the square of the highest load so far.
+
+        The square gives less weight to seating and to a hydrostatic ramp, whose rates differ.
+        """
         highest = np.maximum.accumulate(self.load)
         return np.asarray(np.diff((highest - highest[0]) ** 2))
 
@@ -122,16 +124,16 @@ def outline_of(curve: Table) -> Outline:
     whole = [name for name in _RAMS if name in curve and np.isfinite(curve[name]).all()]
     for name in whole if weights.any() else ():
         travel, sigma = denoised(despiked(curve[name]))
-        give = weighted_median(np.diff(travel[rows]) / np.where(changes > 0, changes, 1), weights)
-        if give > 5 * _NOISE_SWING * sigma:  # a dead or unplugged gauge does not follow the load
-            travel, sigma = travel / give, sigma / give
+        slope = weighted_median(np.diff(travel[rows]) / np.where(changes > 0, changes, 1), weights)
+        if slope > 5 * _NOISE_SWING * sigma:  # a dead or unplugged gauge does not follow the load
+            travel, sigma = travel / slope, sigma / slope
             rows = corners(time_s, travel, rows, max(_RAM_TURN, 2 * _NOISE_SWING * sigma))
             return Outline(rows, time_s[rows], load[rows], least, travel[rows], sigma, name)
     return plain
 
 
 def classified(outline: Outline) -> tuple[Array, bool]:
-    """Each piece's kind, and whether a level top might as well be a hold as a rounded peak."""
+    """Each piece's kind, and whether a level top could be either a hold or a rounded peak."""
     changes = np.diff(outline.load)
     kinds = np.where(changes > 0, RISE, SOFTENING)
     kinds[_sudden(outline) & (changes < -outline.least / 2)] = DROP
@@ -139,9 +141,8 @@ def classified(outline: Outline) -> tuple[Array, bool]:
     for first, stop in _level_stretches(outline, kinds):
         likelihood = _held(outline, first, stop)
         if likelihood >= 0.5:
-            driven = (
-                outline.speeds[first:stop] > _RAM_SLOWED[1]
-            )  # the ram may still cross a rounded peak
+            # The hold begins when the ram slows down, which may be after a rounded peak.
+            driven = outline.speeds[first:stop] > _RAM_SLOWED[1]
             kinds[first + driven.argmin() : stop] = HOLD
         else:  # the ram may still have stood for a part of it
             for a, b in first + np.array(runs(outline.speeds[first:stop] < 2 * _STILL), int):
@@ -163,7 +164,7 @@ def classified(outline: Outline) -> tuple[Array, bool]:
 def _sudden(outline: Outline) -> Array:
     """The pieces that fall much faster than the load rose, both usually and just beside them.
 
-    In a hold that is logged slowly, it is enough that much is lost for good between two readings.
+    In a hold that is logged slowly, a large and permanent loss between two readings counts too.
     """
     changes, steps = np.diff(outline.load), np.diff(outline.rows)
     rising = np.where(changes > outline.least, outline.rates, 0)
@@ -189,7 +190,7 @@ def _level_stretches(outline: Outline, kinds: Array) -> list[tuple[int, int]]:
     if outline.travel is not None:
         moved = np.abs(np.diff(outline.travel)) - 4 * outline.travel_noise
         level |= (kinds == SOFTENING) & (moved < -_STILL * np.diff(outline.load))
-    for first, stop in runs(~level):  # wander and overshoots interrupt a hold, and steps end it
+    for first, stop in runs(~level):  # a hold continues through drift, but ends at a step
         loads = outline.load[first : stop + 1]
         change = abs(loads[-1] - loads[0])
         brisk = change * outline.rise_s > 2 * _DELIBERATE * outline.durations_s[first:stop].sum()
@@ -203,8 +204,8 @@ def _level_stretches(outline: Outline, kinds: Array) -> list[tuple[int, int]]:
 def _held(outline: Outline, first: int, stop: int) -> float:
     """Whether the press held a level stretch: 1 if so, 0 if not, and between them if unsure.
 
-    In a hold the ram nearly stops. If its travel is unknown, a hold shows by beginning abruptly
-    or by lasting long, where a specimen that yields levels off gradually.
+    In a hold the ram nearly stops. If its travel is unknown, a hold is recognised by an abrupt
+    start or a long duration. The load of a yielding specimen levels off gradually instead.
     """
     loads, durations_s = outline.load[first : stop + 1], outline.durations_s[first:stop]
     length = durations_s.sum() / outline.rise_s
@@ -234,7 +235,7 @@ def _mark_unloadings(outline: Outline, kinds: Array) -> None:
     """
     load, changes, later = outline.load, np.diff(outline.load), outline.later
     if outline.travel is not None:
-        # A gauge springs back at a failure too. So a sudden fall is the press's doing only if the
+        # A gauge springs back at a failure too. So a sudden fall is an unloading only if the
         # ram goes back further than that, or steadily, or if the same load is borne again.
         steady = (np.diff(outline.rows) > 3) | ((later[1:] > load[:-1] - CLEAR) & (changes < -0.5))
         sudden = np.where(steady, 0.5, 1.3) if outline.gauge != "strain" else np.inf
@@ -242,7 +243,7 @@ def _mark_unloadings(outline: Outline, kinds: Array) -> None:
         retreat = np.maximum(share * np.maximum(-changes, 1e-9), 4 * outline.travel_noise)
         moves = np.diff(outline.travel)
         back = moves < -retreat
-        # Short pieces beside such a retreat belong to it, though noise may hide theirs.
+        # Short pieces beside an unloading belong to it, though noise may hide their own retreat.
         stands = (changes > -CLEAR) & (moves < 4 * outline.travel_noise)
         follows = (changes > -_WANDER) & (moves < 0.5 * changes)
         short = outline.durations_s < outline.shortest_hold_s
@@ -257,8 +258,8 @@ def _mark_unloadings(outline: Outline, kinds: Array) -> None:
             even = (changes[first:stop] < (_WANDER - 1) * load[first]).any() and load[stop] < CLEAR
             if alike or (even and first and kinds[first - 1] == HOLD):
                 falls.append((first, stop))
-        # Some presses unload at once. No crack takes off most of the load, time and again, and
-        # leaves the specimen stronger.
+        # Some presses unload at once. A drop of most of the load is no crack if the specimen then
+        # bears the same load again.
         deep = [(a, b) for a, b in runs(kinds == DROP) if load[b] < load[a] / 4]
         falls += [(a, b) for a, b in deep if later[b] > load[a] - CLEAR]
     for first, stop in falls:

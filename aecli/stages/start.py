@@ -20,10 +20,10 @@ _MOST_STEPS = 20
 # A logged pressure counts as none if it stays below both 0.2 MPa and 1 % of the stress.
 _NEGLIGIBLE_PA, _NEGLIGIBLE_SHARE = 0.2e6, 0.01
 _PRESSURE_STEP = (0.005, 0.1)  # of the pressure: the least change, and the least step of a ramp
-# Under a hydrostatic ramp a specimen is 1 / (1 − 2ν) times as stiff as under the deviator, where
-# a pause changes nothing. Between these two ratios of stiffness, it may be either.
+# Under a hydrostatic ramp a specimen is 1 / (1 − 2ν) times as stiff as under the deviator, whereas
+# a pause does not change the stiffness. A ratio of stiffness between these two may be either.
 _STIFFER = (1.2, 1.35)
-# Damage softens a specimen too, but not below this share of the peak, and not by this ratio.
+# Damage also softens a specimen, but only above this share of the peak, and by a smaller ratio.
 _UNDAMAGED, _MOST_DAMAGE = 0.5, 3
 _BEND = 0.1  # of the compliance: a smaller change between two stretches leaves them straight
 
@@ -114,7 +114,7 @@ def _logged_ramp(curve: Table, load: Array, top_row: int) -> tuple[int, float, f
         loaded = deviator > deviator[raised.argmax()] + CLEAR * np.ptp(load)
         rows = rows[: np.append(loaded & (rows > end), True).argmax()]
         end = rows[np.argmax(pressure[rows] >= pressure[rows].max() - least)]
-        # A step that comes under a deviator is a later stage's.
+        # A step in pressure under a deviatoric load belongs to a later stage of the test.
         before = load[first] - max(load[0], per_pa * pressure[first])
         if end < top_row and before < 2 * _PRELOAD * np.ptp(load):
             return int(end), float(pressure[end]), per_pa
@@ -179,7 +179,7 @@ def _ends_ramp(
         return odds
     if before - earlier > _BEND * after and later > after:  # it yields, and bends gradually
         return 0
-    if stop == first:  # with no hold, a kink gives cause to ask unless the curve goes on bending
+    if stop == first:  # a kink without a hold is unsure, unless the curve goes on bending
         return 0.5 * (odds == 1 and later - after < _BEND * after)
     undamaged = level < _UNDAMAGED and not (kinds[stop:] == HOLD).any()
     return odds if undamaged else min(odds, 0.5)

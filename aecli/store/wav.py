@@ -85,7 +85,8 @@ def write_wav(
         file.comment = comment
         for block in itertools.chain([first], blocks):
             if block is not first and block.start_s is not None:
-                raise AecliError(f"has gaps, which {container} cannot hold", "Write a .npy instead")
+                finding = f"has gaps, which other programs would not see in a {container} file"
+                raise AecliError(finding, "Write a .npy instead, which leaves the gaps out")
             frames = block.samples.T - np.int32(shift) if shift else block.samples.T
             if container == "WAV" and (file.frames + len(frames)) * frame_bytes > _WAV_BYTES:
                 raise AecliError("is too long for a WAV file", "Write a .npy instead")

@@ -16,12 +16,12 @@ _HEADING = """\
 # make and Snakemake then redo only the jobs that it affects. Paths are relative to this file.
 # To change one for a single specimen, give the manifest a column such as label.clock_offset_s.
 """
-# The rules give these themselves, or they concern a single specimen or a live device.
+# Settings that the study's jobs set themselves, or that concern one specimen or a live device.
 _LEFT_OUT = {
     "acquire": {"specimen", *OF_A_DEVICE},
     "label": {"manifest", "stages", "load", "figure", "start_s"},
     "locate": {"manifest"},
-    "summarize": {"by", "left_out", "report", "figures"},
+    "summarize": {"by", "left_out", "report", "figures", "views"},
     "select": {"target", "task"},
     "evaluate": {"report"},
 } | {f"train-{kind}": {"target", "task", "selection", "features"} for kind in MODELS}

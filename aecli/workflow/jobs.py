@@ -2,8 +2,8 @@
 
 Jobs run in the folder of the results, and the rules name only the files that aecli makes there.
 Whatever comes from the user (paths, specimens, settings) reaches a job through its arguments file,
-so no shell or make ever interprets it. That file also notes all else that the job's result depends
-on, and so changes exactly when the job is stale.
+so no shell or make ever interprets it. That file also records everything else that the job's result
+depends on. It therefore changes exactly when the job must run again.
 """
 
 import json
@@ -37,7 +37,7 @@ _SPECIMEN_FOLDERS = {
 _GOALS = ("all", "summary", "clusters", "labelled", "features", "events", "view")
 _SELECTION = "selections/{key}.h5"
 _VIEW = "views/{key}.html"
-# What a cluster is asked for, by the name of the rule. Any other gets `Needs()`.
+# The resources that each rule requests on a computing cluster. Other rules get `Needs()`.
 _NEEDS = {
     "detect_hits": Needs(threads=2),
     "extract": Needs(threads=2),
@@ -217,9 +217,9 @@ class Graph:
     ) -> str:
         """Add a job, and return the file that it writes with `-o`: the first of `outputs`.
 
-        `given` are its arguments beside the inputs and the config, and `after` the results that
-        they name. It also depends on the user's files that it `reads`, and on `row`, which is what
-        it takes from the manifest.
+        `given` are its arguments other than the inputs and the config. `after` are the results that
+        those arguments name. The job also depends on the user's files in `reads`, and on `row`,
+        which holds its values from the manifest.
         """
         study = self._study
         job = Job(
@@ -240,7 +240,7 @@ class Graph:
             words += _own_flags(specimen, command) if specimen else []
         if command == "locate":
             reads = [*reads, *(value for value in changed.values() if isinstance(value, Path))]
-        # A job that loses an input, such as a specimen, is stale though no file is newer.
+        # The inputs are recorded too, so that a job runs again when a specimen is removed.
         noted = json.dumps([__version__, changed, job.inputs, row, _stamps(reads)], default=str)
         self.jobs.append(job)
         self.arguments[job.name] = f"{shlex.join(map(str, words))}\n# {noted}\n"

@@ -1,6 +1,6 @@
 """A study's plan as it lies in its folder: the jobs, their arguments files, and which are stale.
 
-The folder of the results is the one that holds the plan's. Jobs name their files relative to it.
+The plan's folder lies in the folder of the results. Jobs name their files relative to the latter.
 """
 
 import contextlib
@@ -35,9 +35,9 @@ class Job:
     command: str
     key: str  # tells the jobs of a rule apart: a specimen's file name, a split or a run
     inputs: list[str]  # the results that it takes as its arguments
-    after: list[str]  # those that its flags name
+    after: list[str]  # the results that its flags name
     patterns: list[str]  # its outputs, with {key} for the key
-    specimen: str | None  # None if it pools them
+    specimen: str | None  # None if it works on all specimens together
     skips_failed: bool  # it runs even if some specimens have failed, and says which
     needs: Needs
 
@@ -78,8 +78,8 @@ class Plan(Result):
 
     @property
     def optional_steps(self) -> NoReturn:
-        """Stops a Snakefile of release 0.2.0, which asks for this first, with the upgrade step."""
-        raise UsageError("this Snakefile would pass over some of the study", RENEW_RULES)
+        """A Snakefile of release 0.2.0 reads this first. Stop it, and say how to upgrade."""
+        raise UsageError("this Snakefile would skip part of the study", RENEW_RULES)
 
     @property
     def results(self) -> Path:
@@ -87,7 +87,7 @@ class Plan(Result):
 
     @cached_property
     def specimens(self) -> list[str]:
-        """As they appear in file names."""
+        """The specimens' names, as they appear in file names."""
         return list(dict.fromkeys(job.key for job in self.jobs if job.specimen))
 
     def arguments_file(self, job: Job) -> Path:
@@ -154,7 +154,7 @@ class Plan(Result):
             return True
 
     def set_aside(self, files: Iterable[str]) -> list[str]:
-        """Move results that no longer hold to `removed/`, and return those that there were.
+        """Move outdated results to `removed/`, and return those that existed.
 
         Otherwise `results/features/*.h5` would match them. They are not deleted, since the raw
         files may be gone too.
@@ -168,6 +168,6 @@ class Plan(Result):
 
 
 def left_out_flag(specimen: str, reason: str) -> str:
-    """The flag that makes a report say that it lacks a specimen."""
+    """The flag that makes a report say that a specimen was left out, and why."""
     name = specimen.replace(": ", ":\N{NO-BREAK SPACE}")  # ": " would end the name
     return f"--left-out={name}: {reason}"

@@ -1,7 +1,7 @@
 """What went wrong in a study's jobs, told in the study's own terms: cells and config keys.
 
-A job that fails leaves a record beside its arguments, so that one list can end the run, whichever
-program ran the jobs and on however many machines.
+A job that fails leaves a record beside its arguments file. A run can thus end with one list of all
+problems, even if another program ran the jobs on several machines.
 """
 
 import re
@@ -146,7 +146,8 @@ def problem_list(plan: Plan, failed: Sequence[Job]) -> Iterator[str]:
     yield ""
     yield from _wrapped(
         f"A name like label.clock_offset_s is a column of {manifest}: add it, and fill in that "
-        f"specimen's cell. For all specimens, set the key in {config}, under [label] and so on. "
+        f"specimen's cell. To set it for all specimens, put clock_offset_s under [label] in "
+        f"{config}. "
         "To leave a specimen out, write why in the column exclude. Then run the study again. "
         f"The details are in {plan.results / 'logs'}."
     )

@@ -1,4 +1,4 @@
-"""A plan as rules for make and for Snakemake. The files in `included/` take them in."""
+"""A plan as rules for make and for Snakemake. The files in `included/` load them."""
 
 import re
 from dataclasses import dataclass

@@ -255,7 +255,7 @@ def test_a_range_is_refused_where_it_cannot_be_used(core, tmp_path):
     bare = hits_file(tmp_path / "B.h5", {"time_s": np.arange(9.0)})
     with pytest.raises(AecliError, match="without located events"):
         aecli.summarize(bare, tmp_path / "s.h5", dimension_range_mm=(2, 10))
-    with pytest.raises(AecliError, match="is no range"):
+    with pytest.raises(AecliError, match="is not a valid range"):
         aecli.figure(core, dimension_range_mm=(10, 2))
 
 

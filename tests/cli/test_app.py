@@ -142,6 +142,17 @@ def test_the_config_is_never_overwritten(aecli, tmp_path, flag):
     assert config.read_text() == "[evaluate]\n"
 
 
+def test_monitor_does_not_overwrite_the_config(aecli, tmp_path):
+    (config := tmp_path / "c.toml").write_text("[monitor]\n")
+    command = ["monitor", "a.wav", "-o", "f.h5", "--config", config, "--keep-hits", config]
+    assert "both an input and the output" in aecli(*command, code=2).err
+
+
+@pytest.mark.parametrize("words", [["--config", "c.toml"], ["all", "--job", "label/a"]])
+def test_run_refuses_what_it_would_ignore(aecli, words):
+    assert words[-2] in aecli("run", "plan", *words, code=2).err
+
+
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
 def test_a_signal_inside_a_finaliser_still_stops_the_job(name, status):
     script = f"""

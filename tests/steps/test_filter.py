@@ -110,7 +110,7 @@ def test_a_condition_keeps_the_rows_that_pandas_keeps(aecli, hits, condition, qu
 
 def test_all_else_is_kept_and_each_condition_is_counted(aecli, hits):
     result, output = filtered(aecli, hits, "--keep", "time_s >= 10", "--keep", "stage == late")
-    assert "time_s >= 10: removed 10\nstage == late: removed 30 (another 10" in result.out
+    assert "time_s >= 10: removed 10\nstage == late: removed 30 (10 more" in result.out
     with api.HitsFile(hits) as before, api.HitsFile(output) as after:
         np.testing.assert_equal(
             vars(after.waveforms(slice(None))), vars(before.waveforms(slice(40, None)))

@@ -49,7 +49,9 @@ def study(tmp_path_factory):
     counted = [line for line in printed if line.startswith("[")]
     assert len(counted) == len({job.specimen or job.command for job in jobs})
     assert counted[-1].startswith(f"[{len(jobs)}/{len(jobs)}]")
-    assert sum(line.startswith("  Always predicting the most common class") for line in printed) == 3
+    assert (
+        sum(line.startswith("  Always predicting the most common class") for line in printed) == 3
+    )
     assert "The data is simulated: these scores say nothing about rock." in printed
     return folder
 

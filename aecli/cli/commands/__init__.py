@@ -23,16 +23,16 @@ _PATH = click.Path(path_type=Path)
 
 @dataclass(frozen=True)
 class Command:
-    parameters: Sequence[click.Parameter]  # other than its settings
-    run: Callable[..., None]  # takes those by name, and `settings` if the command has any
+    parameters: Sequence[click.Parameter]  # its arguments, and the flags that are not settings
+    run: Callable[..., None]  # takes the parameters by name, and `settings` if there are any
     help: str | None = None  # for a command without settings
     takes_config: bool = False  # `run` also gets the `config` file
     borrows: Sequence[str] = ()  # the commands whose flags `run` also gets, as `flags`
-    without: Sequence[str] = ()  # those of their settings that it could never use
+    without: Sequence[str] = ()  # the borrowed flags to leave out, as they cannot apply
 
 
 def step(name: str) -> Any:
-    """The step of this public name, without the keywords that the Python API adds."""
+    """The function `aecli.NAME`, without the wrapper that takes settings as keywords."""
     return inspect.unwrap(getattr(aecli, name))
 
 
@@ -42,6 +42,8 @@ def _function(name: str, *first: str) -> Callable[..., None]:
 
 
 def _generated(name: str, inputs: click.Argument, printer: str) -> Command:
+    """A command that runs the step `name`, and passes its result to the function `printer`."""
+
     def run(output: Path, settings: object, **given: Any) -> None:
         _function(printer)(step(name)(*given.values(), output, settings), output, settings)
 
@@ -63,7 +65,7 @@ def _file(help: str) -> click.Argument:
 
 
 def _switch(*names: str, help: str, action: str | None = None) -> click.Option:
-    """A flag that is no setting. One with an `action` runs that in place of its command."""
+    """A flag that is not a setting. If it has an `action`, that runs instead of the command."""
     return click.Option(
         names, is_flag=True, help=help, **instead(_function(action)) if action else {}
     )

@@ -34,7 +34,7 @@ def show_picked(result: "Picked", output: Path, settings: Settings) -> None:
 def show_calibrated(calibration: Calibration, output: Path, settings: Settings) -> None:
     show_calibration(calibration)
     say()
-    for problem in calibration.problems or ["Every sensor seems sound."]:
+    for problem in calibration.problems or ["No sensor seems faulty."]:
         say(problem)
     say(f"Written: {output}")
 
@@ -89,8 +89,8 @@ def show_located(result: "Location", output: Path, settings: LocateSettings) -> 
             ("Scatter of picks", f"{' to '.join(dict.fromkeys([scatters[0], scatters[-1]]))} µs")
         )
         if (share := fits["velocity_error_share"].max()) > 0.05:
-            note = "which the errors allow for"
-            note += "" if settings.velocities else ". Measured --velocities narrow them"
+            note = "which the location errors include"
+            note += "" if settings.velocities else ". Measured --velocities reduce them"
             facts.append(("Velocity error", f"up to {share * 100:.0f} %, {note}"))
     for specimen, factor in zip(fits["specimen"], fits["velocity_factor"], strict=True):
         if factor != 1:
@@ -139,15 +139,16 @@ def show_tensors(result: "Tensors", output: Path, settings: TensorSettings) -> N
         fit = {name: column[row] for name, column in fits.items()}
         title = "Sensitivities" + f" of {specimen}" * (len(fits["specimen"]) > 1)
         if fit["miss_alike"] >= 0:
-            verdict = "kept" if fit["sensitivities_kept"] else "not kept, for too little gain"
+            verdict = "kept" if fit["sensitivities_kept"] else "not kept, as they help too little"
             gain = (
-                f"left-out first motions miss by {fit['miss_coupled']:.2f} with them and "
-                f"{fit['miss_alike']:.2f} without; {100 * fit['right_signs_coupled']:.0f} and "
+                f"left-out first motions have a relative error of {fit['miss_coupled']:.2f} with "
+                f"them and {fit['miss_alike']:.2f} without; "
+                f"{100 * fit['right_signs_coupled']:.0f} and "
                 f"{100 * fit['right_signs_alike']:.0f} % have the right sign"
             )
             facts.append((title, f"{verdict}: {gain}"))
         elif settings.coupling and statuses[SOLVED]:
-            facts.append((title, "taken to be alike, since the events are too few to show them"))
+            facts.append((title, "assumed equal, since there are too few events to measure them"))
     if (kept := result.sensors["sensitivity_error"] >= 0).any():
         show_table(take(result.sensors, kept))
         say()

@@ -54,7 +54,8 @@ def _facts(acquired: "Acquired") -> Iterator[tuple[str, object]]:
         yield "Hit definition", f"{meta.hdt_s * 1e6:g} µs"
     if acquired.kind == "recording":
         seconds = acquired.samples / min(acquired.sample_rates_hz)
-        yield "Samples", f"{acquired.samples:,} a channel, {seconds:g} s, {acquired.gaps:,} gaps"
+        length = f"{acquired.samples:,} per channel, {seconds:g} s of signal"
+        yield "Samples", f"{length}, {acquired.gaps:,} gaps"
     else:
         counts = f"{acquired.waveforms:,} with a waveform, {acquired.clipped:,} clipped"
         yield "Hits", f"{acquired.hits:,} ({counts})"
@@ -73,7 +74,7 @@ def _values(numbers: Collection[float], form: str) -> str:
 def show_detected(result: "Detected", output: Path, settings: Settings) -> None:
     from aecli.detection.calibration import level
 
-    facts = [f"method {result.method}" if result.method else "kept as they were"]
+    facts = [f"method {result.method}" if result.method else "unchanged"]
     if result.threshold_db is not None:
         facts.append(f"threshold {result.threshold_db:.4g} dB")
     if result.noise_v is not None:
@@ -106,7 +107,7 @@ def show_labelled(result: "Labelled", output: Path, settings: Settings) -> None:
 def show_filtered(result: "Filtered", output: Path, settings: Settings) -> None:
     for condition, removed in result.removed.items():
         earlier = result.failing[condition] - removed
-        others = f" (another {earlier:,} that fail it were gone already)" if earlier else ""
+        others = f" ({earlier:,} more fail it, but were already removed)" if earlier else ""
         say(f"{condition}: removed {removed:,}{others}")
     for recode, count in result.recoded.items():
         say(f"{recode}: recoded {count:,}")

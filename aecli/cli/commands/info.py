@@ -20,7 +20,7 @@ from aecli.store.kinds import Facts
 
 _SHOWN_APART = ("kind", "schema_version", "simulated", "other_tables", "history", "problems")
 _ROWS_SHOWN = 20
-# The kinds that print as they did when they were made: the record's class, and its printer.
+# For these kinds, `info` prints what their command printed. Each has its class and its printer.
 _RECORDS = {
     "selection": ("learning:Selection", "learning:show_selection"),
     "model": ("learning:Model", "learning:show_model"),
@@ -75,10 +75,10 @@ def _source_lines(facts: Facts) -> Iterator[tuple[str, object]]:
 def _recording_lines(facts: Facts) -> Iterator[tuple[str, object]]:
     yield "Specimen", facts["specimen"]
     yield "Channels", listing(map(str, facts["channel_numbers"]))
-    length = f"{facts['samples']:,} a channel, {facts['duration_s']:g} s"
+    length = f"{facts['samples']:,} per channel, {facts['duration_s']:g} s of signal"
     gaps = f", {facts['gaps']:,} gaps" if facts["gaps"] else ""
     yield "Samples", f"{length}, {facts['sample_type']}{gaps}"
-    yield "Scale", listing(f"{volts:.6g}" for volts in facts["volts_per_count"]) + " V a count"
+    yield "Scale", listing(f"{volts:.6g}" for volts in facts["volts_per_count"]) + " V per count"
     yield from ((f"Label {name}", value) for name, value in facts["labels"].items())
 
 

@@ -77,10 +77,10 @@ def show_clustered(result: "Clustered", output: Path, settings: Settings) -> Non
         if "the threshold" in result.clusters["artefact_of"]:
             structure += (
                 ", but some hits differ only in that they barely cross the threshold. "
-                "To look past them, first run aecli filter --keep 'counts > 2'"
+                "To leave them out, first run aecli filter --keep 'counts > 2'"
             )
     elif count == 1:
-        structure = "no real structure: the hits form one cloud. --clusters K cuts it up anyway"
+        structure = "no real structure: the hits form one cloud. --clusters K divides it anyway"
     else:
         structure = f"no real structure at {count} clusters: some are parts of one cloud"
     if (least := stabilities.min()) >= 0:

@@ -33,7 +33,11 @@ def run_monitor(
 
 
 def _step_settings(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    """Each step's settings. A flag that two have goes to whatever cuts the hits."""
+    """Each step's settings.
+
+    Some flags belong to both acquire and detect-hits. They go to a device that detects the hits
+    itself, and otherwise to detect-hits.
+    """
 
     def own(kind: type[Settings]) -> dict[str, Any]:
         return {each.name: flags[each.name] for each in fields(kind) if each.name in flags}

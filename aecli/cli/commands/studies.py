@@ -6,6 +6,7 @@ from shlex import quote
 
 from aecli.cli.commands import step
 from aecli.cli.terminal import say, show_facts, tell
+from aecli.errors import UsageError
 from aecli.settings.base import Settings
 from aecli.settings.simulate import SimulateDeviceSettings, SimulateSettings
 from aecli.threads import thread_count
@@ -23,8 +24,9 @@ def run_plan(output: Path, config: Path | None, settings: Settings, quiet: bool)
     planned = step("plan")(output, config, settings)
     if not quiet:
         stale, specimens = len(planned.stale_jobs(["all"])), len(planned.specimens)
-        tell(f"Specimens: {specimens}. Stale jobs: {stale}. Next: aecli run {quote(str(output))}")
-        if not sys.stdout.isatty():  # a Makefile of release 0.2.0 reads it, finds nothing and stops
+        tell(f"Specimens: {specimens}. Jobs to run: {stale}. Next: aecli run {quote(str(output))}")
+        # A Makefile of release 0.2.0 expects rules on standard output, and stops without them.
+        if not sys.stdout.isatty():
             tell(RENEW_RULES)
 
 
@@ -38,6 +40,8 @@ def run_jobs(plan: Path, goals: tuple[str, ...], jobs: int, job: str | None) -> 
     from aecli.cli.study_runner import run_goals, run_job
     from aecli.workflow.plan import Plan
 
+    if job and goals:
+        raise UsageError("--job and a goal are both given", "Give only one of them")
     planned = Plan.read(plan)
     if job:
         succeeded = run_job(planned, planned.job_named(job))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from aecli.settings.results import SummarizeSettings
     from aecli.steps.view import Viewed
 
-# The few that fit a terminal. Of a tuple, the first that has values is shown.
+# The few columns that fit a terminal. From each tuple, the first one with values is shown.
 _OF_SPECIMEN = (
     ("events", "hits"),
     ("total_energy_aj",),
@@ -31,7 +31,7 @@ _OF_STAGE = (
     ("b_value",),
     ("b_positive",),
 )
-_OF_PLACES = ("fault_strike_deg", "fault_dip_deg", "fault_thickness_m", "correlation_dimension")
+_OF_LOCATIONS = ("fault_strike_deg", "fault_dip_deg", "fault_thickness_m", "correlation_dimension")
 _EXPORTED = ("stages", "groups", "comparisons", "checks", "channels")
 _MOST_WITH_STAGES = 3  # specimens
 
@@ -47,22 +47,22 @@ def show_summary(summary: Summary) -> None:
     _show(summary.specimens, ["specimen", *by], _OF_SPECIMEN)
     if summary.stages and row_count(summary.specimens) <= _MOST_WITH_STAGES:
         _show(summary.stages, ["specimen", "stage"], _OF_STAGE)
-    if set(_OF_PLACES).issubset(summary.specimens):  # schema 2 has events without these
-        _show_places(summary.specimens)
+    if set(_OF_LOCATIONS).issubset(summary.specimens):  # schema 2 has events without these
+        _show_locations(summary.specimens)
     if summary.by:
         _show_comparisons(summary)
     for specimen, check, finding in zip(*summary.checks.values(), strict=True):
-        if check != MINOR:  # a note names these
+        if check != MINOR:  # minor findings are listed in a note
             say(f"{'Left out' if check == LEFT_OUT else 'Look at'} {specimen}: {finding}")
     for note in summary.notes:
         say(note)
     others = [name for name, table in vars(summary).items() if name in _EXPORTED and table]
     more = f", and with --table one of: {', '.join(others)}" if others else ""
-    say(f"aecli export gives every column of the specimens{more}.")
+    say(f"aecli export writes every column of the specimens{more}.")
 
 
 def in_lab_units(table: Table) -> Table:
-    """With the peaks in MPa and kN."""
+    """The table with its peak stresses in MPa and its peak load in kN."""
     scaled = {"peak_stress_pa": ("peak_stress_mpa", 1e6), "peak_load_n": ("peak_load_kn", 1e3)}
     scaled["peak_differential_stress_pa"] = ("peak_differential_mpa", 1e6)
     return {
@@ -81,7 +81,7 @@ def _show(table: Table, texts: Sequence[str], choices: Sequence[Sequence[str]]) 
 
 
 def _with_error(value: float, error: float) -> str:
-    """To the error's second digit."""
+    """The value and its error, both rounded to the error's second significant digit."""
     if not error > 0:
         return "–" if np.isnan(value) else f"{value:.4g}"
     if not 1e-3 <= error < 1e6:
@@ -90,9 +90,9 @@ def _with_error(value: float, error: float) -> str:
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 
-def _show_places(specimens: Table) -> None:
+def _show_locations(specimens: Table) -> None:
     table = {"specimen": specimens["specimen"]}
-    for name in _OF_PLACES:
+    for name in _OF_LOCATIONS:
         factor, header = (1e3, f"{name}m") if name.endswith("_m") else (1, name)
         values, errors = factor * specimens[name], factor * specimens[ERRORS[name]]
         table[header] = np.array([*map(_with_error, values, errors)])

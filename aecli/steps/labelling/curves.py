@@ -55,7 +55,7 @@ def attach_curves(file: HitsFile, plan: LabelPlan) -> bool:
             earlier, loading = loading, _completed(loading, listed, settings)
             if origin.kind == "stored" and labelling.stages is None and STAGE in file.columns:
                 _keep_start(earlier, loading, settings)
-            # What is wrong with the curve itself is told before the clocks are asked about.
+            # Errors in the curve itself are raised before any question about the clocks.
             finding = None
             if origin.kind != "stored":
                 _ask_if_unsure(loading, labelling.specimen, settings)
@@ -76,7 +76,7 @@ def attach_curves(file: HitsFile, plan: LabelPlan) -> bool:
 class _CurveReader:
     file: HitsFile
     labellings: dict[str, Labelling]
-    simulated: bool = False  # whether any curve read so far is
+    simulated: bool = False  # true once a simulated curve has been read
 
     def read(
         self, name: str, origin: CurveOrigin, listed: Dimensions, settings: LabelSettings
@@ -101,7 +101,7 @@ class _CurveReader:
         return Loading(curve, ClockOffset() if apart else shared, differential=differential)
 
     def own_loads(self, specimen: str) -> list[Table]:
-        """What the AE system recorded beside the specimen's hits, and may be its load."""
+        """The AE system's own inputs for this specimen, of which one may be its load."""
         alone = len({each.specimen for each in self.labellings.values()}) == 1
         inputs = self.file.side_table("parametric") if alone else {}
         order = np.argsort(inputs.get("time_s", []))
@@ -151,8 +151,8 @@ def _given(settings: LabelSettings) -> Dimensions:
 def _completed(loading: Loading, listed: Dimensions, settings: LabelSettings) -> Loading:
     """`loading` with the stresses, strains and kind of test that the dimensions and flags give.
 
-    The curve's own stress and strain beat a manifest's dimensions, and flags beat both. But the
-    ram's travel never replaces an axial gauge that a radial one is to be compared with.
+    The curve's own stress and strain override a manifest's dimensions, and flags override both.
+    But if the curve has an axial and a radial gauge, the ram's travel never replaces the axial one.
     """
     curve = loading.curve
     used = _given(settings).over(listed.beside(curve))
@@ -203,9 +203,9 @@ def _ask_if_unsure(loading: Loading, specimen: str, settings: LabelSettings) -> 
     if not load_path.start.zero_known:
         log.warning(
             "%s gets no differential stress, and its shares of the peak are rough: its curve "
-            "starts neither at 0 nor at the confining pressure, so what the cell reads of that "
-            "pressure is unknown. Give a curve from before the ram's contact, or with a column "
-            "of the deviator stress.",
+            "starts neither at 0 nor at the confining pressure, so it is unknown how much of "
+            "that pressure the load cell reads. Give a curve that starts before the ram's contact, "
+            "or that has a column of the deviator stress.",
             specimen,
         )
     if load_path.alternative and settings.loading == "auto":

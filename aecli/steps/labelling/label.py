@@ -1,4 +1,4 @@
-"""`label`: hits or features in, the same with labels, stages and loads out."""
+"""`label`: adds labels, stages and loads to hits, features or events."""
 
 import contextlib
 import logging
@@ -47,7 +47,7 @@ class Labelled(Result):
     without_stage: int  # hits that have none
     curves: Table  # specimen, peak_load_n and the like, peak_time_s, load_cycles
     loadings: Table  # specimen, loading, description, clock_offset_s, clock_source and the like
-    kind: str  # of the file: if it is "events", so are the hits counted here
+    kind: str  # of the file; if it is "events", the counts above are of events
 
 
 def label(
@@ -88,8 +88,8 @@ def label(
     if curves and (kept := [name for name in FROM_CURVE if name in meta.labels]):
         log.warning("The curve's %s is left out, as a label has that name.", listing(kept))
     if stages:
-        places = ((each, place) for each in labellings for place in range(len(each.stages or [])))
-        stages["hits"] = np.array([counts[each.specimen, place] for each, place in places])
+        indices = ((each, index) for each in labellings for index in range(len(each.stages or [])))
+        stages["hits"] = np.array([counts[each.specimen, index] for each, index in indices])
     loadings = {each.specimen: each.loading for each in labellings if each.loading}
     offsets = {name: each.clock.offset_s for name, each in loadings.items()}
     outside = sum(counts[each.specimen, -1] for each in labellings)
@@ -109,9 +109,9 @@ def _batches(
                 each = plan.labellings[name]
                 replaced += contradicted(hits.table, rows, each.labels)
                 if each.stages:
-                    places = interval_at(hits.table["time_s"][rows], each.stages)
-                    for place, count in zip(*np.unique(places, return_counts=True), strict=True):
-                        counts[each.specimen, int(place)] += int(count)
+                    indices = interval_at(hits.table["time_s"][rows], each.stages)
+                    for index, count in zip(*np.unique(indices, return_counts=True), strict=True):
+                        counts[each.specimen, int(index)] += int(count)
                 else:  # they may have a stage from earlier
                     earlier = as_text(table[STAGE][rows]) if STAGE in table else np.empty(0, str)
                     counts[each.specimen, -1] += len(rows) - int(np.count_nonzero(earlier))
@@ -122,7 +122,7 @@ def _batches(
 
 
 def _warn_of_no_stage(labellings: Sequence[Labelling], counts: _Counts) -> None:
-    staged = {specimen for specimen, place in counts if place >= 0}
+    staged = {specimen for specimen, index in counts if index >= 0}
     # In a cyclic test, hits before the peak rightly have none.
     staged |= {each.specimen for each in labellings if each.finding and not each.finding.line}
     expected = [each.specimen for each in labellings if each.stages]

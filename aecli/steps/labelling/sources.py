@@ -34,8 +34,11 @@ _ASK_FOR_CURVE = ("clock_offset_s", "align_failure", "loading", "start_s", "figu
 
 @dataclass(frozen=True)
 class CurveOrigin:
-    """Where a specimen's curve is: in a `file` of its own, on an `input` of the AE system, in a
-    `column` of the hits, or `stored` by an earlier `label`."""
+    """Where a specimen's load curve is.
+
+    It may be in a `file` of its own, on an `input` of the AE system, in a `column` of the hits,
+    or `stored` by an earlier `label`.
+    """
 
     kind: Literal["file", "input", "column", "stored"]
     path: Path
@@ -74,7 +77,7 @@ def plan_labels(file: HitsFile, settings: LabelSettings) -> LabelPlan:
     origins = _curve_origins(plan, file, settings)
     one_test = settings.load or any(origin.kind == "input" for origin in origins.values())
     if len(plan.distinct()) > 1 and (one_test or settings.start_s):
-        finding = f"holds several specimens ({listing(names, 4)}), but a curve is of one test"
+        finding = f"holds several specimens ({listing(names, 4)}), but one curve fits only one test"
         raise AecliError(finding, "List each one's curve in a manifest, or label each alone")
     if not timed:
         if settings.stages or one_test or not settings.manifest:
@@ -99,7 +102,7 @@ def _curve_origins(
     """Where the curve is, for each specimen that gets one."""
     tables = file.side_tables()
     stored = set(tables["load"]["specimen"].tolist()) if "load" in tables else set()
-    # Hits that were exported with their share of the peak had a fuller curve than they show.
+    # Hits with a load_share were labelled from a whole curve, so their own loads must not be used.
     in_columns = bool(own_columns(file)) and "load_share" not in file.columns
     alone = not (settings.manifest or settings.stages or settings.load)
 

@@ -25,7 +25,7 @@ _MOST_NAMED = 50
 
 
 def init(folder: FileName, settings: InitSettings = InitSettings()) -> dict[Path, bool]:
-    """Write a study's files into `folder`, and tell for each whether it was written or kept."""
+    """Write a study's files into `folder`, and return for each whether it was written."""
     if Path(folder).exists() and not Path(folder).is_dir():
         raise UsageError("is a file, not a folder", "Name the study's folder", folder)
     manifest = Path(folder, "manifest.csv")

@@ -1,4 +1,4 @@
-"""`plan`: a manifest and a config to a study's jobs, their arguments and their rules."""
+"""`plan`: turns a manifest and a config into a study's jobs, their arguments and their rules."""
 
 import logging
 import shlex
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 def plan(output: FileName, config: FileName | None, settings: StudySettings) -> Plan:
     """Write a study's plan into the folder `output`, touching only the files that change.
 
-    The manifest and all tables of `config` are checked now, so that a slip does not wait for its
-    job to fail.
+    The manifest and all tables of `config` are checked now, so that a mistake shows before any job
+    runs.
     """
     study = read_study(None if config is None else Path(config).resolve(), settings)
     graph = Graph(study)
@@ -64,7 +64,7 @@ def _set_aside_leftovers(planned: Plan, arguments: Mapping[str, str]) -> None:
         if name.startswith("acquire/"):
             leftovers += _figures(planned, words)
     if moved := planned.set_aside(leftovers):
-        log.info(f"These results no longer hold, and are moved to removed/: {listing(moved)}.")
+        log.info(f"These results are out of date, and are moved to removed/: {listing(moved)}.")
     for name in earlier.keys() - arguments.keys():
         (folder / f"{name}.args").unlink(missing_ok=True)
 

@@ -165,8 +165,8 @@ def _warn_of_bare_settings(specimens: Sequence[StudySpecimen], manifest: Path) -
     """Warn of a column named like a setting, such as gain_db. It may be meant as a label."""
     for name in dict.fromkeys(name for each in specimens for name in each.labels):
         key = re.sub(f"^({'|'.join(OF_A_SPECIMEN)})-", "", name.casefold().replace("_", "-"))
-        telling = "_" in name or key in ("run", "keep")  # `method` or `loading` is likely a label
-        if telling and name not in _DIMENSIONS and (dotted := dotted_name(key.replace("-", "_"))):
+        suspect = "_" in name or key in ("run", "keep")  # `method` or `loading` is likely a label
+        if suspect and name not in _DIMENSIONS and (dotted := dotted_name(key.replace("-", "_"))):
             log.warning(f"{manifest.name}: {name} is only a label. To set it, name it {dotted}.")
 
 
@@ -207,7 +207,7 @@ def _require_learnable(
 def _by(
     named: str | None, target: str | None, specimens: Sequence[StudySpecimen], manifest: Path
 ) -> str | None:
-    """The label `named`, or else the first that forms groups of specimens, the target first."""
+    """The label `named`, or else the first label that groups the specimens, trying the target."""
     labels = list(dict.fromkeys(name for each in specimens for name in each.labels))
     if named:
         if labels and named.casefold() not in map(str.casefold, [*labels, "stage"]):
@@ -238,7 +238,7 @@ def _without_waveforms(specimens: Sequence[StudySpecimen]) -> str | None:
     for each in specimens:
         settings = each.settings["acquire"]
         assert isinstance(settings, AcquireSettings)
-        with contextlib.suppress(AecliError):  # its own job will say so
+        with contextlib.suppress(AecliError):  # the specimen's own job will report it
             found = find_inputs(each.files, settings)[0]
             if {file.suffix.lower() for file in found.files} == {".pridb"}:
                 return each.name

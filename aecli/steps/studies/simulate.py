@@ -41,7 +41,7 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
     preset = PRESETS[settings.study]
     is_core = preset.instrument.channels > 1
     is_slow = preset.instrument.sample_rate_hz <= _FASTEST_FLAC_HZ
-    # Only a FLAC's comment has room for the times of a triggered recording.
+    # A triggered recording needs FLAC, as a WAV's comment is too short for the records' times.
     suffix = ".flac" if is_slow or preset.instrument.margin_s else ".wav"
     given = " ".join(f"--{name} {value}" for name, value in vars(settings).items() if value)
     note = f"# Simulated, not measured: aecli simulate {given}\n"
@@ -70,8 +70,8 @@ def simulate(folder: FileName, settings: SimulateSettings = SimulateSettings()) 
         pd.DataFrame(stages).rename(columns={"name": "stage"}).round(7).to_csv(true_stages, **_CSV)
         config.write_bytes((note + config_template(_chosen(preset))).encode())
         if is_core:
-            places_mm = (core.SENSORS * 1e3).round(3) + 0  # adding 0 turns -0 into 0
-            sensors = pd.DataFrame(places_mm, columns=["x_mm", "y_mm", "z_mm"])
+            positions_mm = (core.SENSORS * 1e3).round(3) + 0  # adding 0 turns -0 into 0
+            sensors = pd.DataFrame(positions_mm, columns=["x_mm", "y_mm", "z_mm"])
             sensors.insert(0, "channel", sensors.index + 1)
             new_file("sensors.csv").write_bytes((note + sensors.to_csv(**_CSV)).encode())
     return Simulated(Path(folder, "manifest.csv"), preset.target, len(rows), hits)
@@ -91,7 +91,7 @@ def _chosen(preset: Preset) -> dict[str, Mapping[str, object]]:
 
 @contextlib.contextmanager
 def _new_files(folder: Path) -> Iterator[Callable[[str], Path]]:
-    """Yield a function that gives the path to write a new file to. All appear, or none.
+    """Yield a function that gives the path to write a new file to. All files appear, or none.
 
     The file that was asked for first appears last.
     """

@@ -1,4 +1,4 @@
-# What a study's Makefile includes. It plans the study, and takes in the rules of that plan.
+# What a study's Makefile includes. It plans the study, and includes the rules of that plan.
 
 AECLI ?= aecli
 OUT ?= results
@@ -8,7 +8,7 @@ option = $(if $(2),--$(1) $(call quoted,$(2)))
 CONFIG ?= $(shell toml="$$(dirname -- $(call quoted,$(MANIFEST)))/aecli.toml"; \
 	test -f "$$toml" && printf %s "$$toml")
 
-# With -n, -q, -t or -B, make itself goes through the jobs.
+# With -n, -q, -t or -B, make schedules the jobs itself. Otherwise aecli run does.
 BY_MAKE := $(strip $(foreach letter,n q t B,$(findstring $(letter),$(firstword -$(MAKEFLAGS)))))
 MAKEFLAGS += --no-builtin-rules
 
@@ -42,7 +42,7 @@ else
 JOBS = $(patsubst -j%,--jobs=%,$(patsubst -j,-j0,$(lastword $(filter -j%,$(MAKEFLAGS)))))
 $(GOALS) specimen:
 	@$(AECLI) run $(PLAN) $(if $(filter specimen,$@),$(call quoted,$(N)),$@) $(JOBS)
-# Two goals at once would both run the jobs that they share.
+# Goals run one after another, or each would run the jobs that they share.
 ifneq ($(word 2,$(filter $(GOALS) specimen,$(MAKECMDGOALS))),)
 .NOTPARALLEL:
 endif
