@@ -171,7 +171,7 @@ def test_normals_are_those_of_the_nearest_face():
 
 
 @pytest.mark.parametrize(
-    ("header", "cells", "finding"), [("nx", "1", "only nx"), ("nx,ny,nz", "0,0,0", "no length")]
+    ("header", "cells", "finding"), [("nx", "1", "only nx"), ("nx,ny,nz", "0,0,0", "zero length")]
 )
 def test_a_normal_must_be_whole(tmp_path, header, cells, finding):
     (tmp_path / "s.csv").write_text(f"channel,x_mm,y_mm,z_mm,{header}\n1,0,0,0,{cells}\n")
