@@ -72,7 +72,7 @@ class _Command(click.Command):
             if each.name not in self._entry.without
         }
         flags = map(option_for, [*fields(self._kind), *self._borrowed.values()])
-        general = [_THREADS] if self._kind is Settings else [_CONFIG, _THREADS]
+        general = [each for each in (_CONFIG, _THREADS) if each.name not in self._entry.without]
         super().__init__(
             name,
             params=[*self._entry.parameters, *flags, *general],

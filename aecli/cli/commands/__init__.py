@@ -28,7 +28,7 @@ class Command:
     help: str | None = None  # for a command without settings
     takes_config: bool = False  # `run` also gets the `config` file
     borrows: Sequence[str] = ()  # the commands whose flags `run` also gets, as `flags`
-    without: Sequence[str] = ()  # the borrowed flags to leave out, as they cannot apply
+    without: Sequence[str] = ()  # the borrowed or general flags that it could never use
 
 
 def step(name: str) -> Any:
@@ -162,6 +162,7 @@ _RUN = Command(
         ),
     ],
     _function("studies:run_jobs"),
+    without=["config"],  # the plan names it
     help="""Run the outdated jobs of a study's plan. make and Snakemake call this for you.
 
     It tries every specimen, prints a line for each, and ends with a list of the problems. The
