@@ -94,12 +94,17 @@ def _holds_results(folder: Path) -> bool:
 
 def _without_companions(files: Sequence[Path]) -> list[Path]:
     """Vallen and Mistras systems write several files for a test, and their readers know which."""
-    companions: set[Path] = set()
+    companions, leaders = set[Path](), set[Path]()
     # A .tradb stands for its pair, to show that the specimen has waveforms.
     for file in sorted(files, key=lambda file: file.suffix.lower() != ".tradb"):
         if file not in companions and format_of(file) in ("vallen", "mistras"):
             with contextlib.suppress(AecliError):  # its own job will say what is wrong
-                companions.update(find_inputs([file], AcquireSettings())[0].files[1:])
+                others = find_inputs([file], AcquireSettings())[0].files[1:]
+                companions.update(others)
+                if others and file.suffix.lower() == ".tradb":
+                    leaders.add(file)
+    # A later test in a reused copy of a .pridb links to the first test's .tradb too.
+    companions -= leaders
     return [file for file in files if file not in companions]
 
 

@@ -87,6 +87,15 @@ def test_init_does_not_pair_other_specimens(tmp_path, names):
     assert {load for _, load in rows.values()} == {""}
 
 
+def test_init_keeps_a_test_whose_pridb_was_reused_for_the_next(tmp_path, data):
+    for file in [
+        *(data / "pla-tension/Datos_EA/P0_2").iterdir(),
+        data / "pla-awkward/ae/P0_3.pridb",
+    ]:
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    assert drafted(tmp_path, {}) == {"P0_2": ("P0_2.tradb", ""), "P0_3": ("P0_3.pridb", "")}
+
+
 def test_init_finds_the_measured_specimens(tmp_path, data):
     (tmp_path / "pla").symlink_to(data / "pla-tension")
     truth = pd.read_csv(data / "pla-tension/manifest.csv")
