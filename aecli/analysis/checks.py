@@ -203,11 +203,15 @@ def _of_clocks(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
 
 
 def _of_copies(loadings: Mapping[str, Loading]) -> Iterator[Finding]:
-    first: dict[bytes, str] = {}
+    """All specimens that share a curve are named, since any of them may have the wrong file."""
+    sharing: dict[bytes, list[str]] = {}
     for name, own in loadings.items():
         digest = hashlib.sha256(own.curve[load_column(own.curve)].tobytes()).digest()
-        if (other := first.setdefault(digest, name)) != name:
-            yield name, "load_curve", f"Its load curve is identical to that of {other}."
+        sharing.setdefault(digest, []).append(name)
+    for names in sharing.values():
+        for name in names:
+            if others := listing((other for other in names if other != name), 3):
+                yield name, "load_curve", f"Its load curve is identical to that of {others}."
 
 
 def _of_strength(table: Table, groups: Array | None) -> Iterator[Finding]:

@@ -61,9 +61,8 @@ def test_a_copied_curve_an_odd_offset_and_unmarked_clipping_are_named(tmp_path):
     api.acquire(hits, tmp_path / "h.h5")
     api.label(tmp_path / "h.h5", tmp_path / "l.h5", api.LabelSettings(manifest=manifest))
     checks = pd.DataFrame(api.summarize(tmp_path / "l.h5", tmp_path / "s.h5").checks)
-    found = dict(zip(checks.check, checks.specimen, strict=True))
-    assert len(checks) == 3 and found.pop("load_curve") in "ad"
-    assert found == {"clipped_channel": "b", "clock": "c"}
+    found = checks.groupby("check").specimen.agg(sorted).to_dict()
+    assert found == {"load_curve": ["a", "d"], "clipped_channel": ["b"], "clock": ["c"]}
 
 
 def test_a_study_with_nothing_to_look_at_exports_the_header(tmp_path):
