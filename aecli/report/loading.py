@@ -49,7 +49,7 @@ from aecli.units import split_unit
 _MOST_SPECIMENS = 50
 _ROW_IN = 2.1
 _AE_DB = 80  # the range of the AE, which fills the lower third of its panel
-_MOST_DRAWN = 4096  # events; those with the most energy are drawn
+_MOST_DRAWN = 4096  # steps of time; the event with the most energy in each is drawn
 _SEGMENT_COLOURS = (PALE, BLUE, "#555555", "#e6c229", "#1b9e9e", "#a6761d", RED)
 _STRIP = (0.955, 0.045)  # the bottom and the height of the segments, as shares of their panel
 _STRAINS = {
@@ -112,8 +112,10 @@ def _draw_against_time(axes: Axes, labelling: Labelling, loading: Loading) -> No
     load, activity = in_axis_units(name, curve[name]), labelling.activity
     axes.plot(curve["time_s"], load, color=INK, linewidth=0.9, zorder=3)
     if activity.energy.any():
-        rows = np.argsort(-activity.energy)[:_MOST_DRAWN]
+        rows = np.argsort(-activity.energy)
         rows = rows[activity.energy[rows] > 0]
+        edges_s = np.linspace(activity.time_s.min(), activity.time_s.max(), _MOST_DRAWN)
+        rows = rows[np.unique(np.digitize(activity.time_s[rows], edges_s), return_index=True)[1]]
         low = np.nanmin(load)
         level = 1 + 10 * np.log10(activity.energy[rows] / activity.energy.max()) / _AE_DB
         tops = low + (np.nanmax(load) - low) / 3 * np.maximum(level, 0.02)

@@ -1,8 +1,11 @@
 """Simulated curves of known course, read by `label` and `summarize`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import LineCollection
 
 from aecli import AecliError, LabelSettings, PlotSettings, acquire, figure, label, summarize
 from aecli.records.meta import Meta
@@ -354,6 +357,24 @@ def test_a_curve_that_starts_at_the_deviator_needs_a_cell_of_known_zero(share, k
     assert found == pytest.approx(true if known else {}, rel=0.02)
     assert ("gets no differential stress" in caplog.text) != known
     assert row["modulus_pa"] == pytest.approx(40e9, rel=0.02)
+
+
+@pytest.mark.parametrize("at_rest_mpa", [40, 70])
+def test_the_axial_stress_is_told_if_the_cell_does_not_read_it(at_rest_mpa):
+    labelled(only(rock(at_rest_mpa), "Disp"), diameter_mm=50, confining_mpa=40)
+    notes = " ".join(summarize("out.h5", "s.h5").notes)
+    told = re.findall(r"plus the confining pressure: ([\d.]+) MPa", notes)
+    assert list(map(float, told)) == pytest.approx([140] * (at_rest_mpa != 40), abs=1)
+
+
+def test_early_weak_events_are_drawn_beside_many_loud_ones(folder):
+    time_s = np.append(100, np.linspace(800, 900, 5000))
+    hits = {"time_s": time_s, "channel": np.ones(5001, int), "amplitude_db": time_s / 10}
+    hits_file(folder / "in.h5", hits)
+    labelled(through((0, 0), (900, 100), (1000, 20), travel=steadily))
+    drawn = figure("out.h5", PlotSettings(kind="stages")).axes[0].collections
+    bars = next(each for each in drawn if isinstance(each, LineCollection))
+    assert min(bar[0, 0] for bar in bars.get_segments()) == 100
 
 
 def test_a_ramp_with_no_hold_is_asked_about():

@@ -51,6 +51,7 @@ _OF_CURVE = (
     *("stiffness_n_per_m", "poisson_ratio", "crack_initiation_stress_pa", "crack_damage_stress_pa"),
     "clock_offset_s",
 )
+_CELL_OFFSET = 0.02  # of the axial stress: a load cell that reads further from it gets a note
 # Present even if no specimen has a value.
 _ALWAYS = ("total_counts", "total_energy_aj", "b_value", "b_error", "b_positive")
 _ALWAYS_OF_CURVE = ("peak_load_n", "peak_stress_pa")
@@ -304,9 +305,17 @@ def _notes(
             f"missed during bursts. Quote b-positive for {listing(lowered, 8)}."
         )
     notes += _notes_on_places(table)
+    if offset := _offset_peak_stresses(table):
+        notes.append(
+            "The peak stress is the load cell's reading over the specimen's area. At rest, the "
+            "cell did not read the confining pressure, as when the ram is wider than the specimen "
+            "or the cell is inside the vessel. As the axial stress, quote the differential stress "
+            f"plus the confining pressure: {listing(offset, 8)}."
+        )
     if np.isnan(table["peak_stress_pa"]).all():
         notes.append(
-            "For stress and modulus, give aecli label the specimens' dimensions."
+            "For stress and modulus, give the manifest the columns diameter_mm and length_mm, or "
+            "give aecli label the flags of those names."
             if np.isfinite(table["peak_load_n"]).any()
             else "For the peak load, give aecli label a load curve in newtons."
         )
@@ -314,6 +323,16 @@ def _notes(
         for filtering in dict.fromkeys("; ".join(meta.filtering) for meta in each.metas):
             notes += [f"The {each.kind} were filtered: {filtering}."] * bool(filtering)
     return notes + [f"The set-ups differ: {it}." for it in each_once(_differences(collections))]
+
+
+def _offset_peak_stresses(table: Table) -> list[str]:
+    """The axial stress σ1 = (σ1 − σ3) + σ3 at each peak where the cell reads another."""
+    axial_pa = numbers(table, "peak_differential_stress_pa") + numbers(table, "confining_pa")
+    offset = np.abs(numbers(table, "peak_stress_pa") - axial_pa) > _CELL_OFFSET * axial_pa
+    return [
+        f"{stress_pa / 1e6:.4g} MPa for {name}"
+        for name, stress_pa in zip(table["specimen"][offset], axial_pa[offset], strict=True)
+    ]
 
 
 def _lowered_b(table: Table) -> list[str]:
