@@ -24,8 +24,10 @@ _MOST_UNFAMILIAR = 0.4  # the share of unfamiliar hits at which a specimen is un
 _CLIP = 6  # standard deviations, so that a few outliers do not move a mean
 
 # The amplitudes within each of these margins of the threshold are counted. A narrow margin detects
-# a small shift, and a wide one detects a large shift after fewer hits.
-_MARGINS_DB = np.array([1.5, 3, 6, 12])
+# a small shift, and a wide one detects a large shift after fewer hits. None is under 2 dB, since
+# noise and a converter's steps thin out the amplitudes just above a threshold.
+_MARGINS_DB = np.array([2, 3, 6, 12])
+_BELOW_DB = 1.5  # a hit that is this much fainter than the training threshold lies below it
 _STRAY_SHARE = 0.01  # the share of a specimen's hits that may lie below its own threshold
 _LOG_ODDS = 4.6  # ln 100: the log likelihood ratio at which a threshold counts as higher
 _MOST_BELOW = 0.1  # the share of hits that may lie below the training threshold
@@ -211,7 +213,7 @@ class ApplicabilityCheck:
         near = self._so_far("near", level_db[:, None] < threshold.highest_db + _MARGINS_DB)
         odds = near * np.log(_STRAY_SHARE / share)
         odds += (hits[:, None] - near) * np.log((1 - _STRAY_SHARE) / (1 - share))
-        below = self._so_far("below", level_db < threshold.lowest_db - _MARGINS_DB[0])
+        below = self._so_far("below", level_db < threshold.lowest_db - _BELOW_DB)
         below = below - _MOST_BELOW * hits
         # The level at which the amplitudes begin is needed only for the message.
         counts = np.histogram(level_db.round(6), _LEVELS_DB)[0]

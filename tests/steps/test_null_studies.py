@@ -185,6 +185,17 @@ def test_a_wrong_gain_raises_no_alarm_and_is_named(tmp_path, caplog):
         assert "THE MODEL CANNOT JUDGE new" in caplog.text
 
 
+def test_few_hits_just_above_the_threshold_are_no_other_gain(tmp_path):
+    random = np.random.default_rng(0)
+    tables = [steady(random, RIG, ring=1 + n % 2).assign(y="ab"[n % 2]) for n in range(8)]
+    for table in tables:
+        table.loc[:3, "amplitude_db"] = 40
+    model, _ = trained(features(tables, tmp_path / "s.h5"), target="y", split="none")
+    new = steady(random, Rig(events=150), ring=2)
+    new.loc[new["amplitude_db"] < 41.8, "amplitude_db"] = 41.8
+    assert watched(model, new, "predicted == b")[1]["verdict"].tolist() == ["b"]
+
+
 @pytest.mark.parametrize(("gain_db", "strays"), [(3, 0), (-4, 0), (5, 2), (8, 2)])
 def test_a_small_error_of_gain_shows_despite_strays(tmp_path, gain_db, strays):
     random, rig = np.random.default_rng(0), Rig(events=150)
