@@ -154,12 +154,12 @@ class Settings:
     def refuse(self, name: str, lack: str) -> None:
         """Refuse a flag that has no effect.
 
-        A value from a config is only reported, because one config serves files of several kinds.
+        A value from a config or a model is only reported, since those serve files of several kinds.
         """
         if name not in self.from_config:
             given = flag(f"no_{name}" if getattr(self, name) is False else name)
             raise UsageError(f"{given} does nothing {lack}", "Leave it out")
-        log.info(f"The config's {name} does nothing {lack}.")
+        log.info(f"The setting {name} does nothing {lack}.")
 
     def in_use(self) -> list[str]:
         """The settings that have an effect, given the values of the others."""

@@ -70,7 +70,7 @@ def detect_hits(
         hits = HitSource(meta, map(counted, batches), stored.side_tables())
         count = write_hits(output, "hits", hits, history)
     if clipped:
-        log.warning(f"{clipped:,} of {count:,} hits are clipped: see the column 'clipped'.")
+        log.info(f"{clipped:,} of {count:,} hits are clipped: see the column 'clipped'.")
     return Detected(count, clipped, *how)
 
 

@@ -90,7 +90,7 @@ def test_an_unused_value_of_the_config_is_reported(config, caplog):
     caplog.set_level("INFO", "aecli")
     path = config("[detect-hits]\nsta_us = 5\n")
     load_settings(DetectSettings, "detect-hits", path).check()
-    assert caplog.messages == ["The config's sta_us does nothing without --method sta-lta."]
+    assert caplog.messages == ["The setting sta_us does nothing without --method sta-lta."]
     with pytest.raises(UsageError):
         load_settings(DetectSettings, "detect-hits", path, sta_us=6).check()
 

@@ -64,6 +64,9 @@ def run_predict(
 ) -> None:
     acquire = load_settings(AcquireSettings, "acquire", config, **flags)
     show_predictions(step("predict")(model, inputs, output, settings, acquire=acquire))
+    with StoredFile(output) as stored:
+        if stored.simulated:
+            say("The model or the data is simulated: these verdicts say nothing about rock.")
 
 
 def show_clustered(result: "Clustered", output: Path, settings: Settings) -> None:

@@ -13,9 +13,12 @@ from aecli.threads import thread_count
 
 
 def run_init(folder: Path, settings: Settings) -> None:
-    for path, written in step("init")(folder, settings).items():
+    files = step("init")(folder, settings)
+    for path, written in files.items():
         say(f"{'Wrote' if written else 'Kept '} {path}")
-    say(f"Check manifest.csv and add your labels to it. Then run: make -C {quote(str(folder))}")
+    if files[Path(folder, "manifest.csv")]:
+        say("Check manifest.csv, and add a column for each label, such as rock.")
+    say(f"Next: make -C {quote(str(folder))}")
 
 
 def run_plan(output: Path, config: Path | None, settings: Settings, quiet: bool) -> None:

@@ -128,4 +128,4 @@ def show_viewed(page: "Viewed", output: Path, settings: Settings) -> None:
 
 def show_exported(result: tuple[int, str], output: Path, settings: Settings) -> None:
     count, what = result
-    say(f"Wrote {count:,} {what} to {output}")
+    say(f"Wrote {count:,} {what.removesuffix('s') if count == 1 else what} to {output}")

@@ -32,7 +32,7 @@ def _facts(file: EventsFile) -> Facts:
     statuses = counts["status"]
     classes = file.table({"polarity_class", "shear_misclass_chance"}.intersection(file.columns))
     problems = [
-        f"{statuses[status]:,} of {len(file):,} events are {status}: {reason}."
+        f"{statuses[status]:,} of {len(file):,} events have the status {status} ({reason})."
         for status, reason in STATUSES.items()
         if statuses[status] and status != LOCATED
     ]
