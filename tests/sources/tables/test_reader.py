@@ -391,7 +391,7 @@ def test_an_excel_97_workbook(tmp_path, hits):
     assert hits(path) == {"specimen": ["7", "7"], "rise_time_s": [2.5e-6, 4e-6]}
     assert hits(path, column={"rise_time": "3"}) == hits(path)
     path.write_bytes(path.read_bytes()[:-600])
-    with pytest.raises(AecliError, match=r"no whole Excel workbook.* or CSV\.$"):
+    with pytest.raises(AecliError, match=r"not a whole Excel workbook.* or CSV\.$"):
         hits(path)
 
 
