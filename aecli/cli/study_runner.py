@@ -95,7 +95,7 @@ def _show_scores(plan: Plan) -> None:
     terminal.say()
 
 
-class _Progress:
+class _JobLines:
     """Prints a line for each specimen, and for each other command, once its jobs have ended."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
@@ -143,7 +143,7 @@ class _Scheduler:
         self._failed_specimens: dict[str, Job] = {}
         self._free: list[Connection] = []
         self._busy: dict[Connection, int] = {}
-        self._progress = _Progress(jobs)
+        self._progress = _JobLines(jobs)
 
     def run(self) -> list[Job]:
         """Run the jobs, and return those that failed."""

@@ -13,7 +13,7 @@ from aecli.report.kinds import FIGURES
 from aecli.report.layout import crowded_axes, new_figure, of_width
 from aecli.report.style import MECHANISM_COLOURS, STAGE_COLOURS, class_colours, styled
 from tests.builders import hits_file
-from tests.report.test_courses import specimen_file, texts
+from tests.report.test_over_time import specimen_file, texts
 from tests.report.test_plot import features_file
 
 

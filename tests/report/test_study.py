@@ -17,7 +17,7 @@ from aecli.steps.plot import figure, plot
 from aecli.steps.summaries.summarize import summarize
 from aecli.store.events import write_events
 from tests.builders import history, hits_file
-from tests.report.test_courses import specimen_file
+from tests.report.test_over_time import specimen_file
 
 HOSTILE = "<script>../$x$"
 

@@ -1,4 +1,4 @@
-"""The figures of a test's course: overview, b-value and cycles, of simulated specimens."""
+"""The figures of a test over time: overview, b-value and cycles, of simulated specimens."""
 
 import numpy as np
 import pandas as pd
