@@ -13,7 +13,7 @@ import pytest
 
 import aecli as api
 from aecli.cli import terminal
-from aecli.cli.study_runner import _Progress, _Scheduler
+from aecli.cli.study_runner import _JobLines, _Scheduler
 from aecli.workflow.plan import Plan
 from aecli.workflow.problems import noted_problem
 from tests.shell import ENVIRONMENT, call
@@ -219,7 +219,7 @@ def test_a_specimen_with_the_name_of_a_command_has_its_own_line(tmp_path, capsys
     (tmp_path / "a.csv").write_text(HITS)
     settings = api.StudySettings(manifest=tmp_path / "manifest.csv")
     jobs = api.plan(tmp_path / "plan", None, settings).needed_jobs(["summary"])
-    progress = _Progress(jobs)
+    progress = _JobLines(jobs)
     for job in jobs:
         progress.add(job, "")
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
