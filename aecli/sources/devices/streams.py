@@ -106,7 +106,8 @@ class _LineLayout(NamedTuple):
         between = b" *+" + self.separator + b" *+" if self.separator else b" ++"
         others = b"(?:%s%s){%d}" % (between, number, self.columns - 1)
         line = rb"^ *+%s%s(?:%s)? *+\n++" % (number, others, between)
-        return re.compile(b"((?:%s)++)" % line, re.MULTILINE)
+        # Not possessive: before Python 3.11.5, such a group keeps a part of the first bad line.
+        return re.compile(b"((?:%s)+)" % line, re.MULTILINE)
 
 
 def _layout_of(line: bytes) -> _LineLayout | None:

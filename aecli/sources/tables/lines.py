@@ -22,7 +22,7 @@ GIVE_ENCODING = "Give --encoding NAME: cp1252 for Western Europe, gbk for China,
 WINDOWS_ENCODINGS = ("cp1252", "cp1250", "cp1251", "gb18030", "cp932")
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n]) *"(?:[^"]|"")*+$')
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n]) *"[^"]*+(?:""[^"]*+)*$')
 
 
 class BadRow(AecliError):
