@@ -16,18 +16,18 @@ from aecli.errors import listing
 from aecli.settings.base import Settings, flag
 from aecli.settings.commands import CHAIN, settings_class
 from aecli.store.files import StoredFile
-from aecli.store.kinds import Facts
+from aecli.store.kinds import Facts, record_kind
 
 _SHOWN_APART = ("kind", "schema_version", "simulated", "other_tables", "history", "problems")
 _ROWS_SHOWN = 20
-# For these kinds, `info` prints what their command printed. Each has its class and its printer.
-_RECORDS = {
-    "selection": ("learning:Selection", "learning:show_selection"),
-    "model": ("learning:Model", "learning:show_model"),
-    "predictions": ("learning:Predictions", "learning:show_predictions"),
-    "evaluation": ("learning:Evaluations", "learning:show_evaluations"),
-    "summary": ("summary:Summary", "commands.summary:show_summary"),
-    "calibration": ("location:Calibration", "commands.events:show_calibration"),
+# For these kinds, `info` prints what their command printed.
+_PRINTERS = {
+    "selection": "learning:show_selection",
+    "model": "learning:show_model",
+    "predictions": "learning:show_predictions",
+    "evaluation": "learning:show_evaluations",
+    "summary": "commands.summary:show_summary",
+    "calibration": "commands.events:show_calibration",
 }
 
 
@@ -46,12 +46,11 @@ def _show_info(path: Path, facts: Facts) -> None:
         show_facts([*_source_lines(facts), *_recording_lines(facts)])
     elif kind in ("hits", "features"):
         _show_hits(facts)
-    elif kind in _RECORDS:
-        record, printer = _RECORDS[kind]
+    elif kind in _PRINTERS:
         with StoredFile(path) as stored:
-            content = stored.record(pkgutil.resolve_name(f"aecli.records.{record}"))
+            content = stored.record(record_kind(kind).content)
         simulation = [facts["simulated"]] * (kind == "evaluation")
-        pkgutil.resolve_name(f"aecli.cli.{printer}")(content, *simulation)
+        pkgutil.resolve_name(f"aecli.cli.{_PRINTERS[kind]}")(content, *simulation)
     else:
         _show_plainly({name: value for name, value in facts.items() if name not in _SHOWN_APART})
     if facts["other_tables"]:
